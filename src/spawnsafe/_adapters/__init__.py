@@ -1,0 +1,97 @@
+"""What single libraries need: reducers for their objects, and their settings.
+
+An adapter's module is loaded only once its library has been imported.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from .._cpython import imports
+from .._ownership import is_user_module, namespace_of
+from .._pickling.names import load_global
+
+# The library that must be imported, and the module here that serves it.
+_MODULES = (
+    ("sys", "interpreter"),
+    ("sys", "standard_objects"),
+    ("sys", "standard_settings"),
+    ("sys", "threads"),
+    ("sys", "processes"),
+    ("ctypes", "c_types"),
+    ("logging", "loggers"),
+    ("numpy", "arrays"),
+    ("pandas", "frames"),
+    ("torch", "tensors"),
+    ("torch", "torch_settings"),
+    ("h5py", "hdf5"),
+    ("lmdb", "lmdb_files"),
+    ("wrapt", "proxies"),
+    ("sys", "library_settings"),
+    ("sqlalchemy", "object_mappers"),
+    ("django", "object_mappers"),
+    ("peewee", "object_mappers"),
+)
+
+
+class Adapter(NamedTuple):
+    """Captures in the parent, and restores in a worker, state that a library keeps behind calls."""
+
+    library: str
+    capture: Callable[[], Any]
+    restore: Callable[[Any], object]
+
+
+_built_in: list[Adapter] = []
+
+
+def register(library: str, capture: Callable[[], Any], restore: Callable[[Any], object]) -> None:
+    """Add one of our own adapters."""
+    _built_in.append(Adapter(library, capture, restore))
+
+
+def load() -> None:
+    """Load the adapters of the libraries that are imported."""
+    for library, module in _MODULES:
+        if _is_imported(library):
+            importlib.import_module(f"{__name__}.{module}")
+
+
+def _is_imported(library: str) -> bool:
+    """The name may also stand for a mock, or for a module of the user's."""
+    return bool(namespace_of(sys.modules.get(library))) and not is_user_module(library)
+
+
+def capture(users: Mapping[str, tuple[Any, Any]]) -> list[tuple[str, Any, Any]]:
+    """Return, for each library: its name, how to restore its state, and that state."""
+    captured: list[tuple[str, Any, Any]] = []
+    for library, read, write in _built_in:
+        if not _is_imported(library):
+            continue
+        try:
+            state = read()
+        except Exception as error:
+            message = f"spawnsafe could not read the settings of {library} for workers: {error!r}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        else:
+            # By name, so that a worker which never imports the library never loads its adapter.
+            captured.append((library, (write.__module__, write.__qualname__), state))
+    for library, (read, write) in users.items():
+        if library in sys.modules:
+            captured.append((library, write, read()))
+    return captured
+
+
+def restore(captured: list[tuple[str, Any, Any]]) -> None:
+    """Restore each library's state now, or as soon as this worker imports the library."""
+    for library, write, state in captured:
+        imports.when_imported(library, functools.partial(_restore, write, state))
+
+
+def _restore(write: Any, state: object) -> None:
+    (load_global(*write) if type(write) is tuple else write)(state)

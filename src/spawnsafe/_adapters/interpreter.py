@@ -1,0 +1,143 @@
+"""The interpreter's own settings: limits, hooks, streams, signals and warnings."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import io
+import signal
+import sys
+import threading
+import warnings
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+from .._cpython import imports
+from .._libraries.index import is_users
+from .._pickling.names import look_up
+from .._pickling.streams import is_redirection
+from . import register
+
+_SETTINGS: tuple[tuple[Any, str, str], ...] = (
+    (sys, "getrecursionlimit", "setrecursionlimit"),
+    (sys, "getswitchinterval", "setswitchinterval"),
+    (sys, "get_int_max_str_digits", "set_int_max_str_digits"),
+    (sys, "getdlopenflags", "setdlopenflags"),
+)
+
+
+def _is_programs(callback: Any) -> bool:
+    """Whether a callback is the program's own. A framework's would bring the framework along."""
+    while type(callback) is functools.partial:
+        callback = callback.func
+    if type(callback) is MethodType:
+        return is_users(callback.__func__) or is_users(callback.__self__)
+    return is_users(callback)
+
+
+def _capture_limits() -> tuple[Any, ...]:
+    values = [getattr(owner, read, type(None))() for owner, read, _ in _SETTINGS]
+    stack_size = threading.stack_size()  # Asking resets it.
+    threading.stack_size(stack_size)
+    return values, stack_size, gc.isenabled(), gc.get_threshold(), sys.dont_write_bytecode
+
+
+def _restore_limits(state: tuple[Any, ...]) -> None:
+    values, stack_size, collecting, thresholds, sys.dont_write_bytecode = state
+    for (owner, _, write), value in zip(_SETTINGS, values, strict=True):
+        if value is not None:
+            getattr(owner, write)(value)
+    threading.stack_size(stack_size)
+    gc.set_threshold(*thresholds)
+    (gc.enable if collecting else gc.disable)()
+
+
+def _capture_importers() -> list[tuple[str, int, object]]:
+    lists = ((name, getattr(sys, name)) for name in ("meta_path", "path_hooks"))
+    return [(n, at, hook) for n, hooks in lists for at, hook in enumerate(hooks) if is_users(hook)]
+
+
+def _restore_importers(hooks: list[tuple[str, int, object]]) -> None:
+    for name, place, hook in hooks:
+        getattr(sys, name).insert(place, hook)
+    if hooks:
+        sys.path_importer_cache.clear()
+
+
+def _capture_streams() -> list[tuple[str, Any, Any]]:
+    captured = []
+    for name in ("stdout", "stderr"):
+        original, current = getattr(sys, f"__{name}__"), getattr(sys, name)
+        options = None
+        if type(original) is io.TextIOWrapper:
+            fields = ("encoding", "errors", "line_buffering", "write_through")
+            options = {field: getattr(original, field) for field in fields}
+        redirected = current is None or is_redirection(current) or current is sys.__stderr__
+        captured.append((name, options, [current] if redirected else []))
+    return captured
+
+
+def _restore_streams(captured: list[tuple[str, Any, Any]]) -> None:
+    for name, options, redirection in captured:
+        original = getattr(sys, f"__{name}__")
+        if options is not None and type(original) is io.TextIOWrapper:
+            changed = {k: v for k, v in options.items() if getattr(original, k) != v}
+            with contextlib.suppress(OSError):  # It may ask a pipe for its position.
+                original.reconfigure(**(options if "encoding" in changed else changed))
+        for stream in redirection:
+            setattr(sys, name, stream)
+
+
+def _capture_signals() -> dict[int, Any]:
+    handlers = {}
+    for number in signal.valid_signals():
+        handler = signal.getsignal(number)
+        plain = type(handler) is FunctionType and handler.__closure__ is None
+        if isinstance(handler, signal.Handlers):
+            handlers[int(number)] = int(handler)
+        elif plain or type(handler) is BuiltinFunctionType or _is_programs(handler):
+            handlers[int(number)] = handler
+    return handlers
+
+
+def _restore_signals(handlers: dict[int, Any]) -> None:
+    for number, handler in handlers.items():
+        handler = signal.Handlers(handler) if type(handler) is int else handler
+        if signal.getsignal(number) not in (handler, None):
+            signal.signal(number, handler)
+
+
+def _capture_warnings() -> list[Any]:
+    """Name library categories, so that a filter does not make a worker import its library."""
+    filters = []
+    for action, message, category, module, line in list(warnings.filters):
+        if not is_users(category) and "<" not in category.__qualname__:
+            category = (category.__module__, category.__qualname__)  # type: ignore[assignment]
+        filters.append((action, message, category, module, line))
+    return filters
+
+
+def _restore_warnings(filters: list[Any]) -> None:
+    def apply() -> None:
+        present = []
+        for action, message, category, module, line in filters:
+            found = look_up(*category) if type(category) is tuple else category
+            if isinstance(found, type):
+                present.append((action, message, found, module, line))
+        newer = [entry for entry in warnings.filters if entry not in present and applied]
+        warnings.resetwarnings()
+        warnings.filters.extend([*newer, *present])  # type: ignore[attr-defined]
+
+    applied = False
+    apply()
+    applied = True
+    for library in {entry[2][0] for entry in filters if type(entry[2]) is tuple} - set(sys.modules):
+        imports.when_imported(library, apply)
+
+
+register("sys", _capture_limits, _restore_limits)
+register("sys", _capture_importers, _restore_importers)
+register("sys", _capture_streams, _restore_streams)
+register("signal", _capture_signals, _restore_signals)
+register("warnings", _capture_warnings, _restore_warnings)

@@ -1,0 +1,53 @@
+"""Settings of libraries that need no reducers: OpenCV, matplotlib and pyarrow."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .._pickling.hooks import no_warnings
+from . import register
+
+
+def _capture_opencv() -> tuple[int, bool, bool]:
+    cv2 = sys.modules["cv2"]
+    return cv2.getNumThreads(), cv2.useOptimized(), cv2.ocl.useOpenCL()
+
+
+def _restore_opencv(state: tuple[int, bool, bool]) -> None:
+    cv2 = sys.modules["cv2"]
+    if cv2.getNumThreads() != state[0]:
+        cv2.setNumThreads(state[0])
+    cv2.setUseOptimized(state[1])
+    cv2.ocl.setUseOpenCL(state[2])
+
+
+def _capture_matplotlib() -> dict[str, Any]:
+    matplotlib = sys.modules["matplotlib"]
+    # Through dict, since asking rcParams for the backend would make it choose one.
+    current, original = dict.items(matplotlib.rcParams), dict(dict.items(matplotlib.rcParamsOrig))
+    changed = {name: value for name, value in current if repr(value) != repr(original.get(name))}
+    backend = dict(current)["backend"]
+    changed.pop("backend", None)
+    if isinstance(backend, str) and "inline" not in backend:
+        changed["backend"] = backend
+    return changed
+
+
+def _restore_matplotlib(changed: dict[str, Any]) -> None:
+    with no_warnings():
+        sys.modules["matplotlib"].rcParams.update(changed)
+
+
+def _capture_arrow() -> tuple[int, int]:
+    return sys.modules["pyarrow"].cpu_count(), sys.modules["pyarrow"].io_thread_count()
+
+
+def _restore_arrow(state: tuple[int, int]) -> None:
+    sys.modules["pyarrow"].set_cpu_count(state[0])
+    sys.modules["pyarrow"].set_io_thread_count(state[1])
+
+
+register("cv2", _capture_opencv, _restore_opencv)
+register("matplotlib", _capture_matplotlib, _restore_matplotlib)
+register("pyarrow", _capture_arrow, _restore_arrow)

@@ -1,0 +1,100 @@
+"""logging: the tree of loggers, with their levels, filters and handlers."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from typing import Any, NamedTuple
+
+from .._cpython import logs
+from .._libraries.index import is_users
+from .._ownership import is_user_module, module_name_of
+from .._pickling import graph
+from .._pickling.instances import make_blank, set_attributes
+from .._pickling.recipes import Call, Recipe, reducer
+from . import register
+
+_TREE = ("name", "parent", "manager", "handlers", "filters", "_cache")
+_STOCK = ("logging", "builtins")
+
+
+class _LoggerState(NamedTuple):
+    name: str
+    cls: type | None
+    attributes: list[tuple[str, Any]]
+    filters: list[Any]
+    handlers: list[Any]  # A handler that its library makes stands here as the name of its type.
+
+
+def _is_registered(logger: logging.Logger) -> bool:
+    return logger is logging.root or logging.root.manager.loggerDict.get(logger.name) is logger
+
+
+@reducer(logging.Logger)
+def _reduce_logger(logger: logging.Logger, _cargo: object) -> Recipe:
+    if not _is_registered(logger):
+        return Recipe(make_blank, (type(logger),))
+    return Recipe(logging.getLogger, ("" if logger is logging.root else logger.name,), (), False)
+
+
+@reducer(logging.Handler)
+def _reduce_handler(handler: logging.Handler, _cargo: object) -> Recipe:
+    return Recipe(make_blank, (type(handler),), [Call(logs.adopt_handler, handler)])
+
+
+def _belongs_to_library(logger: logging.Logger) -> bool:
+    top = logger.name.partition(".")[0]
+    return top in sys.modules and not is_user_module(top)
+
+
+def _is_libraries(part: Any) -> bool:
+    """Guess whether a library gave its own logger this handler, as it will again."""
+    formatter = getattr(part, "formatter", None)
+    if is_users(part) or is_users(formatter):
+        return False
+    kinds = (type(part), type(formatter))
+    custom = any(module_name_of(kind).partition(".")[0] not in _STOCK for kind in kinds)
+    return custom or type(part) is logging.NullHandler
+
+
+def _state_of(logger: logging.Logger) -> _LoggerState:
+    theirs = _belongs_to_library(logger)
+    attributes = [pair for pair in graph.attributes(logger) if pair[0] not in _TREE]
+    return _LoggerState(
+        "" if logger is logging.root else logger.name,
+        type(logger) if is_users(logger) else None,
+        [pair for pair in attributes if not theirs or graph.is_plain(pair[1])],
+        [item for item in logger.filters if not theirs or is_users(item)],
+        [type(h).__name__ if theirs and _is_libraries(h) else h for h in logger.handlers],
+    )
+
+
+def _capture() -> tuple[Any, ...]:
+    known = list(logging.root.manager.loggerDict.values())
+    loggers = [logging.root, *(logger for logger in known if isinstance(logger, logging.Logger))]
+    hooks = [logging.getLoggerClass(), logging.getLogRecordFactory()]
+    return (
+        [tuple(_state_of(logger)) for logger in loggers],
+        logs.module_settings(),
+        [hook if is_users(hook) else None for hook in hooks],
+    )
+
+
+def _restore(state: tuple[Any, ...]) -> None:
+    loggers, settings, (logger_class, record_factory) = state
+    for name, cls, attributes, filters, handlers in loggers:
+        logger = logging.getLogger(name)
+        if cls is not None:
+            logger.__class__ = cls
+        set_attributes(logger, attributes)
+        logger.filters = [f for f in logger.filters if _belongs_to_library(logger)] + filters
+        own = [handler for handler in logger.handlers if type(handler).__name__ in handlers]
+        logger.handlers = own + [handler for handler in handlers if type(handler) is not str]
+    logs.restore_module_settings(settings)
+    if logger_class is not None:
+        logging.setLoggerClass(logger_class)
+    if record_factory is not None:
+        logging.setLogRecordFactory(record_factory)
+
+
+register("logging", _capture, _restore)

@@ -1,0 +1,100 @@
+"""Objects of the standard library that pickle refuses, but that can be built again."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import itertools
+import struct
+from typing import Any
+
+from .._cpython import archives, peek
+from .._pickling import files, hooks
+from .._pickling.builtin_types import initialised
+from .._pickling.recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer, refuser
+from .standard_settings import dialect_options
+
+
+@reducer(struct.Struct)
+def _reduce_struct(layout: struct.Struct, _cargo: object) -> Recipe:
+    if type(layout) is struct.Struct:
+        return Recipe(struct.Struct, (layout.format,))
+    return Recipe(initialised, (type(layout), layout.format))
+
+
+@reducer("_csv.reader", "_csv.writer")
+def _reduce_csv(stream: Any, _cargo: object) -> Recipe:
+    source = gc.get_referents(stream)[1]  # The line iterator, or the file's write method.
+    parts = (type(stream).__name__, source, dialect_options(stream.dialect))
+    return Recipe(attempt, ("a csv reader or writer", _make_csv, parts))
+
+
+def _make_csv(kind: str, source: Any, options: dict[str, Any]) -> object:
+    if kind == "writer":
+        source = type("File", (), {"write": staticmethod(source)})
+    return getattr(importlib.import_module("csv"), kind)(source, **options)
+
+
+@reducer(itertools.count, itertools.repeat)
+def _reduce_counter(counter: Any, _cargo: object) -> Recipe:
+    """From 3.14 these do not pickle, but their reprs still say how far they have got."""
+    arguments = repr(counter).partition("(")[2][:-1]
+    if isinstance(counter, itertools.repeat):
+        item = gc.get_referents(counter)[-1]
+        times = arguments.removeprefix(repr(item)).removeprefix(", ")
+        return Recipe(type(counter), (item, int(times)) if times else (item,))
+    numbers = [part for part in gc.get_referents(counter) if not isinstance(part, type)]
+    if len(numbers) == 1:  # While the count fits in a machine word, only the step is an object.
+        numbers.insert(0, int(arguments.partition(",")[0]))
+    return Recipe(type(counter), tuple(numbers))
+
+
+@reducer(itertools.chain, itertools.cycle, itertools.islice)
+def _reduce_iterator(iterator: Any, _cargo: object) -> Recipe:
+    if "__reduce__" in vars(type(iterator)):
+        with hooks.no_warnings():
+            return hooks.reduce_by_hooks(iterator, None)
+    held = [part for part in gc.get_referents(iterator) if part is not type(iterator)]
+    if type(iterator) is itertools.chain:
+        return Recipe(attempt, ("a chain", _make_chain, tuple(held)))
+    if type(iterator) is not itertools.cycle:
+        raise TypeError("this version of Python does not tell its position")
+    *source, saved = held
+    place = 0 if source else peek.cycle_position(iterator, saved)
+    return Recipe(attempt, ("a cycle", _make_cycle, (source, saved, place)))
+
+
+def _make_chain(rest: Any = (), current: Any = ()) -> object:
+    return itertools.chain.from_iterable(itertools.chain([current], rest))
+
+
+def _make_cycle(source: list[Any], saved: list[Any], place: int) -> object:
+    cycle = itertools.cycle(itertools.chain(saved, *source))
+    for _ in range(len(saved) if source else place):
+        next(cycle)
+    return cycle
+
+
+@reducer("gzip._GzipReader", "_compression.DecompressReader")
+@reducer("compression._common._streams.DecompressReader")
+def _reduce_decompressor(reader: Any, cargo: Any) -> Recipe:
+    """A decompressor cannot be copied, but a new one can be wound forward to the same place."""
+    file, parts = archives.reader_parts(reader)
+    cargo.private_files.add(id(files.raw_file(file)))
+    make = ("a compressed file", archives.make_reader, (type(reader), file, *parts))
+    return Recipe(attempt, make, [Call(attempt_step, make[0], _seek, reader, reader.tell())], False)
+
+
+def _seek(reader: Any, position: int) -> None:
+    reader.seek(position)
+
+
+@refuser("sqlite3.Connection", "sqlite3.Cursor", "ssl.SSLSocket", "_ssl._SSLSocket")
+def _refuse_connection(connection: object) -> Refusal:
+    cls = type(connection)
+    return Refusal(
+        f"It is a live connection ({cls.__module__}.{cls.__name__}), and those cannot leave their"
+        " process.",
+        "Open it in the worker (in a Pool initializer, or on first use), or at the top level of a"
+        " module, outside the main guard.",
+    )

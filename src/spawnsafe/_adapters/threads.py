@@ -1,0 +1,186 @@
+"""Locks, threads, thread locals and context variables, as the starting thread sees them."""
+
+from __future__ import annotations
+
+import _thread
+import contextvars
+import functools
+import gc
+import queue
+import threading
+from typing import Any
+
+from .._cpython import imports, peek, threads
+from .._libraries import index, places
+from .._pickling import graph
+from .._pickling.instances import make_blank, set_attributes
+from .._pickling.recipes import SCREENS, Call, Recipe, Refusal, reducer, refuser
+from . import register
+
+# What these keep per thread describes work in progress, which does not go on in the worker.
+_NOT_SETTINGS = {
+    "multiprocessing",
+    "multiprocess",
+    "asyncio",
+    "torch",
+    "sniffio",
+    "anyio",
+    "joblib",
+}
+
+
+@reducer(_thread.LockType)
+def _reduce_lock(_lock: object, _cargo: object) -> Recipe:
+    return Recipe(_thread.allocate_lock, ())  # Never held: its holder is not in the worker.
+
+
+@reducer(type(threading.RLock()))
+def _reduce_reentrant_lock(lock: object, _cargo: object) -> Recipe:
+    steps = [Call(_acquire, lock, threads.times_held(lock))]
+    return Recipe(make_blank, (type(lock),), steps)
+
+
+def _acquire(lock: Any, times: int) -> None:
+    for _ in range(times):
+        lock.acquire()
+
+
+@reducer(threading.Condition)
+def _reduce_condition(condition: threading.Condition, _cargo: object) -> Recipe:
+    return Recipe(make_blank, (type(condition),), [Call(threads.forget_waiters, condition)])
+
+
+@reducer("_queue.SimpleQueue")
+def _reduce_simple_queue(waiting: queue.SimpleQueue[Any], _cargo: object) -> Recipe:
+    held = [part for part in gc.get_referents(waiting) if part is not type(waiting)]
+    count = waiting.qsize()
+    if threads.SIMPLE_QUEUE_HAS_LIST:  # The items that were taken stay in it as None.
+        held = next(part for part in held[::-1] if type(part) is list)
+    items = held[len(held) - count :]
+    return Recipe(make_blank, (type(waiting),), [Call(_put_all, waiting, items)])
+
+
+def _put_all(waiting: queue.SimpleQueue[Any], items: list[Any]) -> None:
+    for item in items:
+        queue.SimpleQueue.put(waiting, item)
+
+
+@reducer(threading.local)
+def _reduce_local(local: threading.local, _cargo: object) -> Recipe:
+    shell = (type(local), *peek.local_arguments(local))
+    return Recipe(_make_local, shell, [Call(_fill_local, local, _values(local))])
+
+
+def _values(local: Any) -> dict[str, Any]:
+    values: dict[str, Any] = threading.local.__getattribute__(local, "__dict__")
+    return values
+
+
+def _make_local(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    return threading.local.__new__(cls, *args, **kwargs)
+
+
+def _fill_local(local: threading.local, values: dict[str, Any]) -> None:
+    if issubclass(type(local), threading.local):
+        _values(local).update(values)
+
+
+@reducer(contextvars.ContextVar)
+def _reduce_variable(variable: contextvars.ContextVar[Any], _cargo: object) -> Recipe:
+    try:
+        options = {"default": contextvars.Context().run(variable.get)}
+    except LookupError:
+        options = {}
+    context = contextvars.copy_context()
+    steps = [Call(_set_variable, variable, context[variable])] if variable in context else []
+    return Recipe(_make_variable, (variable.name, options), steps)
+
+
+def _make_variable(name: str, options: dict[str, Any]) -> object:
+    return contextvars.ContextVar(name, **options)
+
+
+def _set_variable(variable: Any, value: object) -> None:
+    if type(variable) is contextvars.ContextVar:
+        variable.set(value)
+
+
+@reducer(contextvars.Context)
+def _reduce_context(context: contextvars.Context, _cargo: object) -> Recipe:
+    own = [(v, value) for v, value in context.items() if id(v) not in index.entries]
+    return Recipe(contextvars.Context, (), [Call(_fill_context, context, own)])
+
+
+def _fill_context(context: contextvars.Context, values: list[tuple[Any, Any]]) -> None:
+    for variable, value in values:
+        context.run(_set_variable, variable, value)
+
+
+@reducer(threading.Thread)
+def _reduce_thread(thread: threading.Thread, _cargo: object) -> Recipe:
+    if thread is threading.current_thread():
+        return Recipe(threading.current_thread, (), (), False)
+    if thread.ident is None:
+        own = [pair for pair in graph.attributes(thread) if pair[0] not in threads.THREAD_MACHINERY]
+        return Recipe(_make_thread, (type(thread),), [Call(set_attributes, thread, own)], False)
+    raise _threads_stay(f"the thread {thread.name!r}")
+
+
+def _make_thread(cls: type) -> object:
+    thread = make_blank(cls)
+    threading.Thread.__init__(thread)
+    return thread
+
+
+@reducer("concurrent.futures.thread.ThreadPoolExecutor")
+def _reduce_thread_pool(executor: Any, _cargo: object) -> Recipe:
+    if threads.has_started(executor):
+        raise _threads_stay("a ThreadPoolExecutor that has been used")
+    return Recipe(make_blank, (type(executor),))
+
+
+def _threads_stay(what: str) -> Refusal:
+    return Refusal(
+        f"It is {what}, and threads do not continue in another process.", "Start one in the worker."
+    )
+
+
+@refuser("asyncio.base_events.BaseEventLoop")
+def _refuse_event_loop(_loop: object) -> Refusal:
+    return Refusal(
+        "It is an event loop, which belongs to the thread that runs it.",
+        "Call asyncio.run() in the worker.",
+    )
+
+
+SCREENS[threading.Thread] = lambda thread: thread.ident is not None
+SCREENS["concurrent.futures.thread.ThreadPoolExecutor"] = threads.has_started
+
+
+def _capture_libraries_values() -> list[tuple[str, Any, Any]]:
+    """Find the settings that libraries keep per thread or context, as scikit-learn does."""
+    found = [(local, _values(local)) for local in index.thread_locals]
+    found += [item for item in contextvars.copy_context().items() if id(item[0]) in index.entries]
+    captured = []
+    for holder, value in found:
+        place, key = index.entries[id(holder)]
+        if place.path[0].partition(".")[0] in _NOT_SETTINGS:
+            continue
+        if type(holder) is not contextvars.ContextVar:
+            value = {name: item for name, item in value.items() if graph.is_plain(item)}
+        if graph.is_plain(value) and value != {}:
+            captured.append((place.path[0], (*place.path, key), value))
+    return captured
+
+
+def _restore_libraries_values(captured: list[tuple[str, Any, Any]]) -> None:
+    for library, path, value in captured:
+        imports.when_imported(library, functools.partial(_restore_value, path, value))
+
+
+def _restore_value(path: places.Path, value: Any) -> None:
+    holder = places.follow(path)
+    (_set_variable if type(holder) is contextvars.ContextVar else _fill_local)(holder, value)
+
+
+register("sys", _capture_libraries_values, _restore_libraries_values)

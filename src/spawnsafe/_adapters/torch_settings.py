@@ -1,0 +1,91 @@
+"""torch's global and per-thread settings, and its random stream."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+import torch.multiprocessing
+
+from .._pickling.hooks import no_warnings
+from . import register
+
+# The function that reads a setting, and the one that writes it, as paths from `torch`.
+_PAIRS = (
+    ("is_grad_enabled", "set_grad_enabled"),
+    ("get_num_threads", "set_num_threads"),
+    ("is_anomaly_enabled", "set_anomaly_enabled"),
+    ("is_warn_always_enabled", "set_warn_always"),
+    ("multiprocessing.get_sharing_strategy", "multiprocessing.set_sharing_strategy"),
+    ("_C._get_mkldnn_enabled", "_C._set_mkldnn_enabled"),
+    ("_C._get_cudnn_enabled", "_C._set_cudnn_enabled"),
+    ("_C._get_cudnn_benchmark", "_C._set_cudnn_benchmark"),
+    ("_C._get_cudnn_deterministic", "_C._set_cudnn_deterministic"),
+    ("_C._get_cudnn_allow_tf32", "_C._set_cudnn_allow_tf32"),
+    ("get_float32_matmul_precision", "set_float32_matmul_precision"),
+    ("_C._get_qengine", "_C._set_qengine"),
+)
+_open_modes: list[object] = []
+
+
+def _function(path: str) -> Any:
+    return functools.reduce(getattr, path.split("."), torch)
+
+
+def _read(path: str) -> object:
+    try:
+        return _function(path)()
+    except (AttributeError, RuntimeError):  # This version lacks it, or a newer API has taken over.
+        return None
+
+
+def _determinism() -> tuple[bool, bool]:
+    warns = torch.is_deterministic_algorithms_warn_only_enabled()
+    return torch.are_deterministic_algorithms_enabled(), warns
+
+
+def _capture() -> dict[str, Any]:
+    """Keep to plain values, so that a worker which needs no torch does not import it for these."""
+    with no_warnings():
+        return {
+            "pairs": [_read(reader) for reader, _ in _PAIRS],
+            "dtype": str(torch.get_default_dtype()),
+            "device": str(_read("get_default_device") or "cpu"),
+            "determinism": _determinism(),
+            "inference": torch.is_inference_mode_enabled(),
+            "autocast": torch.is_autocast_cpu_enabled() and str(torch.get_autocast_cpu_dtype()),
+            "print": dict(vars(torch._tensor_str.PRINT_OPTS)),
+            "random": bytes(torch.get_rng_state().tolist()),
+        }
+
+
+def _restore(state: dict[str, Any]) -> None:
+    def dtype(name: str) -> Any:
+        return _function(name.removeprefix("torch."))
+
+    torch.set_rng_state(torch.frombuffer(bytearray(state["random"]), dtype=torch.uint8))
+    if state["inference"]:
+        _enter(torch.inference_mode())
+    if state["autocast"]:
+        _enter(torch.autocast("cpu", dtype(state["autocast"])))
+    with no_warnings():
+        for (reader, writer), value in zip(_PAIRS, state["pairs"], strict=True):
+            if value is not None and value != _read(reader):
+                _function(writer)(value)
+    torch.set_default_dtype(dtype(state["dtype"]))
+    if state["device"] != str(_read("get_default_device") or "cpu"):
+        torch.set_default_device(state["device"])
+    if state["determinism"] != _determinism():
+        enabled, warns = state["determinism"]
+        torch._C._set_deterministic_algorithms(enabled, warn_only=warns)
+    vars(torch._tensor_str.PRINT_OPTS).update(state["print"])
+
+
+def _enter(mode: Any) -> None:
+    """A forked worker never leaves the `with` block in which it was started."""
+    mode.__enter__()
+    _open_modes.append(mode)
+
+
+register("torch", _capture, _restore)

@@ -1,0 +1,92 @@
+"""The public functions that make a context, and those that correct a snapshot."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ._launch import bootstrap
+from ._ownership import MAIN_NAMES, is_user_module
+from ._snapshot import choices
+
+if TYPE_CHECKING:
+    from multiprocessing.context import SpawnContext
+
+_State = TypeVar("_State")
+_Setup = TypeVar("_Setup", bound=Callable[[], object])
+
+
+def get_context(method: str | None = None) -> SpawnContext:
+    """Return a multiprocessing context whose workers get fork's results. It patches nothing.
+
+    `method` is "spawn", "forkserver", or None for the platform's best. Make the locks, queues
+    and values that its workers share from this same context.
+    """
+    bootstrap.check_method(method)
+    from ._launch.explicit import CONTEXTS
+
+    context: Any = CONTEXTS[method or bootstrap.default_method()]
+    return context  # type: ignore[no-any-return]
+
+
+def keep(*names: str) -> None:
+    """Send these globals to every worker, even if no code there seems to name them.
+
+    A name is that of a global of the calling module, or "module.name".
+    """
+    _override("keep", names, travels=True)
+
+
+def exclude(*names: str) -> None:
+    """Never send these globals to a worker. One that uses them gets `NotCarriedError`.
+
+    A name is that of a global of the calling module, or "module.name".
+    """
+    _override("exclude", names, travels=False)
+
+
+def _override(function: str, names: tuple[str, ...], *, travels: bool) -> None:
+    caller = sys._getframe(2).f_globals.get("__name__")
+    chosen = {}
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(
+                f'{function}() takes the names of globals, as in {function}("model"),'
+                f" but got a {type(name).__name__}"
+            )
+        module, _, variable = name.rpartition(".")
+        module = module or str(caller)
+        if not variable.isidentifier() or not is_user_module(module):
+            raise ValueError(
+                f"{function}() cannot use {name!r}: it is not the name of a global in one of the"
+                " program's own imported modules"
+            )
+        chosen["__main__" if module in MAIN_NAMES else module, variable] = travels
+    choices.overrides.update(chosen)
+
+
+def register_adapter(
+    module: str, capture: Callable[[], _State], restore: Callable[[_State], object]
+) -> None:
+    """Carry state that a library keeps where spawnsafe cannot see it.
+
+    If `module` is imported, each snapshot calls `capture()` in the parent, and each worker calls
+    `restore` with the result once it has imported the module. A later call for the same module
+    replaces this one.
+    """
+    if not isinstance(module, str) or not callable(capture) or not callable(restore):
+        raise TypeError("register_adapter() takes a module's name and two functions")
+    choices.adapters[module] = (capture, restore)
+
+
+def register_setup(function: _Setup) -> _Setup:
+    """Call `function()` in each worker that starts from a snapshot, just before its target.
+
+    Returns the function, and so can be used as a decorator.
+    """
+    if not callable(function):
+        raise TypeError(f"register_setup() takes a function, but got a {type(function).__name__}")
+    if function not in choices.setups:
+        choices.setups.append(function)
+    return function

@@ -1,0 +1,115 @@
+"""Says which names a piece of compiled code reads, assigns and imports."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import re
+from collections.abc import Iterator
+from types import CodeType
+
+_IDENTIFIER = re.compile(r"[^\W\d]\w*")
+_LONGEST_TEXT = 4096
+_cached = functools.lru_cache(maxsize=16_384)
+
+
+def children(code: CodeType) -> list[CodeType]:
+    """Return the functions, classes and comprehensions written directly inside some code."""
+    return [constant for constant in code.co_consts if type(constant) is CodeType]
+
+
+def family(code: CodeType) -> Iterator[CodeType]:
+    """Yield some code, and all code written inside it."""
+    yield code
+    for child in children(code):
+        yield from family(child)
+
+
+def identifiers(text: str) -> list[str]:
+    """Return the words of a string that could be names."""
+    return _IDENTIFIER.findall(text[:_LONGEST_TEXT])
+
+
+@_cached
+def names(code: CodeType) -> frozenset[str]:
+    """Return every global, attribute and module that the code names."""
+    return frozenset(name for member in family(code) for name in member.co_names)
+
+
+@_cached
+def strings(code: CodeType) -> frozenset[str]:
+    """Return the string constants in the code, less docstrings."""
+    found: set[str] = set()
+    for member in family(code):
+        pending = list(member.co_consts)
+        if pending and type(pending[0]) is str and _has_docstring(member):
+            del pending[0]
+        for constant in pending:
+            if type(constant) is str:
+                found.add(constant)
+            elif type(constant) in (tuple, frozenset):
+                pending += constant
+    return frozenset(found)
+
+
+@_cached
+def mentions(code: CodeType) -> frozenset[str]:
+    """Return the names, and the words in strings: `df.query("a > @limit")` reads a global."""
+    return names(code).union(*map(identifiers, strings(code)))
+
+
+@_cached
+def read_globals(code: CodeType) -> frozenset[str]:
+    """Return exactly the globals and builtins that the code looks up."""
+    found = _arguments(code, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+    return frozenset(found)
+
+
+@_cached
+def rebound(code: CodeType) -> frozenset[str]:
+    """Return the names that the code assigns under a `global` statement."""
+    return frozenset(_arguments(code, "STORE_GLOBAL"))
+
+
+@_cached
+def assigned_attributes(code: CodeType) -> frozenset[str]:
+    """Return the attribute names that the code assigns or deletes."""
+    return frozenset(_arguments(code, "STORE_ATTR", "DELETE_ATTR"))
+
+
+@_cached
+def imports(code: CodeType) -> tuple[str, ...]:
+    """Return, in order, each module that the code imports, and `module.name` for each `from`."""
+    found = []
+    module = ""
+    for instruction in _instructions(code, "IMPORT_NAME", "IMPORT_FROM"):
+        if instruction.opname == "IMPORT_NAME":
+            module = instruction.argval
+            found.append(module)
+        else:
+            found.append(f"{module}.{instruction.argval}")
+    return tuple(found)
+
+
+def _has_docstring(code: CodeType) -> bool:
+    if code.co_names[:1] == ("__doc__",):
+        return True
+    raw = code.co_code  # A function's docstring is its first constant, and is never loaded.
+    loads = {dis.opmap.get("LOAD_CONST"), dis.opmap.get("RETURN_CONST")}
+    return not any(op in loads and not arg for op, arg in zip(raw[::2], raw[1::2], strict=True))
+
+
+def _arguments(code: CodeType, *operations: str) -> Iterator[str]:
+    return (instruction.argval for instruction in _instructions(code, *operations))
+
+
+def _instructions(code: CodeType, *operations: str) -> Iterator[dis.Instruction]:
+    opcodes = {dis.opmap[name] for name in operations if name in dis.opmap}
+    for member in family(code):
+        if not opcodes.isdisjoint(member.co_code[::2]):  # Disassembling is slow.
+            yield from (found for found in dis.get_instructions(member) if found.opcode in opcodes)
+
+
+def stores_items(code: CodeType) -> bool:
+    """Whether the code puts something in a container by key."""
+    return "setdefault" in names(code) or any(_instructions(code, "STORE_SUBSCR"))

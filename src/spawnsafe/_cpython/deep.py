@@ -1,0 +1,87 @@
+"""A pickler that does not recurse, for object graphs too deep for the C pickler."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator
+from typing import Any
+
+_ATOMS = {type(None), bool, int, float, str, bytes, bytearray, pickle.PickleBuffer}
+_Base: Any = pickle._Pickler
+
+
+class DeepPickler(_Base):  # type: ignore[misc]
+    """Writes what the C pickler would, at any depth, and about ten times more slowly.
+
+    Each writer below is a generator that yields the parts to be saved next. A subclass provides
+    `reducer_override`, which answers `NotImplemented` only for a plain global.
+    """
+
+    def dump(self, obj: object) -> None:
+        self.write(pickle.PROTO + bytes([self.proto]))
+        stack: list[Iterator[Any]] = [iter([obj])]
+        while stack:
+            for part in stack[-1]:
+                if type(part) in _ATOMS or id(part) in self.memo:
+                    self._save_plain(part)
+                else:
+                    stack.append(self._writer(part))
+                    break
+            else:
+                stack.pop()
+        self.write(pickle.STOP)
+
+    def _save_plain(self, obj: object) -> None:
+        if id(obj) in self.memo:
+            self.write(self.get(self.memo[id(obj)][0]))
+        else:
+            self.dispatch[type(obj)](self, obj)
+
+    def _writer(self, obj: Any) -> Iterator[Any]:
+        kind = type(obj)
+        if kind is list:
+            return self._mutable(obj, pickle.EMPTY_LIST, list(obj), pickle.APPENDS)
+        if kind is set:
+            return self._mutable(obj, pickle.EMPTY_SET, list(obj), pickle.ADDITEMS)
+        if kind is dict:
+            parts = [part for item in obj.items() for part in item]
+            return self._mutable(obj, pickle.EMPTY_DICT, parts, pickle.SETITEMS)
+        if kind is tuple or kind is frozenset:
+            return self._immutable(obj, pickle.TUPLE if kind is tuple else pickle.FROZENSET)
+        return self._reduced(obj)
+
+    def _mutable(self, obj: Any, empty: bytes, parts: list[Any], fill: bytes) -> Iterator[Any]:
+        self.write(empty)
+        self.memoize(obj)
+        if parts:
+            self.write(pickle.MARK)
+            yield from parts
+            self.write(fill)
+
+    def _immutable(self, obj: Any, build: bytes) -> Iterator[Any]:
+        self.write(pickle.MARK)
+        yield from obj
+        self.write(build)
+        self._remember(obj)
+
+    def _reduced(self, obj: Any) -> Iterator[Any]:
+        recipe = self.reducer_override(obj)
+        if recipe is NotImplemented:
+            self.save_global(obj)
+            return
+        function, arguments, state, _, _, setter = (*recipe, None, None, None, None)[:6]
+        yield function
+        yield arguments
+        self.write(pickle.REDUCE)
+        self._remember(obj)
+        if state is not None:
+            yield setter
+            yield obj
+            yield state
+            self.write(pickle.TUPLE2 + pickle.REDUCE + pickle.POP)
+
+    def _remember(self, obj: object) -> None:
+        if id(obj) in self.memo:  # A cycle through its own parts has built it already.
+            self.write(pickle.POP + self.get(self.memo[id(obj)][0]))
+        else:
+            self.memoize(obj)

@@ -1,0 +1,49 @@
+"""Watches imports, so that a module can be patched, or looked at, as soon as it has loaded."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+Observer = Callable[[ModuleSpec], AbstractContextManager[object]]
+
+_machinery: Any = sys.modules["_frozen_importlib"]
+_stock_load = _machinery._load_unlocked
+_waiting: dict[str, list[Callable[[], object]]] = {}
+_observer: Observer = nullcontext
+
+
+def _load(spec: ModuleSpec) -> object:
+    with _observer(spec):
+        module = _stock_load(spec)
+    for callback in _waiting.pop(spec.name, ()):
+        callback()
+    return module
+
+
+# Tracebacks, and the stack level of a warning, skip importlib's frames by their file name.
+_load.__code__ = _load.__code__.replace(co_filename=_stock_load.__code__.co_filename)
+
+
+def watch(observer: Observer = nullcontext) -> None:
+    """Run every import from now on inside `observer(spec)`."""
+    global _observer
+    _observer = observer
+    _machinery._load_unlocked = _load
+
+
+def unwatch() -> None:
+    """Give the import system back, and forget the callbacks that still wait."""
+    _waiting.clear()
+    _machinery._load_unlocked = _stock_load
+
+
+def when_imported(name: str, callback: Callable[[], object]) -> None:
+    """Call back now if the module is loaded, and otherwise when it is. Needs `watch()`."""
+    if name in sys.modules:
+        callback()
+    else:
+        _waiting.setdefault(name, []).append(callback)

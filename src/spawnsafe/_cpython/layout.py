@@ -1,0 +1,132 @@
+"""Reads and writes classes and instances underneath whatever hooks their authors gave them."""
+
+from __future__ import annotations
+
+import _abc
+import gc
+import struct
+from collections.abc import Mapping
+from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType
+from typing import Any
+
+WORD = struct.calcsize("P")
+_IMMUTABLE, _HEAP = 1 << 8, 1 << 9
+_TYPE = vars(type)
+
+
+def class_dict(cls: type) -> Mapping[str, Any]:
+    """Return what the class itself defines."""
+    namespace: Mapping[str, Any] = _TYPE["__dict__"].__get__(cls)
+    return namespace
+
+
+def class_field(cls: type, name: str) -> Any:
+    """Read `__name__`, `__mro__` or the like, even if the metaclass overrides it."""
+    return _TYPE[name].__get__(cls)
+
+
+def defining_class(cls: type, name: str) -> type | None:
+    """Return the first class in the MRO that defines `name`."""
+    return next((base for base in class_field(cls, "__mro__") if name in class_dict(base)), None)
+
+
+def own_slots(cls: type) -> list[MemberDescriptorType]:
+    """Return the descriptors that the class's own `__slots__` made."""
+    if "__slots__" not in class_dict(cls):
+        return []
+    members = (value for value in class_dict(cls).values() if type(value) is MemberDescriptorType)
+    return [member for member in members if member.__objclass__ is cls]
+
+
+def is_native(cls: type) -> bool:
+    """Whether the class is written in C, and so may hold state that Python cannot see."""
+    flags = class_field(cls, "__flags__")
+    if flags & _IMMUTABLE or not flags & _HEAP:
+        return True
+    new = class_dict(cls).get("__new__")
+    if type(new) is BuiltinFunctionType and new.__self__ is cls:
+        return True
+    base = class_field(cls, "__base__")
+    extra = class_field(cls, "__basicsize__") - class_field(base, "__basicsize__")
+    for pointer in ("__dictoffset__", "__weakrefoffset__"):
+        if class_field(cls, pointer) and not class_field(base, pointer):
+            extra -= WORD
+    return bool(extra > WORD * len(own_slots(cls)))
+
+
+def native_base(cls: type) -> type:
+    """Return the nearest ancestor that is written in C; `object` for an ordinary class."""
+    while not is_native(cls):
+        cls = class_field(cls, "__base__")
+    return cls
+
+
+def dict_descriptor(cls: type) -> Any:
+    """Return a descriptor for the instances' real `__dict__`, or None if they have none."""
+    if not class_field(cls, "__dictoffset__"):
+        return None
+    for base in class_field(cls, "__mro__"):
+        found = class_dict(base).get("__dict__")
+        if type(found) is MemberDescriptorType:
+            return found
+        if type(found) is GetSetDescriptorType and not is_native(base):
+            return found
+    return _GenericDict
+
+
+class _GenericDict:
+    """Reaches a `__dict__` that its class hides, as transparent proxies do."""
+
+    @staticmethod
+    def __get__(obj: object) -> Any:
+        import ctypes
+
+        prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
+        return prototype(("PyObject_GenericGetDict", ctypes.pythonapi))(ctypes.py_object(obj), None)
+
+    @staticmethod
+    def __set__(obj: object, value: object) -> None:
+        raise AttributeError("__dict__ can only be updated")
+
+
+def proxied_mapping(proxy: Mapping[Any, Any]) -> Any:
+    """Return the mapping behind a `mappingproxy` or a dict view."""
+    return gc.get_referents(proxy)[0]
+
+
+def set_class_attribute(cls: type, name: str, value: object) -> None:
+    """Put a value in a class's dict without asking a metaclass written in Python."""
+    metaclass = type(cls)
+    assign: Any = native_base(metaclass).__setattr__
+    holder = defining_class(metaclass, name)
+    if holder is not None and hasattr(type(class_dict(holder)[name]), "__set__"):
+        proxied_mapping(class_dict(cls))[name] = value
+        # Any real assignment drops the interpreter's cached lookups for this class.
+        assign(cls, "_spawnsafe_touch", None)
+        delete_class_attribute(cls, "_spawnsafe_touch")
+    else:
+        assign(cls, name, value)
+
+
+def delete_class_attribute(cls: type, name: str) -> None:
+    """Take a name out of a class's dict without asking a metaclass written in Python."""
+    delete: Any = native_base(type(cls)).__delattr__
+    delete(cls, name)
+
+
+def start_abstract_class(cls: type) -> None:
+    """Do what `ABCMeta.__new__` adds to `type.__new__`."""
+    _abc._abc_init(cls)  # type: ignore[attr-defined]
+
+
+def register_virtual_subclass(cls: type, subclass: type) -> None:
+    """Do what `ABCMeta.register` does."""
+    _abc._abc_register(cls, subclass)  # type: ignore[attr-defined]
+
+
+def virtual_subclasses(cls: type) -> list[type]:
+    """Return the classes that were given to this ABC's `register`."""
+    if "_abc_impl" not in class_dict(cls):
+        return []
+    registered = (reference() for reference in _abc._get_dump(cls)[0])  # type: ignore[attr-defined]
+    return [subclass for subclass in registered if subclass is not None]

@@ -1,0 +1,225 @@
+"""The seams of `multiprocessing`, and of the `multiprocess` package, which has the same ones."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import operator
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+PACKAGES = ("multiprocessing", "multiprocess")
+
+
+def part(package: str, name: str) -> Any:
+    """Import one module of a package."""
+    return importlib.import_module(f"{package}.{name}")
+
+
+def loaded(name: str) -> list[Any]:
+    """Return the module of this name from each package that has imported it."""
+    found = (sys.modules.get(f"{package}.{name}") for package in PACKAGES)
+    return [module for module in found if module is not None]
+
+
+def package_of(obj: object) -> str:
+    """Return the package from whose classes a process, queue or lock descends."""
+    tops = (str(cls.__module__).partition(".")[0] for cls in reversed(type(obj).__mro__))
+    return next(top for top in tops if top in PACKAGES)
+
+
+@contextlib.contextmanager
+def spawning(popen: object) -> Iterator[None]:
+    """Let locks, queues and connections be pickled, and tell `popen` of their handles."""
+    before = [(context, context.get_spawning_popen()) for context in loaded("context")]
+    for context, _ in before:
+        context.set_spawning_popen(popen)
+    try:
+        yield
+    finally:
+        for context, previous in before:
+            context.set_spawning_popen(previous)
+
+
+def registered_reducers() -> dict[type, Callable[[Any], Any]]:
+    """Return the reducers that were registered for sending between processes."""
+    reducers = {}
+    for reduction in reversed(loaded("reduction")):
+        reducers.update(reduction.ForkingPickler._extra_reducers)
+    return reducers
+
+
+def name_for_caller(frame: FrameType, name: str) -> str:
+    """Return the start method that a context should admit to the code running in `frame`.
+
+    The standard library asks in two places. A lock that hears "fork" drops the name by which
+    another process finds it. An executor that hears "fork" starts all its workers at the first
+    `submit`, as we want, but refuses `max_tasks_per_child`.
+    """
+    module = frame.f_globals.get("__name__")
+    if module in ("multiprocessing.synchronize", "multiprocess.synchronize"):
+        return "spawn"
+    if module == "concurrent.futures.process":
+        return "fork" if frame.f_locals.get("max_tasks_per_child") is None else "spawn"
+    return name
+
+
+def call_of(process: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """Return the target, arguments and keywords of a process that is being started."""
+    state = vars(process)
+    return state.get("_target"), state.get("_args", ()), state.get("_kwargs", {})
+
+
+def set_arguments(process: Any, arguments: tuple[Any, ...]) -> None:
+    """Replace the arguments of a process that has not run yet."""
+    process._args = arguments
+
+
+def identity_of(process: Any) -> dict[str, Any]:
+    """Return the attributes in which the processes of one pool differ."""
+    return {"_name": process._name, "_identity": process._identity}
+
+
+def has_children() -> bool:
+    """Whether a process started from this one may still be running."""
+    return any(process._children for process in loaded("process"))
+
+
+def after_fork_hooks() -> dict[int, list[tuple[str, Callable[[Any], object]]]]:
+    """Map the id of each object given to `register_after_fork` to its package and function."""
+    hooks: dict[int, list[tuple[str, Callable[[Any], object]]]] = {}
+    for util in loaded("util"):
+        for _, identity, function in list(util._afterfork_registry):
+            hooks.setdefault(identity, []).append((util.__package__, function))
+    return hooks
+
+
+def add_after_fork_hook(obj: object, package: str, function: Callable[[Any], object]) -> None:
+    """Call `function(obj)` when this worker starts, and in whatever it starts in turn."""
+    part(package, "util").register_after_fork(obj, function)
+
+
+def flush_streams() -> None:
+    """Flush stdout and stderr, as multiprocessing does before it forks."""
+    part(PACKAGES[0], "util")._flush_std_streams()
+
+
+def unlink_locks_after_children(package: str) -> None:
+    """At exit, keep the names of locks until the children, which may be starting, have ended."""
+    util = part(package, "util")
+
+    def postpone() -> None:
+        for key, finalizer in list(util._finalizer_registry.items()):
+            if getattr(finalizer._callback, "__qualname__", "") == "SemLock._cleanup":
+                finalizer._key = (-1, key[1])
+                util._finalizer_registry[finalizer._key] = util._finalizer_registry.pop(key)
+
+    callbacks = (finalizer._callback for finalizer in list(util._finalizer_registry.values()))
+    if not any(getattr(callback, "__code__", None) is postpone.__code__ for callback in callbacks):
+        util.Finalize(None, postpone, exitpriority=1)
+
+
+def tracker_descriptors(package: str) -> dict[str, int]:
+    """Return the resource trackers' descriptors by package, starting that of `package`."""
+    if sys.platform == "win32":
+        return {}
+    part(package, "resource_tracker").ensure_running()
+    trackers = {
+        module.__package__: module._resource_tracker for module in loaded("resource_tracker")
+    }
+    return {name: tracker._fd for name, tracker in trackers.items() if tracker._fd is not None}
+
+
+def adopt_tracker(package: str, descriptor: int) -> None:
+    """Make this worker report to its parent's resource tracker."""
+    tracker = part(package, "resource_tracker")._resource_tracker
+    tracker._fd, tracker._pid = descriptor, None
+
+
+def preparation(package: str) -> dict[str, Any]:
+    """Return what stock spawn would prepare in a worker, less `__main__` and the start method."""
+    spawn, default = part(package, "spawn"), part(package, "context")._default_context
+    chosen = default._actual_context
+    try:
+        prepare = getattr(spawn.get_preparation_data, "__wrapped__", spawn.get_preparation_data)
+        data = prepare("MainProcess")
+    finally:
+        default._actual_context = chosen  # Before 3.14, asking fixes the default start method.
+    return {"authkey": bytes(data["authkey"]), "orig_dir": data["orig_dir"]}
+
+
+def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]) -> int:
+    """Run a process in this worker and clean up after it as fork would; return the exit code."""
+    import atexit
+
+    def after_fork() -> None:
+        del process._after_fork
+        for util in loaded("util"):
+            util._run_after_forkers()
+        before_run()
+
+    package = package_of(process)
+    process._after_fork = after_fork
+    atexit._clear()
+    atexit.register(part(package, "util")._exit_function)
+    code: int = process._bootstrap(parent_sentinel)
+    # Newer versions run a forked child's own atexit hooks; older ones have cleaned up already.
+    if hasattr(part(package, "popen_fork"), "atexit"):
+        atexit._run_exitfuncs()
+    else:
+        part(package, "util")._exit_function()
+    return code
+
+
+def interpreter_flags() -> list[str]:
+    """Return the options that start another interpreter with this one's settings."""
+    import subprocess
+
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    return flags
+
+
+@contextlib.contextmanager
+def importing_main() -> Iterator[None]:
+    """Make an attempt to start a process raise, as it does while stock spawn imports `__main__`."""
+    process = part(PACKAGES[0], "process").current_process()
+    process._inheriting = True
+    try:
+        yield
+    finally:
+        del process._inheriting
+
+
+def is_pool_supervisor(thread: object) -> bool:
+    """Whether a thread is the one from which a `Pool` replaces its workers."""
+    return getattr(getattr(thread, "_target", None), "__name__", "") == "_handle_workers"
+
+
+def prepare(package: str, data: dict[str, Any]) -> None:
+    """Apply what `preparation` returned."""
+    for name in dict.fromkeys((PACKAGES[0], package)):
+        part(name, "spawn").prepare(data)
+
+
+def writer_of(queue: Any) -> Any:
+    """Return the connection to which a queue writes."""
+    return queue._writer
+
+
+def wrap_calls(call_queue: Any, wrap: Callable[[object], object]) -> None:
+    """Make one executor's call queue pickle `wrap(call)` in place of each call."""
+    from concurrent.futures.process import _CallItem
+
+    class Wrapped(_CallItem):  # The queue's error handler looks for this base.
+        def __reduce__(self) -> tuple[Any, ...]:
+            return operator.getitem, ([wrap(_CallItem(**vars(self)))], 0)
+
+    put, queue = type(call_queue).put, weakref.ref(call_queue)
+
+    def put_wrapped(item: object, *args: Any, **kwargs: Any) -> None:
+        put(queue(), Wrapped(**vars(item)) if type(item) is _CallItem else item, *args, **kwargs)
+
+    call_queue.put = put_wrapped

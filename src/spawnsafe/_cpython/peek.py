@@ -1,0 +1,197 @@
+"""Reads state that built-in objects keep but do not offer, without changing them.
+
+Whatever is read from raw memory is first checked against what the object does offer. A layout
+that is not recognised raises, which makes the object a tombstone and never a wrong copy.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import io
+import os
+import sys
+from typing import Any, NamedTuple
+
+from .layout import WORD
+
+_UNKNOWN = "this version of Python lays it out in an unknown way"
+
+
+def _words(obj: object) -> list[int]:
+    import ctypes
+
+    count = type(obj).__basicsize__ // WORD
+    return list((ctypes.c_ssize_t * count).from_address(id(obj)))
+
+
+def buffer_address(buffer: Any) -> int:
+    """Return the address of a buffer's first item."""
+    import ctypes
+
+    view = (ctypes.c_void_p * 12)()  # Room for a Py_buffer, which begins with the address.
+    acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p, ctypes.c_int)
+    release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
+    any_strides = 0x18
+    acquire(("PyObject_GetBuffer", ctypes.pythonapi))(ctypes.py_object(buffer), view, any_strides)
+    address: int = view[0] or 0
+    release(("PyBuffer_Release", ctypes.pythonapi))(view)
+    return address
+
+
+def memory_at(address: int, size: int) -> memoryview:
+    """Return a view of raw memory, whose owner the caller must keep alive."""
+    import ctypes
+
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)
+    read_only = 0x100
+    view: memoryview = prototype(("PyMemoryView_FromMemory", ctypes.pythonapi))(
+        address, size, read_only
+    )
+    return view
+
+
+class MapFacts(NamedTuple):
+    """What an `mmap` was made from."""
+
+    file: int | None  # A descriptor, or on Windows a handle.
+    tag: str | None
+    offset: int
+    access: str
+
+
+def map_facts(mapping: Any) -> MapFacts:
+    """Return what an open `mmap` was made from."""
+    import ctypes
+    import mmap
+
+    described = dict(part.split("=") for part in mmap.mmap.__repr__(mapping)[:-1].split(", ")[1:])
+    offset, access = int(described["offset"]), described["access"]
+    words = _words(mapping)
+    known = [buffer_address(mapping), len(mapping), mapping.tell(), offset]
+    start = words.index(known[0])
+    if words[start : start + 4] != known:
+        raise ValueError(_UNKNOWN)
+    rest = start + 5  # Past the count of exports.
+    if sys.platform == "win32":
+        file, pointer = words[rest + 1 : rest + 3]
+        tag = None
+        if pointer:  # The name is narrow in older versions and wide in newer ones.
+            wide = ctypes.string_at(pointer + 1, 1) == b"\0"
+            tag = ctypes.wstring_at(pointer) if wide else ctypes.string_at(pointer).decode()
+        return MapFacts(None if file == -1 else file, tag, offset, access)
+    descriptor = ctypes.c_int.from_address(id(mapping) + rest * WORD).value
+    if descriptor >= 0 and os.fstat(descriptor).st_size != mapping.size():
+        raise ValueError(_UNKNOWN)
+    return MapFacts(None if descriptor < 0 else descriptor, None, offset, access)
+
+
+def newline_mode(file: io.TextIOWrapper) -> str | None:
+    """Return the `newline` argument with which a text file was opened."""
+    held = gc.get_referents(file)
+    texts = [item for item in held if type(item) is str and item is not file.encoding]
+    if not file.readable():
+        return texts[0] if texts and texts[0] in ("", "\n", "\r", "\r\n") else None
+    for decoder in held:
+        if type(decoder) is io.IncrementalNewlineDecoder:
+            # Universal newlines. An empty string could be the mode or the decoded text.
+            last = _words(file).index(id(decoder))
+            return "" if _words(file)[last + 1] else None
+    return texts[0]
+
+
+def undelivered_text(file: io.TextIOWrapper) -> str:
+    """Return the text that a file being iterated over has decoded and not yet handed out."""
+    words = _words(file)
+    texts = [item for item in gc.get_referents(file) if type(item) is str]
+    decoded = texts[texts.index(file.errors or "strict") - 1]
+    place = len(words) - 1 - words[::-1].index(id(decoded))
+    used = words[place + 1]
+    if not 0 <= used <= len(decoded):
+        raise ValueError(_UNKNOWN)
+    return decoded[used:]
+
+
+class CachedCall(NamedTuple):
+    """One entry of an `lru_cache`."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    result: Any
+
+
+LRU_CACHE: type = type(functools.lru_cache(len))
+
+
+def cache_contents(wrapper: Any) -> tuple[Any, list[CachedCall]]:
+    """Return an `lru_cache`'s function, and its entries from the oldest to the newest."""
+    *linked, table, function, mark = gc.get_referents(wrapper)[1:-3]
+    parameters = wrapper.cache_parameters()
+    if type(mark) is not object or type(table) is not dict:
+        raise ValueError(_UNKNOWN)
+    bounded = parameters["maxsize"] is not None
+    calls = []
+    for key, result in zip(linked[::3], linked[1::3], strict=True) if bounded else table.items():
+        key = key if type(key) is tuple else (key,)
+        split = next((at for at, item in enumerate(key) if item is mark), None)
+        if split is None:
+            calls.append(
+                CachedCall(key[: len(key) // 2] if parameters["typed"] else key, {}, result)
+            )
+            continue
+        named = key[split + 1 :]
+        if parameters["typed"]:  # One type follows for each argument.
+            named = named[: (len(named) - split) // 3 * 2]
+        calls.append(
+            CachedCall(key[:split], dict(zip(named[::2], named[1::2], strict=True)), result)
+        )
+    return function, calls
+
+
+def local_arguments(local: object) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Return the arguments with which a `threading.local` initialises itself in each thread."""
+    held = gc.get_referents(local)
+    for place, item in enumerate(held[:-1]):
+        if type(item) is tuple:
+            following = held[place + 1]
+            named = type(following) is dict and all(type(key) is str for key in following)
+            return item, following if named else {}
+    return (), {}
+
+
+def proxy_target(proxy: object) -> object:
+    """Return what a `weakref.proxy` refers to, or None once that is gone."""
+    import ctypes
+
+    address = _words(proxy)[object.__basicsize__ // WORD]
+    return ctypes.cast(address, ctypes.py_object).value
+
+
+def cycle_position(cycle: object, saved: list[Any]) -> int:
+    """Return the index of the item that an `itertools.cycle` on a later round yields next."""
+    words = _words(cycle)
+    position = words[words.index(id(saved)) + 1]
+    if not 0 <= position <= len(saved):
+        raise ValueError(_UNKNOWN)
+    return position
+
+
+def object_within(obj: object, cls: type) -> object:
+    """Return an instance of `cls` that a native object points to but does not offer, or None."""
+    import ctypes
+
+    reader, writer = os.pipe()
+    try:
+        for word in _words(obj)[2:]:
+            if word <= 0xFFFF or word % WORD:
+                continue
+            try:  # The system reports a bad address, where reading it ourselves would crash.
+                os.write(writer, memory_at(word + object.__basicsize__ - WORD, WORD))
+            except OSError:
+                continue
+            if int.from_bytes(os.read(reader, WORD), sys.byteorder) == id(cls):
+                return ctypes.cast(word, ctypes.py_object).value
+    finally:
+        os.close(reader)
+        os.close(writer)
+    return None

@@ -1,0 +1,42 @@
+"""The calls of `_winapi` that starting a process needs."""
+
+from __future__ import annotations
+
+import sys
+
+assert sys.platform == "win32"
+
+import _winapi
+import os
+
+
+def create_pipe(size: int) -> tuple[int, int]:
+    """Return the handles of a new pipe's read and write ends."""
+    return _winapi.CreatePipe(None, size)
+
+
+def create_process(
+    executable: str, line: str, flags: int, environment: dict[str, str], startup: object
+) -> tuple[int, int]:
+    """Start a process that inherits no handles; return its handle and its pid."""
+    process, thread, pid, _ = _winapi.CreateProcess(
+        executable, line, None, None, False, flags, environment, None, startup
+    )
+    _winapi.CloseHandle(thread)
+    return process, pid
+
+
+def close_handles(*handles: int) -> None:
+    """Close each handle."""
+    for handle in handles:
+        _winapi.CloseHandle(handle)
+
+
+def bypass_redirector(executable: str, environment: dict[str, str]) -> str:
+    """Return the interpreter behind a venv's python.exe, whose pid and handle are not Python's."""
+    base = getattr(sys, "_base_executable", sys.executable)
+    own = os.path.normcase(sys.executable)
+    if os.path.normcase(executable) != own or os.path.normcase(base) == own:
+        return executable
+    environment["__PYVENV_LAUNCHER__"] = sys.executable
+    return str(base)

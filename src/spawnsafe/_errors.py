@@ -1,0 +1,11 @@
+"""The exception that spawnsafe raises."""
+
+
+class NotCarriedError(RuntimeError):
+    """Something that a worker needs could not be taken there.
+
+    The message names the object by its path, says why it stayed behind, and what to change.
+    It is deliberately no `AttributeError`, which `getattr` and `hasattr` would swallow.
+    """
+
+    __module__ = "spawnsafe"

@@ -1,0 +1,60 @@
+"""What a new interpreter is told first: where spawnsafe is, and how to install it."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+METHODS = ("spawn", "forkserver")
+PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+
+
+def new_hash_seed() -> str:
+    """Return a random value for PYTHONHASHSEED."""
+    return str(1 + int.from_bytes(os.urandom(4), "big") % (2**32 - 1))
+
+
+def _own_hash_seed() -> str:
+    """Return this interpreter's seed. A random secret has none, so workers just share a new one."""
+    if not sys.flags.hash_randomization:
+        return "0"
+    given = os.environ.get("PYTHONHASHSEED", "")
+    return given if given.isdigit() and int(given) else new_hash_seed()
+
+
+# Read now: helpers that "seed everything" set the variable when it is too late to matter.
+hash_seed = _own_hash_seed()
+
+
+def default_method() -> str:
+    """Return the best way to start a worker without fork. A template is unsafe on macOS."""
+    return "spawn" if sys.platform in ("win32", "darwin") else "forkserver"
+
+
+def check_method(method: object) -> None:
+    """Raise ValueError unless this platform can start workers by `method`, or that is None."""
+    if method is not None and method not in METHODS:
+        raise ValueError(
+            f"unknown start method {method!r}: use 'spawn' or 'forkserver',"
+            " or give none for the platform's best"
+        )
+    if method == "forkserver" and sys.platform == "win32":
+        raise ValueError("the start method 'forkserver' does not exist on Windows: use 'spawn'")
+
+
+class Installation:
+    """Installs spawnsafe in the process that unpickles it, which need not find us on its path."""
+
+    def __init__(self, method: str | None, *, has_children: bool) -> None:
+        self.method = method
+        self._arguments = (method, hash_seed, has_children)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        source = (
+            "import sys\n"
+            f"sys.path.append({PACKAGE_ROOT!r})\n"
+            "from spawnsafe._install import install_in_worker\n"
+            "sys.path.pop()\n"
+            f"install_in_worker(*{self._arguments!r})\n"
+        )
+        return exec, (source, {})

@@ -1,0 +1,58 @@
+"""Contexts whose processes start from a snapshot."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from .._cpython import mp
+from .._pickling.recipes import CLASS_REDUCERS, Recipe
+from . import bootstrap
+
+
+def start(method: str, installed: str | None, process: Any) -> object:
+    """Start a process by `method`. In it, spawnsafe is installed for the method `installed`."""
+    installation = bootstrap.Installation(installed, has_children=not process.daemon)
+    if sys.platform == "win32":
+        from .windows import Popen
+    else:
+        from .posix import Popen
+    return Popen(process, method, installation)
+
+
+class Name:
+    """A context's `_name`, which the standard library must sometimes hear otherwise."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, _context: object, _owner: object = None) -> str:
+        caller = sys._getframe(1).f_back  # The caller of `get_start_method`.
+        return self._name if caller is None else mp.name_for_caller(caller, self._name)
+
+
+@functools.cache
+def process_class(package: str, method: str, installed: str | None) -> type:
+    """Return the `Process` of a context. It has fork's name, since processes are named after it."""
+    body = {
+        "_start_method": None,
+        "_Popen": staticmethod(functools.partial(start, method, installed)),
+        "_recipe": (package, method, installed),
+        "__module__": __name__,
+    }
+    return type("ForkProcess", (mp.part(package, "process").BaseProcess,), body)
+
+
+def context_class(package: str, method: str, installed: str | None, name: str) -> type:
+    """Return a context class that calls itself `name`."""
+    body = {"_name": Name(name), "Process": process_class(package, method, installed)}
+    return type("ForkContext", (mp.part(package, "context").BaseContext,), body)
+
+
+def _reduce_process_class(cls: type) -> Recipe | None:
+    made_from = vars(cls).get("_recipe") if cls.__module__ == __name__ else None
+    return None if made_from is None else Recipe(process_class, made_from)
+
+
+CLASS_REDUCERS.append(_reduce_process_class)

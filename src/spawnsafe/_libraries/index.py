@@ -1,0 +1,123 @@
+"""Finds the path by which a worker gets its own copy of an object that a library owns."""
+
+from __future__ import annotations
+
+import abc
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from .._cpython import bytecode, layout
+from .._ownership import is_user_class, is_user_namespace, module_name_of
+from . import ledger
+from .places import SCALARS, Path, Place
+
+_BY_VALUE = SCALARS | {id(tuple), id(frozenset), id(ModuleType)}
+# What these hold depends on how the program was started, or on what it is doing just now.
+_VOLATILE = {
+    ("builtins", "_"),
+    ("sys", "stdin"),
+    ("sys", "stdout"),
+    ("sys", "stderr"),
+    ("sys", "last_exc"),
+    ("sys", "last_value"),
+    ("sys", "last_traceback"),
+}
+
+entries: dict[int, tuple[Place, str]] = {}
+abstract_classes: list[type] = []
+thread_locals: list[object] = []
+_indexed = 0
+
+
+def update() -> None:
+    """Take in the modules that were imported since the last call."""
+    global _indexed
+    ledger.catch_up()
+    fresh = ledger.places[_indexed:]
+    _indexed += len(fresh)
+    for place in fresh:
+        if len(place.path) == 1 or (len(place.path) == 2 and not is_cache(place.path)):
+            for key, value in zip(place.keys[: place.born], place.values, strict=False):
+                if type(key) is str and id(type(value)) not in _BY_VALUE:
+                    _add(place, key, value)
+
+
+def _add(place: Place, key: str, value: Any) -> None:
+    known = entries.get(id(value))
+    if known is None or len(known[0].path) > len(place.path) or _is_volatile(*known):
+        entries[id(value)] = (place, key)
+    if known is None and issubclass(type(value), abc.ABCMeta):
+        abstract_classes.append(value)
+    elif known is None and issubclass(type(value), threading.local):
+        thread_locals.append(value)
+
+
+def path_of(obj: object, user_assigns: Callable[[str], bool]) -> Path | None:
+    """Return where a fresh import keeps its counterpart of `obj`, or None."""
+    found = entries.get(id(obj))
+    if found is None or _is_volatile(*found) or is_users(obj):
+        return None
+    place, key = found
+    # A module that was first seen late may hold what the program has stored there since.
+    if not place.exact:
+        if user_assigns(key) and not issubclass(type(obj), type):
+            return None
+        is_marker = _is_definition(obj) or type(obj) is object
+        if not is_marker and may_be_replaced((*place.path, key)):
+            return None
+    return (*place.path, key)
+
+
+def is_users(obj: object) -> bool:
+    """Whether an object is a function or class of the user's, or an instance of such a class."""
+    if type(obj) is FunctionType:
+        return is_user_namespace(obj.__globals__)
+    kind = type(obj)
+    return is_user_class(obj if issubclass(kind, type) else kind)  # type: ignore[arg-type]
+
+
+def is_cache(path: Path) -> bool:
+    """Whether the names on a path say that it leads to something that can be made again."""
+    return any("cache" in key.lower() or "memo" in key.lower().split("_") for key in path[1:])
+
+
+def functions(path: Path) -> Iterator[FunctionType]:
+    """Yield the library's functions and methods that are likely to write to a place."""
+    module = sys.modules.get(path[0])
+    namespace = vars(module) if isinstance(module, ModuleType) else {}
+    values = list(namespace.values())
+    classes = [v for v in values if issubclass(type(v), type) and module_name_of(v) == path[0]]
+    if len(path) > 1:
+        holder = namespace.get(path[1])
+        classes += (holder if issubclass(type(holder), type) else type(holder)).__mro__[:-1]
+    for cls in classes:
+        values += layout.class_dict(cls).values()
+    for value in values:
+        if type(value) in (classmethod, staticmethod):
+            value = value.__func__
+        while type(value) is FunctionType:
+            yield value
+            wrapped = value.__dict__.get("__wrapped__")
+            value = None if wrapped is value else wrapped
+
+
+@functools.cache
+def may_be_replaced(path: Path) -> bool:
+    """Whether a library's own functions may have put another object at a path since its import."""
+    module, *keys = path
+    if len(keys) > 1:
+        return True
+    writers = (f.__code__ for f in functions((module,)) if keys[0] in f.__code__.co_names)
+    return any(keys[0] in bytecode.rebound(code) for code in writers)
+
+
+def _is_definition(obj: object) -> bool:
+    return type(obj) is FunctionType or issubclass(type(obj), type)
+
+
+def _is_volatile(place: Place, key: str) -> bool:
+    return (place.path[0], key) in _VOLATILE

@@ -1,0 +1,134 @@
+"""Finds the places in which a library module keeps state, and names them for another process."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from operator import is_
+from types import FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+from .._cpython import layout
+from .._ownership import module_name_of, namespace_of
+
+# A module's name, then the keys that lead from its dict to an object.
+Path = tuple[Any, ...]
+
+# Types are looked up by id throughout, since a metaclass can make a class unhashable.
+SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
+_NO_STATE = SCALARS | {id(tuple), id(frozenset)}
+_PLUMBING = frozenset({"typing", "functools", "weakref", "_weakrefset", "logging", "enum", "os"})
+_MAX_DEPTH = 4
+_MAX_ENTRIES = 20_000
+_MAX_NESTED = 100
+_MACHINERY = ("__", "_abc_")
+
+
+class Place:
+    """A module, class, instance, dict, list or set in a library, with the contents it once had."""
+
+    __slots__ = ("born", "exact", "keys", "live", "owner", "path", "values")
+
+    def __init__(self, path: Path, owner: object, live: Any, exact: bool) -> None:
+        self.path = path
+        self.owner = owner
+        self.live = live  # A dict, a class's mappingproxy, a list or a set.
+        self.exact = exact  # Whether it was seen before the user's code could touch it.
+        self.keys, self.values = self.contents()
+        self.born = len(self.keys)  # Later entries were added by other libraries' imports.
+
+    @property
+    def is_mapping(self) -> bool:
+        return not issubclass(type(self.live), (list, set))
+
+    @property
+    def holds_attributes(self) -> bool:
+        return self.owner is not self.live
+
+    def contents(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Return the keys and values as they are now; a list or set has values only."""
+        kind = base_of(self.live)
+        if kind is list or kind is set:
+            return (), tuple(kind.__iter__(self.live))
+        return tuple(kind.keys(self.live)), tuple(kind.values(self.live))
+
+    def is_unchanged(self) -> bool:
+        live = self.live
+        kind = type(live)
+        if kind is dict or kind is MappingProxyType:
+            return len(live) == len(self.values) and all(map(is_, live.values(), self.values))
+        values = self.contents()[1]
+        return len(values) == len(self.values) and all(map(is_, values, self.values))
+
+
+def base_of(container: object) -> Any:
+    """Return the built-in type whose methods read a container without running its own."""
+    kind = type(container)
+    return next((base for base in (dict, list, set) if issubclass(kind, base)), kind)
+
+
+def contents_of(obj: Any) -> Any:
+    """Return the container in which an object keeps its state, or None."""
+    kind = type(obj)
+    if issubclass(kind, type):
+        return layout.class_dict(obj)
+    if issubclass(kind, (dict, list, set)):
+        return obj
+    if issubclass(kind, ModuleType):
+        return namespace_of(obj)
+    if kind is FunctionType:  # A singledispatch function's table is the only state looked for.
+        registry = obj.__dict__.get("registry")
+        return layout.proxied_mapping(registry) if type(registry) is MappingProxyType else None
+    try:
+        found = object.__getattribute__(obj, "__dict__") if kind.__dictoffset__ else None
+    except Exception:  # A proxy forwards this to a target that may not exist.
+        return None
+    return found if type(found) is dict else None
+
+
+def follow(path: Path) -> Any:
+    """Return the object at a path, importing its module."""
+    found: Any = importlib.import_module(path[0])
+    for key in path[1:]:
+        container = contents_of(found)
+        if len(path) == 2 and key not in container:
+            return getattr(found, key)  # The module makes it on first use.
+        found = base_of(container).__getitem__(container, key)
+    return found
+
+
+def discover(name: str, module: object, seen: set[int], exact: bool) -> Iterator[Place]:
+    """Yield a module and the places inside it that are not in `seen`, adding them to it."""
+    pending = [Place((name,), module, namespace_of(module), exact)]
+    while pending:
+        place = pending.pop()
+        yield place
+        depth = len(place.path)
+        if depth > _MAX_DEPTH or (depth > 1 and len(place.keys) > _MAX_NESTED):
+            continue
+        for key, value in zip(place.keys, place.values, strict=False):
+            kind = type(value)
+            if kind is FunctionType and (depth > 1 or "registry" not in value.__dict__):
+                continue
+            if id(kind) in _NO_STATE or type(key) is not str or id(value) in seen:
+                continue
+            if key.startswith(_MACHINERY) or not _is_worth_entering(value, name, depth):
+                continue
+            live = contents_of(value)
+            if live is not None and base_of(live).__len__(live) <= _MAX_ENTRIES:
+                seen.add(id(value))
+                owner = live if kind is FunctionType else value
+                pending.append(Place((*place.path, key), owner, live, exact))
+
+
+def _is_worth_entering(value: Any, module: str, depth: int) -> bool:
+    kind = type(value)
+    if issubclass(kind, (dict, list, set)):
+        return True
+    if issubclass(kind, type):
+        immutable = layout.class_field(value, "__flags__") & (1 << 8)
+        home = module_name_of(value).partition(".")[0]
+        return depth == 1 and not immutable and home == module.partition(".")[0]
+    if issubclass(kind, ModuleType) or module_name_of(kind) in _PLUMBING:
+        return False
+    return depth <= 2

@@ -1,0 +1,162 @@
+"""Tells the user's modules, which travel by value, from libraries, which a worker imports."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import ModuleType
+from typing import Any
+
+MAIN_NAMES = ("__main__", "__mp_main__")
+
+_SITE_FOLDERS = {"site-packages", "dist-packages"}
+_ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize"}
+# Extension modules add helpers under these names to sys.modules, with no file.
+_RUNTIME_PREFIXES = ("_", "cython_", "swig_", "pybind", "nanobind")
+_EXTENSIONS = tuple(EXTENSION_SUFFIXES)
+_STANDARD = os.path.dirname(getattr(os, "__file__", None) or sys.executable)
+
+
+def namespace_of(module: object) -> dict[str, Any]:
+    """Return a module's dict without waking a lazy module, or an empty one for a non-module."""
+    if issubclass(type(module), ModuleType):
+        namespace: dict[str, Any] = vars(ModuleType)["__dict__"].__get__(module)
+        return namespace
+    return {}
+
+
+def is_user_module(name: object) -> bool:
+    """Whether `sys.modules[name]` is `__main__` or a module that no distribution owns."""
+    if type(name) is not str or name not in sys.modules:
+        return False
+    return name in MAIN_NAMES or is_user_namespace(namespace_of(sys.modules.get(name)))
+
+
+def is_user_namespace(namespace: dict[str, Any]) -> bool:
+    """Whether these globals belong to the user's code."""
+    name = namespace.get("__name__")
+    if type(name) is not str:
+        return False
+    if name in MAIN_NAMES:
+        return True
+    location = namespace.get("__file__")
+    if type(location) is not str:
+        location = _first_folder(namespace.get("__path__"))
+    if location is not None:
+        return not is_library_file(name, location)
+    parent = name.rpartition(".")[0]
+    if parent:
+        return parent in sys.modules and is_user_module(parent)
+    made_by_hand = namespace.get("__spec__") is None and name not in sys.stdlib_module_names
+    return made_by_hand and not name.startswith(_RUNTIME_PREFIXES)
+
+
+def user_modules() -> dict[str, ModuleType]:
+    """Return the user's modules by name, in the order in which their imports finished."""
+    modules = {name: module for name, module in sys.modules.copy().items() if is_user_module(name)}
+    for name in MAIN_NAMES:
+        if name in modules:
+            modules[name] = modules.pop(name)
+    return modules
+
+
+def is_user_class(cls: type) -> bool:
+    """Whether a class was defined by the user's code."""
+    name = module_name_of(cls)
+    if name in sys.modules:
+        return is_user_module(name)
+    # Native types often name a module that does not exist; so do files loaded by their path.
+    return bool(name) and type(vars(cls).get("__module__")) is str and "__weakref__" in dir(cls)
+
+
+def module_name_of(cls: type) -> str:
+    """Return a class's `__module__`, whatever its metaclass makes of that attribute."""
+    try:
+        name = vars(type)["__module__"].__get__(cls)
+    except AttributeError:
+        return ""
+    return name if type(name) is str else ""
+
+
+@functools.cache
+def is_library_file(name: str, path: str) -> bool:
+    """Whether the module `name`, found at `path`, is one that a worker should import."""
+    top = name.partition(".")[0]
+    if top in _ALWAYS_LIBRARIES or path.endswith(_EXTENSIONS) or path in ("built-in", "frozen"):
+        return True
+    path = os.path.normcase(os.path.abspath(path))
+    if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STANDARD):
+        return True
+    return any(top in names and _is_under(path, folder) for folder, names in _distributions())
+
+
+def _first_folder(search_path: Any) -> str | None:
+    try:
+        folder = next(iter(search_path))
+    except Exception:  # Anything may be stored as __path__.
+        return None
+    return folder if type(folder) is str else None
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return path.startswith(os.path.join(os.path.normcase(folder), ""))
+
+
+def _distributions() -> list[tuple[str, set[str]]]:
+    folders = (os.path.abspath(entry) for entry in sys.path if type(entry) is str)
+    return [found for folder in folders for found in _distributions_in(folder)]
+
+
+@functools.cache
+def _distributions_in(folder: str) -> list[tuple[str, set[str]]]:
+    """List, for what is installed from `folder` but lives outside site-packages, where and what.
+
+    That is editable installs, and `pip install --target` folders. importlib.metadata would do,
+    but this runs inside imports, and must not start any for a folder that holds none of them.
+    """
+    found = []
+    is_site = os.path.basename(folder).lower() in _SITE_FOLDERS
+    for entry in _entries(folder):
+        info = os.path.join(folder, entry)
+        if entry.endswith(".egg-link"):
+            project = os.path.join(folder, _read(info).partition("\n")[0])
+            for egg in _entries(project):
+                if egg.endswith(".egg-info"):
+                    found.append((project, set(_read(project, egg, "top_level.txt").split())))
+        elif entry.endswith(".dist-info"):
+            origin = _read(info, "direct_url.json")
+            if '"editable":true' in origin.replace(" ", ""):
+                found.append(_editable(info, origin))
+            elif not is_site:
+                files = _read(info, "RECORD").splitlines()
+                found.append((folder, {file.split("/")[0].split(".")[0] for file in files}))
+    return found
+
+
+def _editable(info: str, origin: str) -> tuple[str, set[str]]:
+    url = origin.partition("file://")[2].partition('"')[0]
+    first, *escaped = url.encode().split(b"%")
+    path = os.fsdecode(first + b"".join(bytes([int(p[:2], 16)]) + p[2:] for p in escaped))
+    project = os.path.abspath(path.lstrip("/") if sys.platform == "win32" else path)
+    names = set(_read(info, "top_level.txt").split())
+    if not names:
+        names = {os.path.basename(info).partition("-")[0].lower()}
+        names.update(entry.partition(".")[0] for entry in _entries(os.path.join(project, "src")))
+    return project, names
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _read(*parts: str) -> str:
+    try:
+        with open(os.path.join(*parts), "rb") as file:
+            return file.read().decode("utf-8", "replace").strip()
+    except OSError:
+        return ""

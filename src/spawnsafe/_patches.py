@@ -1,0 +1,163 @@
+"""What `install()` changes in multiprocessing, and the record by which that is undone."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ._cpython import imports, mp
+from ._launch import bootstrap
+from ._ownership import is_user_namespace
+from ._snapshot import choices
+
+_ABSENT = object()
+_undo: list[Callable[[], object]] = []
+
+
+def replace(owner: Any, name: str, value: object) -> None:
+    """Set an attribute, or a dict's item, and remember how to put back what was there."""
+    is_dict = type(owner) is dict
+    before = (
+        (owner if is_dict else vars(owner)).get(name, _ABSENT)
+        if name != "__code__"
+        else owner.__code__
+    )
+    assign, delete = (dict.__setitem__, dict.__delitem__) if is_dict else (setattr, delattr)
+    assign(owner, name, value)
+    if before is _ABSENT:
+        _undo.append(lambda: delete(owner, name))
+    else:
+        _undo.append(lambda: assign(owner, name, before))
+
+
+def undo_all() -> None:
+    """Put everything back."""
+    while _undo:
+        _undo.pop()()
+
+
+def patch_package(package: str, method: str | None) -> None:
+    """Give each start method of an imported package the meaning that it has under spawnsafe."""
+    from ._launch import context as contexts
+
+    context = mp.part(package, "context")
+    default, concrete = context._default_context, context._concrete_contexts
+    mechanism = method or bootstrap.default_method()
+    stock_default = default._default_context
+    if "fork" not in concrete:
+        made = contexts.context_class(package, mechanism, method, "fork")
+        replace(concrete, "fork", made())
+        replace(context, "ForkContext", made)
+        replace(context, "ForkProcess", made.Process)  # type: ignore[attr-defined]
+        # Modules hold this method already bound, so its code is what must change.
+        listing = type(default).get_all_start_methods
+        replace(listing, "__code__", _get_all_start_methods.__code__)
+        chosen = concrete["fork"]
+    elif method is not None or sys.platform == "darwin":
+        # The classes are changed, since libraries hold instances from before the install.
+        launcher = functools.partial(contexts.start, mechanism, method)
+        replace(context.ForkProcess, "_Popen", staticmethod(launcher))
+        replace(context.ForkContext, "_name", contexts.Name("fork"))
+        chosen = concrete["fork"]
+    else:
+        imports.when_imported(f"{package}.popen_fork", functools.partial(_patch_real_fork, package))
+        forks = stock_default is concrete["fork"]
+        chosen = (
+            stock_default if forks else contexts.context_class(package, mechanism, None, "fork")()
+        )
+    _change_default(default, stock_default, chosen)
+    imports.when_imported(
+        f"{package}.spawn", functools.partial(_patch_stock_spawn, package, method)
+    )
+    if package == "multiprocessing":  # The other one pickles with dill, which sends code itself.
+        replace(context.reduction.ForkingPickler, "reducer_override", _first_message)
+
+
+def _get_all_start_methods(self: object) -> list[str]:
+    return ["fork", "spawn"]
+
+
+def _change_default(default: Any, stock: object, chosen: object) -> None:
+    replace(default, "_default_context", chosen)
+    # Making a lock fixes the default too, and that is no request for it by name.
+    if default._actual_context is stock and stock is not chosen and not _asks_by_name():
+        default._actual_context = chosen
+
+    def release() -> None:
+        if default._actual_context is chosen and chosen is not stock:
+            default._actual_context = None
+
+    _undo.append(release)
+
+
+def _asks_by_name() -> bool:
+    from ._snapshot.program import Program
+
+    return "set_start_method" in Program().named
+
+
+def _first_message(pickler: Any, obj: object) -> object:
+    """Load the message pickler on first use: a program with no workers never needs it."""
+    from ._pickling.messages import reducer_override
+
+    owner = next(cls for cls in type(pickler).__mro__ if "reducer_override" in vars(cls))
+    if vars(owner)["reducer_override"] is _first_message:
+        owner.reducer_override = reducer_override  # type: ignore[attr-defined]
+    return reducer_override(pickler, obj)
+
+
+def _patch_real_fork(package: str) -> None:
+    popen = mp.part(package, "popen_fork").Popen
+    stock = popen._launch
+
+    @functools.wraps(stock)
+    def launch(self: object, process: object) -> None:
+        from ._snapshot import stock_starts
+
+        stock_starts.note_fork()
+        stock(self, process)
+
+    replace(popen, "_launch", launch)
+
+
+def _patch_stock_spawn(package: str, method: str | None) -> None:
+    spawn = mp.part(package, "spawn")
+    stock = spawn.get_preparation_data
+
+    @functools.wraps(stock)
+    def get_preparation_data(name: str) -> dict[str, Any]:
+        from ._snapshot import stock_starts
+
+        data: dict[str, Any] = stock(name)
+        stock_starts.note_fresh_import(data)
+        return {"spawnsafe": bootstrap.Installation(method, has_children=True), **data}
+
+    replace(spawn, "get_preparation_data", get_preparation_data)
+
+
+def patch_os() -> None:
+    """Record fork hooks and DLL folders, which the system has no way to list."""
+    if hasattr(os, "register_at_fork"):
+        register = os.register_at_fork
+
+        @functools.wraps(register)
+        def register_at_fork(**hooks: Any) -> None:
+            register(**hooks)
+            if is_user_namespace(sys._getframe(1).f_globals):  # Libraries register theirs again.
+                choices.fork_hooks.append(hooks)
+
+        replace(os, "register_at_fork", register_at_fork)
+    if sys.platform == "win32":
+        add = os.add_dll_directory
+
+        @functools.wraps(add)
+        def add_dll_directory(path: Any) -> Any:
+            added = add(path)
+            if is_user_namespace(sys._getframe(1).f_globals):
+                choices.dll_folders.append(os.fsdecode(path))
+            return added
+
+        replace(os, "add_dll_directory", add_dll_directory)

@@ -1,0 +1,210 @@
+"""Reducers for the language's own objects that pickle refuses, or gets wrong."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+import typing
+import weakref
+from typing import Any
+
+from .._cpython import layout, peek
+from .cargo import Cargo
+from .instances import make_blank
+from .recipes import Call, Recipe, Refusal, attempt, reducer, refuser
+from .tombstone import Tombstone
+
+_MOST_REPLAYED = 100_000
+_FEW = 64
+
+
+def initialised(cls: type, *args: Any, **kwargs: Any) -> object:
+    """Make an instance with its native base's `__new__` and `__init__`."""
+    obj = make_blank(cls)
+    if type(obj) is not Tombstone:
+        layout.native_base(cls).__init__(obj, *args, **kwargs)  # type: ignore[misc]
+    return obj
+
+
+@reducer(staticmethod, classmethod, code=True)
+def _reduce_method_decorator(decorated: Any, _cargo: object) -> Recipe:
+    return Recipe(_decorate, (type(decorated), decorated.__func__))
+
+
+def _decorate(cls: type, function: object) -> object:
+    if type(function) is Tombstone:
+        return function
+    decorated = initialised(cls, function)
+    vars(decorated).clear()  # It has copied from a function that may not be filled yet.
+    return decorated
+
+
+@reducer(property, code=True)
+def _reduce_property(found: property, _cargo: object) -> Recipe:
+    parts = [vars(property)[name].__get__(found) for name in ("fget", "fset", "fdel")]
+    return Recipe(_make_property, (type(found), *parts, found.__doc__))
+
+
+def _make_property(cls: type, getter: Any, setter: Any, deleter: Any, doc: str | None) -> object:
+    return getter if type(getter) is Tombstone else initialised(cls, getter, setter, deleter, doc)
+
+
+@reducer(types.MemberDescriptorType, types.GetSetDescriptorType, code=True)
+@reducer(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
+def _reduce_descriptor(descriptor: Any, _cargo: object) -> Recipe:
+    return Recipe(_own_attribute, (descriptor.__objclass__, descriptor.__name__))
+
+
+def _own_attribute(cls: Any, name: str) -> object:
+    return cls if type(cls) is Tombstone else layout.class_dict(cls).get(name)
+
+
+@reducer(types.MappingProxyType, code=True)
+def _reduce_mapping_proxy(proxy: Any, _cargo: object) -> Recipe:
+    return Recipe(_make_mapping_proxy, (layout.proxied_mapping(proxy),))
+
+
+def _make_mapping_proxy(mapping: Any) -> object:
+    return types.MappingProxyType(mapping)
+
+
+@reducer(*(f"builtins.{o}dict_{view}" for o in ("", "o") for view in ("keys", "values", "items")))
+def _reduce_dict_view(view: Any, _cargo: object) -> Recipe:
+    return Recipe(_make_dict_view, (layout.proxied_mapping(view), type(view).__name__))
+
+
+def _make_dict_view(mapping: Any, kind: str) -> object:
+    return getattr(layout.native_base(type(mapping)), kind.partition("_")[2])(mapping)
+
+
+@reducer(functools.partial)
+def _reduce_partial(partial: Any, _cargo: object) -> Recipe:
+    state = (partial.func, partial.args, partial.keywords)
+    return Recipe(make_blank, (type(partial), len), [Call(_fill_partial, partial, *state)])
+
+
+def _fill_partial(partial: Any, function: Any, args: Any, keywords: Any) -> None:
+    state = (function, args, keywords, vars(partial))
+    functools.partial.__setstate__(partial, state)  # type: ignore[attr-defined]
+
+
+@reducer(peek.LRU_CACHE, code=True)
+def _reduce_cache(wrapper: Any, cargo: Cargo | None) -> Recipe:
+    function, calls = peek.cache_contents(wrapper)
+    hits, misses = wrapper.cache_info()[:2]
+    if cargo is None:  # A message takes the function, and leaves what it has computed.
+        calls, hits, misses = [], 0, 0
+    elif len(calls) <= _FEW:  # A cached connection is better made again than left as a tombstone.
+        calls = [call for call in calls if not cargo.holds_leaf(call.result)]
+    hollow = Call(functools.partial, len)
+    fill = Call(_fill_cache, wrapper, hollow, function, [tuple(c) for c in calls], hits, misses)
+    return Recipe(_make_cache, (hollow, wrapper.cache_parameters()), [fill])
+
+
+def _make_cache(hollow: Any, parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(hollow)
+
+
+def _fill_cache(
+    wrapper: Any, hollow: Any, function: Any, calls: list[Any], hits: int, misses: int
+) -> None:
+    """Refill a cache by calling it while its function is a stand-in that knows the answers."""
+    if hollow.func is not len or peek.cache_contents(wrapper)[0] is not hollow:
+        return
+    answers: list[object] = []
+    hollow.__setstate__((lambda *_, **__: answers.pop(), (), None, None))
+    for _ in range(min(misses - len(calls), _MOST_REPLAYED)):
+        try:
+            wrapper()
+        except IndexError:
+            continue
+    for args, kwargs, result in calls:
+        answers[:] = [result]
+        wrapper(*args, **kwargs)
+    for args, kwargs, _ in calls[-1:] * min(hits, _MOST_REPLAYED):
+        wrapper(*args, **kwargs)
+    hollow.__setstate__((function, (), None, None))
+
+
+@reducer(weakref.ref)
+def _reduce_reference(reference: Any, _cargo: object) -> Recipe:
+    target = weakref.ref.__call__(reference)
+    return Recipe(_make_reference, (type(reference), target, reference.__callback__))
+
+
+@reducer(weakref.ProxyType, weakref.CallableProxyType)
+def _reduce_proxy(proxy: object, _cargo: object) -> Recipe:
+    return Recipe(_make_reference, (None, peek.proxy_target(proxy), None))
+
+
+def _make_reference(cls: Any, target: Any, callback: Any) -> object:
+    """The target lives on, as it would in a fork: the unpickler's memo is never released."""
+    if target is None:
+        target, callback = set(), None  # It dies as this function returns.
+    return weakref.proxy(target) if cls is None else make_blank(cls, target, callback)
+
+
+@reducer(super)
+def _reduce_super(found: Any, _cargo: object) -> Recipe:
+    parts = (vars(super)[name].__get__(found) for name in ("__thisclass__", "__self__"))
+    return Recipe(super, tuple(parts))
+
+
+@reducer(typing.TypeVar, typing.ParamSpec, "typing.TypeVarTuple", code=True)
+def _reduce_type_variable(variable: Any, _cargo: object) -> Recipe:
+    options = {}
+    for name in ("bound", "covariant", "contravariant", "infer_variance"):
+        if getattr(variable, f"__{name}__", None):
+            options[name] = getattr(variable, f"__{name}__")
+    if sys.version_info >= (3, 13) and variable.has_default():
+        options["default"] = variable.__default__
+    arguments = (variable.__name__, *getattr(variable, "__constraints__", ()))
+    return Recipe(attempt, ("a type variable", _call, (type(variable), arguments, options)))
+
+
+def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> object:
+    return function(*arguments, **options)
+
+
+@reducer("typing.TypeAliasType", code=True)
+def _reduce_type_alias(alias: Any, _cargo: object) -> Recipe:
+    # The value may name the alias itself, so it is looked up on demand, as in the original.
+    holder = types.CellType(alias.__value__)
+    parts = (alias.__name__, alias.__module__, alias.__type_params__)
+    made = Call(list)
+    return Recipe(_make_type_alias, (*parts, made), [Call(list.append, made, holder)])
+
+
+def _make_type_alias(name: str, module: str, parameters: Any, holder: list[Any]) -> object:
+    namespace: dict[str, Any] = {"__name__": module, "_holder": holder}
+    brackets = f"[{', '.join(p.__name__ for p in parameters)}]" if parameters else ""
+    exec(f"type {name}{brackets} = _holder[0].cell_contents", namespace)
+    return namespace[name]
+
+
+@reducer("annotationlib.ForwardRef", "typing.ForwardRef", code=True)
+def _reduce_forward_reference(reference: Any, _cargo: object) -> Recipe:
+    options = {"module": reference.__forward_module__}
+    return Recipe(_call, (type(reference), (reference.__forward_arg__,), options), (), False)
+
+
+@reducer("builtins.sentinel", code=True)
+def _reduce_sentinel(sentinel: Any, _cargo: object) -> Recipe:
+    return Recipe(type(sentinel), (sentinel.__name__,))
+
+
+@refuser(types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+def _refuse_generator(generator: Any) -> Refusal:
+    code = next(getattr(generator, n) for n in dir(generator) if n.endswith("_code"))
+    kind = "generator" if type(generator) is types.GeneratorType else "coroutine"
+    return Refusal(
+        f"It is a running {kind}, made at {code.co_filename}:{code.co_firstlineno},"
+        " and those cannot leave their process.",
+        "Create it in the worker (for a dataset, in __iter__), or store the function that makes it.",
+    )
+
+
+@reducer(types.TracebackType)
+def _reduce_traceback(_traceback: object, _cargo: object) -> Recipe:
+    return Recipe(type(None), ())

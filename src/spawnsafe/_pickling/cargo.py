@@ -1,0 +1,122 @@
+"""What travels beside a pickle: handles, blocks of memory, and notes on what stayed behind."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .recipes import Call
+from .tombstone import Obstacle, Tombstone
+
+
+class Handle(NamedTuple):
+    """Something of the operating system's, which the launcher passes to each worker."""
+
+    kind: str  # "fd", or on Windows also "handle", "socket" or "file", a handle that becomes an fd.
+    value: Any
+
+
+class Leaf(NamedTuple):
+    """An object that could not be carried."""
+
+    obj: object
+    obstacle: Obstacle
+    stops_start: bool
+
+
+class Cargo:
+    """Collects these while a snapshot is pickled. In a recipe, it loads as the `Delivery`.
+
+    It also plays the `Popen` to multiprocessing's reducers, so that the handles they name become
+    indexes: one pickle serves many workers, and each gets its handles under other numbers.
+    """
+
+    def __init__(self, *, concurrent: bool) -> None:
+        self.concurrent = concurrent  # Whether several workers will share this snapshot.
+        self.shareable = True
+        self.handles: list[Handle] = []
+        self.blocks: list[tuple[int, int]] = []
+        self.owners: list[object] = []  # Keep the blocks' memory alive until it is written.
+        self.pins: list[object] = []  # Must outlive the worker's start, whatever the parent drops.
+        self.leaves: list[Leaf] = []
+        self.private_files: set[int] = set()
+        self.holds_leaf: Callable[[object], bool] = lambda _: False
+        self.is_argument: Callable[[object], bool] = lambda _: False  # As opposed to a global.
+        self.notes: dict[str, Any] = {}  # What reducers work out once per snapshot.
+        self._indexes: dict[int, int] = {}
+
+    def descriptor(self, number: int) -> Call:
+        """Return the stand-in for a new descriptor of the same open file."""
+        os.fstat(number)
+        if number not in self._indexes:
+            self._indexes[number] = len(self.handles)
+            self.handles.append(Handle("fd", number))
+        return Call(Delivery.descriptor, self, self._indexes[number])
+
+    def handle(self, kind: str, value: object) -> Call:
+        """Return the stand-in for a Windows handle or socket."""
+        self.handles.append(Handle(kind, value))
+        return Call(Delivery.handle, self, len(self.handles) - 1)
+
+    def block(self, address: int, size: int, owner: object) -> Call:
+        """Return the stand-in for a private copy of some memory. Blocks that overlap still will."""
+        self.blocks.append((address, size))
+        self.owners.append(owner)
+        return Call(Delivery.block, self, len(self.blocks) - 1)
+
+    def is_alone(self, block: Call) -> Call:
+        """Return the stand-in for whether a block turned out to overlap no other."""
+        return Call(Delivery.is_alone, *block.args)
+
+    def duplicate_for_child(self, value: int) -> Call:
+        return self.handle("handle", value) if sys.platform == "win32" else self.descriptor(value)
+
+    def DupFd(self, descriptor: Call) -> _Passed:
+        return _Passed(descriptor)
+
+
+class _Passed:
+    """The `DupFd` that multiprocessing's reducers expect."""
+
+    def __init__(self, descriptor: object) -> None:
+        self._descriptor = descriptor
+
+    def detach(self) -> object:
+        return self._descriptor
+
+
+class Delivery:
+    """The cargo as a worker has it."""
+
+    def __init__(
+        self,
+        handles: list[Any],
+        memory: memoryview,
+        blocks: list[tuple[int, int, bool]],
+        obstacles: list[Obstacle],
+    ) -> None:
+        self._handles = handles
+        self._memory = memory
+        self._blocks = blocks
+        self._obstacles = obstacles
+        self.substitutes: dict[int, object] = {}  # For leaves, from modules that were run again.
+
+    def descriptor(self, index: int) -> int:
+        return os.dup(self._handles[index])
+
+    def handle(self, index: int) -> Any:
+        return self._handles[index]
+
+    def block(self, index: int) -> memoryview:
+        offset, size, _ = self._blocks[index]
+        return self._memory[offset : offset + size]
+
+    def is_alone(self, index: int) -> bool:
+        return self._blocks[index][2]
+
+    def leaf(self, index: int) -> object:
+        if index in self.substitutes:
+            return self.substitutes[index]
+        return Tombstone(self._obstacles[index])

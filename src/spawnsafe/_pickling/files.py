@@ -1,0 +1,164 @@
+"""Open files: the descriptor is passed, and the layers of buffering are built again over it."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import stat
+import sys
+from typing import Any
+
+from .._cpython import peek
+from .cargo import Cargo
+from .instances import make_blank
+from .recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer
+
+_FILE = "an open file"
+
+
+def raw_file(file: Any) -> io.FileIO | None:
+    """Return the unbuffered file at the bottom of a text or buffered one."""
+    if isinstance(file, io.TextIOWrapper):
+        file = file.buffer
+    if isinstance(file, (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)):
+        file = file.raw
+    return file if isinstance(file, io.FileIO) and not file.closed else None
+
+
+def is_regular(raw: io.FileIO | None) -> bool:
+    """Whether a file is on disk, and no pipe or terminal."""
+    return raw is not None and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+
+
+@reducer(io.FileIO)
+def _reduce_raw(raw: io.FileIO, cargo: Cargo) -> Recipe:
+    if raw.closed:
+        return Recipe(_make_raw, (type(raw), None, raw.mode, None))
+    number = raw.fileno()
+    descriptor = number if number <= 2 else cargo.descriptor(number)
+    private = (raw.name, raw.tell()) if id(raw) in cargo.private_files and is_regular(raw) else None
+    return Recipe(attempt, (_FILE, _make_raw, (type(raw), descriptor, raw.mode, private)))
+
+
+def _make_raw(
+    cls: type, descriptor: int | None, mode: str, private: tuple[object, int] | None
+) -> io.FileIO:
+    raw: io.FileIO = make_blank(cls)
+    if descriptor is None:
+        io.FileIO.__init__(raw, os.devnull, mode.replace("x", "w"))
+        raw.close()
+        return raw
+    if private is not None:
+        descriptor = _with_own_position(descriptor, mode, *private)
+    io.FileIO.__init__(raw, descriptor, mode, closefd=descriptor > 2)
+    return raw
+
+
+def _with_own_position(shared: int, mode: str, name: Any, position: int) -> int:
+    """Open the same file afresh, even if it was renamed or deleted, where the system can."""
+    flags = (os.O_RDWR if "+" in mode else os.O_RDONLY) | (os.O_APPEND if "a" in mode else 0)
+    for open_again in (_reopen_descriptor, lambda _, flags: os.open(name, flags)):
+        with contextlib.suppress(OSError, TypeError):
+            own = open_again(shared, flags | getattr(os, "O_BINARY", 0))
+            if os.path.sameopenfile(own, shared):
+                os.lseek(own, position, os.SEEK_SET)
+                os.close(shared)
+                return own
+            os.close(own)
+    raise OSError(f"{name!r} can no longer be opened by its name")
+
+
+def _reopen_descriptor(descriptor: int, flags: int) -> int:
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+
+        access = 0xC0000000 if flags & os.O_RDWR else 0x80000000
+        reopen = ctypes.WinDLL("kernel32", use_last_error=True).ReOpenFile
+        reopen.argtypes = (ctypes.c_ssize_t, ctypes.c_ulong, ctypes.c_ulong, ctypes.c_ulong)
+        reopen.restype = ctypes.c_ssize_t
+        handle = reopen(msvcrt.get_osfhandle(descriptor), access, 7, 0)  # 7 shares everything.
+        if handle == -1:
+            raise ctypes.WinError(ctypes.get_last_error())
+        return msvcrt.open_osfhandle(handle, flags & os.O_APPEND)
+    elif sys.platform == "darwin":
+        import fcntl
+
+        return os.open(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"), flags)
+    else:
+        return os.open(f"/proc/self/fd/{descriptor}", flags)
+
+
+@reducer(io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
+def _reduce_buffered(file: Any, cargo: Cargo) -> Recipe:
+    steps = []
+    if not file.closed and file.readable() and file.seekable():
+        raw = raw_file(file)
+        read_ahead = file.tell() < file.raw.tell()
+        # Fork has workers race for one position. Nobody relies on that, and stock spawn has not.
+        racing = cargo.concurrent and not file.writable()
+        if raw is not None and (read_ahead or racing):
+            cargo.private_files.add(id(raw))
+        if read_ahead:
+            steps.append(Call(attempt_step, _FILE, _seek, file, file.tell()))
+    return Recipe(attempt, (_FILE, _wrap, (type(file), file.raw, {})), steps)
+
+
+@reducer(io.TextIOWrapper)
+def _reduce_text(file: io.TextIOWrapper, cargo: Cargo) -> Recipe:
+    options = {
+        "encoding": file.encoding,
+        "errors": file.errors,
+        "newline": None if file.closed else peek.newline_mode(file),
+        "line_buffering": file.line_buffering,
+        "write_through": file.write_through,
+    }
+    steps = []
+    if not file.closed and file.readable() and file.seekable():
+        position = _text_position(file)
+        if position != file.buffer.tell():
+            cargo.private_files.add(id(raw_file(file)))
+            steps.append(Call(attempt_step, _FILE, _seek, file, position))
+    return Recipe(attempt, (_FILE, _wrap, (type(file), file.buffer, options)), steps)
+
+
+def _text_position(file: io.TextIOWrapper) -> int:
+    try:
+        return file.tell()
+    except OSError:  # `next(file)` turns `tell` off.
+        pending = peek.undelivered_text(file)
+    buffer: Any = file.buffer
+    end = buffer.tell()
+    if not pending:
+        return int(end)
+    # Find where the pending text begins, allowing for translated newlines and a split character.
+    start = max(0, end - 4 * len(pending) - 8)
+    buffer.seek(start)
+    tail = buffer.read(end - start)
+    encoding = file.encoding.lower().replace("_", "-").removesuffix("-sig")
+    for newline in ("\n", "\r\n", "\r"):
+        wanted = pending.replace("\n", newline).encode(encoding, file.errors or "strict")
+        found = tail.rfind(wanted)
+        if found >= 0 and len(tail) - found - len(wanted) < 4:
+            return int(start + found)
+    raise Refusal(
+        "It is a text file in the middle of a for loop, and its position cannot be told.",
+        "Read it with readline(), or open it in the worker.",
+    )
+
+
+def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> object:
+    if inner.closed:
+        mode = getattr(inner, "mode", "rb+").replace("x", "w")
+        inner = open(os.devnull, mode, buffering=-1 if options else 0)  # noqa: SIM115
+        with _wrap(cls, inner, options) as closed:  # type: ignore[attr-defined]
+            return closed
+    file = make_blank(cls)
+    base = next(base for base in cls.__mro__ if base.__module__ == "_io")
+    base.__init__(file, inner, **options)
+    return file
+
+
+def _seek(file: Any, position: int) -> None:
+    file.seek(position)

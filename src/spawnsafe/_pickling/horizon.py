@@ -1,0 +1,78 @@
+"""Knows which of the user's names and classes every process that we may talk to already has.
+
+A pickler is not told where its message goes. So this keeps what is common to the parent and all
+running children, and whatever lies beyond it is sent by value.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from .._cpython import mp
+from .._ownership import MAIN_NAMES, is_user_module, namespace_of
+
+
+class _Horizon(NamedTuple):
+    names: Mapping[str, Collection[str]]  # By module.
+    classes: Mapping[int, type]  # By id. They are kept alive, as a message may name them.
+
+
+_inherited: _Horizon | None = None  # What this process had when it started as a worker.
+_current: _Horizon | None = None
+_owner = os.getpid()
+_complete: dict[str, bool] = {}  # Whether a module outside the horizon can simply be imported.
+
+
+def note_start(names: Mapping[str, Collection[str]], classes: Iterable[type]) -> None:
+    """Record what a child that is starting now will have."""
+    global _current, _inherited, _owner
+    if _owner != os.getpid():  # This process was forked.
+        _inherited, _owner = _current, os.getpid()
+    new = _Horizon(names, {id(cls): cls for cls in classes})
+    old = _current if mp.has_children() else _inherited
+    if old is not None:
+        common = {m: set(had).intersection(names[m]) for m, had in old.names.items() if m in names}
+        new = _Horizon(common, {k: cls for k, cls in old.classes.items() if k in new.classes})
+    _current = new
+    _complete.clear()
+
+
+def note_inheritance(names: Mapping[str, Collection[str]], classes: Iterable[type]) -> None:
+    """Record what this worker was started with."""
+    global _current, _inherited
+    _current = _inherited = _Horizon(names, {id(cls): cls for cls in classes})
+
+
+def has_name(module: str, name: str) -> bool:
+    """Whether the others have a module's global, or will once they import the module."""
+    if _current is None:
+        return True
+    names = _current.names.get("__main__" if module in MAIN_NAMES else module)
+    if names is not None:
+        return name in names
+    if module not in _complete:
+        _complete[module] = not is_user_module(module) or is_importable(module)
+    return _complete[module]
+
+
+def has_class(cls: type) -> bool:
+    """Whether the others know a class by its token."""
+    return _current is not None and id(cls) in _current.classes
+
+
+def is_importable(module: str) -> bool:
+    """Whether importing this name would load the file that the module came from."""
+    top = module.partition(".")[0]
+    namespace = namespace_of(sys.modules.get(top))
+    if namespace.get("__spec__") is None:
+        return False
+    for finder in sys.meta_path:
+        spec = finder.find_spec(top, None) if hasattr(finder, "find_spec") else None
+        if spec is not None:
+            return os.path.abspath(spec.origin or "") == os.path.abspath(
+                namespace["__spec__"].origin or ""
+            )
+    return False

@@ -1,0 +1,226 @@
+"""Lets lambdas, closures and local classes be tasks, results and queue items.
+
+A message is an ordinary pickle, and all that pickle can send is sent as it always was. Only code
+that the receiver may not have goes by value. It is bound to the receiver's globals.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from .._cpython import bytecode, layout, peek
+from .._errors import NotCarriedError
+from .._libraries.places import SCALARS
+from .._ownership import MAIN_NAMES, is_user_module, namespace_of
+from . import builtin_types, classes, functions, horizon, instances, names  # noqa: F401
+from .recipes import CODE_REDUCERS, REDUCERS, Call, Recipe, find
+from .tombstone import Tombstone
+
+# Globals that came with a message: the sender's stamp for each, and the value that it was given.
+_delivered: dict[tuple[int, str], tuple[object, object]] = {}
+_HELPERS = {("functools", "cached_property"), ("typing", "NewType")}
+_kept: list[object] = []  # Objects that are known by their ids.
+
+
+def reducer_override(pickler: Any, obj: Any) -> Any:
+    """The method that `ForkingPickler` gains."""
+    kind = type(obj)
+    if kind is FunctionType or kind is peek.LRU_CACHE:
+        return NotImplemented if _is_known(obj) else _reduce_function(pickler, obj)
+    if issubclass(kind, type):
+        return NotImplemented if _is_known(obj) else _reduce_class(pickler, obj)
+    if kind is MethodType:
+        found = getattr(obj.__self__, getattr(obj.__func__, "__name__", ""), None)
+        return functions.reduce_method(obj, None).reduced() if found is None else NotImplemented
+    if "_by_value" in vars(pickler):
+        return _reduce_part(pickler, obj)
+    return NotImplemented
+
+
+def _is_known(obj: Any) -> bool:
+    """Whether the receiver will find a function or class by its name."""
+    try:
+        module, qualified = names.name_of(obj)
+    except AttributeError:
+        return True
+    if names.look_up(module, qualified) is obj:
+        return horizon.has_name(module, qualified.partition(".")[0])
+    if issubclass(type(obj), type):
+        return layout.is_native(obj)
+    return False
+
+
+def _namespaces(pickler: Any) -> functions.Namespaces:
+    """Note that this message holds code by value, whose parts pickle alone would refuse."""
+    found: functions.Namespaces = vars(pickler).setdefault("_by_value", functions.Namespaces())
+    return found
+
+
+def _reduce_function(pickler: Any, function: Any) -> Any:
+    namespaces = _namespaces(pickler)
+    if type(function) is not FunctionType:
+        return _reduce_part(pickler, function)
+    namespace = function.__globals__
+    module = "__main__" if namespace is _main_globals() else names.registered_name(namespace)
+    if module is None:
+        return namespaces.reduce_function(function).reduced()
+    bound = Call(_receivers_globals, module)
+    late = [
+        Call(_deliver, bound, name, namespace[name], _stamp(namespace[name]))
+        for name in sorted(bytecode.read_globals(function.__code__))
+        if name in namespace and not horizon.has_name(module, name)
+    ]
+    claimed = names.name_of(function)
+    existing = Call(_receivers_own, *claimed) if names.look_up(*claimed) is function else None
+    return functions.reduce_function(function, bound, late, existing).reduced()
+
+
+def _reduce_class(pickler: Any, cls: type) -> Any:
+    if horizon.has_class(cls):
+        return _inherited_class, (classes.token_of(cls), names.name_of(cls)[1])
+    _namespaces(pickler)
+    module, qualified = names.name_of(cls)
+    alias = qualified if names.look_up(module, qualified) is cls else _alias(cls, module)
+    twin = None if alias is None else Call(_receivers_own, module, alias)
+    recipe = classes.reduce_class(cls, twin)
+    vars(pickler).setdefault("_classes", set()).add(id(cls))
+    return recipe.reduced()
+
+
+def _alias(cls: type, module: str) -> str | None:
+    """Return another name that a class has in its module, such as a misnamed namedtuple's."""
+    for name, value in list(namespace_of(sys.modules.get(module)).items()):
+        if value is cls:
+            return name
+        if issubclass(type(value), type) and names.name_of(value)[0] == module:
+            for inner, held in layout.class_dict(value).items():
+                if held is cls:
+                    return f"{name}.{inner}"
+    return None
+
+
+def _reduce_part(pickler: Any, obj: Any) -> Any:
+    """Reduce what functions and classes are made of."""
+    cls = type(obj)
+    if issubclass(cls, ModuleType):
+        name = names.registered_name(namespace_of(obj))
+        return NotImplemented if name is None else (names.load_module, (name,))
+    reference = _library_singleton(obj)
+    if reference is not None:
+        return names.load_global, reference
+    special = find(CODE_REDUCERS, cls)
+    if special is None and id(cls) in vars(pickler).get("_classes", ()) and _is_enum(cls):
+        special = find(REDUCERS, cls) or (lambda o, _: _raw(o))
+    elif special is None and names.name_of(cls) in _HELPERS:
+        special = lambda o, _: _raw(o)  # noqa: E731
+    elif special is None:
+        return NotImplemented
+    recipe = special(obj, None)
+    steps = instances.attribute_reader(cls)(obj) if recipe.attributes else []
+    return recipe._replace(steps=[*steps, *recipe.steps]).reduced()
+
+
+def _raw(obj: object) -> Recipe:
+    return Recipe(*instances.raw_reducer(type(obj))(obj)[:2])
+
+
+def _is_enum(cls: type) -> bool:
+    """An enum's members pickle as lookups in a class that, here, they are needed to build."""
+    return any(names.name_of(base) == ("enum", "Enum") for base in cls.__mro__)
+
+
+def _library_singleton(obj: object) -> tuple[str, str] | None:
+    """Find markers such as `dataclasses.MISSING`, which classes hold and compare by identity."""
+    module = names.name_of(type(obj))[0]
+    if module in ("", "builtins") or is_user_module(module):
+        return None
+    return _singletons(module).get(id(obj))
+
+
+@functools.cache
+def _singletons(module: str) -> dict[int, tuple[str, str]]:
+    namespace = namespace_of(sys.modules.get(module))
+    found = [(k, v) for k, v in list(namespace.items()) if names.name_of(type(v))[0] == module]
+    _kept.append(found)
+    return {id(value): (module, name) for name, value in found if not isinstance(value, type)}
+
+
+def _stamp(value: object) -> object:
+    return value if id(type(value)) in SCALARS else id(value)
+
+
+def _main_globals() -> dict[str, Any]:
+    """Return the globals of `__main__`'s functions: stock spawn gives the module only a copy."""
+    namespace = namespace_of(sys.modules.get("__main__"))
+    if namespace.get("__name__") == "__mp_main__":
+        for value in list(namespace.values()):
+            if type(value) is FunctionType and value.__globals__.get("__name__") == "__mp_main__":
+                return value.__globals__
+    return namespace
+
+
+def _receivers_globals(module: str) -> dict[str, Any]:
+    if module in MAIN_NAMES:
+        return _main_globals()
+    with contextlib.suppress(ModuleNotFoundError):
+        return names.load_namespace(module)
+    return vars(sys.modules.setdefault(module, ModuleType(module)))
+
+
+def _receivers_own(module: str, qualified: str) -> object:
+    """Return the receiver's own definition of a name, which fork would use too, or None."""
+    namespace = _receivers_globals(module)
+    found = names.look_up(module, qualified)
+    if type(found) is Tombstone or not callable(found):
+        return None
+    return None if _came_by_message(namespace, qualified.partition(".")[0]) else found
+
+
+def _came_by_message(namespace: dict[str, Any], name: str) -> bool:
+    record = _delivered.get((id(namespace), name))
+    return record is not None and record[1] is namespace.get(name)
+
+
+def _deliver(namespace: dict[str, Any], name: str, value: object, stamp: object) -> None:
+    """Bind a global that is newer than this process, without overwriting any of its own."""
+    key = (id(namespace), name)
+    if name in namespace and type(namespace[name]) is not Tombstone:
+        if not _came_by_message(namespace, name):
+            return
+        previous = _delivered[key][0]
+        if type(previous) is type(stamp) and previous == stamp:
+            return
+    namespace[name] = value
+    _delivered[key] = (stamp, value)
+
+
+def _inherited_class(token: bytes, name: str) -> type:
+    cls = classes.class_with(token)
+    if cls is None:
+        raise NotCarriedError(
+            f"The class {name} is not known to the process that received it.\n"
+            "  It is a local class, and the receiver did not inherit it from the sender.\n"
+            "  Define it at the top level of a module."
+        )
+    return cls
+
+
+class Envelope:
+    """Carries an object through a pickler that has not been given `reducer_override`."""
+
+    def __init__(self, obj: object, base: type) -> None:
+        self._obj = obj
+        self._base = base
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        pickler = _with_override(self._base)
+        return pickler.loads, (bytes(pickler.dumps(self._obj)),)
+
+
+@functools.cache
+def _with_override(base: type) -> Any:
+    return type("Pickler", (base,), {"reducer_override": reducer_override})

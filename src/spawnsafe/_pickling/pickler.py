@@ -1,0 +1,316 @@
+"""The snapshot's pickler: it chooses, for each object, the way that is closest to fork."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+from .._cpython import layout, mp
+from .._libraries import index, places
+from .._ownership import is_user_class, is_user_module, is_user_namespace, namespace_of
+from . import builtin_types, classes, files, functions, graph, hooks, instances, names  # noqa: F401
+from .cargo import Cargo, Delivery, Leaf
+from .recipes import CLASS_REDUCERS, REDUCERS, SCREENS, Call, Recipe, Refusal, attempt, find, same
+from .streams import standard_streams
+from .tombstone import Obstacle, Tombstone, obstacle_of
+
+Plan = Callable[[Any], Any]
+
+# An int under such a name means something only in the process that made it.
+_LOCAL_NUMBER = re.compile(r"hash|handle|ptr|pointer|addr|fileno|(^|_)(fd|pid)$", re.IGNORECASE)
+_LOOK_AHEAD = 256
+_ENOUGH_CLEAN = 64
+
+
+class Reducer:
+    """Gives `reducer_override` its answers for one snapshot."""
+
+    def __init__(self, cargo: Cargo, user_assigns: Callable[[str], bool]) -> None:
+        self.cargo = cargo
+        self.patched: set[int] = (
+            set()
+        )  # Found under a library's name only because it was put there.
+        self.with_subclasses = False
+        self.classes: list[type] = []
+        self.cells: list[Any] = []
+        self._user_assigns = user_assigns
+        self._registered = hooks.registered_reducers()
+        self._after_fork = mp.after_fork_hooks()
+        self._namespaces = functions.Namespaces()
+        self._library_globals: dict[str, Call] = {}
+        self._plans: dict[int, Plan] = {}
+        self._unpicklable: dict[int, bool] = {}
+        self._stdio = standard_streams()
+        cargo.holds_leaf = self.holds_leaf
+
+    def __call__(self, obj: Any) -> Any:
+        kind = type(obj)
+        if kind is Call:
+            return obj.function, obj.args
+        if obj is attempt or obj is names.load_global:
+            return NotImplemented
+        try:
+            if id(obj) in self._stdio:
+                return names.load_global, ("sys", self._stdio[id(obj)])
+            if id(obj) in index.entries and (reference := self._reference(obj)):
+                return reference
+            plan = self._plans.get(id(kind))
+            if plan is None:
+                plan = self._plans[id(kind)] = self._plan(kind)
+            return plan(obj)
+        except (RecursionError, MemoryError):
+            raise
+        except Refusal as refusal:
+            return self._leaf(obj, refusal.obstacle, refusal.stops_start)
+        except Exception as error:
+            if "during iteration" in str(error):
+                raise
+            return self._leaf(obj, _unpicklable(obj, error), False)
+
+    def _leaf(self, obj: object, obstacle: Obstacle, stops_start: bool) -> tuple[Any, ...]:
+        self.cargo.leaves.append(Leaf(obj, obstacle, stops_start))
+        return Delivery.leaf, (self.cargo, len(self.cargo.leaves) - 1)
+
+    def is_libraries(self, obj: object) -> bool:
+        """Whether an object goes by reference, so that what it holds stays behind."""
+        if id(obj) in self._stdio:
+            return True
+        return id(obj) in index.entries and index.path_of(obj, self._user_assigns) is not None
+
+    def _reference(self, obj: Any) -> tuple[Any, ...] | None:
+        is_definition = type(obj) is FunctionType or issubclass(type(obj), type)
+        if (is_definition and self._has_library_name(obj)) or id(obj) in self.patched:
+            return None
+        path = index.path_of(obj, self._user_assigns)
+        if path is None or issubclass(type(obj), ModuleType):
+            return None
+        what = ".".join(path)
+        return attempt, (what, _follow, (path, names.name_of(type(obj))[1]))
+
+    def _has_library_name(self, obj: Any) -> bool:
+        module, qualified = names.name_of(obj)
+        if id(obj) in self.patched or is_user_module(module) or index.is_users(obj):
+            return False
+        return names.look_up(module, qualified) is obj
+
+    def _by_name(self, obj: Any) -> Any:
+        module, qualified = names.name_of(obj)
+        if module == "builtins" or module.startswith("spawnsafe."):
+            return NotImplemented
+        return attempt, (f"{module}.{qualified}", names.load_global, (module, qualified))
+
+    def _plan(self, cls: type) -> Plan:
+        if cls is FunctionType:
+            return self._reduce_function
+        if cls is BuiltinFunctionType:
+            return self._reduce_builtin
+        if cls is Tombstone:
+            return lambda obj: (Tombstone, (obstacle_of(obj),))
+        if issubclass(cls, type):
+            return self._reduce_class
+        if issubclass(cls, ModuleType):
+            return self._reduce_module
+        special = find(REDUCERS, cls)
+        registered = self._registered.get(id(cls))
+
+        def by_hooks(obj: object) -> Any:
+            return hooks.reduce_by_hooks(obj, registered).reduced()
+
+        if special is not None:
+            copy = self._completed(cls, lambda obj: special(obj, self.cargo))
+            if special.__module__ != instances.__name__:
+                return copy
+        elif id(layout.native_base(cls)) in instances.STATELESS:
+            copy = self._completed(cls, instances.raw_reducer(cls))
+        else:
+            return by_hooks
+        if registered is None and not hooks.has_hooks(cls):
+            return copy
+        forced = hooks.prefers_hooks(cls) or (registered is not None and not is_user_class(cls))
+        return self._choice(copy, by_hooks, forced)
+
+    def _completed(self, cls: type, reduce: Plan) -> Plan:
+        """Add to a reducer's recipes the object's attributes and its after-fork hooks."""
+        attribute_steps, after_fork = instances.attribute_reader(cls), self._after_fork
+
+        def plan(obj: object) -> Any:
+            recipe = reduce(obj)
+            if type(recipe) is not Recipe:
+                if id(obj) not in after_fork:
+                    return recipe
+                recipe = Recipe(*recipe[:2])
+            if not recipe.attributes:
+                return recipe.reduced()
+            steps = [*attribute_steps(obj), *recipe.steps]
+            steps += [Call(mp.add_after_fork_hook, obj, *h) for h in after_fork.get(id(obj), ())]
+            return recipe._replace(steps=steps).reduced()
+
+        return plan
+
+    def _choice(self, copy: Plan, by_hooks: Plan, forced: bool) -> Plan:
+        """Copy an instance if it can be carried whole, and use its own hooks if it cannot."""
+        clean = 0
+
+        def plan(obj: object) -> Any:
+            nonlocal clean
+            if forced or self._holds_trouble(obj, shallow=clean > _ENOUGH_CLEAN):
+                clean = 0
+                try:
+                    return by_hooks(obj)
+                except (RecursionError, MemoryError):
+                    raise
+                except Exception:  # It refuses pickling, which fork never asks of it.
+                    return copy(obj)
+            clean += 1
+            return copy(obj)
+
+        return plan
+
+    def _holds_trouble(self, obj: object, *, shallow: bool) -> bool:
+        for (_, name), part in graph.nearby(obj, lambda p: shallow or self.is_shut(p), _LOOK_AHEAD):
+            if type(part) is int:
+                if type(name) is str and _LOCAL_NUMBER.search(name):
+                    return True
+            elif id(type(part)) not in places.SCALARS:
+                if self.stays_behind(part) or names.name_of(type(part))[0] in ("socket", "ssl"):
+                    return True
+                if type(part) is io.FileIO and not part.closed and not part.writable():
+                    self.cargo.private_files.add(id(part))
+        return False
+
+    def holds_leaf(self, obj: object) -> bool:
+        """Guess whether an object, or something close within it, would become a tombstone."""
+        parts = graph.nearby([obj], self.is_shut, _LOOK_AHEAD)
+        return any(self.stays_behind(part) for _, part in parts)
+
+    def is_shut(self, obj: object) -> bool:
+        """Whether a look at what an object holds should stop at this part of it."""
+        kind = type(obj)
+        if issubclass(kind, (type, ModuleType)) or kind is Tombstone or self.is_libraries(obj):
+            return True
+        if kind is FunctionType:
+            return self._has_library_name(obj)
+        return self.stays_behind(obj)
+
+    def stays_behind(self, obj: Any) -> bool:
+        """Guess, without pickling it, whether an object would itself become a tombstone."""
+        cls = type(obj)
+        if cls is Tombstone:
+            return True
+        if id(cls) in _ALWAYS_CARRIED or issubclass(cls, (type, ModuleType)):
+            return False
+        if self.is_libraries(obj):
+            return False
+        screen = find(SCREENS, cls)
+        if screen is not None:
+            return bool(screen(obj))
+        if id(cls) not in self._unpicklable:
+            known = find(REDUCERS, cls) or id(cls) in self._registered
+            failed = False
+            if not known and id(layout.native_base(cls)) not in instances.STATELESS:
+                try:
+                    hooks.reduce_by_hooks(obj, None)
+                except Exception:
+                    failed = True
+            self._unpicklable[id(cls)] = failed
+        return self._unpicklable[id(cls)]
+
+    def _reduce_function(self, function: FunctionType) -> Any:
+        if self._has_library_name(function):
+            return self._by_name(function)
+        namespace = function.__globals__
+        module = names.registered_name(namespace)
+        if is_user_namespace(namespace):
+            self.cells += function.__closure__ or ()
+        if module is None:
+            return self._namespaces.reduce_function(function).reduced()
+        if is_user_module(module):  # The memo knows these globals.
+            return functions.reduce_function(function, namespace).reduced()
+        if module not in self._library_globals:
+            self._library_globals[module] = Call(attempt, module, names.load_namespace, (module,))
+        return functions.reduce_function(function, self._library_globals[module]).reduced()
+
+    def _reduce_builtin(self, function: Any) -> Any:
+        owner = function.__self__
+        if owner is not None and not issubclass(type(owner), ModuleType):
+            module = function.__module__
+            if type(module) is not str or names.look_up(module, function.__name__) is not function:
+                return attempt, ("a built-in method", _bind, (owner, function.__name__))
+        elif owner is None and "." in function.__qualname__:
+            return hooks.reduce_by_hooks(function, None).reduced()
+        module = function.__module__ or namespace_of(owner).get("__name__")
+        if module not in sys.modules:
+            module = pickle.whichmodule(function, function.__name__)
+        # The parent may have replaced it under this name. The worker has not, yet.
+        return names.load_global, (module, function.__name__)
+
+    def _reduce_class(self, cls: type) -> Any:
+        if self._has_library_name(cls):
+            return self._by_name(cls)
+        for special in CLASS_REDUCERS:
+            recipe = special(cls)
+            if recipe is not None:
+                return recipe.reduced()
+        if layout.is_native(cls):
+            if cls in (type(None), type(NotImplemented), type(...)):
+                return type, (cls(),)
+            return attempt, (names.describe(cls), names.load_global, names.name_of(cls))
+        self.classes.append(cls)
+        recipe = classes.reduce_class(cls)
+        if self.with_subclasses:
+            recipe = recipe._replace(steps=[*recipe.steps, type.__subclasses__(cls)])
+        return recipe.reduced()
+
+    def _reduce_module(self, module: ModuleType) -> Any:
+        namespace = namespace_of(module)
+        name = names.registered_name(namespace)
+        if name is not None:
+            return attempt, (f"the module {name}", names.load_module, (name,))
+        path = index.path_of(module, self._user_assigns)
+        if path is not None:
+            return attempt, (".".join(path), places.follow, (path,))
+        parent, _, child = str(namespace.get("__name__")).rpartition(".")
+        if not is_user_module(parent) and names.look_up(parent, child) is module:
+            return attempt, (f"the module {parent}.{child}", names.load_global, (parent, child))
+        made = self._namespaces.module_for(namespace)
+        steps = [Call(functions.update_module, made, functions.contents(namespace, bool))]
+        if type(module) is not ModuleType:
+            steps.append(Call(setattr, made, "__class__", type(module)))
+        return Recipe(same, (made,), steps).reduced()
+
+
+_ALWAYS_CARRIED = places.SCALARS | set(
+    map(id, (dict, list, tuple, set, frozenset, bytearray, FunctionType, BuiltinFunctionType))
+)
+
+
+def _follow(path: places.Path, kind: str) -> object:
+    found = places.follow(path)
+    if names.name_of(type(found))[1] != kind:
+        raise TypeError(f"a fresh import has {names.describe(type(found))} there")
+    return found
+
+
+def _bind(owner: Any, name: str) -> object:
+    """Return a built-in method, even if a subclass or the instance has shadowed it."""
+    if not isinstance(owner, type):
+        for base in type(owner).__mro__:
+            if layout.is_native(base) and name in vars(base):
+                return vars(base)[name].__get__(owner, type(owner))
+    elif name != "__new__" and name not in dir(owner):
+        return vars(type)[name].__get__(owner)
+    return getattr(owner, name)
+
+
+def _unpicklable(obj: object, error: Exception) -> Obstacle:
+    return Obstacle(
+        f"It is {names.describe(type(obj))}, which cannot leave its process"
+        f" ({type(error).__name__}: {error}).",
+        "Create it in the worker, or give the class that holds it a __getstate__ and a"
+        " __setstate__ that drop it and make it again.",
+    )

@@ -1,0 +1,26 @@
+"""Tells the standard streams, of which a worker has its own, from those that must be carried."""
+
+from __future__ import annotations
+
+import sys
+
+from .._ownership import is_user_class, module_name_of
+
+
+def standard_streams() -> dict[int, str]:
+    """Map the standard streams to the names by which a worker finds its own."""
+    found = {}
+    for name in ("stdin", "stdout", "stderr"):
+        original, current = getattr(sys, f"__{name}__"), getattr(sys, name)
+        if not is_redirection(current):
+            found[id(current)] = f"__{name}__"
+        found[id(original)] = f"__{name}__"
+        found[id(getattr(original, "buffer", None))] = f"__{name}__.buffer"
+    found.pop(id(None), None)
+    return found
+
+
+def is_redirection(stream: object) -> bool:
+    """Whether a stream is the program's doing, and not that of a notebook, IDE or test runner."""
+    kind = type(stream)
+    return is_user_class(kind) or module_name_of(kind) in ("_io", "codecs", "tempfile")

@@ -1,0 +1,163 @@
+"""What stands in a worker for an object that could not be carried there."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn
+
+from .._cpython import layout
+from .._errors import NotCarriedError
+from . import graph
+from .shells import blank_class
+
+
+class Obstacle(NamedTuple):
+    """Why something stays behind, and what to do about it, each as a sentence."""
+
+    cause: str
+    remedy: str
+    path: str | None = None  # Where it is not given, it is worked out when first needed.
+
+    def message(self, path: str, outcome: str = "did not reach this worker") -> str:
+        return f"{path} {outcome}.\n  {self.cause}\n  {self.remedy}"
+
+
+class Tombstone:
+    """Raises `NotCarriedError` on any use. It can be held, printed with `repr` and hashed."""
+
+    __slots__ = ("__weakref__", "_obstacle")
+
+    def __init__(self, obstacle: Obstacle) -> None:
+        object.__setattr__(self, "_obstacle", obstacle)
+
+    def __getattribute__(self, name: str) -> Any:
+        # `isinstance` asks for this, and libraries ask it of every global that they come across.
+        return Tombstone if name == "__class__" else _touch(self)
+
+    def __repr__(self) -> str:
+        return f"<not carried: {obstacle_of(self).cause}>"
+
+    __hash__ = object.__hash__
+
+
+def _touch(tombstone: Tombstone, *_arguments: object, **_keywords: object) -> NoReturn:
+    _fail(obstacle_of(tombstone), tombstone)
+
+
+_BINARY = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or"
+_USES = (
+    "setattr delattr call str bytes format bool int float complex index round trunc floor ceil "
+    "neg pos abs invert eq ne lt le gt ge len iter next reversed contains getitem setitem delitem "
+    "enter exit aenter aexit aiter anext await fspath buffer reduce reduce_ex dir "
+)
+for _name in [*_USES.split(), *(side + op for op in _BINARY.split() for side in ("", "r"))]:
+    setattr(Tombstone, f"__{_name}__", _touch)
+
+
+def obstacle_of(tombstone: Tombstone) -> Obstacle:
+    """Return why a tombstone is there."""
+    obstacle: Obstacle = object.__getattribute__(tombstone, "_obstacle")
+    return obstacle
+
+
+def load_failure(what: str, error: Exception) -> Obstacle:
+    """Describe an object that was sent, but could not be put together again."""
+    if isinstance(error, _Touched):
+        return Obstacle(f"It is {what}, which needs a part that stayed behind.", error.detail)
+    return Obstacle(
+        f"It is {what}, and rebuilding it raised {type(error).__name__}: {error}",
+        "Create it in the worker, or give its class a __reduce__ that can rebuild it.",
+    )
+
+
+def spoil(obj: object, obstacle: Obstacle) -> None:
+    """Turn a half-built instance into something that raises like a tombstone."""
+
+    def touch(self: object, *arguments: object, **_keywords: object) -> Any:
+        return cls if arguments == ("__class__",) else _fail(obstacle, self)
+
+    cls = type(obj)
+    uses = {name: touch for name, value in vars(Tombstone).items() if value is _touch}
+    body = {name: use for name, use in uses.items() if hasattr(cls, name)}
+    body.update(__getattribute__=touch, __hash__=object.__hash__, __repr__=object.__repr__)
+    spoiled = blank_class(type(cls), cls.__name__, (cls,), {**body, "__slots__": ()})
+    layout.class_dict(object)["__class__"].__set__(obj, spoiled)
+
+
+class _Touched(Exception):
+    """A tombstone was used while the snapshot was loading, and so by none of the user's doing."""
+
+    def __init__(self, obstacle: Obstacle) -> None:
+        self.detail = f"{obstacle.cause} {obstacle.remedy}"
+        super().__init__(self.detail)
+
+
+class _Notice(str):
+    """An error's message, which prints itself if the error goes away and nobody has read it."""
+
+    unread = True
+
+    def __str__(self) -> str:
+        self.unread = False
+        return str.__str__(self)
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+    def __del__(self) -> None:
+        if self.unread and sys.stderr is not None:
+            text = f"spawnsafe: process {os.getpid()} caught this error and went on: {self!s}"
+            print(text, file=sys.stderr, flush=True)
+
+
+roots: Callable[[], Iterable[tuple[graph.Step, Any]]] = tuple
+_loading = False
+_paths: dict[int, str] = {}
+_notices: list[weakref.ref[_Notice]] = []
+
+
+def _fail(obstacle: Obstacle, obj: object) -> NoReturn:
+    if _loading:
+        raise _Touched(obstacle)
+    if id(obj) in _paths:
+        raise NotCarriedError(obstacle.message(_paths[id(obj)]))
+    route = None if obstacle.path else graph.routes(roots(), {id(obj)}, is_tombstone).get(id(obj))
+    _paths[id(obj)] = obstacle.path or (graph.spell(route) if route else "An inherited object")
+    raise NotCarriedError(_notice(obstacle.message(_paths[id(obj)])))
+
+
+def _notice(text: str) -> _Notice:
+    notice = _Notice(text)
+    _notices.append(weakref.ref(notice))
+    return notice
+
+
+def is_tombstone(obj: object) -> bool:
+    """Whether an object is a tombstone."""
+    return type(obj) is Tombstone
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """Mark the time in which a snapshot is put together."""
+    global _loading
+    _loading = True
+    try:
+        yield
+    finally:
+        _loading = False
+
+
+def print_unread() -> None:
+    """Print the errors that the program still holds and has never shown."""
+    for reference in _notices:
+        notice = reference()
+        if notice is not None:
+            notice.__del__()

@@ -1,0 +1,298 @@
+"""Finds what the program has changed in libraries, and makes the same changes in a worker.
+
+Libraries also change themselves: they fill caches and note what they have set up in C. To copy
+that would break a fresh import, so a change is carried only on evidence that it was asked for.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import re
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from .._cpython import bytecode, imports, layout
+from .._libraries import index, ledger, places
+from .._libraries.places import SCALARS, Path, Place
+from .._ownership import module_name_of
+from .._pickling import graph
+from .._pickling.pickler import Reducer
+from .._pickling.tombstone import Tombstone
+from .program import Program
+from .pruning import weigh
+
+# These hold the state of a running process, or have an adapter. Only the user's patches count.
+_LIVE = re.compile(
+    r"(sys|os|posix|nt|_?thread(ing)?|multiprocess(ing)?|concurrent|_?asyncio|_?importlib|_frozen\w+"
+    r"|logging|_?(py_)?warnings|_?weakref\w*|typing\w*|linecache|tempfile|mimetypes|signal|atexit|re"
+    r"|encodings|subprocess|builtins|site|zipimport|ctypes|unittest|pkg_resources|sysconfig|inspect"
+    r"|_?pytest|pluggy|IPython|ipykernel|debugpy|_?pydevd\w*|coverage|tqdm|dill|cloudpickle"
+    r"|torch\.(cuda|xpu|mps|distributed|multiprocessing|library|_\w+|jit|fx|utils\.data\._utils)"
+    r"|pandas\._config|matplotlib|sqlalchemy|django)(\..*)?"
+)
+_SETTER = re.compile(
+    r"(^|_)(set|register|add|enable|disable|use|config|configure|update|install|define|allow)(_|$)"
+    r"|^(set|register|add|enable|disable)[A-Z]"
+)
+_LATCH = re.compile(
+    r"init|loaded|started|imported|patched|registered|installed|ready|running|warned|checked|built"
+    r"|available|setup|configured|done|once|handle|pointer|addr|(^|_)(pid|fd|ptr|has|have)(_|$)",
+    re.IGNORECASE,
+)
+_BOOKKEEPING = frozenset(
+    {"__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__", "_"}
+    | {"__abstractmethods__", "__annotate_func__", "__init_subclass__", "__spec__", "__cached__"}
+)
+_STREAMS = frozenset({"stdin", "stdout", "stderr", "path", "argv", "modules", "meta_path"})
+_MISSING = object()
+
+# Places whose changes need no evidence: they were inherited, or the program holds the container.
+_inherited: set[int] = set()
+
+
+class Change(NamedTuple):
+    """What to do to one place in a library."""
+
+    path: Path
+    assigned: list[tuple[Any, Any]]
+    defaults: list[tuple[Any, Any]]  # To be assigned only where the worker has no such key.
+    deleted: list[Any]
+    contents: list[Any] | None  # For a list or set.
+
+
+class Finder:
+    """Compares libraries with the ledger."""
+
+    def __init__(self, program: Program, reducer: Reducer, held: set[int]) -> None:
+        self._program = program
+        self._reducer = reducer
+        self._held = held  # The ids of libraries' containers that the user's data refers to.
+
+    def changes(self) -> list[Change]:
+        found = []
+        for place in ledger.places[:]:
+            if place.exact and place.is_unchanged():
+                continue
+            change = self._in_mapping(place) if place.is_mapping else self._in_collection(place)
+            if change is not None:
+                found.append(change)
+        return found
+
+    def _is_live(self, place: Place) -> bool:
+        return bool(_LIVE.fullmatch(place.path[0])) or index.is_cache(place.path)
+
+    def _in_mapping(self, place: Place) -> Change | None:
+        keys, values = place.contents()
+        before = dict(zip(map(id, place.keys), place.values, strict=True))
+        change = Change(place.path, [], [], [], None)
+        latches = []
+        for key, value in zip(keys, values, strict=True):
+            if before.pop(id(key), _MISSING) is not value:
+                if self._was_asked_for(place, key, value):
+                    change.assigned.append((key, value))
+                elif self._may_be_latch(place, key, value):
+                    latches.append((key, value))
+            elif not place.exact:
+                self._guess(place, key, value, change)
+        change.assigned.extend(
+            pair for pair in latches if self._latch_is_safe(place, pair[0], change)
+        )
+        if not self._is_live(place):
+            gone = (key for key in place.keys if id(key) in before and id(type(key)) in SCALARS)
+            change.deleted.extend(key for key in gone if self._is_spoken_of(place, key))
+        return change if change.assigned or change.defaults or change.deleted else None
+
+    def _was_asked_for(self, place: Place, key: Any, value: Any) -> bool:
+        named = place.holds_attributes and type(key) is str
+        if named and (key in _BOOKKEEPING or (place.path == ("sys",) and key in _STREAMS)):
+            return (
+                key in ("_", "__init_subclass__")
+                and type(value) is FunctionType
+                and index.is_users(value)
+            )
+        if named and self._program.assigns(key) and self._is_within_reach(place):
+            return True
+        if issubclass(type(value), ModuleType) and named:
+            return False
+        if self._is_live(place) or (named and index.is_cache(("", key))):
+            return named and len(place.path) <= 2 and _is_users_code(value)
+        if self._holds_users([key, value]):
+            return self._is_spoken_of(place, key) or self._travels_well([key, value])
+        if named and _LATCH.search(key) and type(value) in (bool, int):
+            return False
+        replaced = any(key is old for old in place.keys)
+        if graph.is_plain(value) and id(type(key)) in SCALARS and (replaced or named):
+            return id(type(value)) in SCALARS or self._is_spoken_of(place, key) or not named
+        return self._is_spoken_of(place, key) and not self._reducer.holds_leaf([key, value])
+
+    def _is_within_reach(self, place: Place) -> bool:
+        """Whether an assignment in the user's code could be to this place."""
+        if not self._is_live(place) or len(place.path) == 1:
+            return True
+        return place.path[1] in self._program.named or any(
+            place.path[1] in text for text in self._program.strings
+        )
+
+    def _is_spoken_of(self, place: Place, key: Any) -> bool:
+        """Whether the user's code names the place, or a setter of the library's does."""
+        program = self._program
+        if id(place.live) in _inherited or id(place.live) in self._held:
+            return True
+        labels = {*place.path[1:], *([key] if place.holds_attributes else [])}
+        if not labels.isdisjoint(program.named) or (type(key) is str and key in program.strings):
+            return True
+        return any(
+            _SETTER.search(function.__name__) or function.__name__ in program.named
+            for function in index.functions(place.path)
+            if not labels.isdisjoint(bytecode.names(function.__code__))
+            and function.__name__ != "__init__"
+        )
+
+    def _may_be_latch(self, place: Place, key: Any, value: Any) -> bool:
+        return len(place.path) == 1 and type(value) in (bool, int) and not self._is_live(place)
+
+    def _latch_is_safe(self, place: Place, name: str, change: Change) -> bool:
+        """A flag that says "set up" may travel if all that was set up beside it does."""
+        carried = {key for key, _ in change.assigned}
+        for function in index.functions(place.path):
+            written = bytecode.rebound(function.__code__)
+            others = written - {name}
+            if name in written and others and not bytecode.imports(function.__code__):
+                unchanged = {
+                    k
+                    for k, v in zip(place.keys, place.values, strict=True)
+                    if place.live.get(k) is v
+                }
+                if others & carried and others <= carried | unchanged:
+                    return True
+        return False
+
+    def _guess(self, place: Place, key: Any, value: Any, change: Change) -> None:
+        """Judge an entry that was there when the place was first seen, which was late."""
+        named = place.holds_attributes and type(key) is str
+        if named and (key in _BOOKKEEPING or key in _STREAMS):
+            return
+        if id(type(value)) not in SCALARS and (index.is_users(value) or index.is_users(key)):
+            if _is_users_code(value) if self._is_live(place) else self._travels_well(value):
+                change.assigned.append((key, value))
+        elif self._is_live(place) and len(place.path) > 1:
+            return
+        elif named:
+            if self._is_guessed_setting(place, key, value):
+                change.assigned.append((key, value))
+        elif type(key) is str and key in self._program.strings and self._is_spoken_of(place, None):
+            if graph.is_plain(value):
+                change.assigned.append((key, value))
+            elif self._travels_well(value):
+                change.defaults.append((key, value))
+        elif index.is_users(key) and self._travels_well(value):
+            change.assigned.append((key, value))
+
+    def _is_guessed_setting(self, place: Place, key: str, value: Any) -> bool:
+        if self._program.assigns(key):
+            owner = place.path[-1].rpartition(".")[2]
+            spoken = owner in self._program.named or any(owner in s for s in self._program.strings)
+            return spoken and (graph.is_plain(value) or _is_stand_in(value))
+        if len(place.path) > 1 or id(type(value)) not in SCALARS or self._is_live(place):
+            return False
+        return (place.path[0], key) in self._set_by_calls and not _LATCH.search(key)
+
+    @functools.cached_property
+    def _set_by_calls(self) -> set[tuple[str, str]]:
+        """The modules and globals that are assigned by the setters that the user's code names."""
+        setters = set(filter(_SETTER.search, self._program.named))
+        modules = (place.live for place in ledger.places if len(place.path) == 1)
+        called = (module[name] for module in modules for name in setters & module.keys())
+        return {
+            (function.__globals__.get("__name__", ""), name)
+            for function in called
+            if type(function) is FunctionType
+            for name in bytecode.rebound(function.__code__)
+        }
+
+    def _in_collection(self, place: Place) -> Change | None:
+        if self._is_live(place):
+            return None
+        items = list(place.contents()[1])
+        before = set(map(id, place.values))
+        added = [item for item in items if id(item) not in before]
+        if place.is_unchanged():  # It was first seen late.
+            wanted = any(map(index.is_users, items)) or (
+                (place.path[-1] in self._program.named or id(place.live) in self._held)
+                and self._is_module_named(place)
+                and graph.is_plain(items)
+            )
+        else:
+            wanted = self._holds_users(added) or self._is_spoken_of(place, None)
+        if wanted and not self._reducer.holds_leaf(added or items):
+            return Change(place.path, [], [], [], items)
+        return None
+
+    def _is_module_named(self, place: Place) -> bool:
+        return any(
+            name.partition(".")[0] == place.path[0].partition(".")[0]
+            for name in self._program.named
+        )
+
+    def _holds_users(self, value: object) -> bool:
+        parts = graph.nearby([value], self._reducer.is_shut, 400)
+        return any(id(type(part)) not in SCALARS and index.is_users(part) for _, part in parts)
+
+    def _travels_well(self, value: object) -> bool:
+        return weigh(value, self._reducer) is None and not self._reducer.holds_leaf(value)
+
+
+def _is_users_code(value: object) -> bool:
+    if type(value) in (classmethod, staticmethod):
+        value = value.__func__  # type: ignore[attr-defined]
+    return (type(value) is FunctionType or issubclass(type(value), type)) and index.is_users(value)
+
+
+def _is_stand_in(value: object) -> bool:
+    """Whether a value is of a kind that programs patch into libraries."""
+    return type(value) is functools.partial or module_name_of(type(value)) == "unittest.mock"
+
+
+def patched_values(changes: list[Change]) -> Iterator[int]:
+    """Yield the ids of what is found under a library's name only because it was put there."""
+    for change in changes:
+        for key, value in change.assigned:
+            known = index.entries.get(id(value))
+            if known is None or (known[0].path == change.path and known[1] == key):
+                claimed = getattr(value, "__name__", None) if type(value) is FunctionType else None
+                if claimed == key or (known is not None and not known[0].exact):
+                    yield id(value)
+
+
+def apply(changes: list[Change]) -> None:
+    """Make the changes: each now, or when this worker imports its library."""
+    for change in changes:
+        imports.when_imported(change.path[0], functools.partial(_apply, change))
+
+
+def _apply(change: Change) -> None:
+    try:
+        owner = places.follow(change.path)
+    except (LookupError, AttributeError, TypeError):
+        return  # The parent's library made this place at run time, and the worker's has not.
+    live = places.contents_of(owner)
+    _inherited.add(id(live))
+    if change.contents is not None:
+        base = places.base_of(live)
+        base.__init__(live, change.contents)
+        return
+    absent = [(key, value) for key, value in change.defaults if key not in live]
+    if isinstance(owner, type):
+        for key in set(change.deleted) & live.keys():
+            layout.delete_class_attribute(owner, key)
+        for key, value in change.assigned + absent:
+            layout.set_class_attribute(owner, key, value)
+        return
+    mapping: Any = collections.OrderedDict if isinstance(live, collections.OrderedDict) else dict
+    for key in change.deleted:
+        mapping.pop(live, key, None)
+    for key, value in change.assigned + absent:
+        if type(key) is not Tombstone:
+            mapping.__setitem__(live, key, value)

@@ -1,0 +1,137 @@
+"""The user's modules: empty shells first, then their globals, bound one by one as they load."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from .._libraries.index import is_users
+from .._libraries.places import SCALARS
+from .._ownership import module_name_of, namespace_of
+from .._pickling.classes import put_in_order
+from .._pickling.recipes import Call
+from .._pickling.tombstone import Tombstone
+from .program import Program
+from .pruning import Pruner
+
+_FIELDS = ("__name__", "__file__", "__package__", "__cached__")
+_REMADE = ("__builtins__", "__loader__", "__spec__", "__path__", *_FIELDS)
+
+
+class Shell(NamedTuple):
+    """What is needed to make a module before anything is loaded. It holds no user objects."""
+
+    names: list[str]  # In sys.modules.
+    fields: dict[str, Any]
+
+
+def shells(program: Program) -> list[Shell]:
+    """Describe the user's modules."""
+    aliases: dict[int, list[str]] = {}
+    for name, module in program.names.items():
+        aliases.setdefault(id(module), []).append(name)
+    modules = program.modules.items()
+    return [Shell(aliases[id(module)], _fields(program.globals[name])) for name, module in modules]
+
+
+def _fields(namespace: dict[str, Any]) -> dict[str, Any]:
+    fields = {
+        k: namespace[k] for k in _FIELDS if k in namespace and id(type(namespace[k])) in SCALARS
+    }
+    loader, spec = namespace.get("__loader__"), namespace.get("__spec__")
+    stock = module_name_of(type(loader)) in ("zipimport", "builtins")
+    if not stock and type(loader) is not SourceFileLoader:  # pytest's holds the whole session.
+        loader = (
+            SourceFileLoader(fields.get("__name__", ""), fields["__file__"])
+            if fields.get("__file__")
+            else None
+        )
+    fields.update(__loader__=loader, __spec__=None)
+    if "__path__" in namespace:
+        fields["__path__"] = [entry for entry in namespace["__path__"] if type(entry) is str]
+    if isinstance(spec, ModuleSpec):
+        copy = fields["__spec__"] = ModuleSpec(spec.name, loader, origin=spec.origin)
+        copy.submodule_search_locations = fields.get("__path__")
+        copy.has_location = spec.has_location
+    return fields
+
+
+def seeds(program: Program) -> list[object]:
+    """Return each module and its globals, in the order of `make`."""
+    return [seed for module in program.modules.values() for seed in (module, namespace_of(module))]
+
+
+def make(described: list[Shell]) -> list[object]:
+    """Put empty modules in `sys.modules`, and return each with its globals."""
+    made: list[object] = []
+    for names, fields in described:
+        module = sys.modules.get(names[0])
+        if not namespace_of(module) or namespace_of(module).get("__file__") != fields.get(
+            "__file__"
+        ):
+            module = sys.modules["__main__"] if names[0] == "__main__" else ModuleType(names[0])
+        namespace = namespace_of(module)
+        _overlaid.append(namespace.copy())
+        namespace.clear()
+        builtins = sys.modules["builtins"]
+        namespace.update(
+            fields, __builtins__=builtins if names[0] == "__main__" else vars(builtins)
+        )
+        sys.modules.update(dict.fromkeys(names, module))  # type: ignore[arg-type]
+        made += (module, namespace)
+    return made
+
+
+_overlaid: list[object] = []
+
+
+def bindings(program: Program, pruner: Pruner) -> tuple[list[Call], dict[str, set[str]]]:
+    """Return the steps that fill the modules, and by module the names that they really carry.
+
+    What is sure to need nothing else goes first, since loading the rest may call the user's
+    `__hash__` and `__setstate__`, which use globals.
+    """
+    first, rest, last = [], [], []
+    carried: dict[str, set[str]] = {}
+    own = set(map(id, program.modules.values()))
+    for name, module in program.modules.items():
+        namespace = namespace_of(module)
+        carried[name] = set(program.globals[name])
+        for key, value in program.globals[name].items():
+            if key in _REMADE:
+                continue
+            obstacle = pruner.obstacle(name, key, value)
+            if obstacle is not None:
+                carried[name].discard(key)
+                value = Call(Tombstone, obstacle)
+            simple = id(type(value)) in SCALARS or id(value) in own or _is_bare_function(value)
+            (first if simple else rest).append(Call(operator.setitem, namespace, key, value))
+        last.append(Call(put_in_order, namespace, tuple(program.globals[name])))
+        if type(module) is not ModuleType:
+            last.append(Call(setattr, module, "__class__", type(module)))
+    stand_ins = {k: v for k, v in sys.modules.copy().items() if _is_stand_in(v)}
+    return [*first, *rest, *last, Call(_add_modules, stand_ins)], carried
+
+
+def _is_bare_function(value: Any) -> bool:
+    if type(value) is not FunctionType or not is_users(value):
+        return False
+    return not (value.__closure__ or value.__defaults__ or value.__kwdefaults__ or value.__dict__)
+
+
+def _is_stand_in(entry: object) -> bool:
+    """Whether an entry of `sys.modules` is an object that the program has put there."""
+    if issubclass(type(entry), ModuleType):
+        return False
+    return (
+        entry is None
+        or is_users(entry)
+        or module_name_of(type(entry)) in ("unittest.mock", "types")
+    )
+
+
+def _add_modules(entries: dict[str, Any]) -> None:
+    sys.modules.update(entries)

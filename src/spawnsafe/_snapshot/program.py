@@ -1,0 +1,105 @@
+"""The user's modules and code, as they are at the moment of a snapshot."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from .._cpython import bytecode, layout
+from .._libraries.index import is_users
+from .._ownership import is_user_module, is_user_namespace, namespace_of, user_modules
+from .source import running_frames, source_of
+
+_IMPORTERS = {"import_module", "__import__", "importorskip"}
+
+
+class Program:
+    """Answers questions about the user's code. Each answer is worked out on first use."""
+
+    def __init__(self) -> None:
+        self.names = user_modules()  # A module may be here under several.
+        first: dict[int, str] = {}
+        for name, module in self.names.items():
+            first.setdefault(id(module), name)
+        self.modules: dict[str, ModuleType] = {name: self.names[name] for name in first.values()}
+        self.globals = {name: namespace_of(m).copy() for name, m in self.modules.items()}
+        frames = [frame for frame in running_frames() if is_user_namespace(frame.f_globals)]
+        self.running = [frame.f_code for frame in frames]
+        # For each module whose top level is still running, the line that it has got to.
+        self.top_level_at = {
+            name: frame.f_lineno
+            for frame in frames
+            if frame.f_code.co_name == "<module>"
+            for name, module in self.modules.items()
+            if frame.f_globals is namespace_of(module)
+        }
+
+    def definitions(self) -> Iterator[tuple[str, str, Any]]:
+        """Yield the module, name and value of each global that is a function or class of the user's."""
+        for module, namespace in self.globals.items():
+            for name, value in namespace.items():
+                kind = type(value)
+                if (kind is FunctionType or issubclass(kind, type)) and is_users(value):
+                    yield module, name, value
+
+    @functools.cached_property
+    def code(self) -> list[CodeType]:
+        """All the user's code that can be found, each piece with what is nested in it."""
+        found = list(self.running)
+        files = set()
+        for namespace in self.globals.values():
+            source = source_of(namespace)
+            if source.code is not None and source.code.co_names:
+                found.append(source.code)
+                files.add(source.path)
+        for _, _, value in self.definitions():
+            members = [value] if type(value) is FunctionType else layout.class_dict(value).values()
+            codes = (member.__code__ for member in members if type(member) is FunctionType)
+            found += (code for code in codes if code.co_filename not in files)
+        return found
+
+    @functools.cached_property
+    def named(self) -> frozenset[str]:
+        """The globals and attributes that the code names."""
+        return frozenset().union(*map(bytecode.names, self.code))
+
+    @functools.cached_property
+    def strings(self) -> frozenset[str]:
+        return frozenset().union(*map(bytecode.strings, self.code))
+
+    @functools.cached_property
+    def _assigned(self) -> frozenset[str]:
+        assigned = set().union(*map(bytecode.assigned_attributes, self.code))
+        if not self.named.isdisjoint({"setattr", "delattr", "patch", "__dict__", "vars"}):
+            assigned.update(text.rpartition(".")[2] for text in self.strings)
+        return frozenset(assigned)
+
+    def assigns(self, attribute: str) -> bool:
+        """Whether the code may assign an attribute of this name, to any object."""
+        return attribute in self._assigned
+
+    def libraries(self) -> list[str]:
+        """Return the library modules that the user's code has imported, in that order."""
+        wanted = [name for code in self.code for name in bytecode.imports(code)]
+        for namespace in self.globals.values():
+            held = (namespace_of(value).get("__name__") for value in namespace.values())
+            wanted += (name for name in held if type(name) is str)
+        if not self.named.isdisjoint(_IMPORTERS):
+            wanted += sorted(self.strings)
+        loaded = sys.modules.copy()
+        tops = {name.partition(".")[0] for name in wanted if name in loaded}
+        # `import scipy` is enough for `scipy.stats`, once something else has imported that.
+        wanted += (name for name in loaded if self._is_spelled_out(name, tops))
+        present = (name for name in dict.fromkeys(wanted) if loaded.get(name) is not None)
+        return [
+            name
+            for name in present
+            if not is_user_module(name.partition(".")[0]) and not is_user_module(name)
+        ]
+
+    def _is_spelled_out(self, module: str, tops: set[str]) -> bool:
+        top, *rest = str(module).split(".")
+        return top in tops and bool(rest) and self.named.issuperset(rest)

@@ -1,0 +1,147 @@
+"""Decides which of the user's globals stay behind."""
+
+from __future__ import annotations
+
+import functools
+import io
+import re
+from types import FunctionType, ModuleType
+from typing import Any
+
+from .._cpython import layout
+from .._libraries.places import SCALARS
+from .._pickling import files, graph, names
+from .._pickling.pickler import Reducer
+from .._pickling.recipes import SIZES, find
+from .._pickling.tombstone import Obstacle
+from . import choices
+from .program import Program
+from .reach import Reach
+
+LIGHT = 256 * 1024
+_MOST_PARTS = 12_000
+_CHANNELS = {("connection", "_ConnectionBase"), ("_socket", "socket")}
+_SELF_CONTAINED = {("queues", "Queue"), ("queues", "SimpleQueue"), ("managers", "BaseProxy")}
+_SHELL_NAMES = re.compile(r"In|Out|exit|quit|get_ipython|_+|_i+|_i?\d+|_[iod]h")
+
+
+class Pruner:
+    """Keeps a global back if it is heavy or ties up a channel, and no worker code names it."""
+
+    def __init__(self, program: Program, reducer: Reducer, roots: object, closed: bool) -> None:
+        self._program = program
+        self._reducer = reducer
+        self._roots = roots
+        self._closed = closed  # Whether the worker runs nothing but what it is started with.
+
+    @functools.cached_property
+    def likely(self) -> Reach:
+        """What the worker's code is expected to name."""
+        return self._reach(likely_only=True)
+
+    @functools.cached_property
+    def possible(self) -> Reach:
+        """What the worker's code could name."""
+        return self.likely if self._closed else self._reach(likely_only=False)
+
+    def _reach(self, *, likely_only: bool) -> Reach:
+        reach = Reach(self._program, self._reducer)
+        kept = [
+            self._program.globals.get(m, {}).get(n)
+            for (m, n), on in choices.overrides.items()
+            if on
+        ]
+        reach.wanted.update(name for (_, name), on in choices.overrides.items() if on)
+        reach.add_objects([self._roots, *kept])
+        if not self._closed:
+            reach.add_tasks(likely_only=likely_only)
+        return reach
+
+    def obstacle(self, module: str, name: str, value: object) -> Obstacle | None:
+        """Return why a global stays behind, or None if it travels."""
+        path = path_of_global(module, name)
+        override = choices.overrides.get((module, name))
+        if override is not None:
+            remedy = "Remove that call, or create the value in the worker."
+            return None if override else Obstacle("spawnsafe.exclude() named it.", remedy, path)
+        if self._belongs_to_shell(module, name):
+            return Obstacle(
+                "It belongs to the interactive shell.", "Give it a name of your own.", path
+            )
+        verdict = weigh(value, self._reducer)
+        if verdict is None or (self.likely if verdict == "channel" else self.possible).wants(
+            module, name
+        ):
+            return None
+        reason = "large" if verdict == "heavy" else "a channel, which a worker would hold open"
+        return Obstacle(
+            f"It is {reason}, and no code that the worker was expected to run names it.",
+            f"Call spawnsafe.keep({path!r}) before starting the worker.",
+            path,
+        )
+
+    def _belongs_to_shell(self, module: str, name: str) -> bool:
+        namespace = self._program.globals[module]
+        if "get_ipython" not in namespace or "_ih" not in namespace:
+            return False
+        return bool(_SHELL_NAMES.fullmatch(name))
+
+
+def path_of_global(module: str, name: str) -> str:
+    """Return a global's name as an error message gives it."""
+    return name if module == "__main__" else f"{module}.{name}"
+
+
+def weigh(value: object, reducer: Reducer) -> str | None:
+    """Return "heavy", "channel" if a value holds one end of a pipe or socket, or None."""
+    kind = type(value)
+    if kind is FunctionType or issubclass(kind, (type, ModuleType)):
+        return None
+    if id(kind) in SCALARS:
+        return "heavy" if _size(value) > LIGHT else None
+
+    def stop(part: object) -> bool:
+        return reducer.is_shut(part) or _is_queue(part)
+
+    total = count = 0
+    for count, (_, part) in enumerate(graph.nearby([value], stop, _MOST_PARTS), 1):  # noqa: B007
+        if id(type(part)) not in SCALARS and reducer.is_libraries(part):
+            continue
+        if _is_channel(part):
+            return "channel"
+        total += _size(part)
+        if total > LIGHT:
+            return "heavy"
+    return "heavy" if count >= _MOST_PARTS else None
+
+
+def _size(obj: Any) -> int:
+    kind = type(obj)
+    if id(kind) in SCALARS or kind is dict or kind is list:
+        return int(obj.__sizeof__())
+    if issubclass(kind, type):
+        return 0
+    try:
+        measure = find(SIZES, kind) or layout.native_base(kind).__sizeof__
+        return int(measure(obj))
+    except Exception:  # Its library cannot say, so it counts as small.
+        return 0
+
+
+def _ancestry(obj: object) -> set[tuple[str, str]]:
+    bases = map(names.name_of, layout.class_field(type(obj), "__mro__"))
+    return {(module.rpartition(".")[2], name) for module, name in bases}
+
+
+def _is_queue(obj: object) -> bool:
+    """A queue holds both ends of its pipe, so nobody waits for it to be closed."""
+    return not _ancestry(obj).isdisjoint(_SELF_CONTAINED)
+
+
+def _is_channel(obj: Any) -> bool:
+    kind = type(obj)
+    if id(kind) in SCALARS or kind is dict or kind is list:
+        return False
+    if kind is io.FileIO:
+        return not obj.closed and obj.fileno() > 2 and not files.is_regular(obj)
+    return not _ancestry(obj).isdisjoint(_CHANNELS)

@@ -1,0 +1,91 @@
+"""Puts a snapshot together in a worker."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .. import _adapters
+from .._cpython import mp
+from .._libraries import places
+from .._ownership import namespace_of
+from .._pickling import classes, horizon, tombstone
+from .._pickling.parcel import Arrival
+from . import changes, choices, modules, replay, rerun
+from .capture import Preface, collector_off
+from .pruning import path_of_global
+
+
+def restore(arrival: Arrival, reset_surroundings: Callable[[], None]) -> Any:
+    """Give this process the parent's state, and return the process object to run."""
+    preface: Preface = arrival.preface
+    with muted():
+        import_libraries(preface.libraries)
+        fields = {shell.names[0]: shell.fields for shell in preface.shells}
+        arrival.delivery.substitutes = rerun.substitutes(preface.needs, fields)
+        reset_surroundings()
+        containers = [_container(path) for path in preface.containers]
+    with collector_off(), tombstone.loading():
+        _, state = arrival.load([*modules.make(preface.shells), *containers])
+        gc.freeze()
+    process, repeats, changed, settings, chosen = state
+    rerun.drop_lazy_leftovers(preface.needs)
+    if repeats:
+        with muted():
+            replay.run(repeats)
+    changes.apply(changed)
+    _adapters.restore(settings)
+    choices.adopt(chosen)
+    if (
+        "random" in sys.modules and preface.needs
+    ):  # Fork reseeds it, and a module that ran may have seeded it.
+        sys.modules["random"].seed()
+    inherited = filter(None, map(classes.class_with, preface.class_tokens))
+    horizon.note_inheritance(preface.names, inherited)
+    return process
+
+
+def import_libraries(names: list[str]) -> None:
+    """Import what the parent had. One that fails here is reported if the snapshot needs it."""
+    for name in names:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+
+
+def _container(path: places.Path) -> object:
+    try:
+        return places.contents_of(places.follow(path))
+    except Exception as error:
+        return tombstone.Tombstone(tombstone.load_failure(".".join(path), error))
+
+
+def globals_of(preface: Preface) -> Iterator[tuple[str, object]]:
+    """Yield this worker's globals, each with the name that an error message gives it."""
+    for module in reversed(preface.names):
+        for name, value in namespace_of(sys.modules.get(module)).copy().items():
+            if name != "__builtins__":
+                yield path_of_global(module, name), value
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Drop what is printed: under fork, the parent alone runs imports."""
+    mp.flush_streams()
+    saved = {}
+    with open(os.devnull, "wb") as nowhere:
+        for number in (1, 2):
+            with contextlib.suppress(OSError):
+                saved[number] = os.dup(number)
+                os.dup2(nowhere.fileno(), number)
+    try:
+        yield
+    finally:
+        mp.flush_streams()
+        for number, original in saved.items():
+            os.dup2(original, number)
+            os.close(original)
