@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 _ATOMS = {type(None), bool, int, float, str, bytes, bytearray, pickle.PickleBuffer}
+_ENDLESS = 8_000_000  # Levels; a linked node takes two.
 _Base: Any = pickle._Pickler
 
 
 class DeepPickler(_Base):  # type: ignore[misc]
-    """Writes what the C pickler would, at any depth, and about ten times more slowly.
+    """Writes what the C pickler would, to a depth of millions, and about ten times more slowly.
 
     Each writer below is a generator that yields the parts to be saved next. A subclass provides
     `reducer_override`, which answers `NotImplemented` only for a plain global.
@@ -23,15 +24,18 @@ class DeepPickler(_Base):  # type: ignore[misc]
         while stack:
             for part in stack[-1]:
                 if type(part) in _ATOMS or id(part) in self.memo:
-                    self._save_plain(part)
+                    self.save(part)
                 else:
                     stack.append(self._writer(part))
+                    if len(stack) > _ENDLESS:
+                        raise RecursionError("pickling makes new objects without end")
                     break
             else:
                 stack.pop()
         self.write(pickle.STOP)
 
-    def _save_plain(self, obj: object) -> None:
+    def save(self, obj: object) -> None:
+        """Write something that has no parts, or that has been written before."""
         if id(obj) in self.memo:
             self.write(self.get(self.memo[id(obj)][0]))
         else:

@@ -1,0 +1,5 @@
+from .plugins.tax import RATES
+
+
+def describe():
+    return dict(RATES)
