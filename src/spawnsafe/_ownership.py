@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import os
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -156,7 +157,7 @@ def _entries(folder: str) -> list[str]:
 
 def _read(*parts: str) -> str:
     try:
-        with open(os.path.join(*parts), "rb") as file:
-            return file.read().decode("utf-8", "replace").strip()
+        with io.FileIO(os.path.join(*parts)) as file:  # The program may have mocked open().
+            return file.readall().decode("utf-8", "replace").strip()
     except OSError:
         return ""

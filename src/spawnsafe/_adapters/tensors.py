@@ -182,6 +182,18 @@ def _load_script(saved: bytes) -> Any:
         return torch.jit.load(io.BytesIO(saved))
 
 
+def _lend(tensor: Any, cargo: Cargo) -> tuple[Call, int] | None:
+    """An array made by `tensor.numpy()` is shared if the tensor is."""
+    storage = tensor.untyped_storage()
+    if not storage.is_shared():
+        return None
+    return Call(attempt, _TENSOR, _as_bytes, (_storage_stand_in(storage, cargo),)), storage.data_ptr()
+
+
+def _as_bytes(storage: Any) -> Any:
+    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+
+
 def _size(tensor: Any) -> int:
     with torch._C.DisableTorchFunctionSubclass():
         if tensor.layout is not torch.strided:
@@ -189,6 +201,7 @@ def _size(tensor: Any) -> int:
         return 0 if tensor.is_meta else int(tensor.untyped_storage().nbytes())
 
 
+memory.LENDERS[torch.Tensor] = _lend
 SIZES[torch.Tensor] = _size
 SIZES[torch.UntypedStorage] = lambda storage: storage.nbytes()
 SCREENS[torch.Tensor] = lambda tensor: not (tensor.is_cpu or tensor.is_meta)

@@ -32,7 +32,7 @@ class Surroundings(NamedTuple):
     @classmethod
     def current(cls) -> Surroundings:
         try:
-            folder = os.getcwd()
+            folder = sys.modules[os.name].getcwd()  # Tests like to mock the one in os.
         except FileNotFoundError:
             folder = None
         path = [entry for entry in sys.path if isinstance(entry, str)]

@@ -30,6 +30,8 @@ _VOLATILE = {
 entries: dict[int, tuple[Place, str]] = {}
 abstract_classes: list[type] = []
 thread_locals: list[object] = []
+# By the id of a place: the user's objects that it took in while its module was being imported.
+borrowed: dict[int, list[tuple[str, object]]] = {}
 _indexed = 0
 
 
@@ -39,11 +41,29 @@ def update() -> None:
     ledger.catch_up()
     fresh = ledger.places[_indexed:]
     _indexed += len(fresh)
+    verdicts: dict[object, bool] = {}
     for place in fresh:
         if len(place.path) == 1 or (len(place.path) == 2 and not is_cache(place.path)):
             for key, value in zip(place.keys[: place.born], place.values, strict=False):
                 if type(key) is str and id(type(value)) not in _BY_VALUE:
-                    _add(place, key, value)
+                    home = _home(value)
+                    if home not in verdicts:
+                        verdicts[home] = is_users(value)
+                    if not verdicts[home] and not _is_mock(value, place):
+                        _add(place, key, value)
+                    elif place.exact and len(place.path) == 1:
+                        borrowed.setdefault(id(place), []).append((key, value))
+
+
+def _home(value: Any) -> object:
+    kind = type(value)
+    if kind is FunctionType:
+        return id(value.__globals__)
+    return module_name_of(value if issubclass(kind, type) else kind)
+
+
+def _is_mock(value: object, place: Place) -> bool:
+    return module_name_of(type(value)) == "unittest.mock" != place.path[0]
 
 
 def _add(place: Place, key: str, value: Any) -> None:
@@ -59,7 +79,7 @@ def _add(place: Place, key: str, value: Any) -> None:
 def path_of(obj: object, user_assigns: Callable[[str], bool]) -> Path | None:
     """Return where a fresh import keeps its counterpart of `obj`, or None."""
     found = entries.get(id(obj))
-    if found is None or _is_volatile(*found) or is_users(obj):
+    if found is None or _is_volatile(*found):
         return None
     place, key = found
     # A module that was first seen late may hold what the program has stored there since.

@@ -19,11 +19,11 @@ _MOST_REPLAYED = 100_000
 _FEW = 64
 
 
-def initialised(cls: type, *args: Any, **kwargs: Any) -> object:
+def initialised(cls: type, *args: Any) -> object:
     """Make an instance with its native base's `__new__` and `__init__`."""
-    obj = make_blank(cls)
+    obj = make_blank(cls, *args)
     if type(obj) is not Tombstone:
-        layout.native_base(cls).__init__(obj, *args, **kwargs)  # type: ignore[misc]
+        layout.native_base(cls).__init__(obj, *args)  # type: ignore[misc]
     return obj
 
 

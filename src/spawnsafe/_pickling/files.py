@@ -148,11 +148,11 @@ def _text_position(file: io.TextIOWrapper) -> int:
     )
 
 
-def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> object:
-    if inner.closed:
-        mode = getattr(inner, "mode", "rb+").replace("x", "w")
-        inner = open(os.devnull, mode, buffering=-1 if options else 0)  # noqa: SIM115
-        with _wrap(cls, inner, options) as closed:  # type: ignore[attr-defined]
+def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> Any:
+    if inner.closed:  # It can be wrapped only while open.
+        raw: Any = io.FileIO(os.devnull, "rb+")
+        raw.name = getattr(inner, "name", None)
+        with _wrap(cls, io.BufferedRandom(raw) if options else raw, options) as closed:
             return closed
     file = make_blank(cls)
     base = next(base for base in cls.__mro__ if base.__module__ == "_io")

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import gc
 import itertools
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -77,7 +78,10 @@ def _items(obj: Any, limit: int | None) -> Iterator[tuple[Step, Any]]:
             items = list(itertools.islice(base.__iter__(obj), limit))
             yield from ((("[{}]", place), item) for place, item in enumerate(items))
             return
-    if issubclass(kind, functools.partial):
+    if issubclass(kind, threading.local):
+        mine = threading.local.__getattribute__(obj, "__dict__")
+        yield from (((ATTRIBUTE, name), value) for name, value in list(mine.items()))
+    elif issubclass(kind, functools.partial):
         yield from (((ATTRIBUTE, n), getattr(obj, n)) for n in ("func", "args", "keywords"))
     elif layout.native_base(kind) is not object and not hasattr(kind, "throw"):
         own = layout.dict_descriptor(kind)

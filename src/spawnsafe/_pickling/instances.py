@@ -152,14 +152,13 @@ def _adopt_dict(obj: object, state: dict[str, Any]) -> None:
     made = descriptor.__get__(obj)
     if made is state:
         return
-    if not made.keys() - dict.keys(state):
-        try:
-            descriptor.__set__(obj, state)
-        except (AttributeError, TypeError):
-            pass
-        else:
-            return
-    made.update(state)
+    try:
+        descriptor.__set__(obj, state)
+    except (AttributeError, TypeError):
+        made.update(state)
+    else:
+        for name, value in made.items():
+            dict.setdefault(state, name, value)
 
 
 def _set_slot(obj: object, slot: Any, value: object) -> None:

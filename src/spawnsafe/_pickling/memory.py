@@ -5,20 +5,21 @@ from __future__ import annotations
 import array
 import contextlib
 import gc
+import io
 import itertools
 import mmap
 import os
 import pickle
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._cpython import layout, peek
 from .._libraries.places import contents_of
 from .._ownership import module_name_of
 from .cargo import Cargo
-from .recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer
+from .recipes import Call, Recipe, Refusal, attempt, attempt_step, find, reducer
 
 _MAP_HOLDERS = {
     "multiprocessing.heap": "Arena",
@@ -31,6 +32,8 @@ _MAP_HOLDERS = {
 _inherited_maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 # The arenas that this worker has mapped. To it, they are private memory like any other.
 private_maps: list[mmap.mmap] = []
+# For a library's type that lends out memory: if that is shared, its stand-in and its address.
+LENDERS: dict[type | str, Callable[[Any, Cargo], tuple[Call, int] | None]] = {}
 
 
 def stand_in(cargo: Cargo, address: int, size: int, holder: object, owner: Any) -> Call:
@@ -40,6 +43,11 @@ def stand_in(cargo: Cargo, address: int, size: int, holder: object, owner: Any) 
     """
     while type(owner) is memoryview:
         owner = owner.obj
+    borrowed = None if owner is None else find(LENDERS, type(owner))
+    if borrowed is not None and size:
+        shared = borrowed(owner, cargo)
+        if shared is not None:
+            return Call(attempt, "a buffer", window, (shared[0], address - shared[1], size))
     if owner is not None and size and not is_private_map(owner):
         if not (
             isinstance(owner, (mmap.mmap, bytearray, array.array)) or owns_ctypes_memory(owner)
@@ -160,8 +168,8 @@ def _true_access(mapping: mmap.mmap, stated: str) -> int:
     """A map made with `flags=MAP_PRIVATE` says ACCESS_DEFAULT, as a shared one does."""
     if stated == "ACCESS_DEFAULT":
         address = peek.buffer_address(mapping)
-        with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as regions:
-            for region in regions:
+        with contextlib.suppress(OSError), io.FileIO("/proc/self/maps") as regions:
+            for region in regions.readall().splitlines():
                 bounds, permissions = region.split()[:2]
                 start, end = (int(bound, 16) for bound in bounds.split(b"-"))
                 if start <= address < end and permissions.endswith(b"p"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import pickle
 import re
@@ -259,7 +260,7 @@ class Reducer:
         if layout.is_native(cls):
             if cls in (type(None), type(NotImplemented), type(...)):
                 return type, (cls(),)
-            return attempt, (names.describe(cls), names.load_global, names.name_of(cls))
+            return attempt, (names.describe(cls), _native_class, (cls.__base__, *names.name_of(cls)))
         self.classes.append(cls)
         recipe = classes.reduce_class(cls)
         if self.with_subclasses:
@@ -293,6 +294,14 @@ def _follow(path: places.Path, kind: str) -> object:
     found = places.follow(path)
     if names.name_of(type(found))[1] != kind:
         raise TypeError(f"a fresh import has {names.describe(type(found))} there")
+    return found
+
+
+def _native_class(base: type, module: str, qualified: str) -> type:
+    """Find a class written in C that its module does not offer, or that has been patched away."""
+    with contextlib.suppress(ImportError):
+        names.load_module(module)
+    (found,) = (cls for cls in type.__subclasses__(base) if names.name_of(cls) == (module, qualified) and layout.is_native(cls))
     return found
 
 

@@ -73,6 +73,9 @@ class Finder:
     def changes(self) -> list[Change]:
         found = []
         for place in ledger.places[:]:
+            if id(place) in index.borrowed:  # Such as `from time import time`, under a patch.
+                kept = [(k, v) for k, v in index.borrowed[id(place)] if place.live.get(k) is v]
+                found.append(Change(place.path, kept, [], [], None))
             if place.exact and place.is_unchanged():
                 continue
             change = self._in_mapping(place) if place.is_mapping else self._in_collection(place)
@@ -260,7 +263,9 @@ def patched_values(changes: list[Change]) -> Iterator[int]:
     for change in changes:
         for key, value in change.assigned:
             known = index.entries.get(id(value))
-            if known is None or (known[0].path == change.path and known[1] == key):
+            if _is_stand_in(value):
+                yield id(value)
+            elif known is None or (known[0].path == change.path and known[1] == key):
                 claimed = getattr(value, "__name__", None) if type(value) is FunctionType else None
                 if claimed == key or (known is not None and not known[0].exact):
                     yield id(value)

@@ -7,6 +7,7 @@ import gc
 import importlib
 import os
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +20,9 @@ from .._pickling.parcel import Arrival
 from . import changes, choices, modules, replay, rerun
 from .capture import Preface, collector_off
 from .pruning import path_of_global
+
+
+_library_changes: list[changes.Change] = []
 
 
 def restore(arrival: Arrival, reset_surroundings: Callable[[], None]) -> Any:
@@ -39,6 +43,7 @@ def restore(arrival: Arrival, reset_surroundings: Callable[[], None]) -> Any:
         with muted():
             replay.run(repeats)
     changes.apply(changed)
+    _library_changes[:] = changed
     _adapters.restore(settings)
     choices.adopt(chosen)
     if (
@@ -65,11 +70,13 @@ def _container(path: places.Path) -> object:
 
 
 def globals_of(preface: Preface) -> Iterator[tuple[str, object]]:
-    """Yield this worker's globals, each with the name that an error message gives it."""
+    """Yield this worker's globals and patches, each with the name that an error message gives it."""
     for module in reversed(preface.names):
         for name, value in namespace_of(sys.modules.get(module)).copy().items():
             if name != "__builtins__":
                 yield path_of_global(module, name), value
+    for change in _library_changes:
+        yield ".".join(change.path), types.SimpleNamespace(**{str(k): v for k, v in change.assigned})
 
 
 @contextlib.contextmanager

@@ -6,7 +6,6 @@ import ast
 import functools
 import os
 import sys
-import time
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
@@ -52,7 +51,7 @@ class Source:
     def was_edited(self, since: float) -> bool:
         """Whether the file may no longer be what was run."""
         try:
-            return time.time() + 1 > os.path.getmtime(self.path or "") > since
+            return os.path.getmtime(self.path or "") > since
         except OSError:
             return False
 

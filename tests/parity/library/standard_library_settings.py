@@ -54,7 +54,7 @@ def work(holder):
         shout("hi"),  # noqa: F821
         time.time(),
         time.monotonic(),
-        json.dumps([1]),
+        json.dumps({"b": 1, "a": 2}),
         string.Template("%x").substitute(x=1),
         pickle.loads(pickle.dumps(Bag())),
         sqlite3.connect(":memory:").execute("select ?", (Fraction(1, 2),)).fetchone(),
@@ -89,7 +89,7 @@ def main():
     builtins.shout = str.upper
     real_time = time.time
     time.time = lambda: 12.5 if real_time() > 0 else 0
-    json.dumps = functools.partial(json.dumps, indent=0)
+    json.dumps = functools.partial(json.dumps, sort_keys=True)
     string.Template.delimiter = "%"
     string.Template.pattern = string.Template.pattern.pattern.replace(r"\$", "%")
     string.Template.pattern = __import__("re").compile(string.Template.pattern, 66)
