@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import operator
 from typing import Any
 
@@ -44,7 +43,6 @@ def _reduce_class(cls: Any) -> Recipe | None:
 CLASS_REDUCERS.append(_reduce_class)
 
 
-@functools.cache
 def _has_pointers(cls: Any) -> bool:
     if issubclass(cls, (_POINTER, _FUNCTION)):
         return True

@@ -36,7 +36,7 @@ def _file_stand_in(obj: Any, cargo: Cargo) -> Call:
 
 def _path_of(file: Any) -> str:
     """The name may be relative to a directory that the program has since left."""
-    name = file.filename
+    name: str = file.filename
     if file.driver != "sec2" or os.name == "nt":
         return os.path.abspath(name)
     descriptor = file.id.get_vfd_handle()

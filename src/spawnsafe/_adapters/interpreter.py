@@ -15,7 +15,7 @@ from typing import Any
 
 from .._cpython import imports
 from .._libraries.index import is_users
-from .._pickling.names import look_up
+from .._pickling.names import look_up, name_of
 from .._pickling.streams import is_redirection
 from . import register
 
@@ -90,7 +90,7 @@ def _restore_streams(captured: list[tuple[str, Any, Any]]) -> None:
 
 
 def _capture_signals() -> dict[int, Any]:
-    handlers = {}
+    handlers: dict[int, Any] = {}
     for number in signal.valid_signals():
         handler = signal.getsignal(number)
         plain = type(handler) is FunctionType and handler.__closure__ is None
@@ -111,9 +111,14 @@ def _restore_signals(handlers: dict[int, Any]) -> None:
 def _capture_warnings() -> list[Any]:
     """Name library categories, so that a filter does not make a worker import its library."""
     filters = []
+    category: Any
     for action, message, category, module, line in list(warnings.filters):
-        if not is_users(category) and "<" not in category.__qualname__:
-            category = (category.__module__, category.__qualname__)  # type: ignore[assignment]
+        if (
+            isinstance(category, type)
+            and look_up(*name_of(category)) is category
+            and not is_users(category)
+        ):
+            category = "{}:{}".format(*name_of(category))
         filters.append((action, message, category, module, line))
     return filters
 
@@ -122,8 +127,8 @@ def _restore_warnings(filters: list[Any]) -> None:
     def apply() -> None:
         present = []
         for action, message, category, module, line in filters:
-            found = look_up(*category) if type(category) is tuple else category
-            if isinstance(found, type):
+            found = look_up(*category.split(":")) if type(category) is str else category
+            if isinstance(found, (type, tuple)):
                 present.append((action, message, found, module, line))
         newer = [entry for entry in warnings.filters if entry not in present and applied]
         warnings.resetwarnings()
@@ -132,7 +137,9 @@ def _restore_warnings(filters: list[Any]) -> None:
     applied = False
     apply()
     applied = True
-    for library in {entry[2][0] for entry in filters if type(entry[2]) is tuple} - set(sys.modules):
+    for library in {entry[2].split(":")[0] for entry in filters if type(entry[2]) is str} - set(
+        sys.modules
+    ):
         imports.when_imported(library, apply)
 
 

@@ -1,4 +1,4 @@
-"""torch: tensors under fork's rule. torch's own reducers would move the parent's to shared memory."""
+"""torch: tensors under fork's rule. Its own reducers would move the parent's to shared memory."""
 
 from __future__ import annotations
 
@@ -187,7 +187,9 @@ def _lend(tensor: Any, cargo: Cargo) -> tuple[Call, int] | None:
     storage = tensor.untyped_storage()
     if not storage.is_shared():
         return None
-    return Call(attempt, _TENSOR, _as_bytes, (_storage_stand_in(storage, cargo),)), storage.data_ptr()
+    return Call(
+        attempt, _TENSOR, _as_bytes, (_storage_stand_in(storage, cargo),)
+    ), storage.data_ptr()
 
 
 def _as_bytes(storage: Any) -> Any:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import _abc
 import gc
 import struct
+import sys
 from collections.abc import Mapping
 from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 WORD = struct.calcsize("P")
 _IMMUTABLE, _HEAP = 1 << 8, 1 << 9
 _TYPE = vars(type)
+_abc: Any = sys.modules["_abc"]
 
 
 def class_dict(cls: type) -> Mapping[str, Any]:
@@ -28,6 +29,11 @@ def class_field(cls: type, name: str) -> Any:
 def defining_class(cls: type, name: str) -> type | None:
     """Return the first class in the MRO that defines `name`."""
     return next((base for base in class_field(cls, "__mro__") if name in class_dict(base)), None)
+
+
+def subclasses(cls: type) -> list[type]:
+    """Return a class's direct subclasses, even if it is a metaclass."""
+    return type.__subclasses__(cls)
 
 
 def own_slots(cls: type) -> list[MemberDescriptorType]:
@@ -116,17 +122,17 @@ def delete_class_attribute(cls: type, name: str) -> None:
 
 def start_abstract_class(cls: type) -> None:
     """Do what `ABCMeta.__new__` adds to `type.__new__`."""
-    _abc._abc_init(cls)  # type: ignore[attr-defined]
+    _abc._abc_init(cls)
 
 
 def register_virtual_subclass(cls: type, subclass: type) -> None:
     """Do what `ABCMeta.register` does."""
-    _abc._abc_register(cls, subclass)  # type: ignore[attr-defined]
+    _abc._abc_register(cls, subclass)
 
 
 def virtual_subclasses(cls: type) -> list[type]:
     """Return the classes that were given to this ABC's `register`."""
     if "_abc_impl" not in class_dict(cls):
         return []
-    registered = (reference() for reference in _abc._get_dump(cls)[0])  # type: ignore[attr-defined]
+    registered = (reference() for reference in _abc._get_dump(cls)[0])
     return [subclass for subclass in registered if subclass is not None]

@@ -223,3 +223,14 @@ def wrap_calls(call_queue: Any, wrap: Callable[[object], object]) -> None:
         put(queue(), Wrapped(**vars(item)) if type(item) is _CallItem else item, *args, **kwargs)
 
     call_queue.put = put_wrapped
+
+
+def with_traceback(error: Exception) -> object:
+    """Wrap an error as a pool's worker does, so that it arrives with its traceback as text."""
+    return part(PACKAGES[0], "pool").ExceptionWithTraceback(error, error.__traceback__)
+
+
+def receive_bytes(queue: Any) -> bytes:
+    """Take an item from a `SimpleQueue` without unpickling it."""
+    with queue._rlock:
+        return bytes(queue._reader.recv_bytes())

@@ -18,9 +18,9 @@ def create_pipe(size: int) -> tuple[int, int]:
 def create_process(
     executable: str, line: str, flags: int, environment: dict[str, str], startup: object
 ) -> tuple[int, int]:
-    """Start a process that inherits no handles; return its handle and its pid."""
+    """Start a process with the handles that `startup` lists; return its handle and its pid."""
     process, thread, pid, _ = _winapi.CreateProcess(
-        executable, line, None, None, False, flags, environment, None, startup
+        executable, line, None, None, True, flags, environment, None, startup
     )
     _winapi.CloseHandle(thread)
     return process, pid

@@ -1,1 +1,1 @@
-"""Starts workers: contexts, the launchers for each platform, the template, and the worker itself."""
+"""Starts workers: contexts, the launchers for each platform, the template, and the worker."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import itertools
 import os
 import pickle
 import signal
@@ -13,9 +14,9 @@ from typing import Any, NamedTuple
 from .._cpython import mp
 from .._pickling import horizon
 from .._pickling.cargo import Handle
-from .._pickling.parcel import Label
+from .._pickling.parcel import Label, Parcel
 from .._pickling.recipes import Call
-from .._snapshot import choices
+from .._snapshot import capture, choices
 from .._snapshot.descriptors import is_open
 from . import bootstrap, groups
 
@@ -54,13 +55,22 @@ class Surroundings(NamedTuple):
                 os.add_dll_directory(folder)
 
 
+class Shipment(NamedTuple):
+    """A parcel's label, and the places of its handles among all that the worker gets."""
+
+    label: Label
+    places: list[int]
+
+
 class Orders(NamedTuple):
     """All that a worker is told. Handles are given by their index in the list that it gets."""
 
     package: str
     surroundings: Surroundings
     preparation: dict[str, Any]
-    parcels: list[tuple[Label, list[int]]]  # The snapshot, then perhaps this worker's own part.
+    snapshot: Shipment
+    own: Shipment | None  # Where the snapshot was taken for another worker: what differs.
+    pool_queues: Shipment | None  # By which a pool's worker can report that it did not load.
     trackers: dict[str, int]
     streams: dict[int, int]  # For a descriptor from 0 to 2, the handle to put there.
     numbered: dict[int, int]  # The same, for those that the program knows by their numbers.
@@ -76,31 +86,52 @@ class Start:
         mp.flush_streams()
         self._preparation = mp.preparation(self.package)
         self.group, self._own = groups.prepare(process)
+        self._queues = None
+        if groups.kind_of(process) == groups.POOL:
+            self._queues = capture.pack(mp.call_of(process)[1][: groups.INITIALIZER])
         self.preface = self.group.snapshot.preface
         self.surroundings = Surroundings.current()
-        self.handles: list[Handle] = []
-        parcels = [self.group.snapshot.parcel, *([self._own] if self._own else [])]
-        self._parcels = [(p.label, [self._add(handle) for handle in p.handles]) for p in parcels]
-        trackers = mp.tracker_descriptors(self.package)
-        self._trackers = {name: self._add(Handle("fd", fd)) for name, fd in trackers.items()}
-        self.pins = [pin for parcel in parcels for pin in parcel.pins]
-        self._mask = _signal_mask()
+        self._trackers = mp.tracker_descriptors(self.package)
+        self.pins = [*self.group.snapshot.parcel.pins, *(self._own.pins if self._own else ())]
         if self.pins:
             mp.unlink_locks_after_children(self.package)
         horizon.note_start(self.preface.names, self.group.snapshot.classes)
 
-    def _add(self, handle: Handle) -> int:
-        if handle.kind == "fd" and handle in self.handles:
-            return self.handles.index(handle)
-        self.handles.append(handle)
-        return len(self.handles) - 1
+    def orders(self, streams: tuple[int, ...] = ()) -> tuple[Orders, list[Handle]]:
+        """Return the orders, and the handles to pass.
 
-    def orders(self, streams: tuple[int, ...] = ()) -> Orders:
-        """Return the orders. `streams` are the standard ones that the worker does not inherit."""
-        passed = {n: self._add(Handle("fd", n)) for n in streams if is_open(n)}
-        given = (self.surroundings, self._preparation, self._parcels, self._trackers, passed)
-        numbered = {n: self._add(Handle("fd", n)) for n in self.group.snapshot.numbered}
-        return Orders(self.package, *given, numbered, self._mask, os.getpid())
+        `streams` are the standard ones that the worker will not simply inherit.
+        """
+        handles: list[Handle] = []
+        descriptors: dict[int, int] = {}
+
+        def add(handle: Handle) -> int:
+            place = len(handles)
+            if handle.kind == "fd":
+                place = descriptors.setdefault(handle.value, place)
+            if place == len(handles):
+                handles.append(handle)
+            return place
+
+        def ship(parcel: Parcel) -> Shipment:
+            return Shipment(parcel.label, [add(handle) for handle in parcel.handles])
+
+        passed = dict(zip(filter(is_open, streams), itertools.count()))
+        handles += (Handle("fd", number) for number in passed)
+        orders = Orders(
+            self.package,
+            self.surroundings,
+            self._preparation,
+            ship(self.group.snapshot.parcel),
+            ship(self._own) if self._own else None,
+            ship(self._queues) if self._queues else None,
+            {name: add(Handle("fd", number)) for name, number in self._trackers.items()},
+            passed,
+            {number: add(Handle("fd", number)) for number in self.group.snapshot.numbered},
+            _signal_mask(),
+            os.getpid(),
+        )
+        return orders, handles
 
 
 def handled_signals() -> set[int]:

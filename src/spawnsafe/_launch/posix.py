@@ -52,20 +52,18 @@ class Popen(popen_fork.Popen):
         orders.send(to_worker, message)
 
     def _spawn(self, start: orders.Start, orders_end: int, exit_end: int) -> bytes:
-        given = start.orders()
-        descriptors = [handle.value for handle in start.handles]
+        given, handles = start.orders()
+        descriptors = [handle.value for handle in handles]
         self.pid = fresh.spawn(orders_end, [exit_end, *descriptors], orders.handled_signals())
         return orders.for_spawn_main(self._installation, Worker, given, descriptors, exit_end)
 
     def _fork_template(self, start: orders.Start, orders_end: int, exit_end: int) -> bytes | None:
         if start.group.snapshot.numbered:  # The template may be using those numbers itself.
             return None
-        before = start.handles[:]
-        given = start.orders(streams=(0, 1, 2))
-        descriptors = [orders_end, exit_end, *(handle.value for handle in start.handles)]
+        given, handles = start.orders(streams=(0, 1, 2))
+        descriptors = [orders_end, exit_end, *(handle.value for handle in handles)]
         pid = template.fork(self._installation, start, descriptors)
         if pid is None:
-            start.handles[:] = before
             return None
         self.pid, self._templated = pid, True
         return pickle.dumps(given)

@@ -1,4 +1,4 @@
-"""The parent's side of the template: a process that imports the libraries once, and forks workers."""
+"""The parent's side of the template, which imports the libraries once and forks workers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import threading
 from multiprocessing import spawn
 
 from . import bootstrap, fresh, orders
-from .template_server import EXIT_CODE, Link, Request, Server
+from . import template_server as server
 
 assert sys.platform != "win32"
 
@@ -39,12 +39,12 @@ class _Template:
         self.refused = False
         ours, theirs = socket.socketpair()
         orders_end, to_template = os.pipe()
-        self.link = Link(ours)
+        self.link = server.Link(ours)
         try:
             with theirs:
                 # It must outlive its workers, whatever is sent to the process group.
                 self.pid = fresh.spawn(orders_end, [theirs.fileno()], signal.valid_signals())
-                message = orders.for_spawn_main(installation, Server, theirs.fileno())
+                message = orders.for_spawn_main(installation, server.Server, theirs.fileno())
             orders.send(to_template, message)
         finally:
             os.close(orders_end)
@@ -75,7 +75,7 @@ def fork(
     """Fork a worker from the template and return its pid, or None if that cannot be done safely."""
     global _current
     key = (installation.method, _inherited_state())
-    request = Request(
+    request = server.Request(
         start.surroundings, start.preface.libraries, orders.handled_signals(), _umask()
     )
     with _lock:
@@ -110,8 +110,8 @@ def fork(
 
 def read_exit_code(sentinel: int) -> int:
     """Return the exit code that the template has written for a worker."""
-    written = os.read(sentinel, EXIT_CODE.size)
-    return int(EXIT_CODE.unpack(written)[0]) if written else _UNKNOWN_EXIT
+    written = os.read(sentinel, server.EXIT_CODE.size)
+    return int(server.EXIT_CODE.unpack(written)[0]) if written else _UNKNOWN_EXIT
 
 
 def _inherited_state() -> object:

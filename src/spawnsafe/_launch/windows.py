@@ -7,6 +7,7 @@ import sys
 assert sys.platform == "win32"
 
 import ctypes
+import io
 import msvcrt
 import os
 import socket
@@ -35,9 +36,8 @@ class Popen(popen_spawn_win32.Popen):
         try:
             self._create(orders_end)
             try:
-                redirected = tuple(number for number in (1, 2) if not os.isatty(number))
-                given = start.orders(streams=redirected)
-                handles = [self._duplicate(handle) for handle in start.handles]
+                given, originals = start.orders()
+                handles = [self._duplicate(handle) for handle in originals]
                 orders.send(to_worker, orders.for_spawn_main(installation, Worker, given, handles))
             except BaseException:
                 self.terminate()
@@ -51,13 +51,22 @@ class Popen(popen_spawn_win32.Popen):
         command[0] = executable = win32.bypass_redirector(spawn.get_executable(), environment)
         # With no console to share, a console program would open a window of its own.
         flags = 0 if ctypes.windll.kernel32.GetConsoleCP() else subprocess.CREATE_NO_WINDOW
-        startup = subprocess.STARTUPINFO(dwFlags=_NO_BUSY_CURSOR)
+        streams = [_inheritable(number) for number in range(3)]
+        startup = subprocess.STARTUPINFO(
+            dwFlags=_NO_BUSY_CURSOR | subprocess.STARTF_USESTDHANDLES,
+            hStdInput=streams[0],
+            hStdOutput=streams[1],
+            hStdError=streams[2],
+            lpAttributeList={"handle_list": streams},
+        )
         try:
             line = subprocess.list2cmdline(command)
             process, self.pid = win32.create_process(executable, line, flags, environment, startup)
         except BaseException:
             win32.close_handles(orders_end)
             raise
+        finally:
+            win32.close_handles(*streams)
         self._handle = self.sentinel = process
         self.finalizer = util.Finalize(self, win32.close_handles, (process, orders_end))
 
@@ -77,6 +86,15 @@ class Popen(popen_spawn_win32.Popen):
         if code is not None:
             self._held = None
         return code
+
+
+def _inheritable(number: int) -> int:
+    """Return a new handle of a standard stream, or of NUL where there is none, as under pythonw."""
+    try:
+        return reduction.duplicate(msvcrt.get_osfhandle(number), inheritable=True)
+    except OSError:
+        with io.FileIO(os.devnull, "rb+") as nowhere:
+            return reduction.duplicate(msvcrt.get_osfhandle(nowhere.fileno()), inheritable=True)
 
 
 def open_handles(handles: list[Handle], numbered: dict[int, int]) -> list[int]:

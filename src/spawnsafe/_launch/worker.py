@@ -11,7 +11,8 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any, NoReturn
 
 from .._cpython import mp
@@ -19,10 +20,11 @@ from .._errors import NotCarriedError
 from .._pickling import graph, tombstone
 from .._pickling.parcel import Arrival
 from .._snapshot import choices, restore
-from . import groups
-from .orders import Orders
+from . import failed_start, groups
+from .orders import Orders, Shipment
 
-_exit = os._exit
+# Bound now, since the patches that a worker inherits may cover these.
+_close, _exit = os.close, os._exit
 _BUFFERED = frozenset(map(id, (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)))
 
 
@@ -39,56 +41,83 @@ class Worker:
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         code = 1
         try:
-            process = self._load()
-        except BaseException as error:
-            _report_failed_load(error)
-        else:
-            code = mp.bootstrap(process, parent_sentinel, self._before_run)
+            self._settle_in()
+            try:
+                process = self._load()
+            except Exception as error:
+                self._fail(error)
+            before_run: Callable[[], None] = self._before_run
+            if groups.kind_of(process) == groups.POOL:
+                before_run = failed_start.guard_start(process, before_run)
+            code = mp.bootstrap(process, parent_sentinel, before_run)
             _flush_own_files()
             tombstone.print_unread()
+        except Exception:
+            traceback.print_exc()
         finally:
             mp.flush_streams()
-            _exit(code & 0xFF if sys.platform != "win32" else code)
+            _exit(code if sys.platform == "win32" else code & 0xFF)
 
-    def _load(self) -> Any:
-        orders, handles = self._orders, self._handles
+    def _settle_in(self) -> None:
+        """Take on the parent's streams, environment and resource trackers."""
+        orders = self._orders
         if sys.platform == "win32":
             from .windows import open_handles
 
-            handles = open_handles(handles, orders.numbered)
+            self._handles = open_handles(self._handles, orders.numbered)
         for number, place in orders.streams.items():
-            os.dup2(handles[place], number)
+            os.dup2(self._handles[place], number)
+            os.close(self._handles[place])
         orders.surroundings.apply()
         mp.prepare(orders.package, orders.preparation)
         for package, place in orders.trackers.items():
-            mp.adopt_tracker(package, handles[place])
-            os.set_inheritable(handles[place], False)
-        self._arrivals = [
-            Arrival(label, [handles[n] for n in own]) for label, own in orders.parcels
-        ]
-        preface = self._arrivals[0].preface
-        kept = set(orders.numbered)
+            mp.adopt_tracker(package, self._handles[place])
+            os.set_inheritable(self._handles[place], False)
 
-        process = restore.restore(self._arrivals[0], orders.surroundings.apply)
-        for own in self._arrivals[1:]:
-            identity, arguments = own.load([])
+    def _open(self, shipment: Shipment) -> Arrival:
+        arrival = Arrival(shipment.label, [self._handles[place] for place in shipment.places])
+        self._arrivals.append(arrival)
+        return arrival
+
+    def _load(self) -> Any:
+        orders = self._orders
+        snapshot = self._open(orders.snapshot)
+        process = restore.restore(snapshot, orders.surroundings.apply)
+        if orders.own is not None:
+            identity, arguments = self._open(orders.own).load([])
             vars(process).update(identity)
             first = mp.call_of(process)[1]
             mp.set_arguments(process, tuple(arguments.get(n, old) for n, old in enumerate(first)))
-
-        spent = {handles[own[n]] for label, own in orders.parcels for n in label.descriptors}
-        for descriptor in spent.union(handles[n] for n in orders.streams.values()) - kept:
-            if descriptor > 2:
-                os.close(descriptor)
-        tombstone.roots = functools.partial(_roots, process, groups.direct_parts(process), preface)
-        if groups.kind_of(process) == groups.POOL:
-            _guard_initializer(process)
+        shipments = filter(None, (orders.snapshot, orders.own, orders.pool_queues))
+        spent = {self._handles[s.places[n]] for s in shipments for n in s.label.descriptors}
+        for descriptor in spent - {0, 1, 2, *orders.numbered}:
+            _close(descriptor)
+        direct = groups.direct_parts(process)
+        tombstone.roots = functools.partial(_roots, process, direct, snapshot.preface)
         return process
 
+    def _fail(self, cause: Exception) -> NoReturn:
+        error = NotCarriedError(
+            "A worker could not load its parent's state.\n"
+            f"  Loading it raised {tombstone.summary(cause)}\n"
+            "  Mend that, or leave the global concerned behind with spawnsafe.exclude()."
+        )
+        error.__cause__ = cause
+        if self._orders.pool_queues is None:
+            raise error
+        self._unblock_signals()
+        tasks, results = self._open(self._orders.pool_queues).load([])
+        failed_start.fail_every_task(tasks, results, error)
+
     def _before_run(self) -> None:
-        choices.run_fork_hooks("after_in_child")
-        for setup in choices.setups:
-            setup()
+        try:
+            choices.run_fork_hooks("after_in_child")
+            for setup in choices.setups:
+                setup()
+        finally:
+            self._unblock_signals()
+
+    def _unblock_signals(self) -> None:
         if sys.platform != "win32":
             signal.pthread_sigmask(signal.SIG_SETMASK, self._orders.signal_mask)
 
@@ -96,29 +125,9 @@ class Worker:
 def _roots(process: Any, direct: list[Any], preface: Any) -> Iterator[tuple[graph.Step, object]]:
     named = itertools.chain(restore.globals_of(preface), direct, [("self", process)])
     for label, value in named:
-        if label == "target" and type(value).__name__ == "method":
+        if label == "target" and type(value) is MethodType:
             label, value = "self", value.__self__
         yield ("{}", label), value
-
-
-def _guard_initializer(process: Any) -> None:
-    """If a tombstone stops a pool's initializer, fail each task: Pool would restart us for ever."""
-    arguments = list(mp.call_of(process)[1])
-    tasks, results, initializer = arguments[: groups.INITIALIZER + 1]
-    if initializer is None:
-        return
-
-    def guarded(*initargs: object) -> None:
-        try:
-            initializer(*initargs)
-        except NotCarriedError as error:
-            traceback.print_exc()
-            for job, place, *_ in iter(tasks.get, None):
-                results.put((job, place, (False, error)))
-            sys.exit(0)
-
-    arguments[groups.INITIALIZER] = guarded
-    mp.set_arguments(process, tuple(arguments))
 
 
 def _flush_own_files() -> None:
@@ -126,15 +135,3 @@ def _flush_own_files() -> None:
     for file in [obj for obj in gc.get_objects() if id(type(obj)) in _BUFFERED]:
         with contextlib.suppress(OSError, ValueError):
             file.flush()
-
-
-def _report_failed_load(error: BaseException) -> None:
-    if isinstance(error, KeyboardInterrupt):
-        return
-    traceback.print_exception(error)
-    print(
-        f"spawnsafe.NotCarriedError: worker {os.getpid()} could not load its parent's state.\n"
-        f"  Loading it raised {type(error).__name__}, shown above.\n"
-        "  Leave the global that holds that object behind with spawnsafe.exclude().",
-        file=sys.stderr,
-    )

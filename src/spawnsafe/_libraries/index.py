@@ -112,7 +112,7 @@ def functions(path: Path) -> Iterator[FunctionType]:
     values = list(namespace.values())
     classes = [v for v in values if issubclass(type(v), type) and module_name_of(v) == path[0]]
     if len(path) > 1:
-        holder = namespace.get(path[1])
+        holder: Any = namespace.get(path[1])
         classes += (holder if issubclass(type(holder), type) else type(holder)).__mro__[:-1]
     for cls in classes:
         values += layout.class_dict(cls).values()

@@ -201,7 +201,8 @@ def _refuse_generator(generator: Any) -> Refusal:
     return Refusal(
         f"It is a running {kind}, made at {code.co_filename}:{code.co_firstlineno},"
         " and those cannot leave their process.",
-        "Create it in the worker (for a dataset, in __iter__), or store the function that makes it.",
+        "Create it in the worker (for a dataset, in __iter__), or store the function that"
+        " makes it.",
     )
 
 

@@ -12,7 +12,7 @@ from .._cpython import layout
 from .._ownership import module_name_of
 from .recipes import Call, Recipe, attempt
 from .shells import blank_class
-from .tombstone import Tombstone
+from .tombstone import Tombstone, is_tombstone
 
 _BLANK = "_spawnsafe_blank"
 # What the shell needs from the start: ctypes lays a class out as it is made.
@@ -114,7 +114,7 @@ def _make_class(
         _remember(twin, token)
         return twin
     for part in (metaclass, *bases):
-        if type(part) is Tombstone:
+        if is_tombstone(part):
             return part
     cls = blank_class(metaclass, name, bases, {**body, _BLANK: True})
     if issubclass(metaclass, abc.ABCMeta):

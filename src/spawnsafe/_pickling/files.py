@@ -117,7 +117,7 @@ def _reduce_text(file: io.TextIOWrapper, cargo: Cargo) -> Recipe:
     steps = []
     if not file.closed and file.readable() and file.seekable():
         position = _text_position(file)
-        if position != file.buffer.tell():
+        if position != file.buffer.tell():  # type: ignore[attr-defined]
             cargo.private_files.add(id(raw_file(file)))
             steps.append(Call(attempt_step, _FILE, _seek, file, position))
     return Recipe(attempt, (_FILE, _wrap, (type(file), file.buffer, options)), steps)

@@ -91,7 +91,7 @@ def _items(obj: Any, limit: int | None) -> Iterator[tuple[Step, Any]]:
 
 
 def nearby(root: object, stop: Callable[[Any], bool], budget: int) -> Iterator[tuple[Step, Any]]:
-    """Yield, nearest first, up to `budget` things that `root` holds; do not look inside a `stop`."""
+    """Yield, nearest first, up to `budget` things that `root` holds, but none inside a `stop`."""
     seen = {id(root)}
     pending = collections.deque([root])
     while pending:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copyreg
-import pickle
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -50,7 +49,7 @@ def prefers_hooks(cls: type) -> bool:
 
 def reduce_by_hooks(obj: Any, registered: Callable[[Any], Any] | None) -> Recipe:
     """Return the recipe that pickle would use, with every call in it guarded."""
-    cls = type(obj)
+    cls: Any = type(obj)
     reduced = registered(obj) if registered else cls.__reduce_ex__(obj, _PROTOCOL)
     what = names.describe(cls)
     if isinstance(reduced, str):
@@ -80,7 +79,7 @@ def reduce_by_hooks(obj: Any, registered: Callable[[Any], Any] | None) -> Recipe
 def _reduce_global(obj: object, name: str, what: str) -> Recipe:
     module = getattr(obj, "__module__", None) or module_name_of(type(obj))
     if names.look_up(module, name) is not obj:
-        module = pickle.whichmodule(obj, name)
+        module = names.module_holding(obj, name)
     if is_user_module(module) or names.look_up(module, name) is not obj:
         raise Refusal(
             f"It is {what}, which only running the code that defines it can make.",

@@ -184,7 +184,7 @@ def _make_immutable(cls: type, value: object, early: list[tuple[str, Any]]) -> o
 
 
 for _base in (int, float, complex, str, bytes):
-    _reduce_immutable(_base, lambda obj, base=_base: base(*base.__getnewargs__(obj)))  # type: ignore[misc,attr-defined]
+    _reduce_immutable(_base, lambda obj, base=_base: base(*base.__getnewargs__(obj)))  # type: ignore[misc]
 _reduce_immutable(tuple, lambda obj: tuple(tuple.__iter__(obj)))
 _reduce_immutable(frozenset, lambda obj: list(frozenset.__iter__(obj)))
 
@@ -239,4 +239,4 @@ def _make_exception(cls: type, arguments: tuple[Any, ...]) -> object:
 def _fill_exception(error: object, fields: dict[str, Any]) -> None:
     if type(error) is not Tombstone:
         for name, value in fields.items():
-            BaseException.__setattr__(error, name, value)  # type: ignore[arg-type]
+            BaseException.__setattr__(error, name, value)

@@ -39,6 +39,12 @@ def look_up(module: str, qualified: str) -> Any:
     return found
 
 
+def module_holding(obj: object, name: str) -> str:
+    """Search the imported modules for one that has an object under this name."""
+    modules = sys.modules.copy().items()
+    return next((key for key, module in modules if namespace_of(module).get(name) is obj), "")
+
+
 def load_global(module: str, qualified: str) -> Any:
     """Return what a name leads to, importing its module."""
     found: Any = importlib.import_module(module)

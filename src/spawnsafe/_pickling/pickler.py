@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import io
-import pickle
 import re
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from .._cpython import layout, mp
+from .._cpython import layout, mp, peek
 from .._libraries import index, places
 from .._ownership import is_user_class, is_user_module, is_user_namespace, namespace_of
 from . import builtin_types, classes, files, functions, graph, hooks, instances, names  # noqa: F401
@@ -99,6 +98,9 @@ class Reducer:
             return False
         return names.look_up(module, qualified) is obj
 
+    def _is_named_cache(self, obj: Any) -> bool:
+        return hasattr(obj, "__qualname__") and self._has_library_name(obj)
+
     def _by_name(self, obj: Any) -> Any:
         module, qualified = names.name_of(obj)
         if module == "builtins" or module.startswith("spawnsafe."):
@@ -117,6 +119,9 @@ class Reducer:
         if issubclass(cls, ModuleType):
             return self._reduce_module
         special = find(REDUCERS, cls)
+        if cls is peek.LRU_CACHE:
+            by_value = self._completed(cls, lambda obj: special(obj, self.cargo))
+            return lambda obj: self._by_name(obj) if self._is_named_cache(obj) else by_value(obj)
         registered = self._registered.get(id(cls))
 
         def by_hooks(obj: object) -> Any:
@@ -246,7 +251,7 @@ class Reducer:
             return hooks.reduce_by_hooks(function, None).reduced()
         module = function.__module__ or namespace_of(owner).get("__name__")
         if module not in sys.modules:
-            module = pickle.whichmodule(function, function.__name__)
+            module = names.module_holding(function, function.__name__)
         # The parent may have replaced it under this name. The worker has not, yet.
         return names.load_global, (module, function.__name__)
 
@@ -260,11 +265,15 @@ class Reducer:
         if layout.is_native(cls):
             if cls in (type(None), type(NotImplemented), type(...)):
                 return type, (cls(),)
-            return attempt, (names.describe(cls), _native_class, (cls.__base__, *names.name_of(cls)))
+            return attempt, (
+                names.describe(cls),
+                _native_class,
+                (cls.__base__, *names.name_of(cls)),
+            )
         self.classes.append(cls)
         recipe = classes.reduce_class(cls)
         if self.with_subclasses:
-            recipe = recipe._replace(steps=[*recipe.steps, type.__subclasses__(cls)])
+            recipe = recipe._replace(steps=[*recipe.steps, layout.subclasses(cls)])
         return recipe.reduced()
 
     def _reduce_module(self, module: ModuleType) -> Any:
@@ -301,7 +310,11 @@ def _native_class(base: type, module: str, qualified: str) -> type:
     """Find a class written in C that its module does not offer, or that has been patched away."""
     with contextlib.suppress(ImportError):
         names.load_module(module)
-    (found,) = (cls for cls in type.__subclasses__(base) if names.name_of(cls) == (module, qualified) and layout.is_native(cls))
+    (found,) = (
+        cls
+        for cls in layout.subclasses(base)
+        if names.name_of(cls) == (module, qualified) and layout.is_native(cls)
+    )
     return found
 
 

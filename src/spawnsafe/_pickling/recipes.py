@@ -93,7 +93,7 @@ def find(table: dict[type | str, Any], cls: type) -> Any:
     """Return a table's entry for a class, unless a class in between hides state of its own."""
     for base in layout.class_field(cls, "__mro__"):
         found = table.get("{}.{}".format(*names.name_of(base)))
-        if found is None and type(base).__hash__ is type.__hash__:
+        if found is None and layout.defining_class(type(base), "__hash__") is object:
             found = table.get(base)
         if found is not None:
             exact = not layout.is_native(base) or layout.native_base(cls) is base

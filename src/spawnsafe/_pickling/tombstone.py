@@ -69,9 +69,15 @@ def load_failure(what: str, error: Exception) -> Obstacle:
     if isinstance(error, _Touched):
         return Obstacle(f"It is {what}, which needs a part that stayed behind.", error.detail)
     return Obstacle(
-        f"It is {what}, and rebuilding it raised {type(error).__name__}: {error}",
+        f"It is {what}, and rebuilding it raised {summary(error)}",
         "Create it in the worker, or give its class a __reduce__ that can rebuild it.",
     )
+
+
+def summary(error: Exception) -> str:
+    """Return an error's type and message."""
+    kind = NotCarriedError if isinstance(error, _Touched) else type(error)
+    return f"{kind.__name__}: {error}"
 
 
 def spoil(obj: object, obstacle: Obstacle) -> None:
@@ -82,7 +88,7 @@ def spoil(obj: object, obstacle: Obstacle) -> None:
 
     cls = type(obj)
     uses = {name: touch for name, value in vars(Tombstone).items() if value is _touch}
-    body = {name: use for name, use in uses.items() if hasattr(cls, name)}
+    body: dict[str, Any] = {name: use for name, use in uses.items() if hasattr(cls, name)}
     body.update(__getattribute__=touch, __hash__=object.__hash__, __repr__=object.__repr__)
     spoiled = blank_class(type(cls), cls.__name__, (cls,), {**body, "__slots__": ()})
     layout.class_dict(object)["__class__"].__set__(obj, spoiled)

@@ -8,6 +8,7 @@ import functools
 import gc
 import os
 import sys
+import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from .program import Program
 from .pruning import Pruner, path_of_global
 
 _ATTEMPTS = 8
+_METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _lock = _thread.RLock()
 # Libraries' own dicts and lists that the user's data has been seen to hold, by id.
 _held: dict[int, places.Place] = {}
@@ -169,7 +171,7 @@ class _Capture:
         """Raise here, where the program can act on it, if the worker is sure to fail."""
         leaves = {id(leaf.obj): leaf for at, leaf in enumerate(cargo.leaves) if at not in remade}
         for label, value in self._direct:
-            owner = value.__self__ if type(value).__name__.endswith("method") else value
+            owner = value.__self__ if type(value) in _METHODS else value  # type: ignore[attr-defined]
             obstacle = obstacle_of(value) if type(value) is Tombstone else None
             if obstacle is None and id(owner) in leaves:
                 obstacle = leaves[id(owner)].obstacle

@@ -9,14 +9,15 @@ from __future__ import annotations
 import collections
 import functools
 import re
+import sys
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from .._cpython import bytecode, imports, layout
 from .._libraries import index, ledger, places
 from .._libraries.places import SCALARS, Path, Place
-from .._ownership import module_name_of
+from .._ownership import module_name_of, namespace_of
 from .._pickling import graph
 from .._pickling.pickler import Reducer
 from .._pickling.tombstone import Tombstone
@@ -146,6 +147,9 @@ class Finder:
         labels = {*place.path[1:], *([key] if place.holds_attributes else [])}
         if not labels.isdisjoint(program.named) or (type(key) is str and key in program.strings):
             return True
+        module = namespace_of(sys.modules.get(place.path[0]))
+        if any(type(module[name]) is BuiltinFunctionType for name in self._setters & module.keys()):
+            return True  # What a setter written in C writes to cannot be seen.
         return any(
             _SETTER.search(function.__name__) or function.__name__ in program.named
             for function in index.functions(place.path)
@@ -203,11 +207,15 @@ class Finder:
         return (place.path[0], key) in self._set_by_calls and not _LATCH.search(key)
 
     @functools.cached_property
+    def _setters(self) -> set[str]:
+        """The names in the user's code that sound like setters."""
+        return set(filter(_SETTER.search, self._program.named))
+
+    @functools.cached_property
     def _set_by_calls(self) -> set[tuple[str, str]]:
         """The modules and globals that are assigned by the setters that the user's code names."""
-        setters = set(filter(_SETTER.search, self._program.named))
         modules = (place.live for place in ledger.places if len(place.path) == 1)
-        called = (module[name] for module in modules for name in setters & module.keys())
+        called = (module[name] for module in modules for name in self._setters & module.keys())
         return {
             (function.__globals__.get("__name__", ""), name)
             for function in called

@@ -35,7 +35,7 @@ def held_as_numbers(
     for cell in cells:
         with contextlib.suppress(ValueError):
             holders.append(cell.cell_contents)
-    numbers = set()
+    numbers: set[int] = set()
     for holder in holders:
         parts = graph.nearby([holder], _is_out_of_scope, 64)
         numbers.update(part for _, part in parts if type(part) is int and 2 < part < _HIGHEST)

@@ -94,7 +94,9 @@ def bindings(program: Program, pruner: Pruner) -> tuple[list[Call], dict[str, se
     What is sure to need nothing else goes first, since loading the rest may call the user's
     `__hash__` and `__setstate__`, which use globals.
     """
-    first, rest, last = [], [], []
+    first: list[Call] = []
+    rest: list[Call] = []
+    last: list[Call] = []
     carried: dict[str, set[str]] = {}
     own = set(map(id, program.modules.values()))
     for name, module in program.modules.items():

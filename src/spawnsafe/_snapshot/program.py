@@ -38,7 +38,7 @@ class Program:
         }
 
     def definitions(self) -> Iterator[tuple[str, str, Any]]:
-        """Yield the module, name and value of each global that is a function or class of the user's."""
+        """Yield the module, name and value of each global that is a user function or class."""
         for module, namespace in self.globals.items():
             for name, value in namespace.items():
                 kind = type(value)

@@ -122,7 +122,7 @@ def _size(obj: Any) -> int:
     if issubclass(kind, type):
         return 0
     try:
-        measure = find(SIZES, kind) or layout.native_base(kind).__sizeof__
+        measure: Any = find(SIZES, kind) or layout.native_base(kind).__sizeof__
         return int(measure(obj))
     except Exception:  # Its library cannot say, so it counts as small.
         return 0

@@ -113,7 +113,7 @@ class Reach:
                 self._add_code(child, namespace)
 
     def _enter(self, obj: Any) -> bool:
-        """Deal with an object that is no plain container; say whether to follow all it refers to."""
+        """Deal with an object that is no plain container; say whether to follow its parts."""
         kind = type(obj)
         if kind is FunctionType:
             if is_user_namespace(obj.__globals__) or "__spec__" not in obj.__globals__:
@@ -139,8 +139,8 @@ class Reach:
                 self._keep_whole(namespace_of(module))
         elif not named.isdisjoint(_BY_NAME):
             for name in named:
-                for module in (*self._values.get(name, ()), self._program.names.get(name)):
-                    self._keep_whole(namespace_of(module))
+                for value in (*self._values.get(name, ()), self._program.names.get(name)):
+                    self._keep_whole(namespace_of(value))
         if id(namespace) not in self._module_names:
             self._pending += (namespace[name] for name in named if name in namespace)
         self._want(mentioned)

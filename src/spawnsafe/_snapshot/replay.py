@@ -101,7 +101,7 @@ def _evaluated(call: ast.Call, scope: dict[str, Any], reducer: Reducer) -> list[
     if not _is_repeatable(function, reducer):
         return []
     args = list(_value(ast.copy_location(ast.Tuple(call.args, ast.Load()), call), scope))
-    kwargs = {}
+    kwargs: dict[str, Any] = {}
     for keyword in call.keywords:
         value = _value(keyword.value, scope)
         kwargs.update(value if keyword.arg is None else {keyword.arg: value})

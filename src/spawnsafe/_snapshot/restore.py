@@ -21,7 +21,6 @@ from . import changes, choices, modules, replay, rerun
 from .capture import Preface, collector_off
 from .pruning import path_of_global
 
-
 _library_changes: list[changes.Change] = []
 
 
@@ -70,13 +69,16 @@ def _container(path: places.Path) -> object:
 
 
 def globals_of(preface: Preface) -> Iterator[tuple[str, object]]:
-    """Yield this worker's globals and patches, each with the name that an error message gives it."""
+    """Yield this worker's globals and patches, each with its name for an error message."""
     for module in reversed(preface.names):
         for name, value in namespace_of(sys.modules.get(module)).copy().items():
             if name != "__builtins__":
                 yield path_of_global(module, name), value
     for change in _library_changes:
-        yield ".".join(change.path), types.SimpleNamespace(**{str(k): v for k, v in change.assigned})
+        yield (
+            ".".join(change.path),
+            types.SimpleNamespace(**{str(k): v for k, v in change.assigned}),
+        )
 
 
 @contextlib.contextmanager

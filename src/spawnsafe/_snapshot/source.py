@@ -67,7 +67,8 @@ class Source:
     def is_guarded(self, line: int) -> bool:
         """Whether a line lies under `if __name__ == "__main__"`."""
         guards = [node for node in ast.walk(self.tree) if _is_guard(node)] if self.tree else []
-        return any(g.lineno <= line <= (g.body[-1].end_lineno or 0) for g in guards)  # type: ignore[attr-defined]
+        bodies = (guard.body for guard in guards if isinstance(guard, ast.If))
+        return any(body[0].lineno <= line <= (body[-1].end_lineno or 0) for body in bodies)
 
     @functools.cached_property
     def bound_by_import(self) -> frozenset[str]:
@@ -100,7 +101,9 @@ class Source:
                 found.add(node.id)
             elif isinstance(node, ast.Attribute) and id(node) not in called:
                 found.add(node.attr)
-            elif (isinstance(node, ast.alias) and node.asname) or (isinstance(node, ast.FunctionDef) and node.decorator_list):
+            elif (isinstance(node, ast.alias) and node.asname) or (
+                isinstance(node, ast.FunctionDef) and node.decorator_list
+            ):
                 found.add(node.name)
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 found.add(node.value.replace(":", ".").rpartition(".")[2])

@@ -29,7 +29,7 @@ def _all_classes() -> Iterator[type]:
     pending: list[type] = [object]
     seen = set()
     for cls in pending:
-        for subclass in type.__subclasses__(cls):
+        for subclass in layout.subclasses(cls):
             if id(subclass) not in seen:
                 seen.add(id(subclass))
                 pending.append(subclass)
@@ -37,7 +37,7 @@ def _all_classes() -> Iterator[type]:
 
 
 def note_fresh_import(preparation: dict[str, Any]) -> None:
-    """A spawned child has what importing gives it. Do not let it import a main that is not there."""
+    """A spawned child has what importing gives it. Spare it a main that is not there."""
     if not os.path.exists(preparation.get("init_main_from_path", os.curdir)):
         del preparation["init_main_from_path"]
     by_name = preparation.get("init_main_from_name", "__main__").rpartition(".")[2] != "__main__"

@@ -22,7 +22,7 @@ def main() -> int:
         usage=_USAGE,
         help="run a program as python would, with fork's results in its workers",
         description="Run a program as python would, with fork's results in its workers.",
-        epilog="SCRIPT is a file, a folder or a zip. All that follows it, or MODULE, is the program's.",
+        epilog="SCRIPT is a file, a folder or a zip. All that follows is the program's.",
         allow_abbrev=False,
     )
     runner.add_argument(

@@ -1,4 +1,4 @@
-"""Rows and settings that the parent adds after the import are there when the module is run again."""
+"""Rows and settings that the parent adds later are there when the module is run again."""
 
 import random
 import sqlite3

@@ -10,10 +10,14 @@ from pathlib import Path
 
 
 def work(files):
-    print(ascii(files["readline"].readline()), ascii(next(files["iterated"])), files["binary"].read(3))
+    print(
+        ascii(files["readline"].readline()), ascii(next(files["iterated"])), files["binary"].read(3)
+    )
     print(ascii(next(files["rows"])), ascii(files["verbatim"].readline()), files["raw"].read(2))
     print(ascii(files["gzip"].readline()), files["bz2"].read(3), files["memory"].read())
-    print(files["closed"].closed, files["closed"].name, files["binary"].name, files["readline"].mode)
+    print(
+        files["closed"].closed, files["closed"].name, files["binary"].name, files["readline"].mode
+    )
     files["temporary"].seek(0)
     print(files["temporary"].read(), flush=True)
     files["writer"].writerow(["from", "child"])
@@ -25,7 +29,9 @@ def main():
     Path("data.txt").write_bytes(text)
     Path("data.gz").write_bytes(gzip.compress(text))
     Path("data.bz2").write_bytes(bz2.compress(text))
-    files = {name: open("data.txt", encoding="utf-8") for name in ("readline", "iterated", "closed")}
+    files = {
+        name: open("data.txt", encoding="utf-8") for name in ("readline", "iterated", "closed")
+    }
     files.update(binary=open("data.txt", "rb"), raw=open("data.txt", "rb", buffering=0))
     files["verbatim"] = open("data.txt", encoding="utf-8", newline="")
     files["rows"] = csv.DictReader(open("data.txt", encoding="utf-8", newline=""))

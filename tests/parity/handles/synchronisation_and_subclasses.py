@@ -1,4 +1,4 @@
-"""Conditions, barriers, a Queue subclass and thread objects work in a child that is never joined."""
+"""Conditions, barriers, a Queue subclass and thread objects work, also in an unjoined child."""
 
 import multiprocessing as mp
 import multiprocessing.queues
@@ -43,13 +43,20 @@ def last_words(lock):
 
 
 def main():
-    counted, barrier, waiting, done = Counted("label"), mp.Barrier(2), queue.SimpleQueue(), mp.Semaphore(0)
+    counted, barrier, waiting, done = (
+        Counted("label"),
+        mp.Barrier(2),
+        queue.SimpleQueue(),
+        mp.Semaphore(0),
+    )
     for item in ("taken", "a", "b"):
         waiting.put(item)
     waiting.get()
     local.value = 6
     thread = threading.Thread(target=waiting.put, args=("from a thread",))
-    process = mp.Process(target=work, args=(counted, barrier, mp.Condition(), waiting, thread, done))
+    process = mp.Process(
+        target=work, args=(counted, barrier, mp.Condition(), waiting, thread, done)
+    )
     process.start()
     barrier.wait()
     done.acquire()

@@ -73,7 +73,11 @@ def fail():
 
 namespace = {"base": 1}
 exec("def bump():\n    global base\n    base += 1\n    return base", namespace)
-counter, wheel, chained = itertools.count(5, 2), itertools.cycle("abc"), itertools.chain([1], [2, 3])
+counter, wheel, chained = (
+    itertools.count(5, 2),
+    itertools.cycle("abc"),
+    itertools.chain([1], [2, 3]),
+)
 repeated, getter = itertools.repeat("x", 3), operator.attrgetter("real")
 
 

@@ -113,7 +113,12 @@ def work(things):
     print(list(things.ordered), things.counter.most_common(1), things.counter.note)
     print(things.refusing.value, things.single is Singleton(0), things.shadowed.upper())
     things.view[0] = 65
-    print(things.buffer, things.stride.tolist(), next(things.iterator), things.loop[0][0] is things.loop)
+    print(
+        things.buffer,
+        things.stride.tolist(),
+        next(things.iterator),
+        things.loop[0][0] is things.loop,
+    )
 
 
 def tree():

@@ -61,7 +61,13 @@ def work(_):
         (seen[Point(1)], attrs.evolve(Point(1), x=2), attrs.fields(Point).x.name),
         (parsed.model_dump(mode="json"), tree._note, tree == Tree(size=3), type(parsed) is Tree),
         (IntBox(item="4").item, isinstance(box, IntBox), Box[str](item="a").item),
-        (say("hi"), Speaker().say("ho"), counted + [2], counted._self_uses, counted.__wrapped__ is items),
+        (
+            say("hi"),
+            Speaker().say("ho"),
+            counted + [2],
+            counted._self_uses,
+            counted.__wrapped__ is items,
+        ),
     ]
 
 

@@ -1,4 +1,4 @@
-"""The separate multiprocess package gets snapshots too, and mixes with multiprocessing's objects."""
+"""The multiprocess package gets snapshots too, and mixes with multiprocessing's objects."""
 # needs: multiprocess
 
 import multiprocessing

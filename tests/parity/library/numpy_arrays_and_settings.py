@@ -17,7 +17,9 @@ def work(a):
     print(a["column"].tolist(), a["reversed"][-2].tolist(), a["column"].base is a["grid"])
     a["big"][500_001] = 7
     print(a["window"][:3].tolist(), a["fortran"].flags.f_contiguous, a["frozen"].flags.writeable)
-    print(a["broadcast"].strides, a["tagged"].tag, a["masked"].sum(), a["dates"][0], a["empty"].shape)
+    print(
+        a["broadcast"].strides, a["tagged"].tag, a["masked"].sum(), a["dates"][0], a["empty"].shape
+    )
     a["objects"][1].append("x")
     a["objects"][2] = "replaced"
     print(a["object view"].tolist(), a["objects"][0] is a["objects"], a["records"]["y"].tolist())

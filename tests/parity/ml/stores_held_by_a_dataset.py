@@ -1,4 +1,4 @@
-"""A dataset holds an LMDB transaction, a lazily opened image, a fitted model and many shared tensors."""
+"""A dataset holds an LMDB transaction, a lazy image, a fitted model and shared tensors."""
 # needs: torch, lmdb, PIL, sklearn
 
 import lmdb

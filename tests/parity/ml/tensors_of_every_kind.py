@@ -27,7 +27,12 @@ class Double(torch.autograd.Function):
 def work(t):
     t["base"][1] = 9
     t["as array"][2] = 8
-    print(t["view"].tolist(), t["half"].dtype, t["conjugate"].tolist(), t["sparse"].to_dense().tolist())
+    print(
+        t["view"].tolist(),
+        t["half"].dtype,
+        t["conjugate"].tolist(),
+        t["sparse"].to_dense().tolist(),
+    )
     print(type(t["labelled"]).__name__, t["labelled"].label, t["meta"].device, t["empty"].shape)
     print(t["grows"].resize_(100).shape, t["expanded"].stride(), t["flags"].tolist())
     t["borrowed"] += 1
