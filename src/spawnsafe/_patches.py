@@ -56,7 +56,7 @@ def patch_package(package: str, method: str | None) -> None:
         listing = type(default).get_all_start_methods
         replace(listing, "__code__", _get_all_start_methods.__code__)
         chosen = concrete["fork"]
-    elif method is not None or sys.platform == "darwin":
+    elif method is not None or not bootstrap.FORK_IS_SAFE:
         # The classes are changed, since libraries hold instances from before the install.
         launcher = functools.partial(contexts.start, mechanism, method)
         replace(context.ForkProcess, "_Popen", staticmethod(launcher))

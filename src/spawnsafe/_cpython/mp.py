@@ -167,10 +167,8 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
     atexit.register(part(package, "util")._exit_function)
     code: int = process._bootstrap(parent_sentinel)
     # Newer versions run a forked child's own atexit hooks; older ones have cleaned up already.
-    if hasattr(part(package, "popen_fork"), "atexit"):
+    if "_exit_function" not in part(package, "process").BaseProcess._bootstrap.__code__.co_names:
         atexit._run_exitfuncs()
-    else:
-        part(package, "util")._exit_function()
     return code
 
 

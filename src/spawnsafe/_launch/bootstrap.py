@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+# macOS has fork, but its system libraries do not survive one.
+FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
 METHODS = ("spawn", "forkserver")
 PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
@@ -27,8 +29,8 @@ hash_seed = _own_hash_seed()
 
 
 def default_method() -> str:
-    """Return the best way to start a worker without fork. A template is unsafe on macOS."""
-    return "spawn" if sys.platform in ("win32", "darwin") else "forkserver"
+    """Return the best way to start a worker without forking the program."""
+    return "forkserver" if FORK_IS_SAFE else "spawn"
 
 
 def check_method(method: object) -> None:

@@ -1,0 +1,21 @@
+"""Makes Linux look like macOS: no memfd, no /proc, spawn by default, and no forking at all."""
+
+import multiprocessing.context
+import os
+import sys
+
+from spawnsafe._launch import bootstrap
+
+
+def refuse(event, arguments):
+    if event == "os.fork":
+        raise RuntimeError("something forked")
+    if event in ("open", "os.listdir") and str(arguments[0]).startswith("/proc"):
+        raise FileNotFoundError(arguments[0])
+
+
+sys.addaudithook(refuse)
+del os.memfd_create
+bootstrap.FORK_IS_SAFE = False
+default = multiprocessing.context._default_context
+default._default_context = multiprocessing.context._concrete_contexts["spawn"]

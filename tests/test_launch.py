@@ -1,0 +1,192 @@
+"""Workers as processes: how they end, what they leave behind, and the template."""
+
+import os
+import signal
+
+import pytest
+from harness import ends, linux_only, posix_only, windows_only
+
+
+def test_exit_codes_and_timeouts(project, method):
+    result = project.run(
+        """
+        import multiprocessing as mp, os, sys, time
+        def code(target, *args):
+            process = mp.Process(target=target, args=args)
+            process.start()
+            if target is time.sleep:
+                process.join(0.05)
+                print(process.is_alive(), end=" ")
+                process.terminate()
+            process.join()
+            code = process.exitcode
+            process.close()
+            return code
+        print(code(sys.exit), code(sys.exit, 4), code(os._exit, 9), code(time.sleep, 100))
+        """,
+        method,
+    )
+    assert result.lines == ["True 0 4 9 -15"]
+
+
+def test_traceback_of_a_worker_has_none_of_our_frames(project, method):
+    text = "import multiprocessing as mp\nmp.Process(target=lambda: 1 / 0).start()"
+    result = project.run(text, method)
+    assert "target=lambda: 1 / 0" in result.err
+    assert f"spawnsafe{os.sep}_" not in result.err
+
+
+def test_file_that_a_worker_leaves_open_is_flushed(project, method):
+    """Stock spawn flushes it as the interpreter ends, so a program may rely on that."""
+    result = project.run(
+        """
+        import multiprocessing as mp, pathlib
+        def work():
+            global log
+            log = open("log.txt", "w")
+            log.write("kept")
+        process = mp.Process(target=work)
+        process.start()
+        process.join()
+        print(pathlib.Path("log.txt").read_text())
+        """,
+        method,
+    )
+    assert result.lines == ["kept"]
+
+
+def test_threads_start_processes_at_once(project, method):
+    result = project.run(
+        """
+        import multiprocessing as mp
+        from concurrent.futures import ThreadPoolExecutor
+        def start(number):
+            ours, theirs = mp.Pipe()
+            process = mp.Process(target=lambda: theirs.send(number))
+            process.start()
+            process.join()
+            return ours.recv(), process.exitcode
+        print(list(ThreadPoolExecutor(4).map(start, range(8))) == [(n, 0) for n in range(8)])
+        """,
+        method,
+    )
+    assert result.lines == ["True"]
+
+
+@posix_only
+def test_descriptors_and_files_stay_flat(project, method):
+    (project.folder / "temporary").mkdir()
+    result = project.run(
+        """
+        import gc, multiprocessing as mp, os, psutil
+        data = os.urandom(200_000)
+        def lap():
+            with mp.Pool(2) as pool:
+                pool.apply(lambda: len(data))
+            del pool
+            gc.collect()
+            me = psutil.Process()
+            return me.num_fds(), len(me.children())
+        lap()
+        print(len({lap() for _ in range(5)}), os.listdir("temporary"))
+        """,
+        method,
+        env={"TMPDIR": str(project.folder / "temporary")},
+    )
+    assert result.lines == ["1 []"]
+
+
+@linux_only
+def test_workers_share_the_arena(project, method):
+    """A large array is mapped, so a worker that only reads it has no copy of its own."""
+    pytest.importorskip("numpy")
+    result = project.run(
+        """
+        import multiprocessing as mp, numpy
+        array = numpy.ones(20_000_000)
+        def work():
+            total = int(array.sum())
+            status = dict(line.split(":") for line in open("/proc/self/status"))
+            return total, int(status["RssAnon"].split()[0]) * 1024 < array.nbytes / 2
+        with mp.Pool(1) as pool:
+            print(pool.apply(work))
+        """,
+        method,
+    )
+    assert result.lines == ["(20000000, True)"]
+
+
+TEMPLATE = """
+import multiprocessing as mp, os, posix, signal, time, kit
+def ask(function):
+    with mp.Pool(1) as pool:
+        return pool.apply(function)
+def imported_in():
+    return kit.IMPORTED_IN
+"""
+
+
+def with_kit(project, text, extra=""):
+    project.write("site-packages/kit.py", f"import os\nIMPORTED_IN = os.getpid()\n{extra}")
+    env = {"PYTHONPATH": str(project.folder / "site-packages")}
+    return project.run(TEMPLATE + text, "forkserver", env=env)
+
+
+@posix_only
+def test_template_imports_once_until_a_variable_read_at_import_changes(project):
+    text = """
+first = ask(imported_in)
+os.environ["OTHER"] = "1"
+print(first == ask(imported_in) == ask(posix.getppid) != os.getpid())
+with mp.Pool(1) as old:
+    os.environ["OMP_NUM_THREADS"] = "7"
+    print(ask(imported_in) != first, old.apply(imported_in) == first)
+"""
+    assert with_kit(project, text).lines == ["True", "True True"]
+
+
+@posix_only
+def test_library_that_starts_a_thread_is_not_forked(project):
+    thread = "import threading, time\nthread = threading.Thread(target=time.sleep, args=(99,))\n"
+    thread += "thread.daemon = True\nthread.start()"
+    text = "for _ in 'ab': print(ask(lambda: (imported_in() == os.getpid(), kit.thread.is_alive())))"
+    assert with_kit(project, text, thread).lines == ["(True, True)"] * 2
+
+
+@posix_only
+def test_killed_template_is_replaced(project):
+    text = """
+first = ask(imported_in)
+os.kill(first, signal.SIGKILL)
+print([ask(imported_in) != first for _ in range(2)])
+"""
+    assert with_kit(project, text).lines == ["[True, True]"]
+
+
+@posix_only
+def test_template_ends_with_its_parent(project):
+    text = "import multiprocessing as mp, posix, time\n"
+    text += "with mp.Pool(1) as pool: print(pool.apply(posix.getppid), flush=True)\ntime.sleep(100)"
+    with project.started(text, "forkserver") as process:
+        template = int(process.stdout.readline())
+        assert template != process.pid
+        os.kill(process.pid, signal.SIGKILL)
+        assert ends(template)
+
+
+@windows_only
+def test_parent_without_a_console_opens_no_window(project):
+    result = project.run(
+        """
+        import ctypes, multiprocessing as mp
+        kernel = ctypes.windll.kernel32
+        kernel.FreeConsole()
+        def look():
+            import ctypes
+            print(ctypes.windll.user32.IsWindowVisible(ctypes.windll.kernel32.GetConsoleWindow()))
+        process = mp.Process(target=look)
+        process.start()
+        process.join()
+        """
+    )
+    assert result.lines == ["0"]

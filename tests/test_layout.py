@@ -1,0 +1,47 @@
+"""The package's own rules: one-way imports, no dependencies, and a small public surface."""
+
+import ast
+import sys
+from pathlib import Path
+
+import pytest
+
+import spawnsafe
+
+PACKAGE = Path(spawnsafe.__file__).parent
+LAYERS = (
+    "_errors _ownership _cpython _libraries _pickling _adapters _snapshot _launch _patches _install"
+    " _api _tools __init__ __main__"
+).split()  # noqa: SIM905
+FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+
+
+def imports(file):
+    """Yield the top-level name of each import, and whether it is one of ours."""
+    for node in ast.walk(ast.parse((PACKAGE / file).read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name.partition(".")[0], False) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level == 0:
+            yield node.module.partition(".")[0], False
+        elif isinstance(node, ast.ImportFrom) and node.level == len(file.parts):
+            names = [node.module] if node.module else [alias.name for alias in node.names]
+            yield from ((name.partition(".")[0], True) for name in names)
+
+
+@pytest.mark.parametrize("file", FILES, ids=str)
+def test_imports_run_one_way_and_only_adapters_use_other_packages(file):
+    layer = file.parts[0].removesuffix(".py")
+    for name, ours in imports(file):
+        if ours:
+            assert LAYERS.index(name) <= LAYERS.index(layer)
+        elif layer != "_adapters":
+            assert name in {*sys.stdlib_module_names, "spawnsafe"}
+
+
+def test_public_names():
+    public = {name for name in vars(spawnsafe) if not name.startswith("_")}
+    assert public == set(spawnsafe.__all__)
+    assert public == {"NotCarriedError", "install", "uninstall", "get_context", "keep", "exclude"} | {
+        "register_adapter",
+        "register_setup",
+    }
