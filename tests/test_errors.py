@@ -30,7 +30,10 @@ def assert_one_error(result, *parts):
         ("start(lambda job: next(job['a'][0].rows), {'a': [Source()]})", "args[0]['a'][0].rows"),
         ("source = Source(); start(lambda: next(source.rows))", "source.rows"),
         ("(lambda s: start(lambda: next(s.rows)))(Source())", "target.<closure s>.rows"),
-        ("import json; json.held = Source(); start(lambda: next(json.held.rows))", "json.held.rows"),
+        (
+            "import json; json.held = Source(); start(lambda: next(json.held.rows))",
+            "json.held.rows",
+        ),
     ],
 )
 def test_use_of_a_tombstone_gives_its_path(project, method, call, path):
@@ -84,7 +87,9 @@ def test_pool_whose_initializer_meets_a_tombstone_raises(project, method):
     call = "with mp.Pool(2, lambda s: next(s.rows), (Source(),)) as pool: pool.map(abs, [1, 2])"
     result = project.run(ROWS + call, method)
     assert result.status == 1
-    assert "NotCarriedError: initargs[0].rows did not reach" in result.err.split("main.py\", line")[-1]
+    assert (
+        "NotCarriedError: initargs[0].rows did not reach" in result.err.split('main.py", line')[-1]
+    )
 
 
 UNLOADABLE = """

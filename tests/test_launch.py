@@ -149,7 +149,9 @@ with mp.Pool(1) as old:
 def test_library_that_starts_a_thread_is_not_forked(project):
     thread = "import threading, time\nthread = threading.Thread(target=time.sleep, args=(99,))\n"
     thread += "thread.daemon = True\nthread.start()"
-    text = "for _ in 'ab': print(ask(lambda: (imported_in() == os.getpid(), kit.thread.is_alive())))"
+    text = (
+        "for _ in 'ab': print(ask(lambda: (imported_in() == os.getpid(), kit.thread.is_alive())))"
+    )
     assert with_kit(project, text, thread).lines == ["(True, True)"] * 2
 
 

@@ -41,7 +41,14 @@ def test_imports_run_one_way_and_only_adapters_use_other_packages(file):
 def test_public_names():
     public = {name for name in vars(spawnsafe) if not name.startswith("_")}
     assert public == set(spawnsafe.__all__)
-    assert public == {"NotCarriedError", "install", "uninstall", "get_context", "keep", "exclude"} | {
+    assert public == {
+        "NotCarriedError",
+        "install",
+        "uninstall",
+        "get_context",
+        "keep",
+        "exclude",
+    } | {
         "register_adapter",
         "register_setup",
     }

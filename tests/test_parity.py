@@ -13,7 +13,9 @@ import pytest
 from harness import ROOT, WINDOWS, linux_only, under
 
 FOLDER = ROOT / "tests" / "parity"
-CASES = sorted(str(out.relative_to(FOLDER).with_suffix("").as_posix()) for out in FOLDER.glob("*/*.out"))
+CASES = sorted(
+    str(out.relative_to(FOLDER).with_suffix("").as_posix()) for out in FOLDER.glob("*/*.out")
+)
 LIGHT = [case for case in CASES if not case.startswith("ml/")]
 FORK = """
 import multiprocessing.context as context
@@ -40,7 +42,9 @@ def prepare(project, case):
     else:
         shutil.copyfile(source.with_suffix(".py"), project.folder / "main.py")
     text = (project.folder / "main.py").read_text(encoding="utf-8")
-    for need in "".join(re.findall(r"^# needs: (.+)$", text, re.MULTILINE)).replace(",", "").split():
+    for need in (
+        "".join(re.findall(r"^# needs: (.+)$", text, re.MULTILINE)).replace(",", "").split()
+    ):
         if WINDOWS if need == "posix" else importlib.util.find_spec(need) is None:
             pytest.skip(f"needs {need}")
         if need == "multiprocess" and sys.version_info >= (3, 15):
@@ -53,6 +57,7 @@ def check(result, expected):
     assert result.out == expected, result.err
     assert "spawnsafe" not in result.err
     assert "leaked" not in result.err
+    assert "sitecustomize" not in result.err
 
 
 def customised(project, text):
@@ -82,7 +87,9 @@ def test_recorded_output_is_forks(project, case):
 
 
 @linux_only
-@pytest.mark.parametrize("case", [*LIGHT, "ml/private_and_shared_tensors", "ml/open_archives_and_mmap"])
+@pytest.mark.parametrize(
+    "case", [*LIGHT, "ml/private_and_shared_tensors", "ml/open_archives_and_mmap"]
+)
 def test_matches_fork_as_on_macos(project, case):
     """With no start method given, no memfd, no /proc and no template."""
     expected = prepare(project, case)

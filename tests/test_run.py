@@ -86,7 +86,13 @@ def test_path_with_spaces_and_other_letters(project, method):
 
 @pytest.mark.parametrize(
     "text",
-    ["raise SystemExit(7)", "raise SystemExit('text')", "def f(): 1 / 0\nf()", "def (", "import bad"],
+    [
+        "raise SystemExit(7)",
+        "raise SystemExit('text')",
+        "def f(): 1 / 0\nf()",
+        "def (",
+        "import bad",
+    ],
 )
 def test_failure_looks_as_it_does_under_python(project, text):
     """The status and the traceback are Python's own, also for an error inside an import."""
@@ -163,7 +169,9 @@ def test_interpreter_options_are_kept(project):
 
 def test_users_sitecustomize_still_runs(project):
     folder = project.write("site/sitecustomize.py", "MARK = 'mine'").parent
-    result = project.run("import sitecustomize as s; print(s.MARK)", env={"PYTHONPATH": str(folder)})
+    result = project.run(
+        "import sitecustomize as s; print(s.MARK)", env={"PYTHONPATH": str(folder)}
+    )
     assert result.lines == ["mine"]
 
 

@@ -86,7 +86,9 @@ def test_exclude(project, run):
         """
     )
     assert result.status == 1
-    assert "settings.token did not reach this worker.\n  spawnsafe.exclude() named it." in result.err
+    assert (
+        "settings.token did not reach this worker.\n  spawnsafe.exclude() named it." in result.err
+    )
 
 
 def test_loader_takes_only_what_its_dataset_names(run):

@@ -90,7 +90,9 @@ def test_spawn_by_name_takes_what_stock_refuses(project, how):
 
 
 def test_set_start_method_still_works(project):
-    text = PROBE.replace("ASKED", "").replace("    main()", "    mp.set_start_method('spawn'); main()")
+    text = PROBE.replace("ASKED", "").replace(
+        "    main()", "    mp.set_start_method('spawn'); main()"
+    )
     assert project.run(text).lines[0] == "stock ('imported', True)"
 
 

@@ -102,6 +102,12 @@ def add_after_fork_hook(obj: object, package: str, function: Callable[[Any], obj
     part(package, "util").register_after_fork(obj, function)
 
 
+def run_after_fork_hooks() -> None:
+    """Call what was given to `register_after_fork`."""
+    for util in loaded("util"):
+        util._run_after_forkers()
+
+
 def flush_streams() -> None:
     """Flush stdout and stderr, as multiprocessing does before it forks."""
     part(PACKAGES[0], "util")._flush_std_streams()
@@ -157,8 +163,6 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
 
     def after_fork() -> None:
         del process._after_fork
-        for util in loaded("util"):
-            util._run_after_forkers()
         before_run()
 
     package = package_of(process)

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from .._cpython import mp
+from .._errors import NotCarriedError
 from .._pickling.recipes import CLASS_REDUCERS, Recipe
 from . import bootstrap
 
@@ -18,7 +19,10 @@ def start(method: str, installed: str | None, process: Any) -> object:
         from .windows import Popen
     else:
         from .posix import Popen
-    return Popen(process, method, installation)
+    try:
+        return Popen(process, method, installation)
+    except NotCarriedError as error:
+        raise error.with_traceback(None) from None  # How we found out is of no use to the reader.
 
 
 class Name:

@@ -112,6 +112,8 @@ class Worker:
     def _before_run(self) -> None:
         try:
             choices.run_fork_hooks("after_in_child")
+            with tombstone.loading():  # A hook may belong to something that the worker never uses.
+                mp.run_after_fork_hooks()
             for setup in choices.setups:
                 setup()
         finally:

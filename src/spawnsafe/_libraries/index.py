@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import atexit
 import functools
 import sys
 import threading
@@ -141,3 +142,10 @@ def _is_definition(obj: object) -> bool:
 
 def _is_volatile(place: Place, key: str) -> bool:
     return (place.path[0], key) in _VOLATILE
+
+
+@atexit.register
+def _release() -> None:
+    """Let the interpreter shut down as if we had never held these."""
+    for table in (entries, abstract_classes, thread_locals, borrowed):
+        table.clear()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import atexit
 import contextlib
 import os
 import sys
@@ -86,3 +87,5 @@ def _renew_lock() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_renew_lock)
+# Modules that are still referred to at exit are torn down differently, which destructors notice.
+atexit.register(places.clear)

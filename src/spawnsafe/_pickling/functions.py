@@ -31,8 +31,19 @@ def reduce_function(
         fields["__annotations__"] = function.__annotations__
     if getattr(function, "__type_params__", None):
         fields["__type_params__"] = function.__type_params__  # type: ignore[attr-defined,unused-ignore]
-    shell = (function.__code__, namespace, function.__name__, function.__closure__, existing)
+    shell = (function.__code__, namespace, function.__name__, _closure(function), existing)
     return Recipe(_make_function, shell, [Call(_fill_function, function, fields), *steps], False)
+
+
+def _closure(function: FunctionType) -> tuple[CellType, ...] | None:
+    """An annotation's closure holds its class's very dict, of which it reads only a little."""
+    cells, code = function.__closure__, function.__code__
+    if cells is None or "__classdict__" not in code.co_freevars:
+        return cells
+    place = code.co_freevars.index("__classdict__")
+    names = bytecode.names(code).union(code.co_freevars)
+    read = {name: value for name, value in cells[place].cell_contents.items() if name in names}
+    return (*cells[:place], CellType(read), *cells[place + 1 :])
 
 
 def _make_function(

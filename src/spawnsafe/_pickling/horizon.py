@@ -6,6 +6,7 @@ running children, and whatever lies beyond it is sent by value.
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 from collections.abc import Collection, Iterable, Mapping
@@ -76,3 +77,10 @@ def is_importable(module: str) -> bool:
                 namespace["__spec__"].origin or ""
             )
     return False
+
+
+@atexit.register
+def _release() -> None:
+    """The classes hold the user's globals, whose destructors must run while libraries work."""
+    global _current, _inherited
+    _current = _inherited = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import atexit
 import contextlib
 import functools
 import gc
@@ -29,6 +30,7 @@ _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _lock = _thread.RLock()
 # Libraries' own dicts and lists that the user's data has been seen to hold, by id.
 _held: dict[int, places.Place] = {}
+atexit.register(_held.clear)
 
 Labelled = Sequence[tuple[str, object]]
 

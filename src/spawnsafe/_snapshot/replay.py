@@ -20,7 +20,9 @@ from .._pickling.pickler import Reducer
 from .program import Program
 from .source import source_of
 
-_SETTER = re.compile(r"(set|register|use)($|_|[A-Z])|set(?!up)[a-z_]+$|add_dll_directory")
+_CLEAR_SETTER = re.compile(r"(set|register|use)($|_|[A-Z])|add_dll_directory")
+# A name such as `setdefaulttimeout` counts only in C or the standard library: think of `settle`.
+_SETTER = re.compile(f"{_CLEAR_SETTER.pattern}|set(?!up)[a-z_]+$")
 # Their setters start or stop things, or have an adapter that knows the current value.
 _NEVER = frozenset(
     {"atexit", "multiprocessing", "multiprocess", "signal", "_signal", "posix", "builtins"}
@@ -130,7 +132,10 @@ def _is_repeatable(function: Any, reducer: Reducer) -> bool:
     elif type(function) is FunctionType and not is_users(function):
         if bytecode.rebound(function.__code__):
             return False  # Its effect can be read back, and may since have been undone.
-        home = function.__module__
+        home = str(function.__module__)
+        is_standard = home.partition(".")[0] in sys.stdlib_module_names
+        if not is_standard and not _CLEAR_SETTER.match(function.__name__):
+            return False
     else:
         return False
     return str(home).partition(".")[0] not in _NEVER and function.__name__ != "set_start_method"

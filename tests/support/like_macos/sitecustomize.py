@@ -15,7 +15,7 @@ def refuse(event, arguments):
 
 
 sys.addaudithook(refuse)
-del os.memfd_create
+vars(os).pop("memfd_create", None)
 bootstrap.FORK_IS_SAFE = False
 default = multiprocessing.context._default_context
 default._default_context = multiprocessing.context._concrete_contexts["spawn"]
