@@ -5,6 +5,9 @@ from __future__ import annotations
 import gc
 import importlib
 import itertools
+import operator
+import os
+import re
 import struct
 from typing import Any
 
@@ -33,6 +36,35 @@ def _make_csv(kind: str, source: Any, options: dict[str, Any]) -> object:
     if kind == "writer":
         source = type("File", (), {"write": staticmethod(source)})
     return getattr(importlib.import_module("csv"), kind)(source, **options)
+
+
+@reducer(os.DirEntry)
+def _reduce_entry(entry: os.DirEntry[Any], cargo: Any) -> Recipe:
+    folder = os.path.dirname(entry.path)
+    listings = cargo.notes.setdefault("listings", {})
+    if folder not in listings:
+        listings[folder] = Call(attempt, "a directory entry", _list_folder, (folder,))
+    return Recipe(attempt, ("a directory entry", operator.getitem, (listings[folder], entry.name)))
+
+
+def _list_folder(folder: Any) -> dict[Any, os.DirEntry[Any]]:
+    with os.scandir(folder) as entries:
+        return {entry.name: entry for entry in entries}
+
+
+@reducer(re.Match)
+def _reduce_match(match: re.Match[Any], _cargo: object) -> Recipe:
+    parts = (match.re, match.string, match.pos, match.endpos, match.regs)
+    return Recipe(attempt, ("a regular expression's match", _match_again, parts))
+
+
+def _match_again(pattern: Any, text: Any, start: int, end: int, spans: Any) -> object:
+    for begin in (start, spans[0][0]):
+        for way in (pattern.search, pattern.fullmatch):
+            match = way(text, begin, end)
+            if match is not None and match.regs == spans:
+                return match
+    raise ValueError("the same match cannot be found again")
 
 
 @reducer(itertools.count, itertools.repeat)

@@ -93,6 +93,12 @@ def path_of(obj: object, user_assigns: Callable[[str], bool]) -> Path | None:
     return (*place.path, key)
 
 
+def is_newer_than_module(cls: type) -> bool:
+    """Whether a library put a top-level class in its module after importing that."""
+    top_level = "." not in layout.class_field(cls, "__qualname__")
+    return top_level and id(cls) not in entries and ledger.has_recorded(module_name_of(cls))
+
+
 def is_users(obj: object) -> bool:
     """Whether an object is a function or class of the user's, or an instance of such a class."""
     if type(obj) is FunctionType:

@@ -37,6 +37,11 @@ def catch_up(*, exact: bool = False) -> None:
                 places.extend(discover(name, module, _seen, exact))
 
 
+def has_recorded(module: str) -> bool:
+    """Whether a module's contents are in the ledger."""
+    return id(sys.modules.get(module)) in _seen
+
+
 @contextlib.contextmanager
 def _outermost_import() -> Iterator[None]:
     """Record what an import brings, and what it adds to other libraries: a worker's will too."""

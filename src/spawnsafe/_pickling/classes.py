@@ -123,12 +123,13 @@ def _make_class(
     return cls
 
 
-def _is_blank(cls: Any) -> bool:
+def is_blank(cls: Any) -> bool:
+    """Whether a class is a shell that is still being filled."""
     return type(cls) is not Tombstone and _BLANK in layout.class_dict(cls)
 
 
 def _set_attribute(cls: type, name: str, value: Any) -> None:
-    if not _is_blank(cls):
+    if not is_blank(cls):
         return
     if name == "__abstractmethods__":  # Its descriptor also sets the flag that forbids instances.
         layout.class_dict(type)[name].__set__(cls, value)
@@ -137,7 +138,7 @@ def _set_attribute(cls: type, name: str, value: Any) -> None:
 
 
 def _finish_class(cls: Any, order: tuple[str, ...], virtual: list[Any]) -> None:
-    if not _is_blank(cls):
+    if not is_blank(cls):
         return
     layout.delete_class_attribute(cls, _BLANK)
     put_in_order(layout.proxied_mapping(layout.class_dict(cls)), order)

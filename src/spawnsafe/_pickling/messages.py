@@ -7,6 +7,7 @@ that the receiver may not have goes by value. It is bound to the receiver's glob
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import sys
 from types import FunctionType, MethodType, ModuleType
@@ -16,13 +17,12 @@ from .._cpython import bytecode, layout, peek
 from .._errors import NotCarriedError
 from .._libraries.places import SCALARS
 from .._ownership import MAIN_NAMES, is_user_module, namespace_of
-from . import builtin_types, classes, functions, horizon, instances, names  # noqa: F401
-from .recipes import CODE_REDUCERS, REDUCERS, Call, Recipe, find
+from . import builtin_types, classes, functions, graph, horizon, instances, names  # noqa: F401
+from .recipes import CODE_REDUCERS, Call, Recipe, find
 from .tombstone import Tombstone
 
 # Globals that came with a message: the sender's stamp for each, and the value that it was given.
 _delivered: dict[tuple[int, str], tuple[object, object]] = {}
-_HELPERS = {("functools", "cached_property"), ("typing", "NewType")}
 _kept: list[object] = []  # Objects that are known by their ids.
 
 
@@ -112,25 +112,35 @@ def _reduce_part(pickler: Any, obj: Any) -> Any:
     reference = _library_singleton(obj)
     if reference is not None:
         return names.load_global, reference
+    if id(cls) in vars(pickler).get("_classes", ()) and issubclass(cls, enum.Enum):
+        return _reduce_member(obj)
     special = find(CODE_REDUCERS, cls)
-    if special is None and id(cls) in vars(pickler).get("_classes", ()) and _is_enum(cls):
-        special = find(REDUCERS, cls) or (lambda o, _: _raw(o))
-    elif special is None and names.name_of(cls) in _HELPERS:
-        special = lambda o, _: _raw(o)  # noqa: E731
-    elif special is None:
+    if special is not None:
+        recipe = special(obj, None)
+    elif cls is functools.cached_property:  # Before 3.12 it holds a lock.
+        return Recipe(cls, (obj.func,), [Call(setattr, obj, "attrname", obj.attrname)]).reduced()
+    elif names.name_of(cls) == ("typing", "NewType"):
+        recipe = Recipe(instances.make_blank, (cls,))
+    else:
         return NotImplemented
-    recipe = special(obj, None)
     steps = instances.attribute_reader(cls)(obj) if recipe.attributes else []
     return recipe._replace(steps=[*steps, *recipe.steps]).reduced()
 
 
-def _raw(obj: object) -> Recipe:
-    return Recipe(*instances.raw_reducer(type(obj))(obj)[:2])
+def _reduce_member(member: enum.Enum) -> Any:
+    """Pickle looks an enum's member up in its class, which here needs the member to be built."""
+    native: Any = layout.native_base(type(member))
+    content = () if native is object else native.__getnewargs__(member)
+    own = [pair for pair in graph.attributes(member) if type(pair[1]) is not type(member)]
+    return _make_member, (type(member), content, own)
 
 
-def _is_enum(cls: type) -> bool:
-    """An enum's members pickle as lookups in a class that, here, they are needed to build."""
-    return any(names.name_of(base) == ("enum", "Enum") for base in cls.__mro__)
+def _make_member(cls: Any, content: tuple[Any, ...], own: list[tuple[str, Any]]) -> object:
+    if not classes.is_blank(cls):
+        return cls(dict(own)["_value_"])
+    member = instances.make_blank(cls, *content)
+    instances.set_attributes(member, own)
+    return member
 
 
 def _library_singleton(obj: object) -> tuple[str, str] | None:

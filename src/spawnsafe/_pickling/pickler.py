@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
-import re
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -15,38 +13,30 @@ from .._libraries import index, places
 from .._ownership import is_user_class, is_user_module, is_user_namespace, namespace_of
 from . import builtin_types, classes, files, functions, graph, hooks, instances, names  # noqa: F401
 from .cargo import Cargo, Delivery, Leaf
-from .recipes import CLASS_REDUCERS, REDUCERS, SCREENS, Call, Recipe, Refusal, attempt, find, same
-from .streams import standard_streams
+from .recipes import CLASS_REDUCERS, REDUCERS, Call, Recipe, Refusal, attempt, find, same
+from .survey import Survey
 from .tombstone import Obstacle, Tombstone, obstacle_of
 
 Plan = Callable[[Any], Any]
 
-# An int under such a name means something only in the process that made it.
-_LOCAL_NUMBER = re.compile(r"hash|handle|ptr|pointer|addr|fileno|(^|_)(fd|pid)$", re.IGNORECASE)
-_LOOK_AHEAD = 256
-_ENOUGH_CLEAN = 64
+_ENOUGH_CLEAN = 64  # After so many of a class in a row, look only at what the rest hold directly.
 
 
 class Reducer:
     """Gives `reducer_override` its answers for one snapshot."""
 
-    def __init__(self, cargo: Cargo, user_assigns: Callable[[str], bool]) -> None:
+    def __init__(self, cargo: Cargo, survey: Survey) -> None:
         self.cargo = cargo
-        self.patched: set[int] = (
-            set()
-        )  # Found under a library's name only because it was put there.
         self.with_subclasses = False
         self.classes: list[type] = []
         self.cells: list[Any] = []
-        self._user_assigns = user_assigns
-        self._registered = hooks.registered_reducers()
+        self._survey = survey
         self._after_fork = mp.after_fork_hooks()
         self._namespaces = functions.Namespaces()
         self._library_globals: dict[str, Call] = {}
         self._plans: dict[int, Plan] = {}
-        self._unpicklable: dict[int, bool] = {}
-        self._stdio = standard_streams()
-        cargo.holds_leaf = self.holds_leaf
+        self._stdio = survey.streams
+        cargo.holds_leaf = survey.holds_leaf
 
     def __call__(self, obj: Any) -> Any:
         kind = type(obj)
@@ -76,30 +66,18 @@ class Reducer:
         self.cargo.leaves.append(Leaf(obj, obstacle, stops_start))
         return Delivery.leaf, (self.cargo, len(self.cargo.leaves) - 1)
 
-    def is_libraries(self, obj: object) -> bool:
-        """Whether an object goes by reference, so that what it holds stays behind."""
-        if id(obj) in self._stdio:
-            return True
-        return id(obj) in index.entries and index.path_of(obj, self._user_assigns) is not None
-
     def _reference(self, obj: Any) -> tuple[Any, ...] | None:
         is_definition = type(obj) is FunctionType or issubclass(type(obj), type)
-        if (is_definition and self._has_library_name(obj)) or id(obj) in self.patched:
+        if is_definition and self._survey.has_library_name(obj):
             return None
-        path = index.path_of(obj, self._user_assigns)
+        path = self._survey.path_of(obj)
         if path is None or issubclass(type(obj), ModuleType):
             return None
         what = ".".join(path)
         return attempt, (what, _follow, (path, names.name_of(type(obj))[1]))
 
-    def _has_library_name(self, obj: Any) -> bool:
-        module, qualified = names.name_of(obj)
-        if id(obj) in self.patched or is_user_module(module) or index.is_users(obj):
-            return False
-        return names.look_up(module, qualified) is obj
-
     def _is_named_cache(self, obj: Any) -> bool:
-        return hasattr(obj, "__qualname__") and self._has_library_name(obj)
+        return hasattr(obj, "__qualname__") and self._survey.has_library_name(obj)
 
     def _by_name(self, obj: Any) -> Any:
         module, qualified = names.name_of(obj)
@@ -122,7 +100,7 @@ class Reducer:
         if cls is peek.LRU_CACHE:
             by_value = self._completed(cls, lambda obj: special(obj, self.cargo))
             return lambda obj: self._by_name(obj) if self._is_named_cache(obj) else by_value(obj)
-        registered = self._registered.get(id(cls))
+        registered = self._survey.registered.get(id(cls))
 
         def by_hooks(obj: object) -> Any:
             return hooks.reduce_by_hooks(obj, registered).reduced()
@@ -164,7 +142,9 @@ class Reducer:
 
         def plan(obj: object) -> Any:
             nonlocal clean
-            if forced or self._holds_trouble(obj, shallow=clean > _ENOUGH_CLEAN):
+            if forced or self._survey.needs_hooks(
+                obj, self.cargo.private_files, shallow=clean > _ENOUGH_CLEAN
+            ):
                 clean = 0
                 try:
                     return by_hooks(obj)
@@ -177,57 +157,8 @@ class Reducer:
 
         return plan
 
-    def _holds_trouble(self, obj: object, *, shallow: bool) -> bool:
-        for (_, name), part in graph.nearby(obj, lambda p: shallow or self.is_shut(p), _LOOK_AHEAD):
-            if type(part) is int:
-                if type(name) is str and _LOCAL_NUMBER.search(name):
-                    return True
-            elif id(type(part)) not in places.SCALARS:
-                if self.stays_behind(part) or names.name_of(type(part))[0] in ("socket", "ssl"):
-                    return True
-                if type(part) is io.FileIO and not part.closed and not part.writable():
-                    self.cargo.private_files.add(id(part))
-        return False
-
-    def holds_leaf(self, obj: object) -> bool:
-        """Guess whether an object, or something close within it, would become a tombstone."""
-        parts = graph.nearby([obj], self.is_shut, _LOOK_AHEAD)
-        return any(self.stays_behind(part) for _, part in parts)
-
-    def is_shut(self, obj: object) -> bool:
-        """Whether a look at what an object holds should stop at this part of it."""
-        kind = type(obj)
-        if issubclass(kind, (type, ModuleType)) or kind is Tombstone or self.is_libraries(obj):
-            return True
-        if kind is FunctionType:
-            return self._has_library_name(obj)
-        return self.stays_behind(obj)
-
-    def stays_behind(self, obj: Any) -> bool:
-        """Guess, without pickling it, whether an object would itself become a tombstone."""
-        cls = type(obj)
-        if cls is Tombstone:
-            return True
-        if id(cls) in _ALWAYS_CARRIED or issubclass(cls, (type, ModuleType)):
-            return False
-        if self.is_libraries(obj):
-            return False
-        screen = find(SCREENS, cls)
-        if screen is not None:
-            return bool(screen(obj))
-        if id(cls) not in self._unpicklable:
-            known = find(REDUCERS, cls) or id(cls) in self._registered
-            failed = False
-            if not known and id(layout.native_base(cls)) not in instances.STATELESS:
-                try:
-                    hooks.reduce_by_hooks(obj, None)
-                except Exception:
-                    failed = True
-            self._unpicklable[id(cls)] = failed
-        return self._unpicklable[id(cls)]
-
     def _reduce_function(self, function: FunctionType) -> Any:
-        if self._has_library_name(function):
+        if self._survey.has_library_name(function):
             return self._by_name(function)
         namespace = function.__globals__
         module = names.registered_name(namespace)
@@ -256,7 +187,8 @@ class Reducer:
         return names.load_global, (module, function.__name__)
 
     def _reduce_class(self, cls: type) -> Any:
-        if self._has_library_name(cls):
+        is_named = self._survey.has_library_name(cls)
+        if is_named and (layout.is_native(cls) or not index.is_newer_than_module(cls)):
             return self._by_name(cls)
         for special in CLASS_REDUCERS:
             recipe = special(cls)
@@ -271,7 +203,9 @@ class Reducer:
                 (cls.__base__, *names.name_of(cls)),
             )
         self.classes.append(cls)
-        recipe = classes.reduce_class(cls)
+        # A library may have made this class on demand, and the worker's may not have, yet.
+        twin = Call(attempt, "a class", names.load_global, names.name_of(cls)) if is_named else None
+        recipe = classes.reduce_class(cls, twin)
         if self.with_subclasses:
             recipe = recipe._replace(steps=[*recipe.steps, layout.subclasses(cls)])
         return recipe.reduced()
@@ -281,7 +215,7 @@ class Reducer:
         name = names.registered_name(namespace)
         if name is not None:
             return attempt, (f"the module {name}", names.load_module, (name,))
-        path = index.path_of(module, self._user_assigns)
+        path = self._survey.path_of(module)
         if path is not None:
             return attempt, (".".join(path), places.follow, (path,))
         parent, _, child = str(namespace.get("__name__")).rpartition(".")
@@ -292,11 +226,6 @@ class Reducer:
         if type(module) is not ModuleType:
             steps.append(Call(setattr, made, "__class__", type(module)))
         return Recipe(same, (made,), steps).reduced()
-
-
-_ALWAYS_CARRIED = places.SCALARS | set(
-    map(id, (dict, list, tuple, set, frozenset, bytearray, FunctionType, BuiltinFunctionType))
-)
 
 
 def _follow(path: places.Path, kind: str) -> object:

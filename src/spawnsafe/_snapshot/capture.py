@@ -20,6 +20,7 @@ from .._pickling import classes, graph
 from .._pickling.cargo import Cargo
 from .._pickling.parcel import Parcel, Stream
 from .._pickling.pickler import Reducer
+from .._pickling.survey import Survey
 from .._pickling.tombstone import Tombstone, obstacle_of
 from . import changes, choices, descriptors, modules, replay, rerun
 from .program import Program
@@ -41,6 +42,8 @@ class Preface(NamedTuple):
     libraries: list[str]
     shells: list[modules.Shell]
     containers: list[places.Path]
+    interned: list[str]
+    run_again: list[str]
     needs: list[rerun.Need]
     names: dict[str, set[str]]
     class_tokens: list[bytes]
@@ -88,7 +91,7 @@ def pack(obj: object) -> Parcel:
     """Pickle a few plain values and queues, as a worker's own addition to a shared snapshot."""
     with _lock:
         cargo, stream = Cargo(concurrent=True), Stream()
-        stream.dump(obj, [], cargo, Reducer(cargo, lambda _: False), deep=False)
+        stream.dump(obj, [], cargo, Reducer(cargo, Survey(lambda _: False)), deep=False)
         return Parcel(cargo, stream, None)
 
 
@@ -125,17 +128,20 @@ class _Capture:
     def _attempt(self, watched: list[places.Place], deep: bool) -> Snapshot | None:
         program = self._program
         cargo, stream = Cargo(concurrent=self._pooled), Stream()
-        reducer = Reducer(cargo, program.assigns)
+        survey = Survey(program.assigns)
+        reducer = Reducer(cargo, survey)
         reducer.with_subclasses = "__subclasses__" in program.named
         cargo.is_argument = lambda obj: id(obj) in self._arguments
-        changed = changes.Finder(program, reducer, set(_held)).changes()
-        reducer.patched.update(changes.patched_values(changed))
-        repeats = replay.find(program, reducer, choices.STARTED)
+        changed = changes.Finder(program, survey, set(_held)).changes()
+        survey.patched.update(changes.patched_values(changed))
+        repeats = replay.find(program, survey, choices.STARTED)
         state = (self._process, repeats, changed, self._settings, choices.export())
-        pruner = Pruner(program, reducer, state, self._closed)
+        pruner = Pruner(program, survey, state, self._closed)
         steps, names = modules.bindings(program, pruner)
         held = list(_held.values())
-        seeds = [*modules.seeds(program), *(place.live for place in held)]
+        # Names must be the worker's interned ones, or every attribute lookup would compare text.
+        interned = list(program.named.union(filter(str.isidentifier, program.strings)))
+        seeds = [*modules.seeds(program), *(place.live for place in held), *interned]
 
         stream.dump((steps, state), seeds, cargo, reducer, deep=deep)
         lives = [place.live for place in watched]
@@ -147,13 +153,15 @@ class _Capture:
             _held.update(copied)
             return None
 
-        needs = rerun.needs(cargo.leaves, program, pruner.likely, reducer) if cargo.leaves else []
-        self._check(cargo, pruner, reducer, {need.leaf for need in needs})
+        needs = rerun.needs(cargo.leaves, program, pruner.likely, survey) if cargo.leaves else []
+        self._check(cargo, pruner, survey, {need.leaf for need in needs})
         numbered = descriptors.held_as_numbers(program, self._direct, reducer.cells)
         preface = Preface(
             program.libraries(),
             modules.shells(program),
             [place.path for place in held],
+            interned,
+            rerun.modules_to_run(program, needs),
             needs,
             names,
             list(map(classes.token_of, reducer.classes)),
@@ -169,7 +177,7 @@ class _Capture:
         )
         return {id(part) for _, part in parts}
 
-    def _check(self, cargo: Cargo, pruner: Pruner, reducer: Reducer, remade: set[int]) -> None:
+    def _check(self, cargo: Cargo, pruner: Pruner, survey: Survey, remade: set[int]) -> None:
         """Raise here, where the program can act on it, if the worker is sure to fail."""
         leaves = {id(leaf.obj): leaf for at, leaf in enumerate(cargo.leaves) if at not in remade}
         for label, value in self._direct:
@@ -186,7 +194,7 @@ class _Capture:
                 wanted = (name for name in namespace if pruner.likely.wants(module, name))
                 roots += ((path_of_global(module, name), namespace[name]) for name in wanted)
             steps = ((("{}", label), value) for label, value in roots)
-            for key, route in graph.routes(steps, fatal, reducer.is_shut).items():
+            for key, route in graph.routes(steps, fatal, survey.is_shut).items():
                 while route[-1][0] == graph.ATTRIBUTE and route[-1][1].startswith("_"):
                     route = route[:-1]
                 message = fatal[key].obstacle.message(

@@ -1,4 +1,4 @@
-"""Finds what the program has changed in libraries, and makes the same changes in a worker.
+"""Finds what the program has changed in libraries.
 
 Libraries also change themselves: they fill caches and note what they have set up in C. To copy
 that would break a fresh import, so a change is carried only on evidence that it was asked for.
@@ -6,21 +6,20 @@ that would break a fresh import, so a change is carried only on evidence that it
 
 from __future__ import annotations
 
-import collections
 import functools
 import re
 import sys
 from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
-from .._cpython import bytecode, imports, layout
-from .._libraries import index, ledger, places
-from .._libraries.places import SCALARS, Path, Place
+from .._cpython import bytecode
+from .._libraries import index, ledger
+from .._libraries.places import SCALARS, Place
 from .._ownership import module_name_of, namespace_of
 from .._pickling import graph
-from .._pickling.pickler import Reducer
-from .._pickling.tombstone import Tombstone
+from .._pickling.survey import Survey
+from .patching import Change, inherited
 from .program import Program
 from .pruning import weigh
 
@@ -49,26 +48,13 @@ _BOOKKEEPING = frozenset(
 _STREAMS = frozenset({"stdin", "stdout", "stderr", "path", "argv", "modules", "meta_path"})
 _MISSING = object()
 
-# Places whose changes need no evidence: they were inherited, or the program holds the container.
-_inherited: set[int] = set()
-
-
-class Change(NamedTuple):
-    """What to do to one place in a library."""
-
-    path: Path
-    assigned: list[tuple[Any, Any]]
-    defaults: list[tuple[Any, Any]]  # To be assigned only where the worker has no such key.
-    deleted: list[Any]
-    contents: list[Any] | None  # For a list or set.
-
 
 class Finder:
     """Compares libraries with the ledger."""
 
-    def __init__(self, program: Program, reducer: Reducer, held: set[int]) -> None:
+    def __init__(self, program: Program, survey: Survey, held: set[int]) -> None:
         self._program = program
-        self._reducer = reducer
+        self._survey = survey
         self._held = held  # The ids of libraries' containers that the user's data refers to.
 
     def changes(self) -> list[Change]:
@@ -121,7 +107,10 @@ class Finder:
         if issubclass(type(value), ModuleType) and named:
             return False
         if self._is_live(place) or (named and index.is_cache(("", key))):
-            return named and len(place.path) <= 2 and _is_users_code(value)
+            if named:
+                return len(place.path) <= 2 and _is_users_code(value)
+            is_table = not index.is_cache(place.path) and not place.path[0].startswith("torch")
+            return is_table and (_is_users_code(key) or _is_users_code(value))
         if self._holds_users([key, value]):
             return self._is_spoken_of(place, key) or self._travels_well([key, value])
         if named and _LATCH.search(key) and type(value) in (bool, int):
@@ -129,7 +118,7 @@ class Finder:
         replaced = any(key is old for old in place.keys)
         if graph.is_plain(value) and id(type(key)) in SCALARS and (replaced or named):
             return id(type(value)) in SCALARS or self._is_spoken_of(place, key) or not named
-        return self._is_spoken_of(place, key) and not self._reducer.holds_leaf([key, value])
+        return self._is_spoken_of(place, key) and not self._survey.holds_leaf([key, value])
 
     def _is_within_reach(self, place: Place) -> bool:
         """Whether an assignment in the user's code could be to this place."""
@@ -142,7 +131,7 @@ class Finder:
     def _is_spoken_of(self, place: Place, key: Any) -> bool:
         """Whether the user's code names the place, or a setter of the library's does."""
         program = self._program
-        if id(place.live) in _inherited or id(place.live) in self._held:
+        if id(place.live) in inherited or id(place.live) in self._held:
             return True
         labels = {*place.path[1:], *([key] if place.holds_attributes else [])}
         if not labels.isdisjoint(program.named) or (type(key) is str and key in program.strings):
@@ -237,7 +226,7 @@ class Finder:
             )
         else:
             wanted = self._holds_users(added) or self._is_spoken_of(place, None)
-        if wanted and not self._reducer.holds_leaf(added or items):
+        if wanted and not self._survey.holds_leaf(added or items):
             return Change(place.path, [], [], [], items)
         return None
 
@@ -248,11 +237,11 @@ class Finder:
         )
 
     def _holds_users(self, value: object) -> bool:
-        parts = graph.nearby([value], self._reducer.is_shut, 400)
+        parts = graph.nearby([value], self._survey.is_shut, 400)
         return any(id(type(part)) not in SCALARS and index.is_users(part) for _, part in parts)
 
     def _travels_well(self, value: object) -> bool:
-        return weigh(value, self._reducer) is None and not self._reducer.holds_leaf(value)
+        return weigh(value, self._survey) is None and not self._survey.holds_leaf(value)
 
 
 def _is_users_code(value: object) -> bool:
@@ -277,35 +266,3 @@ def patched_values(changes: list[Change]) -> Iterator[int]:
                 claimed = getattr(value, "__name__", None) if type(value) is FunctionType else None
                 if claimed == key or (known is not None and not known[0].exact):
                     yield id(value)
-
-
-def apply(changes: list[Change]) -> None:
-    """Make the changes: each now, or when this worker imports its library."""
-    for change in changes:
-        imports.when_imported(change.path[0], functools.partial(_apply, change))
-
-
-def _apply(change: Change) -> None:
-    try:
-        owner = places.follow(change.path)
-    except (LookupError, AttributeError, TypeError):
-        return  # The parent's library made this place at run time, and the worker's has not.
-    live = places.contents_of(owner)
-    _inherited.add(id(live))
-    if change.contents is not None:
-        base = places.base_of(live)
-        base.__init__(live, change.contents)
-        return
-    absent = [(key, value) for key, value in change.defaults if key not in live]
-    if isinstance(owner, type):
-        for key in set(change.deleted) & live.keys():
-            layout.delete_class_attribute(owner, key)
-        for key, value in change.assigned + absent:
-            layout.set_class_attribute(owner, key, value)
-        return
-    mapping: Any = collections.OrderedDict if isinstance(live, collections.OrderedDict) else dict
-    for key in change.deleted:
-        mapping.pop(live, key, None)
-    for key, value in change.assigned + absent:
-        if type(key) is not Tombstone:
-            mapping.__setitem__(live, key, value)

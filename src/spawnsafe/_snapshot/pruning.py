@@ -11,8 +11,8 @@ from typing import Any
 from .._cpython import layout
 from .._libraries.places import SCALARS
 from .._pickling import files, graph, names
-from .._pickling.pickler import Reducer
 from .._pickling.recipes import SIZES, find
+from .._pickling.survey import Survey
 from .._pickling.tombstone import Obstacle
 from . import choices
 from .program import Program
@@ -28,9 +28,9 @@ _SHELL_NAMES = re.compile(r"In|Out|exit|quit|get_ipython|_+|_i+|_i?\d+|_[iod]h")
 class Pruner:
     """Keeps a global back if it is heavy or ties up a channel, and no worker code names it."""
 
-    def __init__(self, program: Program, reducer: Reducer, roots: object, closed: bool) -> None:
+    def __init__(self, program: Program, survey: Survey, roots: object, closed: bool) -> None:
         self._program = program
-        self._reducer = reducer
+        self._survey = survey
         self._roots = roots
         self._closed = closed  # Whether the worker runs nothing but what it is started with.
 
@@ -45,7 +45,7 @@ class Pruner:
         return self.likely if self._closed else self._reach(likely_only=False)
 
     def _reach(self, *, likely_only: bool) -> Reach:
-        reach = Reach(self._program, self._reducer)
+        reach = Reach(self._program, self._survey)
         kept = [
             self._program.globals.get(m, {}).get(n)
             for (m, n), on in choices.overrides.items()
@@ -68,7 +68,7 @@ class Pruner:
             return Obstacle(
                 "It belongs to the interactive shell.", "Give it a name of your own.", path
             )
-        verdict = weigh(value, self._reducer)
+        verdict = weigh(value, self._survey)
         if verdict is None or (self.likely if verdict == "channel" else self.possible).wants(
             module, name
         ):
@@ -92,7 +92,7 @@ def path_of_global(module: str, name: str) -> str:
     return name if module == "__main__" else f"{module}.{name}"
 
 
-def weigh(value: object, reducer: Reducer) -> str | None:
+def weigh(value: object, survey: Survey) -> str | None:
     """Return "heavy", "channel" if a value holds one end of a pipe or socket, or None."""
     kind = type(value)
     if kind is FunctionType or issubclass(kind, (type, ModuleType)):
@@ -101,11 +101,11 @@ def weigh(value: object, reducer: Reducer) -> str | None:
         return "heavy" if _size(value) > LIGHT else None
 
     def stop(part: object) -> bool:
-        return reducer.is_shut(part) or _is_queue(part)
+        return survey.is_shut(part) or _is_queue(part)
 
     total = count = 0
     for count, (_, part) in enumerate(graph.nearby([value], stop, _MOST_PARTS), 1):  # noqa: B007
-        if id(type(part)) not in SCALARS and reducer.is_libraries(part):
+        if id(type(part)) not in SCALARS and survey.is_libraries(part):
             continue
         if _is_channel(part):
             return "channel"

@@ -11,7 +11,7 @@ from .._cpython import bytecode, layout
 from .._ownership import is_user_class, is_user_namespace, namespace_of
 from .._pickling import graph
 from .._pickling.functions import DYNAMIC_NAMES
-from .._pickling.pickler import Reducer
+from .._pickling.survey import Survey
 from .program import Program
 from .source import source_of
 
@@ -23,13 +23,13 @@ _BY_NAME = frozenset({"getattr", "vars", "__dict__", "attrgetter", "getmembers"}
 class Reach:
     """Follows objects to their code, and that code's names to more objects, to a fixed point."""
 
-    def __init__(self, program: Program, reducer: Reducer) -> None:
+    def __init__(self, program: Program, survey: Survey) -> None:
         self.wanted: set[str] = set()
         self.objects: dict[int, object] = {}
         self.code: list[CodeType] = []
         self._whole: set[str] = set()  # Modules that are read by computed names.
         self._program = program
-        self._reducer = reducer
+        self._survey = survey
         self._pending: list[object] = []
         self._module_names = {id(namespace_of(m)): name for name, m in program.modules.items()}
         self._values: dict[str, list[object]] = {}
@@ -125,7 +125,7 @@ class Reach:
         elif issubclass(kind, ModuleType):
             self._keep_whole(namespace_of(obj))
         elif kind is not FrameType and kind is not GeneratorType:
-            return not self._reducer.is_shut(obj)
+            return not self._survey.is_shut(obj)
         return False
 
     def _add_code(self, code: CodeType, namespace: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from .._cpython import bytecode
 from .._libraries.index import is_users
 from .._ownership import module_name_of, namespace_of
-from .._pickling.pickler import Reducer
+from .._pickling.survey import Survey
 from .program import Program
 from .source import source_of
 
@@ -43,7 +43,7 @@ class Repeat(NamedTuple):
     kwargs: dict[str, Any]
 
 
-def find(program: Program, reducer: Reducer, since: float) -> list[Repeat]:
+def find(program: Program, survey: Survey, since: float) -> list[Repeat]:
     """Return the calls to repeat, with their arguments as they evaluate now."""
     found = []
     for module, namespace in program.globals.items():
@@ -56,7 +56,7 @@ def find(program: Program, reducer: Reducer, since: float) -> list[Repeat]:
         for call in _calls(source.unguarded(), scope):
             if call.lineno < reached:
                 with contextlib.suppress(Exception):  # Its names are gone, or it is not harmless.
-                    found += _evaluated(call, scope, reducer)
+                    found += _evaluated(call, scope, survey)
     return found
 
 
@@ -98,9 +98,9 @@ def _is_harmless(node: ast.AST) -> bool:
     return isinstance(node, _HARMLESS) and all(map(_is_harmless, ast.iter_child_nodes(node)))
 
 
-def _evaluated(call: ast.Call, scope: dict[str, Any], reducer: Reducer) -> list[Repeat]:
+def _evaluated(call: ast.Call, scope: dict[str, Any], survey: Survey) -> list[Repeat]:
     function = _value(call.func, scope)
-    if not _is_repeatable(function, reducer):
+    if not _is_repeatable(function, survey):
         return []
     args = list(_value(ast.copy_location(ast.Tuple(call.args, ast.Load()), call), scope))
     kwargs: dict[str, Any] = {}
@@ -110,10 +110,10 @@ def _evaluated(call: ast.Call, scope: dict[str, Any], reducer: Reducer) -> list[
     return [Repeat(function, args, kwargs)]
 
 
-def _is_repeatable(function: Any, reducer: Reducer) -> bool:
+def _is_repeatable(function: Any, survey: Survey) -> bool:
     if type(function) is MethodType:
         owner = function.__self__
-        if is_users(owner) or not (isinstance(owner, type) or reducer.is_libraries(owner)):
+        if is_users(owner) or not (isinstance(owner, type) or survey.is_libraries(owner)):
             return False
         function = function.__func__
     if type(function) is BuiltinFunctionType:
@@ -126,7 +126,7 @@ def _is_repeatable(function: Any, reducer: Reducer) -> bool:
         if (
             not namespace_of(owner)
             and function.__module__ is None
-            and not reducer.is_libraries(owner)
+            and not survey.is_libraries(owner)
         ):
             return False
     elif type(function) is FunctionType and not is_users(function):

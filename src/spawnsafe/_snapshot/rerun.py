@@ -16,13 +16,20 @@ from .._libraries.index import is_users
 from .._ownership import namespace_of
 from .._pickling import graph, names
 from .._pickling.cargo import Leaf
-from .._pickling.pickler import Reducer
+from .._pickling.survey import Survey
 from .._pickling.tombstone import Tombstone
 from .program import Program
 from .reach import Reach
 from .source import source_of
 
 _MOST_ITEMS = 1000
+# A library, and the names by which a module's top level shows that it has set that library up.
+_HIDDEN_REGISTRATION = (
+    ("torch.library", {"torch", "library"}),
+    ("torch.library", {"torch.library"}),
+    ("django", {"django", "setup"}),
+    ("pyximport", {"pyximport", "install"}),
+)
 _fresh_runs: list[object] = []  # What they made must stay alive, for the values taken from them.
 
 
@@ -37,23 +44,22 @@ class Need(NamedTuple):
     lazy: bool  # Whether worker code makes it where it is missing.
 
 
-def needs(leaves: list[Leaf], program: Program, reach: Reach, reducer: Reducer) -> list[Need]:
+def needs(leaves: list[Leaf], program: Program, reach: Reach, survey: Survey) -> list[Need]:
     """Return the leaves that worker code names and that an import would make."""
     indexes = {id(leaf.obj): at for at, leaf in enumerate(leaves) if not leaf.stops_start}
     found = []
     for module, namespace in program.globals.items():
         source = source_of(namespace)
-        line = program.top_level_at.get(module)
         roots = [
             ((graph.ATTRIBUTE, name), value)
             for name, value in namespace.items()
             if reach.wants(module, name) or id(value) in reach.objects
         ]
-        routes = graph.routes(roots, indexes, _stop_at(reducer), _MOST_ITEMS) if indexes else {}
-        if not routes or (line is not None and not source.is_guarded(line)):
+        routes = graph.routes(roots, indexes, _stop_at(survey), _MOST_ITEMS) if indexes else {}
+        if not routes or not _can_run(module, program):
             continue
         roots = [root for root in roots if root[0][1] in source.bound_by_import]
-        for key, route in graph.routes(roots, routes, _stop_at(reducer), _MOST_ITEMS).items():
+        for key, route in graph.routes(roots, routes, _stop_at(survey), _MOST_ITEMS).items():
             obj = leaves[indexes[key]].obj
             if _is_named(namespace, route, reach):
                 kind, lazy = _kind(obj), _is_made_on_demand(route, reach)
@@ -61,8 +67,26 @@ def needs(leaves: list[Leaf], program: Program, reach: Reach, reducer: Reducer) 
     return found
 
 
-def _stop_at(reducer: Reducer) -> Any:
-    return lambda obj: reducer.is_shut(obj) and not (isinstance(obj, type) and is_users(obj))
+def modules_to_run(program: Program, wanted: list[Need]) -> list[str]:
+    """Return the modules that make those leaves, and those that register things out of sight."""
+    needed = {need.module for need in wanted}
+    for module, namespace in program.globals.items():
+        source = source_of(namespace)
+        for library, words in _HIDDEN_REGISTRATION:
+            if library in sys.modules and source.code and words <= set(source.code.co_names):
+                if _can_run(module, program) and words <= source.named_by_import:
+                    needed.add(module)
+    return [module for module in program.globals if module in needed]
+
+
+def _can_run(module: str, program: Program) -> bool:
+    """A module that is starting workers from outside its guard would start them again."""
+    line = program.top_level_at.get(module)
+    return line is None or source_of(program.globals[module]).is_guarded(line)
+
+
+def _stop_at(survey: Survey) -> Any:
+    return lambda obj: survey.is_shut(obj) and not (isinstance(obj, type) and is_users(obj))
 
 
 def _kind(obj: object) -> str:
@@ -130,10 +154,12 @@ def _catch_up(fresh: Any, progress: Any) -> bool:
     return True
 
 
-def substitutes(wanted: list[Need], fields: dict[str, dict[str, Any]]) -> dict[int, object]:
+def substitutes(
+    modules: list[str], wanted: list[Need], fields: dict[str, dict[str, Any]]
+) -> dict[int, object]:
     """Run the modules, and return by leaf the values that can stand in for the parent's."""
     found = {}
-    for name in dict.fromkeys(need.module for need in wanted):
+    for name in modules:
         try:
             module = _run(name, fields[name])
         except (Exception, SystemExit):  # The tombstones stay, and say what is missing.

@@ -17,11 +17,11 @@ from .._libraries import places
 from .._ownership import namespace_of
 from .._pickling import classes, horizon, tombstone
 from .._pickling.parcel import Arrival
-from . import changes, choices, modules, replay, rerun
+from . import choices, modules, patching, replay, rerun
 from .capture import Preface, collector_off
 from .pruning import path_of_global
 
-_library_changes: list[changes.Change] = []
+_library_changes: list[patching.Change] = []
 
 
 def restore(arrival: Arrival, reset_surroundings: Callable[[], None]) -> Any:
@@ -30,25 +30,24 @@ def restore(arrival: Arrival, reset_surroundings: Callable[[], None]) -> Any:
     with muted():
         import_libraries(preface.libraries)
         fields = {shell.names[0]: shell.fields for shell in preface.shells}
-        arrival.delivery.substitutes = rerun.substitutes(preface.needs, fields)
+        arrival.delivery.substitutes = rerun.substitutes(preface.run_again, preface.needs, fields)
         reset_surroundings()
         containers = [_container(path) for path in preface.containers]
+    interned = map(sys.intern, preface.interned)
     with collector_off(), tombstone.loading():
-        _, state = arrival.load([*modules.make(preface.shells), *containers])
+        _, state = arrival.load([*modules.make(preface.shells), *containers, *interned])
         gc.freeze()
     process, repeats, changed, settings, chosen = state
     rerun.drop_lazy_leftovers(preface.needs)
     if repeats:
         with muted():
             replay.run(repeats)
-    changes.apply(changed)
+    patching.apply(changed)
     _library_changes[:] = changed
     _adapters.restore(settings)
     choices.adopt(chosen)
-    if (
-        "random" in sys.modules and preface.needs
-    ):  # Fork reseeds it, and a module that ran may have seeded it.
-        sys.modules["random"].seed()
+    if preface.run_again and "random" in sys.modules:
+        sys.modules["random"].seed()  # As fork does: a module that ran may have seeded it.
     inherited = filter(None, map(classes.class_with, preface.class_tokens))
     horizon.note_inheritance(preface.names, inherited)
     return process

@@ -84,6 +84,13 @@ class Source:
         return frozenset(found)
 
     @functools.cached_property
+    def named_by_import(self) -> frozenset[str]:
+        """The names, attributes and modules in the statements that an import runs."""
+        nodes = (node for statement in self.unguarded() for node in ast.walk(statement))
+        fields = ("id", "attr", "module")
+        return frozenset(getattr(node, field, "") for node in nodes for field in fields)
+
+    @functools.cached_property
     def bound_under_guard_only(self) -> frozenset[str]:
         """The globals that an import certainly lacks."""
         guards = [node for node in (self.tree.body if self.tree else ()) if _is_guard(node)]

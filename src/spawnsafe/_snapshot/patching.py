@@ -1,0 +1,57 @@
+"""Makes, in a worker's libraries, the changes that the program made in the parent's."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from typing import Any, NamedTuple
+
+from .._cpython import imports, layout
+from .._libraries import places
+from .._libraries.places import Path
+from .._pickling.tombstone import Tombstone
+
+# The ids of the containers that were changed here. This worker's own workers need them too.
+inherited: set[int] = set()
+
+
+class Change(NamedTuple):
+    """What to do to one place in a library."""
+
+    path: Path
+    assigned: list[tuple[Any, Any]]
+    defaults: list[tuple[Any, Any]]  # To be assigned only where the worker has no such key.
+    deleted: list[Any]
+    contents: list[Any] | None  # For a list or set.
+
+
+def apply(changes: list[Change]) -> None:
+    """Make the changes: each now, or when this worker imports its library."""
+    for change in changes:
+        imports.when_imported(change.path[0], functools.partial(_apply, change))
+
+
+def _apply(change: Change) -> None:
+    try:
+        owner = places.follow(change.path)
+    except (LookupError, AttributeError, TypeError):
+        return  # The parent's library made this place at run time, and the worker's has not.
+    live = places.contents_of(owner)
+    inherited.add(id(live))
+    if change.contents is not None:
+        base = places.base_of(live)
+        base.__init__(live, change.contents)
+        return
+    absent = [(key, value) for key, value in change.defaults if key not in live]
+    if isinstance(owner, type):
+        for key in set(change.deleted) & live.keys():
+            layout.delete_class_attribute(owner, key)
+        for key, value in change.assigned + absent:
+            layout.set_class_attribute(owner, key, value)
+        return
+    mapping: Any = collections.OrderedDict if isinstance(live, collections.OrderedDict) else dict
+    for key in change.deleted:
+        mapping.pop(live, key, None)
+    for key, value in change.assigned + absent:
+        if type(key) is not Tombstone:
+            mapping.__setitem__(live, key, value)
