@@ -50,8 +50,11 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
     parent = name.rpartition(".")[0]
     if parent:
         return parent in sys.modules and is_user_module(parent)
-    made_by_hand = namespace.get("__spec__") is None and name not in sys.stdlib_module_names
-    return made_by_hand and not name.startswith(_RUNTIME_PREFIXES)
+    spec = namespace.get("__spec__")
+    if spec is not None:
+        loader = module_name_of(type(getattr(spec, "loader", None)))
+        return loader != name and is_user_module(loader)
+    return name not in sys.stdlib_module_names and not name.startswith(_RUNTIME_PREFIXES)
 
 
 def user_modules() -> dict[str, ModuleType]:

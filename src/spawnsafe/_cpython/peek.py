@@ -11,6 +11,7 @@ import gc
 import io
 import os
 import sys
+from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
 from .layout import WORD
@@ -195,3 +196,22 @@ def object_within(obj: object, cls: type) -> object:
         os.close(reader)
         os.close(writer)
     return None
+
+
+def is_under_way(generator: Any) -> bool:
+    """Whether a generator has begun and not ended."""
+    frame = generator.gi_frame
+    if frame is None:
+        return False
+    return bool(generator.gi_running or getattr(generator, "gi_suspended", frame.f_lasti >= 0))
+
+
+def free_cells(generator: Any) -> tuple[CellType, ...]:
+    """Return the closure of the function that made a generator."""
+    code, held = generator.gi_code, gc.get_referents(generator)
+    for part in held:
+        if type(part) is FunctionType and part.__code__ is code:
+            return part.__closure__ or ()
+    # In 3.10 the frame keeps no function, and has the free variables last.
+    cells = [part for part in gc.get_referents(generator.gi_frame) if type(part) is CellType]
+    return tuple(cells[len(cells) - len(code.co_freevars) :])

@@ -12,11 +12,12 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode, layout
-from .._ownership import is_user_class, is_user_namespace, module_name_of
+from .._ownership import is_user_class, is_user_namespace, module_name_of, namespace_of
 from . import ledger
 from .places import SCALARS, Path, Place
 
 _BY_VALUE = SCALARS | {id(tuple), id(frozenset), id(ModuleType)}
+_LONGEST_CONSTANT = 64
 # What these hold depends on how the program was started, or on what it is doing just now.
 _VOLATILE = {
     ("builtins", "_"),
@@ -33,6 +34,8 @@ abstract_classes: list[type] = []
 thread_locals: list[object] = []
 # By the id of a place: the user's objects that it took in while its module was being imported.
 borrowed: dict[int, list[tuple[str, object]]] = {}
+# Libraries compare their string constants by identity, as argparse does SUPPRESS. By id.
+constants: dict[int, tuple[str, str, str]] = {}
 _indexed = 0
 
 
@@ -46,7 +49,10 @@ def update() -> None:
     for place in fresh:
         if len(place.path) == 1 or (len(place.path) == 2 and not is_cache(place.path)):
             for key, value in zip(place.keys[: place.born], place.values, strict=False):
-                if type(key) is str and id(type(value)) not in _BY_VALUE:
+                if type(value) is str and len(place.path) == 1:
+                    if type(key) is str and key.isupper() and 1 < len(value) < _LONGEST_CONSTANT:
+                        constants.setdefault(id(value), (place.path[0], key, value))
+                elif type(key) is str and id(type(value)) not in _BY_VALUE:
                     home = _home(value)
                     if home not in verdicts:
                         verdicts[home] = is_users(value)
@@ -91,6 +97,12 @@ def path_of(obj: object, user_assigns: Callable[[str], bool]) -> Path | None:
         if not is_marker and may_be_replaced((*place.path, key)):
             return None
     return (*place.path, key)
+
+
+def own_constant(module: str, name: str, value: str) -> str:
+    """Return this process's string for one of the parent's `constants`."""
+    found = namespace_of(sys.modules.get(module)).get(name)
+    return found if type(found) is str and found == value else sys.intern(value)
 
 
 def is_newer_than_module(cls: type) -> bool:

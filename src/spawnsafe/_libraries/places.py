@@ -9,7 +9,7 @@ from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from .._cpython import layout
-from .._ownership import module_name_of, namespace_of
+from .._ownership import is_user_class, module_name_of, namespace_of
 
 # A module's name, then the keys that lead from its dict to an object.
 Path = tuple[Any, ...]
@@ -17,7 +17,9 @@ Path = tuple[Any, ...]
 # Types are looked up by id throughout, since a metaclass can make a class unhashable.
 SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
 _NO_STATE = SCALARS | {id(tuple), id(frozenset)}
-_PLUMBING = frozenset({"typing", "functools", "weakref", "_weakrefset", "logging", "enum", "os"})
+_PLUMBING = frozenset(
+    {"typing", "functools", "weakref", "_weakrefset", "logging", "enum", "os", "unittest.mock"}
+)
 _MAX_DEPTH = 4
 _MAX_ENTRIES = 20_000
 _MAX_NESTED = 100
@@ -131,4 +133,4 @@ def _is_worth_entering(value: Any, module: str, depth: int) -> bool:
         return depth == 1 and not immutable and home == module.partition(".")[0]
     if issubclass(kind, ModuleType) or module_name_of(kind) in _PLUMBING:
         return False
-    return depth <= 2
+    return depth <= 2 and not is_user_class(kind)

@@ -12,7 +12,7 @@ from typing import Any
 from .._cpython import layout, peek
 from .cargo import Cargo
 from .instances import make_blank
-from .recipes import Call, Recipe, Refusal, attempt, reducer, refuser
+from .recipes import Call, Recipe, attempt, reducer
 from .tombstone import Tombstone
 
 _MOST_REPLAYED = 100_000
@@ -192,18 +192,6 @@ def _reduce_forward_reference(reference: Any, _cargo: object) -> Recipe:
 @reducer("builtins.sentinel", code=True)
 def _reduce_sentinel(sentinel: Any, _cargo: object) -> Recipe:
     return Recipe(type(sentinel), (sentinel.__name__,))
-
-
-@refuser(types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
-def _refuse_generator(generator: Any) -> Refusal:
-    code = next(getattr(generator, n) for n in dir(generator) if n.endswith("_code"))
-    kind = "generator" if type(generator) is types.GeneratorType else "coroutine"
-    return Refusal(
-        f"It is a running {kind}, made at {code.co_filename}:{code.co_firstlineno},"
-        " and those cannot leave their process.",
-        "Create it in the worker (for a dataset, in __iter__), or store the function that"
-        " makes it.",
-    )
 
 
 @reducer(types.TracebackType)

@@ -9,10 +9,18 @@ import gc
 import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
-from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
-from .._cpython import layout
+from .._cpython import layout, peek
 from .._libraries.places import SCALARS
 from .._ownership import is_user_class
 
@@ -49,6 +57,9 @@ def edges(obj: Any, limit: int | None = None) -> Iterator[tuple[Step, Any]]:
         yield (ATTRIBUTE, "__self__"), obj.__self__
         if kind is MethodType:
             yield (ATTRIBUTE, "__func__"), obj.__func__
+    elif kind is GeneratorType:
+        if obj.gi_frame is not None and not peek.is_under_way(obj):
+            yield from (((".<local {}>", k), v) for k, v in dict(obj.gi_frame.f_locals).items())
     elif not issubclass(kind, _OPAQUE):
         yield from _items(obj, limit)
         yield from (((ATTRIBUTE, name), value) for name, value in attributes(obj))

@@ -11,7 +11,7 @@ from typing import Any
 from .._cpython import layout, mp, peek
 from .._libraries import index, places
 from .._ownership import is_user_class, is_user_module, is_user_namespace, namespace_of
-from . import builtin_types, classes, files, functions, graph, hooks, instances, names  # noqa: F401
+from . import builtin_types, classes, files, functions, generators, graph, hooks, instances, names  # noqa: F401
 from .cargo import Cargo, Delivery, Leaf
 from .recipes import CLASS_REDUCERS, REDUCERS, Call, Recipe, Refusal, attempt, find, same
 from .survey import Survey

@@ -43,6 +43,7 @@ class Preface(NamedTuple):
     shells: list[modules.Shell]
     containers: list[places.Path]
     interned: list[str]
+    constants: list[tuple[str, str, str]]
     run_again: list[str]
     needs: list[rerun.Need]
     names: dict[str, set[str]]
@@ -141,7 +142,10 @@ class _Capture:
         held = list(_held.values())
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
         interned = list(program.named.union(filter(str.isidentifier, program.strings)))
+        known = set(map(id, interned))
+        constants = [c for key, c in index.constants.items() if key not in known]
         seeds = [*modules.seeds(program), *(place.live for place in held), *interned]
+        seeds += (value for _, _, value in constants)
 
         stream.dump((steps, state), seeds, cargo, reducer, deep=deep)
         lives = [place.live for place in watched]
@@ -161,6 +165,7 @@ class _Capture:
             modules.shells(program),
             [place.path for place in held],
             interned,
+            constants,
             rerun.modules_to_run(program, needs),
             needs,
             names,

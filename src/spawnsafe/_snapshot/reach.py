@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
-from .._cpython import bytecode, layout
+from .._cpython import bytecode, layout, peek
 from .._ownership import is_user_class, is_user_namespace, namespace_of
 from .._pickling import graph
 from .._pickling.functions import DYNAMIC_NAMES
@@ -124,7 +124,11 @@ class Reach:
                 self._pending += (*layout.class_dict(obj).values(), *obj.__mro__, kind)
         elif issubclass(kind, ModuleType):
             self._keep_whole(namespace_of(obj))
-        elif kind is not FrameType and kind is not GeneratorType:
+        elif kind is GeneratorType:
+            if obj.gi_frame is not None and not peek.is_under_way(obj):
+                self._add_code(obj.gi_code, obj.gi_frame.f_globals)
+                self._pending += obj.gi_frame.f_locals.values()
+        elif kind is not FrameType:
             return not self._survey.is_shut(obj)
         return False
 

@@ -72,10 +72,10 @@ def modules_to_run(program: Program, wanted: list[Need]) -> list[str]:
     needed = {need.module for need in wanted}
     for module, namespace in program.globals.items():
         source = source_of(namespace)
-        for library, words in _HIDDEN_REGISTRATION:
-            if library in sys.modules and source.code and words <= set(source.code.co_names):
-                if _can_run(module, program) and words <= source.named_by_import:
-                    needed.add(module)
+        named = set(source.code.co_names) if source.code else set()
+        signs = [w for library, w in _HIDDEN_REGISTRATION if library in sys.modules and w <= named]
+        if any(words <= source.named_by_import for words in signs) and _can_run(module, program):
+            needed.add(module)
     return [module for module in program.globals if module in needed]
 
 

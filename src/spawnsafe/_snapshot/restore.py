@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import itertools
 import os
 import sys
 import types
@@ -13,7 +14,7 @@ from typing import Any
 
 from .. import _adapters
 from .._cpython import mp
-from .._libraries import places
+from .._libraries import index, places
 from .._ownership import namespace_of
 from .._pickling import classes, horizon, tombstone
 from .._pickling.parcel import Arrival
@@ -33,9 +34,10 @@ def restore(arrival: Arrival, reset_surroundings: Callable[[], None]) -> Any:
         arrival.delivery.substitutes = rerun.substitutes(preface.run_again, preface.needs, fields)
         reset_surroundings()
         containers = [_container(path) for path in preface.containers]
-    interned = map(sys.intern, preface.interned)
+    strings = [*map(sys.intern, preface.interned)]
+    strings += itertools.starmap(index.own_constant, preface.constants)
     with collector_off(), tombstone.loading():
-        _, state = arrival.load([*modules.make(preface.shells), *containers, *interned])
+        _, state = arrival.load([*modules.make(preface.shells), *containers, *strings])
         gc.freeze()
     process, repeats, changed, settings, chosen = state
     rerun.drop_lazy_leftovers(preface.needs)

@@ -1,0 +1,5 @@
+VALUE = None
+
+
+def read():
+    return VALUE

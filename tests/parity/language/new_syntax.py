@@ -1,0 +1,29 @@
+"""Type parameters, aliases, exception groups and lazy annotations, where Python has them."""
+
+import sys
+from multiprocessing import Process
+
+SOURCE = """
+type Tree[T] = list[Tree[T]] | T
+type Pair = tuple[int, int]
+class Stack[T: int, *Ts, **P]:
+    item: T
+    def push[U](self, value: U) -> "Stack": return self
+group = ExceptionGroup("many", [ValueError(1)])
+def describe():
+    return (Tree.__name__, Pair.__value__, Stack.__type_params__[0].__bound__, Stack[int, str, ...].__origin__ is Stack,
+            sorted(Stack.__annotations__), sorted(Stack.push.__annotations__), repr(group.exceptions), str(Tree[int]))
+"""
+
+
+def work():
+    print(sys.version_info < (3, 12) or describe() == expected, flush=True)  # noqa: F821
+
+
+if __name__ == "__main__":
+    if sys.version_info >= (3, 12):
+        exec(SOURCE)
+        expected = describe()  # noqa: F821
+    process = Process(target=work)
+    process.start()
+    process.join()
