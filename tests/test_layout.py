@@ -9,10 +9,8 @@ import pytest
 import spawnsafe
 
 PACKAGE = Path(spawnsafe.__file__).parent
-LAYERS = (
-    "_errors _ownership _cpython _libraries _pickling _adapters _snapshot _launch _patches _install"
-    " _api _tools __init__ __main__"
-).split()  # noqa: SIM905
+LAYERS = ["_errors", "_ownership", "_cpython", "_libraries", "_pickling", "_adapters", "_snapshot"]
+LAYERS += ["_launch", "_patches", "_install", "_api", "_tools", "__init__", "__main__"]
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 

@@ -10,13 +10,19 @@ import shutil
 import sys
 
 import pytest
-from harness import ROOT, WINDOWS, linux_only, under
+from harness import METHODS, ROOT, WINDOWS, linux_only, under
 
 FOLDER = ROOT / "tests" / "parity"
 CASES = sorted(
     str(out.relative_to(FOLDER).with_suffix("").as_posix()) for out in FOLDER.glob("*/*.out")
 )
-LIGHT = [case for case in CASES if not case.startswith("ml/")]
+
+
+def script_of(case):
+    return FOLDER / case / "main.py" if (FOLDER / case).is_dir() else FOLDER / f"{case}.py"
+
+
+LIGHT = [case for case in CASES if "# needs: torch" not in script_of(case).read_text("utf-8")]
 FORK = """
 import multiprocessing.context as context
 context._default_context._default_context = context._concrete_contexts["fork"]
@@ -70,7 +76,15 @@ def project(project):
     return type(project)(project.folder / "case")
 
 
-@pytest.mark.parametrize("case", CASES)
+def pairs():
+    """Importing torch is most of the suite's time, so most such cases run with one method."""
+    for place, case in enumerate(CASES):
+        for method in METHODS:
+            if case in LIGHT or "tensors" in case or method == METHODS[place % len(METHODS)]:
+                yield case, method
+
+
+@pytest.mark.parametrize(("case", "method"), list(pairs()))
 def test_matches_fork(project, case, method):
     """Under `run`, with forking of the program forbidden."""
     expected = prepare(project, case)

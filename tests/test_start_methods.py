@@ -110,7 +110,7 @@ def state():
     return [dict(table) for table in tables], list(sys.meta_path), mp.get_all_start_methods()
 
 import multiprocessing.pool, multiprocessing.queues, multiprocessing.synchronize
-NAMES = {"os", "importlib._bootstrap"} | {n for n in sys.modules if n.startswith("multiprocessing.")}
+NAMES = {"os", "importlib._bootstrap", *(n for n in sys.modules if "multiprocessing." in n)}
 before = state()
 import spawnsafe
 """

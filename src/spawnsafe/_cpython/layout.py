@@ -2,17 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import gc
 import struct
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType
-from typing import Any
+from typing import Any, TypeVar
 
 WORD = struct.calcsize("P")
 _IMMUTABLE, _HEAP = 1 << 8, 1 << 9
 _TYPE = vars(type)
+_T = TypeVar("_T")
+_answers: dict[tuple[object, int], tuple[Any, type]] | None = None
 _abc: Any = sys.modules["_abc"]
+
+
+@contextlib.contextmanager
+def remembering() -> Iterator[None]:
+    """Cache what `per_class` functions find, for a while: a lasting cache would pin the classes."""
+    global _answers
+    before, _answers = _answers, {}
+    try:
+        yield
+    finally:
+        _answers = before
+
+
+def per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
+    """Decorate a function whose answer depends on nothing but a class's layout and ancestry."""
+
+    def remembered(cls: type) -> _T:
+        answers = _answers
+        if answers is None:
+            return function(cls)
+        key = (function, id(cls))
+        if key not in answers:
+            answers[key] = (function(cls), cls)
+        answer: _T = answers[key][0]
+        return answer
+
+    return functools.wraps(function)(remembered)
 
 
 def class_dict(cls: type) -> Mapping[str, Any]:
@@ -44,6 +75,12 @@ def own_slots(cls: type) -> list[MemberDescriptorType]:
     return [member for member in members if member.__objclass__ is cls]
 
 
+@per_class
+def all_slots(cls: type) -> list[MemberDescriptorType]:
+    """Return the descriptors of all the slots that an instance has."""
+    return [slot for base in class_field(cls, "__mro__") for slot in own_slots(base)]
+
+
 def is_native(cls: type) -> bool:
     """Whether the class is written in C, and so may hold state that Python cannot see."""
     flags = class_field(cls, "__flags__")
@@ -60,6 +97,7 @@ def is_native(cls: type) -> bool:
     return bool(extra > WORD * len(own_slots(cls)))
 
 
+@per_class
 def native_base(cls: type) -> type:
     """Return the nearest ancestor that is written in C; `object` for an ordinary class."""
     while not is_native(cls):
@@ -67,6 +105,7 @@ def native_base(cls: type) -> type:
     return cls
 
 
+@per_class
 def dict_descriptor(cls: type) -> Any:
     """Return a descriptor for the instances' real `__dict__`, or None if they have none."""
     if not class_field(cls, "__dictoffset__"):

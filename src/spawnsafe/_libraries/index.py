@@ -93,7 +93,7 @@ def path_of(obj: object, user_assigns: Callable[[str], bool]) -> Path | None:
     if not place.exact:
         if user_assigns(key) and not issubclass(type(obj), type):
             return None
-        is_marker = _is_definition(obj) or type(obj) is object
+        is_marker = is_definition(obj) or type(obj) is object
         if not is_marker and may_be_replaced((*place.path, key)):
             return None
     return (*place.path, key)
@@ -154,7 +154,8 @@ def may_be_replaced(path: Path) -> bool:
     return any(keys[0] in bytecode.rebound(code) for code in writers)
 
 
-def _is_definition(obj: object) -> bool:
+def is_definition(obj: object) -> bool:
+    """Whether an object is a function or a class."""
     return type(obj) is FunctionType or issubclass(type(obj), type)
 
 

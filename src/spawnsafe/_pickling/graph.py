@@ -7,6 +7,7 @@ import contextlib
 import functools
 import gc
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from types import (
@@ -39,10 +40,9 @@ def attributes(obj: object) -> Iterator[tuple[str, Any]]:
     descriptor = layout.dict_descriptor(cls)
     if descriptor is not None:
         yield from list(dict.items(descriptor.__get__(obj)))
-    for base in layout.class_field(cls, "__mro__"):
-        for slot in layout.own_slots(base):
-            with contextlib.suppress(AttributeError):
-                yield slot.__name__, slot.__get__(obj)
+    for slot in layout.all_slots(cls):
+        with contextlib.suppress(AttributeError):
+            yield slot.__name__, slot.__get__(obj)
 
 
 def edges(obj: Any, limit: int | None = None) -> Iterator[tuple[Step, Any]]:
@@ -124,22 +124,26 @@ def routes(
     targets: Collection[int],
     stop: Callable[[Any], bool] = lambda _: False,
     limit: int | None = None,
+    longest: int = sys.maxsize,
 ) -> dict[int, Route]:
-    """Return the shortest route to each target, by id, that can be reached from the roots."""
+    """Return the shortest route to each target, by id, that can be reached from the roots.
+
+    `limit` bounds the items looked at in each container, and `longest` the steps in a route.
+    """
     found: dict[int, Route] = {}
     came_by: dict[int, tuple[Step, int | None, object]] = {}
-    pending: collections.deque[tuple[int | None, Iterable[tuple[Step, Any]]]]
-    pending = collections.deque([(None, roots)])
+    pending: collections.deque[tuple[int | None, int, Iterable[tuple[Step, Any]]]]
+    pending = collections.deque([(None, 1, roots)])
     while pending and len(found) < len(targets):
-        holder, held = pending.popleft()
+        holder, length, held = pending.popleft()
         for step, part in held:
             if id(type(part)) in SCALARS or id(part) in came_by:
                 continue
             came_by[id(part)] = (step, holder, part)
             if id(part) in targets:
                 found[id(part)] = _route_to(id(part), came_by)
-            elif not stop(part):
-                pending.append((id(part), edges(part, limit)))
+            elif length < longest and not stop(part):
+                pending.append((id(part), length + 1, edges(part, limit)))
     return found
 
 

@@ -50,7 +50,7 @@ def _has_plain_dict(cls: type) -> bool:
         and type(descriptor) is types.GetSetDescriptorType
         and layout.class_dict(layout.defining_class(cls, "__dict__") or cls)["__dict__"]
         is descriptor
-        and not any(layout.own_slots(base) for base in layout.class_field(cls, "__mro__"))
+        and not layout.all_slots(cls)
     )
 
 
@@ -110,7 +110,7 @@ def set_attributes(obj: object, pairs: list[tuple[str, Any]]) -> None:
     cls = type(obj)
     if cls is Tombstone or not pairs:
         return
-    slots = {slot.__name__: slot for slot in _all_slots(cls)}
+    slots = {slot.__name__: slot for slot in layout.all_slots(cls)}
     for name, value in pairs:
         if name in slots:
             slots[name].__set__(obj, value)
@@ -118,13 +118,9 @@ def set_attributes(obj: object, pairs: list[tuple[str, Any]]) -> None:
             layout.dict_descriptor(cls).__get__(obj)[name] = value
 
 
-def _all_slots(cls: type) -> list[Any]:
-    return [slot for base in layout.class_field(cls, "__mro__") for slot in layout.own_slots(base)]
-
-
 def attribute_reader(cls: type) -> Callable[[Any], list[Call]]:
     """Return the function that gives the steps which restore an instance's dict and slots."""
-    descriptor, slots = layout.dict_descriptor(cls), _all_slots(cls)
+    descriptor, slots = layout.dict_descriptor(cls), layout.all_slots(cls)
     shares_dict = not layout.is_native(cls)
 
     def steps(obj: object) -> list[Call]:

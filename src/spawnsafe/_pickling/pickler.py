@@ -67,8 +67,7 @@ class Reducer:
         return Delivery.leaf, (self.cargo, len(self.cargo.leaves) - 1)
 
     def _reference(self, obj: Any) -> tuple[Any, ...] | None:
-        is_definition = type(obj) is FunctionType or issubclass(type(obj), type)
-        if is_definition and self._survey.has_library_name(obj):
+        if index.is_definition(obj) and self._survey.has_library_name(obj):
             return None
         path = self._survey.path_of(obj)
         if path is None or issubclass(type(obj), ModuleType):

@@ -33,7 +33,7 @@ class Survey:
         self.streams = standard_streams()
         self.registered = hooks.registered_reducers()
         self._user_assigns = user_assigns
-        self._unpicklable: dict[int, bool] = {}
+        self._screens: dict[int, Any] = {}  # By class: its screen, or the answer for all of it.
 
     def path_of(self, obj: object) -> places.Path | None:
         """Return where a fresh import keeps its counterpart of an object, or None."""
@@ -92,16 +92,19 @@ class Survey:
             return False
         if self.is_libraries(obj):
             return False
-        screen = find(SCREENS, cls)
-        if screen is not None:
-            return bool(screen(obj))
-        if id(cls) not in self._unpicklable:
-            known = find(REDUCERS, cls) or id(cls) in self.registered
-            failed = False
-            if not known and id(layout.native_base(cls)) not in instances.STATELESS:
-                try:
-                    hooks.reduce_by_hooks(obj, None)
-                except Exception:
-                    failed = True
-            self._unpicklable[id(cls)] = failed
-        return self._unpicklable[id(cls)]
+        if id(cls) not in self._screens:
+            self._screens[id(cls)] = find(SCREENS, cls) or self._is_unpicklable(obj)
+        screen = self._screens[id(cls)]
+        return screen if type(screen) is bool else bool(screen(obj))
+
+    def _is_unpicklable(self, obj: object) -> bool:
+        cls = type(obj)
+        if find(REDUCERS, cls) or id(cls) in self.registered:
+            return False
+        if id(layout.native_base(cls)) in instances.STATELESS:
+            return False
+        try:
+            hooks.reduce_by_hooks(obj, None)
+        except Exception:
+            return True
+        return False

@@ -3,35 +3,31 @@
 from __future__ import annotations
 
 import _thread
-import atexit
 import contextlib
 import functools
 import gc
 import os
 import sys
-import types
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import _adapters
+from .._cpython import layout
 from .._errors import NotCarriedError
-from .._libraries import index, ledger, places
+from .._libraries import index, places
 from .._pickling import classes, graph
 from .._pickling.cargo import Cargo
 from .._pickling.parcel import Parcel, Stream
 from .._pickling.pickler import Reducer
 from .._pickling.survey import Survey
-from .._pickling.tombstone import Tombstone, obstacle_of
-from . import changes, choices, descriptors, modules, replay, rerun
+from . import changes, choices, descriptors, held, modules, refusals, replay, rerun
+from .patching import Change
 from .program import Program
-from .pruning import Pruner, path_of_global
+from .pruning import Pruner
 
 _ATTEMPTS = 8
-_METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+_MOST_ARGUMENTS = 1_000_000
 _lock = _thread.RLock()
-# Libraries' own dicts and lists that the user's data has been seen to hold, by id.
-_held: dict[int, places.Place] = {}
-atexit.register(_held.clear)
 
 Labelled = Sequence[tuple[str, object]]
 
@@ -65,19 +61,14 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
 
     `pooled` says that several workers will share it, and `closed` that they are sent no more code.
     """
-    with _lock:
+    with _lock, collector_off(), layout.remembering():
         _adapters.load()
         index.update()
         settings = _adapters.capture(choices.adapters)
-        deep = False
         for attempt in range(_ATTEMPTS):
             try:
-                with collector_off(), _undisturbed() if attempt else contextlib.nullcontext():
-                    return _Capture(process, direct, settings, pooled, closed).run(deep=deep)
-            except RecursionError:
-                if deep:
-                    raise _endless() from None
-                deep = True
+                with _undisturbed() if attempt else contextlib.nullcontext():
+                    return _Capture(process, direct, settings, pooled, closed).run()
             except RuntimeError as error:
                 if "during iteration" not in str(error):
                     raise
@@ -97,126 +88,85 @@ def pack(obj: object) -> Parcel:
 
 
 class _Capture:
+    """One try at a snapshot: it decides what to send, and then pickles that."""
+
     def __init__(
         self, process: object, direct: Labelled, settings: object, pooled: bool, closed: bool
     ) -> None:
         self._process = process
         self._direct = direct
-        self._settings = settings
         self._pooled = pooled
-        self._closed = closed
-        self._program = Program()
-
-    def run(self, *, deep: bool) -> Snapshot:
-        """Pickle never asks about a dict or list, so one that is a library's shows only afterwards.
-
-        The memo then holds an extra reference to it. Such a container is remembered, and from
-        then on is seeded in the memo.
-        """
-        containers = [
-            p for p in ledger.places if type(p.live) in (dict, list, set) and _is_shared(p)
-        ]
-        by_id = {id(place.live): place for place in containers}
-        for namespace in self._program.globals.values():
-            _held.update(
-                {key: by_id[key] for key in by_id.keys() & set(map(id, namespace.values()))}
-            )
-        while True:
-            snapshot = self._attempt([p for p in containers if id(p.live) not in _held], deep)
-            if snapshot is not None:
-                return snapshot
-
-    def _attempt(self, watched: list[places.Place], deep: bool) -> Snapshot | None:
-        program = self._program
-        cargo, stream = Cargo(concurrent=self._pooled), Stream()
-        survey = Survey(program.assigns)
-        reducer = Reducer(cargo, survey)
-        reducer.with_subclasses = "__subclasses__" in program.named
-        cargo.is_argument = lambda obj: id(obj) in self._arguments
-        changed = changes.Finder(program, survey, set(_held)).changes()
-        survey.patched.update(changes.patched_values(changed))
+        program = self._program = Program()
+        survey = self._survey = Survey(program.assigns)
+        self._watch = held.Watch(program)
+        self._changes: list[Change] = []
+        self._find_changes()
         repeats = replay.find(program, survey, choices.STARTED)
-        state = (self._process, repeats, changed, self._settings, choices.export())
-        pruner = Pruner(program, survey, state, self._closed)
-        steps, names = modules.bindings(program, pruner)
-        held = list(_held.values())
+        self._state = (process, repeats, self._changes, settings, choices.export())
+        self._pruner = Pruner(program, survey, self._state, closed)
+        self._pruner.sent_anyway.update(id(value) for _, value in direct)
+        self._steps, self._names = modules.bindings(program, self._pruner)
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
-        interned = list(program.named.union(filter(str.isidentifier, program.strings)))
-        known = set(map(id, interned))
-        constants = [c for key, c in index.constants.items() if key not in known]
-        seeds = [*modules.seeds(program), *(place.live for place in held), *interned]
-        seeds += (value for _, _, value in constants)
+        self._interned = list(program.named.union(filter(str.isidentifier, program.strings)))
+        interned = set(map(id, self._interned))
+        self._constants = [entry for key, entry in index.constants.items() if key not in interned]
 
-        stream.dump((steps, state), seeds, cargo, reducer, deep=deep)
-        lives = [place.live for place in watched]
-        with_memo = list(map(sys.getrefcount, lives))
-        stream.forget()
-        pairs = zip(watched, with_memo, list(map(sys.getrefcount, lives)), strict=True)
-        copied = {id(place.live): place for place, before, after in pairs if before > after}
-        if copied:
-            _held.update(copied)
-            return None
+    def _find_changes(self) -> None:
+        self._changes[:] = changes.Finder(self._program, self._survey, set(held.known)).changes()
+        self._survey.patched.update(changes.patched_values(self._changes))
 
-        needs = rerun.needs(cargo.leaves, program, pruner.likely, survey) if cargo.leaves else []
-        self._check(cargo, pruner, survey, {need.leaf for need in needs})
-        numbered = descriptors.held_as_numbers(program, self._direct, reducer.cells)
+    def run(self) -> Snapshot:
+        deep = False
+        while True:
+            cargo, stream = Cargo(concurrent=self._pooled), Stream()
+            cargo.is_argument = lambda obj: id(obj) in self._arguments
+            reducer = Reducer(cargo, self._survey)
+            reducer.with_subclasses = "__subclasses__" in self._program.named
+            try:
+                stream.dump((self._steps, self._state), self._seeds(), cargo, reducer, deep=deep)
+            except RecursionError:
+                if deep:
+                    raise _endless() from None
+                deep = True
+                continue
+            if not self._watch.any_copied(stream.forget):
+                return self._finish(cargo, stream, reducer)
+            self._find_changes()
+
+    def _seeds(self) -> list[object]:
+        """Return, in the order in which `restore` makes them, what is not to be pickled."""
+        containers = (place.live for place in held.known.values())
+        constants = (value for _, _, value in self._constants)
+        return [*modules.seeds(self._program), *containers, *self._interned, *constants]
+
+    def _finish(self, cargo: Cargo, stream: Stream, reducer: Reducer) -> Snapshot:
+        program, survey = self._program, self._survey
+        needs = rerun.needs(cargo.leaves, program, self._pruner, survey)
+        remade = {need.leaf for need in needs}
+        lost = [leaf for place, leaf in enumerate(cargo.leaves) if place not in remade]
+        refusals.check_direct(self._direct, lost)
+        roots = [*self._direct, ("process", self._process)]
+        refusals.check_locks(roots, lost, program, self._pruner, survey)
         preface = Preface(
             program.libraries(),
             modules.shells(program),
-            [place.path for place in held],
-            interned,
-            constants,
+            [place.path for place in held.known.values()],
+            self._interned,
+            self._constants,
             rerun.modules_to_run(program, needs),
             needs,
-            names,
+            self._names,
             list(map(classes.token_of, reducer.classes)),
         )
+        numbered = descriptors.held_as_numbers(program, self._direct, reducer.cells)
         parcel = Parcel(cargo, stream, preface)
         return Snapshot(parcel, preface, reducer.classes, cargo.shareable, numbered)
 
     @functools.cached_property
     def _arguments(self) -> set[int]:
         """The ids of what stock pickle would have reached from the process."""
-        parts = graph.nearby(
-            self._process, lambda part: callable(part) and not _has_state(part), 10**6
-        )
+        parts = graph.nearby(self._process, index.is_definition, _MOST_ARGUMENTS)
         return {id(part) for _, part in parts}
-
-    def _check(self, cargo: Cargo, pruner: Pruner, survey: Survey, remade: set[int]) -> None:
-        """Raise here, where the program can act on it, if the worker is sure to fail."""
-        leaves = {id(leaf.obj): leaf for at, leaf in enumerate(cargo.leaves) if at not in remade}
-        for label, value in self._direct:
-            owner = value.__self__ if type(value) in _METHODS else value  # type: ignore[attr-defined]
-            obstacle = obstacle_of(value) if type(value) is Tombstone else None
-            if obstacle is None and id(owner) in leaves:
-                obstacle = leaves[id(owner)].obstacle
-            if obstacle is not None:
-                raise NotCarriedError(obstacle.message(label, "cannot be sent to a worker"))
-        fatal = {key: leaf for key, leaf in leaves.items() if leaf.stops_start}
-        if fatal:
-            roots = [*self._direct, ("process", self._process)]
-            for module, namespace in self._program.globals.items():
-                wanted = (name for name in namespace if pruner.likely.wants(module, name))
-                roots += ((path_of_global(module, name), namespace[name]) for name in wanted)
-            steps = ((("{}", label), value) for label, value in roots)
-            for key, route in graph.routes(steps, fatal, survey.is_shut).items():
-                while route[-1][0] == graph.ATTRIBUTE and route[-1][1].startswith("_"):
-                    route = route[:-1]
-                message = fatal[key].obstacle.message(
-                    graph.spell(route), "cannot be sent to a worker"
-                )
-                raise NotCarriedError(message)
-
-
-def _has_state(obj: Any) -> bool:
-    return type(obj).__name__ not in ("function", "type")
-
-
-def _is_shared(place: places.Place) -> bool:
-    """Whether a fresh import is sure to have a container at this place."""
-    if place.holds_attributes:
-        return len(place.path) == 1
-    return place.exact or not index.may_be_replaced(place.path)
 
 
 def _endless() -> NotCarriedError:

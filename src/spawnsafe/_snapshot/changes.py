@@ -247,7 +247,7 @@ class Finder:
 def _is_users_code(value: object) -> bool:
     if type(value) in (classmethod, staticmethod):
         value = value.__func__  # type: ignore[attr-defined]
-    return (type(value) is FunctionType or issubclass(type(value), type)) and index.is_users(value)
+    return index.is_definition(value) and index.is_users(value)
 
 
 def _is_stand_in(value: object) -> bool:

@@ -9,7 +9,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode, layout
-from .._libraries.index import is_users
+from .._libraries.index import is_definition, is_users
 from .._ownership import is_user_module, is_user_namespace, namespace_of, user_modules
 from .source import running_frames, source_of
 
@@ -41,8 +41,7 @@ class Program:
         """Yield the module, name and value of each global that is a user function or class."""
         for module, namespace in self.globals.items():
             for name, value in namespace.items():
-                kind = type(value)
-                if (kind is FunctionType or issubclass(kind, type)) and is_users(value):
+                if is_definition(value) and is_users(value):
                     yield module, name, value
 
     @functools.cached_property

@@ -32,6 +32,7 @@ class Pruner:
         self._program = program
         self._survey = survey
         self._roots = roots
+        self.sent_anyway: set[int] = set()
         self._closed = closed  # Whether the worker runs nothing but what it is started with.
 
     @functools.cached_property
@@ -68,7 +69,7 @@ class Pruner:
             return Obstacle(
                 "It belongs to the interactive shell.", "Give it a name of your own.", path
             )
-        verdict = weigh(value, self._survey)
+        verdict = None if id(value) in self.sent_anyway else weigh(value, self._survey)
         if verdict is None or (self.likely if verdict == "channel" else self.possible).wants(
             module, name
         ):
@@ -116,32 +117,31 @@ def weigh(value: object, survey: Survey) -> str | None:
 
 
 def _size(obj: Any) -> int:
-    kind = type(obj)
-    if id(kind) in SCALARS or kind is dict or kind is list:
-        return int(obj.__sizeof__())
-    if issubclass(kind, type):
-        return 0
     try:
-        measure: Any = find(SIZES, kind) or layout.native_base(kind).__sizeof__
-        return int(measure(obj))
+        return int(_measure(type(obj))(obj))
     except Exception:  # Its library cannot say, so it counts as small.
         return 0
 
 
-def _ancestry(obj: object) -> set[tuple[str, str]]:
-    bases = map(names.name_of, layout.class_field(type(obj), "__mro__"))
+@layout.per_class
+def _measure(cls: type) -> Any:
+    if issubclass(cls, type):
+        return lambda _: 0
+    return find(SIZES, cls) or layout.native_base(cls).__sizeof__
+
+
+@layout.per_class
+def _ancestry(cls: type) -> set[tuple[str, str]]:
+    bases = map(names.name_of, layout.class_field(cls, "__mro__"))
     return {(module.rpartition(".")[2], name) for module, name in bases}
 
 
 def _is_queue(obj: object) -> bool:
     """A queue holds both ends of its pipe, so nobody waits for it to be closed."""
-    return not _ancestry(obj).isdisjoint(_SELF_CONTAINED)
+    return not _ancestry(type(obj)).isdisjoint(_SELF_CONTAINED)
 
 
 def _is_channel(obj: Any) -> bool:
-    kind = type(obj)
-    if id(kind) in SCALARS or kind is dict or kind is list:
-        return False
-    if kind is io.FileIO:
+    if type(obj) is io.FileIO:
         return not obj.closed and obj.fileno() > 2 and not files.is_regular(obj)
-    return not _ancestry(obj).isdisjoint(_CHANNELS)
+    return not _ancestry(type(obj)).isdisjoint(_CHANNELS)

@@ -8,6 +8,7 @@ from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode, layout, peek
+from .._libraries.index import is_definition
 from .._ownership import is_user_class, is_user_namespace, namespace_of
 from .._pickling import graph
 from .._pickling.functions import DYNAMIC_NAMES
@@ -88,7 +89,7 @@ class Reach:
                 if (
                     callable(value)
                     and (passed is None or name in passed)
-                    and not _is_definition(value)
+                    and not is_definition(value)
                 ):
                     self._pending.append(value if hasattr(type(value), "__get__") else type(value))
             top = source_of(namespace).code
@@ -166,7 +167,3 @@ class Reach:
             self._pending += (
                 v for k, v in values if not k.startswith("__") and not namespace_of(v)
             )
-
-
-def _is_definition(value: object) -> bool:
-    return type(value) is FunctionType or issubclass(type(value), type)

@@ -19,10 +19,12 @@ from .._pickling.cargo import Leaf
 from .._pickling.survey import Survey
 from .._pickling.tombstone import Tombstone
 from .program import Program
+from .pruning import Pruner
 from .reach import Reach
 from .source import source_of
 
-_MOST_ITEMS = 1000
+_MOST_ITEMS = 200
+_LONGEST_ROUTE = 16
 # A library, and the names by which a module's top level shows that it has set that library up.
 _HIDDEN_REGISTRATION = (
     ("torch.library", {"torch", "library"}),
@@ -44,22 +46,23 @@ class Need(NamedTuple):
     lazy: bool  # Whether worker code makes it where it is missing.
 
 
-def needs(leaves: list[Leaf], program: Program, reach: Reach, survey: Survey) -> list[Need]:
+def needs(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) -> list[Need]:
     """Return the leaves that worker code names and that an import would make."""
     indexes = {id(leaf.obj): at for at, leaf in enumerate(leaves) if not leaf.stops_start}
+    bounds = (_stop_at(survey), _MOST_ITEMS, _LONGEST_ROUTE)
     found = []
     for module, namespace in program.globals.items():
-        source = source_of(namespace)
-        roots = [
-            ((graph.ATTRIBUTE, name), value)
-            for name, value in namespace.items()
-            if reach.wants(module, name) or id(value) in reach.objects
-        ]
-        routes = graph.routes(roots, indexes, _stop_at(survey), _MOST_ITEMS) if indexes else {}
-        if not routes or not _can_run(module, program):
+        roots = [((graph.ATTRIBUTE, name), value) for name, value in namespace.items()]
+        nearby = graph.routes((r for r in roots if r[0][1] != "__builtins__"), indexes, *bounds)
+        if not nearby or not _can_run(module, program):
             continue
-        roots = [root for root in roots if root[0][1] in source.bound_by_import]
-        for key, route in graph.routes(roots, routes, _stop_at(survey), _MOST_ITEMS).items():
+        reach, made = pruner.likely, source_of(namespace).bound_by_import
+        roots = [
+            (step, value)
+            for step, value in roots
+            if step[1] in made and (reach.wants(module, step[1]) or id(value) in reach.objects)
+        ]
+        for key, route in graph.routes(roots, nearby, *bounds).items():
             obj = leaves[indexes[key]].obj
             if _is_named(namespace, route, reach):
                 kind, lazy = _kind(obj), _is_made_on_demand(route, reach)

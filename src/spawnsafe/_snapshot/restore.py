@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _adapters
-from .._cpython import mp
+from .._cpython import layout, mp
 from .._libraries import index, places
 from .._ownership import namespace_of
 from .._pickling import classes, horizon, tombstone
@@ -36,7 +36,7 @@ def restore(arrival: Arrival, reset_surroundings: Callable[[], None]) -> Any:
         containers = [_container(path) for path in preface.containers]
     strings = [*map(sys.intern, preface.interned)]
     strings += itertools.starmap(index.own_constant, preface.constants)
-    with collector_off(), tombstone.loading():
+    with collector_off(), layout.remembering(), tombstone.loading():
         _, state = arrival.load([*modules.make(preface.shells), *containers, *strings])
         gc.freeze()
     process, repeats, changed, settings, chosen = state

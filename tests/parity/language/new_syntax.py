@@ -11,8 +11,9 @@ class Stack[T: int, *Ts, **P]:
     def push[U](self, value: U) -> "Stack": return self
 group = ExceptionGroup("many", [ValueError(1)])
 def describe():
-    return (Tree.__name__, Pair.__value__, Stack.__type_params__[0].__bound__, Stack[int, str, ...].__origin__ is Stack,
-            sorted(Stack.__annotations__), sorted(Stack.push.__annotations__), repr(group.exceptions), str(Tree[int]))
+    return (Tree.__name__, Pair.__value__, Stack.__type_params__[0].__bound__,
+            Stack[int, str, ...].__origin__ is Stack, sorted(Stack.__annotations__),
+            sorted(Stack.push.__annotations__), repr(group.exceptions), str(Tree[int]))
 """
 
 
