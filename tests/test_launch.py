@@ -2,9 +2,10 @@
 
 import os
 import signal
+import sys
 
 import pytest
-from harness import ends, linux_only, posix_only, windows_only
+from harness import ends, linux_only, posix_only, under, windows_only
 
 
 def test_exit_codes_and_timeouts(project, method):
@@ -174,6 +175,22 @@ def test_template_ends_with_its_parent(project):
         assert template != process.pid
         os.kill(process.pid, signal.SIGKILL)
         assert ends(template)
+
+
+@posix_only
+def test_import_is_muted_on_a_terminal_and_still_sees_one(project):
+    project.write("site-packages/loud.py", "import sys\nprint('banner')\nTTY = sys.stdout.isatty()")
+    project.write(
+        "main.py",
+        """
+        import multiprocessing as mp, loud
+        mp.Process(target=lambda: print("worker", loud.TTY)).start()
+        """,
+    )
+    command = [sys.executable, *under("spawn"), "main.py"]
+    env = {"PYTHONPATH": str(project.folder / "site-packages")}
+    result = project.python("-c", f"import pty; pty.spawn({command!r})", env=env)
+    assert result.out.split() == ["banner", "worker", "True"]
 
 
 @windows_only

@@ -17,7 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install ruff mypy
+      - run: pip install "ruff==0.17.*" "mypy==2.5.*"
       - run: ruff check . && ruff format --check . && mypy --strict src
 
   test:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dis
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from types import CodeType
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
 _LONGEST_TEXT = 4096
+_OWN = (("self",), ("cls",))
 _cached = functools.lru_cache(maxsize=16_384)
 
 
@@ -75,6 +77,21 @@ def rebound(code: CodeType) -> frozenset[str]:
 def assigned_attributes(code: CodeType) -> frozenset[str]:
     """Return the attribute names that the code assigns or deletes."""
     return frozenset(_arguments(code, "STORE_ATTR", "DELETE_ATTR"))
+
+
+@_cached
+def assigned_on_others(code: CodeType) -> frozenset[str]:
+    """Return those of `assigned_attributes` that are assigned on something but `self` or `cls`."""
+    stores = {dis.opmap["STORE_ATTR"], dis.opmap["DELETE_ATTR"]}
+    found = set()
+    for member in family(code):
+        if not stores.isdisjoint(member.co_code[::2]):
+            steps = (i for i in dis.get_instructions(member) if i.opname != "EXTENDED_ARG")
+            for before, step in itertools.pairwise(steps):
+                owner = before.argval[-1:] if type(before.argval) is tuple else (before.argval,)
+                if step.opcode in stores and owner not in _OWN:
+                    found.add(step.argval)
+    return frozenset(found)
 
 
 @_cached

@@ -15,6 +15,7 @@ POOL, EXECUTOR, LOADER = "pool", "executor", "loader"
 _TARGETS = {
     ("multiprocessing.pool", "worker"): POOL,
     ("multiprocess.pool", "worker"): POOL,
+    ("torch.multiprocessing.pool", "clean_worker"): POOL,
     ("concurrent.futures.process", "_process_worker"): EXECUTOR,
     ("torch.utils.data._utils.worker", "_worker_loop"): LOADER,
     ("torchdata.stateful_dataloader.worker", "_worker_loop"): LOADER,

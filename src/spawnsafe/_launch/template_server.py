@@ -14,7 +14,8 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from .._snapshot.restore import import_libraries, muted
+from .._snapshot.muting import muted
+from .._snapshot.restore import import_libraries
 from .orders import Surroundings
 from .worker import Worker
 

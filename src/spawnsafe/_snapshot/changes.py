@@ -47,6 +47,7 @@ _BOOKKEEPING = frozenset(
 )
 _STREAMS = frozenset({"stdin", "stdout", "stderr", "path", "argv", "modules", "meta_path"})
 _MISSING = object()
+_MOST_ADDED = 2000
 
 
 class Finder:
@@ -56,6 +57,7 @@ class Finder:
         self._program = program
         self._survey = survey
         self._held = held  # The ids of libraries' containers that the user's data refers to.
+        self._spoken: dict[tuple[Any, ...], bool] = {}
 
     def changes(self) -> list[Change]:
         found = []
@@ -75,36 +77,33 @@ class Finder:
 
     def _in_mapping(self, place: Place) -> Change | None:
         keys, values = place.contents()
+        if len(keys) > len(place.keys) + _MOST_ADDED and not self._is_spoken_of(place, None):
+            return None  # It is a cache, whatever its name.
         before = dict(zip(map(id, place.keys), place.values, strict=True))
         change = Change(place.path, [], [], [], None)
         latches = []
         for key, value in zip(keys, values, strict=True):
-            if before.pop(id(key), _MISSING) is not value:
-                if self._was_asked_for(place, key, value):
-                    change.assigned.append((key, value))
-                elif self._may_be_latch(place, key, value):
-                    latches.append((key, value))
-            elif not place.exact:
-                self._guess(place, key, value, change)
-        change.assigned.extend(
-            pair for pair in latches if self._latch_is_safe(place, pair[0], change)
-        )
+            old = before.pop(id(key), _MISSING)
+            if old is value:
+                if not place.exact:
+                    self._guess(place, key, value, change)
+            elif self._was_asked_for(place, key, value, is_new=old is _MISSING):
+                change.assigned.append((key, value))
+            elif self._may_be_latch(place, value):
+                latches.append((key, value))
+        change.assigned.extend([p for p in latches if self._latch_is_safe(place, p[0], change)])
         if not self._is_live(place):
             gone = (key for key in place.keys if id(key) in before and id(type(key)) in SCALARS)
             change.deleted.extend(key for key in gone if self._is_spoken_of(place, key))
         return change if change.assigned or change.defaults or change.deleted else None
 
-    def _was_asked_for(self, place: Place, key: Any, value: Any) -> bool:
+    def _was_asked_for(self, place: Place, key: Any, value: Any, *, is_new: bool) -> bool:
         named = place.holds_attributes and type(key) is str
         if named and (key in _BOOKKEEPING or (place.path == ("sys",) and key in _STREAMS)):
-            return (
-                key in ("_", "__init_subclass__")
-                and type(value) is FunctionType
-                and index.is_users(value)
-            )
-        if named and self._program.assigns(key) and self._is_within_reach(place):
+            return key in ("_", "__init_subclass__") and _is_users_code(value)
+        if named and self._program.assigns(key) and self._may_be_assigned(place, key):
             return True
-        if issubclass(type(value), ModuleType) and named:
+        if named and issubclass(type(value), ModuleType):
             return False
         if self._is_live(place) or (named and index.is_cache(("", key))):
             if named:
@@ -115,38 +114,46 @@ class Finder:
             return self._is_spoken_of(place, key) or self._travels_well([key, value])
         if named and _LATCH.search(key) and type(value) in (bool, int):
             return False
-        replaced = any(key is old for old in place.keys)
-        if graph.is_plain(value) and id(type(key)) in SCALARS and (replaced or named):
-            return id(type(value)) in SCALARS or self._is_spoken_of(place, key) or not named
+        if graph.is_plain(value) and id(type(key)) in SCALARS and (named or not is_new):
+            return id(type(value)) in SCALARS or not named or self._is_spoken_of(place, key)
         return self._is_spoken_of(place, key) and not self._survey.holds_leaf([key, value])
 
-    def _is_within_reach(self, place: Place) -> bool:
-        """Whether an assignment in the user's code could be to this place."""
-        if not self._is_live(place) or len(place.path) == 1:
+    def _may_be_assigned(self, place: Place, key: str) -> bool:
+        """Where a namesake would do harm, the code must also name what it assigns to."""
+        is_delicate = _LATCH.search(key) or (self._is_live(place) and len(place.path) > 1)
+        return not is_delicate or self._names_owner(place)
+
+    def _names_owner(self, place: Place) -> bool:
+        owner, program = place.path[-1].rpartition(".")[2], self._program
+        if owner in program.named or place.path[-1] in program.named:
             return True
-        return place.path[1] in self._program.named or any(
-            place.path[1] in text for text in self._program.strings
-        )
+        return any(owner in text.split(".") for text in program.strings)
 
     def _is_spoken_of(self, place: Place, key: Any) -> bool:
         """Whether the user's code names the place, or a setter of the library's does."""
-        program = self._program
         if id(place.live) in inherited or id(place.live) in self._held:
             return True
-        labels = {*place.path[1:], *([key] if place.holds_attributes else [])}
-        if not labels.isdisjoint(program.named) or (type(key) is str and key in program.strings):
+        if type(key) is str and key in self._program.strings:
+            return True
+        labels = (*place.path, *([key] if place.holds_attributes else []))
+        if labels not in self._spoken:
+            self._spoken[labels] = self._is_named_or_set(place, set(labels[1:]))
+        return self._spoken[labels]
+
+    def _is_named_or_set(self, place: Place, labels: set[Any]) -> bool:
+        if not labels.isdisjoint(self._program.named):
             return True
         module = namespace_of(sys.modules.get(place.path[0]))
         if any(type(module[name]) is BuiltinFunctionType for name in self._setters & module.keys()):
             return True  # What a setter written in C writes to cannot be seen.
         return any(
-            _SETTER.search(function.__name__) or function.__name__ in program.named
+            _SETTER.search(function.__name__) or function.__name__ in self._program.named
             for function in index.functions(place.path)
             if not labels.isdisjoint(bytecode.names(function.__code__))
             and function.__name__ != "__init__"
         )
 
-    def _may_be_latch(self, place: Place, key: Any, value: Any) -> bool:
+    def _may_be_latch(self, place: Place, value: Any) -> bool:
         return len(place.path) == 1 and type(value) in (bool, int) and not self._is_live(place)
 
     def _latch_is_safe(self, place: Place, name: str, change: Change) -> bool:
@@ -188,9 +195,7 @@ class Finder:
 
     def _is_guessed_setting(self, place: Place, key: str, value: Any) -> bool:
         if self._program.assigns(key):
-            owner = place.path[-1].rpartition(".")[2]
-            spoken = owner in self._program.named or any(owner in s for s in self._program.strings)
-            return spoken and (graph.is_plain(value) or _is_stand_in(value))
+            return self._names_owner(place) and (graph.is_plain(value) or _is_stand_in(value))
         if len(place.path) > 1 or id(type(value)) not in SCALARS or self._is_live(place):
             return False
         return (place.path[0], key) in self._set_by_calls and not _LATCH.search(key)

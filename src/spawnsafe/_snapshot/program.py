@@ -71,13 +71,13 @@ class Program:
 
     @functools.cached_property
     def _assigned(self) -> frozenset[str]:
-        assigned = set().union(*map(bytecode.assigned_attributes, self.code))
+        assigned = set().union(*map(bytecode.assigned_on_others, self.code))
         if not self.named.isdisjoint({"setattr", "delattr", "patch", "__dict__", "vars"}):
             assigned.update(text.rpartition(".")[2] for text in self.strings)
         return frozenset(assigned)
 
     def assigns(self, attribute: str) -> bool:
-        """Whether the code may assign an attribute of this name, to any object."""
+        """Whether the code may assign an attribute of this name, to an object of a library's."""
         return attribute in self._assigned
 
     def libraries(self) -> list[str]:

@@ -6,20 +6,20 @@ import contextlib
 import gc
 import importlib
 import itertools
-import os
 import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _adapters
-from .._cpython import layout, mp
+from .._cpython import layout
 from .._libraries import index, places
 from .._ownership import namespace_of
 from .._pickling import classes, horizon, tombstone
 from .._pickling.parcel import Arrival
 from . import choices, modules, patching, replay, rerun
 from .capture import Preface, collector_off
+from .muting import muted
 from .pruning import path_of_global
 
 _library_changes: list[patching.Change] = []
@@ -80,22 +80,3 @@ def globals_of(preface: Preface) -> Iterator[tuple[str, object]]:
             ".".join(change.path),
             types.SimpleNamespace(**{str(k): v for k, v in change.assigned}),
         )
-
-
-@contextlib.contextmanager
-def muted() -> Iterator[None]:
-    """Drop what is printed: under fork, the parent alone runs imports."""
-    mp.flush_streams()
-    saved = {}
-    with open(os.devnull, "wb") as nowhere:
-        for number in (1, 2):
-            with contextlib.suppress(OSError):
-                saved[number] = os.dup(number)
-                os.dup2(nowhere.fileno(), number)
-    try:
-        yield
-    finally:
-        mp.flush_streams()
-        for number, original in saved.items():
-            os.dup2(original, number)
-            os.close(original)

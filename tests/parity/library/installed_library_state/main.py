@@ -16,6 +16,13 @@ def work(_):
     return kit.summary(), settings, sorted(kit.Model.known), kit.encode(1.5)
 
 
+class Namesake:
+    """Assigns an attribute that has the name of the library's own flag."""
+
+    def __init__(self):
+        self._initialised = False
+
+
 def main():
     class Tiny(kit.Model, name="tiny"):
         pass
