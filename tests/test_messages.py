@@ -170,6 +170,37 @@ def test_redefined_function_is_seen_by_the_next_pool_only(run):
     assert run(text) == ["1 2 3 3"]
 
 
+def test_older_child_does_not_spoil_messages_to_a_newer_pool(run):
+    """The manager lacks all that follows it, but the pool has it, and none of it can be pickled."""
+    text = """
+        import threading
+        from multiprocessing import Lock, Manager, Pool
+        with Manager():
+            lock = Lock()
+            class Guarded:
+                guard = threading.Lock()
+            def task(_):
+                with lock:
+                    return "named"
+            with Pool(1) as pool:
+                print(pool.map(task, [Guarded()]), pool.apply(lambda: lock.acquire()))
+    """
+    assert run(text) == ["['named'] True"]
+
+
+def test_reducer_registered_for_a_metaclass_is_used(run):
+    text = """
+        import copyreg
+        from multiprocessing import Pool
+        class Meta(type):
+            pass
+        copyreg.pickle(Meta, lambda cls: (str, (f"reduced {cls.__name__}",)))
+        with Pool(1) as pool:
+            print(pool.apply(repr, (Meta("Unnamed", (), {}),)))
+    """
+    assert run(text) == ["'reduced Unnamed'"]
+
+
 def test_what_fork_refuses_for_good_reason_is_still_refused(run):
     text = """
         import threading

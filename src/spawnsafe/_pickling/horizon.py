@@ -23,16 +23,17 @@ class _Horizon(NamedTuple):
 
 _inherited: _Horizon | None = None  # What this process had when it started as a worker.
 _current: _Horizon | None = None
+_newest = _Horizon({}, {})  # What the child that started last has.
 _owner = os.getpid()
 _complete: dict[str, bool] = {}  # Whether a module outside the horizon can simply be imported.
 
 
 def note_start(names: Mapping[str, Collection[str]], classes: Iterable[type]) -> None:
     """Record what a child that is starting now will have."""
-    global _current, _inherited, _owner
+    global _current, _inherited, _newest, _owner
     if _owner != os.getpid():  # This process was forked.
         _inherited, _owner = _current, os.getpid()
-    new = _Horizon(names, {id(cls): cls for cls in classes})
+    new = _newest = _Horizon(names, {id(cls): cls for cls in classes})
     old = _current if mp.has_children() else _inherited
     if old is not None:
         common = {m: set(had).intersection(names[m]) for m, had in old.names.items() if m in names}
@@ -64,6 +65,16 @@ def has_class(cls: type) -> bool:
     return _current is not None and id(cls) in _current.classes
 
 
+def newest_has_name(module: str, name: str) -> bool:
+    """Whether the child that started last, at least, has a module's global."""
+    return name in _newest.names.get("__main__" if module in MAIN_NAMES else module, ())
+
+
+def newest_has_class(cls: type) -> bool:
+    """Whether the child that started last, at least, knows a class by its token."""
+    return id(cls) in _newest.classes
+
+
 def is_importable(module: str) -> bool:
     """Whether importing this name would load the file that the module came from."""
     top = module.partition(".")[0]
@@ -82,5 +93,6 @@ def is_importable(module: str) -> bool:
 @atexit.register
 def _release() -> None:
     """The classes hold the user's globals, whose destructors must run while libraries work."""
-    global _current, _inherited
+    global _current, _inherited, _newest
     _current = _inherited = None
+    _newest = _Horizon({}, {})

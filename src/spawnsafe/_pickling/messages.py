@@ -10,7 +10,7 @@ import contextlib
 import enum
 import functools
 import sys
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode, layout, peek
@@ -23,6 +23,11 @@ from .tombstone import Tombstone
 
 # Globals that came with a message: the sender's stamp for each, and the value that it was given.
 _delivered: dict[tuple[int, str], tuple[object, object]] = {}
+_LIGHT_PARTS, _LIGHT_BYTES = 200, 16_384
+_LIGHT_TYPES = SCALARS.union(
+    map(id, (dict, list, tuple, set, FunctionType, GetSetDescriptorType, MemberDescriptorType)),
+    map(id, (property, staticmethod, classmethod)),
+)
 _kept: list[object] = []  # Objects that are known by their ids.
 
 
@@ -32,7 +37,8 @@ def reducer_override(pickler: Any, obj: Any) -> Any:
     if kind is FunctionType or kind is peek.LRU_CACHE:
         return NotImplemented if _is_known(obj) else _reduce_function(pickler, obj)
     if issubclass(kind, type):
-        return NotImplemented if _is_known(obj) else _reduce_class(pickler, obj)
+        has_reducer = kind is not type and kind in getattr(pickler, "dispatch_table", ())
+        return NotImplemented if has_reducer or _is_known(obj) else _reduce_class(pickler, obj)
     if kind is MethodType:
         found = getattr(obj.__self__, getattr(obj.__func__, "__name__", ""), None)
         return functions.reduce_method(obj, None).reduced() if found is None else NotImplemented
@@ -48,10 +54,35 @@ def _is_known(obj: Any) -> bool:
     except AttributeError:
         return True
     if names.look_up(module, qualified) is obj:
-        return horizon.has_name(module, qualified.partition(".")[0])
+        return _may_rely_on(module, qualified.partition(".")[0], obj)
     if issubclass(type(obj), type):
         return layout.is_native(obj)
     return False
+
+
+def _may_rely_on(module: str, name: str, value: object) -> bool:
+    """Whether to leave a global out of a message, for the receiver to use its own.
+
+    One that only the newer children have is sent for the older ones' sake, but only if that is
+    cheap and cannot fail: a message to a newer child must work as it does under fork.
+    """
+    if horizon.has_name(module, name):
+        return True
+    return horizon.newest_has_name(module, name) and not _is_light(value)
+
+
+def _is_light(value: object) -> bool:
+    """Whether a value is a little code and plain data."""
+    parts = [part for _, part in graph.nearby([value], lambda _: False, _LIGHT_PARTS)]
+    size = 0
+    for part in parts:
+        kind = type(part)
+        if id(kind) not in _LIGHT_TYPES and not issubclass(kind, (type, ModuleType)):
+            return False
+        size += len(part) if kind in (str, bytes) else 0
+        if kind in (dict, list, tuple, set) and len(part) > _LIGHT_PARTS // 4:
+            return False
+    return len(parts) < _LIGHT_PARTS and size < _LIGHT_BYTES
 
 
 def _namespaces(pickler: Any) -> functions.Namespaces:
@@ -72,7 +103,7 @@ def _reduce_function(pickler: Any, function: Any) -> Any:
     late = [
         Call(_deliver, bound, name, namespace[name], _stamp(namespace[name]))
         for name in sorted(bytecode.read_globals(function.__code__))
-        if name in namespace and not horizon.has_name(module, name)
+        if name in namespace and not _may_rely_on(module, name, namespace[name])
     ]
     claimed = names.name_of(function)
     existing = Call(_receivers_own, *claimed) if names.look_up(*claimed) is function else None
@@ -80,7 +111,7 @@ def _reduce_function(pickler: Any, function: Any) -> Any:
 
 
 def _reduce_class(pickler: Any, cls: type) -> Any:
-    if horizon.has_class(cls):
+    if horizon.has_class(cls) or (horizon.newest_has_class(cls) and not _is_light(cls)):
         return _inherited_class, (classes.token_of(cls), names.name_of(cls)[1])
     _namespaces(pickler)
     module, qualified = names.name_of(cls)
