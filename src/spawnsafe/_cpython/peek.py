@@ -215,3 +215,16 @@ def free_cells(generator: Any) -> tuple[CellType, ...]:
     # In 3.10 the frame keeps no function, and has the free variables last.
     cells = [part for part in gc.get_referents(generator.gi_frame) if type(part) is CellType]
     return tuple(cells[len(cells) - len(code.co_freevars) :])
+
+
+def lazy_statement(lazy: object) -> str:
+    """Return a statement that makes an unresolved lazy import again, and binds only that."""
+    parts = gc.get_referents(lazy)
+    if type(parts[0]) is not type(lazy):
+        return f"lazy import {parts[1]}"
+    attribute = parts[1]
+    while type(parts[0]) is type(lazy):
+        parts = gc.get_referents(parts[0])
+    if any(type(part) is tuple for part in parts):
+        return f"lazy from {parts[1]} import {attribute}"
+    return f"lazy import {parts[1]} as {attribute}"

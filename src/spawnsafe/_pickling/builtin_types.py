@@ -194,6 +194,17 @@ def _reduce_sentinel(sentinel: Any, _cargo: object) -> Recipe:
     return Recipe(type(sentinel), (sentinel.__name__,))
 
 
+@reducer("builtins.lazy_import", code=True)
+def _reduce_lazy_import(lazy: object, _cargo: object) -> Recipe:
+    return Recipe(_make_lazy_import, (peek.lazy_statement(lazy),))
+
+
+def _make_lazy_import(statement: str) -> object:
+    namespace: dict[str, Any] = {"__builtins__": __builtins__, "__name__": __name__}
+    exec(statement, namespace)
+    return namespace.popitem()[1]
+
+
 @reducer(types.TracebackType)
 def _reduce_traceback(_traceback: object, _cargo: object) -> Recipe:
     return Recipe(type(None), ())

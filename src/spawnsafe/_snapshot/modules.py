@@ -19,6 +19,7 @@ from .pruning import Pruner
 
 _FIELDS = ("__name__", "__file__", "__package__", "__cached__")
 _REMADE = ("__builtins__", "__loader__", "__spec__", "__path__", *_FIELDS)
+_overlaid: list[object] = []  # What modules held before, kept so that nothing in it is finalised.
 
 
 class Shell(NamedTuple):
@@ -85,9 +86,6 @@ def make(described: list[Shell]) -> list[object]:
     return made
 
 
-_overlaid: list[object] = []
-
-
 def bindings(program: Program, pruner: Pruner) -> tuple[list[Call], dict[str, set[str]]]:
     """Return the steps that fill the modules, and by module the names that they really carry.
 
@@ -115,7 +113,7 @@ def bindings(program: Program, pruner: Pruner) -> tuple[list[Call], dict[str, se
         if type(module) is not ModuleType:
             last.append(Call(setattr, module, "__class__", type(module)))
     stand_ins = {k: v for k, v in sys.modules.copy().items() if _is_stand_in(v)}
-    return [*first, *rest, *last, Call(_add_modules, stand_ins)], carried
+    return [*first, Call(_add_modules, stand_ins), *rest, *last], carried
 
 
 def _is_bare_function(value: Any) -> bool:

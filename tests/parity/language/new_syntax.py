@@ -1,4 +1,4 @@
-"""Type parameters, aliases, exception groups and lazy annotations, where Python has them."""
+"""Type parameters, aliases, exception groups and lazy imports, where Python has them."""
 
 import sys
 from multiprocessing import Process
@@ -15,9 +15,17 @@ def describe():
             Stack[int, str, ...].__origin__ is Stack, sorted(Stack.__annotations__),
             sorted(Stack.push.__annotations__), repr(group.exceptions), str(Tree[int]))
 """
+LAZY = """
+lazy import colorsys, xml.dom.minidom, email.mime.text as text
+lazy from fractions import Fraction as Ratio
+def lazily():
+    return colorsys.__name__, xml.dom.minidom.__name__, text.__name__, Ratio(1, 2) * 4
+"""
 
 
 def work():
+    names = ("colorsys", "xml.dom.minidom", "email.mime.text", 2)
+    print(sys.version_info < (3, 15) or lazily() == names)  # noqa: F821
     print(sys.version_info < (3, 12) or describe() == expected, flush=True)  # noqa: F821
 
 
@@ -25,6 +33,8 @@ if __name__ == "__main__":
     if sys.version_info >= (3, 12):
         exec(SOURCE)
         expected = describe()  # noqa: F821
+    if sys.version_info >= (3, 15):
+        exec(LAZY)
     process = Process(target=work)
     process.start()
     process.join()
