@@ -167,6 +167,15 @@ def test_interpreter_options_are_kept(project):
     assert result.lines == ["False (1, {'utf8': True})"]
 
 
+@pytest.mark.parametrize("options", [[], ["-E"], ["-I"]], ids=str)
+def test_script_on_stdin_also_where_the_environment_is_ignored(project, options):
+    if options and "PYTHONPATH" in os.environ:
+        pytest.skip("spawnsafe may be found only through the environment")
+    text = b"import multiprocessing as mp\nwith mp.Pool(1) as pool:\n"
+    text += b"    print(pool.apply(lambda: hash('a')) == hash('a'))"
+    assert project.python(*options, *under("spawn"), "-", stdin=text).lines == ["True"]
+
+
 def test_users_sitecustomize_still_runs(project):
     folder = project.write("site/sitecustomize.py", "MARK = 'mine'").parent
     result = project.run(

@@ -44,6 +44,7 @@ class Need(NamedTuple):
     kind: str
     progress: object  # What the parent has done with it, as far as that can be told.
     lazy: bool  # Whether worker code makes it where it is missing.
+    unset: bool  # Whether it is lazy and None after an import, which then need not be run.
 
 
 def needs(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) -> list[Need]:
@@ -66,13 +67,16 @@ def needs(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) 
             obj = leaves[indexes[key]].obj
             if _is_named(namespace, route, reach):
                 kind, lazy = _kind(obj), _is_made_on_demand(route, reach)
-                found.append(Need(indexes.pop(key), module, route, kind, _progress(obj), lazy))
+                unset = lazy and len(route) == 1 and source_of(namespace).binds_to_none(route[0][1])
+                found.append(
+                    Need(indexes.pop(key), module, route, kind, _progress(obj), lazy, unset)
+                )
     return found
 
 
 def modules_to_run(program: Program, wanted: list[Need]) -> list[str]:
     """Return the modules that make those leaves, and those that register things out of sight."""
-    needed = {need.module for need in wanted}
+    needed = {need.module for need in wanted if not need.unset}
     for module, namespace in program.globals.items():
         source = source_of(namespace)
         named = set(source.code.co_names) if source.code else set()
@@ -161,7 +165,7 @@ def substitutes(
     modules: list[str], wanted: list[Need], fields: dict[str, dict[str, Any]]
 ) -> dict[int, object]:
     """Run the modules, and return by leaf the values that can stand in for the parent's."""
-    found = {}
+    found: dict[int, object] = {need.leaf: None for need in wanted if need.unset}
     for name in modules:
         try:
             module = _run(name, fields[name])

@@ -83,6 +83,11 @@ class Source:
             )
         return frozenset(found)
 
+    def binds_to_none(self, name: str) -> bool:
+        """Whether all that the top level, outside the guard, does with a name is `name = None`."""
+        values = [getattr(s, "value", None) for s in self.unguarded() if name in _bound(s)]
+        return bool(values) and all(isinstance(v, ast.Constant) and v.value is None for v in values)
+
     @functools.cached_property
     def named_by_import(self) -> frozenset[str]:
         """The names, attributes and modules in the statements that an import runs."""
