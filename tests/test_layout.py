@@ -9,8 +9,8 @@ import pytest
 import spawnsafe
 
 PACKAGE = Path(spawnsafe.__file__).parent
-LAYERS = ["_errors", "_ownership", "_cpython", "_libraries", "_pickling", "_adapters", "_snapshot"]
-LAYERS += ["_launch", "_patches", "_install", "_api", "_tools", "__init__", "__main__"]
+LAYERS = ["_errors", "_ownership", "_lifetime", "_cpython", "_libraries", "_pickling", "_adapters"]
+LAYERS += ["_snapshot", "_launch", "_patches", "_install", "_api", "_tools", "__init__", "__main__"]
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 
@@ -37,8 +37,9 @@ def test_imports_run_one_way_and_only_adapters_use_other_packages(file):
 
 
 def test_public_names():
-    public = {name for name in vars(spawnsafe) if not name.startswith("_")}
+    public = {name for name in dir(spawnsafe) if not name.startswith("_")}
     assert public == set(spawnsafe.__all__)
+    assert all(getattr(spawnsafe, name).__name__ == name for name in public)
     assert public == {
         "NotCarriedError",
         "install",

@@ -1,8 +1,6 @@
 """Run programs written for fork, unmodified, without fork. Importing this patches nothing."""
 
-from ._api import exclude, get_context, keep, register_adapter, register_setup
 from ._errors import NotCarriedError
-from ._install import install, uninstall
 
 __all__ = [
     "NotCarriedError",
@@ -14,3 +12,24 @@ __all__ = [
     "register_setup",
     "uninstall",
 ]
+
+# The command and every worker import this package, and need none of these: they load on first use.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._api import exclude, get_context, keep, register_adapter, register_setup
+    from ._install import install, uninstall
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import _api, _install
+
+        found = globals()[name] = getattr(_api, name, None) or getattr(_install, name)
+        return found
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
+
+del TYPE_CHECKING

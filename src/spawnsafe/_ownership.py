@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import io
+import itertools
 import os
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
+from operator import is_not
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +21,8 @@ _ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize"}
 _RUNTIME_PREFIXES = ("_", "cython_", "swig_", "pybind", "nanobind")
 _EXTENSIONS = tuple(EXTENSION_SUFFIXES)
 _STANDARD = os.path.dirname(getattr(os, "__file__", None) or sys.executable)
+_judged: dict[str, ModuleType] = {}  # Modules that are known to be libraries.
+atexit.register(_judged.clear)
 
 
 def namespace_of(module: object) -> dict[str, Any]:
@@ -59,7 +64,15 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
 
 def user_modules() -> dict[str, ModuleType]:
     """Return the user's modules by name, in the order in which their imports finished."""
-    modules = {name: module for name, module in sys.modules.copy().items() if is_user_module(name)}
+    present = sys.modules.copy()
+    modules = {}
+    for name in itertools.compress(
+        present, map(is_not, present.values(), map(_judged.get, present))
+    ):
+        if is_user_module(name):
+            modules[name] = present[name]
+        elif namespace_of(present[name]).get("__spec__") is not None:
+            _judged[name] = present[name]
     for name in MAIN_NAMES:
         if name in modules:
             modules[name] = modules.pop(name)

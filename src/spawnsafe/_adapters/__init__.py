@@ -38,6 +38,9 @@ _MODULES = (
     ("peewee", "object_mappers"),
 )
 
+# Notes how things are, and returns the function that makes them so again.
+Mark = Callable[[], Callable[[], object]]
+
 
 class Adapter(NamedTuple):
     """Captures in the parent, and restores in a worker, state that a library keeps behind calls."""
@@ -45,14 +48,20 @@ class Adapter(NamedTuple):
     library: str
     capture: Callable[[], Any]
     restore: Callable[[Any], object]
+    mark: Mark | None  # Needed where restoring an earlier state does not undo a later one.
 
 
 _built_in: list[Adapter] = []
 
 
-def register(library: str, capture: Callable[[], Any], restore: Callable[[Any], object]) -> None:
+def register(
+    library: str,
+    capture: Callable[[], Any],
+    restore: Callable[[Any], object],
+    mark: Mark | None = None,
+) -> None:
     """Add one of our own adapters."""
-    _built_in.append(Adapter(library, capture, restore))
+    _built_in.append(Adapter(library, capture, restore, mark))
 
 
 def load() -> None:
@@ -70,7 +79,7 @@ def _is_imported(library: str) -> bool:
 def capture(users: Mapping[str, tuple[Any, Any]]) -> list[tuple[str, Any, Any]]:
     """Return, for each library: its name, how to restore its state, and that state."""
     captured: list[tuple[str, Any, Any]] = []
-    for library, read, write in _built_in:
+    for library, read, write, _ in _built_in:
         if not _is_imported(library):
             continue
         try:
@@ -95,3 +104,9 @@ def restore(captured: list[tuple[str, Any, Any]]) -> None:
 
 def _restore(write: Any, state: object) -> None:
     (load_global(*write) if type(write) is tuple else write)(state)
+
+
+def marks() -> list[Callable[[], object]]:
+    """Return the functions that take the imported libraries' settings back to what they are now."""
+    present = (adapter for adapter in _built_in if _is_imported(adapter.library))
+    return [a.mark() if a.mark else functools.partial(a.restore, a.capture()) for a in present]

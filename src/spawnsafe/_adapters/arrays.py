@@ -50,6 +50,8 @@ def _reduce_array(original: Any, cargo: Cargo) -> Recipe:
         while isinstance(lender, np.ndarray):
             lender = _field(lender, "base")
         place = memory.stand_in(cargo, low, size, original, lender)
+        if not array.flags.writeable:
+            cargo.protect(place)
         if base is None and size <= _COPIED_UP_TO:
             alone = cargo.is_alone(place)  # type: ignore[assignment]
     shape = (array.shape, array.dtype, first - low, array.strides, array.flags.writeable)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
+from .. import _lifetime
 from .._pickling import hooks
 from .._pickling.recipes import Call, Recipe, attempt_step, reducer
 from . import register
-
-_second_references: list[object] = []
 
 
 @reducer("pandas.core.internals.blocks.Block")
@@ -30,7 +30,7 @@ def _reduce_series_manager(manager: Any, _cargo: object) -> Recipe:
 
 
 def _mark_shared(block: Any) -> None:
-    _second_references.append(block.copy(deep=False))
+    _lifetime.kept.append(block.copy(deep=False))
 
 
 def _capture() -> dict[str, Any]:
@@ -51,4 +51,10 @@ def _restore(changed: dict[str, Any]) -> None:
                 pd.set_option(name, value)
 
 
-register("pandas", _capture, _restore)
+def _mark() -> Callable[[], None]:
+    changed = _capture()
+    options = pd._config.config._registered_options
+    return lambda: _restore({name: options[name].defval for name in _capture()} | changed)
+
+
+register("pandas", _capture, _restore, _mark)

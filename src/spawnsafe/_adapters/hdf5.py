@@ -24,6 +24,7 @@ def _file_stand_in(obj: Any, cargo: Cargo) -> Call:
             f"It belongs to an HDF5 file with the {file.driver!r} driver, which has no path.",
             "Open the file in the worker.",
         )
+    cargo.one_each = True
     known = cargo.notes.setdefault("hdf5", {})
     if file.id.fileno not in known:
         if file.mode != "r":

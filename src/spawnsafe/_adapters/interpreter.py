@@ -65,6 +65,12 @@ def _restore_importers(hooks: list[tuple[str, int, object]]) -> None:
         sys.path_importer_cache.clear()
 
 
+def _remove_importers() -> None:
+    for name, _, hook in _capture_importers():
+        getattr(sys, name).remove(hook)
+    sys.path_importer_cache.clear()  # Files may also have come and gone.
+
+
 def _capture_streams() -> list[tuple[str, Any, Any]]:
     captured = []
     for name in ("stdout", "stderr"):
@@ -144,7 +150,7 @@ def _restore_warnings(filters: list[Any]) -> None:
 
 
 register("sys", _capture_limits, _restore_limits)
-register("sys", _capture_importers, _restore_importers)
+register("sys", _capture_importers, _restore_importers, lambda: _remove_importers)
 register("sys", _capture_streams, _restore_streams)
 register("signal", _capture_signals, _restore_signals)
 register("warnings", _capture_warnings, _restore_warnings)

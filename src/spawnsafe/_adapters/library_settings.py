@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from .._pickling.hooks import no_warnings
@@ -39,6 +40,12 @@ def _restore_matplotlib(changed: dict[str, Any]) -> None:
         sys.modules["matplotlib"].rcParams.update(changed)
 
 
+def _mark_matplotlib() -> Callable[[], None]:
+    settings = sys.modules["matplotlib"].rcParams
+    before = dict(dict.items(settings))
+    return lambda: dict.update(settings, before)
+
+
 def _capture_arrow() -> tuple[int, int]:
     return sys.modules["pyarrow"].cpu_count(), sys.modules["pyarrow"].io_thread_count()
 
@@ -49,5 +56,5 @@ def _restore_arrow(state: tuple[int, int]) -> None:
 
 
 register("cv2", _capture_opencv, _restore_opencv)
-register("matplotlib", _capture_matplotlib, _restore_matplotlib)
+register("matplotlib", _capture_matplotlib, _restore_matplotlib, _mark_matplotlib)
 register("pyarrow", _capture_arrow, _restore_arrow)

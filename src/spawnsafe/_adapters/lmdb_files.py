@@ -16,7 +16,8 @@ _MAX_DATABASES = 128  # The original's limit cannot be read.
 
 
 @reducer(lmdb.Environment)
-def _reduce_environment(environment: Any, _cargo: Cargo) -> Recipe:
+def _reduce_environment(environment: Any, cargo: Cargo) -> Recipe:
+    cargo.one_each = True
     info = environment.info()
     options = {
         **environment.flags(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._cpython import logs
@@ -69,12 +70,15 @@ def _state_of(logger: logging.Logger) -> _LoggerState:
     )
 
 
-def _capture() -> tuple[Any, ...]:
+def _loggers() -> list[logging.Logger]:
     known = list(logging.root.manager.loggerDict.values())
-    loggers = [logging.root, *(logger for logger in known if isinstance(logger, logging.Logger))]
+    return [logging.root, *(logger for logger in known if isinstance(logger, logging.Logger))]
+
+
+def _capture() -> tuple[Any, ...]:
     hooks = [logging.getLoggerClass(), logging.getLogRecordFactory()]
     return (
-        [tuple(_state_of(logger)) for logger in loggers],
+        [tuple(_state_of(logger)) for logger in _loggers()],
         logs.module_settings(),
         [hook if is_users(hook) else None for hook in hooks],
     )
@@ -97,4 +101,30 @@ def _restore(state: tuple[Any, ...]) -> None:
         logging.setLogRecordFactory(record_factory)
 
 
-register("logging", _capture, _restore)
+def _own_state(logger: logging.Logger) -> dict[str, Any]:
+    state = {k: v for k, v in vars(logger).items() if k not in ("parent", "manager", "_cache")}
+    return {**state, "handlers": logger.handlers[:], "filters": logger.filters[:]}
+
+
+def _mark() -> Callable[[], None]:
+    before = {logger.name: (type(logger), _own_state(logger)) for logger in _loggers()}
+    settings = logs.module_settings()
+    logger_class, record_factory = logging.getLoggerClass(), logging.getLogRecordFactory()
+
+    def undo() -> None:
+        logging.setLoggerClass(logger_class)
+        logging.setLogRecordFactory(record_factory)
+        for logger in _loggers():
+            if logger.name in before:
+                logger.__class__, state = before[logger.name]
+            elif _belongs_to_library(logger):  # It was set up by a later import.
+                state = _own_state(logger)
+            else:
+                logger.__class__, state = logger_class, _own_state(logging.Logger(logger.name))
+            vars(logger).update(state, handlers=state["handlers"][:], filters=state["filters"][:])
+        logs.restore_module_settings(settings)
+
+    return undo
+
+
+register("logging", _capture, _restore, _mark)

@@ -89,6 +89,7 @@ def _reduce_block(block: object, cargo: Cargo) -> Recipe:
 @reducer(*_in_both("managers.BaseProxy"))
 def _reduce_proxy(proxy: object, cargo: Cargo) -> Recipe:
     cargo.pins.append(proxy)
+    cargo.one_each = True  # Loading takes a reference, which only a worker gives back.
     return hooks.reduce_by_hooks(proxy, None)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import io
 import os
 from typing import Any
 
 import torch
 
+from .._cpython import peek
 from .._pickling import hooks, memory
 from .._pickling.cargo import Cargo
 from .._pickling.instances import make_blank
@@ -103,9 +105,12 @@ def _attach(descriptor: int, size: int) -> Any:
 
 
 def _make_storage(place: memoryview, alone: bool) -> Any:
+    if alone:  # torch's own copy would start threads, and workers may yet be forked from here.
+        storage = torch.UntypedStorage(len(place), device="cpu")
+        ctypes.memmove(storage.data_ptr(), peek.buffer_address(place), len(place))
+        return storage
     with hooks.no_warnings() if place.readonly else contextlib.nullcontext():
-        tensor = torch.frombuffer(place, dtype=torch.uint8)
-    return (tensor.clone() if alone else tensor).untyped_storage()
+        return torch.frombuffer(place, dtype=torch.uint8).untyped_storage()
 
 
 def _make_view(

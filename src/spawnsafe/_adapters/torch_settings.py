@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,7 +27,7 @@ _PAIRS = (
     ("get_float32_matmul_precision", "set_float32_matmul_precision"),
     ("_C._get_qengine", "_C._set_qengine"),
 )
-_open_modes: list[object] = []
+_open_modes: list[Any] = []
 
 
 def _function(path: str) -> Any:
@@ -88,4 +89,15 @@ def _enter(mode: Any) -> None:
     _open_modes.append(mode)
 
 
-register("torch", _capture, _restore)
+def _mark() -> Callable[[], None]:
+    state = _capture()
+
+    def undo() -> None:
+        while _open_modes:
+            _open_modes.pop().__exit__(None, None, None)
+        _restore(state)
+
+    return undo
+
+
+register("torch", _capture, _restore, _mark)

@@ -47,3 +47,14 @@ def when_imported(name: str, callback: Callable[[], object]) -> None:
         callback()
     else:
         _waiting.setdefault(name, []).append(callback)
+
+
+def mark_callbacks() -> Callable[[], None]:
+    """Return a function that forgets the callbacks which are added from now on."""
+    before = {name: callbacks[:] for name, callbacks in _waiting.items()}
+
+    def undo() -> None:
+        _waiting.clear()
+        _waiting.update({name: callbacks[:] for name, callbacks in before.items()})
+
+    return undo

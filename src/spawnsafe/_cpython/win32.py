@@ -40,3 +40,21 @@ def bypass_redirector(executable: str, environment: dict[str, str]) -> str:
         return executable
     environment["__PYVENV_LAUNCHER__"] = sys.executable
     return str(base)
+
+
+def own_usage() -> tuple[int, int]:
+    """Return how many handles this process has, and its largest working set so far."""
+    import ctypes
+
+    kernel, process = ctypes.WinDLL("kernel32"), ctypes.c_void_p(-1)
+    count = ctypes.c_ulong()
+    kernel.GetProcessHandleCount(process, ctypes.byref(count))
+    # PROCESS_MEMORY_COUNTERS: two 32-bit numbers, then eight sizes, of which this is the first.
+    counters = (ctypes.c_size_t * (8 + 8 // ctypes.sizeof(ctypes.c_size_t)))()
+    kernel.K32GetProcessMemoryInfo(process, counters, ctypes.sizeof(counters))
+    return count.value, counters[-8]
+
+
+def has_ended(process: int, milliseconds: int) -> bool:
+    """Wait for a process to end."""
+    return _winapi.WaitForSingleObject(process, milliseconds) == _winapi.WAIT_OBJECT_0

@@ -8,6 +8,7 @@ import sys
 # macOS has fork, but its system libraries do not survive one.
 FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
 METHODS = ("spawn", "forkserver")
+AVAILABLE_METHODS = METHODS[:1] if sys.platform == "win32" else METHODS
 PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
@@ -49,6 +50,7 @@ class Installation:
 
     def __init__(self, method: str | None, *, has_children: bool) -> None:
         self.method = method
+        self.has_children = has_children
         self._arguments = (method, hash_seed, has_children)
 
     def __reduce__(self) -> tuple[object, ...]:

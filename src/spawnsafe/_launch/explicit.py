@@ -8,7 +8,7 @@ from typing import Any
 
 from .._cpython import mp
 from .._pickling.messages import Envelope
-from . import groups
+from . import kinds
 from .context import Name, start
 
 
@@ -64,7 +64,7 @@ class SimpleQueue(_Putter, queues.SimpleQueue):  # type: ignore[type-arg]
 
 
 def _start(method: str, worker: Any) -> object:
-    if groups.kind_of(worker) == groups.EXECUTOR:
+    if kinds.kind_of(worker) == kinds.EXECUTOR:
         # An executor makes its own call queue, and first shows it to us here, still empty.
         mp.wrap_calls(mp.call_of(worker)[1][0], _enveloped)
     return start(method, method, worker)

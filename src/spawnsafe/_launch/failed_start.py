@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from .._cpython import mp
 from .._errors import NotCarriedError
-from . import groups
+from . import kinds
 
 
 def fail_every_task(tasks: Any, results: Any, error: Exception) -> NoReturn:
@@ -35,7 +35,7 @@ def fail_every_task(tasks: Any, results: Any, error: Exception) -> NoReturn:
 def guard_start(process: Any, before_run: Callable[[], None]) -> Callable[[], None]:
     """Guard the start of a pool's worker: its setup functions, and its initializer's tombstones."""
     arguments = list(mp.call_of(process)[1])
-    tasks, results, initializer = arguments[: groups.INITIALIZER + 1]
+    tasks, results, initializer = arguments[: kinds.INITIALIZER + 1]
 
     def initialize(*initargs: object) -> None:
         try:
@@ -51,6 +51,6 @@ def guard_start(process: Any, before_run: Callable[[], None]) -> Callable[[], No
             fail_every_task(tasks, results, error)
 
     if initializer is not None:
-        arguments[groups.INITIALIZER] = initialize
+        arguments[kinds.INITIALIZER] = initialize
         mp.set_arguments(process, tuple(arguments))
     return set_up

@@ -1,4 +1,4 @@
-"""Recognises the workers of one pool or DataLoader, so that one snapshot serves them all."""
+"""Lets one snapshot serve all the workers of a pool or DataLoader."""
 
 from __future__ import annotations
 
@@ -10,19 +10,7 @@ from .._cpython import mp
 from .._libraries.places import SCALARS
 from .._pickling.parcel import Parcel
 from .._snapshot import capture, choices
-
-POOL, EXECUTOR, LOADER = "pool", "executor", "loader"
-_TARGETS = {
-    ("multiprocessing.pool", "worker"): POOL,
-    ("multiprocess.pool", "worker"): POOL,
-    ("torch.multiprocessing.pool", "clean_worker"): POOL,
-    ("concurrent.futures.process", "_process_worker"): EXECUTOR,
-    ("torch.utils.data._utils.worker", "_worker_loop"): LOADER,
-    ("torchdata.stateful_dataloader.worker", "_worker_loop"): LOADER,
-}
-INITIALIZER = 2  # Its place among the arguments of a pool's or executor's worker.
-_LOADER_LABELS = {1: "dataset", 6: "collate_fn", 9: "worker_init_fn"}
-_LOADER_QUEUES = (2, 3)  # The worker's own, and the one that all share.
+from .kinds import EXECUTOR, LOADER, LOADER_INDEXES, LOADER_RESULTS, direct_parts, kind_of
 
 
 class Group:
@@ -32,38 +20,16 @@ class Group:
         self.snapshot = snapshot
         self.arguments = arguments
         self.thread = threading.get_ident()
+        self.nursery: Any = None  # The process that has loaded it, and forks the workers.
 
 
 _groups: weakref.WeakValueDictionary[int, Group] = weakref.WeakValueDictionary()
 
 
-def kind_of(process: object) -> str | None:
-    """Return whose worker a process is, or None for a bare one."""
-    target = mp.call_of(process)[0]
-    return _TARGETS.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
-
-
-def direct_parts(process: object) -> list[tuple[str, object]]:
-    """Return a process's target and arguments, under the names by which the user knows them."""
-    target, arguments, keywords = mp.call_of(process)
-    kind = kind_of(process)
-    if kind == LOADER:
-        return [(label, arguments[place]) for place, label in _LOADER_LABELS.items()]
-    if kind is not None:
-        initializer, given = arguments[INITIALIZER : INITIALIZER + 2]
-        listed = given if isinstance(given, (tuple, list)) else ()
-        return [
-            ("initializer", initializer),
-            *((f"initargs[{n}]", a) for n, a in enumerate(listed)),
-        ]
-    parts = [("target", target), *((f"args[{n}]", value) for n, value in enumerate(arguments))]
-    return [*parts, *((f"kwargs[{name!r}]", value) for name, value in keywords.items())]
-
-
 def prepare(process: object) -> tuple[Group, Parcel | None]:
     """Return the snapshot for a process and, if that was another's, what differs for this one."""
     kind, arguments = kind_of(process), mp.call_of(process)[1]
-    key = None if kind is None else id(arguments[_LOADER_QUEUES[1] if kind == LOADER else 0])
+    key = None if kind is None else id(arguments[LOADER_RESULTS if kind == LOADER else 0])
     group = None if key is None else _groups.get(key)
     # A pool replaces workers from another thread, and fork gives those the state of that moment.
     if group is not None and group.thread == threading.get_ident():
@@ -98,6 +64,6 @@ def _own_arguments(
         if new is not old
     }
     for place, value in own.items():
-        if id(type(value)) not in SCALARS and (kind, place) != (LOADER, _LOADER_QUEUES[0]):
+        if id(type(value)) not in SCALARS and (kind, place) != (LOADER, LOADER_INDEXES):
             return None
     return own

@@ -1,4 +1,4 @@
-"""Starts a worker on Linux and macOS: in a fresh interpreter, or forked from the template."""
+"""Starts a worker on Linux and macOS: in a new interpreter, an idle one, or from the template."""
 
 from __future__ import annotations
 
@@ -6,15 +6,45 @@ import contextlib
 import os
 import pickle
 import select
+import signal
+import socket
 import sys
 import threading
 from multiprocessing import popen_fork, util
 from typing import Any
 
-from . import bootstrap, fresh, orders, template
+from .._pickling.recipes import Call
+from . import bootstrap, fresh, reuse, template
+from .link import Link, read_exit
+from .start import Start, for_spawn_main, handled_signals, send
+from .tenant import Tenant
+from .tenant_posix import Door
 from .worker import Worker
 
 assert sys.platform != "win32"
+
+_UNKNOWN_EXIT = 255
+
+
+class Standby:
+    """A process that runs a `Tenant`."""
+
+    def __init__(self, pid: int, link: Link, key: object) -> None:
+        self.pid = pid
+        self.link = link
+        self.key = key
+
+    def dismiss(self) -> None:
+        self.link.close()
+
+    def is_gone(self, *, wait: bool = False) -> bool:
+        with contextlib.suppress(ChildProcessError):
+            if os.waitpid(self.pid, os.WNOHANG)[0] == 0:
+                if not wait:
+                    return False
+                os.kill(self.pid, signal.SIGKILL)  # It holds nothing, and may have been stopped.
+                os.waitpid(self.pid, 0)
+        return True
 
 
 class Popen(popen_fork.Popen):
@@ -27,11 +57,15 @@ class Popen(popen_fork.Popen):
         self._installation = installation
         self._reaping = threading.Lock()
         self._templated = False
+        self._standby: Standby | None = None
+        self._signalled = False
         self._held: object = None
         super().__init__(process)
 
     def _launch(self, process_obj: Any) -> None:
-        start = orders.Start(process_obj)
+        if self._method == "forkserver":
+            template.warm_up(self._installation)
+        start = Start(process_obj)
         self._held = (start.group, start.pins)
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             self.sentinel, exit_end = os.pipe()
@@ -40,25 +74,15 @@ class Popen(popen_fork.Popen):
             orders_end, to_worker = os.pipe()
             ours.callback(os.close, to_worker)
             theirs.callback(os.close, orders_end)
-            message = (
-                self._fork_template(start, orders_end, exit_end)
-                if self._method == "forkserver"
-                else None
-            )
-            if message is None:
-                message = self._spawn(start, orders_end, exit_end)
+            ways = (self._fork_template, self._use_again, self._spawn)
+            message = next(filter(None, (way(start, orders_end, exit_end) for way in ways)))
             ours.pop_all()
         self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel, to_worker))  # type: ignore[attr-defined]
-        orders.send(to_worker, message)
+        send(to_worker, message)
 
-    def _spawn(self, start: orders.Start, orders_end: int, exit_end: int) -> bytes:
-        given, handles = start.orders()
-        descriptors = [handle.value for handle in handles]
-        self.pid = fresh.spawn(orders_end, [exit_end, *descriptors], orders.handled_signals())
-        return orders.for_spawn_main(self._installation, Worker, given, descriptors, exit_end)
-
-    def _fork_template(self, start: orders.Start, orders_end: int, exit_end: int) -> bytes | None:
-        if start.group.snapshot.numbered:  # The template may be using those numbers itself.
+    def _fork_template(self, start: Start, orders_end: int, exit_end: int) -> bytes | None:
+        # The template may itself be using the numbers by which the program knows descriptors.
+        if self._method != "forkserver" or start.group.snapshot.numbered:
             return None
         given, handles = start.orders(streams=(0, 1, 2))
         descriptors = [orders_end, exit_end, *(handle.value for handle in handles)]
@@ -68,12 +92,50 @@ class Popen(popen_fork.Popen):
         self.pid, self._templated = pid, True
         return pickle.dumps(given)
 
+    def _use_again(self, start: Start, orders_end: int, exit_end: int) -> bytes | None:
+        key = reuse.key_for(start, self._installation)
+        while key is not None and (standby := reuse.take(key)) is not None:
+            try:
+                given, handles = start.orders(streams=(0, 1, 2))
+                descriptors = [orders_end, exit_end, *(handle.value for handle in handles)]
+                standby.link.send((handled_signals(), start.umask), descriptors)
+                standby.link.receive()  # macOS loses descriptors that are closed on their way.
+            except BaseException as error:
+                reuse.dismiss(standby)
+                if not isinstance(error, (OSError, EOFError)):  # Those say that it was killed.
+                    raise
+            else:
+                self.pid, self._standby = standby.pid, standby
+                return pickle.dumps(given)
+        return None
+
+    def _spawn(self, start: Start, orders_end: int, exit_end: int) -> bytes:
+        given, handles = start.orders()
+        descriptors = [handle.value for handle in handles]
+        key = reuse.key_for(start, self._installation)
+        if key is None:
+            self.pid = fresh.spawn(orders_end, [exit_end, *descriptors], handled_signals())
+            return for_spawn_main(self._installation, Worker, given, descriptors, exit_end)
+        ours, theirs = socket.socketpair()
+        link = Link(ours, private=True)
+        with theirs:
+            passed = [exit_end, theirs.fileno(), *descriptors]
+            self.pid = fresh.spawn(orders_end, passed, handled_signals())
+            door = Call(Door, theirs.fileno(), exit_end)
+        self._standby = Standby(self.pid, link, key)
+        return for_spawn_main(self._installation, Tenant, door, given, descriptors)
+
+    def _send_signal(self, sig: int) -> None:
+        self._signalled = True
+        super()._send_signal(sig)  # type: ignore[misc]
+
     def poll(self, flag: int = os.WNOHANG) -> int | None:
         # Threads race to reap a child, and the loser would report no exit code.
         if self.returncode is None and self._reaping.acquire(blocking=flag != os.WNOHANG):
             try:
                 if self.returncode is None:
-                    self.returncode = self._status(flag) if self._templated else super().poll(flag)
+                    reported = self._templated or self._standby is not None
+                    self.returncode = self._status(flag) if reported else super().poll(flag)
             finally:
                 self._reaping.release()
         if self.returncode is not None:
@@ -85,4 +147,12 @@ class Popen(popen_fork.Popen):
         waiter.register(self.sentinel, select.POLLIN)
         if not waiter.poll(0 if flag == os.WNOHANG else None):
             return None
-        return template.read_exit_code(self.sentinel)
+        code = read_exit(self.sentinel)
+        standby, self._standby = self._standby, None
+        if standby is None:
+            return _UNKNOWN_EXIT if code is None else code
+        if code is None:  # The process has really ended.
+            standby.dismiss()
+            return super().poll(0)
+        (reuse.dismiss if self._signalled else reuse.keep)(standby)
+        return code

@@ -3,52 +3,62 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
-import resource
+import pickle
 import signal
 import socket
 import sys
 import threading
-from multiprocessing import spawn
 
-from . import bootstrap, fresh, orders
+from . import birthmarks, bootstrap, fresh
 from . import template_server as server
+from .link import Link
+from .start import Start, for_spawn_main, handled_signals, send
 
 assert sys.platform != "win32"
-
-# Libraries read these as they are imported, so a template cannot take on new values.
-_READ_AT_IMPORT = (
-    "OMP_",
-    "MKL_",
-    "OPENBLAS_",
-    "NUMEXPR_",
-    "CUDA_",
-    "HF_",
-    "PYTHON",
-    "LD_",
-    "LC_",
-    "LANG",
-)
-_LIMITS = [getattr(resource, name) for name in sorted(dir(resource)) if name.startswith("RLIMIT_")]
-_UNKNOWN_EXIT = 255
 
 
 class _Template:
     def __init__(self, installation: bootstrap.Installation, key: object) -> None:
         self.key = key
         self.refused = False
+        self.has_nurseries = os.path.isdir("/proc/self/task")  # Their threads must be counted.
+        self.watches_libraries = installation.has_children
         ours, theirs = socket.socketpair()
         orders_end, to_template = os.pipe()
-        self.link = server.Link(ours)
+        self.link = Link(ours, private=True)
         try:
             with theirs:
                 # It must outlive its workers, whatever is sent to the process group.
                 self.pid = fresh.spawn(orders_end, [theirs.fileno()], signal.valid_signals())
-                message = orders.for_spawn_main(installation, server.Server, theirs.fileno())
-            orders.send(to_template, message)
+                message = for_spawn_main(installation, server.Template, theirs.fileno())
+            send(to_template, message)
         finally:
             os.close(orders_end)
             os.close(to_template)
+
+    def fork(self, request: server.Request, descriptors: list[int]) -> int | None:
+        """Return the pid of a new child, or None if this template cannot give one."""
+        global _current
+        if self.refused or _current is not self:
+            return None
+        _current = None
+        try:
+            self.link.send(request, descriptors)
+            pid: int | None = self.link.receive()[0]
+        except (OSError, EOFError):  # It was killed. The next start gets a new one.
+            self.retire()
+            return None
+        except BaseException:
+            self.link.close()  # The conversation has broken off halfway.
+            _retired.append(self)
+            raise
+        if pid is None:
+            self.refused = True
+            self.retire()
+        _current = self
+        return pid
 
     def retire(self) -> None:
         """Let it end once its workers have."""
@@ -66,76 +76,81 @@ class _Template:
 
 _current: _Template | None = None
 _retired: list[_Template] = []
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
-def fork(
-    installation: bootstrap.Installation, start: orders.Start, descriptors: list[int]
-) -> int | None:
-    """Fork a worker from the template and return its pid, or None if that cannot be done safely."""
+def warm_up(installation: bootstrap.Installation) -> None:
+    """Start the first template, which can then come up while the snapshot is taken."""
+    with _lock:
+        if _current is None:
+            _suitable(installation)
+
+
+def _suitable(installation: bootstrap.Installation) -> _Template:
     global _current
-    key = (installation.method, _inherited_state())
+    key = (installation.method, birthmarks.current())
+    _retired[:] = [old for old in _retired if not old.is_gone()]
+    if _current is not None and _current.key != key:
+        _current.retire()
+        _current = None
+    if _current is None:
+        _current = _Template(installation, key)
+    return _current
+
+
+def fork(installation: bootstrap.Installation, start: Start, descriptors: list[int]) -> int | None:
+    """Fork a worker and return its pid, or None if that cannot be done safely."""
+    group = start.group
     request = server.Request(
-        start.surroundings, start.preface.libraries, orders.handled_signals(), _umask()
+        start.surroundings, start.preface.libraries, handled_signals(), start.umask, None, False
     )
     with _lock:
-        _retired[:] = [old for old in _retired if not old.is_gone()]
-        if _current is not None and _current.key != key:
-            _current.retire()
-            _current = None
-        if _current is None:
-            _current = _Template(
-                bootstrap.Installation(installation.method, has_children=True), key
-            )
-        template, _current = _current, None
-        if template.refused:
-            _current = template
-            return None
+        template = _suitable(installation)
+        if installation.has_children and not template.watches_libraries:
+            template.watches_libraries = True
+            request = request._replace(installation=pickle.dumps(installation))
+        if start.is_first and group.snapshot.loads_once and template.has_nurseries:
+            group.nursery = _start_nursery(template, request, start)
+            request = request._replace(installation=None)
+        if group.nursery is not None:
+            with contextlib.suppress(OSError, EOFError):  # It has ended.
+                group.nursery.send(request, descriptors)
+                pid: int | None = group.nursery.receive()[0]
+                if pid is not None:
+                    return pid
+        return template.fork(request, descriptors)
+
+
+def _start_nursery(template: _Template, request: server.Request, start: Start) -> Link | None:
+    """Return the link to a process that has loaded the snapshot, unless that cannot be forked."""
+    orders, handles = start.orders(streams=(0, 1, 2))
+    ours, theirs = socket.socketpair()
+    link = Link(ours, private=True)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(theirs)
+        orders_end, to_nursery = os.pipe()
+        stack.callback(os.close, to_nursery)
+        exit_end = stack.enter_context(io.FileIO(os.devnull, "w")).fileno()  # Nobody asks for it.
+        passed = [orders_end, exit_end, *(handle.value for handle in handles), theirs.fileno()]
         try:
-            template.link.send(request, descriptors)
-            pid: int | None = template.link.receive()[0]
-        except (OSError, EOFError):  # It was killed. The next start gets a new one.
-            template.retire()
-            return None
-        except BaseException:
-            template.link.close()  # The conversation has broken off halfway.
-            _retired.append(template)
-            raise
+            pid = template.fork(request._replace(for_nursery=True), passed)
+        finally:
+            os.close(orders_end)
         if pid is None:
-            template.refused = True
-            template.retire()
-        _current = template
-        return pid
-
-
-def read_exit_code(sentinel: int) -> int:
-    """Return the exit code that the template has written for a worker."""
-    written = os.read(sentinel, server.EXIT_CODE.size)
-    return int(server.EXIT_CODE.unpack(written)[0]) if written else _UNKNOWN_EXIT
-
-
-def _inherited_state() -> object:
-    """Return what a worker would take from the template, and cannot be given afterwards."""
-    variables = {k: v for k, v in os.environ.items() if k.startswith(_READ_AT_IMPORT)}
-    identity = (os.getuid(), os.geteuid(), os.getgid(), os.getpgrp(), os.getsid(0))
-    processors = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    limits = list(map(resource.getrlimit, _LIMITS))
-    return spawn.get_executable(), variables, identity, processors, limits, os.nice(0)
-
-
-def _umask() -> int:
-    mask = os.umask(0o077)
-    os.umask(mask)
-    return mask
+            return None
+        send(to_nursery, pickle.dumps(orders))
+    with contextlib.suppress(OSError, EOFError):
+        if link.receive()[0]:
+            return link
+    template.has_nurseries = False  # The next snapshot is likely to be the same.
+    return None
 
 
 def _disown() -> None:
-    """A forked child must not keep its parent's template alive, nor speak to it."""
+    """A forked child needs a template of its own."""
     global _current, _lock
-    for template in [*_retired, *filter(None, [_current])]:
-        template.link.close()
     _retired.clear()
-    _current, _lock = None, threading.Lock()
+    _current, _lock = None, threading.RLock()
 
 
 os.register_at_fork(after_in_child=_disown)

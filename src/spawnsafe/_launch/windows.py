@@ -1,4 +1,4 @@
-"""Starts a worker on Windows, and passes it handles."""
+"""Starts a worker on Windows: in a new interpreter, or an idle one."""
 
 from __future__ import annotations
 
@@ -6,44 +6,103 @@ import sys
 
 assert sys.platform == "win32"
 
+import contextlib
 import ctypes
 import io
 import msvcrt
 import os
-import socket
+import pickle
 import subprocess
-from multiprocessing import popen_spawn_win32, reduction, spawn, util
+import threading
+import time
+import weakref
+from multiprocessing import connection, popen_spawn_win32, reduction, spawn, util
 from typing import Any
 
 from .._cpython import win32
-from .._pickling.cargo import Handle
-from . import bootstrap, orders
+from .._pickling.recipes import Call
+from . import bootstrap, reuse
+from .start import Start, for_spawn_main, send
+from .tenant import Tenant
+from .tenant_windows import Door, passed_streams
+from .windows_handles import duplicate
 from .worker import Worker
 
 _NO_BUSY_CURSOR = 0x80
+_LONGEST_EXIT_MS = 2000
 _PIPE_SIZE = 1 << 17  # Orders fit, so writing them does not wait for the worker to start.
+
+
+class Standby:
+    """A process that runs a `Tenant`."""
+
+    def __init__(self, pid: int, process: int, pipe: Any, key: object) -> None:
+        self.pid = pid
+        self.process = reduction.duplicate(process)
+        self.pipe = pipe
+        self.key = key
+        weakref.finalize(self, win32.close_handles, self.process).atexit = False
+
+    def dismiss(self) -> None:
+        self.pipe.close()
+
+    def is_gone(self, *, wait: bool = False) -> bool:
+        return win32.has_ended(self.process, _LONGEST_EXIT_MS if wait else 0)
 
 
 class Popen(popen_spawn_win32.Popen):
     """The parent's end of one worker."""
 
     def __init__(self, process: Any, _method: str, installation: bootstrap.Installation) -> None:
-        start = orders.Start(process)
+        start = Start(process)
         self._held: object = (start.group, start.pins)
+        self._standby: Standby | None = None
+        self._reaping = threading.Lock()
+        self._terminated = False
         self.returncode = None
+        key = reuse.key_for(start, installation)
+        if key is None or not self._use_again(start, key):
+            self._spawn(start, installation, key)
+
+    def _use_again(self, start: Start, key: object) -> bool:
+        while (standby := reuse.take(key)) is not None:
+            try:
+                given, originals = start.orders(passed_streams())
+                handles = [duplicate(handle, standby.process, standby.pid) for handle in originals]
+                standby.pipe.send_bytes(pickle.dumps((given, handles)))
+                standby.pipe.recv_bytes()
+            except BaseException as error:
+                reuse.dismiss(standby)
+                if not isinstance(error, (OSError, EOFError)):  # Those say that it was killed.
+                    raise
+            else:
+                self.pid, self._standby = standby.pid, standby
+                self._handle = self.sentinel = reduction.duplicate(standby.process)
+                self.finalizer = util.Finalize(self, win32.close_handles, (self._handle,))
+                return True
+        return False
+
+    def _spawn(self, start: Start, installation: bootstrap.Installation, key: object) -> None:
         orders_end, ours = win32.create_pipe(_PIPE_SIZE)
         to_worker = msvcrt.open_osfhandle(ours, 0)
         try:
             self._create(orders_end)
             try:
                 given, originals = start.orders()
-                handles = [self._duplicate(handle) for handle in originals]
-                orders.send(to_worker, orders.for_spawn_main(installation, Worker, given, handles))
+                handles = [duplicate(handle, self.sentinel, self.pid) for handle in originals]
+                entry = (Worker,) if key is None else (Tenant, self._door(key))
+                send(to_worker, for_spawn_main(installation, *entry, given, handles))
             except BaseException:
                 self.terminate()
                 raise
         finally:
             os.close(to_worker)
+
+    def _door(self, key: object) -> Call:
+        ours, theirs = connection.Pipe()
+        self._standby = Standby(self.pid, self.sentinel, ours, key)
+        with theirs:
+            return Call(Door, reduction.duplicate(theirs.fileno(), self.sentinel))
 
     def _create(self, orders_end: int) -> None:
         command = spawn.get_command_line(parent_pid=os.getpid(), pipe_handle=orders_end)
@@ -70,22 +129,35 @@ class Popen(popen_spawn_win32.Popen):
         self._handle = self.sentinel = process
         self.finalizer = util.Finalize(self, win32.close_handles, (process, orders_end))
 
-    def _duplicate(self, handle: Handle) -> Handle:
-        kind, value = handle
-        if kind == "socket":
-            borrowed = socket.socket(fileno=value)
-            try:
-                return Handle(kind, borrowed.share(self.pid))
-            finally:
-                borrowed.detach()
-        source = msvcrt.get_osfhandle(value) if kind == "fd" else value
-        return Handle(kind, reduction.duplicate(source, self.sentinel))
-
     def wait(self, timeout: float | None = None) -> int | None:
-        code = super().wait(timeout)
+        began, standby = time.monotonic(), self._standby
+        if standby is not None:
+            with contextlib.suppress(OSError):  # Another thread has dismissed it.
+                if not connection.wait([standby.pipe, self.sentinel], timeout):
+                    return None
+            with self._reaping:
+                if self._standby is not None:
+                    self._standby = None
+                    self._note_end(standby)
+        code = super().wait(timeout and max(0, timeout - (time.monotonic() - began)))
         if code is not None:
             self._held = None
         return code
+
+    def _note_end(self, standby: Standby) -> None:
+        try:
+            standby.pipe.recv_bytes()
+        except (OSError, EOFError):  # The process has really ended.
+            standby.dismiss()
+        else:
+            self.returncode = 0
+            (reuse.dismiss if self._terminated else reuse.keep)(standby)
+
+    def terminate(self) -> None:
+        self._terminated = True
+        super().terminate()
+
+    kill = terminate
 
 
 def _inheritable(number: int) -> int:
@@ -95,22 +167,3 @@ def _inheritable(number: int) -> int:
     except OSError:
         with io.FileIO(os.devnull, "rb+") as nowhere:
             return reduction.duplicate(msvcrt.get_osfhandle(nowhere.fileno()), inheritable=True)
-
-
-def open_handles(handles: list[Handle], numbered: dict[int, int]) -> list[int]:
-    """In a worker, turn what `Popen` has duplicated into descriptors, sockets and plain handles."""
-    opened: dict[int, int] = {}
-    for number, place in sorted(numbered.items(), reverse=True):
-        descriptor = msvcrt.open_osfhandle(handles[place].value, os.O_NOINHERIT)
-        opened[place] = number
-        if descriptor != number:
-            os.dup2(descriptor, number, inheritable=False)
-            os.close(descriptor)
-    return [opened[at] if at in opened else _open(handle) for at, handle in enumerate(handles)]
-
-
-def _open(handle: Handle) -> int:
-    kind, value = handle
-    if kind == "socket":
-        return socket.fromshare(value).detach()
-    return int(value) if kind == "handle" else msvcrt.open_osfhandle(value, os.O_NOINHERIT)

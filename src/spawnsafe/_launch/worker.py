@@ -15,17 +15,16 @@ from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any, NoReturn
 
-from .._cpython import mp
+from .._cpython import collector, mp
 from .._errors import NotCarriedError
 from .._pickling import graph, tombstone
-from .._pickling.parcel import Arrival
+from .._pickling.arrival import Arrival
 from .._snapshot import choices, restore
-from . import failed_start, groups
+from . import failed_start, kinds
 from .orders import Orders, Shipment
 
 # Bound now, since the patches that a worker inherits may cover these.
 _close, _exit = os.close, os._exit
-_BUFFERED = frozenset(map(id, (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)))
 
 
 class Worker:
@@ -35,34 +34,41 @@ class Worker:
         self._orders = orders
         self._handles = handles
         self._arrivals: list[Arrival] = []
+        self.restoration: restore.Restoration | None = None  # Set if another process has loaded it.
         if sentinel is not None:  # The parent learns of our end when this closes.
             os.set_inheritable(sentinel, False)
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         code = 1
         try:
-            self._settle_in()
+            code = self.live(parent_sentinel)
+        finally:
+            leave(code)
+
+    def live(self, parent_sentinel: int) -> int:
+        """Do all but exit, and return the exit code."""
+        try:
+            self.settle_in()
             try:
-                process = self._load()
+                process = self._process()
             except Exception as error:
                 self._fail(error)
-            before_run: Callable[[], None] = self._before_run
-            if groups.kind_of(process) == groups.POOL:
+            before_run: Callable[[], None] = functools.partial(self._before_run, process)
+            if kinds.kind_of(process) == kinds.POOL:
                 before_run = failed_start.guard_start(process, before_run)
             code = mp.bootstrap(process, parent_sentinel, before_run)
             _flush_own_files()
             tombstone.print_unread()
         except Exception:
             traceback.print_exc()
-        finally:
-            mp.flush_streams()
-            _exit(code if sys.platform == "win32" else code & 0xFF)
+            return 1
+        return code
 
-    def _settle_in(self) -> None:
+    def settle_in(self) -> None:
         """Take on the parent's streams, environment and resource trackers."""
         orders = self._orders
         if sys.platform == "win32":
-            from .windows import open_handles
+            from .windows_handles import open_handles
 
             self._handles = open_handles(self._handles, orders.numbered)
         for number, place in orders.streams.items():
@@ -74,27 +80,44 @@ class Worker:
             mp.adopt_tracker(package, self._handles[place])
             os.set_inheritable(self._handles[place], False)
 
+    def load(self) -> restore.Restoration:
+        """Import the snapshot's libraries, and load it."""
+        snapshot = self._open(self._orders.snapshot)
+        restore.import_libraries(snapshot.preface.libraries)
+        return self._restore(snapshot)
+
+    def _restore(self, snapshot: Arrival) -> restore.Restoration:
+        restoration = restore.Restoration(snapshot, self._orders.surroundings.apply)
+        gc.freeze()  # It is never dropped, so the collector need not walk it, nor dirty its pages.
+        return restoration
+
     def _open(self, shipment: Shipment) -> Arrival:
         arrival = Arrival(shipment.label, [self._handles[place] for place in shipment.places])
         self._arrivals.append(arrival)
         return arrival
 
-    def _load(self) -> Any:
+    def _process(self) -> Any:
         orders = self._orders
-        snapshot = self._open(orders.snapshot)
-        process = restore.restore(snapshot, orders.surroundings.apply)
+        restoration = self.restoration = self.restoration or self.load()
+        process = restoration.process
         if orders.own is not None:
-            identity, arguments = self._open(orders.own).load([])
+            identity, arguments = self._open(orders.own).load()
             vars(process).update(identity)
             first = mp.call_of(process)[1]
             mp.set_arguments(process, tuple(arguments.get(n, old) for n, old in enumerate(first)))
+        restoration.take_effect()
+        self.close_spent_handles()
+        direct = kinds.direct_parts(process)
+        tombstone.roots = functools.partial(_roots, restoration, direct)
+        return process
+
+    def close_spent_handles(self) -> None:
+        """Close the descriptors of which all that was loaded has taken copies."""
+        orders = self._orders
         shipments = filter(None, (orders.snapshot, orders.own, orders.pool_queues))
         spent = {self._handles[s.places[n]] for s in shipments for n in s.label.descriptors}
         for descriptor in spent - {0, 1, 2, *orders.numbered}:
             _close(descriptor)
-        direct = groups.direct_parts(process)
-        tombstone.roots = functools.partial(_roots, process, direct, snapshot.preface)
-        return process
 
     def _fail(self, cause: Exception) -> NoReturn:
         error = NotCarriedError(
@@ -106,10 +129,10 @@ class Worker:
         if self._orders.pool_queues is None:
             raise error
         self._unblock_signals()
-        tasks, results = self._open(self._orders.pool_queues).load([])
+        tasks, results = self._open(self._orders.pool_queues).load()
         failed_start.fail_every_task(tasks, results, error)
 
-    def _before_run(self) -> None:
+    def _before_run(self, _process: Any) -> None:
         try:
             choices.run_fork_hooks("after_in_child")
             with tombstone.loading():  # A hook may belong to something that the worker never uses.
@@ -124,8 +147,18 @@ class Worker:
             signal.pthread_sigmask(signal.SIG_SETMASK, self._orders.signal_mask)
 
 
-def _roots(process: Any, direct: list[Any], preface: Any) -> Iterator[tuple[graph.Step, object]]:
-    named = itertools.chain(restore.globals_of(preface), direct, [("self", process)])
+def leave(code: int) -> NoReturn:
+    """Exit with no destructor run, and none of the interpreter's slow teardown."""
+    try:
+        mp.flush_streams()
+    finally:
+        _exit(code if sys.platform == "win32" else code & 0xFF)
+
+
+def _roots(
+    restoration: restore.Restoration, direct: list[Any]
+) -> Iterator[tuple[graph.Step, object]]:
+    named = itertools.chain(restoration.named_values(), direct, [("self", restoration.process)])
     for label, value in named:
         if label == "target" and type(value) is MethodType:
             label, value = "self", value.__self__
@@ -134,6 +167,7 @@ def _roots(process: Any, direct: list[Any], preface: Any) -> Iterator[tuple[grap
 
 def _flush_own_files() -> None:
     """Write out what the worker has left in buffers. Stock spawn would, though fork loses it."""
-    for file in [obj for obj in gc.get_objects() if id(type(obj)) in _BUFFERED]:
+    buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    for file in collector.of_types(gc.get_objects(), buffered):
         with contextlib.suppress(OSError, ValueError):
             file.flush()

@@ -18,6 +18,7 @@ from .places import SCALARS, Path, Place
 
 _BY_VALUE = SCALARS | {id(tuple), id(frozenset), id(ModuleType)}
 _LONGEST_CONSTANT = 64
+_MOCK = "unittest.mock"  # Its objects are the user's, but for its own globals.
 # What these hold depends on how the program was started, or on what it is doing just now.
 _VOLATILE = {
     ("builtins", "_"),
@@ -33,7 +34,7 @@ entries: dict[int, tuple[Place, str]] = {}
 abstract_classes: list[type] = []
 thread_locals: list[object] = []
 # By the id of a place: the user's objects that it took in while its module was being imported.
-borrowed: dict[int, list[tuple[str, object]]] = {}
+borrowed: dict[int, tuple[Place, list[tuple[str, object]]]] = {}
 # Libraries compare their string constants by identity, as argparse does SUPPRESS. By id.
 constants: dict[int, tuple[str, str, str]] = {}
 _indexed = 0
@@ -45,42 +46,54 @@ def update() -> None:
     ledger.catch_up()
     fresh = ledger.places[_indexed:]
     _indexed += len(fresh)
-    verdicts: dict[object, bool] = {}
+    judge = _Judge()
     for place in fresh:
         if len(place.path) == 1 or (len(place.path) == 2 and not is_cache(place.path)):
-            for key, value in zip(place.keys[: place.born], place.values, strict=False):
-                if type(value) is str and len(place.path) == 1:
-                    if type(key) is str and key.isupper() and 1 < len(value) < _LONGEST_CONSTANT:
-                        constants.setdefault(id(value), (place.path[0], key, value))
-                elif type(key) is str and id(type(value)) not in _BY_VALUE:
-                    home = _home(value)
-                    if home not in verdicts:
-                        verdicts[home] = is_users(value)
-                    if not verdicts[home] and not _is_mock(value, place):
-                        _add(place, key, value)
-                    elif place.exact and len(place.path) == 1:
-                        borrowed.setdefault(id(place), []).append((key, value))
+            _index(place, judge)
 
 
-def _home(value: Any) -> object:
-    kind = type(value)
-    if kind is FunctionType:
-        return id(value.__globals__)
-    return module_name_of(value if issubclass(kind, type) else kind)
+class _Judge:
+    """Tells the user's objects from libraries'. There are 100,000, so it remembers their homes."""
+
+    def __init__(self) -> None:
+        self._verdicts: dict[object, bool] = {}
+
+    def is_users(self, value: Any, kind: type) -> bool:
+        home: object
+        if kind is FunctionType:
+            home = id(value.__globals__)
+        else:
+            home = module_name_of(value) if issubclass(kind, type) else id(kind)
+        verdict = self._verdicts.get(home)
+        if verdict is None:
+            is_mock = module_name_of(kind) == _MOCK
+            verdict = self._verdicts[home] = is_users(value) or is_mock
+        return verdict
 
 
-def _is_mock(value: object, place: Place) -> bool:
-    return module_name_of(type(value)) == "unittest.mock" != place.path[0]
-
-
-def _add(place: Place, key: str, value: Any) -> None:
-    known = entries.get(id(value))
-    if known is None or len(known[0].path) > len(place.path) or _is_volatile(*known):
-        entries[id(value)] = (place, key)
-    if known is None and issubclass(type(value), abc.ABCMeta):
-        abstract_classes.append(value)
-    elif known is None and issubclass(type(value), threading.local):
-        thread_locals.append(value)
+def _index(place: Place, judge: _Judge) -> None:
+    depth, module = len(place.path), place.path[0]
+    for key, value in zip(place.keys[: place.born], place.values, strict=False):
+        kind = type(value)
+        if type(key) is not str:
+            continue
+        if id(kind) in _BY_VALUE:
+            if kind is str and depth == 1 and key.isupper() and 1 < len(value) < _LONGEST_CONSTANT:
+                constants.setdefault(id(value), (module, key, value))
+        elif judge.is_users(value, kind) and not module == module_name_of(kind) == _MOCK:
+            if place.exact and depth == 1:
+                borrowed.setdefault(id(place), (place, []))[1].append((key, value))
+        elif (known := entries.get(id(value))) is not None:
+            if len(known[0].path) > depth or _is_volatile(*known):
+                entries[id(value)] = (place, key)
+        else:
+            entries[id(value)] = (place, key)
+            if kind is FunctionType:
+                continue
+            if issubclass(kind, abc.ABCMeta):
+                abstract_classes.append(value)
+            elif issubclass(kind, threading.local):
+                thread_locals.append(value)
 
 
 def path_of(obj: object, user_assigns: Callable[[str], bool]) -> Path | None:

@@ -5,16 +5,21 @@ from __future__ import annotations
 import _thread
 import atexit
 import contextlib
+import itertools
+import operator
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from importlib.machinery import ModuleSpec
 
 from .._ownership import is_library_file, is_user_module, namespace_of
-from .places import Place, base_of, discover
+from .places import Place, discover
+from .sieve import Sieve
 
 places: list[Place] = []
 
+_sized: list[Sized] = []  # For each place.
+_sieve = Sieve()
 _modules: set[str] = set()
 _seen: set[int] = set()
 _lock = _thread.RLock()
@@ -24,8 +29,10 @@ _importing: set[int] = set()
 def catch_up(*, exact: bool = False) -> None:
     """Record the library modules that are new. `exact` says that no user code has seen them."""
     with _lock:
-        for name, module in sys.modules.copy().items():
-            if name in _modules or id(module) in _seen or type(name) is not str:
+        modules = sys.modules.copy()
+        for name in itertools.filterfalse(_modules.__contains__, modules):
+            module = modules[name]
+            if id(module) in _seen or type(name) is not str:
                 continue
             namespace = namespace_of(module)
             unfinished = getattr(namespace.get("__spec__"), "_initializing", False)
@@ -35,6 +42,15 @@ def catch_up(*, exact: bool = False) -> None:
             if not is_user_module(name) and name.partition(".")[0] != "spawnsafe":
                 _seen.add(id(module))
                 places.extend(discover(name, module, _seen, exact))
+
+
+def changed(*, or_seen_late: bool = False) -> list[Place]:
+    """Return the places whose contents differ from the record."""
+    with _lock:
+        suspects = _sieve.suspects(places)
+        found = [p for p in suspects if (or_seen_late and not p.exact) or not p.is_unchanged()]
+        _sieve.still_suspect(found)
+    return found
 
 
 def has_recorded(module: str) -> bool:
@@ -47,15 +63,16 @@ def _outermost_import() -> Iterator[None]:
     """Record what an import brings, and what it adds to other libraries: a worker's will too."""
     thread = _thread.get_ident()
     _importing.add(thread)
-    sizes = _sizes()
+    with _lock:
+        sizes = _sizes()
     try:
         yield
     finally:
         _importing.discard(thread)
         with _lock:
-            for place, before, after in zip(places, sizes, _sizes(), strict=False):
-                if after > before:
-                    _absorb(place, before)
+            grown = map(operator.gt, map(len, _sized), sizes)
+            for at in list(itertools.compress(itertools.count(), grown)):
+                _absorb(places[at], sizes[at])
             catch_up(exact=True)
 
 
@@ -63,16 +80,14 @@ def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object
     """Return the context in which to load a module."""
     if _thread.get_ident() in _importing or spec.origin is None:
         return contextlib.nullcontext()
-    if not is_library_file(spec.name, spec.origin):
+    if spec.name.startswith("spawnsafe.") or not is_library_file(spec.name, spec.origin):
         return contextlib.nullcontext()
     return _outermost_import()
 
 
 def _sizes() -> list[int]:
-    return [
-        len(live) if type(live := place.live) is dict else base_of(live).__len__(live)
-        for place in places
-    ]
+    _sized.extend(place.sized() for place in places[len(_sized) :])
+    return list(map(len, _sized))
 
 
 def _absorb(place: Place, size_before: int) -> None:
@@ -92,5 +107,12 @@ def _renew_lock() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_renew_lock)
-# Modules that are still referred to at exit are torn down differently, which destructors notice.
-atexit.register(places.clear)
+
+
+@atexit.register
+def _release() -> None:
+    """Modules that are still referred to at exit are torn down differently, as destructors see."""
+    global _sieve
+    places.clear()
+    _sized.clear()
+    _sieve = Sieve()

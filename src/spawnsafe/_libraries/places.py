@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sized
 from operator import is_
-from types import FunctionType, MappingProxyType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+)
 from typing import Any
 
 from .._cpython import layout
@@ -16,7 +25,10 @@ Path = tuple[Any, ...]
 
 # Types are looked up by id throughout, since a metaclass can make a class unhashable.
 SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
-_NO_STATE = SCALARS | {id(tuple), id(frozenset)}
+_NO_STATE = SCALARS.union(
+    map(id, (tuple, frozenset, property, ModuleType, BuiltinFunctionType)),
+    map(id, (GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType)),
+)
 _PLUMBING = frozenset(
     {"typing", "functools", "weakref", "_weakrefset", "logging", "enum", "os", "unittest.mock"}
 )
@@ -47,6 +59,13 @@ class Place:
     def holds_attributes(self) -> bool:
         return self.owner is not self.live
 
+    def sized(self) -> Sized:
+        """Return something whose `len` is the container's, and runs none of a library's code."""
+        live, base = self.live, base_of(self.live)
+        if type(live) is base:
+            return live  # type: ignore[no-any-return]
+        return dict.keys(live) if base is dict else _Length(functools.partial(base.__len__, live))
+
     def contents(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Return the keys and values as they are now; a list or set has values only."""
         kind = base_of(self.live)
@@ -63,9 +82,19 @@ class Place:
         return len(values) == len(self.values) and all(map(is_, values, self.values))
 
 
+class _Length:
+    def __init__(self, measure: Callable[[], int]) -> None:
+        self._measure = measure
+
+    def __len__(self) -> int:
+        return self._measure()
+
+
 def base_of(container: object) -> Any:
     """Return the built-in type whose methods read a container without running its own."""
     kind = type(container)
+    if kind is dict or kind is MappingProxyType:
+        return kind
     return next((base for base in (dict, list, set) if issubclass(kind, base)), kind)
 
 

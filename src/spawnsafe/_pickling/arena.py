@@ -1,97 +1,101 @@
-"""The arena: one nameless file, written once, that every worker maps copy-on-write."""
+"""Lays a snapshot's blocks of memory out in the arena, which workers map instead of copying."""
 
 from __future__ import annotations
 
-import contextlib
-import mmap
-import os
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Collection, Sequence
 
-from .._cpython import peek
+from . import segments
+from .cargo import Placement
+from .segments import Segment, Span
 
 _ALIGNMENT = 64
-_CHUNK = 1 << 28
-# Less than a pipe holds, so that sending it never waits for the worker.
-SMALL = 24 * 1024
+# What changes with every snapshot, such as a generator's state, is small. It goes with the pickle.
+_SMALL = 1 << 16
+_WORTH_A_SEGMENT = 1 << 20
+_MOST_ALONE = 8  # Each segment costs a descriptor, in every worker.
 
 
-class Layout(NamedTuple):
-    """Where blocks of the parent's memory go in the arena."""
+class _Run:
+    """Blocks that overlap, and so are stored once."""
 
-    blocks: list[tuple[int, int, bool]]  # For each: offset, size, and whether it overlaps none.
-    spans: list[list[int]]  # What to copy: address, size, offset.
-    size: int
+    __slots__ = ("address", "blocks", "read_only", "size")
 
-    def pieces(self) -> Iterator[bytes | memoryview]:
-        """Yield the contents in order, with their padding."""
-        position = 0
-        for address, size, offset in self.spans:
-            yield bytes(offset - position)
-            yield peek.memory_at(address, size)
-            position = offset + size
+    def __init__(self, address: int) -> None:
+        self.address = address
+        self.size = 0
+        self.blocks: list[int] = []
+        self.read_only = True
 
 
-def lay_out(blocks: list[tuple[int, int]]) -> Layout:
-    """Place blocks, given by address and size, so that those which overlap are stored once.
+class Arena:
+    """Writes the large blocks to segments. Part 0 is the rest, which the caller is to write.
 
-    That keeps views views, even where nothing links them, as with `torch.from_numpy`.
+    `blocks` are given by address and size. Those in `read_only` need no writable mapping.
     """
-    spans: list[list[int]] = []
-    members: list[list[int]] = []
-    placed = [(0, 0, True)] * len(blocks)
-    end = 0
+
+    def __init__(self, blocks: Sequence[tuple[int, int]], read_only: Collection[int]) -> None:
+        self._blocks = blocks
+        self.placements: list[Placement] = [(0, 0, 0, True)] * len(blocks)
+        self.segments: list[Segment] = []
+        self.read_only: list[bool] = []  # For each segment.
+        rest, groups = _grouped(_runs(blocks, read_only))
+        layouts = list(map(_spans, groups))
+        written = segments.find_or_write(layouts, self)
+        for runs, spans, segment in zip(groups, layouts, written, strict=True):
+            if segment is None:
+                rest += runs
+                continue
+            self.segments.append(segment)
+            self.read_only.append(runs[0].read_only)
+            self._place(runs, spans, len(self.segments))
+        self.rest = _spans(rest)
+        self._place(rest, self.rest, 0)
+
+    def _place(self, runs: list[_Run], spans: list[Span], part: int) -> None:
+        for run, span in zip(runs, spans, strict=True):
+            for index in run.blocks:
+                address, size = self._blocks[index]
+                offset = span.offset + address - run.address
+                self.placements[index] = (part, offset, size, len(run.blocks) == 1)
+
+
+def _runs(blocks: Sequence[tuple[int, int]], read_only: Collection[int]) -> list[_Run]:
+    """Join blocks by address. That keeps views views, even after `torch.from_numpy`."""
+    runs: list[_Run] = []
     for index in sorted(range(len(blocks)), key=blocks.__getitem__):
         address, size = blocks[index]
         if not size:
             continue
-        if not spans or address >= spans[-1][0] + spans[-1][1]:
-            spans.append([address, 0, end + (address - end) % _ALIGNMENT])
-            members.append([])
-        span = spans[-1]
-        span[1] = max(span[1], address + size - span[0])
-        members[-1].append(index)
-        end = span[2] + span[1]
-    for (start, _, offset), indexes in zip(spans, members, strict=True):
-        for index in indexes:
-            address, size = blocks[index]
-            placed[index] = (offset + address - start, size, len(indexes) == 1)
-    return Layout(placed, spans, end)
+        if not runs or address >= runs[-1].address + runs[-1].size:
+            runs.append(_Run(address))
+        run = runs[-1]
+        run.size = max(run.size, address + size - run.address)
+        run.blocks.append(index)
+        run.read_only &= index in read_only
+    return runs
 
 
-def write(pieces: list[bytes | memoryview]) -> IO[bytes] | None:
-    """Return a new arena that holds the pieces, or None if there is no room for one."""
-    for make in (_memory_file, _temporary_file):
-        try:
-            file = make()
-        except (OSError, AttributeError):
-            continue
-        try:
-            # Writing reports a full disk, where storing through a mapping would raise SIGBUS.
-            for piece in pieces:
-                for start in range(0, len(piece), _CHUNK):
-                    file.write(piece[start : start + _CHUNK])
-            file.flush()
-        except BaseException as error:
-            with contextlib.suppress(OSError):
-                file.close()
-            if not isinstance(error, OSError):
-                raise
+def _grouped(runs: list[_Run]) -> tuple[list[_Run], list[list[_Run]]]:
+    """Return the runs that go with the pickle, and those of each segment."""
+    rest = [run for run in runs if run.size < _SMALL]
+    large = sorted((run for run in runs if run.size >= _SMALL), key=lambda run: -run.size)
+    groups = [[run] for run in large[:_MOST_ALONE] if run.size >= _WORTH_A_SEGMENT]
+    others = large[len(groups) :]
+    for read_only in (False, True):
+        group = [run for run in others if run.read_only == read_only]
+        if sum(run.size for run in group) >= _WORTH_A_SEGMENT:
+            groups.append(group)
         else:
-            return file
-    return None
+            rest += group
+    return rest, groups
 
 
-def _memory_file() -> IO[bytes]:
-    return os.fdopen(os.memfd_create("spawnsafe"), "r+b")  # type: ignore[attr-defined,unused-ignore]
-
-
-def _temporary_file() -> IO[bytes]:
-    import tempfile
-
-    return tempfile.TemporaryFile(prefix="spawnsafe-")
-
-
-def view(descriptor: int) -> memoryview:
-    """Map an arena for this process's private use."""
-    return memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
+def _spans(runs: list[_Run]) -> list[Span]:
+    """Put runs end to end, each aligned as it is here."""
+    spans = []
+    end = 0
+    for run in runs:
+        offset = end + (run.address - end) % _ALIGNMENT
+        spans.append(Span(run.address, run.size, offset))
+        end = offset + run.size
+    return spans

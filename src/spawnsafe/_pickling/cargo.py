@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 from .recipes import Call
 from .tombstone import Obstacle, Tombstone
 
+# Where a block lies in the arena: part, offset, size, and whether it overlaps no other.
+Placement = tuple[int, int, int, bool]
+
 
 class Handle(NamedTuple):
     """Something of the operating system's, which the launcher passes to each worker."""
@@ -36,8 +39,10 @@ class Cargo:
     def __init__(self, *, concurrent: bool) -> None:
         self.concurrent = concurrent  # Whether several workers will share this snapshot.
         self.shareable = True
+        self.one_each = False  # Whether loading makes something that workers must not share.
         self.handles: list[Handle] = []
         self.blocks: list[tuple[int, int]] = []
+        self.read_only: set[int] = set()  # The indexes of blocks that nothing may write to.
         self.owners: list[object] = []  # Keep the blocks' memory alive until it is written.
         self.pins: list[object] = []  # Must outlive the worker's start, whatever the parent drops.
         self.leaves: list[Leaf] = []
@@ -66,6 +71,11 @@ class Cargo:
         self.owners.append(owner)
         return Call(Delivery.block, self, len(self.blocks) - 1)
 
+    def protect(self, stand_in: Call) -> None:
+        """Note that a stand-in, if it is a block's, is for something read-only."""
+        if stand_in.function is Delivery.block:
+            self.read_only.add(stand_in.args[1])
+
     def is_alone(self, block: Call) -> Call:
         """Return the stand-in for whether a block turned out to overlap no other."""
         return Call(Delivery.is_alone, *block.args)
@@ -93,12 +103,12 @@ class Delivery:
     def __init__(
         self,
         handles: list[Any],
-        memory: memoryview,
-        blocks: list[tuple[int, int, bool]],
+        parts: list[memoryview],
+        blocks: list[Placement],
         obstacles: list[Obstacle],
     ) -> None:
         self._handles = handles
-        self._memory = memory
+        self._parts = parts
         self._blocks = blocks
         self._obstacles = obstacles
         self.substitutes: dict[int, object] = {}  # For leaves, from modules that were run again.
@@ -110,11 +120,11 @@ class Delivery:
         return self._handles[index]
 
     def block(self, index: int) -> memoryview:
-        offset, size, _ = self._blocks[index]
-        return self._memory[offset : offset + size]
+        part, offset, size, _ = self._blocks[index]
+        return self._parts[part][offset : offset + size]
 
     def is_alone(self, index: int) -> bool:
-        return self._blocks[index][2]
+        return self._blocks[index][3]
 
     def leaf(self, index: int) -> object:
         if index in self.substitutes:

@@ -8,6 +8,7 @@ import weakref
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
+from .. import _lifetime
 from .._cpython import layout
 from .._ownership import module_name_of
 from .recipes import Call, Recipe, attempt
@@ -22,6 +23,8 @@ _REMADE = ("_abc_impl", "__slotnames__", "__pointer_type__", _BLANK)
 # A token is a class's identity across processes, so that one that comes back is the original.
 _tokens: dict[int, bytes] = {}
 _classes: dict[bytes, weakref.ref[type]] = {}
+_lifetime.at_end(_tokens.clear)
+_lifetime.at_end(_classes.clear)
 
 
 def token_of(cls: type) -> bytes:

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from .. import _lifetime
 from .._cpython import mp
 from .._ownership import MAIN_NAMES, is_user_module, namespace_of
 
@@ -91,6 +92,7 @@ def is_importable(module: str) -> bool:
 
 
 @atexit.register
+@_lifetime.at_end
 def _release() -> None:
     """The classes hold the user's globals, whose destructors must run while libraries work."""
     global _current, _inherited, _newest

@@ -10,6 +10,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from .. import _lifetime
 from .._cpython import layout
 from .._libraries.places import SCALARS
 from . import graph
@@ -22,8 +23,6 @@ _new = object.__new__
 STATELESS = frozenset(
     map(id, (object, types.SimpleNamespace, *(cls.__base__ for cls in (io.IOBase, io.RawIOBase))))
 ) | {id(io.BufferedIOBase.__base__), id(io.TextIOBase.__base__)}
-# A cycle can make pickle build an instance twice. The spare must never be finalised.
-_never_finalised: list[object] = []
 
 
 def raw_reducer(cls: type) -> Callable[[Any], Any]:
@@ -99,8 +98,8 @@ def make_blank(cls: Any, *args: Any) -> Any:
 
 def _make_instance(cls: Any, early: list[tuple[str, Any]], finalised: bool) -> object:
     obj = make_blank(cls)
-    if finalised:
-        _never_finalised.append(obj)
+    if finalised:  # A cycle can make pickle build an instance twice, and drop the spare.
+        _lifetime.kept.append(obj)
     set_attributes(obj, early)
     return obj
 

@@ -18,6 +18,7 @@ from typing import Any
 from .._cpython import layout, peek
 from .._libraries.places import contents_of
 from .._ownership import module_name_of
+from .arrival import private_maps
 from .cargo import Cargo
 from .recipes import Call, Recipe, Refusal, attempt, attempt_step, find, reducer
 
@@ -30,8 +31,6 @@ _MAP_HOLDERS = {
 }
 # A worker freezes what it inherits, which hides it from the collector's list of objects.
 _inherited_maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-# The arenas that this worker has mapped. To it, they are private memory like any other.
-private_maps: list[mmap.mmap] = []
 # For a library's type that lends out memory: if that is shared, its stand-in and its address.
 LENDERS: dict[type | str, Callable[[Any, Cargo], tuple[Call, int] | None]] = {}
 

@@ -13,6 +13,7 @@ import sys
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from .. import _lifetime
 from .._cpython import bytecode, layout, peek
 from .._errors import NotCarriedError
 from .._libraries.places import SCALARS
@@ -23,6 +24,7 @@ from .tombstone import Tombstone
 
 # Globals that came with a message: the sender's stamp for each, and the value that it was given.
 _delivered: dict[tuple[int, str], tuple[object, object]] = {}
+_lifetime.at_end(_delivered.clear)
 _LIGHT_PARTS, _LIGHT_BYTES = 200, 16_384
 _LIGHT_TYPES = SCALARS.union(
     map(id, (dict, list, tuple, set, FunctionType, GetSetDescriptorType, MemberDescriptorType)),

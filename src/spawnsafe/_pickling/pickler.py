@@ -101,7 +101,10 @@ class Reducer:
             return lambda obj: self._by_name(obj) if self._is_named_cache(obj) else by_value(obj)
         registered = self._survey.registered.get(id(cls))
 
+        is_users = index.is_users(registered) or (is_user_class(cls) and hooks.has_hooks(cls))
+
         def by_hooks(obj: object) -> Any:
+            self.cargo.one_each |= is_users  # Stock spawn would run these hooks in every worker.
             return hooks.reduce_by_hooks(obj, registered).reduced()
 
         if special is not None:

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
+from .. import _lifetime
 from .._cpython import layout
 from .._errors import NotCarriedError
 from . import graph
@@ -127,6 +128,14 @@ roots: Callable[[], Iterable[tuple[graph.Step, Any]]] = tuple
 _loading = False
 _paths: dict[int, str] = {}
 _notices: list[weakref.ref[_Notice]] = []
+
+
+@_lifetime.at_end
+def _forget() -> None:
+    global roots
+    roots = tuple
+    _paths.clear()
+    _notices.clear()
 
 
 def _fail(obstacle: Obstacle, obj: object) -> NoReturn:

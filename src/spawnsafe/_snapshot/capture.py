@@ -5,16 +5,15 @@ from __future__ import annotations
 import _thread
 import contextlib
 import functools
-import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .. import _adapters
-from .._cpython import layout
+from .._cpython import collector, layout
 from .._errors import NotCarriedError
-from .._libraries import index, places
+from .._libraries import index
 from .._pickling import classes, graph
 from .._pickling.cargo import Cargo
 from .._pickling.parcel import Parcel, Stream
@@ -22,28 +21,20 @@ from .._pickling.pickler import Reducer
 from .._pickling.survey import Survey
 from . import changes, choices, descriptors, held, modules, refusals, replay, rerun
 from .patching import Change
+from .preface import Preface
 from .program import Program
 from .pruning import Pruner
 
 _ATTEMPTS = 8
 _MOST_ARGUMENTS = 1_000_000
+_WORTH_LOADING_ONCE = 256 * 1024  # Bytes of pickle. Less loads in the time of one more fork.
+_UNPROTECTING = frozenset(
+    {"setflags", "writeable", "WRITEABLE", "ctypes", "from_numpy", "as_tensor"}
+    | {"frombuffer", "from_dlpack", "__array_interface__"}
+)
 _lock = _thread.RLock()
 
 Labelled = Sequence[tuple[str, object]]
-
-
-class Preface(NamedTuple):
-    """What a worker needs before it can load a snapshot."""
-
-    libraries: list[str]
-    shells: list[modules.Shell]
-    containers: list[places.Path]
-    interned: list[str]
-    constants: list[tuple[str, str, str]]
-    run_again: list[str]
-    needs: list[rerun.Need]
-    names: dict[str, set[str]]
-    class_tokens: list[bytes]
 
 
 class Snapshot(NamedTuple):
@@ -54,6 +45,8 @@ class Snapshot(NamedTuple):
     classes: list[type]
     shareable: bool
     numbered: list[int]  # Descriptors that the program knows by their numbers.
+    loads_once: bool  # Whether it is worth loading once, and safe to fork workers after that.
+    needs_new_pid: bool
 
 
 def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) -> Snapshot:
@@ -61,7 +54,7 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
 
     `pooled` says that several workers will share it, and `closed` that they are sent no more code.
     """
-    with _lock, collector_off(), layout.remembering():
+    with _lock, collector.paused(), layout.remembering():
         _adapters.load()
         index.update()
         settings = _adapters.capture(choices.adapters)
@@ -82,8 +75,10 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
 def pack(obj: object) -> Parcel:
     """Pickle a few plain values and queues, as a worker's own addition to a shared snapshot."""
     with _lock:
-        cargo, stream = Cargo(concurrent=True), Stream()
-        stream.dump(obj, [], cargo, Reducer(cargo, Survey(lambda _: False)), deep=False)
+        cargo = Cargo(concurrent=True)
+        stream = Stream([], cargo, Reducer(cargo, Survey(lambda _: False)), deep=False)
+        stream.dump(obj)
+        stream.forget()
         return Parcel(cargo, stream, None)
 
 
@@ -96,8 +91,9 @@ class _Capture:
         self._process = process
         self._direct = direct
         self._pooled = pooled
+        self._closed = closed
         program = self._program = Program()
-        survey = self._survey = Survey(program.assigns)
+        survey = self._survey = Survey(program.vocabulary.assigns)
         self._watch = held.Watch(program)
         self._changes: list[Change] = []
         self._find_changes()
@@ -112,18 +108,20 @@ class _Capture:
         self._constants = [entry for key, entry in index.constants.items() if key not in interned]
 
     def _find_changes(self) -> None:
-        self._changes[:] = changes.Finder(self._program, self._survey, set(held.known)).changes()
+        finder = changes.Finder(self._program.vocabulary, self._survey, set(held.known))
+        self._changes[:] = finder.changes()
         self._survey.patched.update(changes.patched_values(self._changes))
 
     def run(self) -> Snapshot:
         deep = False
         while True:
-            cargo, stream = Cargo(concurrent=self._pooled), Stream()
+            cargo = Cargo(concurrent=self._pooled)
             cargo.is_argument = lambda obj: id(obj) in self._arguments
             reducer = Reducer(cargo, self._survey)
             reducer.with_subclasses = "__subclasses__" in self._program.named
+            stream = Stream(self._seeds(), cargo, reducer, deep=deep)
             try:
-                stream.dump((self._steps, self._state), self._seeds(), cargo, reducer, deep=deep)
+                stream.dump((self._steps, self._state))
             except RecursionError:
                 if deep:
                     raise _endless() from None
@@ -152,6 +150,7 @@ class _Capture:
             modules.shells(program),
             [place.path for place in held.known.values()],
             self._interned,
+            program.vocabulary.assigned,
             self._constants,
             rerun.modules_to_run(program, needs),
             needs,
@@ -159,8 +158,24 @@ class _Capture:
             list(map(classes.token_of, reducer.classes)),
         )
         numbered = descriptors.held_as_numbers(program, self._direct, reducer.cells)
+        if cargo.read_only and not self._may_protect():
+            cargo.read_only.clear()
         parcel = Parcel(cargo, stream, preface)
-        return Snapshot(parcel, preface, reducer.classes, cargo.shareable, numbered)
+        one_each = cargo.one_each or cargo.private_files or preface.run_again
+        is_heavy = sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
+        return Snapshot(
+            parcel,
+            preface,
+            reducer.classes,
+            cargo.shareable,
+            numbered,
+            loads_once=self._pooled and cargo.shareable and is_heavy and not one_each,
+            needs_new_pid=self._closed and program.seeds_from_pid(),
+        )
+
+    def _may_protect(self) -> bool:
+        """Whether to map read-only buffers so. Fork would let a worker make them writable."""
+        return sys.platform == "win32" and self._pruner.possible.wanted.isdisjoint(_UNPROTECTING)
 
     @functools.cached_property
     def _arguments(self) -> set[int]:
@@ -175,18 +190,6 @@ def _endless() -> NotCarriedError:
         "  Pickling it never ends: some object's __reduce__ or __getstate__ calls itself.\n"
         "  Mend that method, or leave the global behind with spawnsafe.exclude()."
     )
-
-
-@contextlib.contextmanager
-def collector_off() -> Iterator[None]:
-    """Pause the garbage collector, which would walk the growing pile of new objects many times."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @contextlib.contextmanager

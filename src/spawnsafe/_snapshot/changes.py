@@ -20,10 +20,10 @@ from .._ownership import module_name_of, namespace_of
 from .._pickling import graph
 from .._pickling.survey import Survey
 from .patching import Change, inherited
-from .program import Program
+from .program import Vocabulary
 from .pruning import weigh
 
-# These hold the state of a running process, or have an adapter. Only the user's patches count.
+# In these modules, only the user's patches count.
 _LIVE = re.compile(
     r"(sys|os|posix|nt|_?thread(ing)?|multiprocess(ing)?|concurrent|_?asyncio|_?importlib|_frozen\w+"
     r"|logging|_?(py_)?warnings|_?weakref\w*|typing\w*|linecache|tempfile|mimetypes|signal|atexit|re"
@@ -50,30 +50,35 @@ _MISSING = object()
 _MOST_ADDED = 2000
 
 
+def is_machinery(place: Place) -> bool:
+    """Whether a place holds the state of a running process, or has an adapter."""
+    return bool(_LIVE.fullmatch(place.path[0]))
+
+
 class Finder:
     """Compares libraries with the ledger."""
 
-    def __init__(self, program: Program, survey: Survey, held: set[int]) -> None:
+    def __init__(self, program: Vocabulary, survey: Survey, held: set[int]) -> None:
         self._program = program
         self._survey = survey
         self._held = held  # The ids of libraries' containers that the user's data refers to.
         self._spoken: dict[tuple[Any, ...], bool] = {}
 
     def changes(self) -> list[Change]:
+        """Return all that a worker is to be given."""
         found = []
-        for place in ledger.places[:]:
-            if id(place) in index.borrowed:  # Such as `from time import time`, under a patch.
-                kept = [(k, v) for k, v in index.borrowed[id(place)] if place.live.get(k) is v]
-                found.append(Change(place.path, kept, [], [], None))
-            if place.exact and place.is_unchanged():
-                continue
-            change = self._in_mapping(place) if place.is_mapping else self._in_collection(place)
-            if change is not None:
-                found.append(change)
-        return found
+        for place, taken in index.borrowed.values():  # `from time import time`, under a patch.
+            kept = [(key, value) for key, value in taken if place.live.get(key) is value]
+            found.append(Change(place.path, kept, [], [], None))
+        suspects = ledger.changed(or_seen_late=True)
+        return [*found, *filter(None, map(self.change_in, suspects))]
+
+    def change_in(self, place: Place) -> Change | None:
+        """Return what the program has asked for in one place."""
+        return self._in_mapping(place) if place.is_mapping else self._in_collection(place)
 
     def _is_live(self, place: Place) -> bool:
-        return bool(_LIVE.fullmatch(place.path[0])) or index.is_cache(place.path)
+        return is_machinery(place) or index.is_cache(place.path)
 
     def _in_mapping(self, place: Place) -> Change | None:
         keys, values = place.contents()
@@ -110,7 +115,7 @@ class Finder:
                 return len(place.path) <= 2 and _is_users_code(value)
             is_table = not index.is_cache(place.path) and not place.path[0].startswith("torch")
             return is_table and (_is_users_code(key) or _is_users_code(value))
-        if self._holds_users([key, value]):
+        if self.holds_users([key, value]):
             return self._is_spoken_of(place, key) or self._travels_well([key, value])
         if named and _LATCH.search(key) and type(value) in (bool, int):
             return False
@@ -230,7 +235,7 @@ class Finder:
                 and graph.is_plain(items)
             )
         else:
-            wanted = self._holds_users(added) or self._is_spoken_of(place, None)
+            wanted = self.holds_users(added) or self._is_spoken_of(place, None)
         if wanted and not self._survey.holds_leaf(added or items):
             return Change(place.path, [], [], [], items)
         return None
@@ -241,7 +246,8 @@ class Finder:
             for name in self._program.named
         )
 
-    def _holds_users(self, value: object) -> bool:
+    def holds_users(self, value: object) -> bool:
+        """Whether a value is one of the user's objects, or has one close within it."""
         parts = graph.nearby([value], self._survey.is_shut, 400)
         return any(id(type(part)) not in SCALARS and index.is_users(part) for _, part in parts)
 

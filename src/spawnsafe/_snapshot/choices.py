@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from .. import _lifetime
+
 STARTED = time.time()
 
 # By (module, global): True for one that always travels, False for one that never does.
@@ -29,6 +31,9 @@ def adopt(exported: tuple[Any, ...]) -> None:
     overrides.update(exported[0])
     adapters.update(exported[2])
     setups[:], fork_hooks[:], dll_folders[:] = exported[1], exported[3], exported[4]
+
+
+_lifetime.at_end(lambda: adopt(({}, [], {}, [], [])))
 
 
 def run_fork_hooks(moment: str) -> None:

@@ -7,8 +7,10 @@ its memo. One that was not shows afterwards, by the reference that the memo then
 from __future__ import annotations
 
 import atexit
+import itertools
+import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from .._libraries import index, ledger
 from .._libraries.places import Place
@@ -16,29 +18,38 @@ from .program import Program
 
 # By id. What one snapshot has found serves the later ones.
 known: dict[int, Place] = {}
+_unknown: dict[int, Place] = {}
+_taken_in = 0
 atexit.register(known.clear)
+atexit.register(_unknown.clear)
 
 
 class Watch:
     """Watches the libraries' containers over one snapshot."""
 
     def __init__(self, program: Program) -> None:
-        plain = (place for place in ledger.places if type(place.live) in (dict, list, set))
-        self._places = {id(place.live): place for place in plain if _is_in_every_import(place)}
+        global _taken_in
+        fresh = ledger.places[_taken_in:]
+        _taken_in += len(fresh)
+        plain = (place for place in fresh if type(place.live) in (dict, list, set))
+        _unknown.update({id(place.live): place for place in plain if _is_in_every_import(place)})
         for namespace in program.globals.values():
-            direct = self._places.keys() & set(map(id, namespace.values()))
-            known.update({key: self._places[key] for key in direct})
+            _learn(filter(_unknown.__contains__, map(id, namespace.values())))
 
     def any_copied(self, release_memo: Callable[[], None]) -> bool:
         """Whether the pickle has a copy of one. If so it is now known, for the next attempt."""
-        places = [place for key, place in self._places.items() if key not in known]
-        containers = [place.live for place in places]
+        containers = list(map(operator.attrgetter("live"), _unknown.values()))
         before = list(map(sys.getrefcount, containers))
         release_memo()
-        after = list(map(sys.getrefcount, containers))
-        copied = [p for p, was, now in zip(places, before, after, strict=True) if was > now]
-        known.update({id(place.live): place for place in copied})
+        released = map(operator.gt, before, map(sys.getrefcount, containers))
+        copied = list(itertools.compress(_unknown, released))
+        _learn(copied)
         return bool(copied)
+
+
+def _learn(keys: Iterable[int]) -> None:
+    for key in keys:
+        known[key] = _unknown.pop(key)
 
 
 def _is_in_every_import(place: Place) -> bool:

@@ -1,4 +1,4 @@
-"""The user's modules: empty shells first, then their globals, bound one by one as they load."""
+"""Describes the user's modules: empty shells, then globals that are bound one by one."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import operator
 import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._libraries.index import is_users
 from .._libraries.places import SCALARS
@@ -14,19 +14,13 @@ from .._ownership import module_name_of, namespace_of
 from .._pickling.classes import put_in_order
 from .._pickling.recipes import Call
 from .._pickling.tombstone import Tombstone
+from . import namespaces
+from .preface import Shell
 from .program import Program
 from .pruning import Pruner
 
 _FIELDS = ("__name__", "__file__", "__package__", "__cached__")
 _REMADE = ("__builtins__", "__loader__", "__spec__", "__path__", *_FIELDS)
-_overlaid: list[object] = []  # What modules held before, kept so that nothing in it is finalised.
-
-
-class Shell(NamedTuple):
-    """What is needed to make a module before anything is loaded. It holds no user objects."""
-
-    names: list[str]  # In sys.modules.
-    fields: dict[str, Any]
 
 
 def shells(program: Program) -> list[Shell]:
@@ -35,7 +29,7 @@ def shells(program: Program) -> list[Shell]:
     for name, module in program.names.items():
         aliases.setdefault(id(module), []).append(name)
     modules = program.modules.items()
-    return [Shell(aliases[id(module)], _fields(program.globals[name])) for name, module in modules]
+    return [(aliases[id(module)], _fields(program.globals[name])) for name, module in modules]
 
 
 def _fields(namespace: dict[str, Any]) -> dict[str, Any]:
@@ -61,29 +55,8 @@ def _fields(namespace: dict[str, Any]) -> dict[str, Any]:
 
 
 def seeds(program: Program) -> list[object]:
-    """Return each module and its globals, in the order of `make`."""
+    """Return each module and its globals, in the order of `namespaces.make`."""
     return [seed for module in program.modules.values() for seed in (module, namespace_of(module))]
-
-
-def make(described: list[Shell]) -> list[object]:
-    """Put empty modules in `sys.modules`, and return each with its globals."""
-    made: list[object] = []
-    for names, fields in described:
-        module = sys.modules.get(names[0])
-        if not namespace_of(module) or namespace_of(module).get("__file__") != fields.get(
-            "__file__"
-        ):
-            module = sys.modules["__main__"] if names[0] == "__main__" else ModuleType(names[0])
-        namespace = namespace_of(module)
-        _overlaid.append(namespace.copy())
-        namespace.clear()
-        builtins = sys.modules["builtins"]
-        namespace.update(
-            fields, __builtins__=builtins if names[0] == "__main__" else vars(builtins)
-        )
-        sys.modules.update(dict.fromkeys(names, module))  # type: ignore[arg-type]
-        made += (module, namespace)
-    return made
 
 
 def bindings(program: Program, pruner: Pruner) -> tuple[list[Call], dict[str, set[str]]]:
@@ -112,26 +85,11 @@ def bindings(program: Program, pruner: Pruner) -> tuple[list[Call], dict[str, se
         last.append(Call(put_in_order, namespace, tuple(program.globals[name])))
         if type(module) is not ModuleType:
             last.append(Call(setattr, module, "__class__", type(module)))
-    stand_ins = {k: v for k, v in sys.modules.copy().items() if _is_stand_in(v)}
-    return [*first, Call(_add_modules, stand_ins), *rest, *last], carried
+    stand_ins = {k: v for k, v in sys.modules.copy().items() if namespaces.is_stand_in(v)}
+    return [*first, Call(namespaces.add_stand_ins, stand_ins), *rest, *last], carried
 
 
 def _is_bare_function(value: Any) -> bool:
     if type(value) is not FunctionType or not is_users(value):
         return False
     return not (value.__closure__ or value.__defaults__ or value.__kwdefaults__ or value.__dict__)
-
-
-def _is_stand_in(entry: object) -> bool:
-    """Whether an entry of `sys.modules` is an object that the program has put there."""
-    if issubclass(type(entry), ModuleType):
-        return False
-    return (
-        entry is None
-        or is_users(entry)
-        or module_name_of(type(entry)) in ("unittest.mock", "types")
-    )
-
-
-def _add_modules(entries: dict[str, Any]) -> None:
-    sys.modules.update(entries)

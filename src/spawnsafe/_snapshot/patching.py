@@ -6,13 +6,15 @@ import collections
 import functools
 from typing import Any, NamedTuple
 
+from .. import _lifetime
 from .._cpython import imports, layout
 from .._libraries import places
 from .._libraries.places import Path
 from .._pickling.tombstone import Tombstone
 
-# The ids of the containers that were changed here. This worker's own workers need them too.
-inherited: set[int] = set()
+# By the id of each container that was changed here, its keys. This worker's workers need them too.
+inherited: dict[int, list[Any]] = {}
+_lifetime.at_end(inherited.clear)
 
 
 class Change(NamedTuple):
@@ -36,8 +38,14 @@ def _apply(change: Change) -> None:
         owner = places.follow(change.path)
     except (LookupError, AttributeError, TypeError):
         return  # The parent's library made this place at run time, and the worker's has not.
+    keys = [*(key for key, _ in change.assigned + change.defaults), *change.deleted]
+    inherited.setdefault(id(places.contents_of(owner)), []).extend(keys)
+    make(change, owner)
+
+
+def make(change: Change, owner: Any) -> None:
+    """Make one change, to the object at its path."""
     live = places.contents_of(owner)
-    inherited.add(id(live))
     if change.contents is not None:
         base = places.base_of(live)
         base.__init__(live, change.contents)

@@ -6,14 +6,26 @@ import functools
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._cpython import bytecode, layout
 from .._libraries.index import is_definition, is_users
 from .._ownership import is_user_module, is_user_namespace, namespace_of, user_modules
-from .source import running_frames, source_of
+from .source import SEEDING, running_frames, source_of
 
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
+
+
+class Vocabulary(NamedTuple):
+    """The words in the user's code."""
+
+    named: frozenset[str]
+    strings: frozenset[str]
+    assigned: frozenset[str]
+
+    def assigns(self, attribute: str) -> bool:
+        """Whether the code may assign an attribute of this name, to an object of a library's."""
+        return attribute in self.assigned
 
 
 class Program:
@@ -70,15 +82,23 @@ class Program:
         return frozenset().union(*map(bytecode.strings, self.code))
 
     @functools.cached_property
-    def _assigned(self) -> frozenset[str]:
+    def vocabulary(self) -> Vocabulary:
         assigned = set().union(*map(bytecode.assigned_on_others, self.code))
         if not self.named.isdisjoint({"setattr", "delattr", "patch", "__dict__", "vars"}):
             assigned.update(text.rpartition(".")[2] for text in self.strings)
-        return frozenset(assigned)
+        return Vocabulary(self.named, self.strings, frozenset(assigned))
 
-    def assigns(self, attribute: str) -> bool:
-        """Whether the code may assign an attribute of this name, to an object of a library's."""
-        return attribute in self._assigned
+    def seeds_from_pid(self) -> bool:
+        """Whether the code makes a random seed of the process's id, and so expects new ones."""
+        if self.named.isdisjoint({"getpid", "pid"}):
+            return False
+        sources = list(map(source_of, self.globals.values()))
+        read = {source.path for source in sources if source.code and source.code.co_names}
+        unread = [code for code in self.code if code.co_filename not in read]
+        return any(source.seeds_from_pid for source in sources) or any(
+            "getpid" in names and any(map(SEEDING.search, names))
+            for names in map(bytecode.names, unread)
+        )
 
     def libraries(self) -> list[str]:
         """Return the library modules that the user's code has imported, in that order."""

@@ -15,6 +15,7 @@ from .._pickling.recipes import SIZES, find
 from .._pickling.survey import Survey
 from .._pickling.tombstone import Obstacle
 from . import choices
+from .preface import path_of_global
 from .program import Program
 from .reach import Reach
 
@@ -86,11 +87,6 @@ class Pruner:
         if "get_ipython" not in namespace or "_ih" not in namespace:
             return False
         return bool(_SHELL_NAMES.fullmatch(name))
-
-
-def path_of_global(module: str, name: str) -> str:
-    """Return a global's name as an error message gives it."""
-    return name if module == "__main__" else f"{module}.{name}"
 
 
 def weigh(value: object, survey: Survey) -> str | None:

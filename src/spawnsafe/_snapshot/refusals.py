@@ -11,8 +11,9 @@ from .._pickling import graph
 from .._pickling.cargo import Leaf
 from .._pickling.survey import Survey
 from .._pickling.tombstone import Obstacle, Tombstone, obstacle_of
+from .preface import path_of_global
 from .program import Program
-from .pruning import Pruner, path_of_global
+from .pruning import Pruner
 
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 

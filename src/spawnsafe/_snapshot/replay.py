@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._cpython import bytecode
 from .._libraries.index import is_users
@@ -33,14 +33,8 @@ _HARMLESS = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.JoinedStr, ast.FormattedValue),
     *(ast.Starred, ast.expr_context, ast.operator, ast.unaryop, ast.boolop, ast.cmpop),
 )
-
-
-class Repeat(NamedTuple):
-    """A call to make again in a worker."""
-
-    function: Any
-    args: list[Any]
-    kwargs: dict[str, Any]
+# A call to make again in a worker: the function, its arguments and its keywords.
+Repeat = tuple[Any, list[Any], dict[str, Any]]
 
 
 def find(program: Program, survey: Survey, since: float) -> list[Repeat]:
@@ -107,7 +101,7 @@ def _evaluated(call: ast.Call, scope: dict[str, Any], survey: Survey) -> list[Re
     for keyword in call.keywords:
         value = _value(keyword.value, scope)
         kwargs.update(value if keyword.arg is None else {keyword.arg: value})
-    return [Repeat(function, args, kwargs)]
+    return [(function, args, kwargs)]
 
 
 def _is_repeatable(function: Any, survey: Survey) -> bool:
@@ -139,10 +133,3 @@ def _is_repeatable(function: Any, survey: Survey) -> bool:
     else:
         return False
     return str(home).partition(".")[0] not in _NEVER and function.__name__ != "set_start_method"
-
-
-def run(repeats: list[Repeat]) -> None:
-    """Make the calls. One that fails here has, most likely, nothing left to do."""
-    for function, args, kwargs in repeats:
-        with contextlib.suppress(Exception):
-            function(*args, **kwargs)

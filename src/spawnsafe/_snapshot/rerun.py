@@ -11,6 +11,7 @@ import sys
 from types import GeneratorType, ModuleType
 from typing import Any, NamedTuple
 
+from .. import _lifetime
 from .._cpython import bytecode, mp
 from .._libraries.index import is_users
 from .._ownership import namespace_of
@@ -32,7 +33,6 @@ _HIDDEN_REGISTRATION = (
     ("django", {"django", "setup"}),
     ("pyximport", {"pyximport", "install"}),
 )
-_fresh_runs: list[object] = []  # What they made must stay alive, for the values taken from them.
 
 
 class Need(NamedTuple):
@@ -50,6 +50,8 @@ class Need(NamedTuple):
 def needs(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) -> list[Need]:
     """Return the leaves that worker code names and that an import would make."""
     indexes = {id(leaf.obj): at for at, leaf in enumerate(leaves) if not leaf.stops_start}
+    if not indexes:
+        return []
     bounds = (_stop_at(survey), _MOST_ITEMS, _LONGEST_ROUTE)
     found = []
     for module, namespace in program.globals.items():
@@ -172,7 +174,7 @@ def substitutes(
         except (Exception, SystemExit):  # The tombstones stay, and say what is missing.
             continue
         namespace = namespace_of(module).copy()
-        _fresh_runs.append(namespace)
+        _lifetime.kept.append(namespace)  # The values taken from it may need the rest.
         for need in (need for need in wanted if need.module == name):
             with contextlib.suppress(LookupError):
                 start = namespace[need.route[0][1]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import os
+import re
 import sys
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
@@ -13,6 +14,7 @@ from typing import Any
 
 from .._pickling.hooks import no_warnings
 
+SEEDING = re.compile(r"[sS]eed|^(default_rng|RandomState|Random|PRNGKey|PCG64|MT19937)$")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
@@ -120,6 +122,29 @@ class Source:
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 found.add(node.value.replace(":", ".").rpartition(".")[2])
         return frozenset(found)
+
+    @functools.cached_property
+    def seeds_from_pid(self) -> bool:
+        """Whether a pid goes into a call that seeds, directly or by way of a variable."""
+        if b"pid" not in (self._text or b"") or self.tree is None:
+            return False
+        nodes = list(ast.walk(self.tree))
+        pids = {"getpid", "pid"}
+        for node in nodes:
+            if isinstance(node, ast.Assign) and not pids.isdisjoint(_words(node.value)):
+                pids.update(_last_word(target) for target in node.targets)
+        pids.discard("")
+        calls = (node for node in nodes if isinstance(node, ast.Call))
+        seeding = (call for call in calls if SEEDING.search(_last_word(call.func)))
+        return any(not pids.isdisjoint(_words(call)) for call in seeding)
+
+
+def _last_word(node: ast.AST) -> str:
+    return str(getattr(node, "id", getattr(node, "attr", "")))
+
+
+def _words(node: ast.AST) -> set[str]:
+    return set(map(_last_word, ast.walk(node)))
 
 
 def _is_guard(node: ast.AST) -> bool:

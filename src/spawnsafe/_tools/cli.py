@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 
 from .._launch import bootstrap
 from .run import run
 
 _USAGE = "spawnsafe run [--start-method {spawn,forkserver}] (SCRIPT | -m MODULE) [ARGS ...]"
+_USUAL = [["run"], *(["run", "--start-method", method] for method in bootstrap.AVAILABLE_METHODS)]
+_NO_PROGRAM: tuple[list[str], ...] = ([], ["-m"], ["--"])
 
 
 def main() -> int:
     """Run the command, and return its exit status."""
+    own, program = _split(sys.argv[1:])
+    # Importing argparse would cost every run as much as starting Python does.
+    if own in _USUAL and program not in _NO_PROGRAM and not sys.flags.no_site:
+        return run(own[2] if own[1:] else None, program)
+    return run(_parse(own, program), program)
+
+
+def _parse(own: list[str], program: list[str]) -> str | None:
+    """Return the start method, or exit with the help or with what is wrong."""
+    import argparse
+
     parser = argparse.ArgumentParser(
         prog="spawnsafe", description="Run programs written for fork, unmodified, without fork."
     )
@@ -30,17 +42,16 @@ def main() -> int:
         metavar="{spawn,forkserver}",
         help="never fork the program, and start workers this way (default: the platform's way)",
     )
-    own, program = _split(sys.argv[1:])
-    method = parser.parse_args(own).start_method
+    method: str | None = parser.parse_args(own).start_method
     try:
         bootstrap.check_method(method)
     except ValueError as error:
         runner.error(str(error))
-    if program in ([], ["-m"], ["--"]):
+    if program in _NO_PROGRAM:
         runner.error("give a SCRIPT, or -m MODULE")
     if sys.flags.no_site:
         runner.error("python's -S option leaves spawnsafe no way into the program: drop it")
-    return run(method, program)
+    return method
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import sys
 
-from .._cpython import mp
 from .._launch import bootstrap
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
@@ -18,7 +17,7 @@ _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 def run(method: str | None, program: list[str]) -> int:
     """Run `python *program`, and return its exit status where this process is still there."""
     environment = dict(os.environ)
-    flags = mp.interpreter_flags()
+    flags = _interpreter_flags()
     if sys.flags.ignore_environment:  # We need two variables read, so the others are removed.
         environment = {k: v for k, v in environment.items() if not k.startswith("PYTHON")}
         isolation = ["-s", *["-P"] * (sys.version_info >= (3, 11))] if "-I" in flags else []
@@ -41,3 +40,11 @@ def run(method: str | None, program: list[str]) -> int:
         return supervise(command, environment)
     else:
         os.execve(sys.executable, command, environment)
+
+
+def _interpreter_flags() -> list[str]:
+    if sys.orig_argv[1:2] in (["-m"], sys.argv[:1]):  # None were given, and variables carry over.
+        return []
+    from .._cpython import mp
+
+    return mp.interpreter_flags()

@@ -14,8 +14,12 @@ def refuse(event, arguments):
         raise FileNotFoundError(arguments[0])
 
 
+def no_memfd(*_arguments):
+    raise OSError("there is no such call")
+
+
 sys.addaudithook(refuse)
-vars(os).pop("memfd_create", None)
+os.memfd_create = no_memfd
 bootstrap.FORK_IS_SAFE = False
 default = multiprocessing.context._default_context
 default._default_context = multiprocessing.context._concrete_contexts["spawn"]

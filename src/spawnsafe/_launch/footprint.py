@@ -1,0 +1,111 @@
+"""What this process holds of the system's: descriptors, handles, threads and memory."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import socket
+import stat
+import sys
+from collections.abc import Collection, Iterable
+
+from . import birthmarks
+
+_MOST_SCANNED = 1024
+# What a worker may keep, or gain, between one snapshot and the next.
+_SPARE_DESCRIPTORS, _SPARE_HANDLES = 16, 256
+_SPARE = 256 << 20  # Bytes.
+
+
+def open_files() -> dict[int, tuple[int, int, int]]:
+    """Return the type, device and inode behind each descriptor but the standard three."""
+    numbers: Iterable[int]
+    try:
+        numbers = list(map(int, os.listdir("/dev/fd"))) if os.name != "nt" else range(_MOST_SCANNED)
+    except OSError:
+        numbers = range(_MOST_SCANNED)
+    found = {}
+    for number in numbers:
+        if number > 2:
+            try:
+                status = os.fstat(number)
+            except OSError:
+                continue
+            found[number] = (stat.S_IFMT(status.st_mode), status.st_dev, status.st_ino)
+    return found
+
+
+def native_threads() -> int | None:
+    """Return the number of threads, those of C libraries too, or None where it is unknown."""
+    try:
+        return len(os.listdir("/proc/self/task"))
+    except OSError:
+        return None
+
+
+def uses_cuda() -> bool:
+    """Whether torch has a context on a GPU."""
+    cuda = sys.modules.get("torch.cuda")
+    return cuda is not None and bool(cuda.is_initialized())
+
+
+def release_streams(numbers: Iterable[int]) -> None:
+    """Stop holding the parent's standard streams open."""
+    with io.FileIO(os.devnull, "r+") as nowhere:
+        for number in numbers:
+            os.dup2(nowhere.fileno(), number)
+
+
+class Footprint:
+    """That of a worker which has only its libraries, to compare with after each snapshot."""
+
+    def __init__(self) -> None:
+        self._files: dict[int, tuple[int, int, int]] = {}
+        self._system = birthmarks.of_system()
+        self._processors = os.sched_getaffinity(0) if sys.platform == "linux" else None
+        self._first_usage: tuple[int, int, int] | None = None
+
+    def accept_files(self, passed: Collection[int]) -> None:
+        """Take what is open now as the libraries' own, but for the files that the parent passed."""
+        files = open_files()
+        parents = {files.get(number) for number in passed}
+        self._files = {number: file for number, file in files.items() if file not in parents}
+
+    def has_grown(self) -> bool:
+        """Whether the process has gained something that a new one would not have."""
+        if sys.platform == "linux" and self._processors is not None:
+            os.sched_setaffinity(0, self._processors)  # A worker_init_fn often pins its worker.
+        if len(sys._current_frames()) > 1 or uses_cuda() or birthmarks.of_system() != self._system:
+            return True
+        if any(stream is not None and stream.closed for stream in (sys.__stdout__, sys.__stderr__)):
+            return True
+        files = open_files()
+        if not all(_is_harmless(k, f[0]) for k, f in files.items() if self._files.get(k) != f):
+            return True
+        usage = (len(files), *_usage())
+        descriptors, handles, memory = self._first_usage = self._first_usage or usage
+        most = (descriptors + _SPARE_DESCRIPTORS, handles + _SPARE_HANDLES, 1.5 * memory + _SPARE)
+        return any(used > bound for used, bound in zip(usage, most, strict=True))
+
+
+def _is_harmless(number: int, kind: int) -> bool:
+    """Whether nobody waits for a descriptor to be closed: it is a device, or torch's own."""
+    if kind != stat.S_IFSOCK:
+        return kind in (stat.S_IFCHR, 0)  # An eventfd or epoll has no type.
+    with contextlib.suppress(OSError), socket.socket(fileno=os.dup(number)) as link:
+        return str(link.getpeername()).endswith("manager.sock")
+    return False
+
+
+def _usage() -> tuple[int, int]:
+    """Return the count of handles, on Windows, and the most memory used so far."""
+    if sys.platform == "win32":
+        from .._cpython import win32
+
+        return win32.own_usage()
+    else:
+        import resource
+
+        unit = 1 if sys.platform == "darwin" else 1024
+        return 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,0 +1,42 @@
+"""Tells the workers of pools, executors and DataLoaders by their targets."""
+
+from __future__ import annotations
+
+from .._cpython import mp
+
+POOL, EXECUTOR, LOADER = "pool", "executor", "loader"
+_TARGETS = {
+    ("multiprocessing.pool", "worker"): POOL,
+    ("multiprocess.pool", "worker"): POOL,
+    ("torch.multiprocessing.pool", "clean_worker"): POOL,
+    ("concurrent.futures.process", "_process_worker"): EXECUTOR,
+    ("torch.utils.data._utils.worker", "_worker_loop"): LOADER,
+    ("torchdata.stateful_dataloader.worker", "_worker_loop"): LOADER,
+}
+INITIALIZER = 2  # Its place among the arguments of a pool's or executor's worker.
+_LOADER_LABELS = {1: "dataset", 6: "collate_fn", 9: "worker_init_fn"}
+# Places among the arguments of a loader's worker: its own queue, and two things that all share.
+LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE = 2, 3, 4
+
+
+def kind_of(process: object) -> str | None:
+    """Return whose worker a process is, or None for a bare one."""
+    target = mp.call_of(process)[0]
+    return _TARGETS.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
+
+
+def direct_parts(process: object) -> list[tuple[str, object]]:
+    """Return a process's target and arguments, under the names by which the user knows them."""
+    target, arguments, keywords = mp.call_of(process)
+    kind = kind_of(process)
+    if kind == LOADER:
+        return [(label, arguments[place]) for place, label in _LOADER_LABELS.items()]
+    if kind is not None:
+        initializer, given = arguments[INITIALIZER : INITIALIZER + 2]
+        listed = given if isinstance(given, (tuple, list)) else ()
+        return [
+            ("initializer", initializer),
+            *((f"initargs[{n}]", a) for n, a in enumerate(listed)),
+        ]
+    parts = [("target", target), *((f"args[{n}]", value) for n, value in enumerate(arguments))]
+    return [*parts, *((f"kwargs[{name!r}]", value) for name, value in keywords.items())]
