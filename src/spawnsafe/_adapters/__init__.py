@@ -10,11 +10,12 @@ import importlib
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._cpython import imports
 from .._ownership import is_user_module, namespace_of
 from .._pickling.names import load_global
+from .._records import NamedTuple
 
 # The library that must be imported, and the module here that serves it.
 _MODULES = (

@@ -13,7 +13,7 @@ import warnings
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from .._cpython import imports
+from .._cpython import imports, signals
 from .._libraries.index import is_users
 from .._pickling.names import look_up, name_of
 from .._pickling.streams import is_redirection
@@ -97,21 +97,18 @@ def _restore_streams(captured: list[tuple[str, Any, Any]]) -> None:
 
 def _capture_signals() -> dict[int, Any]:
     handlers: dict[int, Any] = {}
-    for number in signal.valid_signals():
-        handler = signal.getsignal(number)
+    for number, handler in signals.handlers().items():
         plain = type(handler) is FunctionType and handler.__closure__ is None
-        if isinstance(handler, signal.Handlers):
-            handlers[int(number)] = int(handler)
-        elif plain or type(handler) is BuiltinFunctionType or _is_programs(handler):
-            handlers[int(number)] = handler
+        if plain or type(handler) in (int, BuiltinFunctionType) or _is_programs(handler):
+            handlers[number] = handler
     return handlers
 
 
 def _restore_signals(handlers: dict[int, Any]) -> None:
+    present = signals.handlers()
     for number, handler in handlers.items():
-        handler = signal.Handlers(handler) if type(handler) is int else handler
-        if signal.getsignal(number) not in (handler, None):
-            signal.signal(number, handler)
+        if present[number] not in (handler, None):
+            signal.signal(number, signal.Handlers(handler) if type(handler) is int else handler)
 
 
 def _capture_warnings() -> list[Any]:

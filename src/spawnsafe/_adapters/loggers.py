@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._cpython import logs
 from .._libraries.index import is_users
@@ -13,6 +13,7 @@ from .._ownership import is_user_module, module_name_of
 from .._pickling import graph
 from .._pickling.instances import make_blank, set_attributes
 from .._pickling.recipes import Call, Recipe, reducer
+from .._records import NamedTuple
 from . import register
 
 _TREE = ("name", "parent", "manager", "handlers", "filters", "_cache")

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 import itertools
 import re
 from collections.abc import Iterator
 from types import CodeType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import dis
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
 _LONGEST_TEXT = 4096
 _OWN = (("self",), ("cls",))
+_STORES = ("STORE_ATTR", "DELETE_ATTR")
 _cached = functools.lru_cache(maxsize=16_384)
 
 
@@ -76,21 +80,19 @@ def rebound(code: CodeType) -> frozenset[str]:
 @_cached
 def assigned_attributes(code: CodeType) -> frozenset[str]:
     """Return the attribute names that the code assigns or deletes."""
-    return frozenset(_arguments(code, "STORE_ATTR", "DELETE_ATTR"))
+    return frozenset(_arguments(code, *_STORES))
 
 
 @_cached
 def assigned_on_others(code: CodeType) -> frozenset[str]:
     """Return those of `assigned_attributes` that are assigned on something but `self` or `cls`."""
-    stores = {dis.opmap["STORE_ATTR"], dis.opmap["DELETE_ATTR"]}
     found = set()
-    for member in family(code):
-        if not stores.isdisjoint(member.co_code[::2]):
-            steps = (i for i in dis.get_instructions(member) if i.opname != "EXTENDED_ARG")
-            for before, step in itertools.pairwise(steps):
-                owner = before.argval[-1:] if type(before.argval) is tuple else (before.argval,)
-                if step.opcode in stores and owner not in _OWN:
-                    found.add(step.argval)
+    for member in _members_with(code, _STORES):
+        steps = (step for step in _disassembled(member) if step.opname != "EXTENDED_ARG")
+        for before, step in itertools.pairwise(steps):
+            owner = before.argval[-1:] if type(before.argval) is tuple else (before.argval,)
+            if step.opname in _STORES and owner not in _OWN:
+                found.add(step.argval)
     return frozenset(found)
 
 
@@ -112,7 +114,7 @@ def _has_docstring(code: CodeType) -> bool:
     if code.co_names[:1] == ("__doc__",):
         return True
     raw = code.co_code  # A function's docstring is its first constant, and is never loaded.
-    loads = {dis.opmap.get("LOAD_CONST"), dis.opmap.get("RETURN_CONST")}
+    loads = _opcodes(("LOAD_CONST", "RETURN_CONST"))
     return not any(op in loads and not arg for op, arg in zip(raw[::2], raw[1::2], strict=True))
 
 
@@ -121,10 +123,28 @@ def _arguments(code: CodeType, *operations: str) -> Iterator[str]:
 
 
 def _instructions(code: CodeType, *operations: str) -> Iterator[dis.Instruction]:
-    opcodes = {dis.opmap[name] for name in operations if name in dis.opmap}
-    for member in family(code):
-        if not opcodes.isdisjoint(member.co_code[::2]):  # Disassembling is slow.
-            yield from (found for found in dis.get_instructions(member) if found.opcode in opcodes)
+    for member in _members_with(code, operations):
+        yield from (step for step in _disassembled(member) if step.opname in operations)
+
+
+def _members_with(code: CodeType, operations: tuple[str, ...]) -> Iterator[CodeType]:
+    """Yield the code that is worth disassembling, which is slow."""
+    opcodes = _opcodes(operations)
+    return (member for member in family(code) if not opcodes.isdisjoint(member.co_code[::2]))
+
+
+# Most workers never look at bytecode, so these two import late.
+@functools.cache
+def _opcodes(operations: tuple[str, ...]) -> frozenset[int]:
+    from opcode import opmap
+
+    return frozenset(opmap[name] for name in operations if name in opmap)
+
+
+def _disassembled(code: CodeType) -> Iterator[dis.Instruction]:
+    import dis
+
+    return dis.get_instructions(code)
 
 
 def stores_items(code: CodeType) -> bool:

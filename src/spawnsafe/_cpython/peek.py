@@ -12,8 +12,9 @@ import io
 import os
 import sys
 from types import CellType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
+from .._records import NamedTuple
 from .layout import WORD
 
 _UNKNOWN = "this version of Python lays it out in an unknown way"

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from multiprocessing import spawn as stock
 from multiprocessing import util
 
@@ -13,16 +15,60 @@ from . import bootstrap
 
 assert sys.platform != "win32"
 
+_FEW_CORES = 8  # With more, a pool is seldom larger, and each gate would cost a descriptor.
 
-def spawn(orders_end: int, descriptors: Iterable[int], blocked: Iterable[int]) -> int:
-    """Start the interpreter, with some signals blocked, and return its pid."""
+
+def spawn(
+    orders_end: int, descriptors: Iterable[int], blocked: Iterable[int], gate: int | None = None
+) -> int:
+    """Start the interpreter, with some signals blocked, and return its pid.
+
+    It does nothing until `gate`, if that is given, has reached its end.
+    """
     command = stock.get_command_line(pipe_handle=orders_end)
+    passed = {orders_end, *descriptors}
+    if "-c" in command:  # A frozen program has no such option.
+        first = "__import__('gc').disable(); "
+        if gate is not None:
+            first += f"__import__('posix').read({gate}, 1); __import__('posix').close({gate}); "
+            passed.add(gate)
+        command[command.index("-c") + 1] = first + command[command.index("-c") + 1]
     os.putenv("PYTHONHASHSEED", bootstrap.hash_seed)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
     try:
-        passed = list({orders_end, *descriptors})
-        return util.spawnv_passfds(stock.get_executable(), command, passed)  # type: ignore[arg-type,unused-ignore]
+        return util.spawnv_passfds(stock.get_executable(), command, list(passed))  # type: ignore[arg-type,unused-ignore]
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if "PYTHONHASHSEED" in os.environ:
             os.putenv("PYTHONHASHSEED", os.environ["PYTHONHASHSEED"])
+
+
+class Turns:
+    """Lets only as many of a pool's interpreters come up at once as there are cores.
+
+    The last is up no later for that, and the first can take tasks much sooner. A turn ends before
+    any library is imported, since those may wait for a disk.
+    """
+
+    def __init__(self) -> None:
+        self._cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        self._gates: list[io.FileIO] = []
+
+    @contextlib.contextmanager
+    def take(self) -> Iterator[tuple[int | None, int | None]]:
+        """Yield the gate at which a new worker waits, and the end that it closes once it is up."""
+        if self._cores is None or self._cores > _FEW_CORES:
+            yield None, None
+            return
+        with contextlib.ExitStack() as stack:
+            gate = None
+            if len(self._gates) >= self._cores:
+                gate = stack.enter_context(self._gates.pop(0)).fileno()
+            next_gate, turn = os.pipe()
+            stack.callback(os.close, turn)
+            self._gates.append(io.FileIO(next_gate))
+            yield gate, turn
+
+    def __del__(self) -> None:
+        for gate in self._gates:
+            gate.close()

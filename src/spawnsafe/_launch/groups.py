@@ -10,7 +10,16 @@ from .._cpython import mp
 from .._libraries.places import SCALARS
 from .._pickling.parcel import Parcel
 from .._snapshot import capture, choices
-from .kinds import EXECUTOR, LOADER, LOADER_INDEXES, LOADER_RESULTS, direct_parts, kind_of
+from .kinds import (
+    EXECUTOR,
+    INITIALIZER,
+    LOADER,
+    LOADER_INDEXES,
+    LOADER_RESULTS,
+    POOL,
+    direct_parts,
+    kind_of,
+)
 
 
 class Group:
@@ -20,6 +29,8 @@ class Group:
         self.snapshot = snapshot
         self.arguments = arguments
         self.thread = threading.get_ident()
+        self.queues: Parcel | None = None  # A pool's, for a worker that cannot load the snapshot.
+        self.turns: Any = None  # In which new interpreters come up.
         self.nursery: Any = None  # The process that has loaded it, and forks the workers.
 
 
@@ -43,6 +54,8 @@ def prepare(process: object) -> tuple[Group, Parcel | None]:
     finally:
         choices.run_fork_hooks("after_in_parent")
     group = Group(snapshot, arguments if kind else ())
+    if kind == POOL:
+        group.queues = capture.pack(arguments[:INITIALIZER])
     if key is not None and snapshot.shareable and _starts_with_the_rest(kind, arguments):
         _groups[key] = group
     return group, None

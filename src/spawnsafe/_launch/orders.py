@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._pickling.arrival import Label
+from .._records import NamedTuple
 from .._snapshot import choices
 from . import bootstrap
 

@@ -16,9 +16,8 @@ from typing import Any
 from .._pickling.recipes import Call
 from . import bootstrap, fresh, reuse, template
 from .link import Link, read_exit
+from .orders import Orders
 from .start import Start, for_spawn_main, handled_signals, send
-from .tenant import Tenant
-from .tenant_posix import Door
 from .worker import Worker
 
 assert sys.platform != "win32"
@@ -78,6 +77,8 @@ class Popen(popen_fork.Popen):
             message = next(filter(None, (way(start, orders_end, exit_end) for way in ways)))
             ours.pop_all()
         self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel, to_worker))  # type: ignore[attr-defined]
+        self._waiter = select.poll()  # A pool asks about each worker after every result.
+        self._waiter.register(self.sentinel, select.POLLIN)
         send(to_worker, message)
 
     def _fork_template(self, start: Start, orders_end: int, exit_end: int) -> bytes | None:
@@ -113,9 +114,23 @@ class Popen(popen_fork.Popen):
         given, handles = start.orders()
         descriptors = [handle.value for handle in handles]
         key = reuse.key_for(start, self._installation)
-        if key is None:
-            self.pid = fresh.spawn(orders_end, [exit_end, *descriptors], handled_signals())
-            return for_spawn_main(self._installation, Worker, given, descriptors, exit_end)
+        if key is not None:
+            return self._spawn_tenant(orders_end, exit_end, given, descriptors, key)
+        turn_taken: Any = contextlib.nullcontext((None, None))
+        if start.kind is not None and not start.group.snapshot.numbered:
+            start.group.turns = start.group.turns or fresh.Turns()
+            turn_taken = start.group.turns.take()
+        with turn_taken as (gate, turn):
+            passed = [exit_end, *descriptors, *filter(None, [turn])]
+            self.pid = fresh.spawn(orders_end, passed, handled_signals(), gate)
+        return for_spawn_main(self._installation, Worker, given, descriptors, exit_end, turn)
+
+    def _spawn_tenant(
+        self, orders_end: int, exit_end: int, given: Orders, descriptors: list[int], key: object
+    ) -> bytes:
+        from .tenant import Tenant
+        from .tenant_posix import Door
+
         ours, theirs = socket.socketpair()
         link = Link(ours, private=True)
         with theirs:
@@ -143,9 +158,7 @@ class Popen(popen_fork.Popen):
         return self.returncode
 
     def _status(self, flag: int) -> int | None:
-        waiter = select.poll()
-        waiter.register(self.sentinel, select.POLLIN)
-        if not waiter.poll(0 if flag == os.WNOHANG else None):
+        if not self._waiter.poll(0 if flag == os.WNOHANG else None):
             return None
         code = read_exit(self.sentinel)
         standby, self._standby = self._standby, None

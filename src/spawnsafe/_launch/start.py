@@ -12,12 +12,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._cpython import mp
+from .._cpython import mp, signals
 from .._pickling import horizon
 from .._pickling.cargo import Handle
 from .._pickling.parcel import Parcel
 from .._pickling.recipes import Call
-from .._snapshot import capture
 from .._snapshot.descriptors import is_open
 from . import bootstrap, groups, kinds
 from .orders import Orders, Shipment, Surroundings
@@ -35,9 +34,6 @@ class Start:
         self.is_first = self._own is None  # Of the workers that share its snapshot.
         self.umask = os.umask(0o077)
         os.umask(self.umask)
-        self._queues = None
-        if self.kind == kinds.POOL:
-            self._queues = capture.pack(mp.call_of(process)[1][: kinds.INITIALIZER])
         self.preface = self.group.snapshot.preface
         self.surroundings = Surroundings.current()
         self._trackers = mp.tracker_descriptors(self.package)
@@ -73,7 +69,7 @@ class Start:
             self._preparation,
             ship(self.group.snapshot.parcel),
             ship(self._own) if self._own else None,
-            ship(self._queues) if self._queues else None,
+            ship(self.group.queues) if self.group.queues else None,
             {name: add(Handle("fd", number)) for name, number in self._trackers.items()},
             passed,
             {number: add(Handle("fd", number)) for number in self.group.snapshot.numbered},
@@ -85,7 +81,7 @@ class Start:
 
 def handled_signals() -> set[int]:
     """Return the signals to hold back until a worker has its handlers, as it would after a fork."""
-    return {int(number) for number in signal.valid_signals() if callable(signal.getsignal(number))}
+    return {number for number, handler in signals.handlers().items() if callable(handler)}
 
 
 def _signal_mask() -> set[int]:

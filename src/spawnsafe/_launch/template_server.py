@@ -11,9 +11,10 @@ import signal
 import socket
 import sys
 import threading
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from .. import _adapters
+from .._records import NamedTuple
 from .._snapshot.restore import Restoration, import_libraries
 from . import footprint
 from .link import Link, report_exit
@@ -27,7 +28,7 @@ _UNFORKABLE = ("jax", "jaxlib", "tensorflow", "grpc", "mpi4py.MPI")
 # What nearly every worker would import as it loads or runs.
 _COMMON = [
     *(f"multiprocessing.{name}" for name in ("pool", "queues", "synchronize", "resource_tracker")),
-    *(f"spawnsafe._pickling.{name}" for name in ("messages", "pickler")),
+    *(f"spawnsafe._pickling.{name}" for name in ("messages", "pickler", "references")),
 ]
 _NURSERY_PATIENCE_MS = 500  # A pool starts its workers one straight after another.
 

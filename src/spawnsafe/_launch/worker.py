@@ -30,13 +30,21 @@ _close, _exit = os.close, os._exit
 class Worker:
     """Stands where stock `spawn_main` expects a process object."""
 
-    def __init__(self, orders: Orders, handles: list[Any], sentinel: int | None = None) -> None:
+    def __init__(
+        self,
+        orders: Orders,
+        handles: list[Any],
+        sentinel: int | None = None,
+        turn: int | None = None,
+    ) -> None:
         self._orders = orders
         self._handles = handles
         self._arrivals: list[Arrival] = []
         self.restoration: restore.Restoration | None = None  # Set if another process has loaded it.
         if sentinel is not None:  # The parent learns of our end when this closes.
             os.set_inheritable(sentinel, False)
+        if turn is not None:  # The next interpreter may come up.
+            os.close(turn)
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         code = 1

@@ -67,8 +67,15 @@ class _Judge:
         verdict = self._verdicts.get(home)
         if verdict is None:
             is_mock = module_name_of(kind) == _MOCK
-            verdict = self._verdicts[home] = is_users(value) or is_mock
+            verdict = self._verdicts[home] = (is_users(value) and not _is_stray(value)) or is_mock
         return verdict
+
+
+def _is_stray(value: Any) -> bool:
+    """Extension modules make exception classes that claim a module which does not exist."""
+    if not issubclass(type(value), type) or module_name_of(value) in sys.modules:
+        return False
+    return FunctionType not in map(type, layout.class_dict(value).values())
 
 
 def _index(place: Place, judge: _Judge) -> None:

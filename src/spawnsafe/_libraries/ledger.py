@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator, Sized
 from importlib.machinery import ModuleSpec
 
+from .._cpython import collector
 from .._ownership import is_library_file, is_user_module, namespace_of
 from .places import Place, discover
 from .sieve import Sieve
@@ -28,7 +29,7 @@ _importing: set[int] = set()
 
 def catch_up(*, exact: bool = False) -> None:
     """Record the library modules that are new. `exact` says that no user code has seen them."""
-    with _lock:
+    with _lock, collector.paused():
         modules = sys.modules.copy()
         for name in itertools.filterfalse(_modules.__contains__, modules):
             module = modules[name]

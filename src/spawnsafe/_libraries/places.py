@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable, Iterator, Sized
-from operator import is_
+from itertools import compress
+from operator import is_, not_
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -29,6 +30,7 @@ _NO_STATE = SCALARS.union(
     map(id, (tuple, frozenset, property, ModuleType, BuiltinFunctionType)),
     map(id, (GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType)),
 )
+_NO_INNER_STATE = _NO_STATE.union(map(id, (FunctionType, classmethod, staticmethod)))
 _PLUMBING = frozenset(
     {"typing", "functools", "weakref", "_weakrefset", "logging", "enum", "os", "unittest.mock"}
 )
@@ -68,7 +70,11 @@ class Place:
 
     def contents(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Return the keys and values as they are now; a list or set has values only."""
-        kind = base_of(self.live)
+        live = self.live
+        kind = type(live)
+        if kind is dict or kind is MappingProxyType:
+            return tuple(live), tuple(live.values())
+        kind = base_of(live)
         if kind is list or kind is set:
             return (), tuple(kind.__iter__(self.live))
         return tuple(kind.keys(self.live)), tuple(kind.values(self.live))
@@ -135,13 +141,16 @@ def discover(name: str, module: object, seen: set[int], exact: bool) -> Iterator
         place = pending.pop()
         yield place
         depth = len(place.path)
-        if depth > _MAX_DEPTH or (depth > 1 and len(place.keys) > _MAX_NESTED):
+        if not place.keys or depth > _MAX_DEPTH or (depth > 1 and len(place.keys) > _MAX_NESTED):
             continue
-        for key, value in zip(place.keys, place.values, strict=False):
+        skipped = _NO_STATE if depth == 1 else _NO_INNER_STATE
+        kinds = map(id, map(type, place.values))
+        pairs = zip(place.keys, place.values, strict=False)
+        for key, value in compress(pairs, map(not_, map(skipped.__contains__, kinds))):
             kind = type(value)
-            if kind is FunctionType and (depth > 1 or "registry" not in value.__dict__):
+            if kind is FunctionType and not hasattr(value, "registry"):
                 continue
-            if id(kind) in _NO_STATE or type(key) is not str or id(value) in seen:
+            if type(key) is not str or id(value) in seen:
                 continue
             if key.startswith(_MACHINERY) or not _is_worth_entering(value, name, depth):
                 continue

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import io
+import marshal
 import mmap
 import pickle
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import _lifetime
+from .._records import NamedTuple
 from .cargo import Delivery
 
 
@@ -50,6 +52,10 @@ class Arrival:
             self._unpickler = unpickler = _Unpickler(self._file, buffers=buffers)
             unpickler.seeds = [self.delivery, *seeds]
         return self._unpickler.load()
+
+    def unmarshal(self, block: int) -> Any:
+        """Return what was marshalled into a block."""
+        return marshal.loads(self.delivery.block(block))
 
 
 # The arenas that this worker has mapped. To it, they are private memory like any other.

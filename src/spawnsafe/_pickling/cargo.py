@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+from .._records import NamedTuple
 from .recipes import Call
 from .tombstone import Obstacle, Tombstone
 

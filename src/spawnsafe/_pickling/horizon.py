@@ -9,12 +9,13 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from types import CodeType
 
 from .. import _lifetime
 from .._cpython import mp
 from .._ownership import MAIN_NAMES, is_user_module, namespace_of
+from .._records import NamedTuple
 
 
 class _Horizon(NamedTuple):
@@ -27,6 +28,31 @@ _current: _Horizon | None = None
 _newest = _Horizon({}, {})  # What the child that started last has.
 _owner = os.getpid()
 _complete: dict[str, bool] = {}  # Whether a module outside the horizon can simply be imported.
+settled: set[tuple[str, str]] = set()  # Globals that the others are known to have.
+# The frameworks that children have gone without, and the globals that depend on them.
+_deferred: dict[str, frozenset[str]] = {}
+# Those that a message has then needed. Later children get them from the start.
+asked_for: set[str] = set()
+
+
+def nothing_deferred(_code: CodeType | None) -> None:
+    """Do nothing, as this process has all of its snapshot."""
+
+
+# Loads the deferred part of this worker's snapshot, unless it is given code that needs none of it.
+load_deferred: Callable[[CodeType | None], None] = nothing_deferred
+
+
+def note_deferral(frameworks: frozenset[str], names: frozenset[str]) -> None:
+    """Record what a child that is starting now goes without."""
+    _deferred.update(dict.fromkeys(frameworks | names, frameworks))
+
+
+def note_use(module: str, name: str) -> None:
+    """Record that a message needs a module's global."""
+    if _deferred:
+        word = name if is_user_module(module) else module.partition(".")[0]
+        asked_for.update(_deferred.get(word, ()))
 
 
 def note_start(names: Mapping[str, Collection[str]], classes: Iterable[type]) -> None:
@@ -41,12 +67,14 @@ def note_start(names: Mapping[str, Collection[str]], classes: Iterable[type]) ->
         new = _Horizon(common, {k: cls for k, cls in old.classes.items() if k in new.classes})
     _current = new
     _complete.clear()
+    settled.clear()
 
 
 def note_inheritance(names: Mapping[str, Collection[str]], classes: Iterable[type]) -> None:
     """Record what this worker was started with."""
     global _current, _inherited
     _current = _inherited = _Horizon(names, {id(cls): cls for cls in classes})
+    settled.clear()
 
 
 def has_name(module: str, name: str) -> bool:
@@ -95,6 +123,7 @@ def is_importable(module: str) -> bool:
 @_lifetime.at_end
 def _release() -> None:
     """The classes hold the user's globals, whose destructors must run while libraries work."""
-    global _current, _inherited, _newest
+    global _current, _inherited, _newest, load_deferred
     _current = _inherited = None
+    load_deferred = nothing_deferred
     _newest = _Horizon({}, {})

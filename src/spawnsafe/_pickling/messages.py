@@ -10,7 +10,14 @@ import contextlib
 import enum
 import functools
 import sys
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 from .. import _lifetime
@@ -36,6 +43,10 @@ _kept: list[object] = []  # Objects that are known by their ids.
 def reducer_override(pickler: Any, obj: Any) -> Any:
     """The method that `ForkingPickler` gains."""
     kind = type(obj)
+    if kind is FunctionType:  # This runs for every task, so the usual answer is remembered.
+        name = (obj.__module__, obj.__qualname__)
+        if name in horizon.settled and getattr(sys.modules.get(name[0]), name[1], None) is obj:
+            return NotImplemented
     if kind is FunctionType or kind is peek.LRU_CACHE:
         return NotImplemented if _is_known(obj) else _reduce_function(pickler, obj)
     if issubclass(kind, type):
@@ -68,7 +79,9 @@ def _may_rely_on(module: str, name: str, value: object) -> bool:
     One that only the newer children have is sent for the older ones' sake, but only if that is
     cheap and cannot fail: a message to a newer child must work as it does under fork.
     """
+    horizon.note_use(module, name)
     if horizon.has_name(module, name):
+        horizon.settled.add((module, name))
         return True
     return horizon.newest_has_name(module, name) and not _is_light(value)
 
@@ -101,7 +114,7 @@ def _reduce_function(pickler: Any, function: Any) -> Any:
     module = "__main__" if namespace is _main_globals() else names.registered_name(namespace)
     if module is None:
         return namespaces.reduce_function(function).reduced()
-    bound = Call(_receivers_globals, module)
+    bound = Call(_globals_for, module, function.__code__)
     late = [
         Call(_deliver, bound, name, namespace[name], _stamp(namespace[name]))
         for name in sorted(bytecode.read_globals(function.__code__))
@@ -214,6 +227,11 @@ def _receivers_globals(module: str) -> dict[str, Any]:
     return vars(sys.modules.setdefault(module, ModuleType(module)))
 
 
+def _globals_for(module: str, code: CodeType) -> dict[str, Any]:
+    horizon.load_deferred(code)
+    return _receivers_globals(module)
+
+
 def _receivers_own(module: str, qualified: str) -> object:
     """Return the receiver's own definition of a name, which fork would use too, or None."""
     namespace = _receivers_globals(module)
@@ -242,6 +260,8 @@ def _deliver(namespace: dict[str, Any], name: str, value: object, stamp: object)
 
 
 def _inherited_class(token: bytes, name: str) -> type:
+    if classes.class_with(token) is None:
+        horizon.load_deferred(None)
     cls = classes.class_with(token)
     if cls is None:
         raise NotCarriedError(

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import layout, mp, peek
 from .._libraries import index, places
 from .._ownership import is_user_class, is_user_module, is_user_namespace, namespace_of
-from . import builtin_types, classes, files, functions, generators, graph, hooks, instances, names  # noqa: F401
+from . import (  # noqa: F401
+    builtin_types,
+    classes,
+    files,
+    functions,
+    generators,
+    graph,
+    hooks,
+    instances,
+    names,
+    references,
+)
 from .cargo import Cargo, Delivery, Leaf
 from .recipes import CLASS_REDUCERS, REDUCERS, Call, Recipe, Refusal, attempt, find, same
 from .survey import Survey
@@ -30,10 +40,13 @@ class Reducer:
         self.with_subclasses = False
         self.classes: list[type] = []
         self.cells: list[Any] = []
+        self.codes: list[CodeType] = []  # Those of the user's functions.
+        self.kinds: list[type] = []  # The type of each object, once.
         self._survey = survey
         self._after_fork = mp.after_fork_hooks()
         self._namespaces = functions.Namespaces()
         self._library_globals: dict[str, Call] = {}
+        self._users_globals: set[int] = set()
         self._plans: dict[int, Plan] = {}
         self._stdio = survey.streams
         cargo.holds_leaf = survey.holds_leaf
@@ -52,6 +65,7 @@ class Reducer:
             plan = self._plans.get(id(kind))
             if plan is None:
                 plan = self._plans[id(kind)] = self._plan(kind)
+                self.kinds.append(kind)
             return plan(obj)
         except (RecursionError, MemoryError):
             raise
@@ -73,7 +87,7 @@ class Reducer:
         if path is None or issubclass(type(obj), ModuleType):
             return None
         what = ".".join(path)
-        return attempt, (what, _follow, (path, names.name_of(type(obj))[1]))
+        return attempt, (what, references.follow, (path, names.name_of(type(obj))[1]))
 
     def _is_named_cache(self, obj: Any) -> bool:
         return hasattr(obj, "__qualname__") and self._survey.has_library_name(obj)
@@ -160,16 +174,19 @@ class Reducer:
         return plan
 
     def _reduce_function(self, function: FunctionType) -> Any:
-        if self._survey.has_library_name(function):
-            return self._by_name(function)
         namespace = function.__globals__
-        module = names.registered_name(namespace)
-        if is_user_namespace(namespace):
+        is_users = id(namespace) in self._users_globals
+        if not is_users and self._survey.has_library_name(function):
+            return self._by_name(function)
+        if is_users or is_user_namespace(namespace):
             self.cells += function.__closure__ or ()
+            self.codes.append(function.__code__)
+        module = None if is_users else names.registered_name(namespace)
+        if is_users or is_user_module(module):  # The memo knows these globals.
+            self._users_globals.add(id(namespace))
+            return functions.reduce_function(function, namespace).reduced()
         if module is None:
             return self._namespaces.reduce_function(function).reduced()
-        if is_user_module(module):  # The memo knows these globals.
-            return functions.reduce_function(function, namespace).reduced()
         if module not in self._library_globals:
             self._library_globals[module] = Call(attempt, module, names.load_namespace, (module,))
         return functions.reduce_function(function, self._library_globals[module]).reduced()
@@ -179,7 +196,7 @@ class Reducer:
         if owner is not None and not issubclass(type(owner), ModuleType):
             module = function.__module__
             if type(module) is not str or names.look_up(module, function.__name__) is not function:
-                return attempt, ("a built-in method", _bind, (owner, function.__name__))
+                return attempt, ("a built-in method", references.bind, (owner, function.__name__))
         elif owner is None and "." in function.__qualname__:
             return hooks.reduce_by_hooks(function, None).reduced()
         module = function.__module__ or namespace_of(owner).get("__name__")
@@ -201,7 +218,7 @@ class Reducer:
                 return type, (cls(),)
             return attempt, (
                 names.describe(cls),
-                _native_class,
+                references.native_class,
                 (cls.__base__, *names.name_of(cls)),
             )
         self.classes.append(cls)
@@ -228,36 +245,6 @@ class Reducer:
         if type(module) is not ModuleType:
             steps.append(Call(setattr, made, "__class__", type(module)))
         return Recipe(same, (made,), steps).reduced()
-
-
-def _follow(path: places.Path, kind: str) -> object:
-    found = places.follow(path)
-    if names.name_of(type(found))[1] != kind:
-        raise TypeError(f"a fresh import has {names.describe(type(found))} there")
-    return found
-
-
-def _native_class(base: type, module: str, qualified: str) -> type:
-    """Find a class written in C that its module does not offer, or that has been patched away."""
-    with contextlib.suppress(ImportError):
-        names.load_module(module)
-    (found,) = (
-        cls
-        for cls in layout.subclasses(base)
-        if names.name_of(cls) == (module, qualified) and layout.is_native(cls)
-    )
-    return found
-
-
-def _bind(owner: Any, name: str) -> object:
-    """Return a built-in method, even if a subclass or the instance has shadowed it."""
-    if not isinstance(owner, type):
-        for base in type(owner).__mro__:
-            if layout.is_native(base) and name in vars(base):
-                return vars(base)[name].__get__(owner, type(owner))
-    elif name != "__new__" and name not in dir(owner):
-        return vars(type)[name].__get__(owner)
-    return getattr(owner, name)
 
 
 def _unpicklable(obj: object, error: Exception) -> Obstacle:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from .._cpython import layout
+from .._records import NamedTuple
 from . import names
 from .tombstone import Obstacle, Tombstone, load_failure, obstacle_of, spoil
 

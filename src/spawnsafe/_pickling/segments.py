@@ -11,9 +11,10 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import monotonic
-from typing import IO, NamedTuple
+from typing import IO
 
 from .._cpython import chores, peek
+from .._records import NamedTuple
 
 _CHUNK = 1 << 28
 # A segment that no worker uses is kept for so many times as long as it took to write.

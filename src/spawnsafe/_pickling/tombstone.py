@@ -7,11 +7,12 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from .. import _lifetime
 from .._cpython import layout
 from .._errors import NotCarriedError
+from .._records import NamedTuple
 from . import graph
 from .shells import blank_class
 

@@ -8,18 +8,19 @@ import functools
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from .. import _adapters
-from .._cpython import collector, layout
+from .._cpython import collector, layout, peek
 from .._errors import NotCarriedError
 from .._libraries import index
-from .._pickling import classes, graph
+from .._pickling import bulk, classes, graph, horizon
 from .._pickling.cargo import Cargo
 from .._pickling.parcel import Parcel, Stream
 from .._pickling.pickler import Reducer
+from .._pickling.recipes import Call
 from .._pickling.survey import Survey
-from . import changes, choices, descriptors, held, modules, refusals, replay, rerun
+from .._records import NamedTuple
+from . import changes, choices, deferral, descriptors, held, modules, refusals, replay, rerun
 from .patching import Change
 from .preface import Preface
 from .program import Program
@@ -54,6 +55,7 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
 
     `pooled` says that several workers will share it, and `closed` that they are sent no more code.
     """
+    horizon.load_deferred(None)
     with _lock, collector.paused(), layout.remembering():
         _adapters.load()
         index.update()
@@ -74,7 +76,7 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
 
 def pack(obj: object) -> Parcel:
     """Pickle a few plain values and queues, as a worker's own addition to a shared snapshot."""
-    with _lock:
+    with _lock, layout.remembering():
         cargo = Cargo(concurrent=True)
         stream = Stream([], cargo, Reducer(cargo, Survey(lambda _: False)), deep=False)
         stream.dump(obj)
@@ -101,11 +103,13 @@ class _Capture:
         self._state = (process, repeats, self._changes, settings, choices.export())
         self._pruner = Pruner(program, survey, self._state, closed)
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
-        self._steps, self._names = modules.bindings(program, self._pruner)
+        self._bindings = modules.Bindings(program, self._pruner)
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
         self._interned = list(program.named.union(filter(str.isidentifier, program.strings)))
         interned = set(map(id, self._interned))
         self._constants = [entry for key, entry in index.constants.items() if key not in interned]
+        roots = [process, *(value for _, value in direct), repeats, self._changes, choices.export()]
+        self._deferral = deferral.plan(program, survey, roots, self._changes, closed=closed)
 
     def _find_changes(self) -> None:
         finder = changes.Finder(self._program.vocabulary, self._survey, set(held.known))
@@ -115,60 +119,98 @@ class _Capture:
     def run(self) -> Snapshot:
         deep = False
         while True:
-            cargo = Cargo(concurrent=self._pooled)
-            cargo.is_argument = lambda obj: id(obj) in self._arguments
-            reducer = Reducer(cargo, self._survey)
-            reducer.with_subclasses = "__subclasses__" in self._program.named
-            stream = Stream(self._seeds(), cargo, reducer, deep=deep)
             try:
-                stream.dump((self._steps, self._state))
+                snapshot = self._pickle(deep=deep)
             except RecursionError:
                 if deep:
                     raise _endless() from None
                 deep = True
                 continue
-            if not self._watch.any_copied(stream.forget):
-                return self._finish(cargo, stream, reducer)
-            self._find_changes()
+            if snapshot is not None:
+                return snapshot
 
-    def _seeds(self) -> list[object]:
-        """Return, in the order in which `restore` makes them, what is not to be pickled."""
+    def _pickle(self, *, deep: bool) -> Snapshot | None:
+        """Return the snapshot, or None if something was learned that calls for another try."""
+        cargo = Cargo(concurrent=self._pooled)
+        cargo.is_argument = lambda obj: id(obj) in self._arguments
+        reducer = Reducer(cargo, self._survey)
+        reducer.with_subclasses = "__subclasses__" in self._program.named
+        seeds, bulk_at = self._seeds(cargo)
+        stream = Stream(seeds, cargo, reducer, deep=deep)
+        now, later = self._bindings.steps(self._deferral.names)
+        stream.dump((now, self._state))
+        can_defer = not self._deferral.frameworks or self._dump_deferred(later, stream, reducer)
+        if self._watch.any_copied(stream.forget):
+            self._find_changes()
+            return None
+        needs = rerun.needs(cargo.leaves, self._program, self._pruner, self._survey)
+        preface = self._preface(reducer, needs, bulk_at)
+        if self._deferral.frameworks and (needs or preface.run_again or not can_defer):
+            horizon.asked_for.update(self._deferral.frameworks)
+            self._deferral = deferral.Deferral()
+            return None
+        return self._finish(stream, reducer, preface)
+
+    def _seeds(self, cargo: Cargo) -> tuple[list[object], int | None]:
+        """Return what is not to be pickled, in the order of `restore`, and the bulk's block."""
         containers = (place.live for place in held.known.values())
         constants = (value for _, _, value in self._constants)
-        return [*modules.seeds(self._program), *containers, *self._interned, *constants]
+        seeds = [*modules.seeds(self._program), *containers, *self._interned, *constants]
+        roots = [*(value for _, value in self._direct), *self._pruner.heavy]
+        found = bulk.gather(roots, self._survey.is_shut, lambda: set(map(id, seeds)))
+        if found is None:
+            return seeds, None
+        cargo.block(peek.buffer_address(found.contents), len(found.contents), found.contents)
+        return [*seeds, *found.seeds], len(cargo.blocks) - 1
 
-    def _finish(self, cargo: Cargo, stream: Stream, reducer: Reducer) -> Snapshot:
-        program, survey = self._program, self._survey
-        needs = rerun.needs(cargo.leaves, program, self._pruner, survey)
-        remade = {need.leaf for need in needs}
+    def _dump_deferred(self, steps: list[Call], stream: Stream, reducer: Reducer) -> bool:
+        """Add the second pickle; say whether a worker can go without it, and load it late."""
+        cargo = reducer.cargo
+        if self._deferral.is_undone_by(reducer.codes, reducer.kinds):
+            return False
+        before = (len(cargo.handles), len(cargo.pins))
+        stream.dump(steps)
+        return before == (len(cargo.handles), len(cargo.pins))
+
+    def _preface(self, reducer: Reducer, needs: list[rerun.Need], bulk_at: int | None) -> Preface:
+        program, frameworks = self._program, self._deferral.frameworks
+        late = [name for name in program.libraries if name.partition(".")[0] in frameworks]
+        return Preface(
+            libraries=[name for name in program.libraries if name not in late],
+            shells=modules.shells(program),
+            containers=[place.path for place in held.known.values()],
+            interned=self._interned,
+            assigned=program.vocabulary.assigned,
+            constants=self._constants,
+            run_again=rerun.modules_to_run(program, needs),
+            needs=needs,
+            names=self._bindings.carried,
+            class_tokens=list(map(classes.token_of, reducer.classes)),
+            bulk=bulk_at,
+            deferred_libraries=late,
+            deferred_names=self._deferral.names,
+        )
+
+    def _finish(self, stream: Stream, reducer: Reducer, preface: Preface) -> Snapshot:
+        program, cargo = self._program, reducer.cargo
+        remade = {need.leaf for need in preface.needs}
         lost = [leaf for place, leaf in enumerate(cargo.leaves) if place not in remade]
         refusals.check_direct(self._direct, lost)
         roots = [*self._direct, ("process", self._process)]
-        refusals.check_locks(roots, lost, program, self._pruner, survey)
-        preface = Preface(
-            program.libraries(),
-            modules.shells(program),
-            [place.path for place in held.known.values()],
-            self._interned,
-            program.vocabulary.assigned,
-            self._constants,
-            rerun.modules_to_run(program, needs),
-            needs,
-            self._names,
-            list(map(classes.token_of, reducer.classes)),
-        )
-        numbered = descriptors.held_as_numbers(program, self._direct, reducer.cells)
+        refusals.check_locks(roots, lost, program, self._pruner, self._survey)
         if cargo.read_only and not self._may_protect():
             cargo.read_only.clear()
-        parcel = Parcel(cargo, stream, preface)
+        if preface.bulk is not None:
+            cargo.read_only.add(preface.bulk)
+        horizon.note_deferral(*self._deferral)
         one_each = cargo.one_each or cargo.private_files or preface.run_again
-        is_heavy = sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
+        is_heavy = preface.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
         return Snapshot(
-            parcel,
+            Parcel(cargo, stream, preface),
             preface,
             reducer.classes,
             cargo.shareable,
-            numbered,
+            descriptors.held_as_numbers(program, self._direct, reducer.cells),
             loads_once=self._pooled and cargo.shareable and is_heavy and not one_each,
             needs_new_pid=self._closed and program.seeds_from_pid(),
         )

@@ -114,6 +114,7 @@ class Finder:
             if named:
                 return len(place.path) <= 2 and _is_users_code(value)
             is_table = not index.is_cache(place.path) and not place.path[0].startswith("torch")
+            is_table |= place.path[-1] == "default_collate_fn_map"  # torch asks users to add to it.
             return is_table and (_is_users_code(key) or _is_users_code(value))
         if self.holds_users([key, value]):
             return self._is_spoken_of(place, key) or self._travels_well([key, value])

@@ -16,7 +16,7 @@ from .._ownership import MAIN_NAMES, is_user_class, namespace_of, user_modules
 from .._pickling.arrival import private_maps
 from .._pickling.hooks import no_warnings
 from .muting import muted
-from .namespaces import is_stand_in
+from .namespaces import stand_ins
 
 
 class _Witness:
@@ -44,7 +44,7 @@ class Eviction:
             everything.append(everything)
             del everything
             yield
-            for name in {*user_modules(), *(k for k, v in sys.modules.items() if is_stand_in(v))}:
+            for name in {*user_modules(), *stand_ins()}:
                 del sys.modules[name]
             new_main()
             _lifetime.end()

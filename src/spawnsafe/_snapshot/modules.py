@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import FunctionType, ModuleType
 from typing import Any
@@ -59,34 +59,45 @@ def seeds(program: Program) -> list[object]:
     return [seed for module in program.modules.values() for seed in (module, namespace_of(module))]
 
 
-def bindings(program: Program, pruner: Pruner) -> tuple[list[Call], dict[str, set[str]]]:
-    """Return the steps that fill the modules, and by module the names that they really carry.
+class Bindings:
+    """The steps that fill the modules.
 
     What is sure to need nothing else goes first, since loading the rest may call the user's
     `__hash__` and `__setstate__`, which use globals.
     """
-    first: list[Call] = []
-    rest: list[Call] = []
-    last: list[Call] = []
-    carried: dict[str, set[str]] = {}
-    own = set(map(id, program.modules.values()))
-    for name, module in program.modules.items():
-        namespace = namespace_of(module)
-        carried[name] = set(program.globals[name])
-        for key, value in program.globals[name].items():
-            if key in _REMADE:
-                continue
-            obstacle = pruner.obstacle(name, key, value)
-            if obstacle is not None:
-                carried[name].discard(key)
-                value = Call(Tombstone, obstacle)
-            simple = id(type(value)) in SCALARS or id(value) in own or _is_bare_function(value)
-            (first if simple else rest).append(Call(operator.setitem, namespace, key, value))
-        last.append(Call(put_in_order, namespace, tuple(program.globals[name])))
-        if type(module) is not ModuleType:
-            last.append(Call(setattr, module, "__class__", type(module)))
-    stand_ins = {k: v for k, v in sys.modules.copy().items() if namespaces.is_stand_in(v)}
-    return [*first, Call(namespaces.add_stand_ins, stand_ins), *rest, *last], carried
+
+    def __init__(self, program: Program, pruner: Pruner) -> None:
+        self.carried: dict[str, set[str]] = {}  # By module, the names that are no tombstones.
+        self._first: list[Call] = []
+        self._rest: list[Call] = []
+        self._last: list[Call] = []
+        own = set(map(id, program.modules.values()))
+        for name, module in program.modules.items():
+            namespace = namespace_of(module)
+            self.carried[name] = set(program.globals[name])
+            for key, value in program.globals[name].items():
+                if key in _REMADE:
+                    continue
+                obstacle = pruner.obstacle(name, key, value)
+                if obstacle is not None:
+                    self.carried[name].discard(key)
+                    value = Call(Tombstone, obstacle)
+                simple = id(type(value)) in SCALARS or id(value) in own or _is_bare_function(value)
+                step = Call(operator.setitem, namespace, key, value)
+                (self._first if simple else self._rest).append(step)
+            self._last.append(Call(put_in_order, namespace, tuple(program.globals[name])))
+            if type(module) is not ModuleType:
+                self._last.append(Call(setattr, module, "__class__", type(module)))
+        self._stand_ins = Call(namespaces.add_stand_ins, namespaces.stand_ins())
+
+    def steps(self, deferred: frozenset[str]) -> tuple[list[Call], list[Call]]:
+        """Return the steps for all names but some, and the steps for those."""
+        steps = [*self._first, self._stand_ins, *self._rest]
+        is_late = [step is not self._stand_ins and step.args[1] in deferred for step in steps]
+        now = [step for step, late in zip(steps, is_late, strict=True) if not late]
+        # A step runs once, however often it is pickled, so the last ones are copied.
+        last_again = (Call(step.function, *step.args) for step in self._last)
+        return [*now, *self._last], [*itertools.compress(steps, is_late), *last_again]
 
 
 def _is_bare_function(value: Any) -> bool:

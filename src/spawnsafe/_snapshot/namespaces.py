@@ -32,8 +32,13 @@ def make(shells: list[Shell]) -> list[object]:
     return made
 
 
-def is_stand_in(entry: object) -> bool:
-    """Whether an entry of `sys.modules` is an object that the program has put there."""
+def stand_ins() -> dict[str, Any]:
+    """Return the entries of `sys.modules` that are objects which the program has put there."""
+    entries = sys.modules.copy().items()
+    return {k: v for k, v in entries if type(v) is not ModuleType and _is_stand_in(v)}
+
+
+def _is_stand_in(entry: object) -> bool:
     if issubclass(type(entry), ModuleType):
         return False
     return (

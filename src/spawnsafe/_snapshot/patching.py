@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import collections
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import _lifetime
 from .._cpython import imports, layout
 from .._libraries import places
 from .._libraries.places import Path
 from .._pickling.tombstone import Tombstone
+from .._records import NamedTuple
 
 # By the id of each container that was changed here, its keys. This worker's workers need them too.
 inherited: dict[int, list[Any]] = {}

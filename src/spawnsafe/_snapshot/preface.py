@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from .._records import NamedTuple
 
 if TYPE_CHECKING:
     from .._libraries.places import Path
@@ -23,6 +25,9 @@ class Preface(NamedTuple):
     needs: list[Need]
     names: dict[str, set[str]]
     class_tokens: list[bytes]
+    bulk: int | None  # The block that holds the last seeds, marshalled.
+    deferred_libraries: list[str]
+    deferred_names: frozenset[str]  # The globals in a second pickle, which needs those libraries.
 
 
 def path_of_global(module: str, name: str) -> str:

@@ -6,11 +6,12 @@ import functools
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._cpython import bytecode, layout
 from .._libraries.index import is_definition, is_users
 from .._ownership import is_user_module, is_user_namespace, namespace_of, user_modules
+from .._records import NamedTuple
 from .source import SEEDING, running_frames, source_of
 
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
@@ -100,8 +101,9 @@ class Program:
             for names in map(bytecode.names, unread)
         )
 
+    @functools.cached_property
     def libraries(self) -> list[str]:
-        """Return the library modules that the user's code has imported, in that order."""
+        """The library modules that the user's code has imported, in that order."""
         wanted = [name for code in self.code for name in bytecode.imports(code)]
         for namespace in self.globals.values():
             held = (namespace_of(value).get("__name__") for value in namespace.values())
@@ -111,14 +113,12 @@ class Program:
         loaded = sys.modules.copy()
         tops = {name.partition(".")[0] for name in wanted if name in loaded}
         # `import scipy` is enough for `scipy.stats`, once something else has imported that.
-        wanted += (name for name in loaded if self._is_spelled_out(name, tops))
+        prefixes = tuple(f"{top}." for top in tops)
+        below = (name for name in loaded if type(name) is str and name.startswith(prefixes))
+        wanted += (name for name in below if self.named.issuperset(name.split(".")[1:]))
         present = (name for name in dict.fromkeys(wanted) if loaded.get(name) is not None)
         return [
             name
             for name in present
             if not is_user_module(name.partition(".")[0]) and not is_user_module(name)
         ]
-
-    def _is_spelled_out(self, module: str, tops: set[str]) -> bool:
-        top, *rest = str(module).split(".")
-        return top in tops and bool(rest) and self.named.issuperset(rest)

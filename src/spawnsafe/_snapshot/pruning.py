@@ -34,7 +34,8 @@ class Pruner:
         self._survey = survey
         self._roots = roots
         self.sent_anyway: set[int] = set()
-        self._closed = closed  # Whether the worker runs nothing but what it is started with.
+        self.heavy: list[object] = []  # The heavy globals that travel.
+        self.closed = closed  # Whether the worker runs nothing but what it is started with.
 
     @functools.cached_property
     def likely(self) -> Reach:
@@ -44,7 +45,7 @@ class Pruner:
     @functools.cached_property
     def possible(self) -> Reach:
         """What the worker's code could name."""
-        return self.likely if self._closed else self._reach(likely_only=False)
+        return self.likely if self.closed else self._reach(likely_only=False)
 
     def _reach(self, *, likely_only: bool) -> Reach:
         reach = Reach(self._program, self._survey)
@@ -55,7 +56,7 @@ class Pruner:
         ]
         reach.wanted.update(name for (_, name), on in choices.overrides.items() if on)
         reach.add_objects([self._roots, *kept])
-        if not self._closed:
+        if not self.closed:
             reach.add_tasks(likely_only=likely_only)
         return reach
 
@@ -71,9 +72,10 @@ class Pruner:
                 "It belongs to the interactive shell.", "Give it a name of your own.", path
             )
         verdict = None if id(value) in self.sent_anyway else weigh(value, self._survey)
-        if verdict is None or (self.likely if verdict == "channel" else self.possible).wants(
-            module, name
-        ):
+        if verdict is None:
+            return None
+        if (self.likely if verdict == "channel" else self.possible).wants(module, name):
+            self.heavy.append(value)
             return None
         reason = "large" if verdict == "heavy" else "a channel, which a worker would hold open"
         return Obstacle(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from types import GeneratorType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import _lifetime
 from .._cpython import bytecode, mp
@@ -19,6 +19,7 @@ from .._pickling import graph, names
 from .._pickling.cargo import Leaf
 from .._pickling.survey import Survey
 from .._pickling.tombstone import Tombstone
+from .._records import NamedTuple
 from .program import Program
 from .pruning import Pruner
 from .reach import Reach
@@ -56,15 +57,14 @@ def needs(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) 
     found = []
     for module, namespace in program.globals.items():
         roots = [((graph.ATTRIBUTE, name), value) for name, value in namespace.items()]
-        nearby = graph.routes((r for r in roots if r[0][1] != "__builtins__"), indexes, *bounds)
+        roots = [root for root in roots if root[0][1] != "__builtins__"]
+        if pruner.closed:  # What it can reach is then quick to find, and usually little.
+            roots = _reached(roots, module, pruner.likely)
+        nearby = graph.routes(roots, indexes, *bounds)
         if not nearby or not _can_run(module, program):
             continue
         reach, made = pruner.likely, source_of(namespace).bound_by_import
-        roots = [
-            (step, value)
-            for step, value in roots
-            if step[1] in made and (reach.wants(module, step[1]) or id(value) in reach.objects)
-        ]
+        roots = [root for root in _reached(roots, module, reach) if root[0][1] in made]
         for key, route in graph.routes(roots, nearby, *bounds).items():
             obj = leaves[indexes[key]].obj
             if _is_named(namespace, route, reach):
@@ -74,6 +74,12 @@ def needs(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) 
                     Need(indexes.pop(key), module, route, kind, _progress(obj), lazy, unset)
                 )
     return found
+
+
+def _reached(roots: list[Any], module: str, reach: Reach) -> list[Any]:
+    return [
+        root for root in roots if reach.wants(module, root[0][1]) or id(root[1]) in reach.objects
+    ]
 
 
 def modules_to_run(program: Program, wanted: list[Need]) -> list[str]:

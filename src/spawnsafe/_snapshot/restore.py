@@ -34,6 +34,7 @@ class Restoration:
     """A snapshot that is loaded. Its libraries must have been imported."""
 
     def __init__(self, arrival: Arrival, reset_surroundings: Callable[[], None]) -> None:
+        self._arrival = arrival
         preface = self._preface = arrival.preface
         with muted():
             if preface.run_again or preface.needs:
@@ -46,8 +47,10 @@ class Restoration:
             containers = [_container(path) for path in preface.containers]
         strings = [*map(sys.intern, preface.interned)]
         strings += itertools.starmap(index.own_constant, preface.constants)
-        with collector.paused(), layout.remembering(), tombstone.loading():
-            _, state = arrival.load([*namespaces.make(preface.shells), *containers, *strings])
+        with _loading():
+            bulk = [] if preface.bulk is None else arrival.unmarshal(preface.bulk)
+            seeds = [*namespaces.make(preface.shells), *containers, *strings, *bulk]
+            _, state = arrival.load(seeds)
         self.process, self._repeats, self._changes, self._settings, self._choices = state
         if preface.needs:
             rerun.drop_lazy_leftovers(preface.needs)
@@ -65,8 +68,20 @@ class Restoration:
         choices.adopt(self._choices)
         if preface.run_again and "random" in sys.modules:
             sys.modules["random"].seed()  # As fork does: a module that ran may have seeded it.
-        inherited = filter(None, map(classes.class_with, preface.class_tokens))
-        horizon.note_inheritance(preface.names, inherited)
+        self._note_inheritance()
+        if preface.deferred_libraries:
+            from .late_loading import LateLoader
+
+            LateLoader(preface, import_libraries, self._load_deferred).stand_by()
+
+    def _load_deferred(self) -> None:
+        with _loading():
+            self._arrival.load()
+        self._note_inheritance()
+
+    def _note_inheritance(self) -> None:
+        inherited = filter(None, map(classes.class_with, self._preface.class_tokens))
+        horizon.note_inheritance(self._preface.names, inherited)
 
     def named_values(self) -> Iterator[tuple[str, object]]:
         """Yield this worker's globals and patches, each with its name for an error message."""
@@ -77,6 +92,12 @@ class Restoration:
         for change in self._changes:
             assigned = {str(key): value for key, value in change.assigned}
             yield ".".join(change.path), types.SimpleNamespace(**assigned)
+
+
+@contextlib.contextmanager
+def _loading() -> Iterator[None]:
+    with collector.paused(), layout.remembering(), tombstone.loading():
+        yield
 
 
 def _container(path: places.Path) -> object:

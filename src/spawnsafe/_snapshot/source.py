@@ -21,8 +21,9 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 class Source:
     """The file behind a module, read once. Everything is empty where there is none."""
 
-    def __init__(self, path: str | None, loader: Any) -> None:
+    def __init__(self, path: str | None, loader: Any, cached: object) -> None:
         self.path = path
+        self._has_cache = type(cached) is str and os.path.exists(cached)
         self._loader = loader if hasattr(loader, "archive") else SourceFileLoader("", path or "")
 
     @functools.cached_property
@@ -39,8 +40,10 @@ class Source:
     def code(self) -> CodeType | None:
         try:
             with no_warnings():
+                if self._has_cache and self._text:
+                    return self._loader.get_code("")
                 return compile(self._text or b"", self.path or "", "exec", dont_inherit=True)
-        except (SyntaxError, ValueError):
+        except (SyntaxError, ValueError, OSError, ImportError):
             return None
 
     @functools.cached_property
@@ -68,9 +71,12 @@ class Source:
 
     def is_guarded(self, line: int) -> bool:
         """Whether a line lies under `if __name__ == "__main__"`."""
+        return any(body[0].lineno <= line <= (body[-1].end_lineno or 0) for body in self._guarded)
+
+    @functools.cached_property
+    def _guarded(self) -> list[list[ast.stmt]]:
         guards = [node for node in ast.walk(self.tree) if _is_guard(node)] if self.tree else []
-        bodies = (guard.body for guard in guards if isinstance(guard, ast.If))
-        return any(body[0].lineno <= line <= (body[-1].end_lineno or 0) for body in bodies)
+        return [guard.body for guard in guards if isinstance(guard, ast.If)]
 
     @functools.cached_property
     def bound_by_import(self) -> frozenset[str]:
@@ -182,7 +188,7 @@ def source_of(namespace: dict[str, Any]) -> Source:
     path = namespace.get("__file__")
     path = path if type(path) is str else None
     if path not in _sources:
-        _sources[path] = Source(path, namespace.get("__loader__"))
+        _sources[path] = Source(path, namespace.get("__loader__"), namespace.get("__cached__"))
     return _sources[path]
 
 

@@ -14,6 +14,7 @@ from .source import source_of
 
 def note_fork() -> None:
     """A forked child has every name, and every class: give those their tokens first."""
+    horizon.load_deferred(None)
     modules = user_modules()
     inherited = [
         cls

@@ -1,0 +1,27 @@
+"""A `NamedTuple` that is quick to define.
+
+typing's compiles every annotation, which costs each new worker a tenth of its start.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import TYPE_CHECKING
+
+__all__ = ["NamedTuple"]
+
+if TYPE_CHECKING:
+    from typing import NamedTuple
+else:
+
+    class _Record(type):
+        def __new__(cls, name, _bases, body):
+            fields = list(body["__annotations__"])
+            defaults = [body.pop(field) for field in fields if field in body]
+            made = collections.namedtuple(name, fields, defaults=defaults)
+            for key, value in body.items():
+                if callable(value) or not key.startswith("__") or key in ("__module__", "__doc__"):
+                    setattr(made, key, value)
+            return made
+
+    NamedTuple = type.__new__(_Record, "NamedTuple", (), {})

@@ -1,0 +1,191 @@
+"""Finds the frameworks that a worker is unlikely to need, and the globals that depend on them.
+
+Those globals go in a second pickle, which a worker loads only if something asks for one. So a
+wrong guess costs time, and never changes a result.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from .._cpython import bytecode, layout
+from .._libraries import index
+from .._libraries.places import SCALARS
+from .._ownership import is_user_class, module_name_of, namespace_of
+from .._pickling import graph, horizon
+from .._pickling.functions import DYNAMIC_NAMES
+from .._pickling.survey import Survey
+from .._records import NamedTuple
+from .patching import Change
+from .program import Program
+from .source import source_of
+
+# Each takes seconds to import, and nobody imports one for its effect on another library.
+_ON_TORCH = frozenset(
+    {"torch", "torchvision", "torchaudio", "torchmetrics", "lightning", "pytorch_lightning"}
+    | {"lightning_fabric", "transformers", "accelerate", "timm", "diffusers", "peft"}
+)
+FRAMEWORKS = _ON_TORCH | {"tensorflow", "keras", "jax", "flax"}
+_SEES_ALL = DYNAMIC_NAMES | {"get_type_hints", "getmembers"}
+_SEES_MODULES = frozenset({"vars", "dir", "__dict__"})
+_MOST_PARTS, _MOST_ITEMS = 400, 20
+_ANY = "*"  # Stands for a global whose name is computed.
+
+
+class Deferral(NamedTuple):
+    """What a worker goes without, until it asks."""
+
+    frameworks: frozenset[str] = frozenset()
+    names: frozenset[str] = frozenset()  # In whichever of the user's modules they are.
+
+    def is_undone_by(self, codes: Iterable[CodeType], kinds: Iterable[type]) -> bool:
+        """Whether the functions and instances in the first pickle need any of it."""
+        if any(not self.frameworks.isdisjoint(_packages(kind)) for kind in kinds):
+            return True
+        mentioned = frozenset().union(*map(bytecode.mentions, codes))
+        return not (self.names.isdisjoint(mentioned) and _SEES_ALL.isdisjoint(mentioned))
+
+
+def plan(
+    program: Program, survey: Survey, roots: list[object], changes: list[Change], *, closed: bool
+) -> Deferral:
+    """Choose for a worker that starts with `roots` and, unless `closed`, may be sent tasks."""
+    imported = FRAMEWORKS.intersection(name.partition(".")[0] for name in program.libraries)
+    imported -= horizon.asked_for
+    if not imported - ({"torch"} if closed else set()) or not _can_load_late(program, changes):
+        return Deferral()
+    needs = _Needs(program, survey)
+    words = set().union(*map(needs.of, roots), () if closed else needs.of_likely_tasks())
+    words = needs.closure(words)
+    frameworks = imported - words
+    if closed or not words.isdisjoint(_ON_TORCH):
+        frameworks -= {"torch"}
+    if not frameworks or _ANY in words:
+        return Deferral()
+    return Deferral(frameworks, needs.dependents({*frameworks, _ANY}))
+
+
+def _can_load_late(program: Program, changes: list[Change]) -> bool:
+    """Modules need a hook, and a library's names must lead to what they did at the start."""
+    hooks = {"__getattr__", "__dir__"}
+    if any(type(module) is not ModuleType for module in program.modules.values()):
+        return False
+    if any(not hooks.isdisjoint(namespace) for namespace in program.globals.values()):
+        return False
+    patches = (value for change in changes for _, value in change.assigned)
+    return "__subclasses__" not in program.named and not any(map(callable, patches))
+
+
+def _packages(cls: type) -> Iterator[str]:
+    return (module_name_of(base).partition(".")[0] for base in layout.class_field(cls, "__mro__"))
+
+
+class _Needs:
+    """Says, in words, what a value needs: the names of globals, and of packages."""
+
+    def __init__(self, program: Program, survey: Survey) -> None:
+        self._program = program
+        self._survey = survey
+        self._modules = {
+            name
+            for namespace in program.globals.values()
+            for name, value in namespace.items()
+            if namespace_of(value).get("__name__") in program.names
+        }
+
+    def of(self, value: object) -> set[str]:
+        words: set[str] = set()
+        pending = [value]
+        seen: set[int] = set()
+        for part in pending:
+            if id(type(part)) not in SCALARS and id(part) not in seen and len(seen) < _MOST_PARTS:
+                seen.add(id(part))
+                pending += self._enter(part, words)
+        return words
+
+    def _enter(self, part: Any, words: set[str]) -> Iterable[object]:
+        kind = type(part)
+        if kind is FunctionType and index.is_users(part):
+            words |= self._of_code(part.__code__)
+            lazy = getattr(part, "__annotate__", None)
+            return [lazy or part.__annotations__, *(held for _, held in graph.edges(part))]
+        if kind is FunctionType or kind is BuiltinFunctionType:
+            words.add(str(part.__module__).partition(".")[0])
+        elif issubclass(kind, ModuleType):
+            words.add(str(namespace_of(part).get("__name__")).partition(".")[0])
+        elif issubclass(kind, type):
+            words.update(_packages(part))
+            if is_user_class(part):
+                namespace = layout.class_dict(part)
+                for hint in dict(namespace.get("__annotations__") or ()).values():
+                    words.update(bytecode.identifiers(hint) if type(hint) is str else ())
+                return [*layout.class_field(part, "__bases__"), kind, *namespace.values()]
+        elif not self._survey.is_libraries(part):
+            return [kind, *(held for _, held in graph.edges(part, _MOST_ITEMS))]
+        else:
+            return [kind]
+        return ()
+
+    def _of_code(self, code: CodeType) -> set[str]:
+        words = {*bytecode.mentions(code)}
+        words.update([word.partition(".")[0] for word in words if "." in word])
+        named = bytecode.names(code)
+        sees_modules = not named.isdisjoint(_SEES_MODULES) and not named.isdisjoint(self._modules)
+        if sees_modules or not words.isdisjoint(_SEES_ALL) or {"sys", "modules"} <= named:
+            words.add(_ANY)
+        return words
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for namespace in self._program.globals.values():
+            for name, value in namespace.items():
+                if not name.startswith("__"):
+                    words = bytecode.identifiers(value) if type(value) is str else self.of(value)
+                    found.setdefault(name, set()).update(words)
+        return found
+
+    def of_likely_tasks(self) -> set[str]:
+        """Return what is needed by the functions that the running code passes around or makes."""
+        program = self._program
+        words: set[str] = set()
+        passed: set[str] = set()
+        files = {code.co_filename for code in program.running}
+        for namespace in program.globals.values():
+            source = source_of(namespace)
+            passed.update(source.passed_around if source.path in files else ())
+        for code in program.running:
+            passed.update(bytecode.read_globals(code) if code.co_filename[:1] == "<" else ())
+            for child in bytecode.children(code):
+                if code.co_name != "<module>" or child.co_name == "<lambda>":
+                    words |= self._of_code(child)
+        for _, name, value in program.definitions():
+            members = () if type(value) is FunctionType else layout.class_dict(value).items()
+            methods = (k for k, v in members if type(v) is FunctionType and k[:2] != "__")
+            if not passed.isdisjoint(methods) or (name in passed and not members):
+                words.add(name)
+        return words
+
+    def closure(self, words: set[str]) -> set[str]:
+        """Return some words, and all that the globals of those names need in turn."""
+        return _spread(words, self._by_name)
+
+    def dependents(self, words: set[str]) -> frozenset[str]:
+        """Return the globals that need any of some words, however indirectly."""
+        users: dict[str, set[str]] = {}
+        for name, needed in self._by_name.items():
+            for word in needed:
+                users.setdefault(word, set()).add(name)
+        return frozenset(_spread(words, users) & self._by_name.keys())
+
+
+def _spread(words: set[str], links: dict[str, set[str]]) -> set[str]:
+    found, pending = set(words), list(words)
+    for word in pending:
+        new = links.get(word, set()) - found
+        found.update(new)
+        pending += new
+    return found
