@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 
 # Objects that must not be finalised or freed until then.
 kept: list[object] = []
+# Descriptors that belong to an object which never closes its own.
+descriptors: list[int] = []
 _endings: list[Callable[[], object]] = [kept.clear]
 
 
@@ -19,3 +22,5 @@ def end() -> None:
     """Let go of all that spawnsafe itself holds of the snapshot."""
     for callback in _endings:
         callback()
+    while descriptors:
+        os.close(descriptors.pop())

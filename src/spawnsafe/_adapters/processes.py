@@ -83,7 +83,8 @@ def _reduce_connection(connection: Any, cargo: Cargo) -> Recipe:
 
 @reducer(*_in_both("heap.Arena", "shared_memory.SharedMemory"))
 def _reduce_block(block: object, cargo: Cargo) -> Recipe:
-    return _with_state(block, shared.block_state(block, cargo.descriptor))
+    state = shared.block_state(block, cargo.descriptor)
+    return _with_state(block, state, Call(shared.note_heap_descriptor, block))
 
 
 @reducer(*_in_both("managers.BaseProxy"))

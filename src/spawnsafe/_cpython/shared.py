@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from .. import _lifetime
 from . import layout, mp
 
 # What a queue makes anew in each process, or needs only in the one that made it.
@@ -46,6 +47,12 @@ def block_state(block: Any, descriptor: Any) -> list[tuple[str, Any]]:
         if state.get(name, -1) >= 0:
             state[name] = descriptor(state[name])
     return list(state.items())
+
+
+def note_heap_descriptor(block: Any) -> None:
+    """An arena's descriptor is closed by a finaliser, which stays in the process that made it."""
+    if "fd" in vars(block):
+        _lifetime.descriptors.append(block.fd)
 
 
 def disarm_finalizer(finalizer: Any) -> None:

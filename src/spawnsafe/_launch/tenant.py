@@ -98,4 +98,5 @@ class _Life(Worker):
         for frame in self._frames:
             with contextlib.suppress(RuntimeError):  # It is still running.
                 frame.clear()
-        vars(self).clear()
+        for holder in (*self._arrivals, self):  # These may be frozen, and so hide a cycle.
+            vars(holder).clear()

@@ -39,7 +39,7 @@ class Reducer:
         self.cargo = cargo
         self.with_subclasses = False
         self.classes: list[type] = []
-        self.cells: list[Any] = []
+        self.cells: list[tuple[str, Any]] = []  # With the names of their variables.
         self.codes: list[CodeType] = []  # Those of the user's functions.
         self.kinds: list[type] = []  # The type of each object, once.
         self._survey = survey
@@ -179,7 +179,9 @@ class Reducer:
         if not is_users and self._survey.has_library_name(function):
             return self._by_name(function)
         if is_users or is_user_namespace(namespace):
-            self.cells += function.__closure__ or ()
+            self.cells += zip(
+                function.__code__.co_freevars, function.__closure__ or (), strict=True
+            )
             self.codes.append(function.__code__)
         module = None if is_users else names.registered_name(namespace)
         if is_users or is_user_module(module):  # The memo knows these globals.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode, layout
@@ -39,7 +39,7 @@ class Program:
             first.setdefault(id(module), name)
         self.modules: dict[str, ModuleType] = {name: self.names[name] for name in first.values()}
         self.globals = {name: namespace_of(m).copy() for name, m in self.modules.items()}
-        frames = [frame for frame in running_frames() if is_user_namespace(frame.f_globals)]
+        frames = self.frames()
         self.running = [frame.f_code for frame in frames]
         # For each module whose top level is still running, the line that it has got to.
         self.top_level_at = {
@@ -49,6 +49,11 @@ class Program:
             for name, module in self.modules.items()
             if frame.f_globals is namespace_of(module)
         }
+
+    @staticmethod
+    def frames() -> list[FrameType]:
+        """Return the frames in which the user's code is running."""
+        return [frame for frame in running_frames() if is_user_namespace(frame.f_globals)]
 
     def definitions(self) -> Iterator[tuple[str, str, Any]]:
         """Yield the module, name and value of each global that is a user function or class."""

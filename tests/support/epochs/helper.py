@@ -1,0 +1,3 @@
+"""A module of the user's that only workers import."""
+
+loads = []

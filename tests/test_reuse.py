@@ -1,0 +1,150 @@
+"""DataLoader workers that are used again give a new worker's results, and leave nothing behind."""
+
+import importlib.util
+import json
+import shutil
+import sys
+
+import psutil
+import pytest
+from harness import ROOT, Project, ends, linux_only, posix_only, under
+
+pytestmark = pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="needs torch")
+
+EPOCHS = ROOT / "tests" / "support" / "epochs"
+EXPECTED = dict(
+    part.split("\n", 1) for part in (EPOCHS / "main.out").read_text("utf-8").split("== ")[1:]
+)
+UNFIT = [name for name in EXPECTED if name.startswith("keeps_")]
+FIT = [name for name in EXPECTED if name not in UNFIT]
+
+
+def run_epochs(folder, arguments, scenarios, start=""):
+    """Return by scenario its output, and the pids of the workers in each of its epochs."""
+    shutil.copytree(EPOCHS, folder, dirs_exist_ok=True)
+    project = Project(folder)
+    text = (folder / "main.py").read_text("utf-8")
+    project.write("main.py", text.replace("pids = []\n", f"pids = []\n{start}\n"))
+    env = {"PYTHONPATH": str(folder / "site-packages")}
+    output = "\n".join(project.python(*arguments, "main.py", *scenarios, env=env).lines) + "\n"
+    printed = dict(part.split("\n", 1) for part in output.split("== ")[1:])
+    return {n: (printed[n], json.loads((folder / f"{n}.pids").read_text())) for n in scenarios}
+
+
+def needing_their_libraries(scenarios):
+    for library in ("h5py", "lmdb"):
+        pytest.importorskip(library)
+    return scenarios
+
+
+def check(results, *, reused):
+    assert {name: printed for name, (printed, _) in results.items()} == {
+        name: EXPECTED[name] for name in results
+    }
+    for name, (_, epochs) in results.items():
+        workers = [pid for pids in epochs for pid in pids]
+        # Up to three are alive at once, and they take turns.
+        assert len(set(workers)) <= 3 if reused else len(set(workers)) == len(workers), name
+
+
+def test_workers_that_are_used_again_give_forks_results(tmp_path):
+    results = run_epochs(tmp_path, under("spawn"), needing_their_libraries(FIT))
+    check(results, reused=True)
+    assert len({pid for _, epochs in results.values() for pids in epochs for pid in pids}) <= 3
+
+
+@linux_only
+def test_recorded_output_is_forks(tmp_path):
+    start = "multiprocessing.set_start_method('fork')"
+    scenarios = needing_their_libraries(list(EXPECTED))
+    check(run_epochs(tmp_path, ["-W", "ignore"], scenarios, start), reused=False)
+
+
+@posix_only
+def test_template_gives_the_same_with_new_workers(tmp_path):
+    scenarios = needing_their_libraries(list(EXPECTED))
+    check(run_epochs(tmp_path, under("forkserver"), scenarios), reused=False)
+
+
+def test_worker_that_keeps_something_is_not_used_again(tmp_path):
+    check(run_epochs(tmp_path, under("spawn"), UNFIT), reused=False)
+
+
+@linux_only
+def test_break_leaks_no_memory_where_tensors_are_shared_by_name(tmp_path):
+    """That is the only way on Windows and macOS."""
+    start = """
+torch.multiprocessing.set_sharing_strategy("file_system")
+def leaked():
+    names = [name for name in os.listdir("/dev/shm") if name.startswith("torch_")]
+    for pid in json.loads(open("breaks.pids").read())[0]:
+        assert not [name for name in names if f"_{pid}_" in name]
+"""
+    results = run_epochs(tmp_path, under("spawn"), ["breaks", "leaked"], start)
+    check({"breaks": results["breaks"]}, reused=True)
+
+
+LOADER = """
+import os, sys, time, psutil, torch
+def workers():
+    class Data:
+        __len__ = lambda self: 1
+        __getitem__ = lambda self, index: os.getpid()
+    return next(iter(torch.utils.data.DataLoader(Data(), batch_size=None, num_workers=1)))
+"""
+
+
+def test_setting_turns_reuse_off_and_a_killed_idle_worker_is_replaced(project):
+    text = """
+first = workers()
+psutil.Process(first).kill()
+second = workers()
+print(first != second, second == workers())
+os.environ["SPAWNSAFE_REUSE"] = "0"
+third = workers()
+print(third != second, psutil.pid_exists(second), psutil.pid_exists(third))
+os.environ["SPAWNSAFE_REUSE"] = "never"
+try:
+    workers()
+except ValueError as error:
+    print(error)
+"""
+    assert project.run(LOADER + text).out.splitlines() == [
+        "True True",
+        "True False False",
+        "SPAWNSAFE_REUSE is 'never': set it to 0 for new workers each epoch, or 1",
+    ]
+
+
+def test_program_that_seeds_from_the_pid_gets_new_workers(project):
+    text = "def seed(_):\n    number = os.getpid() % 1000\n    torch.manual_seed(number)\n"
+    assert project.run(f"{LOADER}{text}print(workers() != workers())").lines == ["True"]
+
+
+def test_many_epochs_leave_a_worker_flat_and_it_ends_when_idle(project):
+    text = """
+from spawnsafe._launch import reuse
+worker = psutil.Process(workers())
+def held():
+    assert workers() == worker.pid
+    count = "num_fds" if os.name == "posix" else "num_threads"
+    return getattr(worker, count)(), getattr(psutil.Process(), count)()
+before = [held() for _ in range(3)][-1], worker.memory_info().rss
+after = [held() for _ in range(40)][-1], worker.memory_info().rss
+print(all(a <= b + 1 for a, b in zip(after[0], before[0])), after[1] - before[1] < 10e6)
+reuse._IDLE_SECONDS = 0
+workers()
+while worker.is_running():
+    time.sleep(0.1)
+print("ended")
+"""
+    assert project.run(LOADER + text).lines == ["True True", "ended"]
+
+
+def test_idle_worker_holds_no_pipe_and_ends_with_a_killed_parent(project):
+    text = "print(workers(), os.getpid(), flush=True)\nos.close(1)\ntime.sleep(200)"
+    with project.started(LOADER + text) as process:
+        line = process.stdout.readline() if sys.platform == "win32" else process.stdout.read()
+        worker, parent = map(int, line.split())
+        psutil.Process(parent).kill()
+        assert ends(worker)
