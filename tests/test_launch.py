@@ -209,3 +209,52 @@ def test_parent_without_a_console_opens_no_window(project):
         """
     )
     assert result.lines == ["0"]
+
+
+@posix_only
+def test_small_number_that_is_no_descriptor_does_not_rule_out_the_template(project):
+    text = """
+import tempfile
+def save(text):
+    number, path = tempfile.mkstemp()
+    with os.fdopen(number, "w") as file:
+        file.write(text)
+SIZES = list(range(3, 20))
+print(ask(lambda: SIZES and imported_in()) == ask(imported_in))
+"""
+    assert with_kit(project, text).lines == ["True"]
+
+
+def test_workers_import_at_the_same_time(project):
+    """Each waits, inside an import, for all the others to get there. There are more than cores."""
+    project.write(
+        "site-packages/meeting.py",
+        """
+        import os, pathlib, time
+        if os.path.isdir("room"):
+            pathlib.Path("room", str(os.getpid())).touch()
+            while len(os.listdir("room")) < 4:
+                time.sleep(0.02)
+        """,
+    )
+    text = """
+        import multiprocessing as mp, os, meeting
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        os.mkdir("room")
+        with mp.Pool(4, id, [os.urandom(3_000_000)]) as pool:
+            print(pool.apply(abs, [-1]))
+        """
+    env = {"PYTHONPATH": str(project.folder / "site-packages")}
+    assert project.run(text, env=env).lines == ["1"]
+
+
+def test_worker_imports_none_of_what_takes_a_snapshot(project):
+    text = """
+        import multiprocessing as mp, sys
+        with mp.Pool(1) as pool:
+            print(*pool.apply(eval, ["list(__import__('sys').modules)"]), sep="\\n")
+        """
+    modules = set(project.run(text).lines)
+    assert "spawnsafe._launch.worker" in modules
+    assert not modules & {"spawnsafe._snapshot.capture", "spawnsafe._pickling.pickler"}

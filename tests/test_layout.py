@@ -9,7 +9,16 @@ import pytest
 import spawnsafe
 
 PACKAGE = Path(spawnsafe.__file__).parent
-LAYERS = ["_errors", "_ownership", "_lifetime", "_records", "_cpython", "_libraries", "_pickling", "_adapters"]
+LAYERS = [
+    "_errors",
+    "_ownership",
+    "_lifetime",
+    "_records",
+    "_cpython",
+    "_libraries",
+    "_pickling",
+    "_adapters",
+]
 LAYERS += ["_snapshot", "_launch", "_patches", "_install", "_api", "_tools", "__init__", "__main__"]
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 

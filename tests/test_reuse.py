@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import shutil
-import sys
 
 import psutil
 import pytest
@@ -142,9 +141,22 @@ print("ended")
 
 
 def test_idle_worker_holds_no_pipe_and_ends_with_a_killed_parent(project):
-    text = "print(workers(), os.getpid(), flush=True)\nos.close(1)\ntime.sleep(200)"
+    text = """
+import subprocess
+def through_a_pipe():
+    command = [sys.executable, "-c", "import sys; sys.stdin.read()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as reader:
+        original = os.dup(1)
+        os.dup2(reader.stdin.fileno(), 1)
+        worker = workers()
+        os.dup2(original, 1)
+        reader.communicate(timeout=30)
+    return worker
+print(workers(), through_a_pipe(), os.getpid(), flush=True)
+time.sleep(200)
+"""
     with project.started(LOADER + text) as process:
-        line = process.stdout.readline() if sys.platform == "win32" else process.stdout.read()
-        worker, parent = map(int, line.split())
+        worker, again, parent = map(int, process.stdout.readline().split())
+        assert worker == again
         psutil.Process(parent).kill()
         assert ends(worker)

@@ -82,8 +82,9 @@ def user_modules() -> dict[str, ModuleType]:
 def is_user_class(cls: type) -> bool:
     """Whether a class was defined by the user's code."""
     name = module_name_of(cls)
-    if name in sys.modules:
-        return is_user_module(name)
+    for home in (name, name.partition(".")[0]):  # numpy's recarray names a module that loads late.
+        if home in sys.modules:
+            return is_user_module(home)
     # Native types often name a module that does not exist; so do files loaded by their path.
     return bool(name) and type(vars(cls).get("__module__")) is str and "__weakref__" in dir(cls)
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._cpython import logs
+from .._cpython import imports, logs
+from .._libraries import index
 from .._libraries.index import is_users
 from .._ownership import is_user_module, module_name_of
 from .._pickling import graph
@@ -61,13 +63,19 @@ def _is_libraries(part: Any) -> bool:
 
 def _state_of(logger: logging.Logger) -> _LoggerState:
     theirs = _belongs_to_library(logger)
+    made_by_library = theirs or (logger is not logging.root and id(logger) in index.entries)
+
+    def comes_again(handler: logging.Handler) -> bool:
+        is_global = made_by_library and id(handler) in index.entries
+        return is_global or (theirs and _is_libraries(handler))
+
     attributes = [pair for pair in graph.attributes(logger) if pair[0] not in _TREE]
     return _LoggerState(
         "" if logger is logging.root else logger.name,
         type(logger) if is_users(logger) else None,
         [pair for pair in attributes if not theirs or graph.is_plain(pair[1])],
         [item for item in logger.filters if not theirs or is_users(item)],
-        [type(h).__name__ if theirs and _is_libraries(h) else h for h in logger.handlers],
+        [type(h).__name__ if comes_again(h) else h for h in logger.handlers],
     )
 
 
@@ -85,16 +93,26 @@ def _capture() -> tuple[Any, ...]:
     )
 
 
+def _restore_logger(
+    name: str, cls: Any, attributes: list[tuple[str, Any]], filters: list[Any], handlers: list[Any]
+) -> None:
+    logger = logging.getLogger(name)
+    if cls is not None:
+        logger.__class__ = cls
+    set_attributes(logger, attributes)
+    kept = logger.filters if _belongs_to_library(logger) else []
+    logger.filters = [item for item in kept if item not in filters] + filters
+    own = [handler for handler in logger.handlers if type(handler).__name__ in handlers]
+    logger.handlers = own + [h for h in handlers if type(h) is not str and h not in own]
+
+
 def _restore(state: tuple[Any, ...]) -> None:
     loggers, settings, (logger_class, record_factory) = state
-    for name, cls, attributes, filters, handlers in loggers:
-        logger = logging.getLogger(name)
-        if cls is not None:
-            logger.__class__ = cls
-        set_attributes(logger, attributes)
-        logger.filters = [f for f in logger.filters if _belongs_to_library(logger)] + filters
-        own = [handler for handler in logger.handlers if type(handler).__name__ in handlers]
-        logger.handlers = own + [handler for handler in handlers if type(handler) is not str]
+    for entry in loggers:
+        _restore_logger(*entry)
+        library = entry[0].partition(".")[0]
+        if library and library not in sys.modules:  # Its import would set the logger up afresh.
+            imports.when_imported(library, functools.partial(_restore_logger, *entry))
     logs.restore_module_settings(settings)
     if logger_class is not None:
         logging.setLoggerClass(logger_class)

@@ -9,11 +9,12 @@ import itertools
 import operator
 import os
 import sys
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from importlib.machinery import ModuleSpec
 
 from .._cpython import collector
 from .._ownership import is_library_file, is_user_module, namespace_of
+from .frameworks import FRAMEWORKS
 from .places import Place, discover
 from .sieve import Sieve
 
@@ -60,12 +61,14 @@ def has_recorded(module: str) -> bool:
 
 
 @contextlib.contextmanager
-def _outermost_import() -> Iterator[None]:
+def _outermost_import(name: str) -> Iterator[None]:
     """Record what an import brings, and what it adds to other libraries: a worker's will too."""
     thread = _thread.get_ident()
     _importing.add(thread)
     with _lock:
         sizes = _sizes()
+        # Finding what an import replaces is slow. But as a change, it would need that framework.
+        earlier = set(map(id, changed())) if name in FRAMEWORKS else None
     try:
         yield
     finally:
@@ -74,6 +77,8 @@ def _outermost_import() -> Iterator[None]:
             grown = map(operator.gt, map(len, _sized), sizes)
             for at in list(itertools.compress(itertools.count(), grown)):
                 _absorb(places[at], sizes[at])
+            if earlier is not None:
+                _absorb_replacements(place for place in changed() if id(place) not in earlier)
             catch_up(exact=True)
 
 
@@ -83,7 +88,7 @@ def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object
         return contextlib.nullcontext()
     if spec.name.startswith("spawnsafe.") or not is_library_file(spec.name, spec.origin):
         return contextlib.nullcontext()
-    return _outermost_import()
+    return _outermost_import(spec.name)
 
 
 def _sizes() -> list[int]:
@@ -98,6 +103,13 @@ def _absorb(place: Place, size_before: int) -> None:
         place.values += values[size_before:]
     elif size_before == len(place.values):
         place.values = values
+
+
+def _absorb_replacements(altered: Iterable[Place]) -> None:
+    for place in altered:
+        keys, values = place.contents()
+        if place.is_mapping and len(keys) == len(place.keys):
+            place.keys, place.values = keys, values
 
 
 def _renew_lock() -> None:

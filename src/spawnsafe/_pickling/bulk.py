@@ -42,22 +42,19 @@ def gather(
 
     `taken()` gives the ids of objects that must not be copied, since the worker has its own.
     """
-    scan = _Scan()
-    found = [part for part in _large_parts(roots, stop) if scan.add(part)]
-    if not found:
+    large = list(_large_parts(roots, stop))
+    if not large:
         return None
-    outside = scan.referred_to_from_outside()
-    most = scan.size // 4
+    scan = _Scan(taken())
+    found = list(filter(scan.add, large))
+    del large
+    seeds = list({id(part): part for part in (*found, *scan.referred_to_from_outside())}.values())
+    is_worth_it = 0 < len(seeds) < scan.size // 4
     del scan  # Its references would make marshal keep track of those objects.
-    seeds = {id(part): part for part in (*found, *outside)}
-    for key in seeds.keys() & taken():
-        part = seeds.pop(key)
-        if type(part) is not str or not part.isidentifier():  # marshal interns those itself.
-            return None
-    if len(seeds) > most:
+    try:
+        return Bulk(seeds, marshal.dumps(seeds)) if is_worth_it else None
+    except ValueError:  # Another thread has just put something else there.
         return None
-    listed = list(seeds.values())
-    return Bulk(listed, marshal.dumps(listed))
 
 
 def _large_parts(roots: Iterable[object], stop: Callable[[Any], bool]) -> Iterator[Any]:
@@ -92,8 +89,9 @@ _SOLE = _sole_count()  # What `_parts_of` sees for a part that only its containe
 class _Scan:
     """Checks that collections are plain, and counts the references within them. C does the work."""
 
-    def __init__(self) -> None:
+    def __init__(self, taken: Collection[int]) -> None:
         self.size = 0
+        self._taken = taken
         self._shared: dict[int, Any] = {}
         self._references: collections.Counter[int] = collections.Counter()
 
@@ -118,6 +116,10 @@ class _Scan:
                     break
             else:
                 return False
+        for key in shared.keys() & self._taken:
+            part = shared.pop(key)
+            if type(part) is not str or not part.isidentifier():  # marshal interns those itself.
+                return False
         self.size += size
         self._shared.update(shared)
         self._references.update(references)
@@ -141,7 +143,7 @@ class _Scan:
 
     def referred_to_from_outside(self) -> list[Any]:
         """Return the parts that have more references than the collections account for."""
-        counts = map(sys.getrefcount, self._shared.values())
+        counts = list(map(sys.getrefcount, self._shared.values()))
         outside = map(operator.sub, counts, map(self._references.__getitem__, self._shared))
         # Our own references are one fewer than `_SOLE`, which includes a container's.
         return list(compress(self._shared.values(), map(operator.ge, outside, repeat(_SOLE))))

@@ -14,8 +14,17 @@ from .recipes import Call, Recipe, reducer
 _BLANK = "_spawnsafe_blank"
 _FIELDS = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
 _MODULE_FIELDS = ("__name__", "__file__", "__package__", "__doc__")
-# Code that names one of these can reach globals which it does not name.
-DYNAMIC_NAMES = frozenset({"globals", "eval", "exec", "f_globals", "__globals__"})
+_EVALUATORS = frozenset({"globals", "eval", "exec"})
+
+
+def is_dynamic(code: CodeType) -> bool:
+    """Whether code can reach globals that it does not name. A call of `model.eval()` cannot."""
+    named = bytecode.names(code)
+    if "f_globals" in named or "__globals__" in named:
+        return True
+    if named.isdisjoint(_EVALUATORS):
+        return False
+    return "builtins" in named or not _EVALUATORS.isdisjoint(bytecode.read_globals(code))
 
 
 def reduce_function(
@@ -84,7 +93,8 @@ class Namespaces:
             return reduce_function(function, namespace)
         module = self.module_for(namespace)
         wanted = bytecode.read_globals(function.__code__)
-        values = contents(namespace, lambda name: name in wanted or bool(wanted & DYNAMIC_NAMES))
+        dynamic = is_dynamic(function.__code__)
+        values = contents(namespace, lambda name: dynamic or name in wanted)
         return reduce_function(function, Call(vars, module), [Call(update_module, module, values)])
 
 

@@ -13,23 +13,18 @@ from typing import Any
 
 from .._cpython import bytecode, layout
 from .._libraries import index
+from .._libraries.frameworks import FRAMEWORKS, ON_TORCH
 from .._libraries.places import SCALARS
 from .._ownership import is_user_class, module_name_of, namespace_of
 from .._pickling import graph, horizon
-from .._pickling.functions import DYNAMIC_NAMES
+from .._pickling.functions import is_dynamic
 from .._pickling.survey import Survey
 from .._records import NamedTuple
 from .patching import Change
 from .program import Program
 from .source import source_of
 
-# Each takes seconds to import, and nobody imports one for its effect on another library.
-_ON_TORCH = frozenset(
-    {"torch", "torchvision", "torchaudio", "torchmetrics", "lightning", "pytorch_lightning"}
-    | {"lightning_fabric", "transformers", "accelerate", "timm", "diffusers", "peft"}
-)
-FRAMEWORKS = _ON_TORCH | {"tensorflow", "keras", "jax", "flax"}
-_SEES_ALL = DYNAMIC_NAMES | {"get_type_hints", "getmembers"}
+_SEES_ALL = frozenset({"get_type_hints", "getmembers"})
 _SEES_MODULES = frozenset({"vars", "dir", "__dict__"})
 _MOST_PARTS, _MOST_ITEMS = 400, 20
 _ANY = "*"  # Stands for a global whose name is computed.
@@ -45,8 +40,7 @@ class Deferral(NamedTuple):
         """Whether the functions and instances in the first pickle need any of it."""
         if any(not self.frameworks.isdisjoint(_packages(kind)) for kind in kinds):
             return True
-        mentioned = frozenset().union(*map(bytecode.mentions, codes))
-        return not (self.names.isdisjoint(mentioned) and _SEES_ALL.isdisjoint(mentioned))
+        return any(_sees_all(c) or not self.names.isdisjoint(bytecode.mentions(c)) for c in codes)
 
 
 def plan(
@@ -61,7 +55,7 @@ def plan(
     words = set().union(*map(needs.of, roots), () if closed else needs.of_likely_tasks())
     words = needs.closure(words)
     frameworks = imported - words
-    if closed or not words.isdisjoint(_ON_TORCH):
+    if closed or not words.isdisjoint(ON_TORCH):
         frameworks -= {"torch"}
     if not frameworks or _ANY in words:
         return Deferral()
@@ -75,8 +69,13 @@ def _can_load_late(program: Program, changes: list[Change]) -> bool:
         return False
     if any(not hooks.isdisjoint(namespace) for namespace in program.globals.values()):
         return False
-    patches = (value for change in changes for _, value in change.assigned)
+    patches = (v for c in changes for _, v in c.assigned if len(c.path) == 1 or index.is_users(v))
     return "__subclasses__" not in program.named and not any(map(callable, patches))
+
+
+def _sees_all(code: CodeType) -> bool:
+    named = bytecode.names(code)
+    return is_dynamic(code) or not named.isdisjoint(_SEES_ALL) or {"sys", "modules"} <= named
 
 
 def _packages(cls: type) -> Iterator[str]:
@@ -134,7 +133,7 @@ class _Needs:
         words.update([word.partition(".")[0] for word in words if "." in word])
         named = bytecode.names(code)
         sees_modules = not named.isdisjoint(_SEES_MODULES) and not named.isdisjoint(self._modules)
-        if sees_modules or not words.isdisjoint(_SEES_ALL) or {"sys", "modules"} <= named:
+        if sees_modules or _sees_all(code):
             words.add(_ANY)
         return words
 

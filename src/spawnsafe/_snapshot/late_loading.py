@@ -12,10 +12,10 @@ from typing import Any
 from .._cpython import bytecode, imports
 from .._ownership import namespace_of
 from .._pickling import horizon
-from .._pickling.functions import DYNAMIC_NAMES
+from .._pickling.functions import is_dynamic
 from .preface import Preface
 
-_SEES_ALL = DYNAMIC_NAMES | {"vars", "__dict__", "modules", "get_type_hints"}
+_SEES_ALL = frozenset({"vars", "__dict__", "modules", "get_type_hints"})
 
 
 class LateLoader:
@@ -61,8 +61,10 @@ class LateLoader:
         return list(namespace)
 
     def _load_for(self, code: CodeType | None) -> None:
-        if code is not None and (self._names | _SEES_ALL).isdisjoint(bytecode.mentions(code)):
-            return
+        if code is not None and not is_dynamic(code):
+            mentioned = bytecode.mentions(code)
+            if mentioned.isdisjoint(self._names) and mentioned.isdisjoint(_SEES_ALL):
+                return
         with self._lock:
             if self._has_begun:
                 return

@@ -11,7 +11,7 @@ from .._cpython import bytecode, layout, peek
 from .._libraries.index import is_definition
 from .._ownership import is_user_class, is_user_namespace, namespace_of
 from .._pickling import graph
-from .._pickling.functions import DYNAMIC_NAMES
+from .._pickling.functions import is_dynamic
 from .._pickling.survey import Survey
 from .program import Program
 from .source import source_of
@@ -137,7 +137,7 @@ class Reach:
         self.code.append(code)
         mentioned = bytecode.mentions(code)
         named = bytecode.names(code)
-        if not named.isdisjoint(DYNAMIC_NAMES):
+        if is_dynamic(code):
             self._keep_whole(namespace)
         if {"sys", "modules"} <= named or not named.isdisjoint({"import_module", "__import__"}):
             for module in self._program.modules.values():

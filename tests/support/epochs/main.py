@@ -148,7 +148,7 @@ def settings():
 
 def breaks():
     """Batches are left in the queue: tensors, and more text than a pipe holds."""
-    for make in (lambda n: torch.full((99,), n), lambda n: [n] + ["x" * 300_000]) * 2:
+    for make in (lambda n: torch.full((99,), n), lambda n: [n, "x" * 300_000]) * 2:
         batches = iter(loader(make, 50, 2))
         print([int(value[0]) for value in collect([next(batches), next(batches)])])
         time.sleep(0.1)

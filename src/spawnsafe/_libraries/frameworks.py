@@ -1,0 +1,7 @@
+"""The libraries that take seconds to import, and that nobody imports for their effect on another."""
+
+ON_TORCH = frozenset(
+    {"torch", "torchvision", "torchaudio", "torchmetrics", "lightning", "pytorch_lightning"}
+    | {"lightning_fabric", "transformers", "accelerate", "timm", "diffusers", "peft"}
+)
+FRAMEWORKS = ON_TORCH | {"tensorflow", "keras", "jax", "flax"}

@@ -1,0 +1,157 @@
+"""A worker imports a framework only if it comes to need it, and its results are the same anyway.
+
+A small package named `accelerate` stands for the frameworks, which take seconds to import.
+"""
+
+import pytest
+
+PROGRAM = """
+import multiprocessing as mp, pickle, sys
+import accelerate
+import accelerate.parts
+from accelerate import Base, unit
+
+SIZES = [1]
+accelerate.LEVEL = 3
+accelerate.log.setLevel(40)
+
+class Model(Base):
+    sizes = SIZES
+    def __call__(self, number):
+        return number * unit + accelerate.LEVEL + accelerate.parts.TEN
+
+def evaluate(number):
+    return Model()(number)
+
+def indirectly(number):
+    return evaluate(number)
+
+def plain(number):
+    SIZES.append(number)
+    return number + 1
+
+def make():
+    class Local(Base):
+        pass
+    return Local
+
+Local = make()
+
+def main(pool):
+"""
+END = """
+with mp.Pool(1) as pool:
+    main(pool)
+"""
+HAS = "print(pool.apply(kit.has, ['accelerate']))"
+
+
+@pytest.fixture
+def run(project):
+    project.write(
+        "site-packages/accelerate/__init__.py",
+        """
+        import logging
+        LEVEL, unit = 0, 2
+        log = logging.getLogger(__name__)
+        log.setLevel(20)
+        class Base:
+            pass
+        """,
+    )
+    project.write("site-packages/accelerate/parts.py", "TEN = 10")
+    project.write(
+        "site-packages/kit.py",
+        """
+        import sys
+        def has(name):
+            return name in sys.modules
+        def call(name, *arguments):
+            return getattr(sys.modules["__main__"], name[::-1])(*arguments)
+        def names():
+            return [name for name in dir(sys.modules["__main__"]) if name.startswith("ev")]
+        """,
+    )
+
+    def run(*statements, method="spawn", end=END):
+        text = f"import kit{PROGRAM}" + "".join(f"    {line}\n" for line in statements) + end
+        env = {"PYTHONPATH": str(project.folder / "site-packages")}
+        return project.run(text, method, env=env).lines
+
+    return run
+
+
+def test_worker_that_needs_no_framework_has_none(run, method):
+    lines = run("print(pool.map(plain, [1]), pool.apply(lambda: plain(2)))", HAS, method=method)
+    assert lines == ["[2] 3", "False"]
+
+
+def test_likely_task_has_its_framework_from_the_start(run):
+    assert run(HAS, "print(pool.map(indirectly, [1]))") == ["True", "[15]"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("pool.map(Model(), [1])", "[15]"),
+        ("pool.apply(kit.call, ['yltceridni', 1])", "15"),
+        ("pool.apply(pickle.loads, [pickle.dumps(Model())]).sizes", "[1]"),
+        ("type(pool.apply(max, [[Local()]])) is Local", "True"),
+        ("pool.apply(kit.names)", "['evaluate']"),
+        ("pool.apply(later())", "(15, 40)"),
+        ("pool.apply(computed())", "15"),
+    ],
+)
+def test_unforeseen_need_is_met(run, method, statement, expected):
+    end = """
+def later():
+    return lambda: (evaluate(1), accelerate.log.level)
+def computed():
+    return lambda: globals()["ev" + "aluate"](1)
+"""
+    assert run(HAS, f"print({statement})", method=method, end=end + END) == ["False", expected]
+
+
+def test_late_objects_are_those_of_the_start_and_share_with_early_ones(run):
+    statements = [
+        "Model.tag = 1",
+        "pool.map(plain, [5])",
+        HAS,
+        "print(pool.apply(kit.call, ['kool']))",
+    ]
+    end = "def look():\n    return Model.sizes, hasattr(Model, 'tag')\n" + END
+    assert run(*statements, end=end) == ["False", "([1, 5], False)"]
+
+
+def test_workers_own_worker_gets_everything(run):
+    end = """
+def inner():
+    mp.Process(target=kit.call, args=["wohs"]).start()
+def show():
+    print(evaluate(1))
+mp.Process(target=inner).start()
+"""
+    assert run("pass", end=end) == ["15"]
+
+
+def test_framework_that_was_asked_for_is_not_deferred_again(run):
+    assert run(HAS, "pool.map(Model(), [1])", end=END * 2) == ["False", "True"]
+
+
+def test_real_torch_stays_out_until_a_task_needs_it(project):
+    pytest.importorskip("torch")
+    result = project.run(
+        """
+        import multiprocessing as mp, torch
+        torch.manual_seed(5)
+        class Net(torch.nn.Linear):
+            pass
+        weights = torch.ones(3)
+        def train():
+            return Net(1, 1)
+        with mp.Pool(1) as pool:
+            print(pool.apply(eval, ["'torch' in __import__('sys').modules"]))
+            print(pool.apply(Net, (1, 1)).bias.item() == train().bias.item())
+        """
+    )
+    assert result.lines == ["False", "True"]
