@@ -163,8 +163,9 @@ def _capture_libraries_values() -> list[tuple[str, Any, Any]]:
     found += [item for item in contextvars.copy_context().items() if id(item[0]) in index.entries]
     captured = []
     for holder, value in found:
-        place, key = index.entries[id(holder)]
-        if place.path[0].partition(".")[0] in _NOT_SETTINGS:
+        place = index.entries[id(holder)]
+        key = index.key_in(place, holder)
+        if not key or place.path[0].partition(".")[0] in _NOT_SETTINGS:
             continue
         if type(holder) is not contextvars.ContextVar:
             value = {name: item for name, item in value.items() if graph.is_plain(item)}

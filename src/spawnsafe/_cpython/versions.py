@@ -1,7 +1,6 @@
 """Tells which of many dicts have changed, without looking into them.
 
-Up to Python 3.13, a dict holds a number that grows whenever it changes. An instance's `__dict__`
-is an exception, since attributes can be stored past it.
+Up to Python 3.13, a dict holds a number that grows whenever it changes.
 """
 
 from __future__ import annotations
@@ -13,6 +12,7 @@ from typing import Any
 
 from . import peek
 
+COVER_INSTANCES = sys.version_info < (3, 13)  # Later, attributes can be stored past a `__dict__`.
 _SIZE = 8
 _OFFSET = object.__basicsize__ + _SIZE  # It follows the count of items.
 

@@ -31,5 +31,9 @@ def of_system() -> object:
         return [os.isatty(number) for number in (1, 2)]
     else:
         identity = (os.getuid(), os.geteuid(), os.getgid(), os.getpgrp(), os.getsid(0))
-        processors = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        return identity, processors, list(map(resource.getrlimit, _LIMITS)), os.nice(0)
+        return identity, processors(), list(map(resource.getrlimit, _LIMITS)), os.nice(0)
+
+
+def processors() -> set[int] | None:
+    """Return those on which this process may run, where that can be chosen."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None

@@ -63,7 +63,7 @@ class Footprint:
     def __init__(self) -> None:
         self._files: dict[int, tuple[int, int, int]] = {}
         self._system = birthmarks.of_system()
-        self._processors = os.sched_getaffinity(0) if sys.platform == "linux" else None
+        self._processors = birthmarks.processors()
         self._first_usage: tuple[int, int, int] | None = None
 
     def accept_files(self, passed: Collection[int]) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from multiprocessing import spawn as stock
 from multiprocessing import util
 
-from . import bootstrap
+from . import birthmarks, bootstrap
 
 assert sys.platform != "win32"
 
@@ -51,13 +51,13 @@ class Turns:
     """
 
     def __init__(self) -> None:
-        self._cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        self._cores = len(birthmarks.processors() or range(os.cpu_count() or 1))
         self._gates: list[io.FileIO] = []
 
     @contextlib.contextmanager
     def take(self) -> Iterator[tuple[int | None, int | None]]:
         """Yield the gate at which a new worker waits, and the end that it closes once it is up."""
-        if self._cores is None or self._cores > _FEW_CORES:
+        if self._cores > _FEW_CORES:
             yield None, None
             return
         with contextlib.ExitStack() as stack:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import sys
+
+assert sys.platform != "win32"
+
 import contextlib
 import os
 import pickle
 import select
 import signal
 import socket
-import sys
 import threading
 from multiprocessing import popen_fork, util
 from typing import Any
@@ -19,8 +22,6 @@ from .link import Link, read_exit
 from .orders import Orders
 from .start import Start, for_spawn_main, handled_signals, send
 from .worker import Worker
-
-assert sys.platform != "win32"
 
 _UNKNOWN_EXIT = 255
 

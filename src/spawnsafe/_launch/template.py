@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import sys
+
+assert sys.platform != "win32"
+
 import contextlib
 import io
 import os
 import pickle
 import signal
 import socket
-import sys
 import threading
 
 from . import birthmarks, bootstrap, fresh
 from . import template_server as server
 from .link import Link
 from .start import Start, for_spawn_main, handled_signals, send
-
-assert sys.platform != "win32"
 
 
 class _Template:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+
+assert sys.platform != "win32"
+
 import contextlib
 import gc
 import os
@@ -9,7 +13,6 @@ import pickle
 import select
 import signal
 import socket
-import sys
 import threading
 from typing import NoReturn
 
@@ -20,8 +23,6 @@ from . import footprint
 from .link import Link, report_exit
 from .orders import Orders, Surroundings
 from .worker import Worker
-
-assert sys.platform != "win32"
 
 # These start native threads, or open devices, that do not survive a fork.
 _UNFORKABLE = ("jax", "jaxlib", "tensorflow", "grpc", "mpi4py.MPI")
@@ -160,8 +161,7 @@ class Template(_Server):
             import_libraries(new)
             with contextlib.suppress(Exception):  # A worker that needs it will say what is wrong.
                 _adapters.load()
-            gc.collect()
-            gc.freeze()
+            gc.freeze()  # Collecting first would leave holes, which workers fill and so copy.
         return _is_forkable()
 
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import sys
+
+assert sys.platform != "win32"
+
 import os
 import pickle
 import signal
 import socket
-import sys
 from typing import Any
 
 from . import footprint
 from .link import Link, report_exit
 from .orders import Orders
-
-assert sys.platform != "win32"
 
 
 class Door:

@@ -1,4 +1,4 @@
-"""The libraries that take seconds to import, and that nobody imports for their effect on another."""
+"""Libraries that take seconds to import, and that nobody imports for their effect on another."""
 
 ON_TORCH = frozenset(
     {"torch", "torchvision", "torchaudio", "torchmetrics", "lightning", "pytorch_lightning"}

@@ -5,9 +5,11 @@ from __future__ import annotations
 import abc
 import atexit
 import functools
+import itertools
+import operator
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -30,7 +32,7 @@ _VOLATILE = {
     ("sys", "last_traceback"),
 }
 
-entries: dict[int, tuple[Place, str]] = {}
+entries: dict[int, Place] = {}  # By id, where each object of a library was found.
 abstract_classes: list[type] = []
 thread_locals: list[object] = []
 # By the id of a place: the user's objects that it took in while its module was being imported.
@@ -91,10 +93,10 @@ def _index(place: Place, judge: _Judge) -> None:
             if place.exact and depth == 1:
                 borrowed.setdefault(id(place), (place, []))[1].append((key, value))
         elif (known := entries.get(id(value))) is not None:
-            if len(known[0].path) > depth or _is_volatile(*known):
-                entries[id(value)] = (place, key)
+            if len(known.path) > depth or _is_volatile(known, value):
+                entries[id(value)] = place
         else:
-            entries[id(value)] = (place, key)
+            entries[id(value)] = place
             if kind is FunctionType:
                 continue
             if issubclass(kind, abc.ABCMeta):
@@ -105,10 +107,12 @@ def _index(place: Place, judge: _Judge) -> None:
 
 def path_of(obj: object, user_assigns: Callable[[str], bool]) -> Path | None:
     """Return where a fresh import keeps its counterpart of `obj`, or None."""
-    found = entries.get(id(obj))
-    if found is None or _is_volatile(*found):
+    place = entries.get(id(obj))
+    if place is None or _is_volatile(place, obj):
         return None
-    place, key = found
+    key = key_in(place, obj)
+    if not key:  # Another library's import has replaced it.
+        return None
     # A module that was first seen late may hold what the program has stored there since.
     if not place.exact:
         if user_assigns(key) and not issubclass(type(obj), type):
@@ -179,8 +183,19 @@ def is_definition(obj: object) -> bool:
     return type(obj) is FunctionType or issubclass(type(obj), type)
 
 
-def _is_volatile(place: Place, key: str) -> bool:
-    return (place.path[0], key) in _VOLATILE
+def key_in(place: Place, obj: object) -> str:
+    """Return the name under which a place held one of its `entries`."""
+    keys: Iterable[Any] = itertools.compress(
+        place.keys, map(operator.is_, place.values, itertools.repeat(obj))
+    )
+    if len(place.path) == 1:
+        keys = sorted(keys, key=lambda key: (place.path[0], key) in _VOLATILE)
+    return next((key for key in keys if type(key) is str), "")
+
+
+def _is_volatile(place: Place, obj: object) -> bool:
+    module = place.path[0]
+    return module in ("sys", "builtins") and (module, key_in(place, obj)) in _VOLATILE
 
 
 @atexit.register

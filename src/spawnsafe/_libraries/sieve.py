@@ -32,10 +32,10 @@ class Sieve:
         for at, place in enumerate(places[len(self._places) :], len(self._places)):
             self._places.append(place)
             self._suspects.add(at)
-            live = place.live
+            live, is_instance = place.live, place.holds_attributes and len(place.path) > 1
             if type(live) is MappingProxyType:
                 self._watch(at, versions.slot_of(layout.proxied_mapping(live)))
-            elif type(live) is dict and (len(place.path) == 1 or not place.holds_attributes):
+            elif issubclass(type(live), dict) and (versions.COVER_INSTANCES or not is_instance):
                 self._watch(at, versions.slot_of(live))
             else:
                 self._unversioned.add(at)

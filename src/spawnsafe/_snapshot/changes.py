@@ -274,7 +274,7 @@ def patched_values(changes: list[Change]) -> Iterator[int]:
             known = index.entries.get(id(value))
             if _is_stand_in(value):
                 yield id(value)
-            elif known is None or (known[0].path == change.path and known[1] == key):
+            elif known is None or (known.path == change.path and index.key_in(known, value) == key):
                 claimed = getattr(value, "__name__", None) if type(value) is FunctionType else None
-                if claimed == key or (known is not None and not known[0].exact):
+                if claimed == key or (known is not None and not known.exact):
                     yield id(value)

@@ -65,7 +65,8 @@ class Baseline:
         for undo in self._undo:
             undo()
         for place in ledger.changed():
-            if place.live is not sys.modules:
+            is_own_cache = changes.is_machinery(place) and index.is_cache(place.path)
+            if place.live is not sys.modules and not is_own_cache:
                 patching.make(_reversal(place, finder), place.owner)
         for cache in self._caches:
             # One that is called without arguments is how a library does something only once.

@@ -5,12 +5,14 @@ import multiprocessing
 
 import numpy
 
+RECORDS = numpy.recarray
+
 
 def work():
     import numpy.rec
 
     made = numpy.rec.array([(1, 2)])
-    print(isinstance(made, numpy.recarray), numpy.recarray in numpy.ndarray.__subclasses__())
+    print(isinstance(made, RECORDS), numpy.recarray in numpy.ndarray.__subclasses__())
     print(sum(cls.__name__ == "recarray" for cls in numpy.ndarray.__subclasses__()))
 
 
