@@ -3,7 +3,9 @@
 import pytest
 from harness import linux_only, posix_only, windows_only
 
-pytest.importorskip("numpy")
+from spawnsafe._pickling.comparing import are_equal
+
+numpy = pytest.importorskip("numpy")
 
 MAPPED = """
 import multiprocessing as mp, os, time, numpy
@@ -25,8 +27,11 @@ def look(*arrays):
     process.join()
     return answers.get()
 def arenas():
-    names = (os.path.realpath(entry.path) for entry in os.scandir("/proc/self/fd"))
-    return sum("memfd:spawnsafe" in name for name in names)
+    entries = [e for e in os.scandir("/proc/self/fd") if "memfd:spawnsafe" in os.path.realpath(e)]
+    try:
+        return len({entry.stat().st_ino for entry in entries})
+    except FileNotFoundError:
+        return arenas()
 """
 
 
@@ -124,3 +129,12 @@ with mp.Pool(1) as pool:
 """
     expected = "499999 access=ACCESS_READ, access=ACCESS_COPY,"
     assert project.run(READ_ONLY + text).lines == [expected]
+
+
+@pytest.mark.parametrize("changed", [None, 0, 40_000_000, -1])
+def test_comparison_finds_one_byte_wherever_it_is(changed):
+    one, other = numpy.zeros((2, 70_000_001), "uint8")
+    if changed is not None:
+        other[changed] = 1
+    stretches = [(one.ctypes.data, other.ctypes.data, len(one))]
+    assert are_equal(stretches) == (changed is None)

@@ -258,3 +258,28 @@ def test_worker_imports_none_of_what_takes_a_snapshot(project):
     modules = set(project.run(text).lines)
     assert "spawnsafe._launch.worker" in modules
     assert not modules & {"spawnsafe._snapshot.capture", "spawnsafe._pickling.pickler"}
+
+
+@posix_only
+def test_template_is_replaced_when_a_library_is_reloaded(project):
+    text = """
+import importlib, pathlib
+print(ask(lambda: kit.version()))
+pathlib.Path(kit.__file__).write_text("def version(): return 'second edition'")
+importlib.reload(kit)
+print(ask(lambda: kit.version()))
+"""
+    assert with_kit(project, text, "def version(): return 1").lines == ["1", "second edition"]
+
+
+@posix_only
+def test_template_that_served_a_pool_serves_a_worker_with_workers_of_its_own(project):
+    text = """
+def outer():
+    kit.raise_level()
+    print(ask(lambda: kit.level), flush=True)
+print(ask(lambda: kit.level), flush=True)
+mp.Process(target=outer).start()
+"""
+    kit = "level = 0\ndef raise_level():\n    global level\n    level += 1"
+    assert with_kit(project, text, kit).lines == ["0", "1"]

@@ -115,6 +115,12 @@ except ValueError as error:
     ]
 
 
+def test_explicit_context_uses_workers_again(project):
+    text = LOADER.replace("workers=1", "workers=1, multiprocessing_context=context")
+    text += "import spawnsafe\ncontext = spawnsafe.get_context('spawn')\n"
+    assert project.script(text + "print(workers() == workers())").lines == ["True"]
+
+
 def test_program_that_seeds_from_the_pid_gets_new_workers(project):
     text = "def seed(_):\n    number = os.getpid() % 1000\n    torch.manual_seed(number)\n"
     assert project.run(f"{LOADER}{text}print(workers() != workers())").lines == ["True"]

@@ -6,6 +6,8 @@ import os
 import sys
 from multiprocessing import spawn
 
+from .._ownership import is_user_module, namespace_of
+
 if sys.platform != "win32":
     import resource
 
@@ -16,12 +18,25 @@ _READ_AT_IMPORT = (
     *("OMP_", "MKL_", "OPENBLAS_", "NUMEXPR_", "CUDA_", "HF_"),
     *("PYTHON", "LD_", "DYLD_", "LC_", "LANG"),
 )
+_specs: dict[str, object] = {}
+_reloads = 0
 
 
 def current() -> object:
     """Return a value that must be equal for an older process to stand in for a new one."""
     variables = {k: v for k, v in os.environ.items() if k.startswith(_READ_AT_IMPORT)}
-    return spawn.get_executable(), variables, of_system()
+    return spawn.get_executable(), variables, of_system(), _count_reloads()
+
+
+def _count_reloads() -> int:
+    """Count the libraries that were imported again, as a notebook's autoreload does."""
+    global _reloads
+    for name, module in sys.modules.copy().items():
+        spec = namespace_of(module).get("__spec__")
+        if _specs.setdefault(name, spec) is not spec:
+            _specs[name] = spec
+            _reloads += not is_user_module(name)
+    return _reloads
 
 
 def of_system() -> object:

@@ -15,6 +15,7 @@ from . import birthmarks, bootstrap
 
 assert sys.platform != "win32"
 
+_LONGEST_TURN_MS = 2000
 _FEW_CORES = 8  # With more, a pool is seldom larger, and each gate would cost a descriptor.
 
 
@@ -28,9 +29,10 @@ def spawn(
     command = stock.get_command_line(pipe_handle=orders_end)
     passed = {orders_end, *descriptors}
     if "-c" in command:  # A frozen program has no such option.
-        first = "__import__('gc').disable(); "
+        first = "import gc; gc.disable(); "
         if gate is not None:
-            first += f"__import__('posix').read({gate}, 1); __import__('posix').close({gate}); "
+            first += "import posix, select; gate = select.poll(); "
+            first += f"gate.register({gate}); gate.poll({_LONGEST_TURN_MS}); posix.close({gate}); "
             passed.add(gate)
         command[command.index("-c") + 1] = first + command[command.index("-c") + 1]
     os.putenv("PYTHONHASHSEED", bootstrap.hash_seed)

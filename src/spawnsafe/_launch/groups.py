@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import weakref
 from typing import Any
@@ -10,6 +11,7 @@ from .._cpython import mp
 from .._libraries.places import SCALARS
 from .._pickling.parcel import Parcel
 from .._snapshot import capture, choices
+from . import birthmarks
 from .kinds import (
     EXECUTOR,
     INITIALIZER,
@@ -32,6 +34,11 @@ class Group:
         self.queues: Parcel | None = None  # A pool's, for a worker that cannot load the snapshot.
         self.turns: Any = None  # In which new interpreters come up.
         self.nursery: Any = None  # The process that has loaded it, and forks the workers.
+
+    @functools.cached_property
+    def birthmarks(self) -> object:
+        """What an older process must share with the parent, to stand in for a new one."""
+        return birthmarks.current()
 
 
 _groups: weakref.WeakValueDictionary[int, Group] = weakref.WeakValueDictionary()

@@ -10,9 +10,9 @@ import contextlib
 import os
 import pickle
 import select
-import signal
 import socket
 import threading
+import time
 from multiprocessing import popen_fork, util
 from typing import Any
 
@@ -20,7 +20,7 @@ from .._pickling.recipes import Call
 from . import bootstrap, fresh, reuse, template
 from .link import Link, read_exit
 from .orders import Orders
-from .start import Start, for_spawn_main, handled_signals, send
+from .start import Start, for_spawn_main, handled_signals, send, umask
 from .worker import Worker
 
 _UNKNOWN_EXIT = 255
@@ -39,11 +39,11 @@ class Standby:
 
     def is_gone(self, *, wait: bool = False) -> bool:
         with contextlib.suppress(ChildProcessError):
-            if os.waitpid(self.pid, os.WNOHANG)[0] == 0:
-                if not wait:
+            deadline = time.monotonic() + (reuse.LONGEST_EXIT if wait else 0)
+            while os.waitpid(self.pid, os.WNOHANG)[0] == 0:
+                if time.monotonic() >= deadline:
                     return False
-                os.kill(self.pid, signal.SIGKILL)  # It holds nothing, and may have been stopped.
-                os.waitpid(self.pid, 0)
+                time.sleep(0.002)
         return True
 
 
@@ -100,7 +100,7 @@ class Popen(popen_fork.Popen):
             try:
                 given, handles = start.orders(streams=(0, 1, 2))
                 descriptors = [orders_end, exit_end, *(handle.value for handle in handles)]
-                standby.link.send((handled_signals(), start.umask), descriptors)
+                standby.link.send((handled_signals(), umask()), descriptors)
                 standby.link.receive()  # macOS loses descriptors that are closed on their way.
             except BaseException as error:
                 reuse.dismiss(standby)

@@ -10,10 +10,11 @@ from time import monotonic
 from typing import Any, Protocol
 
 from .._cpython import chores
-from . import birthmarks, bootstrap, kinds
+from . import bootstrap, kinds
 from .start import Start
 
 _SETTING = "SPAWNSAFE_REUSE"
+LONGEST_EXIT = 2  # Seconds.
 _IDLE_SECONDS = 60.0
 
 
@@ -47,7 +48,7 @@ def key_for(start: Start, installation: bootstrap.Installation) -> object | None
     snapshot = start.group.snapshot
     if snapshot.numbered or snapshot.needs_new_pid or installation.has_children:
         return None
-    return installation.method, birthmarks.current()
+    return installation.method, start.group.birthmarks
 
 
 def take(key: object) -> Any:

@@ -32,8 +32,6 @@ class Start:
         self._preparation = mp.preparation(self.package)
         self.group, self._own = groups.prepare(process)
         self.is_first = self._own is None  # Of the workers that share its snapshot.
-        self.umask = os.umask(0o077)
-        os.umask(self.umask)
         self.preface = self.group.snapshot.preface
         self.surroundings = Surroundings.current()
         self._trackers = mp.tracker_descriptors(self.package)
@@ -82,6 +80,13 @@ class Start:
 def handled_signals() -> set[int]:
     """Return the signals to hold back until a worker has its handlers, as it would after a fork."""
     return {number for number, handler in signals.handlers().items() if callable(handler)}
+
+
+def umask() -> int:
+    """Return this process's, which can be read only by setting it."""
+    mask = os.umask(0o077)
+    os.umask(mask)
+    return mask
 
 
 def _signal_mask() -> set[int]:

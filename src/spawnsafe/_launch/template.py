@@ -17,7 +17,7 @@ import threading
 from . import birthmarks, bootstrap, fresh
 from . import template_server as server
 from .link import Link
-from .start import Start, for_spawn_main, handled_signals, send
+from .start import Start, for_spawn_main, handled_signals, send, umask
 
 
 class _Template:
@@ -84,12 +84,12 @@ def warm_up(installation: bootstrap.Installation) -> None:
     """Start the first template, which can then come up while the snapshot is taken."""
     with _lock:
         if _current is None:
-            _suitable(installation)
+            _suitable(installation, birthmarks.current())
 
 
-def _suitable(installation: bootstrap.Installation) -> _Template:
+def _suitable(installation: bootstrap.Installation, marks: object) -> _Template:
     global _current
-    key = (installation.method, birthmarks.current())
+    key = (installation.method, marks)
     _retired[:] = [old for old in _retired if not old.is_gone()]
     if _current is not None and _current.key != key:
         _current.retire()
@@ -103,10 +103,10 @@ def fork(installation: bootstrap.Installation, start: Start, descriptors: list[i
     """Fork a worker and return its pid, or None if that cannot be done safely."""
     group = start.group
     request = server.Request(
-        start.surroundings, start.preface.libraries, handled_signals(), start.umask, None, False
+        start.surroundings, start.preface.libraries, handled_signals(), umask(), None, False
     )
     with _lock:
-        template = _suitable(installation)
+        template = _suitable(installation, group.birthmarks)
         if installation.has_children and not template.watches_libraries:
             template.watches_libraries = True
             request = request._replace(installation=pickle.dumps(installation))

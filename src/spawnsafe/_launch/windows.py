@@ -29,7 +29,6 @@ from .windows_handles import duplicate
 from .worker import Worker
 
 _NO_BUSY_CURSOR = 0x80
-_LONGEST_EXIT_MS = 2000
 _PIPE_SIZE = 1 << 17  # Orders fit, so writing them does not wait for the worker to start.
 
 
@@ -47,7 +46,7 @@ class Standby:
         self.pipe.close()
 
     def is_gone(self, *, wait: bool = False) -> bool:
-        return win32.has_ended(self.process, _LONGEST_EXIT_MS if wait else 0)
+        return win32.has_ended(self.process, 1000 * reuse.LONGEST_EXIT if wait else 0)
 
 
 class Popen(popen_spawn_win32.Popen):

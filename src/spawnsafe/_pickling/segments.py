@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import mmap
 import os
 import sys
@@ -15,6 +14,7 @@ from typing import IO
 
 from .._cpython import chores, peek
 from .._records import NamedTuple
+from .comparing import are_equal
 
 _CHUNK = 1 << 28
 # A segment that no worker uses is kept for so many times as long as it took to write.
@@ -45,6 +45,7 @@ class Segment:
     def __init__(self, file: IO[bytes], spans: Sequence[Span] = (), cost: float = 0) -> None:
         self._file = file
         self.descriptor = file.fileno()
+        self._view: mmap.mmap | None = None
         self.spans = spans
         self.patience = max(_LEAST_PATIENCE, _PATIENCE * cost)
         self.users: weakref.WeakSet[object] = weakref.WeakSet()
@@ -54,12 +55,12 @@ class Segment:
         """Whether it is, byte for byte, what writing these spans would give."""
         if [span[1:] for span in spans] != [span[1:] for span in self.spans]:
             return False
-        try:
-            with mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_READ) as view:
-                start, differs = peek.buffer_address(view), _memcmp()
-                return not any(differs(address, start + at, size) for address, size, at in spans)
+        try:  # The view is kept, since mapping the pages takes as long as comparing them.
+            self._view = self._view or mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_READ)
         except OSError:  # There is no address space or descriptor to spare.
             return False
+        start = peek.buffer_address(self._view)
+        return are_equal((address, start + at, size) for address, size, at in spans)
 
     def __del__(self) -> None:
         self._file.close()
@@ -151,14 +152,6 @@ def _temporary_file() -> IO[bytes]:
     import tempfile
 
     return tempfile.TemporaryFile(prefix="spawnsafe-")
-
-
-@functools.cache
-def _memcmp() -> Callable[[int, int, int], int]:
-    """Return C's, which is about 15 times as fast as comparing memoryviews."""
-    library = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None)
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
-    return prototype(("memcmp", library))
 
 
 if sys.platform != "win32":

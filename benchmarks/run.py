@@ -1,0 +1,75 @@
+"""Compares spawnsafe with fork, stock spawn, a hand-tuned forkserver and loky."""
+
+import argparse
+import collections
+import statistics
+import sys
+
+import measuring
+
+WORKLOADS = ["loader", "project", "large_array", "records", "instances", "unused_data"]
+WORKLOADS += ["pools", "no_workers"]
+WITH_MEMORY = {"loader", "large_array", "records", "unused_data"}
+POSIX_ONLY = {"fork", "spawnsafe template", "tuned forkserver"}
+
+
+def parse():
+    peers = [peer for peer in measuring.PEERS if sys.platform != "win32" or peer not in POSIX_ONLY]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default: all")
+    parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
+    parser.add_argument("--runs", type=int, default=3, help="the median of so many is shown")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the size of the data")
+    parser.add_argument("--no-memory", action="store_true", help="leave out the runs for memory")
+    parser.add_argument("--chart", metavar="FILE.svg", help="also draw the times; needs fork")
+    options = parser.parse_args()
+    for workload in set(options.workloads).difference(WORKLOADS):
+        parser.error(f"there is no workload {workload!r}")
+    if options.runs < 1 or options.scale <= 0:
+        parser.error("--runs and --scale must be positive")
+    if options.chart and "fork" not in options.peers:
+        parser.error("--chart shows multiples of fork's time, so fork must be among the peers")
+    return options
+
+
+def measure(workload, options):
+    """Return each figure's median by peer. Peers take turns, so that noise hits them alike."""
+    samples = collections.defaultdict(lambda: collections.defaultdict(list))
+    memory = workload in WITH_MEMORY and sys.platform == "linux" and not options.no_memory
+    for watch_memory in [False] * options.runs + [True] * memory:
+        for peer in options.peers:
+            figures = measuring.run(workload, peer, options.scale, watch_memory=watch_memory)
+            for name, value in figures.items():
+                samples[workload, name][peer].append(value)
+    return {
+        key: {peer: statistics.median(values) for peer, values in row.items()}
+        for key, row in samples.items()
+    }
+
+
+def line(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main():
+    options = parse()
+    line("Workload", *options.peers)
+    line("---", *["---:"] * len(options.peers))
+    rows = {}
+    for workload in options.workloads or WORKLOADS:
+        try:
+            measured = measure(workload, options)
+        except measuring.Failed as error:
+            sys.exit(str(error))
+        rows.update(measured)
+        for (_, name), row in measured.items():
+            label, form = ("memory", "{:,.0f} MB") if name == "megabytes" else (name, "{:.3g} s")
+            line(f"`{workload}`: {label.replace('_', ' ')}", *map(form.format, row.values()))
+    if options.chart:
+        import chart
+
+        chart.draw(rows, options.chart)
+
+
+if __name__ == "__main__":
+    main()
