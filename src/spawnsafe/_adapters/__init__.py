@@ -88,7 +88,8 @@ def capture(users: Mapping[str, tuple[Any, Any]]) -> list[tuple[str, Any, Any]]:
         except Exception as error:
             message = f"spawnsafe could not read the settings of {library} for workers: {error!r}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
-        else:
+            continue
+        if type(state) is not list or state:  # An empty list says that there is nothing to do.
             # By name, so that a worker which never imports the library never loads its adapter.
             captured.append((library, (write.__module__, write.__qualname__), state))
     for library, (read, write) in users.items():

@@ -15,7 +15,7 @@ from . import birthmarks, bootstrap
 
 assert sys.platform != "win32"
 
-_LONGEST_TURN_MS = 2000
+_LONGEST_WAIT_MS = 400
 _FEW_CORES = 8  # With more, a pool is seldom larger, and each gate would cost a descriptor.
 
 
@@ -24,7 +24,7 @@ def spawn(
 ) -> int:
     """Start the interpreter, with some signals blocked, and return its pid.
 
-    It does nothing until `gate`, if that is given, has reached its end.
+    It first waits a while for `gate`, if that is given, to reach its end.
     """
     command = stock.get_command_line(pipe_handle=orders_end)
     passed = {orders_end, *descriptors}
@@ -32,7 +32,7 @@ def spawn(
         first = "import gc; gc.disable(); "
         if gate is not None:
             first += "import posix, select; gate = select.poll(); "
-            first += f"gate.register({gate}); gate.poll({_LONGEST_TURN_MS}); posix.close({gate}); "
+            first += f"gate.register({gate}); gate.poll({_LONGEST_WAIT_MS}); posix.close({gate}); "
             passed.add(gate)
         command[command.index("-c") + 1] = first + command[command.index("-c") + 1]
     os.putenv("PYTHONHASHSEED", bootstrap.hash_seed)
@@ -48,8 +48,8 @@ def spawn(
 class Turns:
     """Lets only as many of a pool's interpreters come up at once as there are cores.
 
-    The last is up no later for that, and the first can take tasks much sooner. A turn ends before
-    any library is imported, since those may wait for a disk.
+    The last is up no later for that, and the first can take tasks much sooner. None waits for
+    long, since the one before it may itself be waiting for a disk.
     """
 
     def __init__(self) -> None:

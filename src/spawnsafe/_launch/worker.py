@@ -43,8 +43,9 @@ class Worker:
         self.restoration: restore.Restoration | None = None  # Set if another process has loaded it.
         if sentinel is not None:  # The parent learns of our end when this closes.
             os.set_inheritable(sentinel, False)
-        if turn is not None:  # The next interpreter may come up.
-            os.close(turn)
+        self._turn = turn
+        if turn is not None:
+            os.set_inheritable(turn, False)
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         code = 1
@@ -61,6 +62,8 @@ class Worker:
                 process = self._process()
             except Exception as error:
                 self._fail(error)
+            if self._turn is not None:  # The next interpreter may come up.
+                _close(self._turn)
             before_run: Callable[[], None] = functools.partial(self._before_run, process)
             if kinds.kind_of(process) == kinds.POOL:
                 before_run = failed_start.guard_start(process, before_run)
