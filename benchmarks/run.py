@@ -4,6 +4,7 @@ import argparse
 import collections
 import statistics
 import sys
+import time
 
 import measuring
 
@@ -18,7 +19,13 @@ def parse():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default: all")
     parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
-    parser.add_argument("--runs", type=int, default=3, help="the median of so many is shown")
+    parser.add_argument("--runs", type=int, default=5, help="the median of so many is shown")
+    parser.add_argument(
+        "--patience",
+        type=float,
+        default=90,
+        help="seconds after which a workload gets no more runs",
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of the data")
     parser.add_argument("--no-memory", action="store_true", help="leave out the runs for memory")
     parser.add_argument("--chart", metavar="FILE.svg", help="also draw the times; needs fork")
@@ -35,12 +42,20 @@ def parse():
 def measure(workload, options):
     """Return each figure's median by peer. Peers take turns, so that noise hits them alike."""
     samples = collections.defaultdict(lambda: collections.defaultdict(list))
-    memory = workload in WITH_MEMORY and sys.platform == "linux" and not options.no_memory
-    for watch_memory in [False] * options.runs + [True] * memory:
+
+    def one_round(*, watch_memory):
         for peer in options.peers:
             figures = measuring.run(workload, peer, options.scale, watch_memory=watch_memory)
             for name, value in figures.items():
                 samples[workload, name][peer].append(value)
+
+    deadline = time.monotonic() + options.patience
+    for _ in range(options.runs):
+        one_round(watch_memory=False)
+        if time.monotonic() > deadline:
+            break
+    if workload in WITH_MEMORY and sys.platform == "linux" and not options.no_memory:
+        one_round(watch_memory=True)
     return {
         key: {peer: statistics.median(values) for peer, values in row.items()}
         for key, row in samples.items()
