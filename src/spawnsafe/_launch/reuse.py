@@ -53,13 +53,14 @@ def key_for(start: Start, installation: bootstrap.Installation) -> object | None
 
 def take(key: object) -> Any:
     """Return an idle process that suits a key, or None."""
-    with _lock:
-        while _idle:
+    while True:
+        with _lock:
+            if not _idle:
+                return None
             standby = _idle.pop(0)[0]
-            if standby.key == key:
-                return standby
-            dismiss(standby)  # The program has changed something, and is unlikely to change back.
-    return None
+        if standby.key == key:
+            return standby
+        dismiss(standby)  # The program has changed something, and is unlikely to change back.
 
 
 def keep(standby: Standby) -> None:
@@ -93,7 +94,8 @@ def dismiss_all() -> None:
 def _expire() -> bool:
     with _lock:
         while _idle and _idle[0][1] <= monotonic():
-            dismiss(_idle.pop(0)[0])
+            _leaving.append(_idle.pop(0)[0])
+            _leaving[-1].dismiss()
         _leaving[:] = [standby for standby in _leaving if not standby.is_gone()]
         return bool(_idle or _leaving)
 

@@ -25,7 +25,8 @@ from .worker import Worker, leave
 class Door(Protocol):
     """The way by which orders come."""
 
-    def next_orders(self, parent_sentinel: int) -> tuple[Orders, list[Any], int]: ...
+    def next_orders(self, parent_sentinel: int) -> tuple[Orders, list[Any], int]:
+        """Report a clean end; return the next orders, their handles, and the parent's sentinel."""
 
 
 class Tenant:
@@ -71,9 +72,9 @@ class Tenant:
         with eviction.under_way():
             loader_exit.forget_worker()
             reentry.forget_process()
-            self._baseline.roll_back(life.preface)
+            is_consistent = self._baseline.roll_back(life.preface)
             life.let_go()
-        return eviction.is_complete() and not self._footprint.has_grown()
+        return is_consistent and eviction.is_complete() and not self._footprint.has_grown()
 
 
 class _Life(Worker):

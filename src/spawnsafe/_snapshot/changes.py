@@ -82,7 +82,7 @@ class Finder:
 
     def _in_mapping(self, place: Place) -> Change | None:
         keys, values = place.contents()
-        if len(keys) > len(place.keys) + _MOST_ADDED and not self._is_spoken_of(place, None):
+        if len(keys) > len(place.keys) + _MOST_ADDED and not self.is_spoken_of(place, None):
             return None  # It is a cache, whatever its name.
         before = dict(zip(map(id, place.keys), place.values, strict=True))
         change = Change(place.path, [], [], [], None)
@@ -99,14 +99,14 @@ class Finder:
         change.assigned.extend([p for p in latches if self._latch_is_safe(place, p[0], change)])
         if not self._is_live(place):
             gone = (key for key in place.keys if id(key) in before and id(type(key)) in SCALARS)
-            change.deleted.extend(key for key in gone if self._is_spoken_of(place, key))
+            change.deleted.extend(key for key in gone if self.is_spoken_of(place, key))
         return change if change.assigned or change.defaults or change.deleted else None
 
     def _was_asked_for(self, place: Place, key: Any, value: Any, *, is_new: bool) -> bool:
         named = place.holds_attributes and type(key) is str
         if named and (key in _BOOKKEEPING or (place.path == ("sys",) and key in _STREAMS)):
             return key in ("_", "__init_subclass__") and _is_users_code(value)
-        if named and self._program.assigns(key) and self._may_be_assigned(place, key):
+        if named and self._program.assigns(key) and self.may_be_assigned(place, key):
             return True
         if named and issubclass(type(value), ModuleType):
             return False
@@ -117,14 +117,14 @@ class Finder:
             is_table |= place.path[-1] == "default_collate_fn_map"  # torch asks users to add to it.
             return is_table and (_is_users_code(key) or _is_users_code(value))
         if self.holds_users([key, value]):
-            return self._is_spoken_of(place, key) or self._travels_well([key, value])
+            return self.is_spoken_of(place, key) or self._travels_well([key, value])
         if named and _LATCH.search(key) and type(value) in (bool, int):
             return False
         if graph.is_plain(value) and id(type(key)) in SCALARS and (named or not is_new):
-            return id(type(value)) in SCALARS or not named or self._is_spoken_of(place, key)
-        return self._is_spoken_of(place, key) and not self._survey.holds_leaf([key, value])
+            return id(type(value)) in SCALARS or not named or self.is_spoken_of(place, key)
+        return self.is_spoken_of(place, key) and not self._survey.holds_leaf([key, value])
 
-    def _may_be_assigned(self, place: Place, key: str) -> bool:
+    def may_be_assigned(self, place: Place, key: str) -> bool:
         """Where a namesake would do harm, the code must also name what it assigns to."""
         is_delicate = _LATCH.search(key) or (self._is_live(place) and len(place.path) > 1)
         return not is_delicate or self._names_owner(place)
@@ -135,7 +135,7 @@ class Finder:
             return True
         return any(owner in text.split(".") for text in program.strings)
 
-    def _is_spoken_of(self, place: Place, key: Any) -> bool:
+    def is_spoken_of(self, place: Place, key: Any) -> bool:
         """Whether the user's code names the place, or a setter of the library's does."""
         if id(place.live) in inherited or id(place.live) in self._held:
             return True
@@ -191,7 +191,7 @@ class Finder:
         elif named:
             if self._is_guessed_setting(place, key, value):
                 change.assigned.append((key, value))
-        elif type(key) is str and key in self._program.strings and self._is_spoken_of(place, None):
+        elif type(key) is str and key in self._program.strings and self.is_spoken_of(place, None):
             if graph.is_plain(value):
                 change.assigned.append((key, value))
             elif self._travels_well(value):
@@ -236,7 +236,7 @@ class Finder:
                 and graph.is_plain(items)
             )
         else:
-            wanted = self.holds_users(added) or self._is_spoken_of(place, None)
+            wanted = self.holds_users(added) or self.is_spoken_of(place, None)
         if wanted and not self._survey.holds_leaf(added or items):
             return Change(place.path, [], [], [], items)
         return None

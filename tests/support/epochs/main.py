@@ -21,6 +21,7 @@ import warnings
 from unittest import mock
 
 import kit
+import lazy
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
@@ -115,6 +116,11 @@ def library_state():
     with mock.patch("kit.double", lambda _: "patched"), mock.patch.dict(kit.HANDLERS, parent=look):
         epoch(look)
     epoch(look)
+
+
+def library_set_up():
+    for _ in range(3):
+        epoch(lambda _: lazy.rate())
 
 
 def settings():
@@ -272,6 +278,12 @@ def keeps_thread():
 def keeps_descriptor():
     epoch(lambda _: os.open(__file__, os.O_RDONLY) > 0)
     epoch(lambda _: 0)
+
+
+def keeps_half_a_set_up():
+    """The library's counter must go back, and the rest of its state cannot."""
+    for _ in range(2):
+        epoch(lambda _: lazy.rate_and_count())
 
 
 def keeps_users_object():
