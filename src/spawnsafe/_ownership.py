@@ -104,6 +104,8 @@ def is_library_file(name: str, path: str) -> bool:
     top = name.partition(".")[0]
     if top in _ALWAYS_LIBRARIES or path.endswith(_EXTENSIONS) or path in ("built-in", "frozen"):
         return True
+    if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.
+        return True
     path = os.path.normcase(os.path.abspath(path))
     if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STANDARD):
         return True

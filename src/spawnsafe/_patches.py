@@ -72,6 +72,7 @@ def patch_package(package: str, method: str | None) -> None:
     imports.when_imported(
         f"{package}.spawn", functools.partial(_patch_stock_spawn, package, method)
     )
+    imports.when_imported(f"{package}.pool", functools.partial(_patch_pool, package))
     if package == "multiprocessing":  # The other one pickles with dill, which sends code itself.
         replace(context.reduction.ForkingPickler, "reducer_override", _first_message)
 
@@ -107,6 +108,10 @@ def _first_message(pickler: Any, obj: object) -> object:
     if vars(owner)["reducer_override"] is _first_message:
         owner.reducer_override = reducer_override  # type: ignore[attr-defined]
     return reducer_override(pickler, obj)
+
+
+def _patch_pool(package: str) -> None:
+    replace(mp.part(package, "pool").Pool, "_get_sentinels", mp.quiet_sentinels)
 
 
 def _patch_real_fork(package: str) -> None:

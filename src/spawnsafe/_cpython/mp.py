@@ -200,6 +200,15 @@ def is_pool_supervisor(thread: object) -> bool:
     return getattr(getattr(thread, "_target", None), "__name__", "") == "_handle_workers"
 
 
+def quiet_sentinels(pool: Any) -> list[Any]:
+    """Stands for `Pool._get_sentinels`, which also wakes the supervising thread for each result.
+
+    That thread then spins, and takes the GIL from the one that reads the results. It needs only
+    the notifier, by which it is told when the pool closes or has no tasks left.
+    """
+    return [pool._change_notifier._reader]
+
+
 def prepare(package: str, data: dict[str, Any]) -> None:
     """Apply what `preparation` returned."""
     for name in dict.fromkeys((PACKAGES[0], package)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from multiprocessing import connection, context, process, queues, reduction
+from multiprocessing import connection, context, pool, process, queues, reduction
 from typing import Any
 
 from .._cpython import mp
@@ -63,6 +63,12 @@ class SimpleQueue(_Putter, queues.SimpleQueue):  # type: ignore[type-arg]
         _upgrade(mp.writer_of(self))  # A Pool writes its tasks straight to this.
 
 
+class Pool(pool.Pool):
+    """A `Pool` whose supervising thread does not spin while results wait."""
+
+    _get_sentinels = mp.quiet_sentinels
+
+
 def _start(method: str, worker: Any) -> object:
     if kinds.kind_of(worker) == kinds.EXECUTOR:
         # An executor makes its own call queue, and first shows it to us here, still empty.
@@ -84,6 +90,15 @@ class Context(context.BaseContext):
 
     def SimpleQueue(self) -> Any:
         return SimpleQueue(ctx=self)
+
+    def Pool(
+        self,
+        processes: int | None = None,
+        initializer: Any = None,
+        initargs: Any = (),
+        maxtasksperchild: int | None = None,
+    ) -> Any:
+        return Pool(processes, initializer, initargs, maxtasksperchild, self)
 
 
 class SpawnProcess(process.BaseProcess):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import pickle
 import sys
+import threading
 from multiprocessing import util
 from typing import Any
 
@@ -31,6 +32,9 @@ def _wind_down(results: Any, reader: Any, done: Any) -> None:
         else:  # This worker's part of an IterableDataset has run out.
             results.join_thread()
         reentry.stop_sharing_descriptors()
+    for thread in threading.enumerate():
+        if type(thread).__module__ == "tqdm._monitor":  # tqdm starts another when it needs one.
+            thread.exit()  # type: ignore[attr-defined]
 
 
 def _discard(batch: bytes) -> None:

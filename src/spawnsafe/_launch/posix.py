@@ -78,7 +78,7 @@ class Popen(popen_fork.Popen):
             message = next(filter(None, (way(start, orders_end, exit_end) for way in ways)))
             ours.pop_all()
         self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel, to_worker))  # type: ignore[attr-defined]
-        self._waiter = select.poll()  # A pool asks about each worker after every result.
+        self._waiter = select.poll()
         self._waiter.register(self.sentinel, select.POLLIN)
         send(to_worker, message)
 

@@ -34,6 +34,7 @@ _NO_INNER_STATE = _NO_STATE.union(map(id, (FunctionType, classmethod, staticmeth
 _PLUMBING = frozenset(
     {"typing", "functools", "weakref", "_weakrefset", "logging", "enum", "os", "unittest.mock"}
 )
+_IMMUTABLE = 1 << 8
 _MAX_DEPTH = 4
 _MAX_ENTRIES = 20_000
 _MAX_NESTED = 100
@@ -166,9 +167,10 @@ def _is_worth_entering(value: Any, module: str, depth: int) -> bool:
     if issubclass(kind, (dict, list, set)):
         return True
     if issubclass(kind, type):
-        immutable = layout.class_field(value, "__flags__") & (1 << 8)
-        home = module_name_of(value).partition(".")[0]
-        return depth == 1 and not immutable and home == module.partition(".")[0]
-    if issubclass(kind, ModuleType) or module_name_of(kind) in _PLUMBING:
+        if depth > 1 or layout.class_field(value, "__flags__") & _IMMUTABLE:
+            return False
+        return module_name_of(value).partition(".")[0] == module.partition(".")[0]
+    if depth > 2 or not layout.class_field(kind, "__dictoffset__"):
         return False
-    return depth <= 2 and not is_user_class(kind)
+    home = module_name_of(kind)
+    return not (issubclass(kind, ModuleType) or home in _PLUMBING or is_user_class(kind))
