@@ -1,4 +1,8 @@
-"""Draws each peer's time as a multiple of fork's."""
+"""Draws the first table that `run.py` has printed in a page: each time as a multiple of fork's."""
+
+import argparse
+import itertools
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 
@@ -11,9 +15,21 @@ STYLES = {
 }
 
 
-def draw(rows, path):
-    """`rows` maps a workload and a figure's name to that figure for each peer."""
-    timed = {key: row for key, row in rows.items() if key[1] != "megabytes" and "fork" in row}
+def read(page):
+    """Return, by the label of each row of times, its seconds by peer."""
+    lines = itertools.dropwhile(lambda line: not line.startswith("| Workload | fork"), page)
+    table = itertools.takewhile(lambda line: line.startswith("|"), lines)
+    rows = [[cell.strip(" `") for cell in line.strip("|").split("|")] for line in table]
+    return {
+        label.replace("`", ""): dict(
+            zip(rows[0][1:], (float(cell[:-2]) for cell in cells), strict=True)
+        )
+        for label, *cells in rows[2:]
+        if cells[0].endswith(" s")
+    }
+
+
+def draw(timed, path):
     with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "chart"}):
         figure, axes = plt.subplots(figsize=(8, 1.5 + 0.33 * len(timed)), layout="constrained")
         for peer, (colour, marker) in STYLES.items():
@@ -22,7 +38,7 @@ def draw(rows, path):
                 axes.scatter(
                     *zip(*points, strict=True), c=colour, marker=marker, label=peer, alpha=0.85
                 )
-        axes.set_yticks(range(len(timed)), [": ".join(key).replace("_", " ") for key in timed])
+        axes.set_yticks(range(len(timed)), list(timed))
         axes.invert_yaxis()
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}x")
@@ -31,3 +47,13 @@ def draw(rows, path):
         axes.grid(alpha=0.25)
         figure.legend(loc="outside upper center", ncols=len(STYLES), frameon=False)
         figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("page", type=Path, help="Markdown; the chart goes beside it, as SVG")
+    page = parser.parse_args().page
+    times = read(page.read_text(encoding="utf-8").splitlines())
+    if not times:
+        parser.error(f"{page} has no table of times whose first peer is fork")
+    draw(times, page.with_suffix(".svg"))

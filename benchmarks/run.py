@@ -28,14 +28,11 @@ def parse():
     )
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of the data")
     parser.add_argument("--no-memory", action="store_true", help="leave out the runs for memory")
-    parser.add_argument("--chart", metavar="FILE.svg", help="also draw the times; needs fork")
     options = parser.parse_args()
     for workload in set(options.workloads).difference(WORKLOADS):
         parser.error(f"there is no workload {workload!r}")
     if options.runs < 1 or options.scale <= 0:
         parser.error("--runs and --scale must be positive")
-    if options.chart and "fork" not in options.peers:
-        parser.error("--chart shows multiples of fork's time, so fork must be among the peers")
     return options
 
 
@@ -70,20 +67,14 @@ def main():
     options = parse()
     line("Workload", *options.peers)
     line("---", *["---:"] * len(options.peers))
-    rows = {}
     for workload in options.workloads or WORKLOADS:
         try:
             measured = measure(workload, options)
         except measuring.Failed as error:
             sys.exit(str(error))
-        rows.update(measured)
         for (_, name), row in measured.items():
             label, form = ("memory", "{:,.0f} MB") if name == "megabytes" else (name, "{:.3g} s")
             line(f"`{workload}`: {label.replace('_', ' ')}", *map(form.format, row.values()))
-    if options.chart:
-        import chart
-
-        chart.draw(rows, options.chart)
 
 
 if __name__ == "__main__":

@@ -283,3 +283,20 @@ mp.Process(target=outer).start()
 """
     kit = "level = 0\ndef raise_level():\n    global level\n    level += 1"
     assert with_kit(project, text, kit).lines == ["0", "1"]
+
+
+@pytest.mark.parametrize("context", ["mp", "spawnsafe.get_context()"])
+def test_pools_supervisor_sleeps_through_results_and_still_does_its_work(project, context):
+    result = project.run(
+        f"""
+        import multiprocessing as mp, multiprocessing.pool, os, spawnsafe
+        rounds, stock = [], mp.pool.Pool._maintain_pool
+        mp.pool.Pool._maintain_pool = staticmethod(lambda *a: (rounds.append(1), stock(*a)))
+        pool = {context}.Pool(1, maxtasksperchild=500)
+        results = pool.imap(lambda _: os.getpid(), range(1000))
+        pool.close()
+        pool.join()
+        print(len(set(results)), len(rounds) < 50)
+        """
+    )
+    assert result.lines == ["2 True"]
