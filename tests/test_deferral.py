@@ -1,6 +1,7 @@
 """A worker imports a framework only if it comes to need it, and its results are the same anyway.
 
 A small package named `accelerate` stands for the frameworks, which take seconds to import.
+Some names are spelt backwards, so that no string gives away which function will be called.
 """
 
 import pytest
@@ -68,6 +69,8 @@ def run(project):
             return name in sys.modules
         def call(name, *arguments):
             return getattr(sys.modules["__main__"], name[::-1])(*arguments)
+        def hints(name):
+            return __import__("typing").get_type_hints(getattr(sys.modules["__main__"], name[::-1]))
         def names():
             return [name for name in dir(sys.modules["__main__"]) if name.startswith("ev")]
         """,
@@ -121,6 +124,12 @@ def test_late_objects_are_those_of_the_start_and_share_with_early_ones(run):
     ]
     end = "def look():\n    return Model.sizes, hasattr(Model, 'tag')\n" + END
     assert run(*statements, end=end) == ["False", "([1, 5], False)"]
+
+
+def test_annotation_that_a_library_evaluates_finds_its_names(run):
+    end = "def hinted(model: 'Model'):\n    pass\n" + END
+    statement = "print(pool.apply(kit.hints, ['detnih']))"
+    assert run(HAS, statement, end=end) == ["False", "{'model': <class '__main__.Model'>}"]
 
 
 def test_workers_own_worker_gets_everything(run):

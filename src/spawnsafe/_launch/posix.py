@@ -155,18 +155,19 @@ class Popen(popen_fork.Popen):
             finally:
                 self._reaping.release()
         if self.returncode is not None:
-            self._held = None
+            self._held = self._standby = None
         return self.returncode
 
     def _status(self, flag: int) -> int | None:
         if not self._waiter.poll(0 if flag == os.WNOHANG else None):
-            return None
+            # Something that the worker has forked may hold the pipe open after its death.
+            return None if self._standby is None else super().poll(flag)
         code = read_exit(self.sentinel)
         standby, self._standby = self._standby, None
         if standby is None:
             return _UNKNOWN_EXIT if code is None else code
         if code is None:  # The process has really ended.
             standby.dismiss()
-            return super().poll(0)
+            return super().poll(flag)
         (reuse.dismiss if self._signalled else reuse.keep)(standby)
         return code

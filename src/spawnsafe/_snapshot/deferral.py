@@ -13,7 +13,7 @@ from typing import Any
 
 from .._cpython import bytecode, layout
 from .._libraries import index
-from .._libraries.frameworks import FRAMEWORKS, ON_TORCH
+from .._libraries.frameworks import FRAMEWORKS, ON_TORCH, WITH_TORCH
 from .._libraries.places import SCALARS
 from .._ownership import is_user_class, module_name_of, namespace_of
 from .._pickling import graph, horizon
@@ -49,14 +49,16 @@ def plan(
     """Choose for a worker that starts with `roots` and, unless `closed`, may be sent tasks."""
     imported = FRAMEWORKS.intersection(name.partition(".")[0] for name in program.libraries)
     imported -= horizon.asked_for
-    if not imported - ({"torch"} if closed else set()) or not _can_load_late(program, changes):
+    if closed:  # A loader's worker is torch's own code.
+        imported -= WITH_TORCH
+    if not imported or not _can_load_late(program, changes):
         return Deferral()
     needs = _Needs(program, survey)
     words = set().union(*map(needs.of, roots), () if closed else needs.of_likely_tasks())
     words = needs.closure(words)
     frameworks = imported - words
-    if closed or not words.isdisjoint(ON_TORCH):
-        frameworks -= {"torch"}
+    if not words.isdisjoint(ON_TORCH):
+        frameworks -= WITH_TORCH
     if not frameworks or _ANY in words:
         return Deferral()
     return Deferral(frameworks, needs.dependents({*frameworks, _ANY}))
@@ -76,6 +78,12 @@ def _can_load_late(program: Program, changes: list[Change]) -> bool:
 def _sees_all(code: CodeType) -> bool:
     named = bytecode.names(code)
     return is_dynamic(code) or not named.isdisjoint(_SEES_ALL) or {"sys", "modules"} <= named
+
+
+def _words_in(hints: Any) -> Iterator[str]:
+    """A library may evaluate annotations that are strings."""
+    for hint in hints.values() if type(hints) is dict else ():
+        yield from bytecode.identifiers(hint) if type(hint) is str else ()
 
 
 def _packages(cls: type) -> Iterator[str]:
@@ -109,8 +117,9 @@ class _Needs:
         kind = type(part)
         if kind is FunctionType and index.is_users(part):
             words |= self._of_code(part.__code__)
-            lazy = getattr(part, "__annotate__", None)
-            return [lazy or part.__annotations__, *(held for _, held in graph.edges(part))]
+            hints = getattr(part, "__annotate__", None) or part.__annotations__
+            words.update(_words_in(hints))
+            return [hints, *(held for _, held in graph.edges(part))]
         if kind is FunctionType or kind is BuiltinFunctionType:
             words.add(str(part.__module__).partition(".")[0])
         elif issubclass(kind, ModuleType):
@@ -119,8 +128,7 @@ class _Needs:
             words.update(_packages(part))
             if is_user_class(part):
                 namespace = layout.class_dict(part)
-                for hint in dict(namespace.get("__annotations__") or ()).values():
-                    words.update(bytecode.identifiers(hint) if type(hint) is str else ())
+                words.update(_words_in(namespace.get("__annotations__")))
                 return [*layout.class_field(part, "__bases__"), kind, *namespace.values()]
         elif not self._survey.is_libraries(part):
             return [kind, *(held for _, held in graph.edges(part, _MOST_ITEMS))]

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import _lifetime
 from .._cpython import collector, layout
-from .._ownership import MAIN_NAMES, is_user_class, namespace_of, user_modules
+from .._ownership import MAIN_NAMES, module_name_of, namespace_of, user_modules
 from .._pickling.arrival import private_maps
 from .._pickling.hooks import no_warnings
 from .muting import muted
@@ -57,6 +57,7 @@ class Eviction:
         return all(witness() is None for witness in self._witnesses)
 
     def _look_over(self, everything: list[Any], stack: contextlib.ExitStack) -> None:
+        modules = user_modules()
         kinds = list(map(type, everything))
         inherited = {id(type(obj)) for obj in _lifetime.kept}
         watched: list[object] = [*private_maps]
@@ -64,7 +65,7 @@ class Eviction:
             if issubclass(kind, BaseException):  # A library may keep why an import has failed.
                 for error in collector.of_types(everything, [kind]):
                     BaseException.with_traceback(error, None)
-            is_users = is_user_class(kind)
+            is_users = module_name_of(kind) in modules
             if is_users:
                 watched.append(kind)
             # A forked worker's end runs no destructor, and one might remove the parent's files.
@@ -73,7 +74,7 @@ class Eviction:
                 if not is_users:
                     stack.callback(_put_back, kind, layout.class_dict(kind).get("__del__"))
                 layout.set_class_attribute(kind, "__del__", _do_nothing)
-        for module in user_modules().values():
+        for module in modules.values():
             watched.append(namespace_of(module).setdefault("__witness__", _Witness()))
         self._witnesses += map(weakref.ref, watched)
 
