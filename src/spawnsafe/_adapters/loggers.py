@@ -111,7 +111,7 @@ def _restore(state: tuple[Any, ...]) -> None:
     for entry in loggers:
         _restore_logger(*entry)
         library = entry[0].partition(".")[0]
-        if library and library not in sys.modules:  # Its import would set the logger up afresh.
+        if library and not imports.is_loaded(library):  # Its import sets the logger up afresh.
             imports.when_imported(library, functools.partial(_restore_logger, *entry))
     logs.restore_module_settings(settings)
     if logger_class is not None:

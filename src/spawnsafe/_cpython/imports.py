@@ -13,12 +13,17 @@ Observer = Callable[[ModuleSpec], AbstractContextManager[object]]
 _machinery: Any = sys.modules["_frozen_importlib"]
 _stock_load = _machinery._load_unlocked
 _waiting: dict[str, list[Callable[[], object]]] = {}
+_loading: set[str] = set()
 _observer: Observer = nullcontext
 
 
 def _load(spec: ModuleSpec) -> object:
-    with _observer(spec):
-        module = _stock_load(spec)
+    _loading.add(spec.name)
+    try:
+        with _observer(spec):
+            module = _stock_load(spec)
+    finally:
+        _loading.discard(spec.name)
     for callback in _waiting.pop(spec.name, ()):
         callback()
     return module
@@ -41,9 +46,14 @@ def unwatch() -> None:
     _machinery._load_unlocked = _stock_load
 
 
+def is_loaded(name: str) -> bool:
+    """Whether a module's import has ended."""
+    return name in sys.modules and name not in _loading
+
+
 def when_imported(name: str, callback: Callable[[], object]) -> None:
     """Call back now if the module is loaded, and otherwise when it is. Needs `watch()`."""
-    if name in sys.modules:
+    if is_loaded(name):
         callback()
     else:
         _waiting.setdefault(name, []).append(callback)
