@@ -10,8 +10,6 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from . import peek
-
 COVER_INSTANCES = sys.version_info < (3, 13)  # Later, attributes can be stored past a `__dict__`.
 _SIZE = 8
 _OFFSET = object.__basicsize__ + _SIZE  # It follows the count of items.
@@ -29,6 +27,8 @@ def read(slots: Iterable[int]) -> list[int]:
 
 @functools.cache
 def _memory() -> memoryview:
+    from . import peek  # Late, since a program without workers never gets here.
+
     return peek.memory_at(_SIZE, sys.maxsize // _SIZE * _SIZE).cast("Q")
 
 

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sized
 from importlib.machinery import ModuleSpec
 
-from .._cpython import collector
+from .._cpython import collector, versions
 from .._ownership import is_library_file, is_user_module, namespace_of
 from .frameworks import FRAMEWORKS
 from .places import Place, discover
@@ -48,6 +48,7 @@ def catch_up(*, exact: bool = False) -> None:
 
 def changed(*, or_seen_late: bool = False) -> list[Place]:
     """Return the places whose contents differ from the record."""
+    versions.are_kept()  # It imports, which under the lock could deadlock with another thread.
     with _lock:
         suspects = _sieve.suspects(places)
         found = [p for p in suspects if (or_seen_late and not p.exact) or not p.is_unchanged()]
@@ -63,12 +64,12 @@ def has_recorded(module: str) -> bool:
 @contextlib.contextmanager
 def _outermost_import(name: str) -> Iterator[None]:
     """Record what an import brings, and what it adds to other libraries: a worker's will too."""
+    # Finding what an import replaces is slow. But as a change, it would need that framework.
+    earlier = set(map(id, changed())) if name in FRAMEWORKS else None
     thread = _thread.get_ident()
     _importing.add(thread)
     with _lock:
         sizes = _sizes()
-        # Finding what an import replaces is slow. But as a change, it would need that framework.
-        earlier = set(map(id, changed())) if name in FRAMEWORKS else None
     try:
         yield
     finally:

@@ -6,7 +6,7 @@ import itertools
 import operator
 from types import MappingProxyType
 
-from .._cpython import layout
+from .._cpython import layout, versions
 from .places import Place
 
 
@@ -23,10 +23,6 @@ class Sieve:
 
     def suspects(self, places: list[Place]) -> list[Place]:
         """Return, in order, those of the places that must be compared with their record."""
-        from .._cpython import (
-            versions,  # It needs ctypes, which a program without workers does not.
-        )
-
         if not versions.are_kept():
             return places[:]
         for at, place in enumerate(places[len(self._places) :], len(self._places)):
@@ -39,9 +35,10 @@ class Sieve:
                 self._watch(at, versions.slot_of(live))
             else:
                 self._unversioned.add(at)
-        before, self._versions = self._versions, versions.read(self._slots)
-        differences = map(operator.ne, before, self._versions)
+        now = versions.read(self._slots)
+        differences = map(operator.ne, self._versions, now)
         self._suspects.update(itertools.compress(self._versioned, differences))
+        self._versions = now
         return [places[at] for at in sorted(self._suspects | self._unversioned)]
 
     def _watch(self, at: int, slot: int) -> None:
