@@ -6,7 +6,7 @@ pytestmark = linux_only
 
 POOL = """
 import multiprocessing as mp, os, posix, random, select, kit
-rows = [{"name": str(number)} for number in range(20_000)]
+rows = [{"name": [number]} for number in range(5_000)]  # Too few, if they were pickled.
 def report(answers, barrier):
     rows.append(None)
     answers.put((posix.getppid(), len(rows), random.random(), extra()))
@@ -35,7 +35,7 @@ def start():
     thread.start()
     return thread
 """
-OWN_COPIES = "{20001} 3"
+OWN_COPIES = "{5001} 3"
 
 
 def run(project, text):

@@ -40,7 +40,8 @@ def gather(
 ) -> Bulk | None:
     """Return the large plain collections near some roots, if there are any and it is worth it.
 
-    `taken()` gives the ids of objects that must not be copied, since the worker has its own.
+    `taken()` is called only if there are some, before their references are counted. It gives the
+    ids of objects that must not be copied, since the worker has its own.
     """
     large = list(_large_parts(roots, stop))
     if not large:

@@ -157,7 +157,12 @@ class _Capture:
         constants = (value for _, _, value in self._constants)
         seeds = [*modules.seeds(self._program), *containers, *self._interned, *constants]
         roots = [*(value for _, value in self._direct), *self._pruner.heavy]
-        found = bulk.gather(roots, self._survey.is_shut, lambda: set(map(id, seeds)))
+
+        def before_scan() -> set[int]:
+            self._pruner.forget_reach()  # Its references would make every part look shared.
+            return set(map(id, seeds))
+
+        found = bulk.gather(roots, self._survey.is_shut, before_scan)
         if found is None:
             return seeds, None
         cargo.block(peek.buffer_address(found.contents), len(found.contents), found.contents)

@@ -47,6 +47,11 @@ class Pruner:
         """What the worker's code could name."""
         return self.likely if self.closed else self._reach(likely_only=False)
 
+    def forget_reach(self) -> None:
+        """Let go of the objects that were reached. They are found again if need be."""
+        for name in ("likely", "possible"):
+            vars(self).pop(name, None)
+
     def _reach(self, *, likely_only: bool) -> Reach:
         reach = Reach(self._program, self._survey)
         kept = [
