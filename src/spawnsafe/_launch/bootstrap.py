@@ -41,7 +41,7 @@ def check_method(method: object) -> None:
             f"unknown start method {method!r}: use 'spawn' or 'forkserver',"
             " or give none for the platform's best"
         )
-    if method == "forkserver" and sys.platform == "win32":
+    if method is not None and method not in AVAILABLE_METHODS:
         raise ValueError("the start method 'forkserver' does not exist on Windows: use 'spawn'")
 
 

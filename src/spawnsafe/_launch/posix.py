@@ -96,20 +96,20 @@ class Popen(popen_fork.Popen):
 
     def _use_again(self, start: Start, orders_end: int, exit_end: int) -> bytes | None:
         key = reuse.key_for(start, self._installation)
-        while key is not None and (standby := reuse.take(key)) is not None:
-            try:
-                given, handles = start.orders(streams=(0, 1, 2))
-                descriptors = [orders_end, exit_end, *(handle.value for handle in handles)]
-                standby.link.send((handled_signals(), umask()), descriptors)
-                standby.link.receive()  # macOS loses descriptors that are closed on their way.
-            except BaseException as error:
-                reuse.dismiss(standby)
-                if not isinstance(error, (OSError, EOFError)):  # Those say that it was killed.
-                    raise
-            else:
-                self.pid, self._standby = standby.pid, standby
-                return pickle.dumps(given)
-        return None
+        if key is None:
+            return None
+        given, handles = start.orders(streams=(0, 1, 2))
+        descriptors = [orders_end, exit_end, *(handle.value for handle in handles)]
+
+        def give_orders(standby: Standby) -> None:
+            standby.link.send((handled_signals(), umask()), descriptors)
+            standby.link.receive()  # macOS loses descriptors that are closed on their way.
+
+        standby = reuse.wake(key, give_orders)
+        if standby is None:
+            return None
+        self.pid, self._standby = standby.pid, standby
+        return pickle.dumps(given)
 
     def _spawn(self, start: Start, orders_end: int, exit_end: int) -> bytes:
         given, handles = start.orders()

@@ -6,6 +6,7 @@ import _thread
 import atexit
 import os
 import sys
+from collections.abc import Callable
 from time import monotonic
 from typing import Any, Protocol
 
@@ -51,16 +52,23 @@ def key_for(start: Start, installation: bootstrap.Installation) -> object | None
     return installation.method, start.group.birthmarks
 
 
-def take(key: object) -> Any:
-    """Return an idle process that suits a key, or None."""
+def wake(key: object, give_orders: Callable[[Any], None]) -> Any:
+    """Return an idle process that suits a key and has taken its orders, or None."""
     while True:
         with _lock:
             if not _idle:
                 return None
             standby = _idle.pop(0)[0]
-        if standby.key == key:
-            return standby
-        dismiss(standby)  # The program has changed something, and is unlikely to change back.
+        try:
+            if standby.key == key:  # If not, the program is unlikely to change back.
+                give_orders(standby)
+                return standby
+        except (OSError, EOFError):  # It was killed.
+            pass
+        except BaseException:
+            dismiss(standby)
+            raise
+        dismiss(standby)
 
 
 def keep(standby: Standby) -> None:

@@ -64,22 +64,19 @@ class Popen(popen_spawn_win32.Popen):
             self._spawn(start, installation, key)
 
     def _use_again(self, start: Start, key: object) -> bool:
-        while (standby := reuse.take(key)) is not None:
-            try:
-                given, originals = start.orders(passed_streams())
-                handles = [duplicate(handle, standby.process, standby.pid) for handle in originals]
-                standby.pipe.send_bytes(pickle.dumps((given, handles)))
-                standby.pipe.recv_bytes()
-            except BaseException as error:
-                reuse.dismiss(standby)
-                if not isinstance(error, (OSError, EOFError)):  # Those say that it was killed.
-                    raise
-            else:
-                self.pid, self._standby = standby.pid, standby
-                self._handle = self.sentinel = reduction.duplicate(standby.process)
-                self.finalizer = util.Finalize(self, win32.close_handles, (self._handle,))
-                return True
-        return False
+        def give_orders(standby: Standby) -> None:
+            given, originals = start.orders(passed_streams())
+            handles = [duplicate(handle, standby.process, standby.pid) for handle in originals]
+            standby.pipe.send_bytes(pickle.dumps((given, handles)))
+            standby.pipe.recv_bytes()
+
+        standby = reuse.wake(key, give_orders)
+        if standby is None:
+            return False
+        self.pid, self._standby = standby.pid, standby
+        self._handle = self.sentinel = reduction.duplicate(standby.process)
+        self.finalizer = util.Finalize(self, win32.close_handles, (self._handle,))
+        return True
 
     def _spawn(self, start: Start, installation: bootstrap.Installation, key: object) -> None:
         orders_end, ours = win32.create_pipe(_PIPE_SIZE)

@@ -6,7 +6,6 @@ import array
 import contextlib
 import gc
 import io
-import itertools
 import mmap
 import os
 import pickle
@@ -15,7 +14,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._cpython import layout, peek
+from .._cpython import collector, layout, peek
 from .._libraries.places import contents_of
 from .._ownership import module_name_of
 from .arrival import private_maps
@@ -94,10 +93,8 @@ def _live_maps() -> Iterator[mmap.mmap]:
     holders = [
         getattr(sys.modules.get(module), name, None) for module, name in _MAP_HOLDERS.items()
     ]
-    kinds = {id(kind) for kind in (mmap.mmap, memoryview, *holders) if kind is not None}
-    everything = gc.get_objects()
-    wanted = map(kinds.__contains__, map(id, map(type, everything)))
-    for found in itertools.compress(everything, wanted):
+    kinds = (kind for kind in (mmap.mmap, memoryview, *holders) if kind is not None)
+    for found in collector.of_types(gc.get_objects(), kinds):
         parts = [found, *(contents_of(found) or {}).values()]
         if type(found) is memoryview:
             with contextlib.suppress(ValueError):  # It was released.
