@@ -1,10 +1,12 @@
 """Run programs written for fork, unmodified, without fork. Importing this patches nothing."""
 
-from ._errors import NotCarriedError
+from ._errors import NotCarriedError, WorkerLostError
 
 __all__ = [
     "NotCarriedError",
+    "WorkerLostError",
     "exclude",
+    "explain",
     "get_context",
     "install",
     "keep",
@@ -16,7 +18,7 @@ __all__ = [
 # The command and every worker import this package, and need none of these: they load on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._api import exclude, get_context, keep, register_adapter, register_setup
+    from ._api import exclude, explain, get_context, keep, register_adapter, register_setup
     from ._install import install, uninstall
 else:
 

@@ -1,4 +1,4 @@
-"""The public functions that make a context, and those that correct a snapshot."""
+"""The public functions that make a context, explain an object, and correct a snapshot."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from ._snapshot import choices
 
 if TYPE_CHECKING:
     from multiprocessing.context import SpawnContext
+    from types import FrameType
+
+    from ._explain.report import Explanation
 
 _State = TypeVar("_State")
 _Setup = TypeVar("_Setup", bound=Callable[[], object])
@@ -28,6 +31,26 @@ def get_context(method: str | None = None) -> SpawnContext:
 
     context: Any = CONTEXTS[method or bootstrap.default_method()]
     return context  # type: ignore[no-any-return]
+
+
+def explain(obj: object, name: str | None = None) -> Explanation:
+    """Say what stops an object from reaching a worker, and what makes it heavy.
+
+    Nothing is started, and the object is not changed. Paths begin with `name`, which is by default
+    that of the caller's variable. Print the result, or read its fields.
+    """
+    from ._explain.findings import explain
+
+    if name is not None and not isinstance(name, str):
+        raise TypeError(f"explain() takes a str as the name, but got a {type(name).__name__}")
+    return explain(obj, name or _variable_for(obj, sys._getframe(1)))
+
+
+def _variable_for(obj: object, caller: FrameType) -> str:
+    code = caller.f_code
+    variables = {**caller.f_globals, **caller.f_locals}
+    mentioned = (*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names)
+    return next((word for word in mentioned if variables.get(word, code) is obj), "obj")
 
 
 def keep(*names: str) -> None:

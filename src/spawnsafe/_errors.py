@@ -1,4 +1,4 @@
-"""The exception that spawnsafe raises."""
+"""The exceptions that spawnsafe raises."""
 
 
 class NotCarriedError(RuntimeError):
@@ -6,6 +6,15 @@ class NotCarriedError(RuntimeError):
 
     The message names the object by its path, says why it stayed behind, and what to change.
     It is deliberately no `AttributeError`, which `getattr` and `hasattr` would swallow.
+    """
+
+    __module__ = "spawnsafe"
+
+
+class WorkerLostError(RuntimeError):
+    """A pool's worker died, and the task that it had is lost.
+
+    The message names the signal or the exit code. The pool goes on with a new worker.
     """
 
     __module__ = "spawnsafe"

@@ -11,6 +11,7 @@ from typing import Any
 from ._cpython import imports, mp
 from ._launch import bootstrap
 from ._ownership import is_user_namespace
+from ._pickling import sending
 from ._snapshot import choices
 
 _ABSENT = object()
@@ -72,9 +73,11 @@ def patch_package(package: str, method: str | None) -> None:
     imports.when_imported(
         f"{package}.spawn", functools.partial(_patch_stock_spawn, package, method)
     )
-    imports.when_imported(f"{package}.pool", functools.partial(_patch_pool, package))
-    if package == "multiprocessing":  # The other one pickles with dill, which sends code itself.
-        replace(context.reduction.ForkingPickler, "reducer_override", _first_message)
+    _patch_process(mp.part(package, "process").BaseProcess)
+    pickler, ours = context.reduction.ForkingPickler, package == "multiprocessing"
+    replace(pickler, "dumps", sending.guarded_dumps(pickler, ours=ours))
+    if ours:  # The other one pickles with dill, which sends code itself.
+        replace(pickler, "reducer_override", _first_message)
 
 
 def _get_all_start_methods(self: object) -> list[str]:
@@ -110,8 +113,35 @@ def _first_message(pickler: Any, obj: object) -> object:
     return reducer_override(pickler, obj)
 
 
-def _patch_pool(package: str) -> None:
-    replace(mp.part(package, "pool").Pool, "_get_sentinels", mp.quiet_sentinels)
+def _patch_process(base: Any) -> None:
+    stock_start, stock_bootstrap = base.start, base._bootstrap
+
+    @functools.wraps(stock_start)
+    def start(self: Any) -> None:
+        from ._guards.starts import launch
+
+        def guarded_popen(process: object) -> object:
+            del vars(self)["_Popen"]  # It must not travel with the process.
+            return launch(self._Popen, process)
+
+        if "_Popen" in vars(self):
+            stock_start(self)
+            return
+        vars(self)["_Popen"] = guarded_popen
+        try:
+            stock_start(self)
+        finally:
+            vars(self).pop("_Popen", None)
+
+    @functools.wraps(stock_bootstrap)
+    def _bootstrap(self: object, parent_sentinel: int | None = None) -> Any:
+        from ._guards.starts import follow_parent
+
+        follow_parent(self, parent_sentinel)
+        return stock_bootstrap(self, parent_sentinel)
+
+    replace(base, "start", start)
+    replace(base, "_bootstrap", _bootstrap)
 
 
 def _patch_real_fork(package: str) -> None:
@@ -120,10 +150,15 @@ def _patch_real_fork(package: str) -> None:
 
     @functools.wraps(stock)
     def launch(self: object, process: object) -> None:
+        from ._cpython import kinds
+        from ._guards import lifeline
         from ._snapshot import stock_starts
 
         stock_starts.note_fork()
-        stock(self, process)
+        with lifeline.forking:  # Another thread's child would inherit this one's pipe.
+            stock(self, process)
+            if kinds.ends_with_parent(process):
+                lifeline.hold(self)
 
     replace(popen, "_launch", launch)
 
@@ -141,6 +176,9 @@ def _patch_stock_spawn(package: str, method: str | None) -> None:
         return {"spawnsafe": bootstrap.Installation(method, has_children=True), **data}
 
     replace(spawn, "get_preparation_data", get_preparation_data)
+    if package == "multiprocessing":
+        reduction = mp.part(package, "reduction")
+        replace(reduction, "dump", sending.guarded_dump(reduction.dump))
 
 
 def patch_os() -> None:

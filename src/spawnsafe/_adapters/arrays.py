@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 import pickle
 import sys
 from typing import Any
 
 import numpy as np
 
-from .._pickling import hooks, memory
+from .._pickling import graph, hooks, memory
 from .._pickling.cargo import Cargo
-from .._pickling.recipes import SIZES, Call, Recipe, attempt, attempt_step, reducer
+from .._pickling.recipes import GLANCES, SIZES, Call, Glance, Recipe, attempt, attempt_step, reducer
 from . import register
 
 _ARRAY = "a numpy array"
@@ -124,6 +126,18 @@ def _make_object_view(
     return np.lib.stride_tricks.as_strided(flat, shape, strides, writeable=writeable).view(cls)
 
 
+def _glance(arrays: list[Any]) -> Glance:
+    if isinstance(arrays[0], np.memmap):  # Its memory is the file's.
+        return Glance(0)
+    fields = vars(np.ndarray)
+    has_objects = map(operator.attrgetter("hasobject"), map(fields["dtype"].__get__, arrays))
+    holders = itertools.compress(arrays, has_objects)
+    parts = [(one, [np.ndarray.view(one, np.ndarray).ravel().tolist()]) for one in holders]
+    if type(arrays[0]) is not np.ndarray:
+        parts += ((one, [value for _, value in graph.attributes(one)]) for one in arrays)
+    return Glance(sum(map(fields["nbytes"].__get__, arrays)), parts)
+
+
 def _capture() -> dict[str, Any]:
     """Keep to plain values, so that a worker which needs no numpy does not import it for these."""
     state = {"errors": np.geterr(), "callback": np.geterrcall(), "print": np.get_printoptions()}
@@ -149,4 +163,5 @@ def _restore(state: dict[str, Any]) -> None:
 
 
 SIZES[np.ndarray] = lambda array: 0 if isinstance(array, np.memmap) else _field(array, "nbytes")
+GLANCES[np.ndarray] = _glance
 register("numpy", _capture, _restore)

@@ -15,9 +15,11 @@ from .._pickling import hooks, memory
 from .._pickling.cargo import Cargo
 from .._pickling.instances import make_blank
 from .._pickling.recipes import (
+    GLANCES,
     SCREENS,
     SIZES,
     Call,
+    Glance,
     Recipe,
     Refusal,
     attempt,
@@ -25,6 +27,7 @@ from .._pickling.recipes import (
     reducer,
     same,
 )
+from .._pickling.tombstone import Obstacle
 
 _TENSOR = "a tensor"
 # A lone storage up to this size gets memory of its own, and so can grow.
@@ -208,6 +211,27 @@ def _size(tensor: Any) -> int:
         return 0 if tensor.is_meta else int(tensor.untyped_storage().nbytes())
 
 
+def _glance(tensors: list[Any]) -> Glance:
+    in_graph = Obstacle(
+        "It is a tensor that is part of an autograd graph, which cannot leave its process.",
+        "Call detach() on it.",
+    )
+    with torch._C.DisableTorchFunctionSubclass():
+        refused = [(one, in_graph) for one in tensors if one.requires_grad and not one.is_leaf]
+        return Glance(
+            0, [(one, [*_storages(one), *vars(one).values()]) for one in tensors], refused
+        )
+
+
+def _storages(tensor: Any) -> list[Any]:
+    try:
+        return [] if tensor.is_meta else [tensor.untyped_storage()]
+    except RuntimeError:  # It is sparse, or wraps other tensors.
+        return []
+
+
+GLANCES[torch.Tensor] = _glance
+GLANCES[torch.UntypedStorage] = lambda storages: Glance(sum(one.nbytes() for one in storages))
 memory.LENDERS[torch.Tensor] = _lend
 SIZES[torch.Tensor] = _size
 SIZES[torch.UntypedStorage] = lambda storage: storage.nbytes()

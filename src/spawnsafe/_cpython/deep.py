@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import pickle
+import sys
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any
 
 _ATOMS = {type(None), bool, int, float, str, bytes, bytearray, pickle.PickleBuffer}
-_ENDLESS = 8_000_000  # Levels; a linked node takes two.
+_LEVELS_PER_OBJECT = 4  # A graph that is deeper than that is being made as it is pickled.
 _Base: Any = pickle._Pickler
 
 
@@ -15,19 +17,20 @@ class DeepPickler(_Base):  # type: ignore[misc]
     """Writes what the C pickler would, to a depth of millions, and about ten times more slowly.
 
     Each writer below is a generator that yields the parts to be saved next. A subclass provides
-    `reducer_override`, which answers `NotImplemented` only for a plain global.
+    `reducer_override`. Where that answers `NotImplemented`, the object goes pickle's own way.
     """
 
     def dump(self, obj: object) -> None:
         self.write(pickle.PROTO + bytes([self.proto]))
         stack: list[Iterator[Any]] = [iter([obj])]
+        endless = _LEVELS_PER_OBJECT * (sys.getallocatedblocks() or 2_000_000)
         while stack:
             for part in stack[-1]:
                 if type(part) in _ATOMS or id(part) in self.memo:
                     self.save(part)
                 else:
                     stack.append(self._writer(part))
-                    if len(stack) > _ENDLESS:
+                    if len(stack) > endless:
                         raise RecursionError("pickling makes new objects without end")
                     break
             else:
@@ -71,18 +74,39 @@ class DeepPickler(_Base):  # type: ignore[misc]
     def _reduced(self, obj: Any) -> Iterator[Any]:
         recipe = self.reducer_override(obj)
         if recipe is NotImplemented:
-            self.save_global(obj)
+            recipe = self._usual_recipe(obj)
+        if not isinstance(recipe, tuple):
+            self.save_global(obj, recipe)
             return
-        function, arguments, state, _, _, setter = (*recipe, None, None, None, None)[:6]
+        function, arguments, state, items, pairs, setter = (*recipe, None, None, None, None)[:6]
         yield function
         yield arguments
         self.write(pickle.REDUCE)
         self._remember(obj)
-        if state is not None:
-            yield setter
-            yield obj
+        for item in items or ():
+            yield item
+            self.write(pickle.APPEND)
+        for pair in pairs or ():
+            yield from pair
+            self.write(pickle.SETITEM)
+        if state is not None and setter is None:
             yield state
+            self.write(pickle.BUILD)
+        elif state is not None:
+            yield from (setter, obj, state)
             self.write(pickle.TUPLE2 + pickle.REDUCE + pickle.POP)
+
+    def _usual_recipe(self, obj: Any) -> Any:
+        """Return a reducer's answer, or None for what goes by its own name."""
+        registered = getattr(self, "dispatch_table", {}).get(type(obj))
+        if registered is not None:
+            return registered(obj)
+        for singleton in (None, NotImplemented, ...):
+            if obj is type(singleton):
+                return type, (singleton,)
+        if type(obj) is FunctionType or isinstance(obj, type):
+            return None
+        return obj.__reduce_ex__(self.proto)
 
     def _remember(self, obj: object) -> None:
         if id(obj) in self.memo:  # A cycle through its own parts has built it already.

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
-import operator
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
@@ -44,6 +43,19 @@ def spawning(popen: object) -> Iterator[None]:
             context.set_spawning_popen(previous)
 
 
+def mark_passed_handles() -> Callable[[], None]:
+    """Return a function that forgets the descriptors which a start collects from now on."""
+    passed = getattr(part(PACKAGES[0], "context").get_spawning_popen(), "_fds", [])
+    return functools.partial(passed.__delitem__, slice(len(passed), None))
+
+
+def abandon_start() -> None:
+    """On Windows the process exists before it is pickled, and would print an EOFError. End it."""
+    popen = part(PACKAGES[0], "context").get_spawning_popen()
+    if hasattr(popen, "_handle"):
+        popen.terminate()
+
+
 def registered_reducers() -> dict[type, Callable[[Any], Any]]:
     """Return the reducers that were registered for sending between processes."""
     reducers = {}
@@ -73,9 +85,19 @@ def call_of(process: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     return state.get("_target"), state.get("_args", ()), state.get("_kwargs", {})
 
 
-def set_arguments(process: Any, arguments: tuple[Any, ...]) -> None:
-    """Replace the arguments of a process that has not run yet."""
-    process._args = arguments
+def set_call(process: Any, target: object, arguments: tuple[Any, ...]) -> None:
+    """Replace the target and arguments of a process that has not run yet."""
+    process._target, process._args = target, arguments
+
+
+def is_daemon(process: Any) -> bool:
+    """Whether a process is daemonic, or a subclass only hides that it was made so."""
+    return bool(process._config.get("daemon"))
+
+
+def hide_sentinel(process: Any) -> None:
+    """Make a `Pool` take a process for one that has no sentinel to wait for."""
+    process.__class__ = type(type(process).__name__, (type(process),), {"sentinel": property()})
 
 
 def identity_of(process: Any) -> dict[str, Any]:
@@ -171,7 +193,8 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
     atexit.register(part(package, "util")._exit_function)
     code: int = process._bootstrap(parent_sentinel)
     # Newer versions run a forked child's own atexit hooks; older ones have cleaned up already.
-    if "_exit_function" not in part(package, "process").BaseProcess._bootstrap.__code__.co_names:
+    stock = part(package, "process").BaseProcess._bootstrap
+    if "_exit_function" not in getattr(stock, "__wrapped__", stock).__code__.co_names:
         atexit._run_exitfuncs()
     return code
 
@@ -200,48 +223,65 @@ def is_pool_supervisor(thread: object) -> bool:
     return getattr(getattr(thread, "_target", None), "__name__", "") == "_handle_workers"
 
 
-def quiet_sentinels(pool: Any) -> list[Any]:
-    """Stands for `Pool._get_sentinels`, which also wakes the supervising thread for each result.
-
-    That thread then spins, and takes the GIL from the one that reads the results. It needs only
-    the notifier, by which it is told when the pool closes or has no tasks left.
-    """
-    return [pool._change_notifier._reader]
-
-
 def prepare(package: str, data: dict[str, Any]) -> None:
     """Apply what `preparation` returned."""
     for name in dict.fromkeys((PACKAGES[0], package)):
         part(name, "spawn").prepare(data)
 
 
-def writer_of(queue: Any) -> Any:
-    """Return the connection to which a queue writes."""
-    return queue._writer
+def passes_a_handle(reducer: Callable[[Any], Any]) -> bool:
+    """Whether a registered reducer duplicates a handle, or moves memory, when it is called."""
+    module, name = str(reducer.__module__), getattr(reducer, "__name__", "")
+    is_ours = module.partition(".")[0] in PACKAGES or module.startswith("torch.multiprocessing")
+    return is_ours and not name.endswith(("method", "descriptor", "partial"))
 
 
-def wrap_calls(call_queue: Any, wrap: Callable[[object], object]) -> None:
-    """Make one executor's call queue pickle `wrap(call)` in place of each call."""
-    from concurrent.futures.process import _CallItem
-
-    class Wrapped(_CallItem):  # The queue's error handler looks for this base.
-        def __reduce__(self) -> tuple[Any, ...]:
-            return operator.getitem, ([wrap(_CallItem(**vars(self)))], 0)
-
-    put, queue = type(call_queue).put, weakref.ref(call_queue)
-
-    def put_wrapped(item: object, *args: Any, **kwargs: Any) -> None:
-        put(queue(), Wrapped(**vars(item)) if type(item) is _CallItem else item, *args, **kwargs)
-
-    call_queue.put = put_wrapped
+def was_forked() -> bool:
+    """Whether the process whose `_bootstrap` is running came from a plain fork of its parent."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_name not in ("_launch", "_main"):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__", "").endswith(".popen_fork")
 
 
-def with_traceback(error: Exception) -> object:
-    """Wrap an error as a pool's worker does, so that it arrives with its traceback as text."""
-    return part(PACKAGES[0], "pool").ExceptionWithTraceback(error, error.__traceback__)
+def parents_ends(popen: Any) -> list[int]:
+    """Return the descriptors by whose closing a worker learns that its parent has gone."""
+    finalizer = getattr(popen, "finalizer", None)
+    if finalizer is None or not finalizer.still_active():
+        return []
+    return [
+        number for number in finalizer._args if type(number) is int and number != popen.sentinel
+    ]
 
 
-def receive_bytes(queue: Any) -> bytes:
-    """Take an item from a `SimpleQueue` without unpickling it."""
-    with queue._rlock:
-        return bytes(queue._reader.recv_bytes())
+def before_temporary_folder(callback: Callable[[], None]) -> Callable[[], None]:
+    """Call back when multiprocessing asks for its temporary folder. Returns what undoes this."""
+    stock = {util: util.get_temp_dir for util in loaded("util")}
+
+    def get_temp_dir(util: Any) -> Any:
+        callback()
+        return stock[util]()
+
+    def undo() -> None:
+        for util, function in stock.items():
+            util.get_temp_dir = function
+
+    for util in stock:
+        util.get_temp_dir = functools.partial(get_temp_dir, util)
+    return undo
+
+
+def remove_own_files() -> None:
+    """Remove the sockets and the temporary folder that multiprocessing has made in this process."""
+    for util in loaded("util"):
+        for finalizer in reversed(list(util._finalizer_registry.values())):
+            if getattr(finalizer._callback, "__name__", "") in ("unlink", "_remove_temp_dir"):
+                with contextlib.suppress(OSError):
+                    finalizer()
+
+
+def is_serving_clients() -> bool:
+    """Whether this process is a manager to which some process is connected."""
+    threads = sys.modules["threading"].enumerate()
+    targets = (getattr(thread, "_target", None) for thread in threads)
+    return any(getattr(target, "__name__", "") == "handle_request" for target in targets)

@@ -7,7 +7,6 @@ import sys
 from typing import Any
 
 from .._cpython import mp
-from .._errors import NotCarriedError
 from .._pickling.recipes import CLASS_REDUCERS, Recipe
 from . import bootstrap
 
@@ -19,10 +18,7 @@ def start(method: str, installed: str | None, process: Any) -> object:
         from .windows import Popen
     else:
         from .posix import Popen
-    try:
-        return Popen(process, method, installation)
-    except NotCarriedError as error:
-        raise error.with_traceback(None) from None  # How we found out is of no use to the reader.
+    return Popen(process, method, installation)
 
 
 class Name:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from multiprocessing import connection, context, pool, process, queues, reduction
+from multiprocessing import connection, context, process, queues, reduction
 from typing import Any
 
 from .._cpython import mp
-from .._pickling.messages import Envelope
-from . import kinds
+from .._guards.starts import launch
+from .._pickling.sending import Envelope
 from .context import Name, start
 
 
-def _enveloped(obj: object) -> object:
+def _enveloped(obj: object, role: str | None = None) -> object:
     pickler = reduction.ForkingPickler
-    return obj if hasattr(pickler, "reducer_override") else Envelope(obj, pickler)
+    return obj if hasattr(pickler, "reducer_override") else Envelope(obj, pickler, role)
 
 
 class _Sender:
@@ -43,8 +43,10 @@ def _upgrade(end: Any) -> Any:
 class _Putter:
     """Mixed into a queue's class."""
 
+    _role: str | None = "queue"
+
     def put(self, obj: object, *args: Any, **kwargs: Any) -> None:
-        super().put(_enveloped(obj), *args, **kwargs)  # type: ignore[misc]
+        super().put(_enveloped(obj, self._role), *args, **kwargs)  # type: ignore[misc]
 
 
 class Queue(_Putter, queues.Queue):  # type: ignore[type-arg]
@@ -58,22 +60,11 @@ class JoinableQueue(_Putter, queues.JoinableQueue):  # type: ignore[type-arg]
 class SimpleQueue(_Putter, queues.SimpleQueue):  # type: ignore[type-arg]
     """A `SimpleQueue` that can carry lambdas and local classes."""
 
-    def __init__(self, *, ctx: Any) -> None:
-        super().__init__(ctx=ctx)
-        _upgrade(mp.writer_of(self))  # A Pool writes its tasks straight to this.
-
-
-class Pool(pool.Pool):
-    """A `Pool` whose supervising thread does not spin while results wait."""
-
-    _get_sentinels = mp.quiet_sentinels
+    _role = None  # It pickles in `put`, which can therefore raise.
 
 
 def _start(method: str, worker: Any) -> object:
-    if kinds.kind_of(worker) == kinds.EXECUTOR:
-        # An executor makes its own call queue, and first shows it to us here, still empty.
-        mp.wrap_calls(mp.call_of(worker)[1][0], _enveloped)
-    return start(method, method, worker)
+    return launch(functools.partial(start, method, method), worker)
 
 
 class Context(context.BaseContext):
@@ -90,15 +81,6 @@ class Context(context.BaseContext):
 
     def SimpleQueue(self) -> Any:
         return SimpleQueue(ctx=self)
-
-    def Pool(
-        self,
-        processes: int | None = None,
-        initializer: Any = None,
-        initargs: Any = (),
-        maxtasksperchild: int | None = None,
-    ) -> Any:
-        return Pool(processes, initializer, initargs, maxtasksperchild, self)
 
 
 class SpawnProcess(process.BaseProcess):

@@ -1,56 +1,57 @@
-"""What a pool's worker does if it cannot start. Were it to exit, Pool would replace it for ever."""
+"""How a worker that cannot start tells the call that waits for it, and prints nothing itself."""
 
 from __future__ import annotations
 
-import itertools
-import pickle
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .._cpython import mp
-from .._errors import NotCarriedError
-from . import kinds
+from .._cpython import kinds, mp, pools
 
 
-def fail_every_task(tasks: Any, results: Any, error: Exception) -> NoReturn:
-    """Answer each task with an error, so that the call that waits for it raises."""
-    import pickletools
+def way_to_report(process: Any) -> tuple[str | None, Any]:
+    """Return what `report` needs, which is small and sure to load."""
+    kind, arguments = kinds.kind_of(process), mp.call_of(process)[1]
+    if kinds.is_guarded(process):
+        return "desk", arguments[0]
+    return kind, arguments[kinds.LOADER_RESULTS] if kind == kinds.LOADER else arguments[:2]
 
+
+def report(way: tuple[str | None, Any], error: Exception) -> NoReturn:
+    """Send an error to the parent, and exit."""
+    kind, channel = way
+    if kind == "desk":
+        channel.report_failed_start(error)
+    elif kind == kinds.LOADER:
+        from .._pickling.unsent import failure
+
+        channel.put(failure(str(error)))
+        channel.close()
+        channel.join_thread()
+        sys.exit(0)  # For any other code, the loader's signal handler raises an error of its own.
+    elif kind == kinds.POOL:
+        _fail_every_task(*channel, error=error)
+    raise error
+
+
+def _fail_every_task(tasks: Any, results: Any, *, error: Exception) -> NoReturn:
+    """A pool with queues of its own has no supervisor, and would replace this worker for ever."""
+    ends = pools.ends_of(tasks)
     while True:
-        try:
-            message = mp.receive_bytes(tasks)
-        except (EOFError, OSError):
-            break
-        # A task begins with its two numbers. The rest may need code that did not load.
-        numbers = (value for _, value, _ in pickletools.genops(message) if type(value) is int)
-        framed = message[2:3] == pickle.FRAME
-        address = tuple(itertools.islice(numbers, 1 + framed, 3 + framed))
-        if len(address) < 2:  # It is None, by which a pool dismisses a worker.
-            break
-        results.put((*address, (False, mp.with_traceback(error))))
-    sys.exit(0)
+        with ends.read_lock:
+            address = pools.leading_numbers(ends.reader.recv_bytes(), 2)
+        if not address:  # It is None, by which a pool dismisses a worker.
+            sys.exit(0)
+        results.put((*address, (False, error)))
 
 
-def guard_start(process: Any, before_run: Callable[[], None]) -> Callable[[], None]:
-    """Guard the start of a pool's worker: its setup functions, and its initializer's tombstones."""
-    arguments = list(mp.call_of(process)[1])
-    tasks, results, initializer = arguments[: kinds.INITIALIZER + 1]
-
-    def initialize(*initargs: object) -> None:
-        try:
-            initializer(*initargs)
-        except NotCarriedError as error:
-            print(f"spawnsafe.NotCarriedError: {error}", file=sys.stderr, flush=True)
-            fail_every_task(tasks, results, error)
+def guard_set_up(process: Any, before_run: Callable[[], None]) -> Callable[[], None]:
+    """Report an error in the fork hooks and setup functions too."""
 
     def set_up() -> None:
         try:
             before_run()
         except Exception as error:
-            fail_every_task(tasks, results, error)
+            report(way_to_report(process), error)
 
-    if initializer is not None:
-        arguments[kinds.INITIALIZER] = initialize
-        mp.set_arguments(process, tuple(arguments))
     return set_up

@@ -8,20 +8,18 @@ import weakref
 from typing import Any
 
 from .._cpython import mp
-from .._libraries.places import SCALARS
-from .._pickling.parcel import Parcel
-from .._snapshot import capture, choices
-from . import birthmarks
-from .kinds import (
+from .._cpython.kinds import (
     EXECUTOR,
-    INITIALIZER,
     LOADER,
     LOADER_INDEXES,
     LOADER_RESULTS,
-    POOL,
     direct_parts,
     kind_of,
 )
+from .._libraries.places import SCALARS
+from .._pickling.parcel import Parcel
+from .._snapshot import capture, choices
+from . import birthmarks, failed_start
 
 
 class Group:
@@ -31,7 +29,7 @@ class Group:
         self.snapshot = snapshot
         self.arguments = arguments
         self.thread = threading.get_ident()
-        self.queues: Parcel | None = None  # A pool's, for a worker that cannot load the snapshot.
+        self.queues: Parcel | None = None  # For a worker that cannot load the snapshot.
         self.turns: Any = None  # In which new interpreters come up.
         self.nursery: Any = None  # The process that has loaded it, and forks the workers.
 
@@ -61,8 +59,8 @@ def prepare(process: object) -> tuple[Group, Parcel | None]:
     finally:
         choices.run_fork_hooks("after_in_parent")
     group = Group(snapshot, arguments if kind else ())
-    if kind == POOL:
-        group.queues = capture.pack(arguments[:INITIALIZER])
+    if kind is not None:
+        group.queues = capture.pack(failed_start.way_to_report(process))
     if key is not None and snapshot.shareable and _starts_with_the_rest(kind, arguments):
         _groups[key] = group
     return group, None
@@ -70,7 +68,7 @@ def prepare(process: object) -> tuple[Group, Parcel | None]:
 
 def _starts_with_the_rest(kind: str | None, arguments: tuple[Any, ...]) -> bool:
     if kind == EXECUTOR:  # With max_tasks_per_child, it starts workers as it needs them.
-        return len(arguments) < 5 or arguments[4] is None
+        return type(arguments[-1]) is not int
     return not mp.is_pool_supervisor(threading.current_thread())
 
 

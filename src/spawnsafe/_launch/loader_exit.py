@@ -9,8 +9,7 @@ import threading
 from multiprocessing import util
 from typing import Any
 
-from .._cpython import mp, reentry
-from . import kinds
+from .._cpython import kinds, mp, reentry
 
 _BEFORE_QUEUES_CLOSE = 20  # A finaliser's priority.
 _PATIENCE = 1.0  # The loader waits five seconds for a worker to end.

@@ -61,9 +61,10 @@ class Orders(NamedTuple):
     preparation: dict[str, Any]
     snapshot: Shipment
     own: Shipment | None  # Where the snapshot was taken for another worker: what differs.
-    pool_queues: Shipment | None  # By which a pool's worker can report that it did not load.
+    reporter: Shipment | None  # By which a pool's or loader's worker reports that it did not load.
     trackers: dict[str, int]
     streams: dict[int, int]  # For a descriptor from 0 to 2, the handle to put there.
     numbered: dict[int, int]  # The same, for those that the program knows by their numbers.
     signal_mask: set[int]
     parent: int
+    lifeline: int | None  # For a worker that is to end with its parent, on POSIX.

@@ -16,6 +16,7 @@ import time
 from multiprocessing import popen_fork, util
 from typing import Any
 
+from .._cpython import kinds
 from .._pickling.recipes import Call
 from . import bootstrap, fresh, reuse, template
 from .link import Link, read_exit
@@ -58,7 +59,7 @@ class Popen(popen_fork.Popen):
         self._reaping = threading.Lock()
         self._templated = False
         self._standby: Standby | None = None
-        self._signalled = False
+        self._signalled = 0
         self._held: object = None
         super().__init__(process)
 
@@ -74,13 +75,25 @@ class Popen(popen_fork.Popen):
             orders_end, to_worker = os.pipe()
             ours.callback(os.close, to_worker)
             theirs.callback(os.close, orders_end)
+            kept_open = to_worker
+            if kinds.ends_with_parent(process_obj):
+                start.lifeline, kept_open = os.pipe()
+                ours.callback(os.close, kept_open)
+                theirs.callback(os.close, start.lifeline)
             ways = (self._fork_template, self._use_again, self._spawn)
             message = next(filter(None, (way(start, orders_end, exit_end) for way in ways)))
             ours.pop_all()
-        self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel, to_worker))  # type: ignore[attr-defined]
+        self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel, kept_open))  # type: ignore[attr-defined]
         self._waiter = select.poll()
         self._waiter.register(self.sentinel, select.POLLIN)
-        send(to_worker, message)
+        try:
+            send(to_worker, message)
+        except BaseException:  # With half of its orders, it would only add a traceback.
+            self.kill()
+            raise
+        finally:
+            if kept_open != to_worker:
+                os.close(to_worker)
 
     def _fork_template(self, start: Start, orders_end: int, exit_end: int) -> bytes | None:
         # The template may itself be using the numbers by which the program knows descriptors.
@@ -142,7 +155,7 @@ class Popen(popen_fork.Popen):
         return for_spawn_main(self._installation, Tenant, door, given, descriptors)
 
     def _send_signal(self, sig: int) -> None:
-        self._signalled = True
+        self._signalled = sig
         super()._send_signal(sig)  # type: ignore[misc]
 
     def poll(self, flag: int = os.WNOHANG) -> int | None:
@@ -165,7 +178,8 @@ class Popen(popen_fork.Popen):
         code = read_exit(self.sentinel)
         standby, self._standby = self._standby, None
         if standby is None:
-            return _UNKNOWN_EXIT if code is None else code
+            # With no code, it has outlived the template, and then not ended by itself.
+            return (-self._signalled or _UNKNOWN_EXIT) if code is None else code
         if code is None:  # The process has really ended.
             standby.dismiss()
             return super().poll(flag)

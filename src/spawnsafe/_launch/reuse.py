@@ -10,8 +10,8 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, Protocol
 
-from .._cpython import chores
-from . import bootstrap, kinds
+from .._cpython import chores, kinds
+from . import bootstrap
 from .start import Start
 
 _SETTING = "SPAWNSAFE_REUSE"

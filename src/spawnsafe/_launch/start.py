@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import _thread
+import contextlib
 import errno
 import gc
+import io
 import itertools
 import os
 import pickle
@@ -12,14 +15,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._cpython import mp, signals
+from .._cpython import kinds, mp, signals
 from .._pickling import horizon
 from .._pickling.cargo import Handle
 from .._pickling.parcel import Parcel
 from .._pickling.recipes import Call
 from .._snapshot.descriptors import is_open
-from . import bootstrap, groups, kinds
+from . import bootstrap, groups
 from .orders import Orders, Shipment, Surroundings
+
+_umask_lock = _thread.allocate_lock()
 
 
 class Start:
@@ -28,6 +33,7 @@ class Start:
     def __init__(self, process: Any) -> None:
         self.package = mp.package_of(process)
         self.kind = kinds.kind_of(process)
+        self.lifeline: int | None = None  # The end of a pipe by which it follows its parent.
         mp.flush_streams()
         self._preparation = mp.preparation(self.package)
         self.group, self._own = groups.prepare(process)
@@ -73,6 +79,7 @@ class Start:
             {number: add(Handle("fd", number)) for number in self.group.snapshot.numbered},
             _signal_mask(),
             os.getpid(),
+            None if self.lifeline is None else add(Handle("fd", self.lifeline)),
         )
         return orders, handles
 
@@ -83,9 +90,12 @@ def handled_signals() -> set[int]:
 
 
 def umask() -> int:
-    """Return this process's, which can be read only by setting it."""
-    mask = os.umask(0o077)
-    os.umask(mask)
+    """Return this process's. Only Linux can tell it without setting it, which other threads see."""
+    with contextlib.suppress(OSError, IndexError), io.FileIO("/proc/self/status") as status:
+        return int(status.readall().partition(b"Umask:")[2].split()[0], 8)
+    with _umask_lock:
+        mask = os.umask(0o077)
+        os.umask(mask)
     return mask
 
 

@@ -29,11 +29,14 @@ class _Template:
         ours, theirs = socket.socketpair()
         orders_end, to_template = os.pipe()
         self.link = Link(ours, private=True)
+        their_lifeline, our_lifeline = socket.socketpair()
+        self._lifeline = Link(our_lifeline, private=True)
         try:
-            with theirs:
+            with theirs, their_lifeline:
+                passed = [theirs.fileno(), their_lifeline.fileno()]
                 # It must outlive its workers, whatever is sent to the process group.
-                self.pid = fresh.spawn(orders_end, [theirs.fileno()], signal.valid_signals())
-                message = for_spawn_main(installation, server.Template, theirs.fileno())
+                self.pid = fresh.spawn(orders_end, passed, signal.valid_signals())
+                message = for_spawn_main(installation, server.Template, *passed)
             send(to_template, message)
         finally:
             os.close(orders_end)

@@ -14,9 +14,11 @@ import select
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from typing import NoReturn
 
 from .. import _adapters
+from .._guards import lifeline
 from .._records import NamedTuple
 from .._snapshot.restore import Restoration, import_libraries
 from . import footprint
@@ -30,6 +32,7 @@ _UNFORKABLE = ("jax", "jaxlib", "tensorflow", "grpc", "mpi4py.MPI")
 _COMMON = [
     *(f"multiprocessing.{name}" for name in ("pool", "queues", "synchronize", "resource_tracker")),
     *(f"spawnsafe._pickling.{name}" for name in ("messages", "pickler", "references")),
+    *(f"spawnsafe._guards.{name}" for name in ("calls", "desk", "starts")),
 ]
 _NURSERY_PATIENCE_MS = 500  # A pool starts its workers one straight after another.
 
@@ -51,7 +54,8 @@ class _Server:
     patience_ms: int | None = None
     restoration: Restoration | None = None
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, *own: int) -> None:
+        self._own = own  # Further descriptors that its children must not keep.
         self._link = Link(socket.socket(fileno=descriptor))
         self._exit_ends: dict[int, int] = {}  # By pid.
         self._woken, self._waker = os.pipe()
@@ -117,16 +121,17 @@ class _Server:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             os.umask(request.umask)
             self._link.close()
-            for descriptor in (self._woken, self._waker, exit_end, *self._exit_ends.values()):
+            for descriptor in (self._woken, self._waker, *self._own, *self._exit_ends.values()):
                 os.close(descriptor)
             with open(orders_end, "rb", closefd=False) as pipe:
                 orders = pickle.load(pipe)
             if request.for_nursery:
                 os.close(orders_end)
+                os.close(exit_end)
                 _Nursery(handles.pop()).run(orders, handles)
             signal.pthread_sigmask(signal.SIG_SETMASK, request.blocked)
-            _report_true_parent(orders.parent)
             worker = Worker(orders, handles)
+            worker.last_words = _hide_server(orders.parent, orders_end, exit_end)
             worker.restoration = self.restoration
             worker._bootstrap(orders_end)
         finally:
@@ -140,6 +145,7 @@ class Template(_Server):
         self._tried: set[str] = set()
         try:
             os.close(parent_sentinel)
+            lifeline.arm(self._own[0])  # An import can take longer than anybody would wait.
             footprint.release_streams(range(3))  # Each worker is given the parent's own.
             import_libraries(_COMMON)
             self._serve()
@@ -174,7 +180,12 @@ class _Nursery(_Server):
         loader = Worker(orders, handles)
         loader.settle_in()
         files, threads = footprint.open_files(), footprint.native_threads()
+        end = loader.lifeline()  # That of the first worker, which does not need it yet.
+        assert end is not None
+        lifeline.arm(end)
         self.restoration = loader.load()  # If this fails, each worker tries, and says why.
+        lifeline.disarm(end)
+        os.close(end)
         # Workers must not share what loading has opened or started: stock spawn's would not.
         inert = set(footprint.open_files().values()) <= set(files.values())
         inert &= threads is not None and footprint.native_threads() == threads and _is_forkable()
@@ -199,12 +210,22 @@ def _is_forkable() -> bool:
     return not any(name in sys.modules for name in _UNFORKABLE)
 
 
-def _report_true_parent(parent: int) -> None:
-    """Make `os.getppid` name the process that started this worker, for as long as that lives."""
+def _hide_server(parent: int, parent_sentinel: int, exit_end: int) -> Callable[[int], None]:
+    """Make `os.getppid` name the process that started this worker, for as long as that lives.
+
+    Returns the function that reports the worker's exit code, if the server is no longer there to.
+    """
     stock, server, worker = os.getppid, os.getppid(), os.getpid()
 
     def getppid() -> int:
         actual = stock()
-        return parent if actual == server and os.getpid() == worker else actual
+        if os.getpid() != worker or (actual != server and lifeline.is_cut(parent_sentinel)):
+            return actual
+        return parent
+
+    def last_words(code: int) -> None:
+        if os.getpid() == worker and stock() != server:
+            report_exit(exit_end, code)
 
     os.getppid = getppid
+    return last_words

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
 from .._cpython import reentry
+from .._guards import lifeline
 from .._pickling.arrival import Arrival
 from .._snapshot import restore
 from .._snapshot.eviction import Eviction, new_main
@@ -64,6 +65,7 @@ class Tenant:
 
     def _move_out(self, life: _Life) -> bool:
         """Drop a snapshot; say whether this process is now as good as new."""
+        lifeline.untie()
         if len(sys._current_frames()) > 1:  # The user's code may be running in that thread.
             return False
         if sys.platform != "win32":

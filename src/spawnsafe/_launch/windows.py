@@ -20,6 +20,7 @@ from multiprocessing import connection, popen_spawn_win32, reduction, spawn, uti
 from typing import Any
 
 from .._cpython import win32
+from .._pickling import commit
 from .._pickling.recipes import Call
 from . import bootstrap, reuse
 from .start import Start, for_spawn_main, send
@@ -61,7 +62,13 @@ class Popen(popen_spawn_win32.Popen):
         self.returncode = None
         key = reuse.key_for(start, installation)
         if key is None or not self._use_again(start, key):
-            self._spawn(start, installation, key)
+            try:
+                self._spawn(start, installation, key)
+            except OSError as error:
+                advice = commit.advice(error, start.group.snapshot.parcel.charged)
+                if advice is not None:
+                    error.strerror = f"{error.strerror}.\n  {advice}"
+                raise
 
     def _use_again(self, start: Start, key: object) -> bool:
         def give_orders(standby: Standby) -> None:

@@ -15,12 +15,13 @@ from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any, NoReturn
 
-from .._cpython import collector, mp
+from .._cpython import collector, kinds, mp
 from .._errors import NotCarriedError
-from .._pickling import graph, tombstone
+from .._guards import lifeline
+from .._pickling import commit, graph, notices, tombstone
 from .._pickling.arrival import Arrival
 from .._snapshot import choices, restore
-from . import failed_start, kinds
+from . import failed_start
 from .orders import Orders, Shipment
 
 # Bound now, since the patches that a worker inherits may cover these.
@@ -43,6 +44,7 @@ class Worker:
         self.restoration: restore.Restoration | None = None  # Set if another process has loaded it.
         if sentinel is not None:  # The parent learns of our end when this closes.
             os.set_inheritable(sentinel, False)
+        self.last_words: Callable[[int], object] | None = None  # Told the exit code.
         self._turn = turn
         if turn is not None:
             os.set_inheritable(turn, False)
@@ -52,12 +54,13 @@ class Worker:
         try:
             code = self.live(parent_sentinel)
         finally:
-            leave(code)
+            leave(code, self.last_words)
 
     def live(self, parent_sentinel: int) -> int:
         """Do all but exit, and return the exit code."""
         try:
             self.settle_in()
+            self._follow_parent(parent_sentinel)
             try:
                 process = self._process()
             except Exception as error:
@@ -65,11 +68,13 @@ class Worker:
             if self._turn is not None:  # The next interpreter may come up.
                 _close(self._turn)
             before_run: Callable[[], None] = functools.partial(self._before_run, process)
-            if kinds.kind_of(process) == kinds.POOL:
-                before_run = failed_start.guard_start(process, before_run)
+            if kinds.kind_of(process) in (kinds.POOL, kinds.EXECUTOR):
+                before_run = failed_start.guard_set_up(process, before_run)
             code = mp.bootstrap(process, parent_sentinel, before_run)
             _flush_own_files()
-            tombstone.print_unread()
+            notices.print_unread()
+        except SystemExit as end:  # It has reported that it could not load.
+            return int(end.code or 0)
         except Exception:
             traceback.print_exc()
             return 1
@@ -91,10 +96,21 @@ class Worker:
             mp.adopt_tracker(package, self._handles[place])
             os.set_inheritable(self._handles[place], False)
 
+    def lifeline(self) -> int | None:
+        """Return the pipe that closes when the parent has gone, if this is to end then."""
+        return None if self._orders.lifeline is None else int(self._handles[self._orders.lifeline])
+
+    def _follow_parent(self, parent_sentinel: int) -> None:
+        end = self.lifeline()
+        if end is not None:
+            os.dup2(end, parent_sentinel, inheritable=False)
+            os.close(end)
+            lifeline.tie(parent_sentinel, is_silent=True)
+
     def load(self) -> restore.Restoration:
         """Import the snapshot's libraries, and load it."""
         snapshot = self._open(self._orders.snapshot)
-        restore.import_libraries(snapshot.preface.libraries)
+        restore.import_libraries(snapshot.preface.libraries, needs_memory=True)
         return self._restore(snapshot)
 
     def _restore(self, snapshot: Arrival) -> restore.Restoration:
@@ -114,8 +130,8 @@ class Worker:
         if orders.own is not None:
             identity, arguments = self._open(orders.own).load()
             vars(process).update(identity)
-            first = mp.call_of(process)[1]
-            mp.set_arguments(process, tuple(arguments.get(n, old) for n, old in enumerate(first)))
+            target, first, _ = mp.call_of(process)
+            mp.set_call(process, target, tuple(arguments.get(n, a) for n, a in enumerate(first)))
         restoration.take_effect()
         self.close_spent_handles()
         direct = kinds.direct_parts(process)
@@ -125,23 +141,22 @@ class Worker:
     def close_spent_handles(self) -> None:
         """Close the descriptors of which all that was loaded has taken copies."""
         orders = self._orders
-        shipments = filter(None, (orders.snapshot, orders.own, orders.pool_queues))
+        shipments = filter(None, (orders.snapshot, orders.own, orders.reporter))
         spent = {self._handles[s.places[n]] for s in shipments for n in s.label.descriptors}
         for descriptor in spent - {0, 1, 2, *orders.numbered}:
             _close(descriptor)
 
     def _fail(self, cause: Exception) -> NoReturn:
+        remedy = "Mend that, or leave the global concerned behind with spawnsafe.exclude()."
         error = NotCarriedError(
             "A worker could not load its parent's state.\n"
-            f"  Loading it raised {tombstone.summary(cause)}\n"
-            "  Mend that, or leave the global concerned behind with spawnsafe.exclude()."
+            f"  Loading it raised {tombstone.summary(cause)}\n  {commit.advice(cause) or remedy}"
         )
         error.__cause__ = cause
-        if self._orders.pool_queues is None:
+        if self._orders.reporter is None:
             raise error
         self._unblock_signals()
-        tasks, results = self._open(self._orders.pool_queues).load()
-        failed_start.fail_every_task(tasks, results, error)
+        failed_start.report(self._open(self._orders.reporter).load(), error)
 
     def _before_run(self, _process: Any) -> None:
         try:
@@ -158,10 +173,12 @@ class Worker:
             signal.pthread_sigmask(signal.SIG_SETMASK, self._orders.signal_mask)
 
 
-def leave(code: int) -> NoReturn:
+def leave(code: int, last_words: Callable[[int], object] | None = None) -> NoReturn:
     """Exit with no destructor run, and none of the interpreter's slow teardown."""
     try:
         mp.flush_streams()
+        if last_words is not None:
+            last_words(code & 0xFF)
     finally:
         _exit(code if sys.platform == "win32" else code & 0xFF)
 
@@ -173,7 +190,7 @@ def _roots(
     for label, value in named:
         if label == "target" and type(value) is MethodType:
             label, value = "self", value.__self__
-        yield ("{}", label), value
+        yield (graph.ROOT, label), value
 
 
 def _flush_own_files() -> None:

@@ -49,6 +49,8 @@ class Arena:
             self.read_only.append(runs[0].read_only)
             self._place(runs, spans, len(self.segments))
         self.rest = _spans(rest)
+        # The bytes that each worker maps copy-on-write.
+        self.charged = sum(run.size for runs in groups for run in runs if not run.read_only)
         self._place(rest, self.rest, 0)
 
     def _place(self, runs: list[_Run], spans: list[Span], part: int) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import io
 import marshal
 import mmap
+import os
 import pickle
 from collections.abc import Sequence
 from typing import Any
 
 from .. import _lifetime
 from .._records import NamedTuple
+from . import commit
 from .cargo import Delivery
 
 
@@ -31,6 +33,8 @@ class Arrival:
 
     def __init__(self, label: Label, handles: list[Any]) -> None:
         # Windows charges a copy-on-write view to the page file, in full. A read-only one is free.
+        sizes = (os.fstat(handles[at]).st_size for at, read_only in label.segments if not read_only)
+        commit.note_mapped(sum(sizes))
         if label.inline is None:
             contents = memoryview(mmap.mmap(handles[-1], 0, access=mmap.ACCESS_READ))
             small = _map(handles[-1], label.table_at or 1, False)

@@ -10,6 +10,7 @@ import sys
 from typing import Any
 
 from .._cpython import peek
+from . import hooks
 from .cargo import Cargo
 from .instances import make_blank
 from .recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer
@@ -162,3 +163,16 @@ def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> Any:
 
 def _seek(file: Any, position: int) -> None:
     file.seek(position)
+
+
+@reducer(io.StringIO, io.BytesIO)
+def _reduce_in_memory(file: Any, _cargo: Cargo) -> Recipe:
+    return Recipe(_closed, (type(file),)) if file.closed else hooks.reduce_by_hooks(file, None)
+
+
+def _closed(cls: type) -> object:
+    file = make_blank(cls)
+    native: Any = io.StringIO if issubclass(cls, io.StringIO) else io.BytesIO
+    native.__init__(file)
+    native.close(file)
+    return file

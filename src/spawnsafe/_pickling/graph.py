@@ -29,7 +29,7 @@ from .._ownership import is_user_class
 Step = tuple[str, Any]
 Route = tuple[Step, ...]
 
-ATTRIBUTE = ".{}"
+ROOT, ATTRIBUTE, CLOSURE, GLOBAL = "{}", ".{}", ".<closure {}>", ".<global {}>"
 _SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque, set, frozenset)
 _OPAQUE = (ModuleType, CodeType, FrameType)
 
@@ -68,7 +68,7 @@ def edges(obj: Any, limit: int | None = None) -> Iterator[tuple[Step, Any]]:
 def _function_edges(function: FunctionType) -> Iterator[tuple[Step, Any]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
-            yield (".<closure {}>", name), cell.cell_contents
+            yield (CLOSURE, name), cell.cell_contents
     for name in ("__defaults__", "__kwdefaults__"):
         yield (ATTRIBUTE, name), getattr(function, name)
     yield from (((ATTRIBUTE, name), value) for name, value in list(function.__dict__.items()))

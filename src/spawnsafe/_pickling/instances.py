@@ -14,7 +14,7 @@ from .. import _lifetime
 from .._cpython import layout
 from .._libraries.places import SCALARS
 from . import graph
-from .recipes import Call, Recipe, attempt, reducer
+from .recipes import Call, Recipe, reducer
 from .tombstone import Tombstone
 
 _set_attribute = object.__setattr__
@@ -211,27 +211,3 @@ def _fill_container(obj: Any, items: list[Any], setting: Any) -> None:
         native.__init__(obj, items, setting)
     else:
         native.__init__(obj, items)
-
-
-@reducer(BaseException)
-def _reduce_exception(error: BaseException, _cargo: object) -> Recipe:
-    native: Any = layout.native_base(type(error))
-    arguments = native.__reduce__(error)[1]
-    fields = {name: getattr(error, name) for name in ("args", "__cause__", "__context__")}
-    fields["__suppress_context__"] = error.__suppress_context__
-    if issubclass(native, ImportError):
-        fields.update(name=error.name, path=error.path)  # type: ignore[attr-defined]
-    make = ("an exception", _make_exception, (type(error), arguments))
-    return Recipe(attempt, make, [Call(_fill_exception, error, fields)])
-
-
-def _make_exception(cls: type, arguments: tuple[Any, ...]) -> object:
-    error = make_blank(cls, *arguments)
-    layout.native_base(cls).__init__(error, *arguments)  # type: ignore[misc]
-    return error
-
-
-def _fill_exception(error: object, fields: dict[str, Any]) -> None:
-    if type(error) is not Tombstone:
-        for name, value in fields.items():
-            BaseException.__setattr__(error, name, value)

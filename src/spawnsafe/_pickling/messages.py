@@ -25,7 +25,16 @@ from .._cpython import bytecode, layout, peek
 from .._errors import NotCarriedError
 from .._libraries.places import SCALARS
 from .._ownership import MAIN_NAMES, is_user_module, namespace_of
-from . import builtin_types, classes, functions, graph, horizon, instances, names  # noqa: F401
+from . import (  # noqa: F401
+    builtin_types,
+    classes,
+    exceptions,
+    functions,
+    graph,
+    horizon,
+    instances,
+    names,
+)
 from .recipes import CODE_REDUCERS, Call, Recipe, find
 from .tombstone import Tombstone
 
@@ -55,6 +64,8 @@ def reducer_override(pickler: Any, obj: Any) -> Any:
     if kind is MethodType:
         found = getattr(obj.__self__, getattr(obj.__func__, "__name__", ""), None)
         return functions.reduce_method(obj, None).reduced() if found is None else NotImplemented
+    if issubclass(kind, BaseException) and kind not in getattr(pickler, "dispatch_table", ()):
+        return exceptions.reduce_for_message(obj) if exceptions.needs_help(kind) else NotImplemented
     if "_by_value" in vars(pickler):
         return _reduce_part(pickler, obj)
     return NotImplemented
@@ -270,20 +281,3 @@ def _inherited_class(token: bytes, name: str) -> type:
             "  Define it at the top level of a module."
         )
     return cls
-
-
-class Envelope:
-    """Carries an object through a pickler that has not been given `reducer_override`."""
-
-    def __init__(self, obj: object, base: type) -> None:
-        self._obj = obj
-        self._base = base
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        pickler = _with_override(self._base)
-        return pickler.loads, (bytes(pickler.dumps(self._obj)),)
-
-
-@functools.cache
-def _with_override(base: type) -> Any:
-    return type("Pickler", (base,), {"reducer_override": reducer_override})

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._cpython import mp, peek
-from . import segments
+from . import nameless, segments
 from .arena import Arena
 from .arrival import Label
 from .cargo import Cargo, Handle
@@ -28,10 +28,11 @@ class Parcel:
         table = pickle.dumps((arena.placements, obstacles, stream.buffers, preface), _PROTOCOL)
         small = list(segments.pieces(arena.rest))
         pieces = [*small, table, *stream.chunks]
-        file = segments.write(pieces) if sum(map(len, pieces)) > _INLINE else None
+        file = nameless.write(pieces) if sum(map(len, pieces)) > _INLINE else None
         self._files = [*arena.segments, *([segments.Segment(file)] if file else [])]
         self.handles = [*cargo.handles, *(Handle("fd", f.descriptor) for f in self._files)]
         self.pins = cargo.pins
+        self.charged = arena.charged
         table_at = sum(map(len, small))
         self.label = Label(
             b"".join(pieces) if file is None else None,

@@ -13,6 +13,7 @@ from .._ownership import is_user_class, is_user_module, is_user_namespace, names
 from . import (  # noqa: F401
     builtin_types,
     classes,
+    exceptions,
     files,
     functions,
     generators,

@@ -39,6 +39,14 @@ class Recipe(NamedTuple):
         return self.function, self.args, tuple(self.steps), None, None, finish
 
 
+class Glance(NamedTuple):
+    """What some objects weigh by themselves, what they lead to, and which stock pickle refuses."""
+
+    size: int
+    parts: Sequence[tuple[Any, Sequence[Any]]] = ()
+    refused: Sequence[tuple[Any, Obstacle]] = ()
+
+
 class Refusal(Exception):
     """Raised by a reducer for an object that cannot be carried."""
 
@@ -61,6 +69,8 @@ CLASS_REDUCERS: list[Callable[[type], Recipe | None]] = []
 SCREENS: dict[type | str, Callable[[Any], bool]] = {}
 # For a type whose `__sizeof__` leaves out memory that would travel with it.
 SIZES: dict[type | str, Callable[[Any], int]] = {}
+# For a type whose reducers copy or move memory: what looking at some instances is to do instead.
+GLANCES: dict[type | str, Callable[[list[Any]], Glance]] = {}
 
 
 def reducer(*kinds: type | str, code: bool = False) -> Callable[[_R], _R]:

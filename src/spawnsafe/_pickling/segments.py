@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import mmap
 import os
 import sys
@@ -14,9 +12,9 @@ from typing import IO
 
 from .._cpython import chores, peek
 from .._records import NamedTuple
+from . import nameless
 from .comparing import are_equal
 
-_CHUNK = 1 << 28
 # A segment that no worker uses is kept for so many times as long as it took to write.
 _PATIENCE, _LEAST_PATIENCE = 20, 2.0
 _RECENT_SNAPSHOTS = 2  # A training and a validation loader take turns.
@@ -89,7 +87,7 @@ def find_or_write(wanted: Sequence[Sequence[Span]], user: object) -> list[Segmen
 
 def _write_spans(spans: Sequence[Span]) -> Segment | None:
     began = monotonic()
-    file = write(list(pieces(spans)))
+    file = nameless.write(list(pieces(spans)))
     if file is None:
         return None
     segment = Segment(file, spans, monotonic() - began)
@@ -112,46 +110,6 @@ def _expire() -> bool:
 
     _keep_only(is_wanted)
     return bool(_recent)
-
-
-def write(contents: list[bytes | memoryview]) -> IO[bytes] | None:
-    """Return a new nameless file that holds the pieces, or None if there is no room for one."""
-    for make in (_memory_file, _temporary_file):
-        try:
-            file = make()
-        except (OSError, AttributeError):
-            continue
-        try:
-            # Writing reports a full disk, where storing through a mapping would raise SIGBUS.
-            for piece in contents:
-                for start in range(0, len(piece), _CHUNK):
-                    file.write(piece[start : start + _CHUNK])
-            file.flush()
-        except BaseException as error:
-            with contextlib.suppress(OSError):
-                file.close()
-            if not isinstance(error, OSError):
-                raise
-        else:
-            return file
-    return None
-
-
-def _memory_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create") or sys.platform != "linux":
-        return os.fdopen(os.memfd_create("spawnsafe"), "r+b")  # type: ignore[attr-defined,unused-ignore]
-    # A Python built for old C libraries, as conda's is, lacks a call that the system has.
-    close_on_exec = 1
-    descriptor = ctypes.CDLL(None).memfd_create(b"spawnsafe", close_on_exec)
-    if descriptor < 0:
-        raise OSError("memfd_create failed")
-    return os.fdopen(descriptor, "r+b")
-
-
-def _temporary_file() -> IO[bytes]:
-    import tempfile
-
-    return tempfile.TemporaryFile(prefix="spawnsafe-")
 
 
 if sys.platform != "win32":

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import sys
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
@@ -13,7 +10,7 @@ from .. import _lifetime
 from .._cpython import layout
 from .._errors import NotCarriedError
 from .._records import NamedTuple
-from . import graph
+from . import commit, graph, notices
 from .shells import blank_class
 
 
@@ -23,9 +20,11 @@ class Obstacle(NamedTuple):
     cause: str
     remedy: str
     path: str | None = None  # Where it is not given, it is worked out when first needed.
+    outcome: str = "did not reach this worker"
 
-    def message(self, path: str, outcome: str = "did not reach this worker") -> str:
-        return f"{path} {outcome}.\n  {self.cause}\n  {self.remedy}"
+    def message(self, path: str, outcome: str | None = None, origin: str | None = None) -> str:
+        lines = (f"{path} {outcome or self.outcome}.", self.cause, origin, self.remedy)
+        return "\n  ".join(filter(None, lines))
 
 
 class Tombstone:
@@ -72,14 +71,18 @@ def load_failure(what: str, error: Exception) -> Obstacle:
         return Obstacle(f"It is {what}, which needs a part that stayed behind.", error.detail)
     return Obstacle(
         f"It is {what}, and rebuilding it raised {summary(error)}",
-        "Create it in the worker, or give its class a __reduce__ that can rebuild it.",
+        commit.advice(error)
+        or "Create it in the worker, or give its class a __reduce__ that can rebuild it.",
     )
 
 
-def summary(error: Exception) -> str:
+def summary(error: BaseException) -> str:
     """Return an error's type and message."""
-    kind = NotCarriedError if isinstance(error, _Touched) else type(error)
-    return f"{kind.__name__}: {error}"
+    name = (NotCarriedError if isinstance(error, _Touched) else type(error)).__name__
+    try:
+        return f"{name}: {error}".removesuffix(": ")
+    except Exception:  # Its __str__ is broken too.
+        return name
 
 
 def spoil(obj: object, obstacle: Obstacle) -> None:
@@ -104,55 +107,37 @@ class _Touched(Exception):
         super().__init__(self.detail)
 
 
-class _Notice(str):
-    """An error's message, which prints itself if the error goes away and nobody has read it."""
-
-    unread = True
-
-    def __str__(self) -> str:
-        self.unread = False
-        return str.__str__(self)
-
-    def __repr__(self) -> str:
-        return repr(str(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return str, (str(self),)
-
-    def __del__(self) -> None:
-        if self.unread and sys.stderr is not None:
-            text = f"spawnsafe: process {os.getpid()} caught this error and went on: {self!s}"
-            print(text, file=sys.stderr, flush=True)
-
-
 roots: Callable[[], Iterable[tuple[graph.Step, Any]]] = tuple
 _loading = False
-_paths: dict[int, str] = {}
-_notices: list[weakref.ref[_Notice]] = []
+_messages: dict[tuple[int, Obstacle], str] = {}
 
 
 @_lifetime.at_end
 def _forget() -> None:
     global roots
     roots = tuple
-    _paths.clear()
-    _notices.clear()
+    _messages.clear()
 
 
 def _fail(obstacle: Obstacle, obj: object) -> NoReturn:
     if _loading:
         raise _Touched(obstacle)
-    if id(obj) in _paths:
-        raise NotCarriedError(obstacle.message(_paths[id(obj)]))
-    route = None if obstacle.path else graph.routes(roots(), {id(obj)}, is_tombstone).get(id(obj))
-    _paths[id(obj)] = obstacle.path or (graph.spell(route) if route else "An inherited object")
-    raise NotCarriedError(_notice(obstacle.message(_paths[id(obj)])))
+    key = (id(obj), obstacle)
+    if key not in _messages:
+        _messages[key] = (
+            obstacle.message(obstacle.path) if obstacle.path else _locate(obstacle, obj)
+        )
+    raise NotCarriedError(notices.notice(_messages[key]))
 
 
-def _notice(text: str) -> _Notice:
-    notice = _Notice(text)
-    _notices.append(weakref.ref(notice))
-    return notice
+def _locate(obstacle: Obstacle, obj: object) -> str:
+    from . import sites
+
+    named = list(roots())
+    route = graph.routes(named, {id(obj)}, is_tombstone).get(id(obj))
+    if route is None:
+        return obstacle.message("An inherited object")
+    return obstacle.message(graph.spell(route), origin=sites.along(named, route, obstacle.cause))
 
 
 def is_tombstone(obj: object) -> bool:
@@ -169,11 +154,3 @@ def loading() -> Iterator[None]:
         yield
     finally:
         _loading = False
-
-
-def print_unread() -> None:
-    """Print the errors that the program still holds and has never shown."""
-    for reference in _notices:
-        notice = reference()
-        if notice is not None:
-            notice.__del__()

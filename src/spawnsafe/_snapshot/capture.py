@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from .. import _adapters
-from .._cpython import collector, layout, peek
+from .._cpython import collector, layout, peek, recursion
 from .._errors import NotCarriedError
 from .._libraries import index
 from .._pickling import bulk, classes, graph, horizon
@@ -62,7 +62,7 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
         settings = _adapters.capture(choices.adapters)
         for attempt in range(_ATTEMPTS):
             try:
-                with _undisturbed() if attempt else contextlib.nullcontext():
+                with _undisturbed() if attempt else contextlib.nullcontext(), recursion.bounded():
                     return _Capture(process, direct, settings, pooled, closed).run()
             except RuntimeError as error:
                 if "during iteration" not in str(error):
@@ -72,6 +72,11 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
             "  Another thread keeps changing a dict or set while it is being copied.\n"
             "  Start the workers first, or leave that global behind with spawnsafe.exclude()."
         )
+
+
+def alone() -> contextlib.AbstractContextManager[object]:
+    """Return what keeps other threads from taking a snapshot."""
+    return _lock
 
 
 def pack(obj: object) -> Parcel:

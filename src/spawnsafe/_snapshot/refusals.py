@@ -48,7 +48,7 @@ def check_locks(
     for module, namespace in program.globals.items():
         wanted = (name for name in namespace if pruner.likely.wants(module, name))
         named += ((path_of_global(module, name), namespace[name]) for name in wanted)
-    steps = ((("{}", label), value) for label, value in named)
+    steps = (((graph.ROOT, label), value) for label, value in named)
     for key, route in graph.routes(steps, fatal, survey.is_shut).items():
         while route[-1][0] == graph.ATTRIBUTE and route[-1][1].startswith("_"):
             route = route[:-1]  # The user knows the queue, not the semaphore inside it.

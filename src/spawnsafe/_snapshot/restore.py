@@ -13,21 +13,27 @@ from .. import _adapters
 from .._cpython import collector, layout
 from .._libraries import index, places
 from .._ownership import namespace_of
-from .._pickling import classes, horizon, tombstone
+from .._pickling import classes, commit, horizon, tombstone
 from .._pickling.arrival import Arrival
 from . import choices, namespaces, patching
 from .muting import muted
 from .preface import Preface, path_of_global
 
 
-def import_libraries(names: list[str]) -> None:
-    """Import what the parent had. One that fails here is reported if the snapshot needs it."""
+def import_libraries(names: list[str], *, needs_memory: bool = False) -> None:
+    """Import what the parent had. One that fails here is reported if the snapshot needs it.
+
+    With `needs_memory`, one that fails for a full page file raises, as all else soon would.
+    """
     missing = [name for name in names if name not in sys.modules]
     if missing:
         with muted(), collector.paused():
             for name in missing:
-                with contextlib.suppress(Exception):
+                try:
                     importlib.import_module(name)
+                except Exception as error:
+                    if needs_memory and commit.is_exhausted(error):
+                        raise
 
 
 class Restoration:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from .._cpython import mp
+from typing import Any
+
+from . import mp
 
 POOL, EXECUTOR, LOADER = "pool", "executor", "loader"
 _TARGETS = {
@@ -10,6 +12,8 @@ _TARGETS = {
     ("multiprocess.pool", "worker"): POOL,
     ("torch.multiprocessing.pool", "clean_worker"): POOL,
     ("concurrent.futures.process", "_process_worker"): EXECUTOR,
+    ("spawnsafe._guards.desk", "serve"): POOL,
+    ("spawnsafe._guards.calls", "serve"): EXECUTOR,
     ("torch.utils.data._utils.worker", "_worker_loop"): LOADER,
     ("torchdata.stateful_dataloader.worker", "_worker_loop"): LOADER,
 }
@@ -23,6 +27,22 @@ def kind_of(process: object) -> str | None:
     """Return whose worker a process is, or None for a bare one."""
     target = mp.call_of(process)[0]
     return _TARGETS.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
+
+
+def is_guarded(process: object) -> bool:
+    """Whether a pool's or executor's worker has our target, whose first argument is its desk."""
+    return getattr(mp.call_of(process)[0], "__module__", "").startswith("spawnsafe.")
+
+
+def ends_with_parent(process: Any) -> bool:
+    """Whether a process is of no use once its parent has gone."""
+    return kind_of(process) is not None or mp.is_daemon(process)
+
+
+def is_manager(process: object) -> bool:
+    """Whether a process serves a `Manager` whose address only the program can know."""
+    target, arguments, _ = mp.call_of(process)
+    return getattr(target, "__name__", "") == "_run_server" and arguments[1:2] == (None,)
 
 
 def direct_parts(process: object) -> list[tuple[str, object]]:

@@ -1,0 +1,243 @@
+"""The private parts of `Pool` and `ProcessPoolExecutor`, and the shapes of their messages."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from types import FrameType, SimpleNamespace
+from typing import Any
+
+from . import mp
+
+_STARTERS = {"_repopulate_pool", "_spawn_process", "_adjust_process_count"}
+_INTEGERS = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1"}
+
+
+def owner_of(queue: object) -> Any:
+    """Return the pool or executor that is starting a worker for a queue, or None."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_name in _STARTERS:
+            owner = frame.f_locals.get("self")
+            if any(getattr(owner, name, None) is queue for name in ("_inqueue", "_call_queue")):
+                return owner
+        frame = frame.f_back
+    return None
+
+
+def has_stock_queues(owner: Any) -> bool:
+    """Whether its messages are pickled and read in the standard way. joblib's are not."""
+    is_pool = hasattr(owner, "_inqueue")
+    results = owner._outqueue if is_pool else owner._result_queue
+    if type(results).__module__.partition(".")[0] not in (*mp.PACKAGES, "spawnsafe"):
+        return False
+    if not is_pool:
+        return True
+    stock = (owner._inqueue._writer.send, results._reader.recv)
+    return bool((owner._quick_put, owner._quick_get) == stock)
+
+
+def ends_of(queue: Any) -> SimpleNamespace:
+    """Return a queue's connections and locks. Windows has no lock for writers."""
+    names = {"reader": "_reader", "writer": "_writer", "read_lock": "_rlock"}
+    names.update(write_lock="_wlock", room="_sem")
+    return SimpleNamespace(**{ours: getattr(queue, name, None) for ours, name in names.items()})
+
+
+def pickler_of(package: str, module: str) -> Any:
+    """Return what `connection` or `queues` pickles with. Programs are known to replace it."""
+    return mp.part(package, module)._ForkingPickler
+
+
+def leading_numbers(message: bytes, count: int) -> tuple[int, ...]:
+    """Return the numbers by which a task or result is known, without loading it."""
+    import pickletools
+
+    found = (value for op, value, _ in pickletools.genops(message) if op.name in _INTEGERS)
+    return tuple(itertools.islice(found, count))  # type: ignore[arg-type]
+
+
+def call_in_task(task: Any) -> tuple[Any, Any, Any, Any]:
+    """Return a task's function, arguments and keywords, and the items that it is mapped over."""
+    if type(task) is tuple:
+        function, args, kwargs = task[2:]
+        if getattr(function, "__name__", None) in ("mapstar", "starmapstar"):
+            return args[0][0], (), {}, args[0][1]
+        return function, args, kwargs, ()
+    if getattr(getattr(task.fn, "func", None), "__name__", None) == "_process_chunk":
+        return task.fn.args[0], (), {}, [item for call in task.args[0] for item in call]
+    return task.fn, task.args, task.kwargs, ()
+
+
+def value_in_result(message: Any) -> object:
+    """Return what a worker is sending back."""
+    outcome = message[2]
+    return outcome[1] if type(outcome) is tuple else outcome.result
+
+
+def feeder_role(frame: FrameType, obj: object) -> str | None:
+    """Return "queue" or "task" if `frame` is the feeder of a plain queue or of an executor's."""
+    if frame.f_code.co_name != "_feed" or "onerror" not in frame.f_code.co_varnames:
+        return None
+    if type(obj).__module__ == "concurrent.futures.process":
+        return "task"
+    handler = frame.f_locals["onerror"]
+    return "queue" if getattr(handler, "__module__", "").partition(".")[0] in mp.PACKAGES else None
+
+
+def take_over_pool(
+    pool: Any,
+    put: Callable[[Any], None],
+    get: Callable[[], Any],
+    finish: Callable[[None], None],
+    stop: Callable[[], None],
+) -> None:
+    """Reroute a pool whose threads have not started.
+
+    `finish` is called when no more tasks will come, and `stop` as `terminate()` begins.
+    """
+    pool._quick_put, pool._quick_get, pool._outqueue.put = put, get, finish
+    pool._inqueue._rlock = SimpleNamespace(acquire=stop)
+    # The stock list also has the pipe of results, and so that thread spins while any wait there.
+    sentinels = [pool._change_notifier._reader]
+    pool._get_sentinels = lambda: sentinels
+
+
+def pool_parts(pool: Any) -> tuple[int, dict[int, Any], Callable[[], None]]:
+    """Return a pool's size, its unfinished results by job, and what wakes its supervisor."""
+    notifier = pool._change_notifier
+    return pool._processes, pool._cache, lambda: notifier.put(None)
+
+
+def is_terminated() -> bool:
+    """Whether the pool to which this thread belongs has told it to end."""
+    return getattr(threading.current_thread(), "_state", None) == "TERMINATE"
+
+
+def has_callbacks(waiter: Any) -> bool:
+    """Whether finishing a pool's result runs code of the user's."""
+    return bool(getattr(waiter, "_callback", None) or getattr(waiter, "_error_callback", None))
+
+
+def settle(waiter: Any, place: int, outcome: tuple[bool, Any], *, at_once: bool) -> None:
+    """Give a pool's result a task's outcome. `at_once` spares a `map` the wait for the rest.
+
+    If a callback raises, the result is still finished, which `Pool` would leave undone.
+    """
+    has_event = hasattr(waiter, "_event")
+    try:
+        waiter._set(place, outcome)
+        if at_once and has_event and not waiter.ready():
+            callback, waiter._error_callback = waiter._error_callback, None
+            if callback:
+                callback(waiter._value)
+    finally:
+        if has_event and (at_once or not getattr(waiter, "_number_left", 0)):
+            waiter._event.set()
+        if has_event and not getattr(waiter, "_number_left", 0) and waiter._job in waiter._cache:
+            del waiter._cache[waiter._job]
+
+
+def would_go_unseen(waiter: Any) -> bool:
+    """Whether a first error, if it came now, would be seen only by a call of `get`."""
+    is_first = getattr(waiter, "_success", True)
+    return hasattr(waiter, "_event") and is_first and not waiter._error_callback
+
+
+def unwrap(wrapped: Any) -> tuple[BaseException, str] | None:
+    """Return the exception and the traceback that a worker's loop has wrapped, or None."""
+    is_wrapped = type(wrapped).__name__.lstrip("_") == "ExceptionWithTraceback"
+    return (wrapped.exc, wrapped.tb) if is_wrapped else None
+
+
+def remote_traceback(package: str | None) -> type:
+    """Return the class of a worker's traceback in a package's pool, or for None in an executor."""
+    found: type = (
+        mp.part(package, "pool").RemoteTraceback if package else _futures()._RemoteTraceback
+    )
+    return found
+
+
+def _futures() -> Any:
+    return mp.part("concurrent.futures", "process")
+
+
+def failed_item(work_id: int, error: BaseException, exit_pid: int) -> object:
+    """Return an executor's result that is an error."""
+    item = _futures()._ResultItem(work_id, exception=error)
+    item.exit_pid = exit_pid or None
+    return item
+
+
+def wrap_calls(call_queue: Any, wrap: Callable[[object], object]) -> None:
+    """Make one executor's call queue pickle `wrap(call)` in place of each call."""
+    stock = _futures()._CallItem
+
+    class Wrapped(stock):  # type: ignore[misc,valid-type]  # The queue's error handler wants this base.
+        def __reduce__(self) -> tuple[Any, ...]:
+            return operator.getitem, ([self.work_id, wrap(stock(**vars(self)))], 1)
+
+    put, queue = type(call_queue).put, weakref.ref(call_queue)
+
+    def put_wrapped(item: object, *args: Any, **kwargs: Any) -> None:
+        put(queue(), Wrapped(**vars(item)) if type(item) is stock else item, *args, **kwargs)
+
+    call_queue.put = put_wrapped
+
+
+def mix_into_manager(call_queue: Any, mixin: type, **attributes: object) -> None:
+    """Give an executor's manager thread a further base, when it first looks at its queue."""
+    queue = weakref.ref(call_queue)
+
+    def full() -> bool:
+        calls: Any = queue()
+        thread = threading.current_thread()
+        if is_manager(thread):
+            del calls.full
+            thread.__class__ = _mixed(mixin, type(thread))
+            vars(thread).update(attributes)
+        return bool(type(calls).full(calls))
+
+    call_queue.full = full
+
+
+_classes: dict[tuple[type, type], type] = {}
+
+
+def _mixed(mixin: type, base: type) -> type:
+    if (mixin, base) not in _classes:
+        _classes[mixin, base] = type(base.__name__, (mixin, base), {})
+    return _classes[mixin, base]
+
+
+def is_manager(thread: object) -> bool:
+    """Whether a thread is an executor's manager."""
+    return isinstance(thread, _futures()._ExecutorManagerThread)
+
+
+def announce_worker(executor: Any, process: Any, popen: Any) -> None:
+    """Make a running manager watch a new worker. `submit` wakes it before that one exists."""
+    if executor._executor_manager_thread not in (None, threading.current_thread()):
+        process._popen, process._sentinel = popen, popen.sentinel
+        executor._processes[popen.pid] = process
+        executor._executor_manager_thread_wakeup.wakeup()
+
+
+def executor_parts(executor: Any) -> tuple[Any, Any, dict[int, Any]]:
+    """Return an executor's queues of calls and of results, and its processes by pid."""
+    return executor._call_queue, executor._result_queue, executor._processes
+
+
+def mark_broken(executor: Any, text: str) -> None:
+    """Make `submit` raise from now on."""
+    if executor is not None:
+        executor._broken = text
+
+
+def is_shutting_down(executor: Any) -> bool:
+    """Whether an executor, or None for one that has gone, takes no more work."""
+    return executor is None or bool(executor._shutdown_thread or _futures()._global_shutdown)

@@ -1,0 +1,1 @@
+"""`explain()`: what stops an object from reaching a worker, and what makes it heavy."""

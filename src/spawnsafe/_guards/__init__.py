@@ -1,0 +1,1 @@
+"""Keeps pools and executors from hanging, and their workers from outliving the program."""

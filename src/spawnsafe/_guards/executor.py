@@ -1,0 +1,161 @@
+"""The parent's side of a guarded `ProcessPoolExecutor`. It still breaks when a worker dies."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from concurrent.futures import InvalidStateError
+from multiprocessing import connection
+from types import SimpleNamespace
+from typing import Any
+
+from .._cpython import mp, pools
+from .._pickling import sending
+from .._pickling.tombstone import summary
+from . import calls, endings
+from .desk import NOT_LOADED, NOT_STARTED
+from .inlet import Inlet
+from .stand_in import NoProcess
+
+_INTERRUPT_POLLS, _SHORT = 100, 0.05
+
+
+class Overseer:
+    """Holds neither the executor nor its queues, since dropping those is what ends them."""
+
+    def __init__(self, executor: Any) -> None:
+        call_queue, result_queue, processes = pools.executor_parts(executor)
+        results = pools.ends_of(result_queue)
+        self._desk = calls.CallDesk(pools.ends_of(call_queue), results)
+        self._executor = weakref.ref(executor)
+        self._listener = _Listener(self._executor, Inlet(results.reader), processes)
+        results.reader.recv = self._listener.receive
+        pools.mix_into_manager(call_queue, _Manager, listener=self._listener)
+        pickler = pools.pickler_of(mp.PACKAGES[0], "queues")
+        if sending.carrying_code(pickler) is not pickler:
+            pools.wrap_calls(call_queue, lambda call: sending.Envelope(call, pickler, "task"))
+
+    def launch(self, process: Any, start: Callable[[Any], Any]) -> Any:
+        """Start a worker, and return its `Popen`."""
+        loop, (_, _, initializer, initargs, *options), _ = mp.call_of(process)
+        mp.set_call(process, calls.serve, (self._desk, None, initializer, initargs, loop, *options))
+        try:
+            popen = start(process)
+        except Exception as error:
+            if not pools.is_manager(threading.current_thread()):
+                raise
+            self._listener.start_error = error  # Raising would end that thread, and so hang.
+            return NoProcess(1, connection.Pipe(duplex=False)[0])
+        executor = self._executor()
+        if executor is not None:
+            pools.announce_worker(executor, process, popen)
+        return popen
+
+
+class _Listener:
+    """Reads the results, and knows why the executor breaks."""
+
+    def __init__(
+        self, executor: Callable[[], Any], inlet: Inlet, processes: dict[int, Any]
+    ) -> None:
+        self.start_error: BaseException | None = None
+        self._executor = executor
+        self._inlet = inlet
+        self._processes = processes
+        self._is_watching = False
+
+    def receive(self) -> Any:
+        message = self._inlet.receive(lambda: bool(self._ended()))
+        if message is None:  # The manager now finds the sentinel of the one that was writing.
+            if self._ended():
+                raise EOFError("a worker died while it sent a result")
+            return None
+        try:
+            content = pools.pickler_of(mp.PACKAGES[0], "connection").loads(message)
+        except (Exception, SystemExit) as error:
+            work_id, exit_pid = pools.leading_numbers(message, 2)
+            failure = endings.not_loaded("result", error, in_executor=True)
+            return pools.failed_item(work_id, failure, exit_pid)
+        if type(content) is not tuple:
+            return content
+        work_id, number, item = content
+        if work_id == NOT_LOADED:
+            return pools.failed_item(number, endings.not_loaded("task", item, in_executor=True), 0)
+        if work_id == NOT_STARTED:  # That worker ends next, which breaks the executor.
+            self.start_error = item
+            return None
+        if isinstance(item.exception, KeyboardInterrupt) and not self._is_watching:
+            self._is_watching = True
+            with contextlib.suppress(RuntimeError):  # No thread starts once Python is ending.
+                _thread.start_new_thread(self._end_if_interrupted, ())
+            if _is_leaving_on_interrupt(self._executor()):
+                self._terminate()
+        return item
+
+    def _ended(self) -> list[Any]:
+        processes = list(self._processes.values())
+        ready = connection.wait([process.sentinel for process in processes], 0)
+        return [process for process in processes if process.sentinel in ready]
+
+    def _end_if_interrupted(self) -> None:
+        """Workers survive Ctrl-C and take the next task, which the way out would then wait for."""
+        for _ in range(_INTERRUPT_POLLS):
+            if _is_leaving_on_interrupt(self._executor()):
+                self._terminate()
+                break
+            time.sleep(_SHORT)
+        self._is_watching = False
+
+    def _terminate(self) -> None:
+        for process in list(self._processes.values()):
+            process.terminate()
+
+    def reason(self) -> str | None:
+        """Return why the executor is broken."""
+        if self.start_error is not None:
+            return f"A worker failed to start: {summary(self.start_error)}"
+        for process in self._ended():
+            process.join(1)
+            if process.exitcode is not None:
+                return endings.death(process.pid, process.exitcode, "")
+        return None
+
+
+def _is_leaving_on_interrupt(executor: Any) -> bool:
+    handled: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
+    errors = (handled[1] if type(handled) is tuple else handled, getattr(sys, "last_value", None))
+    is_interrupted = any(isinstance(error, KeyboardInterrupt) for error in errors)
+    return is_interrupted and pools.is_shutting_down(executor)
+
+
+class _Manager:
+    """Mixed into the manager thread's class."""
+
+    def terminate_broken(self: Any, cause: object, *rest: object) -> None:
+        reason, origin = self.listener.reason(), self.listener.start_error
+        text = "The process pool is not usable anymore." + (f"\n  {reason}" if reason else "")
+
+        def explaining(future: Any) -> object:
+            def set_exception(error: BaseException) -> None:
+                pools.mark_broken(self.executor_reference(), text)
+                if reason and reason not in str(error):
+                    error.args = (f"{error}\n  {reason}",)
+                    error.__cause__ = origin or error.__cause__
+                with contextlib.suppress(InvalidStateError):  # It was cancelled.
+                    future.set_exception(error)
+
+            return SimpleNamespace(set_exception=set_exception)
+
+        with self.shutdown_lock:  # Before 3.12, a `submit` at this moment would hang.
+            pools.mark_broken(self.executor_reference(), text)
+        for item in list(self.pending_work_items.values()):
+            item.future = explaining(item.future)
+        if sys.version_info < (3, 11):  # Its feeder would wait for ever on a full pipe.
+            pools.ends_of(self.call_queue).reader.close()
+        super().terminate_broken(None if reason else cause, *rest)  # type: ignore[misc]
+        pools.mark_broken(self.executor_reference(), text)

@@ -1,0 +1,146 @@
+"""Ends a worker when its parent has gone, whatever the worker is doing.
+
+Linux kills it when the parent's end of a pipe closes, and Windows when the parent's job does.
+Elsewhere, and where it has files to remove first, a thread of its own watches that pipe.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .._cpython import mp
+
+if sys.platform == "linux":
+    import fcntl
+
+_SIGKILL = 9
+_PAUSE = 0.25
+_QUIET_PAUSES = 8  # For so long, a manager must have had no client.
+_held: weakref.WeakSet[Any] = weakref.WeakSet()  # The `Popen`s of tied workers.
+_undo: list[Callable[[], object]] = []
+forking = _thread.RLock()
+
+
+def hold(popen: Any) -> None:
+    """In the parent, tie a worker that has just started."""
+    if sys.platform == "win32":
+        from .._cpython import jobs
+
+        jobs.end_with_this_process(popen.sentinel)
+    else:
+        _held.add(popen)
+
+
+def _let_go() -> None:
+    """A forked child must not keep its siblings' lifelines open."""
+    global forking
+    forking = _thread.RLock()
+    for popen in list(_held):
+        for descriptor in mp.parents_ends(popen):
+            os.close(descriptor)
+    _held.clear()
+    _undo.clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_let_go)
+
+
+def tie(sentinel: int, *, is_silent: bool, has_clients: bool = False) -> None:
+    """In a worker, follow the parent. `is_silent` says that nothing was ever written to the pipe.
+
+    One that `has_clients` stays for as long as any is connected.
+    """
+    if _undo or (sys.platform == "win32" and not has_clients):
+        return
+    if sys.platform != "linux" or has_clients or not is_silent:
+        _watch(sentinel, has_clients)
+        return
+    arm(sentinel)
+    _undo.append(lambda: disarm(sentinel))
+
+    def remove_it_first() -> None:
+        untie()
+        _watch(sentinel, False)
+
+    _undo.append(mp.before_temporary_folder(remove_it_first))
+
+
+def untie() -> None:
+    """Undo `tie`, in a process that is to outlast the pipe."""
+    while _undo:
+        _undo.pop()()
+
+
+def arm(sentinel: int) -> None:
+    """Have Linux kill this process at the next event on a pipe, which must be a silent one."""
+    if sys.platform == "linux":
+        fcntl.fcntl(sentinel, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(sentinel, fcntl.F_SETSIG, _SIGKILL)
+        fcntl.fcntl(sentinel, fcntl.F_SETFL, os.O_ASYNC)
+        if is_cut(sentinel):
+            os._exit(1)
+
+
+def disarm(sentinel: int) -> None:
+    """Undo `arm`."""
+    if sys.platform == "linux":
+        fcntl.fcntl(sentinel, fcntl.F_SETFL, 0)
+
+
+def is_cut(sentinel: int) -> bool:
+    """Whether the parent has gone."""
+    if sys.platform == "win32":
+        from .._cpython import win32
+
+        return win32.has_ended(sentinel, 0)
+    else:
+        import select
+
+        waiter = select.poll()
+        waiter.register(sentinel, select.POLLHUP)
+        return any(not events & select.POLLNVAL for _, events in waiter.poll(0))
+
+
+def _watch(sentinel: int, has_clients: bool) -> None:
+    stop = _thread.allocate_lock()
+    stop.acquire()
+
+    def watch() -> None:
+        quiet = 0
+        while not stop.acquire(timeout=_PAUSE):
+            quiet = quiet + 1 if is_cut(sentinel) and not mp.is_serving_clients() else 0
+            if quiet > (_QUIET_PAUSES if has_clients else 0):
+                try:
+                    mp.remove_own_files()
+                finally:
+                    os._exit(1)
+
+    def end_thread() -> None:
+        stop.release()
+        pause = _thread.allocate_lock()
+        pause.acquire()
+        while thread in sys._current_frames():
+            pause.acquire(timeout=0.0005)
+
+    thread = _start_without_signals(watch)
+    _undo.append(end_thread)
+
+
+def _start_without_signals(function: Callable[[], None]) -> int:
+    """A signal that this thread took would not wake the main one."""
+    if sys.platform == "win32":
+        return _thread.start_new_thread(function, ())
+    else:
+        import signal
+
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            return _thread.start_new_thread(function, ())
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)

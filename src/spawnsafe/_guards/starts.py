@@ -1,0 +1,55 @@
+"""Puts the guards in place as a process starts, whichever start method it has."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .._cpython import kinds, mp, pools
+from .._errors import NotCarriedError
+from . import lifeline
+
+_guards: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # By the tasks' queue.
+
+
+def launch(start: Callable[[Any], Any], process: Any) -> Any:
+    """Do what `start(process)` does, which is to return a `Popen`."""
+    guard = _guard_of(process)
+    try:
+        popen = start(process) if guard is None else guard.launch(process, start)
+    except NotCarriedError as error:
+        raise error.with_traceback(None) from None  # How we found out is of no use to the reader.
+    # A job on Windows would not wait for a manager's clients.
+    is_tied = kinds.ends_with_parent(process) or (os.name != "nt" and kinds.is_manager(process))
+    if is_tied and popen.pid is not None:
+        lifeline.hold(popen)
+    return popen
+
+
+def _guard_of(process: Any) -> Any:
+    kind = kinds.kind_of(process)
+    if kind not in (kinds.POOL, kinds.EXECUTOR) or kinds.is_guarded(process):
+        return None
+    tasks, results = mp.call_of(process)[1][:2]
+    if tasks not in _guards:
+        owner = pools.owner_of(tasks)
+        if owner is None or not pools.has_stock_queues(owner):
+            _guards[tasks] = None
+        elif kind == kinds.POOL:
+            from .pool import Supervisor
+
+            _guards[tasks] = Supervisor(owner, tasks, results)
+        else:
+            from .executor import Overseer
+
+            _guards[tasks] = Overseer(owner)
+    return _guards[tasks]
+
+
+def follow_parent(process: Any, sentinel: int | None) -> None:
+    """In a new process, tie it to its parent if it is of a kind that must not be left behind."""
+    is_manager = kinds.is_manager(process)
+    if sentinel is not None and (is_manager or kinds.ends_with_parent(process)):
+        lifeline.tie(sentinel, is_silent=mp.was_forked(), has_clients=is_manager)

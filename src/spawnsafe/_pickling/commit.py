@@ -1,0 +1,58 @@
+"""Explains Windows' error 1455, by which it says that RAM and page file are both promised away."""
+
+from __future__ import annotations
+
+import sys
+
+from .. import _lifetime
+
+_ERROR = 1455
+# A failed import, and torch, give only text.
+_SIGNS = ("WinError 1455", "<1455>", "paging file is too small")
+_mapped = 0  # Bytes of the parent's memory that this worker maps copy-on-write.
+
+
+def note_mapped(size: int) -> None:
+    """Record what a worker is about to map."""
+    global _mapped
+    _mapped += size
+
+
+_lifetime.at_end(lambda: note_mapped(-_mapped))
+
+
+def is_exhausted(error: BaseException) -> bool:
+    """Whether an error, or its cause, is that one."""
+    chain = [error, error.__cause__, error.__context__]
+    for link in filter(None, chain):
+        texts = (str.__str__(part) for part in link.args if isinstance(part, str))
+        if getattr(link, "winerror", None) == _ERROR or any(s in t for t in texts for s in _SIGNS):
+            return True
+    return False
+
+
+def advice(error: BaseException, mapped: int | None = None) -> str | None:
+    """Return what each worker costs and what to change, or None if the error is another one."""
+    if not is_exhausted(error):
+        return None
+    data = (_mapped if mapped is None else mapped) / 1e6
+    return (
+        "Windows has no memory left to promise: RAM and page file are both spoken for.\n"
+        f"  Each worker is charged {data:,.0f} MB for the arrays that it inherits, and again for"
+        f" its libraries; this process has reached {_own_size() / 1e6:,.0f} MB.\n"
+        "  Use fewer workers, or a larger, fixed page file. Read-only arrays cost nothing"
+        " (array.flags.writeable = False), spawnsafe.exclude() leaves a global behind, and"
+        " OPENBLAS_NUM_THREADS=1 makes numpy cheaper."
+    )
+
+
+def _own_size() -> int:
+    if sys.platform == "win32":
+        from .._cpython import win32
+
+        return win32.own_usage()[1]
+    else:
+        import resource
+
+        unit = 1 if sys.platform == "darwin" else 1024
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,0 +1,230 @@
+"""Tries what a pickler would do with each object, without changing it, and notes refusals."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import contextlib
+import functools
+import gc
+import operator
+import re
+import types
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress, repeat
+from typing import Any
+
+from .._cpython import bytecode, layout, mp
+from .._libraries.places import SCALARS
+from . import graph, hooks, names, stock_obstacles
+from .census import Visitor
+from .recipes import GLANCES, Call, Glance, find
+from .tombstone import Obstacle, Tombstone, obstacle_of
+
+Parts = Sequence[Any]
+
+CONTAINERS = frozenset(map(id, (dict, list, tuple, set, frozenset, bytearray)))
+_SEE_THROUGH = (CONTAINERS | SCALARS).union(
+    map(id, (object, types.SimpleNamespace)),
+    map(id, (collections.OrderedDict, collections.defaultdict, collections.deque)),
+)
+_WRITERS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_ex__")
+_DESTRUCTIVE = re.compile(r"(^|_)(close|shutdown|terminate|disconnect|unlink|kill|release)($|_)")
+_SAMPLE, _DEEPEST = 100, 4
+_PROTOCOL = 4
+
+
+class Trial(abc.ABC):
+    """Gives a census its visitors."""
+
+    def __init__(self) -> None:
+        self.refused: list[tuple[Any, Obstacle]] = []
+        self.unchecked: list[Any] = []  # Their hooks would have closed something.
+        self._registered = hooks.registered_reducers()
+
+    @abc.abstractmethod
+    def _parts(self, obj: Any) -> Parts:
+        """Return what the pickler would go on to, and note a refusal."""
+
+    @abc.abstractmethod
+    def _judge(self, group: list[Any], glance: Glance) -> None:
+        """Note refusals among arrays or tensors, whose reducers would copy or move their memory."""
+
+    def _glance(self, look: Callable[[list[Any]], Glance], group: list[Any]) -> Parts:
+        glance = look(group)
+        self._judge(group, glance)
+        return [(group[0], [type(group[0])]), *glance.parts]
+
+    def _is_plain(self, cls: type) -> bool:
+        """Whether pickling goes on to just what an instance holds."""
+        if id(cls) in self._registered or _own_code(cls, _WRITERS):
+            return False
+        if not issubclass(cls, tuple) and _own_code(cls, ("__getnewargs__",)):
+            return False
+        return id(layout.native_base(cls)) in _SEE_THROUGH
+
+    def visitor_for(self, cls: type) -> Visitor:
+        """Return how to find the parts of a class's instances."""
+        if id(cls) in CONTAINERS or cls is Call:
+            return None
+        if cls is Tombstone:
+            return self._note_tombstones
+        glance = find(GLANCES, cls)
+        if glance is not None:
+            return functools.partial(self._glance, glance)
+        if self._is_plain(cls):
+            return None
+        if cls is types.FunctionType:
+            return self._visit_functions
+        code = _own_code(cls, _WRITERS)
+        if any(_DESTRUCTIVE.search(name) for hook in code for name in bytecode.names(hook)):
+            return self._pass_over
+        has_code = bool(code) or id(cls) in self._registered
+        return functools.partial(self._visit, self._undisturbed if has_code else self._parts)
+
+    def _note_tombstones(self, group: list[Any]) -> Parts:
+        self.refused += ((obj, obstacle_of(obj)) for obj in group)
+        return ()
+
+    def _pass_over(self, group: list[Any]) -> Parts:
+        self.unchecked += group
+        return ()
+
+    def _visit(self, parts: Callable[[Any], Parts], group: list[Any]) -> list[tuple[Any, Parts]]:
+        before = len(self.refused)
+        found = [(obj, parts(obj)) for obj in group[:_SAMPLE]]
+        rest, refusals = group[_SAMPLE:], self.refused[before:]
+        if rest and len(refusals) in (0, _SAMPLE) and _hold_plain_data(rest):
+            self.refused += ((obj, refusals[0][1]) for obj in rest if refusals)
+            return found
+        return found + [(obj, parts(obj)) for obj in rest]
+
+    def _visit_functions(self, group: list[Any]) -> list[tuple[Any, Parts]]:
+        """Closures that one piece of code has made differ only in what they hold."""
+        found, verdicts = [], {}
+        for function in group:
+            key = (id(function.__code__), function.__qualname__)
+            if key not in verdicts or "<" not in key[1]:
+                before = len(self.refused)
+                found.append((function, self._parts(function)))
+                verdicts[key] = self.refused[before:]
+            else:
+                self.refused += [(function, obstacle) for _, obstacle in verdicts[key]]
+                held = gc.get_referents(*function.__closure__ or ())
+                found.append((function, [*held, function.__defaults__, function.__kwdefaults__]))
+        return found
+
+    def _undisturbed(self, obj: Any) -> Parts:
+        """Hooks often take things out of the very `__dict__`, so it is put back as it was."""
+        descriptor = layout.dict_descriptor(type(obj))
+        own = {} if descriptor is None else descriptor.__get__(obj)
+        attributes = list(graph.attributes(obj))
+        held = [own, *(value for _, value in attributes if type(value) in (dict, list, set))]
+        saved = [(container, container.copy()) for container in held]
+        try:
+            parts = self._parts(obj)
+            return [part.copy() if any(part is c for c in held) else part for part in parts]
+        finally:
+            for container, before in saved:
+                _put_back(container, before)
+            if descriptor is not None and descriptor.__get__(obj) is not own:
+                descriptor.__set__(obj, own)
+            values = dict(attributes)
+            for slot in layout.all_slots(type(obj)):
+                with contextlib.suppress(AttributeError):
+                    name = slot.__name__
+                    slot.__set__(obj, values[name]) if name in values else slot.__delete__(obj)
+
+
+class StockTrial(Trial):
+    """multiprocessing's own pickler, or with `override` the one that sends our messages."""
+
+    def __init__(self, override: Callable[[Any], Any] | None = None) -> None:
+        super().__init__()
+        self._override = override
+
+    def _is_plain(self, cls: type) -> bool:
+        return super()._is_plain(cls) and not _own_code(cls, ("__getattr__", "__getattribute__"))
+
+    def _refuse(self, obj: object, error: BaseException) -> None:
+        as_message = self._override is not None
+        self.refused.append((obj, stock_obstacles.describe(obj, error, as_message=as_message)))
+
+    def _judge(self, group: list[Any], glance: Glance) -> None:
+        self.refused += glance.refused
+
+    def _parts(self, obj: Any) -> Parts:
+        try:
+            return parts_of(self._reduce(obj))
+        except (Exception, SystemExit) as error:
+            self._refuse(obj, error)
+        # What a lambda holds will be in the way too, once the lambda has been rewritten.
+        return [part for _, part in graph.edges(obj)] if type(obj) is types.FunctionType else ()
+
+    def _reduce(self, obj: Any) -> Any:
+        cls: Any = type(obj)
+        reduced = NotImplemented if self._override is None else self._override(obj)
+        registered = self._registered.get(id(cls))
+        if reduced is not NotImplemented:
+            return reduced
+        if registered is not None and mp.passes_a_handle(registered):
+            return None
+        if self._override is None and names.name_of(cls)[0] == "multiprocessing.synchronize":
+            return None  # Where spawn is the start method, it is made fit to be an argument.
+        if registered is None and (cls is types.FunctionType or issubclass(cls, type)):
+            if not any(obj is type(one) for one in (None, NotImplemented, ...)):
+                _check_name(obj, *names.name_of(obj))
+            return None
+        reduced = registered(obj) if registered else obj.__reduce_ex__(_PROTOCOL)
+        if isinstance(reduced, str):
+            module = getattr(obj, "__module__", None) or names.module_holding(obj, reduced)
+            _check_name(obj, module, reduced)
+        elif type(reduced) is not tuple or not callable(reduced[0]):
+            raise TypeError("its __reduce__ returns neither a name nor a call")
+        return reduced
+
+
+def _check_name(obj: object, module: str, qualified: str) -> None:
+    with contextlib.suppress(Exception):
+        if "<" not in qualified and names.load_global(module, qualified) is obj:
+            return
+    if obj is not NotImplemented and obj is not ...:
+        raise stock_obstacles.Nameless(qualified)
+
+
+def parts_of(reduced: Any) -> Parts:
+    """Return the objects in what a reducer has answered."""
+    if type(reduced) is not tuple:
+        return ()
+    filled: tuple[Any, ...] = (*reduced, None, None, None, None)
+    function, arguments, state, items, pairs, setter = filled[:6]
+    return [function, *arguments, state, setter, *(items or ()), *_flat(pairs or ())]
+
+
+def _flat(pairs: Any) -> Iterator[Any]:
+    return (part for pair in pairs for part in pair)
+
+
+def _own_code(cls: type, hook_names: tuple[str, ...]) -> list[types.CodeType]:
+    authors = ((layout.defining_class(cls, name), name) for name in hook_names)
+    found = (layout.class_dict(author)[name] for author, name in authors if author is not None)
+    return [hook.__code__ for hook in found if type(hook) is types.FunctionType]
+
+
+def _hold_plain_data(group: list[Any]) -> bool:
+    cls, level = type(group[0]), group
+    for _ in range(_DEEPEST):
+        level = gc.get_referents(*level)
+        level = list(compress(level, map(operator.is_not, level, repeat(cls))))
+        if not (SCALARS | CONTAINERS).issuperset(map(id, map(type, level))):
+            return False
+    return not level and not issubclass(cls, type)
+
+
+def _put_back(container: Any, before: Any) -> None:
+    def contents(of: Any) -> list[int]:
+        return list(map(id, [*of, *of.values()] if isinstance(of, dict) else of))
+
+    if contents(container) != contents(before):
+        container.clear()
+        (container.extend if type(container) is list else container.update)(before)
