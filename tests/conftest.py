@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import METHODS, Project  # noqa: E402
+from harness import METHODS, WAYS, Project  # noqa: E402
 
 
 @pytest.fixture
@@ -15,4 +15,10 @@ def project(tmp_path):
 @pytest.fixture(params=METHODS)
 def method(request):
     """Each start method that this platform has."""
+    return request.param
+
+
+@pytest.fixture(params=WAYS)
+def way(request):
+    """Each way to get workers: by a start method, `get_context()`, stock spawn and real fork."""
     return request.param

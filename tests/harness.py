@@ -42,6 +42,16 @@ def under(method):
     return [*RUN, *(["--start-method", method] if method else [])]
 
 
+_DEFAULT = "import multiprocessing; context = multiprocessing.get_context()\n"
+_NAMED = "import multiprocessing; context = multiprocessing.get_context({!r})\n"
+# For each way in: the interpreter's arguments, and a script's first line.
+WAYS = {method: (under(method), _DEFAULT) for method in METHODS}
+WAYS["get_context"] = ([], "import spawnsafe; context = spawnsafe.get_context()\n")
+WAYS["named"] = (RUN, _NAMED.format("spawn"))
+if sys.platform == "linux":
+    WAYS["fork"] = (["-W", "ignore::DeprecationWarning", *RUN], _NAMED.format("fork"))
+
+
 def environment(extra=None):
     """Return ours with `extra` added; a PYTHONPATH there goes in front of the one we have."""
     merged = {**os.environ, "PYTHONIOENCODING": "utf-8", **(extra or {})}
@@ -114,13 +124,25 @@ class Project:
         self.write("main.py", text)
         return self.python(*under(method), "main.py", **options)
 
-    @contextlib.contextmanager
+    def by(self, way, text, *arguments, **options):
+        """Run a script in which `context` is the one that a way in gives."""
+        self.write("main.py", WAYS[way][1] + textwrap.dedent(text))
+        return self.python(*WAYS[way][0], "main.py", *arguments, **options)
+
+    def started_by(self, way, text, **options):
+        """Start such a script."""
+        return self._started(WAYS[way][0], WAYS[way][1] + textwrap.dedent(text), **options)
+
     def started(self, text, method="spawn"):
         """Start a script under `spawnsafe run`, with its output in a pipe."""
+        return self._started(under(method), text)
+
+    @contextlib.contextmanager
+    def _started(self, prefix, text, env=None, **options):
         self.write("main.py", text)
-        command = [sys.executable, *under(method), "main.py"]
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, cwd=self.folder, env=environment(), **options) as process:
+        command = [sys.executable, *prefix, "main.py"]
+        options.update(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+        with subprocess.Popen(command, cwd=self.folder, env=environment(env), **options) as process:
             try:
                 yield process
             finally:

@@ -19,7 +19,8 @@ LAYERS = [
     "_pickling",
     "_adapters",
 ]
-LAYERS += ["_snapshot", "_launch", "_patches", "_install", "_api", "_tools", "__init__", "__main__"]
+LAYERS += ["_snapshot", "_explain", "_guards", "_launch", "_patches", "_install", "_api", "_tools"]
+LAYERS += ["__init__", "__main__"]
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 
@@ -59,4 +60,6 @@ def test_public_names():
     } | {
         "register_adapter",
         "register_setup",
+        "explain",
+        "WorkerLostError",
     }

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from . import layout
+
 PACKAGES = ("multiprocessing", "multiprocess")
 
 
@@ -234,6 +236,11 @@ def passes_a_handle(reducer: Callable[[Any], Any]) -> bool:
     module, name = str(reducer.__module__), getattr(reducer, "__name__", "")
     is_ours = module.partition(".")[0] in PACKAGES or module.startswith("torch.multiprocessing")
     return is_ours and not name.endswith(("method", "descriptor", "partial"))
+
+
+def is_connection(cls: type) -> bool:
+    """Whether a class's instances are ends of a `Pipe`."""
+    return any(base.__name__ == "_ConnectionBase" for base in layout.class_field(cls, "__mro__"))
 
 
 def was_forked() -> bool:

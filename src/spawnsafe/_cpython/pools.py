@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import sys
@@ -105,6 +106,18 @@ def take_over_pool(
     # The stock list also has the pipe of results, and so that thread spins while any wait there.
     sentinels = [pool._change_notifier._reader]
     pool._get_sentinels = lambda: sentinels
+    pool._map_async = functools.partial(_map_async, weakref.ref(pool))
+
+
+def _map_async(
+    reference: Any, func: Any, items: Any, mapper: Any, size: Any = None, *rest: Any, **more: Any
+) -> Any:
+    """The stock one divides by the count of workers, which is lower while one is being replaced."""
+    pool, size = reference(), more.pop("chunksize", size)
+    if size is None and pool._state == "RUN":
+        items = items if hasattr(items, "__len__") else list(items)
+        size = -(-len(items) // (4 * max(pool._processes, len(pool._pool))))
+    return type(pool)._map_async(pool, func, items, mapper, size, *rest, **more)
 
 
 def pool_parts(pool: Any) -> tuple[int, dict[int, Any], Callable[[], None]]:
@@ -149,9 +162,14 @@ def would_go_unseen(waiter: Any) -> bool:
 
 
 def unwrap(wrapped: Any) -> tuple[BaseException, str] | None:
-    """Return the exception and the traceback that a worker's loop has wrapped, or None."""
-    is_wrapped = type(wrapped).__name__.lstrip("_") == "ExceptionWithTraceback"
+    """Return the exception and the traceback that a pool's worker has wrapped, or None."""
+    is_wrapped = type(wrapped).__name__ == "ExceptionWithTraceback"
     return (wrapped.exc, wrapped.tb) if is_wrapped else None
+
+
+def wrap_exceptions_with(wrap: Callable[[BaseException, Any], object]) -> None:
+    """Replace the wrapper in an executor's worker. It dies of an exception that is frozen."""
+    _futures()._ExceptionWithTraceback = wrap
 
 
 def remote_traceback(package: str | None) -> type:

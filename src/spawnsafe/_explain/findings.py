@@ -66,17 +66,20 @@ def _listed(
     alike = collections.defaultdict(list)
     for part, obstacle in refused:
         alike[obstacle].append(part)
-    shown = [
-        (part, obstacle, len(parts) - at if at == _MOST_ALIKE - 1 else 1)
-        for obstacle, parts in alike.items()
-        for at, part in enumerate(parts[:_MOST_ALIKE])
-    ]
-    places = census.places(roots, [part for part, _, _ in shown])
-    listed = (
-        _obstacle(part, obstacle, place, stock, ours, count)
-        for (part, obstacle, count), place in zip(shown, places, strict=True)
-    )
+    # The collector goes through some containers backwards, so the first may be at either end.
+    ends = {k: [*v[:_MOST_ALIKE], *v[_MOST_ALIKE:][-_MOST_ALIKE:]] for k, v in alike.items()}
+    places = iter(census.places(roots, [part for parts in ends.values() for part in parts]))
+    listed = []
+    for obstacle, parts in ends.items():
+        shown = sorted(((next(places), part) for part in parts), key=_in_order)[:_MOST_ALIKE]
+        for at, (place, part) in enumerate(shown, 1):
+            count = len(alike[obstacle]) - at + 1 if at == _MOST_ALIKE else 1
+            listed.append(_obstacle(part, obstacle, place, stock, ours, count))
     return list({(obstacle.path, obstacle.cause): obstacle for obstacle in listed}.values())
+
+
+def _in_order(found: tuple[Place, object]) -> list[int]:
+    return [index for _, index in found[0].route if type(index) is int]
 
 
 def _obstacle(

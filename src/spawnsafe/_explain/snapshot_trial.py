@@ -40,7 +40,7 @@ class SnapshotTrial(Trial):
         census = Census(self.visitor_for, [index.entries], self.survey.is_libraries)
         census.shortcuts = shortcuts
         namespaces = map(namespace_of, sys.modules.copy().values())
-        census.seen.update(map(id, [self._cargo, sys.modules, *filter(None, namespaces)]))
+        census.seen.update(map(id, [sys.modules, *filter(None, namespaces)]))
         with mp.spawning(self._cargo):
             census.take([obj])
         leaves = self._cargo.leaves

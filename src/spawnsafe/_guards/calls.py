@@ -38,9 +38,6 @@ class CallDesk:
         if type(item) is int:  # The pid of a worker that was told to end.
             self._send(item)
             return
-        wrapped = pools.unwrap(item.exception)
-        if wrapped is not None:
-            item.exception = _raised(*wrapped)
         self._send((item.work_id, getattr(item, "exit_pid", None) or 0, item), "result")
 
     def _send(self, content: object, role: str | None = None) -> None:
@@ -76,6 +73,7 @@ def serve(
     """The target of a guarded executor's worker."""
     if initializer is not None:
         initializer = functools.partial(desk.initialize, initializer)
+    pools.wrap_exceptions_with(_of_task)
     loop(desk, desk, initializer, initargs, *options)
 
 
@@ -83,7 +81,13 @@ def _pickler() -> Any:
     return pools.pickler_of("multiprocessing", "queues")
 
 
-def _raised(error: BaseException, text: str | None = None) -> object:
+def _of_task(error: BaseException, _traceback: object) -> object:
+    raised = _raised(error)
+    BaseException.with_traceback(error, None)  # The loop keeps this, and would keep the frames.
+    return raised
+
+
+def _raised(error: BaseException) -> object:
     from .._pickling.raised import Raised
 
-    return Raised(error, text, pools.remote_traceback(None), _pickler())
+    return Raised(error, None, pools.remote_traceback(None), _pickler())

@@ -15,7 +15,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from .._cpython import mp, pools
-from .._pickling import sending
+
+# An import that defines named tuples, once Ctrl-C has been reported, makes Python forget that.
+from .._pickling import raised, sending  # noqa: F401
 from .._pickling.tombstone import summary
 from . import calls, endings
 from .desk import NOT_LOADED, NOT_STARTED

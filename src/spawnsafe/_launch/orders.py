@@ -57,6 +57,7 @@ class Orders(NamedTuple):
     """All that a worker is told. Handles are given by their index in the list that it gets."""
 
     package: str
+    kind: str | None
     surroundings: Surroundings
     preparation: dict[str, Any]
     snapshot: Shipment

@@ -69,6 +69,7 @@ class Start:
         handles += (Handle("fd", number) for number in passed)
         orders = Orders(
             self.package,
+            self.kind,
             self.surroundings,
             self._preparation,
             ship(self.group.snapshot.parcel),

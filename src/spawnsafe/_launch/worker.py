@@ -106,6 +106,9 @@ class Worker:
             os.dup2(end, parent_sentinel, inheritable=False)
             os.close(end)
             lifeline.tie(parent_sentinel, is_silent=True)
+        if self._orders.kind == kinds.LOADER and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            # A forked one has torch's handler at once. Without it, the parent's exit would raise.
+            signal.signal(signal.SIGTERM, _leave_quietly)
 
     def load(self) -> restore.Restoration:
         """Import the snapshot's libraries, and load it."""
@@ -181,6 +184,10 @@ def leave(code: int, last_words: Callable[[int], object] | None = None) -> NoRet
             last_words(code & 0xFF)
     finally:
         _exit(code if sys.platform == "win32" else code & 0xFF)
+
+
+def _leave_quietly(*_: object) -> None:
+    _exit(0)
 
 
 def _roots(

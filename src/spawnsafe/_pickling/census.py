@@ -126,7 +126,7 @@ class Census:
         """Map the targets, and all on the way to them, to the object that first led to each."""
         holders: dict[int, Any] = {}
         wanted = set(map(id, targets))
-        for plain, visited in reversed(self._levels):
+        for plain, visited in reversed(self._levels) if targets else ():
             pairs = list(visited)
             for start in range(0, len(plain), _SLICE):
                 some = plain[start : start + _SLICE]

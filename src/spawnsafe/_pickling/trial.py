@@ -9,6 +9,7 @@ import functools
 import gc
 import operator
 import re
+import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, repeat
@@ -17,6 +18,7 @@ from typing import Any
 from .._cpython import bytecode, layout, mp
 from .._libraries.places import SCALARS
 from . import graph, hooks, names, stock_obstacles
+from .cargo import Cargo
 from .census import Visitor
 from .recipes import GLANCES, Call, Glance, find
 from .tombstone import Obstacle, Tombstone, obstacle_of
@@ -31,7 +33,12 @@ _SEE_THROUGH = (CONTAINERS | SCALARS).union(
 _WRITERS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_ex__")
 _DESTRUCTIVE = re.compile(r"(^|_)(close|shutdown|terminate|disconnect|unlink|kill|release)($|_)")
 _SAMPLE, _DEEPEST = 100, 4
+_SPARE, _MADE_PER_OBJECT = 1000, 4
 _PROTOCOL = 4
+_ENDLESS = Obstacle(
+    "Pickling it never ends: each __reduce__ or __getstate__ makes another object like it.",
+    "Make that method return plain values.",
+)
 
 
 class Trial(abc.ABC):
@@ -40,6 +47,9 @@ class Trial(abc.ABC):
     def __init__(self) -> None:
         self.refused: list[tuple[Any, Obstacle]] = []
         self.unchecked: list[Any] = []  # Their hooks would have closed something.
+        self._allowance = (
+            _SPARE  # Of objects with hooks. More than exist come from a loop of those.
+        )
         self._registered = hooks.registered_reducers()
 
     @abc.abstractmethod
@@ -67,6 +77,10 @@ class Trial(abc.ABC):
         """Return how to find the parts of a class's instances."""
         if id(cls) in CONTAINERS or cls is Call:
             return None
+        if not layout.is_native(cls):  # Each instance holds a reference to its class.
+            self._allowance += _MADE_PER_OBJECT * sys.getrefcount(cls)
+        if cls is Cargo:  # It stands for the launcher, in what the reducers of handles answer.
+            return lambda _: ()
         if cls is Tombstone:
             return self._note_tombstones
         glance = find(GLANCES, cls)
@@ -91,6 +105,12 @@ class Trial(abc.ABC):
         return ()
 
     def _visit(self, parts: Callable[[Any], Parts], group: list[Any]) -> list[tuple[Any, Parts]]:
+        cls = type(group[0])
+        self._allowance -= 0 if layout.is_native(cls) else len(group)
+        if self._allowance < 0:
+            self._allowance = _SPARE
+            self.refused.append((group[0], _ENDLESS))
+            return []
         before = len(self.refused)
         found = [(obj, parts(obj)) for obj in group[:_SAMPLE]]
         rest, refusals = group[_SAMPLE:], self.refused[before:]
@@ -123,7 +143,8 @@ class Trial(abc.ABC):
         saved = [(container, container.copy()) for container in held]
         try:
             parts = self._parts(obj)
-            return [part.copy() if any(part is c for c in held) else part for part in parts]
+            changed = [container for container, before in saved if _differ(container, before)]
+            return list(_with_copies(parts, changed)) if changed else parts
         finally:
             for container, before in saved:
                 _put_back(container, before)
@@ -167,7 +188,7 @@ class StockTrial(Trial):
         registered = self._registered.get(id(cls))
         if reduced is not NotImplemented:
             return reduced
-        if registered is not None and mp.passes_a_handle(registered):
+        if mp.passes_a_handle(registered) if registered else mp.is_connection(cls):
             return None
         if self._override is None and names.name_of(cls)[0] == "multiprocessing.synchronize":
             return None  # Where spawn is the start method, it is made fit to be an argument.
@@ -221,10 +242,22 @@ def _hold_plain_data(group: list[Any]) -> bool:
     return not level and not issubclass(cls, type)
 
 
-def _put_back(container: Any, before: Any) -> None:
+def _with_copies(parts: Parts, changed: list[Any], depth: int = _DEEPEST) -> Iterator[Any]:
+    for part in parts:
+        if depth and type(part) in (tuple, Call):
+            yield from _with_copies(gc.get_referents(part), changed, depth - 1)
+        else:
+            yield part.copy() if any(part is container for container in changed) else part
+
+
+def _differ(container: Any, before: Any) -> bool:
     def contents(of: Any) -> list[int]:
         return list(map(id, [*of, *of.values()] if isinstance(of, dict) else of))
 
-    if contents(container) != contents(before):
+    return contents(container) != contents(before)
+
+
+def _put_back(container: Any, before: Any) -> None:
+    if _differ(container, before):
         container.clear()
         (container.extend if type(container) is list else container.update)(before)

@@ -33,7 +33,8 @@ def recover(pickler: Any, obj: object, error: BaseException, caller: FrameType, 
             error = second.with_traceback(None)
     is_labelled = caller.f_code is sending.dump.__code__
     role = caller.f_locals["role"] if is_labelled else pools.feeder_role(caller, obj)
-    found = "" if isinstance(error, NotCarriedError) or not ours else _diagnose(_parts(obj, role))
+    has_culprit = ours and not isinstance(error, (NotCarriedError, RecursionError))
+    found = _diagnose(_parts(obj, role)) if has_culprit else ""
     if role == "queue" and not _is_log_record(obj):
         return _in_place_of_item(pickler, error, found)
     if isinstance(error, SystemExit) and role in ("task", "queue"):  # A thread would silently end.

@@ -1,0 +1,206 @@
+"""Nothing outlives a killed parent but a plain `Process`, and one Ctrl-C ends everything."""
+
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from harness import WINDOWS, ends, kill_tree, linux_only, posix_only
+
+HEAD = """
+import os, re, sys, time
+from concurrent.futures import ProcessPoolExecutor
+def ready():
+    os.write(1, b"%d\\n" % os.getpid())
+def sleep(_=None):
+    ready()
+    time.sleep(600)
+def hog():
+    ready()
+    re.match("(a+)+b", "a" * 99)
+def survive():
+    ready()
+    while not os.path.exists("go"):
+        time.sleep(0.02)
+    open("survived", "w").close()
+"""
+
+
+def family(process, count):
+    """Wait for some workers, and return their pids and those of all that the program started."""
+    pids = [int(process.stdout.readline()) for _ in range(count)]
+    return pids, [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
+
+
+def assert_all_end(pids):
+    try:
+        assert [pid for pid in pids if not ends(pid)] == []
+    finally:
+        for pid in pids:
+            kill_tree(pid)
+
+
+def test_killed_parent_leaves_only_its_plain_process(project, way):
+    # Where a thread does the watching, it needs the interpreter's lock.
+    busy = "sleep" if way == "named" and not WINDOWS else "hog"
+    text = f"""{HEAD}
+if __name__ == "__main__":
+    pool, executor = context.Pool(2), ProcessPoolExecutor(2, context)
+    pool.apply_async({busy})
+    executor.submit(sleep)
+    context.Process(target=sleep, daemon=True).start()
+    manager = context.Manager()
+    plain = context.Process(target=survive)
+    plain.start()
+    with open("plain", "w") as file:
+        file.write(str(plain.pid))
+    sleep()
+"""
+    temporary = project.folder / "tmp"
+    temporary.mkdir()
+    with (
+        open(project.folder / "err", "w") as err,
+        project.started_by(way, text, env={"TMPDIR": str(temporary)}, stderr=err) as process,
+    ):
+        ready, everyone = family(process, 5)
+        plain = int((project.folder / "plain").read_text())
+        process.kill()
+        try:
+            assert_all_end(set(ready) - {plain})
+            assert psutil.pid_exists(plain)
+        finally:
+            (project.folder / "go").touch()
+        assert_all_end({*everyone, plain})
+    assert (project.folder / "survived").exists()
+    assert list(temporary.iterdir()) == []
+    assert "Traceback" not in (project.folder / "err").read_text()
+
+
+def test_pool_made_in_a_thread_outlives_that_thread(project, way):
+    result = project.by(
+        way,
+        """
+        import os, threading, time
+        if __name__ == "__main__":
+            pools = []
+            maker = threading.Thread(target=lambda: pools.append(context.Pool(1)))
+            maker.start()
+            maker.join()
+            with pools[0] as pool:
+                first = pool.apply(os.getpid)
+                time.sleep(0.3)
+                print(pool.apply(os.getpid) == first, pool.apply(threading.active_count))
+        """,
+    )
+    assert result.lines == ["True 1"]
+
+
+@pytest.mark.parametrize("workers_are", ["busy", "idle"])
+def test_killed_parent_leaves_nothing_of_a_loader(project, method, workers_are):
+    pytest.importorskip("torch")
+    text = f"""{HEAD}
+import torch
+def collate(rows):
+    return sleep() if rows[0] > 1 else torch.ones(3)
+rows = range({4 if workers_are == "busy" else 2})
+for _ in torch.utils.data.DataLoader(rows, num_workers=2, collate_fn=collate):
+    pass
+ready()
+sleep()
+"""
+    temporary = project.folder / "tmp"
+    temporary.mkdir()
+    with project.started_by(method, text, env={"TMPDIR": str(temporary)}) as process:
+        ready, everyone = family(process, 2)
+        process.kill()
+        assert_all_end({*ready, *everyone})
+    assert list(temporary.glob("pymp*")) == []
+
+
+@linux_only
+def test_killed_parent_leaves_nothing_that_is_still_importing(project, method):
+    slow = "import os, time\nif os.path.exists('go'): open('importing', 'w'); time.sleep(600)"
+    project.write("site-packages/slow.py", slow)
+    text = "import slow\nopen('go', 'w').close()\ncontext.Pool(1).apply(lambda: slow)"
+    env = {"PYTHONPATH": str(project.folder / "site-packages")}
+    with project.started_by(method, text, env=env) as process:
+        while not (project.folder / "importing").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        everyone = family(process, 0)[1]
+        process.kill()
+        assert_all_end(everyone)
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "call",
+    [
+        "with context.Pool(2) as pool: pool.map(sleep, range(9), 1)",
+        "with ProcessPoolExecutor(2, context) as e: [f.result() for f in [e.submit(sleep) for _ in range(9)]]",  # noqa: E501
+        "e = ProcessPoolExecutor(2, context); [f.result() for f in [e.submit(sleep) for _ in range(9)]]",  # noqa: E501
+    ],
+    ids=["pool", "executor", "executor left open"],
+)
+def test_one_ctrl_c_ends_everything(project, way, call):
+    text = f"{HEAD}\nif __name__ == '__main__':\n    {call}"
+    options = {"start_new_session": True, "stderr": subprocess.PIPE}
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with project.started_by(way, text, **options) as process:
+        everyone = family(process, 2)[1]
+        os.killpg(process.pid, signal.SIGINT)
+        err = process.communicate(timeout=60)[1]
+        assert_all_end(everyone)
+    assert process.returncode == -signal.SIGINT
+    assert "KeyboardInterrupt" in err
+    assert err.count("Traceback") <= 3, err
+    assert "spawnsafe:" not in err
+
+
+@posix_only
+def test_interrupting_one_task_leaves_the_executor_working(project):
+    result = project.by(
+        "spawn",
+        """
+        import signal
+        from concurrent.futures import ProcessPoolExecutor
+        def work():
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signal.raise_signal(signal.SIGINT)
+        with ProcessPoolExecutor(1, context) as executor:
+            futures = [executor.submit(work), executor.submit(abs, -1)]
+        print(repr(futures[0].exception()), futures[1].result())
+        """,
+    )
+    assert result.lines == ["KeyboardInterrupt() 1"]
+
+
+@posix_only
+def test_workers_go_on_when_the_template_is_killed(project):
+    result = project.by(
+        "forkserver",
+        """
+        import os, psutil, sys, time
+        def work(go):
+            go.wait()
+            print(os.getppid() == parent, flush=True)
+            sys.exit(5)
+        parent, go = os.getpid(), context.Event()
+        processes = [context.Process(target=work, args=(each,)) for each in (go, context.Event())]
+        for process in processes:
+            process.start()
+        with context.Pool(1) as pool:
+            worker = pool.apply(os.getpid)
+            psutil.Process(worker).parent().kill()
+            time.sleep(0.3)
+            go.set()
+            processes[1].terminate()
+            print([process.join() or process.exitcode for process in processes])
+            print(pool.apply(os.getpid) == worker)
+        with context.Pool(1) as pool:
+            print(pool.apply(abs, [-1]))
+        """,
+    )
+    assert result.lines == ["True", "[5, -15]", "True", "1"]
