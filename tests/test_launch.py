@@ -300,3 +300,20 @@ def test_pools_supervisor_sleeps_through_results_and_still_does_its_work(project
         """
     )
     assert result.lines == ["2 True"]
+
+
+def test_snapshot_keeps_no_local_variable_alive(project):
+    result = project.run(
+        """
+        import gc, multiprocessing, weakref
+        class Large:
+            pass
+        def start():
+            large = Large()
+            multiprocessing.Process(target=int).start()
+            return weakref.ref(large)
+        gc.disable()
+        print(start()())
+        """
+    )
+    assert result.lines == ["None"]

@@ -108,6 +108,7 @@ def main():
             parser.error(f"unknown suite {suite!r}")
         if not (importlib.util.find_spec("test") and importlib.util.find_spec(f"test.{suite}")):
             parser.error(f"this Python lacks test.{suite}: use one built from source, as by pyenv")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # The tests would inherit SIG_IGN.
     verdicts = [compare(suite, options) for suite in options.suites]
     return 0 if all(verdicts) else 1
 

@@ -194,8 +194,9 @@ def source_of(namespace: dict[str, Any]) -> Source:
 
 def running_frames() -> Iterator[FrameType]:
     """Yield the frames of every thread."""
-    for top in sys._current_frames().values():
-        frame: FrameType | None = top
+    tops = list(sys._current_frames().values())
+    while tops:  # No variable may keep this very frame: the cycle would hold its callers' locals.
+        frame: FrameType | None = tops.pop(0)
         while frame is not None:
             yield frame
             frame = frame.f_back
