@@ -245,3 +245,41 @@ def test_dataset_with_live_generators_names_them(project):
     )
     assert (result.status, result.out) == (1, "")
     assert "dataset.streams[0] did not reach this worker" in result.err
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["pool.map_async(work, range(9), 1).wait()", "pool.apply(keep_the_error)"],
+    ids=["in the parent", "in the worker"],
+)
+def test_tombstones_error_that_is_swallowed_in_a_pool_is_printed_once(project, call):
+    result = project.run(
+        f"""{ROWS}
+source, errors = Source(), []
+def work(_):
+    next(source.rows)
+def keep_the_error():
+    try:
+        work(0)
+    except Exception as error:
+        errors.append(error)
+with mp.Pool(2) as pool:
+    {call}
+"""
+    )
+    assert result.status == 0
+    assert result.err.count("source.rows did not reach") == 1
+
+
+def test_tombstones_error_says_where_the_value_was_set(project):
+    text = """
+import sqlite3
+class Store:
+    db = None
+    def open(self):
+        self.db = sqlite3.connect(":memory:")
+store = Store()
+store.open()
+start(lambda: store.db.execute(""))
+"""
+    assert_one_error(project.run(ROWS + text), "store.db did not", "db is set at", "main.py:16")

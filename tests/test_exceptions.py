@@ -157,3 +157,16 @@ def test_groups_and_notes(raised):
     group = raised(work)
     assert list(map(str, group.exceptions)) == ["ada is over 3 GB", "bad row"]
     assert group.__notes__ == ["in shard 4"]
+
+
+def test_exception_on_a_connection_needs_no_spawnsafe_to_load(project):
+    text = """
+        import subprocess
+        ours, theirs = context.Pipe()
+        ours.send(subprocess.CalledProcessError(returncode=2, cmd="ls"))
+        message = theirs.recv_bytes()
+        print(b"spawnsafe" in message, __import__("pickle").loads(message))
+        """
+    assert project.by("spawn", text).lines == [
+        "False Command 'ls' returned non-zero exit status 2."
+    ]

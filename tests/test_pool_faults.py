@@ -1,7 +1,7 @@
 """A pool outlives its workers, wherever they die, and gives up on those that cannot start."""
 
 import pytest
-from harness import WINDOWS, posix_only
+from harness import WINDOWS, linux_only, posix_only
 
 KILLED = "exited with code" if WINDOWS else "SIGKILL (signal 9)"
 HEAD = """
@@ -336,3 +336,61 @@ def test_standard_pool_class_with_our_context_is_guarded(project):
         """,
     )
     assert result.lines == ["WorkerLostError 1"]
+
+
+@posix_only
+def test_stock_spawn_does_not_wait_to_write_to_a_worker_that_has_died(project):
+    result = run(
+        project,
+        "named",
+        "if __name__ != '__main__': os._exit(3)",
+        """
+        process = context.Process(target=len, args=(bytes(10**7),))
+        process.start()
+        process.join()
+        print(process.exitcode)
+        """,
+    )
+    assert result.lines == ["3"]
+
+
+def test_pool_that_is_ended_with_tasks_pending_can_be_collected(project):
+    result = run(
+        project,
+        "spawn",
+        "import gc, weakref",
+        """
+        with context.Pool(1) as pool:
+            pool.apply_async(time.sleep, [600])
+        pool = weakref.ref(pool)
+        gc.collect()
+        print(pool())
+        """,
+    )
+    assert result.lines == ["None"]
+
+
+@linux_only
+def test_real_fork_does_not_inherit_a_half_done_import_of_ours(project):
+    """The feeder thread imports the code for messages, slowly, as the main thread forks."""
+    result = run(
+        project,
+        "fork",
+        """
+class Slow:
+    def find_spec(self, name, *_):
+        if name.endswith("builtin_types") and threading.current_thread().daemon:
+            touch("importing")
+            time.sleep(0.5)
+""",
+        """
+        queue = context.Queue()
+        context.Process(target=int).start()
+        sys.meta_path.insert(0, Slow())
+        queue.put(len)
+        wait_for("importing")
+        context.Process(target=queue.put, args=[range(3)]).start()
+        print({queue.get(timeout=60), queue.get(timeout=60)} == {len, range(3)})
+        """,
+    )
+    assert result.lines == ["True"]

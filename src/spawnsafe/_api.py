@@ -50,7 +50,8 @@ def _variable_for(obj: object, caller: FrameType) -> str:
     code = caller.f_code
     variables = {**caller.f_globals, **caller.f_locals}
     mentioned = (*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names)
-    return next((word for word in mentioned if variables.get(word, code) is obj), "obj")
+    found = (word for word in mentioned if variables.get(word, code) is obj)
+    return next(filter(str.isidentifier, found), "obj")
 
 
 def keep(*names: str) -> None:

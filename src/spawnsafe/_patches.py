@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from ._cpython import imports, mp
+from ._cpython import forks, imports, mp
 from ._launch import bootstrap
 from ._ownership import is_user_namespace
 from ._pickling import sending
 from ._snapshot import choices
 
 _ABSENT = object()
+_IMPORTED_BY_THREADS = (
+    "._pickling.messages",
+    "._pickling.raised",
+    "._pickling.unsent",
+    "pickletools",
+)
 _undo: list[Callable[[], object]] = []
 
 
@@ -72,6 +80,9 @@ def patch_package(package: str, method: str | None) -> None:
     _change_default(default, stock_default, chosen)
     imports.when_imported(
         f"{package}.spawn", functools.partial(_patch_stock_spawn, package, method)
+    )
+    imports.when_imported(
+        f"{package}.popen_spawn_posix", functools.partial(_patch_stock_launch, package)
     )
     _patch_process(mp.part(package, "process").BaseProcess)
     pickler, ours = context.reduction.ForkingPickler, package == "multiprocessing"
@@ -155,7 +166,10 @@ def _patch_real_fork(package: str) -> None:
         from ._snapshot import stock_starts
 
         stock_starts.note_fork()
-        with lifeline.forking:  # Another thread's child would inherit this one's pipe.
+        if len(sys._current_frames()) > 1:  # A child would wait for ever for a half-done import.
+            for name in _IMPORTED_BY_THREADS:
+                importlib.import_module(name, __package__)
+        with forks.forking:  # Another thread's child would inherit this one's pipe.
             stock(self, process)
             if kinds.ends_with_parent(process):
                 lifeline.hold(self)
@@ -179,6 +193,27 @@ def _patch_stock_spawn(package: str, method: str | None) -> None:
     if package == "multiprocessing":
         reduction = mp.part(package, "reduction")
         replace(reduction, "dump", sending.guarded_dump(reduction.dump))
+
+
+def _patch_stock_launch(package: str) -> None:
+    """The parent reads the pipe too, so writing would never end if the worker died first."""
+    popen, util = mp.part(package, "popen_spawn_posix").Popen, mp.part(package, "util")
+    stock_launch, stock_spawn = popen._launch, util.spawnv_passfds
+
+    @functools.wraps(stock_spawn)
+    def spawnv_passfds(*args: Any) -> Any:
+        pid, caller = stock_spawn(*args), sys._getframe(1)
+        if caller.f_code is stock_launch.__code__:  # It closes the number later, so that must stay.
+            os.dup2(caller.f_locals["child_w"], caller.f_locals["child_r"], inheritable=False)
+        return pid
+
+    @functools.wraps(stock_launch)
+    def launch(self: object, process: object) -> None:
+        with contextlib.suppress(BrokenPipeError):  # Its exit code will say so.
+            stock_launch(self, process)
+
+    replace(util, "spawnv_passfds", spawnv_passfds)
+    replace(popen, "_launch", launch)
 
 
 def patch_os() -> None:

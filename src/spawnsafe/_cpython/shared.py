@@ -12,7 +12,7 @@ from . import layout, mp
 QUEUE_MACHINERY = frozenset(
     {"pending_work_items", "thread_wakeup", "shutdown_lock"}
     | {"_notempty", "_buffer", "_thread", "_jointhread", "_joincancelled", "_close"}
-    | {"_send_bytes", "_recv_bytes", "_poll", "put", "full"}
+    | {"_send_bytes", "_recv_bytes", "_poll", "put", "full", "_spawnsafe_guard"}
 )
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 import pickle
 import sys
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from .._cpython import collector, layout, mp
 from .._pickling import graph, hooks, names, sites, tombstone
@@ -20,6 +21,13 @@ from .snapshot_trial import SnapshotTrial
 _MOST_ALIKE = 20
 _SURELY_SHALLOW, _SURELY_TOO_DEEP = 100, 1_000_000
 Refused = list[tuple[Any, tombstone.Obstacle]]
+
+
+class _Found(NamedTuple):
+    obj: object
+    obstacle: tombstone.Obstacle
+    place: Place
+    alike: int
 
 
 def explain(obj: object, name: str) -> Explanation:
@@ -37,63 +45,60 @@ def explain(obj: object, name: str) -> Explanation:
         with mp.spawning(Cargo(concurrent=True)):  # Locks and queues can be a process's arguments.
             census.take([obj])
         roots = [(name, obj)]
-        stops_ours = {id(part): obstacle for part, obstacle in ours.refused}
-        # What spawnsafe cannot carry either is told in its words, since they leave fewer ways out.
-        both = [
-            (part, stops_ours.pop(id(part))) for part, _ in stock.refused if id(part) in stops_ours
-        ]
-        settled = {id(part) for part, _ in both}
-        obstacles = [
-            *_listed(both, census, roots, True, True),
-            *_listed(
-                [p for p in ours.refused if id(p[0]) in stops_ours], our_census, roots, False, True
-            ),
-            *_listed(
-                [p for p in stock.refused if id(p[0]) not in settled], census, roots, True, False
-            ),
-            *_depth(name, obj, census.depth),
-        ]
+        of_stock = list(_located(stock.refused, census, roots))
+        of_ours = list(_located(ours.refused, our_census, roots))
         unchecked = census.places(roots, stock.unchecked[:_MOST_ALIKE])
+    obstacles = [
+        *_merged(of_stock, of_ours, stock.refused, ours.refused),
+        *_depth(name, obj, census.depth),
+    ]
     parts = (Part(graph.spell(part.route), _type(part.obj), part.size) for part in heavy)
     paths = (graph.spell(place.route) for place in unchecked)
     return Explanation(name, _type(obj), size, tuple(obstacles), tuple(parts), tuple(paths))
 
 
-def _listed(
-    refused: Refused, census: Census, roots: list[tuple[str, object]], stock: bool, ours: bool
-) -> list[Obstacle]:
-    """List them. Of many that are alike, the last one listed stands for the rest."""
+def _located(refused: Refused, census: Census, roots: list[tuple[str, object]]) -> Iterator[_Found]:
+    """Of many that are alike, the last one that is yielded stands for the rest."""
     alike = collections.defaultdict(list)
     for part, obstacle in refused:
         alike[obstacle].append(part)
     # The collector goes through some containers backwards, so the first may be at either end.
     ends = {k: [*v[:_MOST_ALIKE], *v[_MOST_ALIKE:][-_MOST_ALIKE:]] for k, v in alike.items()}
     places = iter(census.places(roots, [part for parts in ends.values() for part in parts]))
-    listed = []
     for obstacle, parts in ends.items():
-        shown = sorted(((next(places), part) for part in parts), key=_in_order)[:_MOST_ALIKE]
-        for at, (place, part) in enumerate(shown, 1):
-            count = len(alike[obstacle]) - at + 1 if at == _MOST_ALIKE else 1
-            listed.append(_obstacle(part, obstacle, place, stock, ours, count))
-    return list({(obstacle.path, obstacle.cause): obstacle for obstacle in listed}.values())
+        found = [_Found(part, obstacle, next(places), 1) for part in parts]
+        found.sort(key=lambda one: [index for _, index in one.place.route if type(index) is int])
+        *first, last = found[:_MOST_ALIKE]
+        yield from (*first, last._replace(alike=len(alike[obstacle]) - len(first)))
 
 
-def _in_order(found: tuple[Place, object]) -> list[int]:
-    return [index for _, index in found[0].route if type(index) is int]
+def _merged(
+    of_stock: list[_Found], of_ours: list[_Found], all_stock: Refused, all_ours: Refused
+) -> Iterable[Obstacle]:
+    """What stops both is told in spawnsafe's words, since they leave fewer ways out."""
+    stops_ours, stops_stock = ({id(part) for part, _ in each} for each in (all_ours, all_stock))
+    # Stock pickle may get a little further into an object before it too gives up.
+    stops_stock.update(id(holder) for found in of_stock for holder in found.place.holders)
+    listed = [_obstacle(found, id(found.obj) in stops_stock, True) for found in of_ours]
+    listed += (
+        _obstacle(found, True, False)
+        for found in of_stock
+        if stops_ours.isdisjoint(map(id, (found.obj, *found.place.holders)))
+    )
+    return {(obstacle.path, obstacle.cause): obstacle for obstacle in listed}.values()
 
 
-def _obstacle(
-    obj: object, found: tombstone.Obstacle, place: Place, stock: bool, ours: bool, count: int
-) -> Obstacle:
-    while names.name_of(type(place.holders[-1]))[0].partition(".")[0] in mp.PACKAGES:
+def _obstacle(found: _Found, stock: bool, ours: bool) -> Obstacle:
+    obj, (route, holders) = found.obj, found.place
+    while names.name_of(type(holders[-1]))[0].partition(".")[0] in mp.PACKAGES:
         # The user knows the queue, not the semaphores inside it.
-        obj, place = place.holders[-1], Place(place.route[:-1], place.holders[:-1])
-    cause, where = found.cause, sites.of_definition(obj)
-    origin = None if where else sites.of_object(*place, obj)
+        obj, route, holders = holders[-1], route[:-1], holders[:-1]
+    cause, where = found.obstacle.cause, sites.of_definition(obj)
+    origin = None if where else sites.of_object(route, holders, obj)
     if origin is not None:
         cause, where = f"{cause} {origin[0]}", origin[1]
-    path = graph.spell(place.route)
-    return Obstacle(path, _type(obj), where, stock, ours, cause, found.remedy, count)
+    path, remedy = graph.spell(route), found.obstacle.remedy
+    return Obstacle(path, _type(obj), where, stock, ours, cause, remedy, found.alike)
 
 
 def _depth(name: str, obj: object, depth: int) -> list[Obstacle]:

@@ -60,6 +60,7 @@ class Scales:
                 counted.discard(id(branch.obj))
             self._total = 0
             is_large = id(type(branch.obj)) in CONTAINERS and len(branch.obj) > _LARGE
+            is_large = is_large and id(branch.obj) not in index.entries
             self._census.take(self._plain_part(branch.obj) if is_large else [branch.obj], self._add)
             branch.size = self._total + sum(child.size for child in branch.children)
         total = branches[0].size
@@ -89,7 +90,7 @@ class Scales:
         return rest
 
     def _add(self, cls: type, group: list[Any]) -> None:
-        if issubclass(cls, _WEIGHTLESS) or cls in (bool, type(None)):
+        if issubclass(cls, _WEIGHTLESS) or cls is bool or cls is type(None):
             return
         if cls is str or cls is bytes:
             by_id = dict(zip(map(id, group), group, strict=True))

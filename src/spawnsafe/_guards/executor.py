@@ -35,7 +35,9 @@ class Overseer:
         results = pools.ends_of(result_queue)
         self._desk = calls.CallDesk(pools.ends_of(call_queue), results)
         self._executor = weakref.ref(executor)
-        self._listener = _Listener(self._executor, Inlet(results.reader), processes)
+        self._listener = _Listener(
+            self._executor, Inlet(results.reader, read_ahead=False), processes
+        )
         results.reader.recv = self._listener.receive
         pools.mix_into_manager(call_queue, _Manager, listener=self._listener)
         pickler = pools.pickler_of(mp.PACKAGES[0], "queues")

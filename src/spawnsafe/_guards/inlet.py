@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import select
+import struct
 import sys
 import threading
 import weakref
@@ -12,71 +13,76 @@ from multiprocessing import connection
 from typing import Any
 
 _PATIENCE_MS = 50
+_AHEAD = 1 << 16
+# A message's size comes first. For one of 2 GiB or more, that is -1, and the size follows.
+_SIZE, _LARGE_SIZE = struct.Struct("!i"), struct.Struct("!Q")
 
 
-class _Nothing(Exception):
-    """No message has begun, or the one that has will never end."""
+class _Abandoned(Exception):
+    """The rest of a message will never come."""
 
 
 class Inlet:
     """Reads from a connection that somebody else keeps open.
 
-    `gives_up()` is asked whenever a message stalls: whether nothing more of it can come.
+    To `read_ahead` is quicker, but the caller must not wait for the connection until it gets None.
     """
 
-    def __init__(self, reader: Any) -> None:
+    def __init__(self, reader: Any, *, read_ahead: bool) -> None:
         self._reader = weakref.proxy(reader)
+        self._least = _AHEAD if read_ahead else _SIZE.size
+        self._buffer = b""
+        self._at = 0
         if sys.platform != "win32":
-            os.set_blocking(reader.fileno(), False)
-            self._patient = _Patient(reader.fileno())
+            self._descriptor = reader.fileno()
+            os.set_blocking(self._descriptor, False)
 
     def receive(self, gives_up: Callable[[], bool]) -> Any:
-        """Return a message, or None if there is none."""
+        """Return a message, or None. `gives_up()` says if a stalled one has lost its writer."""
         if sys.platform == "win32":  # Its pipes carry whole messages.
             try:
                 return self._reader.recv_bytes() if self._reader.poll() else None
             except AssertionError:  # The writer was killed, and Windows has dropped the rest.
                 return None
-        else:
-            return self._patient.receive(gives_up)
+        try:
+            if self._at == len(self._buffer):
+                self._buffer, self._at = os.read(self._descriptor, self._least), 0
+            (size,) = _SIZE.unpack(self._take(_SIZE.size, gives_up))
+            if size < 0:
+                (size,) = _LARGE_SIZE.unpack(self._take(_LARGE_SIZE.size, gives_up))
+            return self._take(size, gives_up)
+        except (BlockingIOError, _Abandoned):
+            return None
+
+    def _take(self, size: int, gives_up: Callable[[], bool]) -> bytes | bytearray:
+        start = self._at
+        if start + size <= len(self._buffer):
+            self._at += size
+            return self._buffer[start : self._at]
+        whole, known = bytearray(size), len(self._buffer) - start
+        whole[:known] = self._buffer[start:]
+        self._buffer, self._at = b"", 0
+        if sys.platform != "win32":
+            _fill(self._descriptor, memoryview(whole)[known:], gives_up)
+        return whole
 
 
 if sys.platform != "win32":
 
-    class _Patient(connection.Connection):  # type: ignore[type-arg,unused-ignore]
-        def __init__(self, descriptor: int) -> None:
-            super().__init__(descriptor, writable=False)
-            self._waiter = select.poll()
-            self._waiter.register(descriptor, select.POLLIN)
-
-        def receive(self, gives_up: Callable[[], bool]) -> Any:
-            self._gives_up: Any = gives_up
-            self._has_begun = False
+    def _fill(descriptor: int, rest: memoryview, gives_up: Callable[[], bool]) -> None:
+        waiter, is_last_try = select.poll(), False
+        waiter.register(descriptor, select.POLLIN)
+        while rest:
             try:
-                return self._recv_bytes().getvalue()  # type: ignore[attr-defined]
-            except _Nothing:
-                return None
-            finally:
-                self._gives_up = None
-
-        def _recv(self, size: int) -> Any:
-            return super()._recv(size, self._read_some)  # type: ignore[misc]
-
-        def _read_some(self, descriptor: int, size: int) -> bytes:
-            is_last_try = not self._has_begun
-            while True:
-                try:
-                    some = os.read(descriptor, size)
-                except BlockingIOError:
-                    if is_last_try:
-                        raise _Nothing from None
-                    is_last_try = not self._waiter.poll(_PATIENCE_MS) and self._gives_up()
-                else:
-                    self._has_begun = True
-                    return some
-
-        def _close(self) -> None:
-            """Leave that to the connection's owner."""
+                count = os.readv(descriptor, [rest])
+            except BlockingIOError:
+                if is_last_try:
+                    raise _Abandoned from None
+                is_last_try = not waiter.poll(_PATIENCE_MS) and gives_up()
+            else:
+                if not count:
+                    raise EOFError
+                rest = rest[count:]
 
 
 class Bell:

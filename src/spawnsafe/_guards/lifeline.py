@@ -23,7 +23,6 @@ _PAUSE = 0.25
 _QUIET_PAUSES = 8  # For so long, a manager must have had no client.
 _held: weakref.WeakSet[Any] = weakref.WeakSet()  # The `Popen`s of tied workers.
 _undo: list[Callable[[], object]] = []
-forking = _thread.RLock()
 
 
 def hold(popen: Any) -> None:
@@ -38,8 +37,6 @@ def hold(popen: Any) -> None:
 
 def _let_go() -> None:
     """A forked child must not keep its siblings' lifelines open."""
-    global forking
-    forking = _thread.RLock()
     for popen in list(_held):
         for descriptor in mp.parents_ends(popen):
             os.close(descriptor)

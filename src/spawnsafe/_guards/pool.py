@@ -48,7 +48,8 @@ class Supervisor:
         self._pickler = sending.carrying_code(pools.pickler_of(package, "connection"))
         self._roster = Roster(notes)
         self._pipe = TaskPipe(self._tasks, notes.words)
-        self._inlet, self._bell = Inlet(self._results.reader), Bell(self._results.reader)
+        self._inlet = Inlet(self._results.reader, read_ahead=True)
+        self._bell = Bell(self._results.reader)
         self._faults: collections.deque[tuple[Address | None, BaseException, bool]]
         self._faults = collections.deque()
         self._late: collections.deque[Callable[[], None]] = collections.deque()
@@ -97,9 +98,13 @@ class Supervisor:
     def _stop(self) -> None:
         """Take the readers' lock for good, even if a worker has died with it."""
         self._is_stopping = True
-        while not self._tasks.read_lock.acquire(timeout=_SHORT):
+        lock = self._tasks.read_lock
+        while True:
+            with self._mending:
+                if lock.acquire(timeout=_SHORT) or self._is_lost(lock, board.READER):
+                    self._pipe.close()
+                    return
             self._inspect()
-        self._pipe.close()
 
     def _get(self) -> Any:
         while not pools.is_terminated():
@@ -114,11 +119,10 @@ class Supervisor:
             # Workers are watched to the end: one that dies holding a lock would block the others.
             leaving = self._roster.sentinels() if self._is_finishing else []
             if self._is_finishing and not leaving and not self._waiters:
-                self._is_finishing = False
-                return None
+                break
             if not due and not self._bell.wait(_TICK, leaving):
                 self._inspect()
-        raise EOFError
+        raise EOFError  # This ends the thread.
 
     def _gives_up(self) -> bool:
         self._inspect()
@@ -179,7 +183,7 @@ class Supervisor:
                 self._lose(death, death.task, _DOING[death.stage])
             elif death.stage == board.STARTING and not death.interrupted:
                 self._when_idle(lambda death=death: self._after_starter(death))  # type: ignore[misc]
-            if death.stage != board.STARTING or death.code != 1:
+            if not self._is_stopping and (death.stage, death.code) != (board.STARTING, 1):
                 threading.Thread(target=self._mend, args=(death,), daemon=True).start()
             self._wake_pool()
 
@@ -235,11 +239,13 @@ class Supervisor:
     def _is_lost(self, lock: Any, holder: int) -> bool:
         """A worker signs for a lock just after it gets it, so one may have died in between."""
         deadline = monotonic() + _SURELY_LOST
-        while self._words[holder] == board.NOBODY and monotonic() < deadline:
+        while (ticket := self._words[holder]) == board.NOBODY:
+            if self._pipe.is_closed:
+                return False
             if lock.acquire(timeout=_SHORT):
                 lock.release()
                 return False
-            if self._pipe.is_closed:
-                return False
-        ticket = self._words[holder]
-        return ticket == board.NOBODY or self._roster.is_dead(ticket)
+            if monotonic() > deadline and self._words[holder] == board.NOBODY:
+                return True
+        # It may have given the lock back, and only then have ended.
+        return self._roster.is_dead(ticket) and self._words[holder] == ticket

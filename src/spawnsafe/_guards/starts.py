@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from .._cpython import kinds, mp, pools
 from .._errors import NotCarriedError
 from . import lifeline
 
-_guards: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # By the tasks' queue.
+_GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks.
 
 
 def launch(start: Callable[[Any], Any], process: Any) -> Any:
@@ -33,19 +32,21 @@ def _guard_of(process: Any) -> Any:
     if kind not in (kinds.POOL, kinds.EXECUTOR) or kinds.is_guarded(process):
         return None
     tasks, results = mp.call_of(process)[1][:2]
-    if tasks not in _guards:
-        owner = pools.owner_of(tasks)
-        if owner is None or not pools.has_stock_queues(owner):
-            _guards[tasks] = None
-        elif kind == kinds.POOL:
-            from .pool import Supervisor
+    if _GUARD not in vars(tasks):
+        vars(tasks)[_GUARD] = _new_guard(kind, pools.owner_of(tasks), tasks, results)
+    return vars(tasks)[_GUARD]
 
-            _guards[tasks] = Supervisor(owner, tasks, results)
-        else:
-            from .executor import Overseer
 
-            _guards[tasks] = Overseer(owner)
-    return _guards[tasks]
+def _new_guard(kind: str, owner: Any, tasks: Any, results: Any) -> object:
+    if owner is None or not pools.has_stock_queues(owner):
+        return None
+    if kind == kinds.POOL:
+        from .pool import Supervisor
+
+        return Supervisor(owner, tasks, results)
+    from .executor import Overseer
+
+    return Overseer(owner)
 
 
 def follow_parent(process: Any, sentinel: int | None) -> None:

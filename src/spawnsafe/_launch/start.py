@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import errno
 import gc
@@ -15,7 +14,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._cpython import kinds, mp, signals
+from .._cpython import forks, kinds, mp, signals
 from .._pickling import horizon
 from .._pickling.cargo import Handle
 from .._pickling.parcel import Parcel
@@ -24,7 +23,7 @@ from .._snapshot.descriptors import is_open
 from . import bootstrap, groups
 from .orders import Orders, Shipment, Surroundings
 
-_umask_lock = _thread.allocate_lock()
+_umask_lock = forks.Lock()
 
 
 class Start:

@@ -6,7 +6,7 @@ import contextlib
 import gc
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import compress, repeat
+from itertools import compress, count, repeat, takewhile
 from types import FunctionType
 from typing import Any
 
@@ -48,7 +48,8 @@ class Census:
         self.shortcuts: dict[int, tuple[Census, list[Any]]] = {}
         self._visitor_for = visitor_for
         self._visitors: dict[int, Visitor] = {}
-        self._kept: list[list[Any]] = []
+        # By level. Some of these exist only for pickling, and their ids must not recur.
+        self._met: list[tuple[int, list[Any]]] = []
         self._suspects = suspects
         self._passes_over = passes_over
         self._levels: list[tuple[list[Any], list[tuple[Any, Sequence[Any]]]]] = []
@@ -92,7 +93,7 @@ class Census:
             for key in self.seen.intersection(by_id):
                 del by_id[key]
         self.seen.update(by_id)
-        self._kept.append(group)  # Some exist only for pickling, and their ids must not recur.
+        self._met.append((len(self._levels), group))
         for key in _common(by_id, self.shortcuts):
             visited.append((by_id.pop(key), self.shortcuts[key][1]))
         for suspects in self._suspects:
@@ -110,7 +111,7 @@ class Census:
 
         def steps_from(obj: object) -> dict[int, graph.Step]:
             if id(obj) not in steps:
-                held = [edge for edge in edges(obj) if id(edge[1]) in on_the_way]
+                held = _edges_to(obj, on_the_way)
                 steps[id(obj)] = {id(part): step for step, part in reversed(held)}
             return steps[id(obj)]
 
@@ -124,27 +125,36 @@ class Census:
 
     def _holders(self, targets: list[Any]) -> dict[int, Any]:
         """Map the targets, and all on the way to them, to the object that first led to each."""
+        wanted_at: dict[int, set[int]] = {}
+        missing, kinds = set(map(id, targets)), set(map(id, map(type, targets)))
+        for at, group in self._met:
+            if missing and id(type(group[0])) in kinds:
+                here = missing.intersection(map(id, group))
+                wanted_at.setdefault(at, set()).update(here)
+                missing -= here
         holders: dict[int, Any] = {}
-        wanted = set(map(id, targets))
-        for plain, visited in reversed(self._levels) if targets else ():
-            pairs = list(visited)
-            for start in range(0, len(plain), _SLICE):
-                some = plain[start : start + _SLICE]
-                if not wanted.isdisjoint(map(id, self._held_by(some))):
-                    pairs += ((obj, self._held_by([obj])) for obj in some)
-            here: dict[int, Any] = {}
-            for obj, parts in pairs:
-                found = [part for part in parts if id(part) in wanted]
-                if id(obj) in self.shortcuts:
-                    within = self.shortcuts[id(obj)][0]._holders(found)
-                    within.pop(id(obj), None)
-                    holders.update(within)
-                    wanted.update([id(obj)] if found else ())
-                else:
-                    here.update((id(part), obj) for part in found if id(part) not in here)
-            holders.update(here)  # An earlier level overrules a later one.
-            wanted.update(map(id, here.values()))
+        for at in reversed(range(max(wanted_at, default=0))):
+            wanted = wanted_at.pop(at + 1, set())
+            for obj, parts in self._holding(wanted, *self._levels[at]):
+                found = list(compress(parts, map(wanted.__contains__, map(id, parts))))
+                if found:
+                    wanted.difference_update(map(id, found))
+                    wanted_at.setdefault(at, set()).add(id(obj))
+                    if id(obj) in self.shortcuts:
+                        holders.update(self.shortcuts[id(obj)][0]._holders(found))
+                    else:
+                        holders.update(dict.fromkeys(map(id, found), obj))
         return holders
+
+    def _holding(
+        self, wanted: set[int], plain: list[Any], visited: list[tuple[Any, Sequence[Any]]]
+    ) -> Iterator[tuple[Any, Sequence[Any]]]:
+        """Yield the objects of a level that may hold what is still wanted, with their parts."""
+        yield from takewhile(lambda _: wanted, visited)
+        for start in takewhile(lambda _: wanted, range(0, len(plain), _SLICE)):
+            some = plain[start : start + _SLICE]
+            if len(some) == 1 or not wanted.isdisjoint(map(id, self._held_by(some))):
+                yield from ((obj, self._held_by([obj])) for obj in some)
 
     def _held_by(self, objects: list[Any]) -> list[Any]:
         """An instance may have gained a real `__dict__` since it was visited."""
@@ -188,12 +198,19 @@ def named_globals(function: FunctionType) -> Iterator[tuple[graph.Step, Any]]:
             yield (graph.GLOBAL, name), namespace[name]
 
 
-def edges(obj: object) -> Iterator[tuple[graph.Step, Any]]:
+def _edges(obj: object) -> Iterator[tuple[graph.Step, Any]]:
     """Yield what an object holds, and also its class and the globals that it reads."""
     yield from graph.edges(obj)
     if type(obj) is FunctionType:
         yield from named_globals(obj)
     yield (graph.ATTRIBUTE, "__class__"), type(obj)
+
+
+def _edges_to(obj: Any, wanted: set[int]) -> list[tuple[graph.Step, Any]]:
+    if type(obj) is list or type(obj) is tuple:
+        places = compress(count(), map(wanted.__contains__, map(id, obj)))
+        return [((graph.ITEM, place), obj[place]) for place in places]
+    return [edge for edge in _edges(obj) if id(edge[1]) in wanted]
 
 
 def _named(

@@ -80,8 +80,11 @@ def fill(error: Any, state: tuple[Pairs, Pairs]) -> None:
 
 def reduce_for_message(error: BaseException) -> tuple[Any, ...]:
     """Return what `__reduce__` should have."""
-    state = (fields_of(error), list(graph.attributes(error)))
-    return make, (type(error), seed_of(error)), state, None, None, fill
+    cls, fields, attributes = type(error), fields_of(error), list(graph.attributes(error))
+    if _is_python(cls, "__setattr__") or layout.defining_class(cls, "args") is not BaseException:
+        return make, (cls, seed_of(error)), (fields, attributes), None, None, fill
+    # This names nothing of ours, as a connection or a manager may lead to any other program.
+    return layout.native_base(cls).__new__, (cls, *seed_of(error)), dict(fields + attributes)
 
 
 @reducer(BaseException)

@@ -29,7 +29,8 @@ from .._ownership import is_user_class
 Step = tuple[str, Any]
 Route = tuple[Step, ...]
 
-ROOT, ATTRIBUTE, CLOSURE, GLOBAL = "{}", ".{}", ".<closure {}>", ".<global {}>"
+ROOT, ATTRIBUTE, ITEM = "{}", ".{}", "[{}]"
+CLOSURE, GLOBAL = ".<closure {}>", ".<global {}>"
 _SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque, set, frozenset)
 _OPAQUE = (ModuleType, CodeType, FrameType)
 
@@ -87,7 +88,7 @@ def _items(obj: Any, limit: int | None) -> Iterator[tuple[Step, Any]]:
     for base in _SEQUENCES:
         if issubclass(kind, base):
             items = list(itertools.islice(base.__iter__(obj), limit))
-            yield from ((("[{}]", place), item) for place, item in enumerate(items))
+            yield from (((ITEM, place), item) for place, item in enumerate(items))
             return
     if issubclass(kind, threading.local):
         mine = threading.local.__getattribute__(obj, "__dict__")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import weakref
 from typing import Any
 
 from .. import _lifetime
+from .._cpython import forks
 
 
 class Notice(str):
@@ -62,8 +64,7 @@ class Reminder:
 
 def tell(text: str) -> None:
     """Print a line for the user, if there is anywhere to print it."""
-    try:
+    # A forked child would inherit the stream's lock, held.
+    with contextlib.suppress(AttributeError, OSError, ValueError), forks.forking:
         sys.stderr.write(f"spawnsafe: {text}\n")
         sys.stderr.flush()
-    except (AttributeError, OSError, ValueError):
-        pass

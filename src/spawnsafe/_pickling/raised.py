@@ -79,7 +79,8 @@ class Raised:
 
 
 def _is_small(value: Any) -> bool:
-    return len(value) < 1 << 20 if type(value) in (str, bytes) else graph.is_plain(value)
+    is_text = type(value) is str or type(value) is bytes
+    return len(value) < 1 << 20 if is_text else graph.is_plain(value)
 
 
 def _arrive(chain: list[_Packed], remote: type, text: str, loads: Callable[[bytes], Any]) -> object:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from .._cpython import layout
+from .._cpython import forks, layout
 
-_lock = threading.RLock()
+_lock = forks.Lock()
 
 
 def blank_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:

@@ -30,6 +30,7 @@ _SEE_THROUGH = (CONTAINERS | SCALARS).union(
     map(id, (object, types.SimpleNamespace)),
     map(id, (collections.OrderedDict, collections.defaultdict, collections.deque)),
 )
+_MUTABLE = frozenset(map(id, (dict, list, set)))
 _WRITERS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_ex__")
 _DESTRUCTIVE = re.compile(r"(^|_)(close|shutdown|terminate|disconnect|unlink|kill|release)($|_)")
 _SAMPLE, _DEEPEST = 100, 4
@@ -139,7 +140,7 @@ class Trial(abc.ABC):
         descriptor = layout.dict_descriptor(type(obj))
         own = {} if descriptor is None else descriptor.__get__(obj)
         attributes = list(graph.attributes(obj))
-        held = [own, *(value for _, value in attributes if type(value) in (dict, list, set))]
+        held = [own, *(value for _, value in attributes if id(type(value)) in _MUTABLE)]
         saved = [(container, container.copy()) for container in held]
         try:
             parts = self._parts(obj)
@@ -244,7 +245,7 @@ def _hold_plain_data(group: list[Any]) -> bool:
 
 def _with_copies(parts: Parts, changed: list[Any], depth: int = _DEEPEST) -> Iterator[Any]:
     for part in parts:
-        if depth and type(part) in (tuple, Call):
+        if depth and (type(part) is tuple or type(part) is Call):
             yield from _with_copies(gc.get_referents(part), changed, depth - 1)
         else:
             yield part.copy() if any(part is container for container in changed) else part

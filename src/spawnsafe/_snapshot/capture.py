@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import functools
-import os
 import sys
 from collections.abc import Iterator, Sequence
 
 from .. import _adapters
-from .._cpython import collector, layout, peek, recursion
+from .._cpython import collector, forks, layout, peek, recursion
 from .._errors import NotCarriedError
 from .._libraries import index
 from .._pickling import bulk, classes, graph, horizon
@@ -33,7 +31,7 @@ _UNPROTECTING = frozenset(
     {"setflags", "writeable", "WRITEABLE", "ctypes", "from_numpy", "as_tensor"}
     | {"frombuffer", "from_dlpack", "__array_interface__"}
 )
-_lock = _thread.RLock()
+_lock = forks.Lock()
 
 Labelled = Sequence[tuple[str, object]]
 
@@ -253,12 +251,3 @@ def _undisturbed() -> Iterator[None]:
         yield
     finally:
         sys.setswitchinterval(interval)
-
-
-def _renew_locks() -> None:
-    global _lock
-    _lock = _thread.RLock()
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_renew_locks)
