@@ -7,7 +7,7 @@ import time
 
 import psutil
 import pytest
-from harness import WINDOWS, ends, kill_tree, linux_only, posix_only
+from harness import WINDOWS, ends, kill_tree, linux_only, posix_only, windows_only
 
 HEAD = """
 import os, re, sys, time
@@ -204,3 +204,34 @@ def test_workers_go_on_when_the_template_is_killed(project):
         """,
     )
     assert result.lines == ["True", "[5, -15]", "True", "1"]
+
+
+@windows_only
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "with context.Pool(1) as pool: pool.apply(sleep)",
+        "with ProcessPoolExecutor(1, context) as e: [*e.map(sleep, range(9))]",
+    ],
+    ids=["pool", "executor"],
+)
+def test_ctrl_c_ends_a_wait_on_windows(project, wait):
+    """The event is raised as the console raises it, in a new thread, but for this process alone."""
+    text = f"""{HEAD}
+import ctypes, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
+ctypes.windll.kernel32.FreeConsole()
+def press():
+    while not os.path.exists("go"):
+        time.sleep(0.02)
+    ctypes.windll.kernel32.CtrlRoutine(0)
+threading.Thread(target=press, daemon=True).start()
+{wait}
+"""
+    with project.started_by("spawn", text, stderr=subprocess.PIPE) as process:
+        workers = family(process, 1)[0]
+        (project.folder / "go").touch()
+        err = process.communicate(timeout=60)[1]
+        assert_all_end(workers)
+    assert err.endswith("KeyboardInterrupt\n")

@@ -150,10 +150,12 @@ def test_death_is_seen_although_a_grandchild_holds_the_pipes(project, way):
         """
         with context.Pool(1) as pool:
             print(KILLED in outcome(pool.apply, work), pool.apply(abs, [-1]))
+        with ProcessPoolExecutor(1, context) as executor:
+            print(KILLED in outcome(executor.submit(work).result))
         touch("go")
         """.replace("KILLED", repr(KILLED)),
     )
-    assert result.lines == ["True 1"]
+    assert result.lines == ["True 1", "True"]
 
 
 def test_initializer_that_raises_fails_every_call_with_one_traceback(project, way):
@@ -394,3 +396,28 @@ class Slow:
         """,
     )
     assert result.lines == ["True"]
+
+
+@posix_only
+def test_loader_names_the_signal_of_a_worker_from_the_template(project):
+    pytest.importorskip("torch")
+    result = run(
+        project,
+        "forkserver",
+        """
+import torch
+def die_while_sending(_rows):
+    threading.Timer(0.5, die).start()
+    return bytes(10**7)
+""",
+        """
+        for collate in (die, die_while_sending):
+            batches = iter(torch.utils.data.DataLoader([1], num_workers=1, collate_fn=collate))
+            context.active_children()[0].join() if context.active_children() else None
+            try:
+                next(batches)
+            except RuntimeError as error:
+                print("unexpectedly" in str(error), "SIGKILL" in str(error.__cause__))
+        """,
+    )
+    assert result.lines == ["True True"] * 2

@@ -1,4 +1,4 @@
-"""The private parts of `Pool` and `ProcessPoolExecutor`, and the shapes of their messages."""
+"""The private parts of pools, executors and their queues, and the shapes of their messages."""
 
 from __future__ import annotations
 
@@ -47,6 +47,11 @@ def ends_of(queue: Any) -> SimpleNamespace:
     names = {"reader": "_reader", "writer": "_writer", "read_lock": "_rlock"}
     names.update(write_lock="_wlock", room="_sem")
     return SimpleNamespace(**{ours: getattr(queue, name, None) for ours, name in names.items()})
+
+
+def take_over_reading(queue: Any, poll: Callable[..., bool], receive: Callable[[], Any]) -> None:
+    """Reroute how a `Queue` waits for a message, and reads it."""
+    queue._poll, queue._recv_bytes = poll, receive
 
 
 def pickler_of(package: str, module: str) -> Any:
@@ -258,4 +263,9 @@ def mark_broken(executor: Any, text: str) -> None:
 
 def is_shutting_down(executor: Any) -> bool:
     """Whether an executor, or None for one that has gone, takes no more work."""
-    return executor is None or bool(executor._shutdown_thread or _futures()._global_shutdown)
+    return executor is None or bool(executor._shutdown_thread) or is_exiting()
+
+
+def is_exiting() -> bool:
+    """Whether the interpreter has begun to wait for all executors."""
+    return bool(_futures()._global_shutdown)

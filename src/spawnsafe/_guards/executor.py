@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
+import select
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import InvalidStateError
@@ -22,9 +21,10 @@ from .._pickling.tombstone import summary
 from . import calls, endings
 from .desk import NOT_LOADED, NOT_STARTED
 from .inlet import Inlet
+from .interrupts import Interrupts
 from .stand_in import NoProcess
 
-_INTERRUPT_POLLS, _SHORT = 100, 0.05
+_TICK_MS = 500
 
 
 class Overseer:
@@ -68,15 +68,14 @@ class _Listener:
         self, executor: Callable[[], Any], inlet: Inlet, processes: dict[int, Any]
     ) -> None:
         self.start_error: BaseException | None = None
-        self._executor = executor
+        self.interrupts = Interrupts(executor, processes)
         self._inlet = inlet
         self._processes = processes
-        self._is_watching = False
 
     def receive(self) -> Any:
-        message = self._inlet.receive(lambda: bool(self._ended()))
-        if message is None:  # The manager now finds the sentinel of the one that was writing.
-            if self._ended():
+        message = self._inlet.receive(lambda: bool(self.ended()))
+        if message is None:
+            if self.ended():
                 raise EOFError("a worker died while it sent a result")
             return None
         try:
@@ -93,52 +92,45 @@ class _Listener:
         if work_id == NOT_STARTED:  # That worker ends next, which breaks the executor.
             self.start_error = item
             return None
-        if isinstance(item.exception, KeyboardInterrupt) and not self._is_watching:
-            self._is_watching = True
-            with contextlib.suppress(RuntimeError):  # No thread starts once Python is ending.
-                _thread.start_new_thread(self._end_if_interrupted, ())
-            if _is_leaving_on_interrupt(self._executor()):
-                self._terminate()
+        if isinstance(item.exception, KeyboardInterrupt):
+            self.interrupts.note_interrupted_task()
         return item
 
-    def _ended(self) -> list[Any]:
+    def ended(self) -> list[Any]:
+        """Return the workers that have ended."""
         processes = list(self._processes.values())
         ready = connection.wait([process.sentinel for process in processes], 0)
-        return [process for process in processes if process.sentinel in ready]
-
-    def _end_if_interrupted(self) -> None:
-        """Workers survive Ctrl-C and take the next task, which the way out would then wait for."""
-        for _ in range(_INTERRUPT_POLLS):
-            if _is_leaving_on_interrupt(self._executor()):
-                self._terminate()
-                break
-            time.sleep(_SHORT)
-        self._is_watching = False
-
-    def _terminate(self) -> None:
-        for process in list(self._processes.values()):
-            process.terminate()
+        return [p for p in processes if p.sentinel in ready or p.exitcode is not None]
 
     def reason(self) -> str | None:
         """Return why the executor is broken."""
         if self.start_error is not None:
             return f"A worker failed to start: {summary(self.start_error)}"
-        for process in self._ended():
+        for process in self.ended():
             process.join(1)
             if process.exitcode is not None:
                 return endings.death(process.pid, process.exitcode, "")
         return None
 
 
-def _is_leaving_on_interrupt(executor: Any) -> bool:
-    handled: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
-    errors = (handled[1] if type(handled) is tuple else handled, getattr(sys, "last_value", None))
-    is_interrupted = any(isinstance(error, KeyboardInterrupt) for error in errors)
-    return is_interrupted and pools.is_shutting_down(executor)
-
-
 class _Manager:
     """Mixed into the manager thread's class."""
+
+    def wait_result_broken_or_wakeup(self: Any) -> Any:
+        if sys.platform == "win32":
+            from .._cpython import console
+
+            if not console.is_attached():  # The workers then do not hear of an interrupt.
+                self.listener.interrupts.end_workers_if_leaving()
+        else:  # A dead worker's sentinel stays open for as long as a process that it has forked.
+            waiter = select.poll()
+            readers = (pools.ends_of(self.result_queue).reader, self.thread_wakeup._reader)
+            for each in (*readers, *(p.sentinel for p in list(self.processes.values()))):
+                waiter.register(each, select.POLLIN)
+            while not waiter.poll(_TICK_MS):
+                if self.listener.ended() and not waiter.poll(0):
+                    return None, True, None
+        return super().wait_result_broken_or_wakeup()  # type: ignore[misc]
 
     def terminate_broken(self: Any, cause: object, *rest: object) -> None:
         reason, origin = self.listener.reason(), self.listener.start_error

@@ -7,6 +7,7 @@ Elsewhere, and where it has files to remove first, a thread of its own watches t
 from __future__ import annotations
 
 import _thread
+import contextlib
 import os
 import sys
 import weakref
@@ -55,10 +56,9 @@ def tie(sentinel: int, *, is_silent: bool, has_clients: bool = False) -> None:
     """
     if _undo or (sys.platform == "win32" and not has_clients):
         return
-    if sys.platform != "linux" or has_clients or not is_silent:
+    if has_clients or not is_silent or not arm(sentinel):
         _watch(sentinel, has_clients)
         return
-    arm(sentinel)
     _undo.append(lambda: disarm(sentinel))
 
     def remove_it_first() -> None:
@@ -74,20 +74,24 @@ def untie() -> None:
         _undo.pop()()
 
 
-def arm(sentinel: int) -> None:
-    """Have Linux kill this process at the next event on a pipe, which must be a silent one."""
+def arm(sentinel: int) -> bool:
+    """Have Linux kill this process at the next event on a silent pipe. Say whether it will."""
     if sys.platform == "linux":
-        fcntl.fcntl(sentinel, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(sentinel, fcntl.F_SETSIG, _SIGKILL)
-        fcntl.fcntl(sentinel, fcntl.F_SETFL, os.O_ASYNC)
-        if is_cut(sentinel):
-            os._exit(1)
+        with contextlib.suppress(OSError):  # A sandbox may only imitate Linux.
+            fcntl.fcntl(sentinel, fcntl.F_SETOWN, os.getpid())
+            fcntl.fcntl(sentinel, fcntl.F_SETSIG, _SIGKILL)
+            fcntl.fcntl(sentinel, fcntl.F_SETFL, os.O_ASYNC)
+            if is_cut(sentinel):
+                os._exit(1)
+            return True
+    return False
 
 
 def disarm(sentinel: int) -> None:
     """Undo `arm`."""
     if sys.platform == "linux":
-        fcntl.fcntl(sentinel, fcntl.F_SETFL, 0)
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(sentinel, fcntl.F_SETFL, 0)
 
 
 def is_cut(sentinel: int) -> bool:
@@ -100,18 +104,20 @@ def is_cut(sentinel: int) -> bool:
         import select
 
         waiter = select.poll()
-        waiter.register(sentinel, select.POLLHUP)
+        waiter.register(sentinel, select.POLLIN)
         return any(not events & select.POLLNVAL for _, events in waiter.poll(0))
 
 
 def _watch(sentinel: int, has_clients: bool) -> None:
     stop = _thread.allocate_lock()
     stop.acquire()
+    pipe = _identity(sentinel)
 
     def watch() -> None:
         quiet = 0
         while not stop.acquire(timeout=_PAUSE):
-            quiet = quiet + 1 if is_cut(sentinel) and not mp.is_serving_clients() else 0
+            is_orphan = is_cut(sentinel) and _identity(sentinel) == pipe
+            quiet = quiet + 1 if is_orphan and not mp.is_serving_clients() else 0
             if quiet > (_QUIET_PAUSES if has_clients else 0):
                 try:
                     mp.remove_own_files()
@@ -125,8 +131,16 @@ def _watch(sentinel: int, has_clients: bool) -> None:
         while thread in sys._current_frames():
             pause.acquire(timeout=0.0005)
 
-    thread = _start_without_signals(watch)
-    _undo.append(end_thread)
+    with contextlib.suppress(RuntimeError):  # With no thread to spare, it can still do its work.
+        thread = _start_without_signals(watch)
+        _undo.append(end_thread)
+
+
+def _identity(sentinel: int) -> object:
+    """The program may close the descriptor, and its number then come to mean another file."""
+    with contextlib.suppress(OSError):
+        return None if sys.platform == "win32" else os.fstat(sentinel).st_ino
+    return None
 
 
 def _start_without_signals(function: Callable[[], None]) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from .._cpython import kinds, mp, pools
 from .._errors import NotCarriedError
 from . import lifeline
 
-_GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks.
+_GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks, or of a loader's batches.
 
 
 def launch(start: Callable[[Any], Any], process: Any) -> Any:
@@ -24,7 +25,17 @@ def launch(start: Callable[[Any], Any], process: Any) -> Any:
     is_tied = kinds.ends_with_parent(process) or (os.name != "nt" and kinds.is_manager(process))
     if is_tied and popen.pid is not None:
         lifeline.hold(popen)
+    if kinds.kind_of(process) == kinds.LOADER and getattr(popen, "is_templated", False):
+        _lookout_of(mp.call_of(process)[1][kinds.LOADER_RESULTS]).workers.add(popen)
     return popen
+
+
+def _lookout_of(batches: Any) -> Any:
+    from .loader import Lookout
+
+    if _GUARD not in vars(batches):
+        vars(batches)[_GUARD] = Lookout(batches)
+    return vars(batches)[_GUARD]
 
 
 def _guard_of(process: Any) -> Any:
@@ -40,6 +51,10 @@ def _guard_of(process: Any) -> Any:
 def _new_guard(kind: str, owner: Any, tasks: Any, results: Any) -> object:
     if owner is None or not pools.has_stock_queues(owner):
         return None
+    if sys.platform == "win32":
+        from .._cpython import console
+
+        console.heed_ctrl_c()
     if kind == kinds.POOL:
         from .pool import Supervisor
 

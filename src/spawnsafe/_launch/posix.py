@@ -57,7 +57,7 @@ class Popen(popen_fork.Popen):
         self._method = method
         self._installation = installation
         self._reaping = threading.Lock()
-        self._templated = False
+        self.is_templated = False
         self._standby: Standby | None = None
         self._signalled = 0
         self._held: object = None
@@ -104,7 +104,7 @@ class Popen(popen_fork.Popen):
         pid = template.fork(self._installation, start, descriptors)
         if pid is None:
             return None
-        self.pid, self._templated = pid, True
+        self.pid, self.is_templated = pid, True
         return pickle.dumps(given)
 
     def _use_again(self, start: Start, orders_end: int, exit_end: int) -> bytes | None:
@@ -163,7 +163,7 @@ class Popen(popen_fork.Popen):
         if self.returncode is None and self._reaping.acquire(blocking=flag != os.WNOHANG):
             try:
                 if self.returncode is None:
-                    reported = self._templated or self._standby is not None
+                    reported = self.is_templated or self._standby is not None
                     self.returncode = self._status(flag) if reported else super().poll(flag)
             finally:
                 self._reaping.release()

@@ -7,7 +7,6 @@ import sys
 assert sys.platform == "win32"
 
 import contextlib
-import ctypes
 import io
 import msvcrt
 import os
@@ -19,7 +18,7 @@ import weakref
 from multiprocessing import connection, popen_spawn_win32, reduction, spawn, util
 from typing import Any
 
-from .._cpython import win32
+from .._cpython import console, win32
 from .._pickling import commit
 from .._pickling.recipes import Call
 from . import bootstrap, reuse
@@ -112,7 +111,7 @@ class Popen(popen_spawn_win32.Popen):
         environment = {**os.environ, "PYTHONHASHSEED": bootstrap.hash_seed}
         command[0] = executable = win32.bypass_redirector(spawn.get_executable(), environment)
         # With no console to share, a console program would open a window of its own.
-        flags = 0 if ctypes.windll.kernel32.GetConsoleCP() else subprocess.CREATE_NO_WINDOW
+        flags = 0 if console.is_attached() else subprocess.CREATE_NO_WINDOW
         streams = [_inheritable(number) for number in range(3)]
         startup = subprocess.STARTUPINFO(
             dwFlags=_NO_BUSY_CURSOR | subprocess.STARTF_USESTDHANDLES,
