@@ -128,10 +128,12 @@ def attempt(tool, obj):
     return ""
 
 
-def timed(tool, records):
+def timed(tool):
     """Time a tool in a forked process, which can be stopped."""
 
     def work():
+        records = [Box(number=n, name=str(n)) for n in range(1_000_000)]
+        records[-1].rows = running()
         began = time.perf_counter()
         verdict = "" if leads_to(attempt(tool, records), "999999 rows") else ", not found"
         writer.send(f"{time.perf_counter() - began:.1f} s{verdict}")
@@ -159,9 +161,7 @@ def main():
         rows[f"**Found with a path, of {sum(len(p) for _, p in CASES.values())}**"].append(total)
         rows["Objects for which a file and line is given"].append(placed)
         rows["Objects that were changed"].append(changed)
-        records = [Box(number=n, name=str(n)) for n in range(1_000_000)]
-        records[-1].rows = running()
-        rows["The last of a million instances"].append(timed(tool, records))
+        rows["The last of a million instances"].append(timed(tool))
     print(f"| Object (obstacles) | {' | '.join(TOOLS)} |\n|---|{'---:|' * len(TOOLS)}")
     for name, cells in rows.items():
         print(f"| {name} | {' | '.join(map(str, cells))} |")

@@ -107,6 +107,11 @@ def identity_of(process: Any) -> dict[str, Any]:
     return {"_name": process._name, "_identity": process._identity}
 
 
+def is_exiting() -> bool:
+    """Whether multiprocessing has begun to clean up after this process."""
+    return any(util.is_exiting() for util in loaded("util"))
+
+
 def has_children() -> bool:
     """Whether a process started from this one may still be running."""
     return any(process._children for process in loaded("process"))
@@ -241,54 +246,3 @@ def passes_a_handle(reducer: Callable[[Any], Any]) -> bool:
 def is_connection(cls: type) -> bool:
     """Whether a class's instances are ends of a `Pipe`."""
     return any(base.__name__ == "_ConnectionBase" for base in layout.class_field(cls, "__mro__"))
-
-
-def was_forked() -> bool:
-    """Whether the process whose `_bootstrap` is running came from a plain fork of its parent."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_name not in ("_launch", "_main"):
-        frame = frame.f_back
-    return frame is not None and frame.f_globals.get("__name__", "").endswith(".popen_fork")
-
-
-def parents_ends(popen: Any) -> list[int]:
-    """Return the descriptors by whose closing a worker learns that its parent has gone."""
-    finalizer = getattr(popen, "finalizer", None)
-    if finalizer is None or not finalizer.still_active():
-        return []
-    return [
-        number for number in finalizer._args if type(number) is int and number != popen.sentinel
-    ]
-
-
-def before_temporary_folder(callback: Callable[[], None]) -> Callable[[], None]:
-    """Call back when multiprocessing asks for its temporary folder. Returns what undoes this."""
-    stock = {util: util.get_temp_dir for util in loaded("util")}
-
-    def get_temp_dir(util: Any) -> Any:
-        callback()
-        return stock[util]()
-
-    def undo() -> None:
-        for util, function in stock.items():
-            util.get_temp_dir = function
-
-    for util in stock:
-        util.get_temp_dir = functools.partial(get_temp_dir, util)
-    return undo
-
-
-def remove_own_files() -> None:
-    """Remove the sockets and the temporary folder that multiprocessing has made in this process."""
-    for util in loaded("util"):
-        for finalizer in reversed(list(util._finalizer_registry.values())):
-            if getattr(finalizer._callback, "__name__", "") in ("unlink", "_remove_temp_dir"):
-                with contextlib.suppress(OSError):
-                    finalizer()
-
-
-def is_serving_clients() -> bool:
-    """Whether this process is a manager to which some process is connected."""
-    threads = sys.modules["threading"].enumerate()
-    targets = (getattr(thread, "_target", None) for thread in threads)
-    return any(getattr(target, "__name__", "") == "handle_request" for target in targets)

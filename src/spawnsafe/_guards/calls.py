@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .._cpython import mp, pools
+from .._cpython import executors, mp, pools
 from .._errors import NotCarriedError
 from .._pickling import notices, sending
 from .desk import NOT_LOADED, NOT_STARTED, write
@@ -73,7 +73,7 @@ def serve(
     """The target of a guarded executor's worker."""
     if initializer is not None:
         initializer = functools.partial(desk.initialize, initializer)
-    pools.wrap_exceptions_with(_of_task)
+    executors.wrap_exceptions_with(_of_task)
     loop(desk, desk, initializer, initargs, *options)
 
 
@@ -90,4 +90,4 @@ def _of_task(error: BaseException, _traceback: object) -> object:
 def _raised(error: BaseException) -> object:
     from .._pickling.raised import Raised
 
-    return Raised(error, None, pools.remote_traceback(None), _pickler())
+    return Raised(error, None, executors.remote_traceback(), _pickler())

@@ -32,12 +32,12 @@ _BY_STATUS = {  # Windows' codes.
 }
 
 
-def describe_exit(code: int) -> tuple[str, str]:
+def _describe_exit(code: int) -> tuple[str, str]:
     """Return how a process has ended, as the rest of a sentence, and what to look into."""
     status = code & 0xFFFFFFFF
     if sys.platform == "win32" and status in _BY_STATUS:
         cause, remedy = _BY_STATUS[status]
-        return f"was ended by {cause} (exit code {status:#X})".replace("0X", "0x"), remedy
+        return f"was ended by {cause} (exit code 0x{status:X})", remedy
     if code >= 0:
         remedy = "Look for a call of sys.exit() or os._exit(), or for its own error above."
         return f"exited with code {code}", remedy
@@ -50,7 +50,7 @@ def describe_exit(code: int) -> tuple[str, str]:
 
 def death(pid: int | None, code: int, doing: str) -> str:
     """Return the message for a worker that has died."""
-    how, remedy = describe_exit(code)
+    how, remedy = _describe_exit(code)
     return f"Worker process {pid} {how}{doing}.\n  {remedy}"
 
 

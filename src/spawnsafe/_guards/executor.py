@@ -13,7 +13,7 @@ from multiprocessing import connection
 from types import SimpleNamespace
 from typing import Any
 
-from .._cpython import mp, pools
+from .._cpython import executors, mp, pools
 
 # An import that defines named tuples, once Ctrl-C has been reported, makes Python forget that.
 from .._pickling import raised, sending  # noqa: F401
@@ -31,7 +31,7 @@ class Overseer:
     """Holds neither the executor nor its queues, since dropping those is what ends them."""
 
     def __init__(self, executor: Any) -> None:
-        call_queue, result_queue, processes = pools.executor_parts(executor)
+        call_queue, result_queue, processes = executors.parts_of(executor)
         results = pools.ends_of(result_queue)
         self._desk = calls.CallDesk(pools.ends_of(call_queue), results)
         self._executor = weakref.ref(executor)
@@ -39,10 +39,10 @@ class Overseer:
             self._executor, Inlet(results.reader, read_ahead=False), processes
         )
         results.reader.recv = self._listener.receive
-        pools.mix_into_manager(call_queue, _Manager, listener=self._listener)
+        executors.mix_into_manager(call_queue, _Manager, listener=self._listener)
         pickler = pools.pickler_of(mp.PACKAGES[0], "queues")
         if sending.carrying_code(pickler) is not pickler:
-            pools.wrap_calls(call_queue, lambda call: sending.Envelope(call, pickler, "task"))
+            executors.wrap_calls(call_queue, lambda call: sending.Envelope(call, pickler, "task"))
 
     def launch(self, process: Any, start: Callable[[Any], Any]) -> Any:
         """Start a worker, and return its `Popen`."""
@@ -51,13 +51,13 @@ class Overseer:
         try:
             popen = start(process)
         except Exception as error:
-            if not pools.is_manager(threading.current_thread()):
+            if not executors.is_manager(threading.current_thread()):
                 raise
             self._listener.start_error = error  # Raising would end that thread, and so hang.
             return NoProcess(1, connection.Pipe(duplex=False)[0])
         executor = self._executor()
         if executor is not None:
-            pools.announce_worker(executor, process, popen)
+            executors.announce_worker(executor, process, popen)
         return popen
 
 
@@ -83,12 +83,14 @@ class _Listener:
         except (Exception, SystemExit) as error:
             work_id, exit_pid = pools.leading_numbers(message, 2)
             failure = endings.not_loaded("result", error, in_executor=True)
-            return pools.failed_item(work_id, failure, exit_pid)
+            return executors.failed_item(work_id, failure, exit_pid)
         if type(content) is not tuple:
             return content
         work_id, number, item = content
         if work_id == NOT_LOADED:
-            return pools.failed_item(number, endings.not_loaded("task", item, in_executor=True), 0)
+            return executors.failed_item(
+                number, endings.not_loaded("task", item, in_executor=True), 0
+            )
         if work_id == NOT_STARTED:  # That worker ends next, which breaks the executor.
             self.start_error = item
             return None
@@ -138,7 +140,7 @@ class _Manager:
 
         def explaining(future: Any) -> object:
             def set_exception(error: BaseException) -> None:
-                pools.mark_broken(self.executor_reference(), text)
+                executors.mark_broken(self.executor_reference(), text)
                 if reason and reason not in str(error):
                     error.args = (f"{error}\n  {reason}",)
                     error.__cause__ = origin or error.__cause__
@@ -148,10 +150,10 @@ class _Manager:
             return SimpleNamespace(set_exception=set_exception)
 
         with self.shutdown_lock:  # Before 3.12, a `submit` at this moment would hang.
-            pools.mark_broken(self.executor_reference(), text)
+            executors.mark_broken(self.executor_reference(), text)
         for item in list(self.pending_work_items.values()):
             item.future = explaining(item.future)
         if sys.version_info < (3, 11):  # Its feeder would wait for ever on a full pipe.
             pools.ends_of(self.call_queue).reader.close()
         super().terminate_broken(None if reason else cause, *rest)  # type: ignore[misc]
-        pools.mark_broken(self.executor_reference(), text)
+        executors.mark_broken(self.executor_reference(), text)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .._cpython import pools
+from .._cpython import executors
 
 _POLLS, _PAUSE = 100, 0.05
 
@@ -40,7 +40,7 @@ class Interrupts:
 
     def end_workers_if_leaving(self) -> bool:
         """Do so if the executor is being shut down on account of an interrupt, and say whether."""
-        error = _in_main_thread() if pools.is_shutting_down(self._executor()) else None
+        error = _in_main_thread() if executors.is_shutting_down(self._executor()) else None
         if error is None or id(error) == self._earlier:
             return False
         for process in list(self._processes.values()):
@@ -52,6 +52,6 @@ def _in_main_thread() -> KeyboardInterrupt | None:
     """Return the interrupt that the main thread is handling, or with which the program ends."""
     error: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
     error = error[1] if type(error) is tuple else error
-    if error is None and pools.is_exiting() and not hasattr(sys, "ps1"):
+    if error is None and executors.is_exiting() and not hasattr(sys, "ps1"):
         error = getattr(sys, "last_value", None)
     return error if isinstance(error, KeyboardInterrupt) else None

@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .._cpython import mp
+from .._cpython import kinship
 
 if sys.platform == "linux":
     import fcntl
@@ -39,7 +39,7 @@ def hold(popen: Any) -> None:
 def _let_go() -> None:
     """A forked child must not keep its siblings' lifelines open."""
     for popen in list(_held):
-        for descriptor in mp.parents_ends(popen):
+        for descriptor in kinship.parents_ends(popen):
             os.close(descriptor)
     _held.clear()
     _undo.clear()
@@ -61,11 +61,14 @@ def tie(sentinel: int, *, is_silent: bool, has_clients: bool = False) -> None:
         return
     _undo.append(lambda: disarm(sentinel))
 
-    def remove_it_first() -> None:
-        untie()
-        _watch(sentinel, False)
+    worker = os.getpid()
 
-    _undo.append(mp.before_temporary_folder(remove_it_first))
+    def remove_it_first() -> None:
+        if os.getpid() == worker:
+            untie()
+            _watch(sentinel, False)
+
+    _undo.append(kinship.before_temporary_folder(remove_it_first))
 
 
 def untie() -> None:
@@ -117,10 +120,10 @@ def _watch(sentinel: int, has_clients: bool) -> None:
         quiet = 0
         while not stop.acquire(timeout=_PAUSE):
             is_orphan = is_cut(sentinel) and _identity(sentinel) == pipe
-            quiet = quiet + 1 if is_orphan and not mp.is_serving_clients() else 0
+            quiet = quiet + 1 if is_orphan and not kinship.is_serving_clients() else 0
             if quiet > (_QUIET_PAUSES if has_clients else 0):
                 try:
-                    mp.remove_own_files()
+                    kinship.remove_own_files()
                 finally:
                     os._exit(1)
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._cpython import kinds, mp, pools
+from .._cpython import kinds, kinship, mp, pools
 from .._errors import NotCarriedError
 from . import lifeline
 
@@ -68,4 +68,4 @@ def follow_parent(process: Any, sentinel: int | None) -> None:
     """In a new process, tie it to its parent if it is of a kind that must not be left behind."""
     is_manager = kinds.is_manager(process)
     if sentinel is not None and (is_manager or kinds.ends_with_parent(process)):
-        lifeline.tie(sentinel, is_silent=mp.was_forked(), has_clients=is_manager)
+        lifeline.tie(sentinel, is_silent=kinship.was_forked(), has_clients=is_manager)

@@ -48,9 +48,8 @@ class Trial(abc.ABC):
     def __init__(self) -> None:
         self.refused: list[tuple[Any, Obstacle]] = []
         self.unchecked: list[Any] = []  # Their hooks would have closed something.
-        self._allowance = (
-            _SPARE  # Of objects with hooks. More than exist come from a loop of those.
-        )
+        # Of objects with hooks. Many more than exist can come only from hooks that make each other.
+        self._allowance = _SPARE
         self._registered = hooks.registered_reducers()
 
     @abc.abstractmethod

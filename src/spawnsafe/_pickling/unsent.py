@@ -24,7 +24,7 @@ _OUTCOME = "cannot be sent to another process"
 
 def recover(pickler: Any, obj: object, error: BaseException, caller: FrameType, ours: bool) -> Any:
     """Return the bytes to send after all, or raise. `ours` says that the pickler is not dill's."""
-    if not isinstance(error, (Exception, SystemExit)) or isinstance(error, MemoryError):
+    if not isinstance(error, (Exception, SystemExit)):
         raise error
     if isinstance(error, RecursionError) and ours:
         try:
@@ -33,7 +33,7 @@ def recover(pickler: Any, obj: object, error: BaseException, caller: FrameType, 
             error = second.with_traceback(None)
     is_labelled = caller.f_code is sending.dump.__code__
     role = caller.f_locals["role"] if is_labelled else pools.feeder_role(caller, obj)
-    has_culprit = ours and not isinstance(error, (NotCarriedError, RecursionError))
+    has_culprit = ours and not isinstance(error, (NotCarriedError, RecursionError, MemoryError))
     found = _diagnose(_parts(obj, role)) if has_culprit else ""
     if role == "queue" and not _is_log_record(obj):
         return _in_place_of_item(pickler, error, found)
@@ -134,11 +134,14 @@ def _is_log_record(obj: object) -> bool:
 
 
 def _in_place_of_item(pickler: Any, error: BaseException, found: str) -> Any:
+    if found or not mp.is_exiting():  # At exit, what shares a tensor may simply have gone.
+        notices.tell(f"get() will raise in place of an item put on a queue: {summary(error)}")
     advice = commit.advice(error)
+    if "No space left" in summary(error):
+        advice = "Tensors travel through /dev/shm, which is full. In Docker, raise --shm-size."
     if advice or not found:
         remedy = advice or "Put plain values on the queue, or mend that."
         found = f"  Pickling it raised {summary(error)}\n  {remedy}"
-    notices.tell(f"get() will raise in place of an item put on a queue: {summary(error)}")
     return pickler.dumps(failure(f"An item that was put on this queue could not be sent.\n{found}"))
 
 
