@@ -1,5 +1,6 @@
 """A worker's exception comes back with its type, message, attributes, cause and traceback."""
 
+import asyncio
 import dataclasses
 import errno
 import subprocess
@@ -72,6 +73,7 @@ MAKERS = {
     "errno": lambda: Missing("a.tar"),
     "own reduce": lambda: BadlyReduced("ada", 3),
     "library": lambda: subprocess.CalledProcessError(returncode=2, cmd="ls", output=b"out"),
+    "no Exception": lambda: asyncio.CancelledError("stop"),
     "built in": lambda: UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid"),
 }
 
@@ -88,7 +90,7 @@ def raised(request):
     with context.Pool(1) if is_pool else ProcessPoolExecutor(1, context) as pool:
 
         def call(function, *args):
-            with pytest.raises(Exception) as caught:
+            with pytest.raises(BaseException) as caught:
                 pool.apply(function, args) if is_pool else pool.submit(function, *args).result()
             return caught.value
 

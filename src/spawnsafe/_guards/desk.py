@@ -68,7 +68,13 @@ def serve(
             except Exception as error:
                 desk.report_failed_start(error)
         desk.board.words[seat.slot] = IDLE
-        loop(seat, seat, None, (), *options)
+        while True:
+            try:
+                return loop(seat, seat, None, (), *options)
+            except BaseException as error:  # The loop lets out what is no `Exception`.
+                if seat.running is None or isinstance(error, (KeyboardInterrupt, SystemExit)):
+                    raise
+                seat.put((*seat.running, (False, desk.raised(error))))
     except KeyboardInterrupt:
         desk.board.words[seat.slot] |= board.INTERRUPTED
         raise
@@ -83,6 +89,7 @@ class _Seat:
 
     def __init__(self, desk: Desk, ticket: int) -> None:
         self.slot = desk.board.slot_of(ticket)
+        self.running: tuple[int, int] | None = None  # The job and place of its task.
         self._desk = desk
         self._ticket = ticket
         self._words = desk.board.words
@@ -99,6 +106,7 @@ class _Seat:
                 self.put((NOT_LOADED, self._task >> SHIFT, (False, self._desk.raised(error))))
             else:
                 self._words[self.slot] = IDLE if task is None else self._task | RUNNING
+                self.running = task and task[:2]
                 return task
 
     def _receive(self) -> Any:
@@ -117,6 +125,7 @@ class _Seat:
     def put(self, result: Any) -> None:
         desk, words = self._desk, self._words
         words[self.slot] = self._task | PICKLING
+        self.running = None
         if not result[2][0]:
             result = (*result[:2], (False, self._portable(result[2][1])))
         try:
@@ -144,4 +153,6 @@ class _Seat:
             return self._desk.raised(*wrapped)
         if self._notes and isinstance(error, Exception):  # It is the loop's MaybeEncodingError.
             error.__notes__, self._notes = self._notes, []
+            if sys.version_info < (3, 11):  # Notes are not shown yet.
+                return self._desk.raised(error, "\n".join(error.__notes__))
         return error
