@@ -47,7 +47,7 @@ _NAMED = "import multiprocessing; context = multiprocessing.get_context({!r})\n"
 # For each way in: the interpreter's arguments, and a script's first line.
 WAYS = {method: (under(method), _DEFAULT) for method in METHODS}
 WAYS["get_context"] = ([], "import spawnsafe; context = spawnsafe.get_context()\n")
-WAYS["named"] = (RUN, _NAMED.format("spawn"))
+WAYS["stock_spawn"] = (RUN, _NAMED.format("spawn"))
 if sys.platform == "linux":
     WAYS["fork"] = (["-W", "ignore::DeprecationWarning", *RUN], _NAMED.format("fork"))
 

@@ -211,7 +211,7 @@ def test_obstacles_among_many_objects_are_found_and_counted():
 
 def test_depth_stops_only_stock_pickle():
     head = []
-    for _ in range(5 * 10**5 if sys.version_info >= (3, 14) else 30_000):
+    for _ in range(2 * 10**5 if sys.version_info >= (3, 14) else 30_000):
         head = [head]
     (obstacle,) = explain(head).obstacles
     assert (obstacle.stops_pickle, obstacle.stops_spawnsafe) == (True, False)

@@ -44,7 +44,7 @@ def assert_all_end(pids):
 
 def test_killed_parent_leaves_only_its_plain_process(project, way):
     # Where a thread does the watching, it needs the interpreter's lock.
-    busy = "sleep" if way == "named" and not WINDOWS else "hog"
+    busy = "sleep" if way == "stock_spawn" and not WINDOWS else "hog"
     text = f"""{HEAD}
 if __name__ == "__main__":
     pool, executor = context.Pool(2), ProcessPoolExecutor(2, context)

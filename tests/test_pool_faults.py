@@ -254,7 +254,7 @@ def test_replacement_that_cannot_be_started_raises(project, method):
 
 
 def test_stock_spawn_without_a_guard_raises_instead_of_starting_workers_for_ever(project):
-    result = project.by("named", "with context.Pool(1) as pool:\n    pool.map(abs, [1])")
+    result = project.by("stock_spawn", "with context.Pool(1) as pool:\n    pool.map(abs, [1])")
     assert result.status == 1
     assert "WorkerLostError: Worker process" in result.err.rpartition("Traceback")[2]
 
@@ -344,7 +344,7 @@ def test_standard_pool_class_with_our_context_is_guarded(project):
 def test_stock_spawn_does_not_wait_to_write_to_a_worker_that_has_died(project):
     result = run(
         project,
-        "named",
+        "stock_spawn",
         "if __name__ != '__main__': os._exit(3)",
         """
         process = context.Process(target=len, args=(bytes(10**7),))

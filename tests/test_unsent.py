@@ -103,7 +103,7 @@ listener.stop()
 
 def test_stock_spawn_names_the_argument_in_one_traceback(project):
     call = "if __name__ == '__main__': context.Process(target=len, args=(make(),)).start()"
-    result = project.by("named", HEAD + call)
+    result = project.by("stock_spawn", HEAD + call)
     assert result.status == 1
     assert result.err.count("Traceback") == 1
     assert "args[0]['jobs'][0].guard cannot be sent" in result.err
@@ -139,7 +139,7 @@ def echo(value):
 """
 
 
-@pytest.mark.parametrize("way", ["spawn", "get_context", "named"])
+@pytest.mark.parametrize("way", ["spawn", "get_context", "stock_spawn"])
 def test_deep_arguments_tasks_results_and_items(project, way):
     result = project.by(
         way,

@@ -77,6 +77,11 @@ class Reducer:
                 raise
             return self._leaf(obj, _unpicklable(obj, error), False)
 
+    def close(self) -> None:
+        """Break the cycles, which would keep the program's objects until the next collection."""
+        self._plans.clear()
+        vars(self.cargo).clear()
+
     def _leaf(self, obj: object, obstacle: Obstacle, stops_start: bool) -> tuple[Any, ...]:
         self.cargo.leaves.append(Leaf(obj, obstacle, stops_start))
         return Delivery.leaf, (self.cargo, len(self.cargo.leaves) - 1)

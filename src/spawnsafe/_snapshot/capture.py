@@ -81,10 +81,11 @@ def pack(obj: object) -> Parcel:
     """Pickle a few plain values and queues, as a worker's own addition to a shared snapshot."""
     with _lock, layout.remembering():
         cargo = Cargo(concurrent=True)
-        stream = Stream([], cargo, Reducer(cargo, Survey(lambda _: False)), deep=False)
-        stream.dump(obj)
-        stream.forget()
-        return Parcel(cargo, stream, None)
+        with contextlib.closing(Reducer(cargo, Survey(lambda _: False))) as reducer:
+            stream = Stream([], cargo, reducer, deep=False)
+            stream.dump(obj)
+            stream.forget()
+            return Parcel(cargo, stream, None)
 
 
 class _Capture:
@@ -122,8 +123,10 @@ class _Capture:
     def run(self) -> Snapshot:
         deep = False
         while True:
+            reducer = Reducer(Cargo(concurrent=self._pooled), self._survey)
             try:
-                snapshot = self._pickle(deep=deep)
+                with contextlib.closing(reducer):
+                    snapshot = self._pickle(reducer, deep=deep)
             except RecursionError:
                 if deep:
                     raise _endless() from None
@@ -132,11 +135,10 @@ class _Capture:
             if snapshot is not None:
                 return snapshot
 
-    def _pickle(self, *, deep: bool) -> Snapshot | None:
+    def _pickle(self, reducer: Reducer, *, deep: bool) -> Snapshot | None:
         """Return the snapshot, or None if something was learned that calls for another try."""
-        cargo = Cargo(concurrent=self._pooled)
+        cargo = reducer.cargo
         cargo.is_argument = lambda obj: id(obj) in self._arguments
-        reducer = Reducer(cargo, self._survey)
         reducer.with_subclasses = "__subclasses__" in self._program.named
         seeds, bulk_at = self._seeds(cargo)
         stream = Stream(seeds, cargo, reducer, deep=deep)
