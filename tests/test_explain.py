@@ -6,12 +6,12 @@ import functools
 import hashlib
 import io
 import json
-import pickle
 import sqlite3
 import sys
 import threading
 import types
 import weakref
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import psutil
@@ -112,7 +112,7 @@ def test_verdict_on_stock_pickle_is_pickles_own(name):
     obj = SAMPLES[name]()
     report = explain(obj)
     try:
-        pickle.dumps(obj)
+        ForkingPickler.dumps(obj)
         refused = False
     except Exception:
         refused = True

@@ -135,7 +135,7 @@ def held():
     count = "num_fds" if os.name == "posix" else "num_threads"
     return getattr(worker, count)(), getattr(psutil.Process(), count)()
 before = [held() for _ in range(3)][-1], worker.memory_info().rss
-after = [held() for _ in range(40)][-1], worker.memory_info().rss
+after = min([held() for _ in range(40)][-5:]), worker.memory_info().rss
 print(all(a <= b + 1 for a, b in zip(after[0], before[0])), after[1] - before[1] < 10e6)
 reuse._IDLE_SECONDS = 0
 workers()

@@ -239,8 +239,9 @@ def prepare(package: str, data: dict[str, Any]) -> None:
 def passes_a_handle(reducer: Callable[[Any], Any]) -> bool:
     """Whether a registered reducer duplicates a handle, or moves memory, when it is called."""
     module, name = str(reducer.__module__), getattr(reducer, "__name__", "")
-    is_ours = module.partition(".")[0] in PACKAGES or module.startswith("torch.multiprocessing")
-    return is_ours and not name.endswith(("method", "descriptor", "partial"))
+    is_stock = module.partition(".")[0] in PACKAGES
+    has_handle = is_stock and name.endswith(("connection", "socket", "arena", "ctype"))
+    return has_handle or module.startswith("torch.multiprocessing")
 
 
 def is_connection(cls: type) -> bool:
