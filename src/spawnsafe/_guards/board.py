@@ -9,7 +9,6 @@ import sys
 from typing import Any
 
 from .._cpython import mp
-from .._pickling import nameless
 
 # The first words: the tickets of the workers that hold the two locks, and how many tasks have been
 # taken. Tasks are numbered from 1, in the order in which they go down the pipe.
@@ -31,6 +30,8 @@ class Board:
     @classmethod
     def for_workers(cls, package: str, count: int) -> Board:
         """Return a new one, with room to spare."""
+        from .._pickling import nameless
+
         pages = 2 + count * 8 // mmap.PAGESIZE
         file = nameless.write([bytes(pages * mmap.PAGESIZE)])
         if file is None:

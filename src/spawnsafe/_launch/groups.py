@@ -17,9 +17,11 @@ from .._cpython.kinds import (
     kind_of,
 )
 from .._libraries.places import SCALARS
+from .._pickling import graph
 from .._pickling.parcel import Parcel
 from .._snapshot import capture, choices
 from . import birthmarks, failed_start
+from .orders import Differences
 
 
 class Group:
@@ -42,7 +44,7 @@ class Group:
 _groups: weakref.WeakValueDictionary[int, Group] = weakref.WeakValueDictionary()
 
 
-def prepare(process: object) -> tuple[Group, Parcel | None]:
+def prepare(process: object) -> tuple[Group, Parcel | Differences | None]:
     """Return the snapshot for a process and, if that was another's, what differs for this one."""
     kind, arguments = kind_of(process), mp.call_of(process)[1]
     key = None if kind is None else id(arguments[LOADER_RESULTS if kind == LOADER else 0])
@@ -51,7 +53,8 @@ def prepare(process: object) -> tuple[Group, Parcel | None]:
     if group is not None and group.thread == threading.get_ident():
         own = _own_arguments(kind, group.arguments, arguments)
         if own is not None:
-            return group, capture.pack((mp.identity_of(process), own))
+            differences = (mp.identity_of(process), own)
+            return group, differences if graph.is_plain(differences) else capture.pack(differences)
     choices.run_fork_hooks("before")
     try:
         parts = direct_parts(process)

@@ -11,6 +11,9 @@ from .._records import NamedTuple
 from .._snapshot import choices
 from . import bootstrap
 
+# Between two workers of one snapshot: attributes of the process, and arguments by their places.
+Differences = tuple[dict[str, Any], dict[int, Any]]
+
 
 class Surroundings(NamedTuple):
     """The state of the parent that lies outside Python's objects, or is needed to import any."""
@@ -61,7 +64,7 @@ class Orders(NamedTuple):
     surroundings: Surroundings
     preparation: dict[str, Any]
     snapshot: Shipment
-    own: Shipment | None  # Where the snapshot was taken for another worker: what differs.
+    own: Shipment | Differences | None  # Where the snapshot was taken for another worker.
     reporter: Shipment | None  # By which a pool's or loader's worker reports that it did not load.
     trackers: dict[str, int]
     streams: dict[int, int]  # For a descriptor from 0 to 2, the handle to put there.

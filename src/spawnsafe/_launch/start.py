@@ -40,7 +40,7 @@ class Start:
         self.preface = self.group.snapshot.preface
         self.surroundings = Surroundings.current()
         self._trackers = mp.tracker_descriptors(self.package)
-        self.pins = [*self.group.snapshot.parcel.pins, *(self._own.pins if self._own else ())]
+        self.pins = [*self.group.snapshot.parcel.pins, *getattr(self._own, "pins", ())]
         if self.pins:
             mp.unlink_locks_after_children(self.package)
         horizon.note_start(self.preface.names, self.group.snapshot.classes)
@@ -72,7 +72,7 @@ class Start:
             self.surroundings,
             self._preparation,
             ship(self.group.snapshot.parcel),
-            ship(self._own) if self._own else None,
+            ship(self._own) if isinstance(self._own, Parcel) else self._own,
             ship(self.group.queues) if self.group.queues else None,
             {name: add(Handle("fd", number)) for name, number in self._trackers.items()},
             passed,

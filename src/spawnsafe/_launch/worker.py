@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 from .._cpython import collector, kinds, mp
 from .._errors import NotCarriedError
 from .._guards import lifeline
-from .._pickling import commit, graph, notices, tombstone
+from .._pickling import graph, notices, tombstone
 from .._pickling.arrival import Arrival
 from .._snapshot import choices, restore
 from . import failed_start
@@ -131,7 +131,8 @@ class Worker:
         restoration = self.restoration = self.restoration or self.load()
         process = restoration.process
         if orders.own is not None:
-            identity, arguments = self._open(orders.own).load()
+            own = orders.own
+            identity, arguments = self._open(own).load() if isinstance(own, Shipment) else own
             vars(process).update(identity)
             target, first, _ = mp.call_of(process)
             mp.set_call(process, target, tuple(arguments.get(n, a) for n, a in enumerate(first)))
@@ -144,12 +145,15 @@ class Worker:
     def close_spent_handles(self) -> None:
         """Close the descriptors of which all that was loaded has taken copies."""
         orders = self._orders
-        shipments = filter(None, (orders.snapshot, orders.own, orders.reporter))
+        parts = (orders.snapshot, orders.own, orders.reporter)
+        shipments = [part for part in parts if isinstance(part, Shipment)]
         spent = {self._handles[s.places[n]] for s in shipments for n in s.label.descriptors}
         for descriptor in spent - {0, 1, 2, *orders.numbered}:
             _close(descriptor)
 
     def _fail(self, cause: Exception) -> NoReturn:
+        from .._pickling import commit
+
         remedy = "Mend that, or leave the global concerned behind with spawnsafe.exclude()."
         error = NotCarriedError(
             "A worker could not load its parent's state.\n"

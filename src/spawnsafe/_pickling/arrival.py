@@ -12,7 +12,6 @@ from typing import Any
 
 from .. import _lifetime
 from .._records import NamedTuple
-from . import commit
 from .cargo import Delivery
 
 
@@ -34,7 +33,7 @@ class Arrival:
     def __init__(self, label: Label, handles: list[Any]) -> None:
         # Windows charges a copy-on-write view to the page file, in full. A read-only one is free.
         sizes = (os.fstat(handles[at]).st_size for at, read_only in label.segments if not read_only)
-        commit.note_mapped(sum(sizes))
+        charged.extend(sizes)
         if label.inline is None:
             contents = memoryview(mmap.mmap(handles[-1], 0, access=mmap.ACCESS_READ))
             small = _map(handles[-1], label.table_at or 1, False)
@@ -65,6 +64,8 @@ class Arrival:
 # The arenas that this worker has mapped. To it, they are private memory like any other.
 private_maps: list[mmap.mmap] = []
 _lifetime.at_end(private_maps.clear)
+charged: list[int] = []  # The sizes of those that it maps copy-on-write, or has tried to.
+_lifetime.at_end(charged.clear)
 
 
 def _map(descriptor: int, size: int, read_only: bool) -> memoryview:

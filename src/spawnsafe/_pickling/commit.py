@@ -4,21 +4,11 @@ from __future__ import annotations
 
 import sys
 
-from .. import _lifetime
+from . import arrival
 
 _ERROR = 1455
 # A failed import, and torch, give only text.
 _SIGNS = ("WinError 1455", "<1455>", "paging file is too small")
-_mapped = 0  # Bytes of the parent's memory that this worker maps copy-on-write.
-
-
-def note_mapped(size: int) -> None:
-    """Record what a worker is about to map."""
-    global _mapped
-    _mapped += size
-
-
-_lifetime.at_end(lambda: note_mapped(-_mapped))
 
 
 def is_exhausted(error: BaseException) -> bool:
@@ -35,7 +25,7 @@ def advice(error: BaseException, mapped: int | None = None) -> str | None:
     """Return what each worker costs and what to change, or None if the error is another one."""
     if not is_exhausted(error):
         return None
-    data = (_mapped if mapped is None else mapped) / 1e6
+    data = (sum(arrival.charged) if mapped is None else mapped) / 1e6
     return (
         "Windows has no memory left to promise: RAM and page file are both spoken for.\n"
         f"  Each worker is charged {data:,.0f} MB for the arrays that it inherits, and again for"

@@ -10,7 +10,7 @@ from .. import _lifetime
 from .._cpython import layout
 from .._errors import NotCarriedError
 from .._records import NamedTuple
-from . import commit, graph, notices
+from . import graph, notices
 from .shells import blank_class
 
 
@@ -67,6 +67,8 @@ def obstacle_of(tombstone: Tombstone) -> Obstacle:
 
 def load_failure(what: str, error: Exception) -> Obstacle:
     """Describe an object that was sent, but could not be put together again."""
+    from . import commit
+
     if isinstance(error, _Touched):
         return Obstacle(f"It is {what}, which needs a part that stayed behind.", error.detail)
     return Obstacle(

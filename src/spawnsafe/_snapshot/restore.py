@@ -13,7 +13,7 @@ from .. import _adapters
 from .._cpython import collector, layout
 from .._libraries import index, places
 from .._ownership import namespace_of
-from .._pickling import classes, commit, horizon, tombstone
+from .._pickling import classes, horizon, tombstone
 from .._pickling.arrival import Arrival
 from . import choices, namespaces, patching
 from .muting import muted
@@ -32,6 +32,8 @@ def import_libraries(names: list[str], *, needs_memory: bool = False) -> None:
                 try:
                     importlib.import_module(name)
                 except Exception as error:
+                    from .._pickling import commit
+
                     if needs_memory and commit.is_exhausted(error):
                         raise
 
