@@ -191,7 +191,6 @@ def test_initializer_that_crashes_is_named_and_not_tried_for_ever(project, way):
     assert result.out.endswith(" xxx\n")
 
 
-@posix_only  # An interpreter may start too slowly on Windows for a second try.
 def test_initializer_that_fails_only_sometimes_works_as_under_fork(project, way):
     result = run(
         project,
@@ -321,7 +320,7 @@ class Nested(multiprocessing.pool.Pool):
         """
         for make in (Nested, multiprocess.Pool):
             with make(1) as pool:
-                print(outcome(pool.apply, die)[:15], pool.apply(abs, [-1]))
+                print(outcome(pool.apply, os._exit, [1])[:15], pool.apply(abs, [-1]))
         """,
     )
     assert result.lines == ["WorkerLostError 1"] * 2

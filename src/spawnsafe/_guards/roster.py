@@ -4,21 +4,13 @@ from __future__ import annotations
 
 import itertools
 import threading
-from time import monotonic
 from typing import Any
 
 from .._records import NamedTuple
 from .board import INTERRUPTED, SHIFT, STAGE, STARTING, Board
 
-_MOST_TRIES = 3
-_PATIENCE = 2.0  # Seconds of failing, after which an error is taken for a lasting one.
-
-
-class Tries(NamedTuple):
-    """The attempts so far to fill one place in the pool."""
-
-    made: int
-    since: float
+# For one place in the pool. Each may import torch, and an exception is the likelier to come again.
+_TRIES_IF_RAISED, _MOST_TRIES = 2, 3
 
 
 class Death(NamedTuple):
@@ -38,33 +30,24 @@ class Roster:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._tickets = itertools.count(1)
-        self._living: dict[int, tuple[Any, Tries]] = {}  # With None while one is being started.
-        self._failed: list[tuple[Tries, bool]] = []  # With whether it was by an exception.
+        # By ticket: the `Popen`, or None while it is being made, and which try this is.
+        self._living: dict[int, tuple[Any, int]] = {}
+        self._failed: list[tuple[int, bool]] = []  # Tries, with whether the last one raised.
         self._lock = threading.RLock()
 
     def enrol(self) -> int | None:
         """Return a ticket for a new worker, or None if its place is to stay empty."""
         with self._lock:
-            tries = Tries(1, monotonic())
-            if self._failed:
-                earlier, has_raised = self._failed.pop()
-                is_lasting = has_raised and monotonic() - earlier.since > _PATIENCE
-                if earlier.made >= _MOST_TRIES or (is_lasting and not self._has_worker()):
-                    return None
-                tries = earlier._replace(made=earlier.made + 1)
+            tries, has_raised = self._failed.pop() if self._failed else (0, False)
+            if tries >= (_TRIES_IF_RAISED if has_raised else _MOST_TRIES):
+                return None
             taken = set(map(self._board.slot_of, self._living))
             fresh = itertools.islice(self._tickets, len(taken) + 1)
             ticket = next((t for t in fresh if self._board.slot_of(t) not in taken), None)
             if ticket is not None:
                 self._board.words[self._board.slot_of(ticket)] = STARTING
-                self._living[ticket] = (None, tries)
+                self._living[ticket] = (None, tries + 1)
             return ticket
-
-    def _has_worker(self) -> bool:
-        return any(self._word(ticket) & STAGE != STARTING for ticket in self._living)
-
-    def _word(self, ticket: int) -> int:
-        return self._board.words[self._board.slot_of(ticket)]
 
     def note_started(self, ticket: int, popen: Any) -> None:
         """Record a worker's process."""
@@ -91,7 +74,7 @@ class Roster:
             for ticket, (popen, tries) in self._living.copy().items():
                 code = None if popen is None else popen.poll()
                 if code is not None and self._living.pop(ticket, None) is not None:
-                    word = self._word(ticket)
+                    word = self._board.words[self._board.slot_of(ticket)]
                     facts = (word & STAGE, word >> SHIFT, bool(word & INTERRUPTED))
                     found.append(Death(ticket, popen.pid, code, *facts))
                     if word == STARTING:
