@@ -291,7 +291,12 @@ def test_pools_supervisor_sleeps_through_results_and_still_does_its_work(project
         f"""
         import multiprocessing as mp, multiprocessing.pool, os, spawnsafe
         rounds, stock = [], mp.pool.Pool._maintain_pool
-        mp.pool.Pool._maintain_pool = staticmethod(lambda *a: (rounds.append(1), stock(*a)))
+        def maintain(*args):
+            # It rightly stays awake from a worker's last moments until that can be reaped.
+            if not mp.connection.wait([worker.sentinel for worker in args[3]], 0):
+                rounds.append(1)
+            stock(*args)
+        mp.pool.Pool._maintain_pool = staticmethod(maintain)
         pool = {context}.Pool(1, maxtasksperchild=500)
         results = pool.imap(lambda _: os.getpid(), range(1000))
         pool.close()
