@@ -10,6 +10,7 @@ import stat
 import sys
 from collections.abc import Collection, Iterable
 
+from .._cpython.usage import handles_and_memory
 from . import birthmarks
 
 _MOST_SCANNED = 1024
@@ -83,7 +84,7 @@ class Footprint:
         files = open_files()
         if not all(_is_harmless(k, f[0]) for k, f in files.items() if self._files.get(k) != f):
             return True
-        usage = (len(files), *_usage())
+        usage = (len(files), *handles_and_memory())
         descriptors, handles, memory = self._first_usage = self._first_usage or usage
         most = (descriptors + _SPARE_DESCRIPTORS, handles + _SPARE_HANDLES, 1.5 * memory + _SPARE)
         return any(used > bound for used, bound in zip(usage, most, strict=True))
@@ -96,16 +97,3 @@ def _is_harmless(number: int, kind: int) -> bool:
     with contextlib.suppress(OSError), socket.socket(fileno=os.dup(number)) as link:
         return str(link.getpeername()).endswith("manager.sock")
     return False
-
-
-def _usage() -> tuple[int, int]:
-    """Return the count of handles, on Windows, and the most memory used so far."""
-    if sys.platform == "win32":
-        from .._cpython import win32
-
-        return win32.own_usage()
-    else:
-        import resource
-
-        unit = 1 if sys.platform == "darwin" else 1024
-        return 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-
+from .._cpython.usage import handles_and_memory
 from . import arrival
 
 _ERROR = 1455
@@ -29,20 +28,8 @@ def advice(error: BaseException, mapped: int | None = None) -> str | None:
     return (
         "Windows has no memory left to promise: RAM and page file are both spoken for.\n"
         f"  Each worker is charged {data:,.0f} MB for the arrays that it inherits, and again for"
-        f" its libraries; this process has reached {_own_size() / 1e6:,.0f} MB.\n"
+        f" its libraries; this process has reached {handles_and_memory()[1] / 1e6:,.0f} MB.\n"
         "  Use fewer workers, or a larger, fixed page file. Read-only arrays cost nothing"
         " (array.flags.writeable = False), spawnsafe.exclude() leaves a global behind, and"
         " OPENBLAS_NUM_THREADS=1 makes numpy cheaper."
     )
-
-
-def _own_size() -> int:
-    if sys.platform == "win32":
-        from .._cpython import win32
-
-        return win32.own_usage()[1]
-    else:
-        import resource
-
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
