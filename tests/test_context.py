@@ -2,6 +2,7 @@
 
 import collections
 import multiprocessing.context
+import multiprocessing.pool
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -115,3 +116,14 @@ def test_data_loader_with_a_lambda(project, method):
         """
     )
     assert result.lines == ["[[[1, 7], [2, 3]]]", "[[[1, 8], [2, 3]]]"]
+
+
+def test_pool_with_a_reader_of_its_own_still_takes_lambdas(context):
+    class Unguarded(multiprocessing.pool.Pool):
+        def _setup_queues(self):
+            super()._setup_queues()
+            get = self._quick_get
+            self._quick_get = lambda: get()
+
+    with Unguarded(1, context=context) as pool:
+        assert pool.apply(lambda: 1) == 1

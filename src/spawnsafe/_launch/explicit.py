@@ -6,7 +6,7 @@ import functools
 from multiprocessing import connection, context, process, queues, reduction
 from typing import Any
 
-from .._cpython import mp
+from .._cpython import mp, pools
 from .._guards.starts import launch
 from .._pickling.sending import Envelope
 from .context import Name, start
@@ -61,6 +61,10 @@ class SimpleQueue(_Putter, queues.SimpleQueue):  # type: ignore[type-arg]
     """A `SimpleQueue` that can carry lambdas and local classes."""
 
     _role = None  # It pickles in `put`, which can therefore raise.
+
+    def __init__(self, *, ctx: Any) -> None:
+        super().__init__(ctx=ctx)
+        _upgrade(pools.ends_of(self).writer)  # A Pool with no guard writes its tasks to this.
 
 
 def _start(method: str, worker: Any) -> object:
