@@ -9,18 +9,11 @@ import pytest
 import spawnsafe
 
 PACKAGE = Path(spawnsafe.__file__).parent
-LAYERS = [
-    "_errors",
-    "_ownership",
-    "_lifetime",
-    "_records",
-    "_cpython",
-    "_libraries",
-    "_pickling",
-    "_adapters",
-]
-LAYERS += ["_snapshot", "_explain", "_guards", "_launch", "_patches", "_install", "_api", "_tools"]
-LAYERS += ["__init__", "__main__"]
+LAYERS = """
+    _errors _switches _ownership _lifetime _records _cpython _libraries _pickling _adapters
+    _snapshot _explain _guards _launch _patches _descendants _install _enabled _extension _api
+    _tools __init__ __main__
+""".split()  # noqa: SIM905
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 

@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
+        if name in ("load_ipython_extension", "unload_ipython_extension"):  # IPython asks for them.
+            from . import _extension
+
+            return getattr(_extension, name)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import _api, _install

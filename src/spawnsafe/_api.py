@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import _switches
 from ._launch import bootstrap
 from ._ownership import MAIN_NAMES, is_user_module
 from ._snapshot import choices
@@ -27,9 +28,15 @@ def get_context(method: str | None = None) -> SpawnContext:
     and values that its workers share from this same context.
     """
     bootstrap.check_method(method)
-    from ._launch.explicit import CONTEXTS
+    context: Any
+    if _switches.is_disabled():
+        import multiprocessing
 
-    context: Any = CONTEXTS[method or bootstrap.default_method()]
+        context = multiprocessing.get_context(method)
+    else:
+        from ._launch.explicit import CONTEXTS
+
+        context = CONTEXTS[method or bootstrap.default_method()]
     return context  # type: ignore[no-any-return]
 
 

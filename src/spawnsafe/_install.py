@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 
-from . import _patches
-from ._cpython import imports, mp
+from . import _descendants, _patches, _switches
+from ._cpython import dormant, imports, mp
 from ._launch import bootstrap
 from ._libraries import ledger
 
@@ -22,46 +23,80 @@ def install(start_method: str | None = None) -> None:
     it names another method. Call it before creating locks and queues.
     """
     bootstrap.check_method(start_method)
+    if _switches.is_disabled():
+        return
+    dormant.wake()  # An enabled environment may name a method.
     if not _installed or start_method not in (None, _method):
-        _switch_on(start_method, watch=True, untouched=False)
+        ledger.catch_up()
+        _switch_on(start_method, bootstrap.heritage)
+
+
+def is_installed() -> bool:
+    """Whether spawnsafe is on in this process."""
+    return _installed
 
 
 def uninstall() -> None:
     """Undo `install()`. Workers that are running go on."""
     global _installed, _method
+    dormant.cancel()
     _patches.undo_all()
     imports.unwatch()
     _installed, _method = False, None
 
 
-def install_at_startup(start_method: str | None) -> None:
-    """Install before any of the program's code has run."""
+def install_at_startup(start_method: str | None, chosen_seed: str | None) -> None:
+    """Install for `spawnsafe run`, before any of the program's code has run."""
     # Processes that the program starts still inherit the seed, but it sees its own environment.
-    if os.environ.pop("SPAWNSAFE_CHOSE_SEED", None):
+    chose_seed = chosen_seed is not None and os.environ.get("PYTHONHASHSEED") == chosen_seed
+    if chose_seed:
         del os.environ["PYTHONHASHSEED"]
         os.putenv("PYTHONHASHSEED", bootstrap.hash_seed)
-    _switch_on(start_method, watch=True, untouched=True)
+    ledger.catch_up(exact=True)
+    _switch_on(start_method, (start_method, chose_seed))
 
 
-def install_in_worker(start_method: str | None, hash_seed: str, has_children: bool) -> None:
+def install_during_import(start_method: str | None) -> None:
+    """Install for an enabled environment, where a library may be halfway through its import."""
+    outermost = next(filter(ledger.is_of_library, dormant.under_way()), None)
+    if outermost is None:
+        ledger.catch_up()
+    else:
+        dormant.at_end_of(outermost, ledger.join_import(outermost.name))
+    _switch_on(start_method, None)
+
+
+def install_in_worker(
+    start_method: str | None,
+    hash_seed: str,
+    has_children: bool,
+    heritage: bootstrap.Heritage | None,
+) -> None:
     """Install in a new worker. One that can have no children need not watch its libraries."""
     bootstrap.hash_seed = hash_seed
-    _switch_on(start_method, watch=has_children, untouched=True)
+    if has_children:
+        ledger.catch_up(exact=True)
+    _switch_on(start_method, heritage, watch=has_children)
 
 
-def _switch_on(start_method: str | None, *, watch: bool, untouched: bool) -> None:
+def _switch_on(
+    start_method: str | None, heritage: bootstrap.Heritage | None, *, watch: bool = True
+) -> None:
     global _installed, _method
-    _patches.undo_all()
-    if _installed:
-        imports.unwatch()
+    uninstall()
     _installed, _method = True, start_method
     if watch:
-        ledger.catch_up(exact=untouched)
         imports.watch(ledger.observe_import)
     else:
         imports.watch()
     _patches.patch_os()
+    if heritage is not None:
+        _descendants.pass_on(heritage)
     for package in mp.PACKAGES:
         imports.when_imported(
             package, functools.partial(_patches.patch_package, package, start_method)
         )
+    if sys.flags.inspect or hasattr(sys, "ps1") or sys.argv == [""]:
+        from ._snapshot import history
+
+        history.follow_prompt()

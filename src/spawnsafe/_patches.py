@@ -42,6 +42,11 @@ def replace(owner: Any, name: str, value: object) -> None:
         _undo.append(lambda: assign(owner, name, before))
 
 
+def on_undo(callback: Callable[[], object]) -> None:
+    """Have something else undone with the patches."""
+    _undo.append(callback)
+
+
 def undo_all() -> None:
     """Put everything back."""
     while _undo:
@@ -186,7 +191,13 @@ def _patch_stock_spawn(package: str, method: str | None) -> None:
         from ._snapshot import stock_starts
 
         data: dict[str, Any] = stock(name)
+        if name == mp.NO_PROCESS:
+            return data
         stock_starts.note_fresh_import(data)
+        if "ipykernel" in sys.modules:
+            from ._launch import relay
+
+            data["spawnsafe relay"] = relay.ForStockSpawn(package, relay.ends())
         return {"spawnsafe": bootstrap.Installation(method, has_children=True), **data}
 
     replace(spawn, "get_preparation_data", get_preparation_data)

@@ -33,6 +33,7 @@ _MODULES = (
     ("h5py", "hdf5"),
     ("lmdb", "lmdb_files"),
     ("wrapt", "proxies"),
+    ("IPython", "notebooks"),
     ("sys", "library_settings"),
     ("sqlalchemy", "object_mappers"),
     ("django", "object_mappers"),

@@ -16,7 +16,7 @@ from typing import Any
 from .._cpython import imports, signals
 from .._libraries.index import is_users
 from .._pickling.names import look_up, name_of
-from .._pickling.streams import is_redirection
+from .._pickling.streams import is_redirection, relayed
 from . import register
 
 _SETTINGS: tuple[tuple[Any, str, str], ...] = (
@@ -76,7 +76,7 @@ def _capture_streams() -> list[tuple[str, Any, Any]]:
     for name in ("stdout", "stderr"):
         original, current = getattr(sys, f"__{name}__"), getattr(sys, name)
         options = None
-        if type(original) is io.TextIOWrapper:
+        if type(original) is io.TextIOWrapper and name not in relayed:
             fields = ("encoding", "errors", "line_buffering", "write_through")
             options = {field: getattr(original, field) for field in fields}
         redirected = current is None or is_redirection(current) or current is sys.__stderr__

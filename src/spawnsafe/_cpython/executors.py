@@ -89,6 +89,13 @@ def parts_of(executor: Any) -> tuple[Any, Any, dict[int, Any]]:
     return executor._call_queue, executor._result_queue, executor._processes
 
 
+def abort(executor: Any) -> None:
+    """Terminate the workers of an executor that has unfinished work, which then fails."""
+    if executor._pending_work_items:
+        for process in list((executor._processes or {}).values()):
+            process.terminate()
+
+
 def mark_broken(executor: Any, text: str) -> None:
     """Make `submit` raise from now on."""
     if executor is not None:

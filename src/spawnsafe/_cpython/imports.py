@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+from .dormant import stock_load as _stock_load
+
 Observer = Callable[[ModuleSpec], AbstractContextManager[object]]
 
 _machinery: Any = sys.modules["_frozen_importlib"]
-_stock_load = _machinery._load_unlocked
 _waiting: dict[str, list[Callable[[], object]]] = {}
 _loading: set[str] = set()
 _observer: Observer = nullcontext

@@ -17,6 +17,7 @@ _TARGETS = {
     ("torch.utils.data._utils.worker", "_worker_loop"): LOADER,
     ("torchdata.stateful_dataloader.worker", "_worker_loop"): LOADER,
 }
+_TIED = "_spawnsafe_tied"
 INITIALIZER = 2  # Its place among the arguments of a pool's or executor's worker.
 _LOADER_LABELS = {1: "dataset", 6: "collate_fn", 9: "worker_init_fn"}
 # Places among the arguments of a loader's worker: its own queue, and two things that all share.
@@ -36,7 +37,12 @@ def is_guarded(process: object) -> bool:
 
 def ends_with_parent(process: Any) -> bool:
     """Whether a process is of no use once its parent has gone."""
-    return kind_of(process) is not None or mp.is_daemon(process)
+    return kind_of(process) is not None or mp.is_daemon(process) or _TIED in vars(process)
+
+
+def tie_to_parent(process: object) -> None:
+    """Make that so for any process, before it starts."""
+    vars(process)[_TIED] = True
 
 
 def is_manager(process: object) -> bool:

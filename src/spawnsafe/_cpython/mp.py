@@ -13,6 +13,8 @@ from typing import Any
 from . import layout
 
 PACKAGES = ("multiprocessing", "multiprocess")
+NO_PROCESS = "<no process>"  # The name for which we ask what spawn would prepare.
+_STOCK_PREPARATION = ("log_", "authkey", "name", "sys_", "orig_dir", "dir", "start_", "init_main")
 
 
 def part(package: str, name: str) -> Any:
@@ -97,6 +99,25 @@ def is_daemon(process: Any) -> bool:
     return bool(process._config.get("daemon"))
 
 
+def has_stock_launcher(process: object) -> bool:
+    """Whether a process starts in multiprocessing's way or in ours. loky has one of its own."""
+    owner = next((cls for cls in type(process).__mro__ if "_Popen" in vars(cls)), object)
+    return owner.__module__.partition(".")[0] in (*PACKAGES, "spawnsafe")
+
+
+def stop(process: Any, grace: float) -> None:
+    """Terminate a process, unless it has ended or does so in time."""
+    popen = process._popen
+    if popen is not None and popen.wait(grace) is None:
+        popen.terminate()
+
+
+def end_joined_process(frame: FrameType) -> None:
+    """Terminate the process for which a frame is waiting on Windows, if it is doing that."""
+    if str(frame.f_globals.get("__name__")).endswith(".popen_spawn_win32"):
+        frame.f_locals["self"].terminate()
+
+
 def hide_sentinel(process: Any) -> None:
     """Make a `Pool` take a process for one that has no sentinel to wait for."""
     process.__class__ = type(type(process).__name__, (type(process),), {"sentinel": property()})
@@ -175,15 +196,21 @@ def adopt_tracker(package: str, descriptor: int) -> None:
 
 
 def preparation(package: str) -> dict[str, Any]:
-    """Return what stock spawn would prepare in a worker, less `__main__` and the start method."""
+    """Return what stock spawn would prepare in a worker, less `__main__` and the start method.
+
+    Tools such as coverage add entries of their own, which put them in the worker as they load.
+    """
     spawn, default = part(package, "spawn"), part(package, "context")._default_context
     chosen = default._actual_context
     try:
-        prepare = getattr(spawn.get_preparation_data, "__wrapped__", spawn.get_preparation_data)
-        data = prepare("MainProcess")
+        data = spawn.get_preparation_data(NO_PROCESS)
     finally:
         default._actual_context = chosen  # Before 3.14, asking fixes the default start method.
-    return {"authkey": bytes(data["authkey"]), "orig_dir": data["orig_dir"]}
+    prepared = {"authkey": bytes(data["authkey"]), "orig_dir": data["orig_dir"]}
+    added = [value for name, value in data.items() if not name.startswith(_STOCK_PREPARATION)]
+    if added:
+        prepared["added"] = bytes(part(package, "reduction").ForkingPickler.dumps(added))
+    return prepared
 
 
 def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]) -> int:
@@ -200,10 +227,18 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
     atexit.register(part(package, "util")._exit_function)
     code: int = process._bootstrap(parent_sentinel)
     # Newer versions run a forked child's own atexit hooks; older ones have cleaned up already.
-    stock = part(package, "process").BaseProcess._bootstrap
-    if "_exit_function" not in getattr(stock, "__wrapped__", stock).__code__.co_names:
+    if not is_exiting():
         atexit._run_exitfuncs()
+    _save_coverage()
     return code
+
+
+def _save_coverage() -> None:
+    """Coverage that began with this interpreter counts on an `atexit` hook, which is gone."""
+    coverage = getattr(sys.modules.get("coverage.control"), "Coverage", None)
+    running = None if coverage is None else coverage.current()
+    if running is not None and getattr(running, "_auto_save", False):
+        running.save()
 
 
 def interpreter_flags() -> list[str]:
@@ -234,6 +269,8 @@ def prepare(package: str, data: dict[str, Any]) -> None:
     """Apply what `preparation` returned."""
     for name in dict.fromkeys((PACKAGES[0], package)):
         part(name, "spawn").prepare(data)
+    if "added" in data:
+        part(package, "reduction").ForkingPickler.loads(data["added"])
 
 
 def passes_a_handle(reducer: Callable[[Any], Any]) -> bool:

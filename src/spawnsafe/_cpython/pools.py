@@ -29,13 +29,34 @@ def owner_of(queue: object) -> Any:
     return None
 
 
+def is_pool(owner: object) -> bool:
+    """Whether it is a `Pool`, and not an executor."""
+    return hasattr(owner, "_inqueue")
+
+
+def abort(pool: Any, error: Exception) -> None:
+    """Terminate a pool that has unfinished work, and fail that: `Pool` would leave it waiting."""
+    waiters = list(pool._cache.values())
+    if waiters:
+        pool.terminate()
+    for waiter in waiters:
+        if not hasattr(waiter, "_event"):  # An `imap`.
+            with waiter._cond:
+                waiter._items.append((False, error))
+                waiter._length = waiter._index
+                waiter._cond.notify()
+        elif not waiter.ready():
+            waiter._success, waiter._value = False, error
+            waiter._event.set()
+        dict.pop(pool._cache, waiter._job, None)
+
+
 def has_stock_queues(owner: Any) -> bool:
     """Whether its messages are pickled and read in the standard way. joblib's are not."""
-    is_pool = hasattr(owner, "_inqueue")
-    results = owner._outqueue if is_pool else owner._result_queue
+    results = owner._outqueue if is_pool(owner) else owner._result_queue
     if type(results).__module__.partition(".")[0] not in (*mp.PACKAGES, "spawnsafe"):
         return False
-    if not is_pool:
+    if not is_pool(owner):
         return True
     stock = (owner._inqueue._writer.send, results._reader.recv)
     return bool((owner._quick_put, owner._quick_get) == stock)

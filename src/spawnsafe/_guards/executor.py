@@ -18,10 +18,9 @@ from .._cpython import executors, mp, pools
 # An import that defines named tuples, once Ctrl-C has been reported, makes Python forget that.
 from .._pickling import raised, sending  # noqa: F401
 from .._pickling.tombstone import summary
-from . import calls, endings
+from . import calls, endings, interrupts
 from .desk import NOT_LOADED, NOT_STARTED
 from .inlet import Inlet
-from .interrupts import Interrupts
 from .stand_in import NoProcess
 
 _TICK_MS = 500
@@ -68,7 +67,7 @@ class _Listener:
         self, executor: Callable[[], Any], inlet: Inlet, processes: dict[int, Any]
     ) -> None:
         self.start_error: BaseException | None = None
-        self.interrupts = Interrupts(executor, processes)
+        self.interrupts = interrupts.Interrupts(executor, processes)
         self._inlet = inlet
         self._processes = processes
 
@@ -119,6 +118,8 @@ class _Manager:
     """Mixed into the manager thread's class."""
 
     def wait_result_broken_or_wakeup(self: Any) -> Any:
+        if not interrupts.waits_for_tasks:
+            self.listener.interrupts.end_workers_if_leaving()
         if sys.platform == "win32":
             from .._cpython import console
 

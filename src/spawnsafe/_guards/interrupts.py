@@ -13,6 +13,8 @@ from typing import Any
 from .._cpython import executors
 
 _POLLS, _PAUSE = 100, 0.05
+# Whether workers are left to hear an interrupt themselves. In a notebook they may not.
+waits_for_tasks = True
 
 
 class Interrupts:

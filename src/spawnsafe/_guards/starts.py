@@ -16,6 +16,8 @@ _GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks, or of a loade
 
 def launch(start: Callable[[Any], Any], process: Any) -> Any:
     """Do what `start(process)` does, which is to return a `Popen`."""
+    if "IPython" in sys.modules:
+        _tell_notebook(process)
     guard = _guard_of(process)
     try:
         popen = start(process) if guard is None else guard.launch(process, start)
@@ -28,6 +30,16 @@ def launch(start: Callable[[Any], Any], process: Any) -> Any:
     if kinds.kind_of(process) == kinds.LOADER and getattr(popen, "is_templated", False):
         _lookout_of(mp.call_of(process)[1][kinds.LOADER_RESULTS]).workers.add(popen)
     return popen
+
+
+def _tell_notebook(process: Any) -> None:
+    from .._cpython import notebook
+
+    shell = notebook.shell()
+    if shell is not None:
+        from . import cells
+
+        cells.attend(shell, process)
 
 
 def _lookout_of(batches: Any) -> Any:

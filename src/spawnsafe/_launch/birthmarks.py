@@ -16,7 +16,7 @@ if sys.platform != "win32":
 # Libraries read these as they are imported.
 _READ_AT_IMPORT = (
     *("OMP_", "MKL_", "OPENBLAS_", "NUMEXPR_", "CUDA_", "HF_"),
-    *("PYTHON", "LD_", "DYLD_", "LC_", "LANG"),
+    *("PYTHON", "LD_", "DYLD_", "LC_", "LANG", "COVERAGE_", "COV_CORE_"),
 )
 _specs: dict[str, object] = {}
 _reloads = 0

@@ -10,6 +10,28 @@ FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
 METHODS = ("spawn", "forkserver")
 AVAILABLE_METHODS = METHODS[:1] if sys.platform == "win32" else METHODS
 PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+METHOD_VARIABLE, SEED_VARIABLE = "SPAWNSAFE_START_METHOD", "SPAWNSAFE_CHOSE_SEED"
+_STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_tools", "startup")
+
+# What `spawnsafe run` hands down: its start method, and whether it chose the hash seed.
+Heritage = tuple[str | None, bool]
+heritage: Heritage | None = None
+
+
+def under_run(environment: dict[str, str], method: str | None) -> dict[str, str]:
+    """Return an environment in which any Python installs spawnsafe as it starts."""
+    added = {
+        "PYTHONPATH": search_path_with_startup(environment.get("PYTHONPATH")),
+        METHOD_VARIABLE: method or "",
+    }
+    if environment.get("PYTHONHASHSEED", "random") in ("random", ""):
+        added["PYTHONHASHSEED"] = added[SEED_VARIABLE] = new_hash_seed()
+    return {**environment, **added}
+
+
+def search_path_with_startup(given: str | None) -> str:
+    """Return such a PYTHONPATH. An empty entry would put the current folder on the path."""
+    return _STARTUP + os.pathsep + given if given else _STARTUP
 
 
 def new_hash_seed() -> str:
@@ -51,7 +73,7 @@ class Installation:
     def __init__(self, method: str | None, *, has_children: bool) -> None:
         self.method = method
         self.has_children = has_children
-        self._arguments = (method, hash_seed, has_children)
+        self._arguments = (method, hash_seed, has_children, heritage)
 
     def __reduce__(self) -> tuple[object, ...]:
         source = (

@@ -68,7 +68,8 @@ class Orders(NamedTuple):
     reporter: Shipment | None  # By which a pool's or loader's worker reports that it did not load.
     trackers: dict[str, int]
     streams: dict[int, int]  # For a descriptor from 0 to 2, the handle to put there.
-    numbered: dict[int, int]  # The same, for those that the program knows by their numbers.
+    relayed: list[int]  # Those of them that lead to a notebook's cell.
+    numbered: dict[int, int]  # As `streams`, for those that the program knows by their numbers.
     signal_mask: set[int]
     parent: int
     lifeline: int | None  # For a worker that is to end with its parent, on POSIX.

@@ -33,6 +33,7 @@ class Start:
         self.package = mp.package_of(process)
         self.kind = kinds.kind_of(process)
         self.lifeline: int | None = None  # The end of a pipe by which it follows its parent.
+        self.relayed = _relayed()
         mp.flush_streams()
         self._preparation = mp.preparation(self.package)
         self.group, self._own = groups.prepare(process)
@@ -64,8 +65,9 @@ class Start:
         def ship(parcel: Parcel) -> Shipment:
             return Shipment(parcel.label, [add(handle) for handle in parcel.handles])
 
-        passed = dict(zip(filter(is_open, streams), itertools.count()))
-        handles += (Handle("fd", number) for number in passed)
+        sources = {**{number: number for number in filter(is_open, streams)}, **self.relayed}
+        passed = dict(zip(sources, itertools.count()))
+        handles += (Handle("fd", source) for source in sources.values())
         orders = Orders(
             self.package,
             self.kind,
@@ -76,12 +78,21 @@ class Start:
             ship(self.group.queues) if self.group.queues else None,
             {name: add(Handle("fd", number)) for name, number in self._trackers.items()},
             passed,
+            list(self.relayed),
             {number: add(Handle("fd", number)) for number in self.group.snapshot.numbered},
             _signal_mask(),
             os.getpid(),
             None if self.lifeline is None else add(Handle("fd", self.lifeline)),
         )
         return orders, handles
+
+
+def _relayed() -> dict[int, int]:
+    if "ipykernel" not in sys.modules:
+        return {}
+    from . import relay
+
+    return relay.ends()
 
 
 def handled_signals() -> set[int]:

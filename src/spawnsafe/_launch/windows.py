@@ -88,7 +88,7 @@ class Popen(popen_spawn_win32.Popen):
         orders_end, ours = win32.create_pipe(_PIPE_SIZE)
         to_worker = msvcrt.open_osfhandle(ours, 0)
         try:
-            self._create(orders_end)
+            self._create(orders_end, start.relayed)
             try:
                 given, originals = start.orders()
                 handles = [duplicate(handle, self.sentinel, self.pid) for handle in originals]
@@ -106,13 +106,13 @@ class Popen(popen_spawn_win32.Popen):
         with theirs:
             return Call(Door, reduction.duplicate(theirs.fileno(), self.sentinel))
 
-    def _create(self, orders_end: int) -> None:
+    def _create(self, orders_end: int, relayed: dict[int, int]) -> None:
         command = spawn.get_command_line(parent_pid=os.getpid(), pipe_handle=orders_end)
         environment = {**os.environ, "PYTHONHASHSEED": bootstrap.hash_seed}
         command[0] = executable = win32.bypass_redirector(spawn.get_executable(), environment)
         # With no console to share, a console program would open a window of its own.
         flags = 0 if console.is_attached() else subprocess.CREATE_NO_WINDOW
-        streams = [_inheritable(number) for number in range(3)]
+        streams = [_inheritable(relayed.get(number, number)) for number in range(3)]
         startup = subprocess.STARTUPINFO(
             dwFlags=_NO_BUSY_CURSOR | subprocess.STARTF_USESTDHANDLES,
             hStdInput=streams[0],

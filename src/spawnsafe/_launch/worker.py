@@ -90,6 +90,10 @@ class Worker:
         for number, place in orders.streams.items():
             os.dup2(self._handles[place], number)
             os.close(self._handles[place])
+        if orders.relayed:
+            from . import relay
+
+            relay.adopt(orders.relayed)
         orders.surroundings.apply()
         mp.prepare(orders.package, orders.preparation)
         for package, place in orders.trackers.items():

@@ -9,7 +9,7 @@ import itertools
 import operator
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from importlib.machinery import ModuleSpec
 
 from .._cpython import collector, versions
@@ -28,11 +28,13 @@ _lock = _thread.RLock()
 _importing: set[int] = set()
 
 
-def catch_up(*, exact: bool = False) -> None:
+def catch_up(*, exact: bool = False, until: str | None = None) -> None:
     """Record the library modules that are new. `exact` says that no user code has seen them."""
     with _lock, collector.paused():
         modules = sys.modules.copy()
         for name in itertools.filterfalse(_modules.__contains__, modules):
+            if name == until:
+                break
             module = modules[name]
             if id(module) in _seen or type(name) is not str:
                 continue
@@ -85,11 +87,24 @@ def _outermost_import(name: str) -> Iterator[None]:
 
 def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object]:
     """Return the context in which to load a module."""
-    if _thread.get_ident() in _importing or spec.origin is None:
-        return contextlib.nullcontext()
-    if spec.name.startswith("spawnsafe.") or not is_library_file(spec.name, spec.origin):
+    if _thread.get_ident() in _importing or not is_of_library(spec):
         return contextlib.nullcontext()
     return _outermost_import(spec.name)
+
+
+def is_of_library(spec: ModuleSpec) -> bool:
+    """Whether an import is one to record."""
+    if spec.origin is None or spec.name.startswith("spawnsafe."):
+        return False
+    return is_library_file(spec.name, spec.origin)
+
+
+def join_import(name: str) -> Callable[[], None]:
+    """Begin the record while a library is being imported. Returns what to call when that ends."""
+    catch_up(until=name)  # What it has brought so far comes after it in `sys.modules`.
+    stack = contextlib.ExitStack()
+    stack.enter_context(_outermost_import(name))
+    return stack.close
 
 
 def _sizes() -> list[int]:

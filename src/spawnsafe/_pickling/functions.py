@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import marshal
+import sys
 from collections.abc import Callable, Sequence
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode
+from .._ownership import namespace_of
 from .recipes import Call, Recipe, reducer
 
 _BLANK = "_spawnsafe_blank"
@@ -117,6 +119,13 @@ def update_module(module: ModuleType, values: dict[str, Any]) -> None:
 
 @reducer(CodeType, code=True)
 def _reduce_code(code: CodeType, _cargo: object) -> Recipe:
+    linecache = namespace_of(sys.modules.get("linecache"))
+    if code.co_filename in linecache.get("cache", ()) or linecache.get("_interactive_cache"):
+        from . import typed_source
+
+        entry = typed_source.entry_for(code)
+        if entry is not None:
+            return Recipe(typed_source.load, (marshal.dumps(code), entry))
     return Recipe(marshal.loads, (marshal.dumps(code),))
 
 

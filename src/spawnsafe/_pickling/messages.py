@@ -127,13 +127,22 @@ def _reduce_function(pickler: Any, function: Any) -> Any:
         return namespaces.reduce_function(function).reduced()
     bound = Call(_globals_for, module, function.__code__)
     late = [
-        Call(_deliver, bound, name, namespace[name], _stamp(namespace[name]))
+        Call(_deliver, bound, name, _sendable(namespace, name), _stamp(namespace[name]))
         for name in sorted(bytecode.read_globals(function.__code__))
         if name in namespace and not _may_rely_on(module, name, namespace[name])
     ]
     claimed = names.name_of(function)
     existing = Call(_receivers_own, *claimed) if names.look_up(*claimed) is function else None
     return functions.reduce_function(function, bound, late, existing).reduced()
+
+
+def _sendable(namespace: dict[str, Any], name: str) -> object:
+    if "_ih" not in namespace:
+        return namespace[name]
+    from . import shell_globals
+
+    obstacle = shell_globals.obstacle(namespace, name)
+    return shell_globals.value(namespace, name) if obstacle is None else Call(Tombstone, obstacle)
 
 
 def _reduce_class(pickler: Any, cls: type) -> Any:

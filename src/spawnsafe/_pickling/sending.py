@@ -10,12 +10,17 @@ from typing import Any
 
 from .._cpython import mp
 
+# Set where this process prints to a notebook: half a line must be there before what comes of it.
+flushes_first = False
+
 
 def guarded_dumps(pickler: type, *, ours: bool) -> Any:
     """Return a new `dumps` for a `ForkingPickler`. `ours` says that it is not dill's."""
     stock = next(vars(base)["dumps"] for base in pickler.__mro__ if "dumps" in vars(base))
 
     def dumps(cls: type, obj: object, *args: Any, **kwargs: Any) -> Any:
+        if flushes_first:
+            mp.flush_streams()
         try:
             return stock.__get__(None, cls)(obj, *args, **kwargs)
         except BaseException as error:

@@ -6,6 +6,8 @@ import sys
 
 from .._ownership import is_user_class, module_name_of
 
+relayed: set[str] = set()  # The streams for which workers get a pipe to a notebook's cell.
+
 
 def standard_streams() -> dict[int, str]:
     """Map the standard streams to the names by which a worker finds its own."""

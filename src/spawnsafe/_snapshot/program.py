@@ -11,7 +11,9 @@ from typing import Any
 from .._cpython import bytecode, layout
 from .._libraries.index import is_definition, is_users
 from .._ownership import is_user_module, is_user_namespace, namespace_of, user_modules
+from .._pickling.tombstone import Obstacle
 from .._records import NamedTuple
+from . import history
 from .source import SEEDING, running_frames, source_of
 
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
@@ -39,6 +41,10 @@ class Program:
             first.setdefault(id(module), name)
         self.modules: dict[str, ModuleType] = {name: self.names[name] for name in first.values()}
         self.globals = {name: namespace_of(m).copy() for name, m in self.modules.items()}
+        self.shells_own: dict[tuple[str, str], Obstacle] = {}  # By module and name.
+        for name, namespace in self.globals.items():
+            if "_ih" in namespace:
+                self._take_out_shell(name, namespace)
         frames = self.frames()
         self.running = [frame.f_code for frame in frames]
         # For each module whose top level is still running, the line that it has got to.
@@ -49,6 +55,17 @@ class Program:
             for name, module in self.modules.items()
             if frame.f_globals is namespace_of(module)
         }
+
+    def _take_out_shell(self, module: str, namespace: dict[str, Any]) -> None:
+        """Nothing is to be reached through the shell's own globals, or learned from them."""
+        from .._pickling import shell_globals
+
+        live = namespace.copy()
+        for name in live:
+            obstacle = shell_globals.obstacle(live, name)
+            namespace[name] = None if obstacle else shell_globals.value(live, name)
+            if obstacle:
+                self.shells_own[module, name] = obstacle
 
     @staticmethod
     def frames() -> list[FrameType]:
@@ -72,6 +89,7 @@ class Program:
             if source.code is not None and source.code.co_names:
                 found.append(source.code)
                 files.add(source.path)
+        found += history.code()
         for _, _, value in self.definitions():
             members = [value] if type(value) is FunctionType else layout.class_dict(value).values()
             codes = (member.__code__ for member in members if type(member) is FunctionType)

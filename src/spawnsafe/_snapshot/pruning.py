@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import io
-import re
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -23,7 +22,6 @@ LIGHT = 256 * 1024
 _MOST_PARTS = 12_000
 _CHANNELS = {("connection", "_ConnectionBase"), ("_socket", "socket")}
 _SELF_CONTAINED = {("queues", "Queue"), ("queues", "SimpleQueue"), ("managers", "BaseProxy")}
-_SHELL_NAMES = re.compile(r"In|Out|exit|quit|get_ipython|_+|_i+|_i?\d+|_[iod]h")
 
 
 class Pruner:
@@ -72,10 +70,8 @@ class Pruner:
         if override is not None:
             remedy = "Remove that call, or create the value in the worker."
             return None if override else Obstacle("spawnsafe.exclude() named it.", remedy, path)
-        if self._belongs_to_shell(module, name):
-            return Obstacle(
-                "It belongs to the interactive shell.", "Give it a name of your own.", path
-            )
+        if (module, name) in self._program.shells_own:
+            return self._program.shells_own[module, name]
         verdict = None if id(value) in self.sent_anyway else weigh(value, self._survey)
         if verdict is None:
             return None
@@ -88,12 +84,6 @@ class Pruner:
             f"Call spawnsafe.keep({path!r}) before starting the worker.",
             path,
         )
-
-    def _belongs_to_shell(self, module: str, name: str) -> bool:
-        namespace = self._program.globals[module]
-        if "get_ipython" not in namespace or "_ih" not in namespace:
-            return False
-        return bool(_SHELL_NAMES.fullmatch(name))
 
 
 def weigh(value: object, survey: Survey) -> str | None:

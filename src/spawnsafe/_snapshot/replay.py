@@ -17,6 +17,7 @@ from .._cpython import bytecode
 from .._libraries.index import is_users
 from .._ownership import module_name_of, namespace_of
 from .._pickling.survey import Survey
+from . import history
 from .program import Program
 from .source import source_of
 
@@ -41,17 +42,27 @@ def find(program: Program, survey: Survey, since: float) -> list[Repeat]:
     """Return the calls to repeat, with their arguments as they evaluate now."""
     found = []
     for module, namespace in program.globals.items():
-        source = source_of(namespace)
-        names = source.code.co_names if source.code else ()
-        if not any(map(_SETTER.match, names)) or source.was_edited(since):
-            continue
-        reached = program.top_level_at.get(module, sys.maxsize)
         scope = namespace_of(program.modules[module])
-        for call in _calls(source.unguarded(), scope):
-            if call.lineno < reached:
-                with contextlib.suppress(Exception):  # Its names are gone, or it is not harmless.
-                    found += _evaluated(call, scope, survey)
+        for statements, reached in _top_levels(program, module, namespace, since):
+            for call in _calls(statements, scope):
+                if call.lineno < reached:
+                    with contextlib.suppress(Exception):  # Its names are gone, or it may do harm.
+                        found += _evaluated(call, scope, survey)
     return found
+
+
+def _top_levels(
+    program: Program, module: str, namespace: dict[str, Any], since: float
+) -> Iterator[tuple[Iterable[ast.stmt], int]]:
+    """Yield the statements that may hold such a call, with the line that they have got to."""
+    source, reached = source_of(namespace), program.top_level_at.get(module, sys.maxsize)
+    names = source.code.co_names if source.code else ()
+    if any(map(_SETTER.match, names)) and not source.was_edited(since):
+        yield source.unguarded(), reached
+    cells = history.cells() if module == "__main__" else []
+    for place, (tree, code) in enumerate(cells, 1):
+        if any(map(_SETTER.match, code.co_names)):
+            yield tree.body, reached if place == len(cells) else sys.maxsize
 
 
 def _calls(statements: Iterable[ast.stmt], scope: dict[str, Any]) -> Iterator[ast.Call]:

@@ -9,42 +9,56 @@ from __future__ import annotations
 import os
 import sys
 
+from .. import _switches
 from .._launch import bootstrap
-
-_STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+from . import programs
 
 
 def run(method: str | None, program: list[str]) -> int:
-    """Run `python *program`, and return its exit status where this process is still there."""
+    """Run a program, and return its exit status where this process is still there."""
+    if program[0] == "--" and programs.find_command(program[1]):
+        program = program[1:]
+    found = programs.find_command(program[0])
+    if found is None:
+        executable, flags, rest = sys.executable, _interpreter_flags(), program
+    else:
+        executable, flags, rest = programs.split_python(found, program[1:]) or (
+            (found, [], program[1:])
+        )
     environment = dict(os.environ)
-    flags = _interpreter_flags()
-    if sys.flags.ignore_environment:  # We need two variables read, so the others are removed.
-        environment = {k: v for k, v in environment.items() if not k.startswith("PYTHON")}
-        isolation = ["-s", *["-P"] * (sys.version_info >= (3, 11))] if "-I" in flags else []
-        flags = [flag for flag in flags if flag not in ("-E", "-I")] + isolation
-    if getattr(sys.stdout, "write_through", False):
-        flags.append("-u")
-    if environment.get("PYTHONHASHSEED", "random") in ("random", ""):
-        environment.update(PYTHONHASHSEED=bootstrap.new_hash_seed(), SPAWNSAFE_CHOSE_SEED="1")
-    search_path = environment.get("PYTHONPATH")
-    environment["PYTHONPATH"] = (
-        _STARTUP if search_path is None else _STARTUP + os.pathsep + search_path
-    )
-    if search_path == "":  # An empty entry would put the current folder on the path.
-        environment["PYTHONPATH"] = _STARTUP
-    environment["SPAWNSAFE_START_METHOD"] = method or ""
-    command = [sys.executable, *flags, *program]
+    if not _switches.is_disabled():
+        if "-E" in flags or "-I" in flags:  # We need two variables read, so the others are removed.
+            environment = {k: v for k, v in environment.items() if not k.startswith("PYTHON")}
+            isolation = ["-s", *["-P"] * (sys.version_info >= (3, 11))] if "-I" in flags else []
+            flags = [flag for flag in flags if flag not in ("-E", "-I")] + isolation
+        environment = bootstrap.under_run(environment, method)
+    try:
+        return _execute([executable, *flags, *rest], environment)
+    except OSError as error:
+        print(f"spawnsafe run: cannot run {executable}: {error.strerror}", file=sys.stderr)
+        return 2
+
+
+def _execute(command: list[str], environment: dict[str, str]) -> int:
     if sys.platform == "win32":
         from .supervise import supervise
 
         return supervise(command, environment)
     else:
-        os.execve(sys.executable, command, environment)
+        import _signal  # type: ignore[import-not-found,unused-ignore]
+
+        for number in (
+            _signal.SIGPIPE,
+            _signal.SIGXFSZ,
+        ):  # Python ignores them, and exec keeps that.
+            _signal.signal(number, _signal.SIG_DFL)
+        os.execve(command[0], command, environment)
 
 
 def _interpreter_flags() -> list[str]:
+    flags = ["-u"] if getattr(sys.stdout, "write_through", False) else []
     if sys.orig_argv[1:2] in (["-m"], sys.argv[:1]):  # None were given, and variables carry over.
-        return []
+        return flags
     from .._cpython import mp
 
-    return mp.interpreter_flags()
+    return [*mp.interpreter_flags(), *flags]

@@ -1,15 +1,20 @@
-"""Installs spawnsafe as the interpreter starts. `spawnsafe run` puts this folder on PYTHONPATH."""
+"""Installs spawnsafe as the interpreter starts. `spawnsafe run` puts this folder on PYTHONPATH.
+
+Any Python 3 beneath that command imports this, however old, so it uses no newer syntax.
+"""
 
 import os
 import sys
 
 
 def _remove_traces() -> None:
-    here = os.path.dirname(__file__)
-    sys.path[:] = [entry for entry in sys.path if os.path.normcase(entry) != os.path.normcase(here)]
-    _, separator, original = os.environ.pop("PYTHONPATH").partition(os.pathsep)
-    if separator:
-        os.environ["PYTHONPATH"] = original
+    here = os.path.normcase(os.path.dirname(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.normcase(entry) != here]
+    if _IS_SUPPORTED:  # Any other leaves the variables for the programs beneath it.
+        entries = os.environ.pop("PYTHONPATH", here).split(os.pathsep)
+        others = [entry for entry in entries if os.path.normcase(entry) != here]
+        if others:
+            os.environ["PYTHONPATH"] = os.pathsep.join(others)
 
 
 def _run_the_hidden_one() -> None:
@@ -24,25 +29,32 @@ def _run_the_hidden_one() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-def _install(method: str) -> None:
+def _install(method: str, seed: "str | None") -> None:
     root = __file__
     for _ in ("startup", "_tools", "spawnsafe", "its parent"):
         root = os.path.dirname(root)
     sys.path.append(root)
     try:
-        from spawnsafe._install import install_at_startup
+        from spawnsafe import _switches
+
+        is_wanted = not _switches.is_disabled() and not _switches.is_helper_process()
+        if is_wanted:
+            from spawnsafe._install import install_at_startup
 
         sys.path.pop()
-        install_at_startup(method or None)
+        if is_wanted:
+            install_at_startup(method or None, seed)
     except BaseException:  # site would go on, and run the program without us.
         sys.excepthook(*sys.exc_info())
         os._exit(1)
 
 
-if "SPAWNSAFE_START_METHOD" in os.environ:
-    _method = os.environ.pop("SPAWNSAFE_START_METHOD")
-    _remove_traces()
-    try:
-        _run_the_hidden_one()
-    finally:
-        _install(_method)
+_IS_SUPPORTED = sys.hexversion >= 0x030A0000 and sys.implementation.name == "cpython"
+_method = os.environ.pop("SPAWNSAFE_START_METHOD", None) if _IS_SUPPORTED else None
+_seed = os.environ.pop("SPAWNSAFE_CHOSE_SEED", None) if _IS_SUPPORTED else None
+_remove_traces()
+try:
+    _run_the_hidden_one()
+finally:
+    if _method is not None:
+        _install(_method, _seed)

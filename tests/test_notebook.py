@@ -1,0 +1,241 @@
+"""In a real kernel, `%load_ext spawnsafe` is all that workers need."""
+
+import re
+
+import pytest
+from harness import METHODS, WINDOWS, ends, linux_only
+
+kernels = pytest.importorskip("kernels")
+
+# On Linux the extension alone may leave real fork in use, so a method is named after it.
+SET_UP = {
+    **{m: f"import spawnsafe; spawnsafe.install({m!r}); context = mp" for m in METHODS},
+    "extension": "context = mp",
+    "stock_spawn": "context = mp.get_context('spawn')",
+}
+SNAPSHOTS = [*METHODS, "stock_spawn"]
+IMPORTS = """
+import multiprocessing as mp, os, signal, sys, time
+from concurrent.futures import ProcessPoolExecutor
+"""
+
+
+@pytest.fixture
+def notebook(project, request):
+    """A kernel with the extension loaded, in which `context` is multiprocessing or a context."""
+    with kernels.started(project.folder) as kernel:
+        way = getattr(request, "param", "spawn")
+        assert kernel.run(f"{IMPORTS}\n%load_ext spawnsafe\n{SET_UP[way]}").lines == []
+        yield kernel
+
+
+def ways(*names):
+    return pytest.mark.parametrize("notebook", names, indirect=True)
+
+
+@ways(*SET_UP)
+def test_cells_reach_workers_and_may_be_run_again(notebook):
+    define = """
+        class Point:
+            def size(self):
+                return {0}
+        def measure(point):
+            return point.size() * scale + {0}, point
+    """
+    notebook.run(define.format(1))
+    notebook.run("scale = 10; old = Point()")
+    use = """
+        with context.Pool(1) as pool:
+            size, back = pool.apply(measure, (old,))
+            print(size, type(back) is type(old), pool.apply(measure, (Point(),))[0])
+        with ProcessPoolExecutor(1, mp_context=context.get_context()) as executor:
+            print(executor.submit(lambda: measure(old)[0]).result())
+    """
+    assert notebook.run(use).lines == ["11 True 11", "11"]
+    notebook.run(define.format(2))
+    assert notebook.run(use).lines == ["12 True 22", "12"]
+
+
+@ways(*SNAPSHOTS)
+def test_output_reaches_the_cell_that_is_running_in_order(notebook):
+    notebook.run("""
+        import logging
+        from tqdm import tqdm
+        logging.basicConfig(level="INFO", format="%(message)s")
+        def talk(n):
+            print("caf\\xe9 \\u6570", n, end="; ")
+            for _ in tqdm(range(3), desc=f"bar{n}"):
+                pass
+            os.write(2, b"from C\\n")
+            logging.warning("logged")
+        pool = context.Pool(1)
+    """)
+    for _ in range(2):
+        cell = notebook.run("for n in range(20):\n    pool.apply(talk, (n,))\n    print('done', n)")
+        assert cell.lines == [f"café 数 {n}; done {n}" for n in range(20)]
+        assert "bar19: 100%" in cell.err
+        assert cell.err.count("from C\n") == cell.err.count("logged\n") == 20
+    flood = "pool.apply(lambda: [print('\\xe9' * 99) for _ in range(30_000)] and None)"
+    assert notebook.run(flood).lines == ["é" * 99] * 30_000
+
+
+@ways(*METHODS)
+def test_output_through_wrappers_and_from_further_down(notebook):
+    cell = notebook.run("""
+        class Shout:
+            def __init__(self, stream): self.stream = stream
+            def write(self, text): return self.stream.write(text.upper())
+            def flush(self): self.stream.flush()
+        def outer():
+            display("child")
+            inner = context.Process(target=print, args=("grandchild",))
+            inner.start(); inner.join()
+        import contextlib
+        with contextlib.redirect_stdout(Shout(sys.stdout)):
+            process = context.Process(target=outer)
+            process.start(); process.join()
+    """)
+    assert cell.lines == ["CHILD", "GRANDCHILD"], cell.err
+
+
+def test_tqdms_widget_is_drawn_as_text(notebook):
+    pytest.importorskip("ipywidgets")
+    cell = notebook.run("""
+        from tqdm.notebook import tqdm
+        shared = tqdm(total=5, desc="shared", mininterval=0)
+        def work():
+            shared.update()
+            return sum(tqdm(range(3), desc="own"))
+        with context.Pool(1) as pool:
+            print(pool.apply(work))
+    """)
+    assert cell.lines == ["3"]
+    assert "own: 100%" in cell.err
+    assert re.search(r"shared: +20%", cell.err)
+
+
+@ways(*SNAPSHOTS)
+def test_traceback_shows_the_cells_source(notebook):
+    notebook.run("def early(n):\n    return 1 / n  # marked early\npool = context.Pool(1)")
+    notebook.run("def late(n):\n    return early(n) + 1  # marked late")
+    error = notebook.run("pool.apply(late, (0,))").error
+    assert "return 1 / n  # marked early" in error
+    assert "return early(n) + 1  # marked late" in error
+    cell = notebook.run("p = context.Process(target=late, args=(0,)); p.start(); p.join()")
+    assert "return 1 / n  # marked early" in cell.err
+
+
+@ways(*SNAPSHOTS)
+def test_shell_and_history_are_never_sent(notebook):
+    notebook.run("""
+        class Loud:
+            def __reduce__(self):
+                print("pickled")
+                return int, ()
+        Loud()
+    """)
+    notebook.run("shell, results = get_ipython(), Out")
+    cell = notebook.run("""
+        def look(read):
+            try:
+                return repr(read())
+            except Exception as error:
+                return type(error).__name__, "interactive shell" in str(error)
+        with context.Pool(1) as pool:
+            for read in (lambda: In[1], lambda: Out[2], lambda: results[2], lambda: _2.x,
+                         lambda: shell.user_ns, lambda: get_ipython()):
+                print(pool.apply(look, (read,)))
+            print(pool.apply(lambda: open(os.devnull).close() or "IPython" in sys.modules))
+    """)
+    assert cell.lines == ["('NotCarriedError', True)"] * 6 + ["False"]
+
+
+@ways(*METHODS)
+def test_what_earlier_cells_did_to_libraries_is_carried(project, notebook):
+    notebook.run("import csv, json, string, socket")
+    notebook.run("%%time\nstring.digits = '01'")
+    notebook.run("""
+        csv.register_dialect("pipes", delimiter="|")
+        json.JSONEncoder.item_separator = ";"
+        _ = str.upper
+    """)
+    cell = notebook.run("""
+        read = lambda: (string.digits, csv.get_dialect("pipes").delimiter, _("a"),
+                        json.JSONEncoder().encode([1, 2]))
+        with context.Pool(1) as pool:
+            print(*pool.apply(read))
+    """)
+    assert cell.lines == ["01 | A [1;2]"]
+
+
+SLOW = """
+def slow(_):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # As if it were in C.
+    print(f"busy {os.getpid()}", flush=True)
+    time.sleep(600)
+"""
+WAITS = [
+    "with context.Pool(2) as pool:\n    pool.map(slow, range(8))",
+    "kept = context.Pool(2); job = kept.map_async(slow, range(8)); job.get()",
+    "pool = context.Pool(2); pool.map_async(slow, range(8)); pool.close(); pool.join()",
+    "pool = context.Pool(2); list(pool.imap(slow, iter(int, 1)))",
+    "with ProcessPoolExecutor(2) as executor:\n    list(executor.map(slow, range(8)))",
+    "with ProcessPoolExecutor(2) as executor:\n    executor.map(slow, range(8))",
+    "executor = ProcessPoolExecutor(2); list(executor.map(slow, range(8)))",
+    "both = [context.Process(target=slow, args=(0,)) for _ in 'ab']\n"
+    "[p.start() for p in both]; [p.join() for p in both]",
+]
+
+
+@ways(*dict.fromkeys([*METHODS, "spawn" if WINDOWS else "extension"]))
+def test_interrupt_stops_the_workers_and_leaves_the_kernel_usable(notebook):
+    notebook.run(SLOW)
+    for wait in WAITS:
+        cell = notebook.run(wait, interrupt_after=2)
+        assert "KeyboardInterrupt" in cell.error, wait
+        assert all(ends(int(pid)) for pid in re.findall(r"busy (\d+)", cell.out)), wait
+    assert "terminated by an interrupt" in notebook.run("job.get()").error
+    cell = notebook.run("with context.Pool(1) as pool:\n    print(pool.apply(lambda: 7))")
+    assert cell.lines == ["7"]
+
+
+@pytest.mark.parametrize("how", ["restart", "crash"])
+@ways(*METHODS)
+def test_no_process_outlives_the_kernel(notebook, how):
+    notebook.run(SLOW)
+    notebook.run("""
+        pool, executor, manager = context.Pool(1), ProcessPoolExecutor(1), context.Manager()
+        pool.apply_async(slow, (0,)), executor.submit(slow, 0)
+        context.Process(target=slow, args=(0,)).start()
+        mp.get_context("spawn").Process(target=slow, args=(0,)).start()
+    """)
+    pids = notebook.descendants()
+    assert len(pids) >= 5
+    if how == "restart":
+        notebook.manager.restart_kernel()
+    else:
+        notebook.client.execute("os._exit(1)")
+    assert all(map(ends, pids))
+
+
+@linux_only
+def test_text_comes_once_where_the_kernel_watches_its_descriptors(project, monkeypatch):
+    """ipykernel does that on POSIX, unless it finds itself under pytest."""
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    with kernels.started(project.folder) as kernel:
+        cell = kernel.run("""
+            import spawnsafe
+            with spawnsafe.get_context().Pool(1) as pool:
+                pool.apply(print, ("once",))
+        """)
+        assert cell.lines == ["once"]
+        assert kernel.run("import time; time.sleep(0.5)").lines == []
+
+
+def test_extension_can_be_unloaded_and_disabled(project):
+    ask = "import multiprocessing as mp; print(hasattr(mp.Process.start, '__wrapped__'))"
+    with kernels.started(project.folder) as kernel:
+        assert kernel.run(f"%load_ext spawnsafe\n{ask}").lines == ["True"]
+        assert kernel.run(f"%unload_ext spawnsafe\n{ask}").lines == ["False"]
+        kernel.run("%env SPAWNSAFE_DISABLE=1")
+        assert kernel.run(f"%load_ext spawnsafe\n{ask}").lines == ["False"]
