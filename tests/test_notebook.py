@@ -152,20 +152,20 @@ def test_shell_and_history_are_never_sent(notebook):
 
 @ways(*METHODS)
 def test_what_earlier_cells_did_to_libraries_is_carried(project, notebook):
-    notebook.run("import csv, json, string, socket")
+    notebook.run("import csv, string, textwrap")
     notebook.run("%%time\nstring.digits = '01'")
     notebook.run("""
         csv.register_dialect("pipes", delimiter="|")
-        json.JSONEncoder.item_separator = ";"
+        textwrap.TextWrapper.limit = 3
         _ = str.upper
     """)
     cell = notebook.run("""
         read = lambda: (string.digits, csv.get_dialect("pipes").delimiter, _("a"),
-                        json.JSONEncoder().encode([1, 2]))
+                        textwrap.TextWrapper.limit)
         with context.Pool(1) as pool:
             print(*pool.apply(read))
     """)
-    assert cell.lines == ["01 | A [1;2]"]
+    assert cell.lines == ["01 | A 3"]
 
 
 SLOW = """

@@ -37,7 +37,7 @@ def is_user_module(name: object) -> bool:
     """Whether `sys.modules[name]` is `__main__` or a module that no distribution owns."""
     if type(name) is not str or name not in sys.modules:
         return False
-    return name in MAIN_NAMES or is_user_namespace(namespace_of(sys.modules.get(name)))
+    return name == "__main__" or is_user_namespace(namespace_of(sys.modules.get(name)))
 
 
 def is_user_namespace(namespace: dict[str, Any]) -> bool:
@@ -45,9 +45,10 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
     name = namespace.get("__name__")
     if type(name) is not str:
         return False
-    if name in MAIN_NAMES:
-        return True
     location = namespace.get("__file__")
+    if name in MAIN_NAMES:  # A kernel, a debugger or coverage was that before it gave way.
+        is_main = namespace is namespace_of(sys.modules.get("__main__"))
+        return is_main or type(location) is not str or not _is_launcher(namespace, location)
     if type(location) is not str:
         location = _first_folder(namespace.get("__path__"))
     if location is not None:
@@ -60,6 +61,11 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
         loader = module_name_of(type(getattr(spec, "loader", None)))
         return loader != name and is_user_module(loader)
     return name not in sys.stdlib_module_names and not name.startswith(_RUNTIME_PREFIXES)
+
+
+def _is_launcher(namespace: dict[str, Any], location: str) -> bool:
+    in_use = namespace_of(sys.modules.get("__main__")).get("__file__")
+    return location != in_use and is_library_file(namespace["__name__"], location)
 
 
 def user_modules() -> dict[str, ModuleType]:

@@ -1,4 +1,4 @@
-"""Settings of libraries that need no reducers: OpenCV, matplotlib and pyarrow."""
+"""Settings of libraries that need no reducers: OpenCV, matplotlib, pyarrow and tqdm."""
 
 from __future__ import annotations
 
@@ -55,6 +55,14 @@ def _restore_arrow(state: tuple[int, int]) -> None:
     sys.modules["pyarrow"].set_io_thread_count(state[1])
 
 
+def _restore_bars(_state: object) -> None:
+    """A bar of the parent's needs a lock. One of multiprocessing's would leak with the worker."""
+    bars = sys.modules["tqdm.std"]
+    bars.TqdmDefaultWriteLock.mp_lock = None
+    bars.tqdm.set_lock(bars.TqdmDefaultWriteLock())
+
+
+register("tqdm.std", lambda: None, _restore_bars)
 register("cv2", _capture_opencv, _restore_opencv)
 register("matplotlib", _capture_matplotlib, _restore_matplotlib, _mark_matplotlib)
 register("pyarrow", _capture_arrow, _restore_arrow)

@@ -20,6 +20,7 @@ from . import register
 
 _TREE = ("name", "parent", "manager", "handlers", "filters", "_cache")
 _STOCK = ("logging", "builtins")
+_OF_SHELLS = ("IPKernelApp", "TerminalIPythonApp")
 
 
 class _LoggerState(NamedTuple):
@@ -87,7 +88,7 @@ def _loggers() -> list[logging.Logger]:
 def _capture() -> tuple[Any, ...]:
     hooks = [logging.getLoggerClass(), logging.getLogRecordFactory()]
     return (
-        [tuple(_state_of(logger)) for logger in _loggers()],
+        [tuple(_state_of(logger)) for logger in _loggers() if logger.name not in _OF_SHELLS],
         logs.module_settings(),
         [hook if is_users(hook) else None for hook in hooks],
     )

@@ -20,7 +20,7 @@ from .._cpython import mp, notebook, pipes
 from .._pickling import graph, sending, streams
 
 _NAMES = {1: "stdout", 2: "stderr"}
-_OPTIONS = {"encoding": "utf-8", "errors": "backslashreplace"}
+_ENCODING = {"encoding": "utf-8", "errors": "backslashreplace"}
 _MOST_PARTS = 200
 _outlets: dict[int, _Outlet] = {}
 _lock = _thread.RLock()
@@ -106,18 +106,25 @@ def _cell_stream(name: str) -> Any:
     return next((stream for stream in found if stream.name == name), None)
 
 
-def adopt(numbers: list[int]) -> None:
-    """In a worker, fit the streams to descriptors that now lead to the relay."""
-    for number in numbers:
-        name = _NAMES[number]
-        stream = getattr(sys, f"__{name}__")
-        # There is none without a console, and a console's cannot write to a pipe.
-        if stream is None or type(getattr(stream.buffer, "raw", stream.buffer)) is not io.FileIO:
-            stream = io.TextIOWrapper(io.BufferedWriter(io.FileIO(number, "w", closefd=False)))
-            setattr(sys, f"__{name}__", stream)
-            setattr(sys, name, stream)
-        stream.reconfigure(**_OPTIONS, line_buffering=True, write_through=False)
-        sending.flushes_first = True
+def adopt(number: int, end: int) -> None:
+    """In a worker, make a standard descriptor and its stream lead to the relay."""
+    name = _NAMES[number]
+    stream = getattr(sys, f"__{name}__")
+    # There is none without a console, and a console's cannot write to a pipe.
+    buffer = getattr(stream, "buffer", None)
+    is_usable = type(getattr(buffer, "raw", buffer)) is io.FileIO
+    if is_usable and (stream.encoding, stream.errors) != tuple(_ENCODING.values()):
+        with contextlib.suppress(OSError):  # It asks for its position, of which a pipe has none.
+            stream.reconfigure(**_ENCODING)
+    os.dup2(end, number)
+    os.close(end)
+    if not is_usable:
+        raw = io.FileIO(number, "w", closefd=False)
+        stream = io.TextIOWrapper(io.BufferedWriter(raw), *_ENCODING.values())
+        setattr(sys, f"__{name}__", stream)
+        setattr(sys, name, stream)
+    stream.reconfigure(line_buffering=True, write_through=False)
+    sending.flushes_first = True
 
 
 class ForStockSpawn:
@@ -149,9 +156,7 @@ def _take_over(passed: dict[int, Any]) -> None:
             descriptor = msvcrt.open_osfhandle(end, 0)
         else:
             descriptor = end.detach()
-        os.dup2(descriptor, number)
-        os.close(descriptor)
-    adopt(list(passed))
+        adopt(number, descriptor)
 
 
 def _forget() -> None:

@@ -88,12 +88,13 @@ class Worker:
 
             self._handles = open_handles(self._handles, orders.numbered)
         for number, place in orders.streams.items():
-            os.dup2(self._handles[place], number)
-            os.close(self._handles[place])
-        if orders.relayed:
-            from . import relay
+            if number in orders.relayed:
+                from . import relay
 
-            relay.adopt(orders.relayed)
+                relay.adopt(number, self._handles[place])
+            else:
+                os.dup2(self._handles[place], number)
+                os.close(self._handles[place])
         orders.surroundings.apply()
         mp.prepare(orders.package, orders.preparation)
         for package, place in orders.trackers.items():

@@ -39,6 +39,7 @@ thread_locals: list[object] = []
 borrowed: dict[int, tuple[Place, list[tuple[str, object]]]] = {}
 # Libraries compare their string constants by identity, as argparse does SUPPRESS. By id.
 constants: dict[int, tuple[str, str, str]] = {}
+_summaries: dict[int, tuple[object, bool, frozenset[str]]] = {}  # By the id of a place.
 _indexed = 0
 
 
@@ -48,13 +49,13 @@ def update() -> None:
     ledger.catch_up()
     fresh = ledger.places[_indexed:]
     _indexed += len(fresh)
-    judge = _Judge()
+    judge = Judge()
     for place in fresh:
         if len(place.path) == 1 or (len(place.path) == 2 and not is_cache(place.path)):
             _index(place, judge)
 
 
-class _Judge:
+class Judge:
     """Tells the user's objects from libraries'. There are 100,000, so it remembers their homes."""
 
     def __init__(self) -> None:
@@ -73,6 +74,18 @@ class _Judge:
         return verdict
 
 
+def summary_of(place: Place, judge: Judge) -> tuple[bool, frozenset[str]]:
+    """Return whether a place's record holds anything of the user's, and its keys that are text."""
+    known = _summaries.get(id(place))
+    if known is None or known[0] is not place.values:
+        parts = (*place.keys, *place.values)
+        kinds = zip(parts, map(type, parts), strict=True)
+        holds_users = any(judge.is_users(p, kind) for p, kind in kinds if id(kind) not in SCALARS)
+        words = frozenset(key for key in place.keys if type(key) is str)
+        known = _summaries[id(place)] = (place.values, holds_users, words)
+    return known[1:]
+
+
 def _is_stray(value: Any) -> bool:
     """Extension modules make exception classes that claim a module which does not exist."""
     if not issubclass(type(value), type) or module_name_of(value) in sys.modules:
@@ -80,7 +93,7 @@ def _is_stray(value: Any) -> bool:
     return FunctionType not in map(type, layout.class_dict(value).values())
 
 
-def _index(place: Place, judge: _Judge) -> None:
+def _index(place: Place, judge: Judge) -> None:
     depth, module = len(place.path), place.path[0]
     for key, value in zip(place.keys[: place.born], place.values, strict=False):
         kind = type(value)
@@ -201,5 +214,5 @@ def _is_volatile(place: Place, obj: object) -> bool:
 @atexit.register
 def _release() -> None:
     """Let the interpreter shut down as if we had never held these."""
-    for table in (entries, abstract_classes, thread_locals, borrowed):
+    for table in (entries, abstract_classes, thread_locals, borrowed, _summaries):
         table.clear()

@@ -34,6 +34,7 @@ _NO_INNER_STATE = _NO_STATE.union(map(id, (FunctionType, classmethod, staticmeth
 _PLUMBING = frozenset(
     {"typing", "functools", "weakref", "_weakrefset", "logging", "enum", "os", "unittest.mock"}
 )
+_SHELLS = ("IPython.", "ipykernel.")  # Their objects lead to the user's own globals.
 _IMMUTABLE = 1 << 8
 _MAX_DEPTH = 4
 _MAX_ENTRIES = 20_000
@@ -173,4 +174,6 @@ def _is_worth_entering(value: Any, module: str, depth: int) -> bool:
     if depth > 2 or not layout.class_field(kind, "__dictoffset__"):
         return False
     home = module_name_of(kind)
+    if home.startswith(_SHELLS):
+        return False
     return not (issubclass(kind, ModuleType) or home in _PLUMBING or is_user_class(kind))

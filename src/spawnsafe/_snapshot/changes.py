@@ -62,6 +62,7 @@ class Finder:
         self._program = program
         self._survey = survey
         self._held = held  # The ids of libraries' containers that the user's data refers to.
+        self._judge = index.Judge()
         self._spoken: dict[tuple[Any, ...], bool] = {}
 
     def changes(self) -> list[Change]:
@@ -70,8 +71,24 @@ class Finder:
         for place, taken in index.borrowed.values():  # `from time import time`, under a patch.
             kept = [(key, value) for key, value in taken if place.live.get(key) is value]
             found.append(Change(place.path, kept, [], [], None))
-        suspects = ledger.changed(or_seen_late=True)
+        suspects = filter(self._is_worth_a_look, ledger.changed(or_seen_late=True))
         return [*found, *filter(None, map(self.change_in, suspects))]
+
+    def _is_worth_a_look(self, place: Place) -> bool:
+        """Rule out quickly most places that are suspect only for having been seen late."""
+        if place.exact or not place.is_unchanged():
+            return True
+        holds_users, words = index.summary_of(place, self._judge)
+        if holds_users or id(place.live) in self._held:
+            return True
+        if not place.is_mapping:
+            return place.path[-1] in self._program.named
+        return not words.isdisjoint(self._set if place.holds_attributes else self._program.strings)
+
+    @functools.cached_property
+    def _set(self) -> frozenset[str]:
+        """The attributes that the user's code may have set."""
+        return self._program.assigned.union(name for _, name in self._set_by_calls)
 
     def change_in(self, place: Place) -> Change | None:
         """Return what the program has asked for in one place."""
