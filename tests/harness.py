@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.util
 import os
 import subprocess
 import sys
@@ -22,6 +23,13 @@ LIMIT = 240
 posix_only = pytest.mark.skipif(WINDOWS, reason="needs POSIX")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 windows_only = pytest.mark.skipif(not WINDOWS, reason="needs Windows")
+
+
+def require(*packages):
+    """Skip a test whose packages are missing, or fail it in a job that has promised them."""
+    for name in packages:
+        if importlib.util.find_spec(name) is None:
+            (pytest.fail if os.environ.get("REQUIRE_PACKAGES") else pytest.skip)(f"needs {name}")
 
 
 @dataclasses.dataclass

@@ -83,6 +83,8 @@ def patch_package(package: str, method: str | None) -> None:
             stock_default if forks else contexts.context_class(package, mechanism, None, "fork")()
         )
     _change_default(default, stock_default, chosen)
+    if not bootstrap.FORK_IS_SAFE:
+        _patch_choice(context.BaseContext)
     imports.when_imported(
         f"{package}.spawn", functools.partial(_patch_stock_spawn, package, method)
     )
@@ -94,6 +96,20 @@ def patch_package(package: str, method: str | None) -> None:
     replace(pickler, "dumps", sending.guarded_dumps(pickler, ours=ours))
     if ours:  # The other one pickles with dill, which sends code itself.
         replace(pickler, "reducer_override", _first_message)
+
+
+def _patch_choice(base: Any) -> None:
+    stock = base.get_context
+
+    @functools.wraps(stock)
+    def get_context(self: object, method: str | None = None) -> Any:
+        if method == "spawn":
+            from ._launch.second_best import would_rather_fork
+
+            method = "fork" if would_rather_fork(sys._getframe(1)) else method
+        return stock(self, method)
+
+    replace(base, "get_context", get_context)
 
 
 def _get_all_start_methods(self: object) -> list[str]:

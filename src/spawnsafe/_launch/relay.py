@@ -120,7 +120,9 @@ def adopt(number: int, end: int) -> None:
     os.close(end)
     if not is_usable:
         raw = io.FileIO(number, "w", closefd=False)
-        stream = io.TextIOWrapper(io.BufferedWriter(raw), *_ENCODING.values())
+        stream = io.TextIOWrapper(
+            io.BufferedWriter(raw), _ENCODING["encoding"], _ENCODING["errors"]
+        )
         setattr(sys, f"__{name}__", stream)
         setattr(sys, name, stream)
     stream.reconfigure(line_buffering=True, write_through=False)
