@@ -35,7 +35,7 @@ def test_imports_run_one_way_and_only_adapters_use_other_packages(file):
     for name, ours in imports(file):
         if ours:
             assert LAYERS.index(name) <= LAYERS.index(layer)
-        elif layer != "_adapters":
+        elif layer != "_adapters" and "pyinstaller" not in file.parts:
             assert name in {*sys.stdlib_module_names, "spawnsafe"}
 
 

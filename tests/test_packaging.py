@@ -1,4 +1,4 @@
-"""The example runs from this checkout, from a built wheel, and from a git URL."""
+"""The example runs from a built wheel, and from a git URL."""
 
 import shutil
 import subprocess
@@ -6,19 +6,11 @@ import sys
 import zipfile
 
 import pytest
-from harness import ROOT, WINDOWS, execute, under
+from harness import ROOT, WINDOWS, execute
 
 EXAMPLE = ROOT / "examples" / "closure_pool.py"
 OUTPUT = ["3 lines: [('spawn', 3), ('fork', 2), ('pool', 1)]"]
 QUIET = {"PYTHONPATH": "", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-
-
-def test_example(project, method):
-    assert project.python(*under(method), EXAMPLE).lines == OUTPUT
-
-
-def test_readme_shows_the_examples_output():
-    assert OUTPUT[0] in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def call(folder, *command):

@@ -15,6 +15,8 @@ from typing import Any
 
 MAIN_NAMES = ("__main__", "__mp_main__")
 
+BUNDLED_LIBRARIES = "spawnsafe-libraries.txt"  # Our hook puts this list in PyInstaller's bundles.
+
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
 _ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize"}
 # Extension modules add helpers under these names to sys.modules, with no file.
@@ -110,12 +112,21 @@ def is_library_file(name: str, path: str) -> bool:
     top = name.partition(".")[0]
     if top in _ALWAYS_LIBRARIES or path.endswith(_EXTENSIONS) or path in ("built-in", "frozen"):
         return True
+    if bundled_libraries():
+        return top in bundled_libraries() or top in sys.stdlib_module_names or top[:3] == "pyi"
     if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.
         return True
     path = os.path.normcase(os.path.abspath(path))
     if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STANDARD):
         return True
     return any(top in names and _is_under(path, folder) for folder, names in _distributions())
+
+
+@functools.cache
+def bundled_libraries() -> frozenset[str]:
+    """Return the top-level names of the libraries, if this is a bundle that was built with us."""
+    folder = getattr(sys, "_MEIPASS", None)
+    return frozenset(() if folder is None else _read(folder, BUNDLED_LIBRARIES).split())
 
 
 def _first_folder(search_path: Any) -> str | None:

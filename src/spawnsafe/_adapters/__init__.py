@@ -34,11 +34,15 @@ _MODULES = (
     ("lmdb", "lmdb_files"),
     ("wrapt", "proxies"),
     ("IPython", "notebooks"),
+    ("absl.flags", "flags"),
+    ("coverage", "measuring"),
     ("sys", "library_settings"),
     ("sqlalchemy", "object_mappers"),
     ("django", "object_mappers"),
     ("peewee", "object_mappers"),
 )
+
+LIBRARIES = frozenset(library.partition(".")[0] for library, _ in _MODULES)
 
 # Notes how things are, and returns the function that makes them so again.
 Mark = Callable[[], Callable[[], object]]

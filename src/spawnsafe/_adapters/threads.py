@@ -68,10 +68,11 @@ def _put_all(waiting: queue.SimpleQueue[Any], items: list[Any]) -> None:
 @reducer(threading.local)
 def _reduce_local(local: threading.local, _cargo: object) -> Recipe:
     shell = (type(local), *peek.local_arguments(local))
-    return Recipe(_make_local, shell, [Call(_fill_local, local, _values(local))])
+    return Recipe(_make_local, shell, [Call(_fill_local, local, values_of(local))])
 
 
-def _values(local: Any) -> dict[str, Any]:
+def values_of(local: Any) -> dict[str, Any]:
+    """Return what a thread-local holds for this thread."""
     values: dict[str, Any] = threading.local.__getattribute__(local, "__dict__")
     return values
 
@@ -82,7 +83,7 @@ def _make_local(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> obje
 
 def _fill_local(local: threading.local, values: dict[str, Any]) -> None:
     if issubclass(type(local), threading.local):
-        _values(local).update(values)
+        values_of(local).update(values)
 
 
 @reducer(contextvars.ContextVar)
@@ -159,7 +160,7 @@ SCREENS["concurrent.futures.thread.ThreadPoolExecutor"] = threads.has_started
 
 def _capture_libraries_values() -> list[tuple[str, Any, Any]]:
     """Find the settings that libraries keep per thread or context, as scikit-learn does."""
-    found = [(local, _values(local)) for local in index.thread_locals]
+    found = [(local, values_of(local)) for local in index.thread_locals]
     found += [item for item in contextvars.copy_context().items() if id(item[0]) in index.entries]
     captured = []
     for holder, value in found:
@@ -174,7 +175,8 @@ def _capture_libraries_values() -> list[tuple[str, Any, Any]]:
     return captured
 
 
-def _restore_libraries_values(captured: list[tuple[str, Any, Any]]) -> None:
+def restore_libraries_values(captured: list[tuple[str, Any, Any]]) -> None:
+    """Give libraries' thread-locals and context variables, found by their paths, these values."""
     for library, path, value in captured:
         imports.when_imported(library, functools.partial(_restore_value, path, value))
 
@@ -184,4 +186,4 @@ def _restore_value(path: places.Path, value: Any) -> None:
     (_set_variable if type(holder) is contextvars.ContextVar else _fill_local)(holder, value)
 
 
-register("sys", _capture_libraries_values, _restore_libraries_values)
+register("sys", _capture_libraries_values, restore_libraries_values)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from .._ownership import bundled_libraries
 from . import layout
 
 PACKAGES = ("multiprocessing", "multiprocess")
@@ -239,6 +240,14 @@ def _save_coverage() -> None:
     running = None if coverage is None else coverage.current()
     if running is not None and getattr(running, "_auto_save", False):
         running.save()
+
+
+def worker_command(**handles: int) -> list[str]:
+    """Return the command line of a new interpreter that runs `spawn_main`."""
+    command: list[str] = part(PACKAGES[0], "spawn").get_command_line(**handles)
+    if bundled_libraries():  # Our hook in the bundle sees this before the script begins.
+        command[1] = "--spawnsafe-worker"
+    return command
 
 
 def interpreter_flags() -> list[str]:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from multiprocessing import spawn as stock
 from multiprocessing import util
 
+from .._cpython import mp
 from . import birthmarks, bootstrap
 
 assert sys.platform != "win32"
@@ -26,7 +27,7 @@ def spawn(
 
     It first waits a while for `gate`, if that is given, to reach its end.
     """
-    command = stock.get_command_line(pipe_handle=orders_end)
+    command = mp.worker_command(pipe_handle=orders_end)
     passed = {orders_end, *descriptors}
     if "-c" in command:  # A frozen program has no such option.
         first = "import gc; gc.disable(); "

@@ -18,7 +18,7 @@ import weakref
 from multiprocessing import connection, popen_spawn_win32, reduction, spawn, util
 from typing import Any
 
-from .._cpython import console, win32
+from .._cpython import console, mp, win32
 from .._pickling import commit
 from .._pickling.recipes import Call
 from . import bootstrap, reuse
@@ -107,7 +107,7 @@ class Popen(popen_spawn_win32.Popen):
             return Call(Door, reduction.duplicate(theirs.fileno(), self.sentinel))
 
     def _create(self, orders_end: int, relayed: dict[int, int]) -> None:
-        command = spawn.get_command_line(parent_pid=os.getpid(), pipe_handle=orders_end)
+        command = mp.worker_command(parent_pid=os.getpid(), pipe_handle=orders_end)
         environment = {**os.environ, "PYTHONHASHSEED": bootstrap.hash_seed}
         command[0] = executable = win32.bypass_redirector(spawn.get_executable(), environment)
         # With no console to share, a console program would open a window of its own.

@@ -181,6 +181,15 @@ def functions(path: Path) -> Iterator[FunctionType]:
             value = None if wrapped is value else wrapped
 
 
+def importers(path: Path) -> list[str]:
+    """Return the other modules of its library that have imported the global on a path."""
+    home, name = path[:2]
+    wanted, prefix = namespace_of(sys.modules.get(home)).get(name), home.partition(".")[0] + "."
+    modules = sys.modules.copy().items()
+    kin = ((k, m) for k, m in modules if type(k) is str and k.startswith(prefix) and k != home)
+    return [k for k, module in kin if namespace_of(module).get(name, path) is wanted]
+
+
 @functools.cache
 def may_be_replaced(path: Path) -> bool:
     """Whether a library's own functions may have put another object at a path since its import."""

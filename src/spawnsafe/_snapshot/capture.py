@@ -6,8 +6,10 @@ import contextlib
 import functools
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from .. import _adapters
+from .._adapters.threads import restore_libraries_values
 from .._cpython import collector, forks, layout, peek, recursion
 from .._errors import NotCarriedError
 from .._libraries import index
@@ -18,7 +20,18 @@ from .._pickling.pickler import Reducer
 from .._pickling.recipes import Call
 from .._pickling.survey import Survey
 from .._records import NamedTuple
-from . import changes, choices, deferral, descriptors, held, modules, refusals, replay, rerun
+from . import (
+    changes,
+    choices,
+    current,
+    deferral,
+    descriptors,
+    held,
+    modules,
+    refusals,
+    replay,
+    rerun,
+)
 from .patching import Change
 from .preface import Preface
 from .program import Program
@@ -92,7 +105,7 @@ class _Capture:
     """One try at a snapshot: it decides what to send, and then pickles that."""
 
     def __init__(
-        self, process: object, direct: Labelled, settings: object, pooled: bool, closed: bool
+        self, process: object, direct: Labelled, settings: list[Any], pooled: bool, closed: bool
     ) -> None:
         self._process = process
         self._direct = direct
@@ -104,6 +117,8 @@ class _Capture:
         self._changes: list[Change] = []
         self._find_changes()
         repeats = replay.find(program, survey, choices.STARTED)
+        if in_use := current.find(program.named):
+            settings = [*settings, ("sys", restore_libraries_values, in_use)]
         self._state = (process, repeats, self._changes, settings, choices.export())
         self._pruner = Pruner(program, survey, self._state, closed)
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
@@ -113,6 +128,7 @@ class _Capture:
         interned = set(map(id, self._interned))
         self._constants = [entry for key, entry in index.constants.items() if key not in interned]
         roots = [process, *(value for _, value in direct), repeats, self._changes, choices.export()]
+        roots += in_use
         self._deferral = deferral.plan(program, survey, roots, self._changes, closed=closed)
 
     def _find_changes(self) -> None:

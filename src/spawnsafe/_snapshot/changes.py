@@ -25,7 +25,8 @@ from .pruning import weigh
 
 # In these modules, only the user's patches count.
 _LIVE = re.compile(
-    r"(sys|os|posix|nt|_?thread(ing)?|multiprocess(ing)?|concurrent|_?asyncio|_?importlib|_frozen\w+"
+    r"(sys|os|posix|nt|_?thread(ing)?|concurrent|_?asyncio|_?importlib|_frozen\w+"
+    r"|multiprocess(ing)?(?!\.managers$)"
     r"|logging|_?(py_)?warnings|_?weakref\w*|typing\w*|linecache|tempfile|mimetypes|signal|atexit|re"
     r"|encodings|subprocess|builtins|site|zipimport|ctypes|unittest|pkg_resources|sysconfig|inspect"
     r"|_?pytest|pluggy|IPython|ipykernel|debugpy|_?pydevd\w*|coverage|tqdm|dill|cloudpickle"
@@ -135,6 +136,8 @@ class Finder:
             return is_table and (_is_users_code(key) or _is_users_code(value))
         if self.holds_users([key, value]):
             return self.is_spoken_of(place, key) or self._travels_well([key, value])
+        if _is_singleton(place, key, value):
+            return self._travels_well(value)
         if named and _LATCH.search(key) and type(value) in (bool, int):
             return False
         if graph.is_plain(value) and id(type(key)) in SCALARS and (named or not is_new):
@@ -169,11 +172,17 @@ class Finder:
         module = namespace_of(sys.modules.get(place.path[0]))
         if any(type(module[name]) is BuiltinFunctionType for name in self._setters & module.keys()):
             return True  # What a setter written in C writes to cannot be seen.
-        return any(
+        if any(
             _SETTER.search(function.__name__) or function.__name__ in self._program.named
             for function in index.functions(place.path)
             if not labels.isdisjoint(bytecode.names(function.__code__))
             and function.__name__ != "__init__"
+        ):
+            return True
+        return len(place.path) > 2 and any(  # A table in a class, which another module fills.
+            _SETTER.search(function.__name__) and labels <= bytecode.names(function.__code__)
+            for module in index.importers(place.path)
+            for function in index.functions((module,))
         )
 
     def _may_be_latch(self, place: Place, value: Any) -> bool:
@@ -271,6 +280,11 @@ class Finder:
 
     def _travels_well(self, value: object) -> bool:
         return weigh(value, self._survey) is None and not self._survey.holds_leaf(value)
+
+
+def _is_singleton(place: Place, key: object, value: object) -> bool:
+    """Whether a value is the one instance of its class, in a table of those."""
+    return type(value) is key and not place.holds_attributes and not index.is_cache(place.path)
 
 
 def _is_users_code(value: object) -> bool:

@@ -3,8 +3,13 @@
 
 import os
 import string
+from pathlib import Path
 
-os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# Ray stays on loopback. Without that file in its home, it would ask which cloud it is in.
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+os.environ["HOME"] = os.getcwd()
+Path("ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+
 import ray
 
 if __name__ == "__main__":

@@ -1,0 +1,8 @@
+"""The hooks by which PyInstaller bundles spawnsafe. It finds them through an entry point."""
+
+import os
+
+
+def hook_folders() -> list[str]:
+    """Return where they are."""
+    return [os.path.dirname(__file__)]
