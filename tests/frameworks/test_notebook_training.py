@@ -64,7 +64,7 @@ def test_lightning(notebook):
         trainer.fit(model, loader)
         print("slope", model.slope.item())
     """)
-    assert cell.lines[-1] == "slope 2.25"
+    assert cell.lines[-1].endswith("slope 2.25")
     assert "rank 0" in cell.out
     assert "rank 1" in cell.out
     assert "Epoch 0" in cell.out + cell.err

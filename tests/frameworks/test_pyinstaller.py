@@ -16,7 +16,7 @@ import multiprocessing, sys, textwrap
 from concurrent.futures import ProcessPoolExecutor
 import helper, spawnsafe
 
-print("top level", flush=True) if "--multiprocessing-fork" not in sys.argv else None
+print("top level")
 
 def main():
     helper.configure()
@@ -57,9 +57,5 @@ def test_bundle(project, kind):
     (program,) = dist.glob("main/main*" if kind == "--onedir" else "main*")
     assert not {"torch", "numpy", "pandas"} & {path.name for path in dist.rglob("*")}
     for method in METHODS:
-        # The resource tracker is not ours to start, and runs the script up to freeze_support().
-        result = execute([program, method], dist, env={"PYTHONPATH": ""})
-        assert list(dict.fromkeys(result.lines)).count("top level") == 1
-        assert [line for line in result.lines if line[0] == "["] == EXPECTED[2:]
-        assert result.lines.count("imported") <= 2
+        assert execute([program, method], dist).lines == EXPECTED
     assert "(10, {})" in execute([program, "spawn", "stock"], dist).lines

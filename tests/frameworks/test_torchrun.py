@@ -19,7 +19,8 @@ def scaled(factor):
 
 sampler, totals = DistributedSampler(rows, shuffle=False), []
 for epoch in (1, 2):
-    loader = DataLoader(rows, 2, sampler=sampler, num_workers=2, collate_fn=scaled(epoch * 10**rank))
+    collate = scaled(epoch * 10**rank)
+    loader = DataLoader(rows, 2, sampler=sampler, num_workers=2, collate_fn=collate)
     total = sum(batch.sum() for batch in loader)
     distributed.all_reduce(total)
     totals.append(total.item())

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._cpython import executors, kinds, mp, pools
 from .._errors import WorkerLostError
-from . import interrupts
+from . import interrupts, starts
 
 _GRACE = 0.5  # Seconds for a process to clean up, where it has heard the interrupt itself.
 _owners: weakref.WeakSet[Any] = weakref.WeakSet()  # Pools and executors.
@@ -59,6 +59,8 @@ def _stop_workers() -> None:
     deadline = time.monotonic() + (0 if sys.platform == "win32" else _GRACE)
     for process in list(_started):
         mp.stop(process, max(0, deadline - time.monotonic()))
+    for dismiss in starts.dismissals:
+        dismiss()
 
 
 @functools.cache

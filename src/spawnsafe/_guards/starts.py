@@ -12,6 +12,8 @@ from .._errors import NotCarriedError
 from . import lifeline
 
 _GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks, or of a loader's batches.
+# Each ends the processes that wait to be used again.
+dismissals: list[Callable[[], None]] = []
 
 
 def launch(start: Callable[[Any], Any], process: Any) -> Any:

@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any, Protocol
 
 from .._cpython import chores, kinds
+from .._guards import starts
 from . import bootstrap
 from .start import Start
 
@@ -97,6 +98,9 @@ def dismiss_all() -> None:
         standby.dismiss()
     for standby in ending:
         standby.is_gone(wait=True)
+
+
+starts.dismissals.append(dismiss_all)
 
 
 def _expire() -> bool:

@@ -25,7 +25,7 @@ class Source:
     def __init__(self, path: str | None, loader: Any, cached: object) -> None:
         self.path = path
         self._has_cache = type(cached) is str and os.path.exists(cached)
-        self._bundled = loader if bundled_libraries() else None  # It has code, and no text.
+        self._bundled: Any = loader if bundled_libraries() else None  # It has code, and no text.
         self._loader = loader if hasattr(loader, "archive") else SourceFileLoader("", path or "")
 
     @functools.cached_property
@@ -41,8 +41,8 @@ class Source:
     @functools.cached_property
     def code(self) -> CodeType | None:
         try:
-            if self._text is None and hasattr(self._bundled, "get_code"):
-                return self._bundled.get_code(self._bundled.name)  # type: ignore[no-any-return,union-attr]
+            if self._text is None and hasattr(self._bundled, "name"):
+                return self._bundled.get_code(self._bundled.name)  # type: ignore[no-any-return]
             with no_warnings():
                 if self._has_cache and self._text:
                     return self._loader.get_code("")

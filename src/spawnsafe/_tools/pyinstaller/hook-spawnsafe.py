@@ -16,7 +16,7 @@ _LIST = os.path.join(CONF["workpath"], BUNDLED_LIBRARIES)
 
 def _our_modules() -> list[str]:
     """Many are imported by name, and some cannot be imported where this runs."""
-    found = []
+    found: list[str] = []
     for folder, _, files in os.walk(_FOLDER):
         parts = os.path.relpath(folder, os.path.dirname(_FOLDER)).split(os.sep)
         names = (file[:-3] for file in files if file.endswith(".py") and file[:2] != "__")

@@ -1,16 +1,32 @@
-"""Lets a bundle that is started as a worker be one at once, without running the script again."""
+"""Lets a bundle that is started as a worker, or as the resource tracker, go without its script."""
 
 
-def _divert() -> None:
+def _stand_by() -> None:
+    import os
     import sys
+    from types import FrameType
 
-    if sys.argv[1:2] == ["--spawnsafe-worker"]:
-        from multiprocessing.spawn import spawn_main
+    tracker = "from multiprocessing.resource_tracker import main;main("
+    is_worker = sys.argv[1:2] == ["--spawnsafe-worker"]
 
-        sys.argv[1] = "--multiprocessing-fork"
-        pairs = (word.split("=") for word in sys.argv[2:])
-        spawn_main(**{name: int(value) for name, value in pairs})
+    def divert(frame: FrameType, event: str, _argument: object) -> None:
+        """Take over as the script begins, since other packages' hooks may come after this one."""
+        is_hook = os.path.basename(frame.f_code.co_filename).startswith("pyi_rth")
+        if event != "call" or frame.f_back or is_hook or frame.f_code.co_name != "<module>":
+            return
+        sys.setprofile(None)
+        from multiprocessing import resource_tracker, spawn
+
+        if is_worker:
+            sys.argv[1] = "--multiprocessing-fork"
+            pairs = (word.split("=") for word in sys.argv[2:])
+            spawn.spawn_main(**{name: int(value) for name, value in pairs})
+        resource_tracker.main(int(sys.argv[-1][len(tracker) : -1]))  # type: ignore[attr-defined]
+        os._exit(0)
+
+    if is_worker or (sys.argv[-2:-1] == ["-c"] and sys.argv[-1].startswith(tracker)):
+        sys.setprofile(divert)
 
 
-_divert()
-del _divert
+_stand_by()
+del _stand_by
