@@ -1,4 +1,4 @@
-"""Settings of libraries that need no reducers: OpenCV, matplotlib, pyarrow and tqdm."""
+"""Settings of libraries that need no reducers: OpenCV, matplotlib, pyarrow, SciPy and tqdm."""
 
 from __future__ import annotations
 
@@ -46,6 +46,14 @@ def _mark_matplotlib() -> Callable[[], None]:
     return lambda: dict.update(settings, before)
 
 
+def _capture_special() -> object:
+    return sys.modules["scipy.special"].geterr()
+
+
+def _restore_special(actions: dict[str, str]) -> None:
+    sys.modules["scipy.special"].seterr(**actions)
+
+
 def _capture_arrow() -> tuple[int, int]:
     return sys.modules["pyarrow"].cpu_count(), sys.modules["pyarrow"].io_thread_count()
 
@@ -65,4 +73,5 @@ def _restore_bars(_state: object) -> None:
 register("tqdm.std", lambda: None, _restore_bars)
 register("cv2", _capture_opencv, _restore_opencv)
 register("matplotlib", _capture_matplotlib, _restore_matplotlib, _mark_matplotlib)
+register("scipy.special", _capture_special, _restore_special)
 register("pyarrow", _capture_arrow, _restore_arrow)

@@ -35,6 +35,8 @@ _VOLATILE = {
 entries: dict[int, Place] = {}  # By id, where each object of a library was found.
 abstract_classes: list[type] = []
 thread_locals: list[object] = []
+slotted: list[object] = []  # Globals whose state is in slots, which the ledger does not record.
+generators: list[object] = []  # Of random numbers, in packages.
 # By the id of a place: the user's objects that it took in while its module was being imported.
 borrowed: dict[int, tuple[Place, list[tuple[str, object]]]] = {}
 # Libraries compare their string constants by identity, as argparse does SUPPRESS. By id.
@@ -116,6 +118,11 @@ def _index(place: Place, judge: Judge) -> None:
                 abstract_classes.append(value)
             elif issubclass(kind, threading.local):
                 thread_locals.append(value)
+            elif (module_name_of(kind), kind.__name__) == ("random", "Random"):
+                if module != "random":
+                    generators.append(value)
+            elif depth == 1 and "__slots__" in layout.class_dict(kind):
+                slotted.append(value)
 
 
 def path_of(obj: object, user_assigns: Callable[[str], bool]) -> Path | None:
@@ -223,5 +230,13 @@ def _is_volatile(place: Place, obj: object) -> bool:
 @atexit.register
 def _release() -> None:
     """Let the interpreter shut down as if we had never held these."""
-    for table in (entries, abstract_classes, thread_locals, borrowed, _summaries):
+    for table in (
+        entries,
+        abstract_classes,
+        thread_locals,
+        slotted,
+        generators,
+        borrowed,
+        _summaries,
+    ):
         table.clear()

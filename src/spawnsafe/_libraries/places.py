@@ -35,6 +35,7 @@ _PLUMBING = frozenset(
     {"typing", "functools", "weakref", "_weakrefset", "logging", "enum", "os", "unittest.mock"}
 )
 _SHELLS = ("IPython.", "ipykernel.")  # Their objects lead to the user's own globals.
+_TABLES = frozenset(map(id, (dict, list, set)))
 _IMMUTABLE = 1 << 8
 _MAX_DEPTH = 4
 _MAX_ENTRIES = 20_000
@@ -143,7 +144,9 @@ def discover(name: str, module: object, seen: set[int], exact: bool) -> Iterator
         place = pending.pop()
         yield place
         depth = len(place.path)
-        if not place.keys or depth > _MAX_DEPTH or (depth > 1 and len(place.keys) > _MAX_NESTED):
+        is_large = depth > 1 and len(place.keys) > _MAX_NESTED
+        is_instance = place.holds_attributes and not issubclass(type(place.owner), type)
+        if not place.keys or depth > _MAX_DEPTH or (is_large and not is_instance):
             continue
         skipped = _NO_STATE if depth == 1 else _NO_INNER_STATE
         kinds = map(id, map(type, place.values))
@@ -152,7 +155,7 @@ def discover(name: str, module: object, seen: set[int], exact: bool) -> Iterator
             kind = type(value)
             if kind is FunctionType and not hasattr(value, "registry"):
                 continue
-            if type(key) is not str or id(value) in seen:
+            if type(key) is not str or id(value) in seen or (is_large and id(kind) not in _TABLES):
                 continue
             if key.startswith(_MACHINERY) or not _is_worth_entering(value, name, depth):
                 continue

@@ -74,6 +74,14 @@ class Survey:
         parts = graph.nearby([obj], self.is_shut, _LOOK_AHEAD)
         return any(self.stays_behind(part) for _, part in parts)
 
+    def loses_leaf(self, obj: object) -> bool:
+        """Guess the same, trusting an instance with pickling hooks to deal with what it holds."""
+
+        def stop(part: object) -> bool:
+            return self.is_shut(part) or hooks.has_hooks(type(part))
+
+        return any(self.stays_behind(part) for _, part in graph.nearby([obj], stop, _LOOK_AHEAD))
+
     def is_shut(self, obj: object) -> bool:
         """Whether a look at what an object holds should stop at this part of it."""
         kind = type(obj)

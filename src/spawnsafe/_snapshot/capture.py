@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import _adapters
-from .._adapters.threads import restore_libraries_values
 from .._cpython import collector, forks, layout, peek, recursion
 from .._errors import NotCarriedError
 from .._libraries import index
@@ -23,7 +22,6 @@ from .._records import NamedTuple
 from . import (
     changes,
     choices,
-    current,
     deferral,
     descriptors,
     held,
@@ -31,6 +29,7 @@ from . import (
     refusals,
     replay,
     rerun,
+    unrecorded,
 )
 from .patching import Change
 from .preface import Preface
@@ -117,8 +116,8 @@ class _Capture:
         self._changes: list[Change] = []
         self._find_changes()
         repeats = replay.find(program, survey, choices.STARTED)
-        if in_use := current.find(program.named):
-            settings = [*settings, ("sys", restore_libraries_values, in_use)]
+        unrecorded_state = unrecorded.find(program.vocabulary)
+        settings = [*settings, *unrecorded_state]
         self._state = (process, repeats, self._changes, settings, choices.export())
         self._pruner = Pruner(program, survey, self._state, closed)
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
@@ -128,7 +127,7 @@ class _Capture:
         interned = set(map(id, self._interned))
         self._constants = [entry for key, entry in index.constants.items() if key not in interned]
         roots = [process, *(value for _, value in direct), repeats, self._changes, choices.export()]
-        roots += in_use
+        roots += unrecorded_state
         self._deferral = deferral.plan(program, survey, roots, self._changes, closed=closed)
 
     def _find_changes(self) -> None:

@@ -7,7 +7,6 @@ that would break a fresh import, so a change is carried only on evidence that it
 from __future__ import annotations
 
 import functools
-import re
 import sys
 from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -16,44 +15,26 @@ from typing import Any
 from .._cpython import bytecode
 from .._libraries import index, ledger
 from .._libraries.places import SCALARS, Place
-from .._ownership import module_name_of, namespace_of
+from .._ownership import namespace_of
 from .._pickling import graph
 from .._pickling.survey import Survey
 from .patching import Change, inherited
 from .program import Vocabulary
 from .pruning import weigh
+from .signs import (
+    BOOKKEEPING,
+    LATCH,
+    SETTER,
+    STREAMS,
+    is_machinery,
+    is_singleton,
+    is_stand_in,
+    is_users_code,
+    patcher_of,
+)
 
-# In these modules, only the user's patches count.
-_LIVE = re.compile(
-    r"(sys|os|posix|nt|_?thread(ing)?|concurrent|_?asyncio|_?importlib|_frozen\w+"
-    r"|multiprocess(ing)?(?!\.managers$)"
-    r"|logging|_?(py_)?warnings|_?weakref\w*|typing\w*|linecache|tempfile|mimetypes|signal|atexit|re"
-    r"|encodings|subprocess|builtins|site|zipimport|ctypes|unittest|pkg_resources|sysconfig|inspect"
-    r"|_?pytest|pluggy|IPython|ipykernel|debugpy|_?pydevd\w*|coverage|tqdm|dill|cloudpickle"
-    r"|torch\.(cuda|xpu|mps|distributed|multiprocessing|library|_\w+|jit|fx|utils\.data\._utils)"
-    r"|pandas\._config|matplotlib|sqlalchemy|django)(\..*)?"
-)
-_SETTER = re.compile(
-    r"(^|_)(set|register|add|enable|disable|use|config|configure|update|install|define|allow)(_|$)"
-    r"|^(set|register|add|enable|disable)[A-Z]"
-)
-_LATCH = re.compile(
-    r"init|loaded|started|imported|patched|registered|installed|ready|running|warned|checked|built"
-    r"|available|setup|configured|done|once|handle|pointer|addr|(^|_)(pid|fd|ptr|has|have)(_|$)",
-    re.IGNORECASE,
-)
-_BOOKKEEPING = frozenset(
-    {"__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__", "_"}
-    | {"__abstractmethods__", "__annotate_func__", "__init_subclass__", "__spec__", "__cached__"}
-)
-_STREAMS = frozenset({"stdin", "stdout", "stderr", "path", "argv", "modules", "meta_path"})
 _MISSING = object()
 _MOST_ADDED = 2000
-
-
-def is_machinery(place: Place) -> bool:
-    """Whether a place holds the state of a running process, or has an adapter."""
-    return bool(_LIVE.fullmatch(place.path[0]))
 
 
 class Finder:
@@ -64,6 +45,7 @@ class Finder:
         self._survey = survey
         self._held = held  # The ids of libraries' containers that the user's data refers to.
         self._judge = index.Judge()
+        self._patchers: set[str] = set()  # Modules that have patched others for the program.
         self._spoken: dict[tuple[Any, ...], bool] = {}
 
     def changes(self) -> list[Change]:
@@ -72,8 +54,12 @@ class Finder:
         for place, taken in index.borrowed.values():  # `from time import time`, under a patch.
             kept = [(key, value) for key, value in taken if place.live.get(key) is value]
             found.append(Change(place.path, kept, [], [], None))
-        suspects = filter(self._is_worth_a_look, ledger.changed(or_seen_late=True))
-        return [*found, *filter(None, map(self.change_in, suspects))]
+        suspects = list(filter(self._is_worth_a_look, ledger.changed(or_seen_late=True)))
+        changes = list(map(self.change_in, suspects))
+        if self._patchers:  # Their patches count on what they have noted for themselves.
+            pairs = zip(suspects, changes, strict=True)
+            changes = [self.change_in(p) if p.path[0] in self._patchers else c for p, c in pairs]
+        return [*found, *filter(None, changes)]
 
     def _is_worth_a_look(self, place: Place) -> bool:
         """Rule out quickly most places that are suspect only for having been seen late."""
@@ -110,7 +96,9 @@ class Finder:
             if old is value:
                 if not place.exact:
                     self._guess(place, key, value, change)
-            elif self._was_asked_for(place, key, value, is_new=old is _MISSING):
+            elif self._is_patch(place, old, value) or self._was_asked_for(
+                place, key, value, is_new=old is _MISSING
+            ):
                 change.assigned.append((key, value))
             elif self._may_be_latch(place, value):
                 latches.append((key, value))
@@ -120,33 +108,45 @@ class Finder:
             change.deleted.extend(key for key in gone if self.is_spoken_of(place, key))
         return change if change.assigned or change.defaults or change.deleted else None
 
+    def _is_patch(self, place: Place, old: object, value: object) -> bool:
+        """Whether a library that the program uses, such as freezegun, has patched another."""
+        patcher = patcher_of(place, old, value)
+        if patcher is None or self._is_live(place):
+            return False
+        if {patcher, patcher.partition(".")[0]}.isdisjoint(self._program.named):
+            return False
+        self._patchers.add(patcher)
+        return True
+
     def _was_asked_for(self, place: Place, key: Any, value: Any, *, is_new: bool) -> bool:
         named = place.holds_attributes and type(key) is str
-        if named and (key in _BOOKKEEPING or (place.path == ("sys",) and key in _STREAMS)):
-            return key in ("_", "__init_subclass__") and _is_users_code(value)
+        if named and (key in BOOKKEEPING or (place.path == ("sys",) and key in STREAMS)):
+            return key in ("_", "__init_subclass__") and is_users_code(value)
         if named and self._program.assigns(key) and self.may_be_assigned(place, key):
             return True
         if named and issubclass(type(value), ModuleType):
             return False
         if self._is_live(place) or (named and index.is_cache(("", key))):
             if named:
-                return len(place.path) <= 2 and _is_users_code(value)
+                return len(place.path) <= 2 and is_users_code(value)
             is_table = not index.is_cache(place.path) and not place.path[0].startswith("torch")
             is_table |= place.path[-1] == "default_collate_fn_map"  # torch asks users to add to it.
-            return is_table and (_is_users_code(key) or _is_users_code(value))
+            if place.path[-1] == "_cmaps":  # And matplotlib to this.
+                return True
+            return is_table and (is_users_code(key) or is_users_code(value))
         if self.holds_users([key, value]):
             return self.is_spoken_of(place, key) or self._travels_well([key, value])
-        if _is_singleton(place, key, value):
+        if is_singleton(place, key, value):
             return self._travels_well(value)
-        if named and _LATCH.search(key) and type(value) in (bool, int):
+        if named and LATCH.search(key) and type(value) in (bool, int):
             return False
         if graph.is_plain(value) and id(type(key)) in SCALARS and (named or not is_new):
             return id(type(value)) in SCALARS or not named or self.is_spoken_of(place, key)
-        return self.is_spoken_of(place, key) and not self._survey.holds_leaf([key, value])
+        return self.is_spoken_of(place, key) and not self._survey.loses_leaf([key, value])
 
     def may_be_assigned(self, place: Place, key: str) -> bool:
         """Where a namesake would do harm, the code must also name what it assigns to."""
-        is_delicate = _LATCH.search(key) or (self._is_live(place) and len(place.path) > 1)
+        is_delicate = LATCH.search(key) or (self._is_live(place) and len(place.path) > 1)
         return not is_delicate or self._names_owner(place)
 
     def _names_owner(self, place: Place) -> bool:
@@ -159,7 +159,7 @@ class Finder:
         """Whether the user's code names the place, or a setter of the library's does."""
         if id(place.live) in inherited or id(place.live) in self._held:
             return True
-        if type(key) is str and key in self._program.strings:
+        if place.path[0] in self._patchers or (type(key) is str and key in self._program.strings):
             return True
         labels = (*place.path, *([key] if place.holds_attributes else []))
         if labels not in self._spoken:
@@ -172,15 +172,14 @@ class Finder:
         module = namespace_of(sys.modules.get(place.path[0]))
         if any(type(module[name]) is BuiltinFunctionType for name in self._setters & module.keys()):
             return True  # What a setter written in C writes to cannot be seen.
-        if any(
-            _SETTER.search(function.__name__) or function.__name__ in self._program.named
-            for function in index.functions(place.path)
-            if not labels.isdisjoint(bytecode.names(function.__code__))
-            and function.__name__ != "__init__"
-        ):
+        functions = [(f.__name__, bytecode.names(f.__code__)) for f in index.functions(place.path)]
+        users = {name for name, words in functions if not labels.isdisjoint(words)} - {"__init__"}
+        if any(SETTER.search(name) or name in self._program.named for name in users):
             return True
+        if any(name in self._setters and not users.isdisjoint(words) for name, words in functions):
+            return True  # The setter asks a getter for what it changes.
         return len(place.path) > 2 and any(  # A table in a class, which another module fills.
-            _SETTER.search(function.__name__) and labels <= bytecode.names(function.__code__)
+            SETTER.search(function.__name__) and labels <= bytecode.names(function.__code__)
             for module in index.importers(place.path)
             for function in index.functions((module,))
         )
@@ -207,10 +206,10 @@ class Finder:
     def _guess(self, place: Place, key: Any, value: Any, change: Change) -> None:
         """Judge an entry that was there when the place was first seen, which was late."""
         named = place.holds_attributes and type(key) is str
-        if named and (key in _BOOKKEEPING or key in _STREAMS):
+        if named and (key in BOOKKEEPING or key in STREAMS):
             return
         if id(type(value)) not in SCALARS and (index.is_users(value) or index.is_users(key)):
-            if _is_users_code(value) if self._is_live(place) else self._travels_well(value):
+            if is_users_code(value) if self._is_live(place) else self._travels_well(value):
                 change.assigned.append((key, value))
         elif self._is_live(place) and len(place.path) > 1:
             return
@@ -227,15 +226,15 @@ class Finder:
 
     def _is_guessed_setting(self, place: Place, key: str, value: Any) -> bool:
         if self._program.assigns(key):
-            return self._names_owner(place) and (graph.is_plain(value) or _is_stand_in(value))
+            return self._names_owner(place) and (graph.is_plain(value) or is_stand_in(value))
         if len(place.path) > 1 or id(type(value)) not in SCALARS or self._is_live(place):
             return False
-        return (place.path[0], key) in self._set_by_calls and not _LATCH.search(key)
+        return (place.path[0], key) in self._set_by_calls and not LATCH.search(key)
 
     @functools.cached_property
     def _setters(self) -> set[str]:
         """The names in the user's code that sound like setters."""
-        return set(filter(_SETTER.search, self._program.named))
+        return set(filter(SETTER.search, self._program.named))
 
     @functools.cached_property
     def _set_by_calls(self) -> set[tuple[str, str]]:
@@ -263,7 +262,7 @@ class Finder:
             )
         else:
             wanted = self.holds_users(added) or self.is_spoken_of(place, None)
-        if wanted and not self._survey.holds_leaf(added or items):
+        if wanted and not self._survey.loses_leaf(added or items):
             return Change(place.path, [], [], [], items)
         return None
 
@@ -282,28 +281,12 @@ class Finder:
         return weigh(value, self._survey) is None and not self._survey.holds_leaf(value)
 
 
-def _is_singleton(place: Place, key: object, value: object) -> bool:
-    """Whether a value is the one instance of its class, in a table of those."""
-    return type(value) is key and not place.holds_attributes and not index.is_cache(place.path)
-
-
-def _is_users_code(value: object) -> bool:
-    if type(value) in (classmethod, staticmethod):
-        value = value.__func__  # type: ignore[attr-defined]
-    return index.is_definition(value) and index.is_users(value)
-
-
-def _is_stand_in(value: object) -> bool:
-    """Whether a value is of a kind that programs patch into libraries."""
-    return type(value) is functools.partial or module_name_of(type(value)) == "unittest.mock"
-
-
 def patched_values(changes: list[Change]) -> Iterator[int]:
     """Yield the ids of what is found under a library's name only because it was put there."""
     for change in changes:
         for key, value in change.assigned:
             known = index.entries.get(id(value))
-            if _is_stand_in(value):
+            if is_stand_in(value):
                 yield id(value)
             elif known is None or (known.path == change.path and index.key_in(known, value) == key):
                 claimed = getattr(value, "__name__", None) if type(value) is FunctionType else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 from typing import Any
 
@@ -32,6 +33,17 @@ def apply(changes: list[Change]) -> None:
     """Make the changes: each now, or when this worker imports its library."""
     for change in changes:
         imports.when_imported(change.path[0], functools.partial(_apply, change))
+
+
+def restore_slots(settings: list[tuple[Path, str, object]]) -> None:
+    """Fill slots of libraries' objects, in the same way."""
+    for setting in settings:
+        imports.when_imported(setting[0][0], functools.partial(_fill_slot, *setting))
+
+
+def _fill_slot(path: Path, name: str, value: object) -> None:
+    with contextlib.suppress(LookupError, AttributeError):  # The parent's library made it later.
+        object.__setattr__(places.follow(path), name, value)
 
 
 def _apply(change: Change) -> None:

@@ -24,6 +24,7 @@ from . import changes, patching
 from .patching import Change
 from .preface import Preface
 from .program import Vocabulary
+from .signs import is_machinery
 
 _MISSING = object()
 
@@ -56,7 +57,7 @@ class Baseline:
         fresh = ledger.places[self._places :]
         self._places += len(fresh)
         for place in fresh:
-            if place.holds_attributes and not changes.is_machinery(place):
+            if place.holds_attributes and not is_machinery(place):
                 values = list(place.values)
                 self._caches += (
                     (place.path[0], cache, cache.cache_info().currsize)
@@ -73,7 +74,7 @@ class Baseline:
             self._undo.clear()
         reversal = _Reversal(preface)
         for place in ledger.changed():
-            is_own_cache = changes.is_machinery(place) and index.is_cache(place.path)
+            is_own_cache = is_machinery(place) and index.is_cache(place.path)
             if place.live is not sys.modules and not is_own_cache:
                 patching.make(reversal.of(place), place.owner)
         for module, cache, first_size in self._caches:
@@ -102,7 +103,7 @@ class _Reversal:
     def of(self, place: Place) -> Change:
         found = self._finder.change_in(place)
         applied = patching.inherited.get(id(place.live))
-        is_cache = index.is_cache(place.path) and not changes.is_machinery(place)
+        is_cache = index.is_cache(place.path) and not is_machinery(place)
         is_cache &= len(place.path) == 2 and not place.holds_attributes
         if place.is_mapping:
             return self._of_mapping(place, found, applied or [], is_cache)
@@ -152,7 +153,7 @@ class _Reversal:
     def _note_kept(self, place: Place, key: Any, value: object) -> None:
         is_flag = place.holds_attributes and not issubclass(type(value), ModuleType)
         is_flag &= not (type(key) is str and key.startswith("__"))
-        if is_flag and not changes.is_machinery(place):
+        if is_flag and not is_machinery(place):
             self.set_up.add(place.path[0])
 
 

@@ -21,7 +21,7 @@ def _stand_by() -> None:
             sys.argv[1] = "--multiprocessing-fork"
             pairs = (word.split("=") for word in sys.argv[2:])
             spawn.spawn_main(**{name: int(value) for name, value in pairs})
-        resource_tracker.main(int(sys.argv[-1][len(tracker) : -1]))  # type: ignore[attr-defined]
+        resource_tracker.main(int(sys.argv[-1][len(tracker) : -1]))  # type: ignore[attr-defined,unused-ignore]
         os._exit(0)
 
     if is_worker or (sys.argv[-2:-1] == ["-c"] and sys.argv[-1].startswith(tracker)):
