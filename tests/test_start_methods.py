@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from harness import METHODS, WINDOWS, linux_only, posix_only
+from harness import METHODS, ROOT, WINDOWS, linux_only, posix_only
 
 import spawnsafe
 
@@ -247,3 +247,35 @@ def test_bad_method_is_refused(function):
     if WINDOWS:
         with pytest.raises(ValueError, match="does not exist on Windows"):
             function("forkserver")
+
+
+CHOOSER = """
+import multiprocessing
+IS_WINDOWS, system = True, "darwin"
+
+def by_platform():
+    return multiprocessing.get_context("spawn" if IS_WINDOWS else "fork")
+
+def by_system():
+    if system == "darwin":
+        return multiprocessing.get_context("spawn")
+    return multiprocessing.get_context("fork")
+
+def by_device(cuda=True):
+    return multiprocessing.get_context("spawn" if cuda else "fork")
+"""
+
+
+def test_library_that_settles_for_spawn_on_this_platform_gets_fork(project):
+    """The program's own choice, and a library's for another reason, keep their stock meaning."""
+    project.write("site-packages/chooser.py", CHOOSER)
+    project.write("own.py", CHOOSER)
+    text = """
+        import sys; sys.path.append("site-packages")
+        import chooser, own
+        for choose in (chooser.by_platform, chooser.by_system, chooser.by_device, own.by_platform):
+            print(choose().get_start_method())
+    """
+    like_macos = {"PYTHONPATH": str(ROOT / "tests" / "support" / "like_macos")}
+    env = like_macos if sys.platform == "linux" else {}
+    assert project.run(text, None, env=env).lines == ["fork", "fork", "spawn", "spawn"]

@@ -11,11 +11,15 @@ import pytest
 from harness import METHODS, linux_only, require, under
 from test_parity import FORK, NO_FORK
 
-PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*.py"))
+PROGRAMS = [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.nemo] * path.stem.startswith("nemo"))
+    for path in sorted(Path(__file__).with_name("programs").glob("*.py"))
+]
 
 
 @linux_only
-@pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("program", PROGRAMS)
 def test_matches_fork(project, program):
     text = program.read_text(encoding="utf-8")
     require(*re.search(r"^# needs: (.+)$", text, re.MULTILINE)[1].split(", "))

@@ -62,7 +62,8 @@ def _draw_bars_as_text() -> None:
     for name, member in list(vars(cls).items()):
         if type(member) in (FunctionType, staticmethod, property):
             delattr(cls, name)
-    # A bar that the parent made has no printer of its own.
+    # A bar that the parent made has neither of these.
+    cls.colour = None
     cls.sp = lambda bar, text: bar.status_printer(bar.fp)(text)
 
 

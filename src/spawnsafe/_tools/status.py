@@ -25,7 +25,8 @@ def status() -> str:
     rows = {
         "spawnsafe": f"{_version('spawnsafe') or 'not installed'}, in {bootstrap.PACKAGE_ROOT}",
         "enabled": "no" if setting is None else f"yes, by {setting[0]}",
-        "workers": _workers(setting and setting[1]),
+        "run": "no" if bootstrap.heritage is None else "yes, this is beneath `spawnsafe run`",
+        "workers": _workers((bootstrap.heritage or (setting and setting[1],))[0]),
         "python": f"{platform.python_implementation()} {platform.python_version()},"
         f" {sys.executable}",
         "platform": f"{platform.platform()}, {os.cpu_count()} CPUs",
