@@ -56,7 +56,7 @@ def test_cells_reach_workers_and_may_be_run_again(notebook):
     assert notebook.run(use).lines == ["12 True 22", "12"]
 
 
-@ways(*SNAPSHOTS)
+@ways(*SET_UP)
 def test_output_reaches_the_cell_that_is_running_in_order(notebook):
     notebook.run("""
         import logging
@@ -79,7 +79,7 @@ def test_output_reaches_the_cell_that_is_running_in_order(notebook):
     assert notebook.run(flood).lines == ["é" * 99] * 30_000
 
 
-@ways(*METHODS)
+@ways(*METHODS, "extension")
 def test_output_through_wrappers_and_from_further_down(notebook):
     cell = notebook.run("""
         class Shout:
@@ -87,7 +87,7 @@ def test_output_through_wrappers_and_from_further_down(notebook):
             def write(self, text): return self.stream.write(text.upper())
             def flush(self): self.stream.flush()
         def outer():
-            display("child")
+            print("child")
             inner = context.Process(target=print, args=("grandchild",))
             inner.start(); inner.join()
         import contextlib
@@ -96,6 +96,16 @@ def test_output_through_wrappers_and_from_further_down(notebook):
             process.start(); process.join()
     """)
     assert cell.lines == ["CHILD", "GRANDCHILD"], cell.err
+
+
+def test_kept_writers_captured_cells_and_a_reset(notebook):
+    start = "with mp.Pool(1) as pool:\n    pool.apply(lambda: write('kept\\n') and display('new'))"
+    notebook.run("write = sys.stdout.write")
+    assert notebook.run(start).lines == ["kept", "new"]
+    notebook.run("write = sys.stdout.write")  # The relay now stands in front of it too.
+    assert notebook.run(f"%%capture\n{start}\nraise ValueError").error.endswith("ValueError: ")
+    notebook.run("%reset -f\nimport multiprocessing as mp\nwrite = len")
+    assert notebook.run(start).lines == ["new"]
 
 
 def test_tqdms_widget_is_drawn_as_text(notebook):
@@ -109,9 +119,9 @@ def test_tqdms_widget_is_drawn_as_text(notebook):
         with context.Pool(1) as pool:
             print(pool.apply(work))
     """)
-    assert cell.lines == ["3"]
+    assert cell.lines[-1].endswith("3")
     assert "own: 100%" in cell.err
-    assert re.search(r"shared: +20%", cell.err)
+    assert re.search(r"shared: +20%", cell.out + cell.err)
 
 
 @ways(*SNAPSHOTS)

@@ -187,6 +187,10 @@ def _patch_real_fork(package: str) -> None:
         from ._snapshot import stock_starts
 
         stock_starts.note_fork()
+        if "ipykernel" in sys.modules:
+            from ._launch import relay
+
+            relay.ends()
         if len(sys._current_frames()) > 1:  # A child would wait for ever for a half-done import.
             for name in _IMPORTED_BY_THREADS:
                 importlib.import_module(name, __package__)
@@ -206,6 +210,7 @@ def _patch_stock_spawn(package: str, method: str | None) -> None:
     def get_preparation_data(name: str) -> dict[str, Any]:
         from ._snapshot import stock_starts
 
+        mp.ensure_main_spec()
         data: dict[str, Any] = stock(name)
         if name == mp.NO_PROCESS:
             return data

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import builtins
 import sys
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from .._cpython import imports, notebook
 from .._pickling import shell_globals
 from .._pickling.names import load_global
-from .._pickling.recipes import Recipe, Refusal, reducer, refuser
+from .._pickling.recipes import CALLABLE_REDUCERS, Recipe, Refusal, reducer, refuser, same
 from . import register
 
+# By module and name of a function, the variable that holds what it stands in front of.
+_COVERS = {
+    ("IPython.core.interactiveshell", "write"): "original_write",
+    ("spawnsafe._launch.relay", "act"): "stock",
+}
 _is_beneath_shell = False
 
 
@@ -39,6 +44,22 @@ def _reduce_stream(stream: Any, _cargo: object) -> Recipe:
     """One that is not `sys.stdout` just now, as a logging handler's is under `%%capture`."""
     name = "__stderr__" if stream.name == "stderr" else "__stdout__"
     return Recipe(load_global, ("sys", name), (), False)
+
+
+def _reduce_writer(obj: Any) -> Recipe | None:
+    """Reduce `sys.stdout.write`, which IPython and our relay each cover with a function."""
+    if type(obj) is MethodType:
+        if notebook.is_cell_stream(obj.__self__) and obj.__name__ in ("write", "flush", "isatty"):
+            return Recipe(getattr, (obj.__self__, obj.__name__), (), False)
+        return None
+    covered = _COVERS.get((obj.__globals__.get("__name__"), obj.__code__.co_name))
+    if covered not in obj.__code__.co_freevars:
+        return None
+    inner = obj.__closure__[obj.__code__.co_freevars.index(covered)].cell_contents
+    return Recipe(same, (inner,), (), False)
+
+
+CALLABLE_REDUCERS.append(_reduce_writer)
 
 
 def _capture() -> list[bool]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from .._ownership import bundled_libraries
+from .._ownership import bundled_libraries, namespace_of
 from . import layout
 
 PACKAGES = ("multiprocessing", "multiprocess")
@@ -196,6 +196,11 @@ def adopt_tracker(package: str, descriptor: int) -> None:
     tracker._fd, tracker._pid = descriptor, None
 
 
+def ensure_main_spec() -> None:
+    """Spawn's preparation reads this global, which `%reset` and some debuggers remove."""
+    namespace_of(sys.modules.get("__main__")).setdefault("__spec__", None)
+
+
 def preparation(package: str) -> dict[str, Any]:
     """Return what stock spawn would prepare in a worker, less `__main__` and the start method.
 
@@ -203,6 +208,7 @@ def preparation(package: str) -> dict[str, Any]:
     """
     spawn, default = part(package, "spawn"), part(package, "context")._default_context
     chosen = default._actual_context
+    ensure_main_spec()
     try:
         data = spawn.get_preparation_data(NO_PROCESS)
     finally:

@@ -119,10 +119,7 @@ def adopt(number: int, end: int) -> None:
     os.dup2(end, number)
     os.close(end)
     if not is_usable:
-        raw = io.FileIO(number, "w", closefd=False)
-        stream = io.TextIOWrapper(
-            io.BufferedWriter(raw), _ENCODING["encoding"], _ENCODING["errors"]
-        )
+        stream = _stream_on(number)
         setattr(sys, f"__{name}__", stream)
         setattr(sys, name, stream)
     stream.reconfigure(line_buffering=True, write_through=False)
@@ -161,11 +158,22 @@ def _take_over(passed: dict[int, Any]) -> None:
         adopt(number, descriptor)
 
 
-def _forget() -> None:
+def _stream_on(number: int) -> io.TextIOWrapper:
+    buffer = io.BufferedWriter(io.FileIO(number, "w", closefd=False))
+    return io.TextIOWrapper(buffer, _ENCODING["encoding"], _ENCODING["errors"], line_buffering=True)
+
+
+def _after_fork() -> None:
+    """ipykernel's own way for a forked child loses text, or shows it in a cell that has ended."""
     global _lock, _is_draining
+    for number, outlet in _outlets.items():
+        os.dup2(outlet.writer, number)
+        own = _stream_on(number)
+        outlet.stream.write, outlet.stream.flush = own.write, own.flush
+        sending.flushes_first = True
     _outlets.clear()
     _lock, _is_draining = _thread.RLock(), False
 
 
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_forget)
+    os.register_at_fork(after_in_child=_after_fork)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._cpython import bytecode
 from .._ownership import namespace_of
-from .recipes import Call, Recipe, reducer
+from .recipes import Call, Recipe, reducer, special_callable
 
 _BLANK = "_spawnsafe_blank"
 _FIELDS = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
@@ -144,7 +144,7 @@ def _make_cell() -> CellType:
 @reducer(MethodType)
 def reduce_method(method: MethodType, _cargo: object) -> Recipe:
     """Bind the same function again: its name may be shadowed, mangled or missing."""
-    return Recipe(_make_method, (method.__func__, method.__self__))
+    return special_callable(method) or Recipe(_make_method, (method.__func__, method.__self__))
 
 
 def _make_method(function: Any, owner: object) -> MethodType:

@@ -24,7 +24,17 @@ from . import (  # noqa: F401
     references,
 )
 from .cargo import Cargo, Delivery, Leaf
-from .recipes import CLASS_REDUCERS, REDUCERS, Call, Recipe, Refusal, attempt, find, same
+from .recipes import (
+    CLASS_REDUCERS,
+    REDUCERS,
+    Call,
+    Recipe,
+    Refusal,
+    attempt,
+    find,
+    same,
+    special_callable,
+)
 from .survey import Survey
 from .tombstone import Obstacle, Tombstone, obstacle_of
 
@@ -195,6 +205,8 @@ class Reducer:
             return functions.reduce_function(function, namespace).reduced()
         if module is None:
             return self._namespaces.reduce_function(function).reduced()
+        if (special := special_callable(function)) is not None:
+            return special.reduced()
         if module not in self._library_globals:
             self._library_globals[module] = Call(attempt, module, names.load_namespace, (module,))
         return functions.reduce_function(function, self._library_globals[module]).reduced()

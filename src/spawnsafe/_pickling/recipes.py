@@ -65,6 +65,8 @@ REDUCERS: dict[type | str, Reducer] = {}
 CODE_REDUCERS: dict[type | str, Reducer] = {}
 # Each is asked about every class that has no name in a library, and answers None or a recipe.
 CLASS_REDUCERS: list[Callable[[type], Recipe | None]] = []
+# The same, for each bound method, and each function of a library's that goes by value.
+CALLABLE_REDUCERS: list[Callable[[Any], Recipe | None]] = []
 # For a type whose reducer refuses some instances: tells those apart, cheaply.
 SCREENS: dict[type | str, Callable[[Any], bool]] = {}
 # For a type whose `__sizeof__` leaves out memory that would travel with it.
@@ -111,6 +113,11 @@ def find(table: dict[type | str, Any], cls: type) -> Any:
             builds = table is REDUCERS or table is CODE_REDUCERS
             return found if exact or issubclass(cls, BaseException) or not builds else None
     return None
+
+
+def special_callable(obj: object) -> Recipe | None:
+    """Return the first answer of the `CALLABLE_REDUCERS`."""
+    return next(filter(None, (reduce(obj) for reduce in CALLABLE_REDUCERS)), None)
 
 
 def finish(_obj: object, _results: object) -> None:
