@@ -50,6 +50,9 @@ class Kernel:
             elif kind == "error":
                 cell.error = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(content["traceback"]))
             elif content.get("execution_state") == "idle":
+                # ipykernel 7 can miss a request that comes while it sends the last one's reply.
+                self.client.get_shell_msg(timeout=LIMIT)
+                time.sleep(0.02)
                 return cell
             if interrupt_after and cell.out.count("busy") >= interrupt_after:
                 time.sleep(0.3)  # For the cell to get to its wait.
@@ -57,7 +60,7 @@ class Kernel:
                 interrupt_after = 0
 
     def descendants(self):
-        pid = int(self.run("import os; print(os.getpid())").out)
+        pid = int(re.search(r"kernel (\d+)", self.run("print(f'kernel {os.getpid()}')").out)[1])
         return [child.pid for child in psutil.Process(pid).children(recursive=True)]
 
 

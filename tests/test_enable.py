@@ -89,6 +89,7 @@ def test_program_without_multiprocessing_loads_next_to_nothing(environment):
     before = set(environment.python("-c", listing).lines)
     environment.command("enable")
     added = set(environment.python("-c", listing).lines) - before
+    added = {name for name in added if not name.startswith("encodings.")}  # To read any .pth.
     assert {name.partition(".")[0] for name in added} == {"spawnsafe"}
     assert len(added) <= 6
     failing = "import json; json.loads('')"
