@@ -50,6 +50,14 @@ def test_python_beneath_sees_its_own_environment_and_sitecustomize(project):
     assert project.run(text, env={"PYTHONPATH": str(folder)}).lines == plain
 
 
+def test_python_of_another_environment_with_another_release(project):
+    assert project.python("-m", "venv", "--without-pip", "other").status == 0
+    (site,) = project.folder.glob("other/[Ll]ib/**/site-packages")
+    project.write(site / "spawnsafe" / "__init__.py", "")
+    python = project.folder / "other" / ("Scripts/python.exe" if WINDOWS else "bin/python")
+    assert project.python(*under("spawn"), python, "-c", PROBE).lines == ["True"]
+
+
 @posix_only
 def test_environment_made_for_another_program_is_left_alone(project):
     text = "import subprocess; subprocess.run(['/usr/bin/env'], env={'ONLY': '1'})"

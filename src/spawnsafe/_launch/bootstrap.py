@@ -78,9 +78,10 @@ class Installation:
     def __reduce__(self) -> tuple[object, ...]:
         source = (
             "import sys\n"
-            f"sys.path.append({PACKAGE_ROOT!r})\n"
+            f"sys.path.insert(0, {PACKAGE_ROOT!r})\n"  # Its environment may have another release.
+            "import spawnsafe\n"
+            "del sys.path[0]\n"
             "from spawnsafe._install import install_in_worker\n"
-            "sys.path.pop()\n"
             f"install_in_worker(*{self._arguments!r})\n"
         )
         return exec, (source, {})

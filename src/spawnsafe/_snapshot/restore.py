@@ -74,8 +74,8 @@ class Restoration:
         patching.apply(self._changes)
         _adapters.restore(self._settings)
         choices.adopt(self._choices)
-        if preface.run_again and "random" in sys.modules:
-            sys.modules["random"].seed()  # As fork does: a module that ran may have seeded it.
+        if (preface.run_again or self._repeats) and "random" in sys.modules:
+            sys.modules["random"].seed()  # As fork does: what was repeated may have seeded it.
         self._note_inheritance()
         if preface.deferred_libraries:
             from .late_loading import LateLoader

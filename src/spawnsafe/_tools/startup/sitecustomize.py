@@ -33,16 +33,15 @@ def _install(method: str, seed: "str | None") -> None:
     root = __file__
     for _ in ("startup", "_tools", "spawnsafe", "its parent"):
         root = os.path.dirname(root)
-    sys.path.append(root)
     try:
+        sys.path.insert(0, root)  # This Python's environment may have another release, or none.
+        __import__("spawnsafe")
+        del sys.path[0]
         from spawnsafe import _switches
 
-        is_wanted = not _switches.is_disabled() and not _switches.is_helper_process()
-        if is_wanted:
+        if not _switches.is_disabled() and not _switches.is_helper_process():
             from spawnsafe._install import install_at_startup
 
-        sys.path.pop()
-        if is_wanted:
             install_at_startup(method or None, seed)
     except BaseException:  # site would go on, and run the program without us.
         sys.excepthook(*sys.exc_info())
