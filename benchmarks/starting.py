@@ -3,6 +3,7 @@
 It needs ipykernel and loky. The environment that it enables is a temporary one.
 """
 
+import operator
 import os
 import shutil
 import statistics
@@ -53,7 +54,7 @@ def start_times(folder):
             began = time.perf_counter()
             subprocess.run([python, "-c", "import argparse, json, logging"], check=True)
             taken.append(time.perf_counter() - began)
-    return map(statistics.median, times)
+    return statistics.median(times[0]), statistics.median(map(operator.sub, *reversed(times)))
 
 
 def pool_times(set_up, pool):
@@ -67,7 +68,7 @@ def pool_times(set_up, pool):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        plain, enabled = start_times(Path(scratch))
-    print(f"Start: {plain * 1000:.1f} ms, and {enabled * 1000:.1f} ms in an enabled environment")
+        plain, added = start_times(Path(scratch))
+    print(f"Start: {plain * 1000:.1f} ms, and {added * 1000:.1f} ms more in an enabled environment")
     for peer, parts in PEERS.items():
         print("A notebook's pool, {}: {:.2f} s, then {:.2f} s".format(peer, *pool_times(*parts)))

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from .mp import loaded
+from .mp import PACKAGES, loaded
 
 
 def was_forked() -> bool:
@@ -61,3 +61,22 @@ def is_serving_clients() -> bool:
     threads = sys.modules["threading"].enumerate()
     targets = (getattr(thread, "_target", None) for thread in threads)
     return any(getattr(target, "__name__", "") == "handle_request" for target in targets)
+
+
+def has_stock_launcher(process: object) -> bool:
+    """Whether a process starts in multiprocessing's way or in ours. loky has one of its own."""
+    owner = next((cls for cls in type(process).__mro__ if "_Popen" in vars(cls)), object)
+    return owner.__module__.partition(".")[0] in (*PACKAGES, "spawnsafe")
+
+
+def stop(process: Any, grace: float) -> None:
+    """Terminate a process, unless it has ended or does so in time."""
+    popen = process._popen
+    if popen is not None and popen.wait(grace) is None:
+        popen.terminate()
+
+
+def end_joined_process(frame: FrameType) -> None:
+    """Terminate the process for which a frame is waiting on Windows, if it is doing that."""
+    if str(frame.f_globals.get("__name__")).endswith(".popen_spawn_win32"):
+        frame.f_locals["self"].terminate()

@@ -100,25 +100,6 @@ def is_daemon(process: Any) -> bool:
     return bool(process._config.get("daemon"))
 
 
-def has_stock_launcher(process: object) -> bool:
-    """Whether a process starts in multiprocessing's way or in ours. loky has one of its own."""
-    owner = next((cls for cls in type(process).__mro__ if "_Popen" in vars(cls)), object)
-    return owner.__module__.partition(".")[0] in (*PACKAGES, "spawnsafe")
-
-
-def stop(process: Any, grace: float) -> None:
-    """Terminate a process, unless it has ended or does so in time."""
-    popen = process._popen
-    if popen is not None and popen.wait(grace) is None:
-        popen.terminate()
-
-
-def end_joined_process(frame: FrameType) -> None:
-    """Terminate the process for which a frame is waiting on Windows, if it is doing that."""
-    if str(frame.f_globals.get("__name__")).endswith(".popen_spawn_win32"):
-        frame.f_locals["self"].terminate()
-
-
 def hide_sentinel(process: Any) -> None:
     """Make a `Pool` take a process for one that has no sentinel to wait for."""
     process.__class__ = type(type(process).__name__, (type(process),), {"sentinel": property()})
@@ -236,16 +217,7 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
     # Newer versions run a forked child's own atexit hooks; older ones have cleaned up already.
     if not is_exiting():
         atexit._run_exitfuncs()
-    _save_coverage()
     return code
-
-
-def _save_coverage() -> None:
-    """Coverage that began with this interpreter counts on an `atexit` hook, which is gone."""
-    coverage = getattr(sys.modules.get("coverage.control"), "Coverage", None)
-    running = None if coverage is None else coverage.current()
-    if running is not None and getattr(running, "_auto_save", False):
-        running.save()
 
 
 def worker_command(**handles: int) -> list[str]:

@@ -9,10 +9,11 @@ import functools
 import sys
 import threading
 import time
+import traceback
 import weakref
 from typing import Any
 
-from .._cpython import executors, kinds, mp, pools
+from .._cpython import executors, kinds, kinship, mp, pools
 from .._errors import WorkerLostError
 from . import interrupts, starts
 
@@ -23,7 +24,7 @@ _started: weakref.WeakSet[Any] = weakref.WeakSet()  # The running cell's other p
 
 def attend(shell: Any, process: Any) -> None:
     """Note a process that is about to start."""
-    if not mp.has_stock_launcher(process) or kinds.is_manager(process):
+    if not kinship.has_stock_launcher(process) or kinds.is_manager(process):
         return
     if _after_cell not in shell.events.callbacks["post_run_cell"]:
         shell.events.register("post_run_cell", _after_cell)
@@ -58,7 +59,7 @@ def _stop_workers() -> None:
             executors.abort(owner)
     deadline = time.monotonic() + (0 if sys.platform == "win32" else _GRACE)
     for process in list(_started):
-        mp.stop(process, max(0, deadline - time.monotonic()))
+        kinship.stop(process, max(0, deadline - time.monotonic()))
     for dismiss in starts.dismissals:
         dismiss()
 
@@ -77,5 +78,8 @@ def _interrupt() -> None:
 
         stuck_in = console.interrupt_and_wait(_GRACE)
         if stuck_in is not None:
-            mp.end_joined_process(stuck_in)
-            _stop_workers()
+            try:
+                kinship.end_joined_process(stuck_in)
+                _stop_workers()
+            except Exception:  # This thread must live to hear the next interrupt.
+                traceback.print_exc()

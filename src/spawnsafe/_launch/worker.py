@@ -71,6 +71,7 @@ class Worker:
             if kinds.kind_of(process) in (kinds.POOL, kinds.EXECUTOR):
                 before_run = failed_start.guard_set_up(process, before_run)
             code = mp.bootstrap(process, parent_sentinel, before_run)
+            _save_coverage()
             _flush_own_files()
             notices.print_unread()
         except SystemExit as end:  # It has reported that it could not load.
@@ -207,6 +208,14 @@ def _roots(
         if label == "target" and type(value) is MethodType:
             label, value = "self", value.__self__
         yield (graph.ROOT, label), value
+
+
+def _save_coverage() -> None:
+    """Coverage that began with this interpreter counts on an `atexit` hook, which is gone."""
+    coverage = getattr(sys.modules.get("coverage.control"), "Coverage", None)
+    running = None if coverage is None else coverage.current()
+    if running is not None and getattr(running, "_auto_save", False):
+        running.save()
 
 
 def _flush_own_files() -> None:

@@ -43,10 +43,10 @@ def _first_line(path: str) -> bytes:
         return b""
 
 
-def split_python(command: str, arguments: list[str]) -> tuple[str, list[str], list[str]] | None:
-    """Return the interpreter, options and program of a command that would ignore PYTHONPATH.
+def split_options(command: str, arguments: list[str]) -> tuple[str, list[str], list[str]]:
+    """Return what to execute, Python's options if they make it ignore PYTHONPATH, and the rest.
 
-    That is `python -I`, or a script whose first line has such an option, as pipx writes them.
+    Those are in `python -I`, or in a script's first line, as pipx writes it.
     """
     line = _first_line(command)
     words = [*os.fsdecode(line[2:]).split(), command] if line.startswith(b"#!") else [command]
@@ -55,4 +55,5 @@ def split_python(command: str, arguments: list[str]) -> tuple[str, list[str], li
     while rest and rest[0][:1] == "-" and rest[0][1:] and set(rest[0][1:]) <= set("bBEiIOPqsu"):
         flags += [f"-{letter}" for letter in rest.pop(0)[1:]]
     is_python = os.path.basename(interpreter).lower().startswith("python")
-    return (interpreter, flags, rest) if is_python and {"-E", "-I"} & set(flags) else None
+    is_deaf = is_python and not {"-E", "-I"}.isdisjoint(flags)
+    return (interpreter, flags, rest) if is_deaf else (command, [], arguments)

@@ -22,9 +22,7 @@ def run(method: str | None, program: list[str]) -> int:
     if found is None:
         executable, flags, rest = sys.executable, _interpreter_flags(), program
     else:
-        executable, flags, rest = programs.split_python(found, program[1:]) or (
-            (found, [], program[1:])
-        )
+        executable, flags, rest = programs.split_options(found, program[1:])
     environment = dict(os.environ)
     if not _switches.is_disabled():
         if "-E" in flags or "-I" in flags:  # We need two variables read, so the others are removed.
@@ -47,10 +45,8 @@ def _execute(command: list[str], environment: dict[str, str]) -> int:
     else:
         import _signal  # type: ignore[import-not-found,unused-ignore]
 
-        for number in (
-            _signal.SIGPIPE,
-            _signal.SIGXFSZ,
-        ):  # Python ignores them, and exec keeps that.
+        # Python ignores these, and a shell script would inherit that.
+        for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
         os.execve(command[0], command, environment)
 

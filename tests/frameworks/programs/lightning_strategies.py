@@ -1,5 +1,9 @@
-"""Lightning's ddp_notebook trains a model with a lambda, on data from loader workers."""
+"""Each of Lightning's launchers trains a model with a lambda, on data from loader workers."""
+
 # needs: lightning
+# arguments: ddp_fork, ddp_notebook, ddp_spawn -> ddp_fork
+
+import sys
 
 import lightning
 import torch
@@ -25,7 +29,7 @@ def main():
     rows = [n / 8 for n in range(8)]
     loader = DataLoader(rows, 2, num_workers=1, collate_fn=lambda xs: torch.tensor(xs) * scale)
     options = {"max_epochs": 2, "barebones": True, "use_distributed_sampler": False}
-    trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp_notebook", **options)
+    trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy=sys.argv[1], **options)
     trainer.fit(model, loader)
     print(f"slope {model.slope.item():.4f}")
 
