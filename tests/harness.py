@@ -57,7 +57,8 @@ WAYS = {method: (under(method), _DEFAULT) for method in METHODS}
 WAYS["get_context"] = ([], "import spawnsafe; context = spawnsafe.get_context()\n")
 WAYS["stock_spawn"] = (RUN, _NAMED.format("spawn"))
 if sys.platform == "linux":
-    WAYS["fork"] = (["-W", "ignore::DeprecationWarning", *RUN], _NAMED.format("fork"))
+    # Unbuffered, since a worker that is forked just as the parent prints would print that again.
+    WAYS["fork"] = (["-u", "-W", "ignore::DeprecationWarning", *RUN], _NAMED.format("fork"))
 
 
 def environment(extra=None):

@@ -195,6 +195,7 @@ def _patch_real_fork(package: str) -> None:
             for name in _IMPORTED_BY_THREADS:
                 importlib.import_module(name, __package__)
         with forks.forking:  # Another thread's child would inherit this one's pipe.
+            mp.flush_streams()  # Or what another thread has printed meanwhile would come twice.
             stock(self, process)
             if kinds.ends_with_parent(process):
                 lifeline.hold(self)
