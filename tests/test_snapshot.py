@@ -183,6 +183,19 @@ def test_one_snapshot_serves_a_pool_and_each_process_gets_its_own(run, method):
     assert result.lines == ["1", "2", "4"]
 
 
+def test_librarys_generator_that_nobody_seeds_is_not_copied(project):
+    """Each worker would otherwise make the same ids."""
+    project.write("site-packages/ids.py", "import random\nsource = random.Random()")
+    text = """
+        import multiprocessing as mp, sys
+        sys.path.append("site-packages")
+        import ids
+        with mp.Pool(1) as pool:
+            print(pool.apply(lambda: ids.source.random()) == ids.source.random())
+    """
+    assert project.run(text).lines == ["False"]
+
+
 def test_only_setter_calls_are_repeated(project, run):
     """A library's setter hides its state in a closure. Its other functions have side effects."""
     project.write(

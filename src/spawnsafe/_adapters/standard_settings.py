@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import time
 from typing import Any
 
-from .._cpython import imports, layout
-from .._libraries import index, places
+from .._cpython import layout
+from .._libraries import index
 from .._ownership import is_user_class
 from .._pickling.classes import register_virtual
 from . import register
@@ -135,25 +134,7 @@ def _restore_virtual_subclasses(pairs: list[tuple[type, type]]) -> None:
         register_virtual(base, cls)
 
 
-def _capture_generators() -> list[tuple[Any, Any]]:
-    """Fork seeds `random` anew, and copies a generator that a library keeps, such as Faker's."""
-    generators: Any = index.generators
-    paths = (index.path_of(generator, lambda _: False) for generator in generators)
-    return [(p, g.getstate()) for p, g in zip(paths, generators, strict=True) if p is not None]
-
-
-def _restore_generators(captured: list[tuple[Any, Any]]) -> None:
-    for path, state in captured:
-        imports.when_imported(path[0], functools.partial(_set_state, path, state))
-
-
-def _set_state(path: places.Path, state: object) -> None:
-    with contextlib.suppress(LookupError, AttributeError):  # The parent's made it later.
-        places.follow(path).setstate(state)
-
-
 register("abc", _capture_virtual_subclasses, _restore_virtual_subclasses)
-register("random", _capture_generators, _restore_generators, lambda: lambda: None)
 register("csv", _capture_csv, _restore_csv)
 register("decimal", _capture_decimal, _restore_decimal)
 register("faulthandler", _capture_faulthandler, _restore_faulthandler)

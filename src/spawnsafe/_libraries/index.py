@@ -230,13 +230,6 @@ def _is_volatile(place: Place, obj: object) -> bool:
 @atexit.register
 def _release() -> None:
     """Let the interpreter shut down as if we had never held these."""
-    for table in (
-        entries,
-        abstract_classes,
-        thread_locals,
-        slotted,
-        generators,
-        borrowed,
-        _summaries,
-    ):
+    lists = (abstract_classes, thread_locals, slotted, generators)
+    for table in (entries, borrowed, _summaries, *lists):
         table.clear()

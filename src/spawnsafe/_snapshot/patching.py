@@ -46,6 +46,17 @@ def _fill_slot(path: Path, name: str, value: object) -> None:
         object.__setattr__(places.follow(path), name, value)
 
 
+def restore_generators(states: list[tuple[Path, object]]) -> None:
+    """Set libraries' random generators, in the same way."""
+    for path, state in states:
+        imports.when_imported(path[0], functools.partial(_set_state, path, state))
+
+
+def _set_state(path: Path, state: object) -> None:
+    with contextlib.suppress(LookupError, AttributeError):
+        places.follow(path).setstate(state)
+
+
 def _apply(change: Change) -> None:
     try:
         owner = places.follow(change.path)

@@ -14,9 +14,10 @@ from .._libraries import index
 from .._libraries.frameworks import FRAMEWORKS
 from .._libraries.places import Place
 from .._pickling import graph
-from .patching import restore_slots
+from .patching import restore_generators, restore_slots
 from .program import Vocabulary
 from .signs import is_machinery
+from .source import SEEDING
 
 _MOST_PARTS = 12
 
@@ -25,6 +26,7 @@ def find(vocabulary: Vocabulary) -> list[tuple[str, Any, Any]]:
     """Return it as an adapter's: the library, how to restore it, and the state."""
     found = (
         (restore_libraries_values, _current_objects(vocabulary.named)),
+        (restore_generators, _seeded_generators(vocabulary.named)),
         (restore_slots, _assigned_slots(vocabulary.assigned)),
     )
     return [("sys", restore, state) for restore, state in found if state]
@@ -33,6 +35,16 @@ def find(vocabulary: Vocabulary) -> list[tuple[str, Any, Any]]:
 def _is_in_package(place: Place) -> bool:
     top = place.path[0].partition(".")[0]
     return top not in FRAMEWORKS and top not in sys.stdlib_module_names and not is_machinery(place)
+
+
+def _seeded_generators(named: frozenset[str]) -> list[tuple[Any, object]]:
+    """Return the states of those, such as Faker's, that the code may have seeded.
+
+    Any other may make ids, and be seeded anew by its library after a fork.
+    """
+    generators: list[Any] = index.generators if any(map(SEEDING.search, named)) else []
+    paths = ((index.path_of(generator, lambda _: False), generator) for generator in generators)
+    return [(p, one.getstate()) for p, one in paths if p and p[0].partition(".")[0] in named]
 
 
 def _assigned_slots(assigned: frozenset[str]) -> list[tuple[Any, str, object]]:
