@@ -108,6 +108,29 @@ def test_full_page_file_in_a_workers_import(project, start):
     assert_advice(project.by("spawn", text, env=env))
 
 
+def test_a_loader_that_is_asked_late_and_often_still_gives_the_advice(project):
+    pytest.importorskip("torch")
+    project.write("site-packages/big.py", f"import os\nif os.path.exists('full'): raise {FULL}")
+    result = project.by(
+        "spawn",
+        """
+        import big, time, torch
+        open("full", "w").close()
+        batches = iter(torch.utils.data.DataLoader([1], num_workers=1, collate_fn=lambda _: big))
+        while batches._worker_result_queue.empty():
+            time.sleep(0.1)
+        time.sleep(0.5)
+        for _ in range(2):
+            try:
+                next(batches)
+            except RuntimeError as error:
+                print(type(error).__name__, "page file" in str(error))
+        """,
+        env={"PYTHONPATH": str(project.folder / "site-packages")},
+    )
+    assert result.lines == ["NotCarriedError True"] * 2
+
+
 @windows_only
 def test_full_page_file_as_a_process_is_created(project):
     refusal = f"import _winapi\ndef refuse(*_): raise {FULL}\n_winapi.CreateProcess = refuse\n"

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from time import sleep
 from typing import Any, NoReturn
 
 from .._cpython import kinds, mp, pools
+
+_TICK = 0.1
 
 
 def way_to_report(process: Any) -> tuple[str | None, Any]:
@@ -14,7 +17,9 @@ def way_to_report(process: Any) -> tuple[str | None, Any]:
     kind, arguments = kinds.kind_of(process), mp.call_of(process)[1]
     if kinds.is_guarded(process):
         return "desk", arguments[0]
-    return kind, arguments[kinds.LOADER_RESULTS] if kind == kinds.LOADER else arguments[:2]
+    if kind == kinds.LOADER:
+        return kind, (arguments[kinds.LOADER_RESULTS], arguments[kinds.LOADER_DONE])
+    return kind, arguments[:2]
 
 
 def report(way: tuple[str | None, Any], error: Exception) -> NoReturn:
@@ -23,15 +28,22 @@ def report(way: tuple[str | None, Any], error: Exception) -> NoReturn:
     if kind == "desk":
         channel.report_failed_start(error)
     elif kind == kinds.LOADER:
-        from .._pickling.unsent import failure
-
-        channel.put(failure(str(error)))
-        channel.close()
-        channel.join_thread()
-        sys.exit(0)  # For any other code, the loader's signal handler raises an error of its own.
+        _fail_every_batch(*channel, error=error)
     elif kind == kinds.POOL:
         _fail_every_task(*channel, error=error)
     raise error
+
+
+def _fail_every_batch(batches: Any, done: Any, *, error: Exception) -> NoReturn:
+    """A loader that finds a worker dead raises its own error, so this waits to be dismissed."""
+    from .._pickling.unsent import failure
+
+    batches.cancel_join_thread()
+    while not done.is_set():  # To be killed in `wait` would make the loader's `set` hang.
+        if batches.empty():
+            batches.put(failure(str(error)))
+        sleep(_TICK)
+    sys.exit(0)  # For any other code, the loader's signal handler raises too.
 
 
 def _fail_every_task(tasks: Any, results: Any, *, error: Exception) -> NoReturn:
