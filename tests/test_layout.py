@@ -1,4 +1,4 @@
-"""The package's own rules: one-way imports, no dependencies, and a small public surface."""
+"""The package's own rules: one-way imports, a core with no dependencies, a small surface."""
 
 import ast
 import sys
@@ -10,10 +10,11 @@ import spawnsafe
 
 PACKAGE = Path(spawnsafe.__file__).parent
 LAYERS = """
-    _errors _switches _ownership _lifetime _records _cpython _libraries _pickling _adapters
-    _snapshot _explain _guards _launch _patches _descendants _install _enabled _extension _api
-    _tools __init__ __main__
+    _errors _switches _ownership _lifetime _records _replacing _console _cpython _libraries
+    _pickling _adapters _snapshot _explain _guards _launch _patches _descendants _install _enabled
+    _check _report _extension _api testing _tools __init__ __main__
 """.split()  # noqa: SIM905
+TOOLS = {"_console", "_check", "_report", "_tools"}
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 
@@ -30,13 +31,14 @@ def imports(file):
 
 
 @pytest.mark.parametrize("file", FILES, ids=str)
-def test_imports_run_one_way_and_only_adapters_use_other_packages(file):
+def test_imports_run_one_way_and_only_adapters_and_tools_use_other_packages(file):
     layer = file.parts[0].removesuffix(".py")
     for name, ours in imports(file):
         if ours:
             assert LAYERS.index(name) <= LAYERS.index(layer)
         elif layer != "_adapters" and "pyinstaller" not in file.parts:
-            assert name in {*sys.stdlib_module_names, "spawnsafe"}
+            allowed = {"psutil", "pytest", "rich", "tomli", "tomllib"} if layer in TOOLS else set()
+            assert name in {*sys.stdlib_module_names, "spawnsafe", *allowed}
 
 
 def test_public_names():

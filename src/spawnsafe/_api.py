@@ -50,10 +50,11 @@ def explain(obj: object, name: str | None = None) -> Explanation:
 
     if name is not None and not isinstance(name, str):
         raise TypeError(f"explain() takes a str as the name, but got a {type(name).__name__}")
-    return explain(obj, name or _variable_for(obj, sys._getframe(1)))
+    return explain(obj, name or variable_for(obj, sys._getframe(1)))
 
 
-def _variable_for(obj: object, caller: FrameType) -> str:
+def variable_for(obj: object, caller: FrameType) -> str:
+    """Return the name by which a frame knows an object."""
     code = caller.f_code
     variables = {**caller.f_globals, **caller.f_locals}
     mentioned = (*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names)

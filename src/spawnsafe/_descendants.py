@@ -32,7 +32,7 @@ def pass_on(heritage: bootstrap.Heritage) -> None:
     _patches.replace(os, "unsetenv", _keeping_search_path(os.unsetenv))
     for name in ("execve", "posix_spawn", "posix_spawnp"):
         if hasattr(os, name):
-            _patches.replace(os, name, _passing_on(getattr(os, name), command_at=1, at=2))
+            _patches.replace(os, name, _passing_on(getattr(os, name), at=2))
     imports.when_imported("subprocess", _patch_subprocess)
 
 
@@ -61,18 +61,18 @@ def _keeping_search_path(stock: Callable[..., None]) -> Callable[..., None]:
 
 def _patch_subprocess() -> None:
     popen = sys.modules["subprocess"].Popen
-    _patches.replace(popen, "_execute_child", _passing_on(popen._execute_child, command_at=1, at=7))
+    _patches.replace(popen, "_execute_child", _passing_on(popen._execute_child, at=7))
 
 
-def _passing_on(stock: Callable[..., Any], *, command_at: int, at: int) -> Callable[..., Any]:
-    """Wrap a function that takes a command and an environment at these places."""
+def _passing_on(stock: Callable[..., Any], *, at: int) -> Callable[..., Any]:
+    """Wrap a function that takes a command second, and an environment at this place."""
 
     @functools.wraps(stock)
     def start(*args: Any, **kwargs: Any) -> Any:
         if len(args) > at:
-            args = (*args[:at], _for_child(args[command_at], args[at]), *args[at + 1 :])
-        elif "env" in kwargs and len(args) > command_at:
-            kwargs["env"] = _for_child(args[command_at], kwargs["env"])
+            args = (*args[:at], _for_child(args[1], args[at]), *args[at + 1 :])
+        elif "env" in kwargs and len(args) > 1:
+            kwargs["env"] = _for_child(args[1], kwargs["env"])
         return stock(*args, **kwargs)
 
     return start

@@ -167,10 +167,12 @@ def _patch_process(base: Any) -> None:
 
     @functools.wraps(stock_bootstrap)
     def _bootstrap(self: object, parent_sentinel: int | None = None) -> Any:
-        from ._guards.starts import follow_parent
+        from ._guards import starts
 
-        follow_parent(self, parent_sentinel)
-        return stock_bootstrap(self, parent_sentinel)
+        starts.follow_parent(self, parent_sentinel)
+        with contextlib.ExitStack() as stack:
+            starts.enter_escorts(self, stack)
+            return stock_bootstrap(self, parent_sentinel)
 
     replace(base, "start", start)
     replace(base, "_bootstrap", _bootstrap)

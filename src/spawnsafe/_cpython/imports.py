@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -16,12 +16,15 @@ _machinery: Any = sys.modules["_frozen_importlib"]
 _waiting: dict[str, list[Callable[[], object]]] = {}
 _loading: set[str] = set()
 _observer: Observer = nullcontext
+observers: list[Observer] = []  # These stay, whatever `watch` is given.
 
 
 def _load(spec: ModuleSpec) -> object:
     _loading.add(spec.name)
     try:
-        with _observer(spec):
+        with _observer(spec), ExitStack() as stack:
+            for observer in observers:
+                stack.enter_context(observer(spec))
             module = _stock_load(spec)
     finally:
         _loading.discard(spec.name)

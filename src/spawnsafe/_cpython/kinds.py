@@ -19,6 +19,7 @@ _TARGETS = {
 }
 _TIED = "_spawnsafe_tied"
 INITIALIZER = 2  # Its place among the arguments of a pool's or executor's worker.
+GUARDED_LOOP = 4  # For one that is guarded, the place of the standard loop.
 _LOADER_LABELS = {1: "dataset", 6: "collate_fn", 9: "worker_init_fn"}
 # Places among the arguments of a loader's worker: its own queue, and two things that all share.
 LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE = 2, 3, 4
@@ -28,6 +29,11 @@ def kind_of(process: object) -> str | None:
     """Return whose worker a process is, or None for a bare one."""
     target = mp.call_of(process)[0]
     return _TARGETS.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
+
+
+def shared_queue(process: object) -> Any:
+    """Return an argument that all the workers of one pool, executor or loader have in common."""
+    return mp.call_of(process)[1][LOADER_RESULTS if kind_of(process) == LOADER else 0]
 
 
 def is_guarded(process: object) -> bool:

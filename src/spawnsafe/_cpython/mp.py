@@ -110,6 +110,11 @@ def identity_of(process: Any) -> dict[str, Any]:
     return {"_name": process._name, "_identity": process._identity}
 
 
+def number_of(process: Any) -> int:
+    """Return a process's place among those that its parent has made."""
+    return int(process._identity[-1])
+
+
 def is_exiting() -> bool:
     """Whether multiprocessing has begun to clean up after this process."""
     return any(util.is_exiting() for util in loaded("util"))

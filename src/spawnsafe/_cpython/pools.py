@@ -34,6 +34,11 @@ def is_pool(owner: object) -> bool:
     return hasattr(owner, "_inqueue")
 
 
+def size_of(owner: Any) -> int:
+    """Return how many workers a pool or executor is to have."""
+    return int(owner._processes if is_pool(owner) else owner._max_workers)
+
+
 def abort(pool: Any, error: Exception) -> None:
     """Terminate a pool that has unfinished work, and fail that: `Pool` would leave it waiting."""
     waiters = list(pool._cache.values())

@@ -50,7 +50,7 @@ def explain(obj: object, name: str) -> Explanation:
         unchecked = census.places(roots, stock.unchecked[:_MOST_ALIKE])
     obstacles = [
         *_merged(of_stock, of_ours, stock.refused, ours.refused),
-        *_depth(name, obj, census.depth),
+        *depth_obstacles(name, obj, census.depth),
     ]
     parts = (Part(graph.spell(part.route), _type(part.obj), part.size) for part in heavy)
     paths = (graph.spell(place.route) for place in unchecked)
@@ -101,7 +101,8 @@ def _obstacle(found: _Found, stock: bool, ours: bool) -> Obstacle:
     return Obstacle(path, _type(obj), where, stock, ours, cause, remedy, found.alike)
 
 
-def _depth(name: str, obj: object, depth: int) -> list[Obstacle]:
+def depth_obstacles(name: str, obj: object, depth: int) -> list[Obstacle]:
+    """Return the obstacle for an object that is nested too deeply for stock pickle, if it is."""
     if depth < _SURELY_SHALLOW or _can_pickle_to(depth):
         return []
     cause = f"It is nested at least {depth:,} levels deep, and pickle recurses for each."

@@ -55,12 +55,12 @@ class Explanation:
             lines += ["", _unchecked(self)]
         if self.heaviest:
             lines += ["", "Heaviest parts:"]
-            lines += (f"  {_size(p.size):>9}  {p.path} ({p.type})" for p in self.heaviest)
-        return "\n".join(map(_printable, lines))
+            lines += (f"  {size_in_words(p.size):>9}  {p.path} ({p.type})" for p in self.heaviest)
+        return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
         rows = [(_subject(o), _victims(o), o.cause, o.remedy) for o in self.obstacles]
-        parts = [(part.path, part.type, _size(part.size)) for part in self.heaviest]
+        parts = [(part.path, part.type, size_in_words(part.size)) for part in self.heaviest]
         return "".join(
             (
                 f"<p><b>{html.escape(_headline(self))}</b></p>",
@@ -76,7 +76,7 @@ def _headline(report: Explanation) -> str:
     ours = sum(obstacle.count for obstacle in report.obstacles if obstacle.stops_spawnsafe)
     verdict = f"{_many(stock)} stock pickle, and {_many(ours)} spawnsafe"
     verdict = verdict if stock or ours else "nothing stops stock pickle or spawnsafe"
-    return f"{report.name} ({report.type}, {_size(report.size)}): {verdict}."
+    return f"{report.name} ({report.type}, {size_in_words(report.size)}): {verdict}."
 
 
 def _many(count: int) -> str:
@@ -98,7 +98,7 @@ def _unchecked(report: Explanation) -> str:
     return f"Not checked, since pickling them closes something: {', '.join(report.unchecked)}."
 
 
-def _size(size: float) -> str:
+def size_in_words(size: float) -> str:
     for unit in ("bytes", "kB", "MB"):
         if size < 1000:
             return f"{size:.0f} {unit}" if unit == "bytes" else f"{size:.1f} {unit}"
@@ -106,7 +106,7 @@ def _size(size: float) -> str:
     return f"{size:,.1f} GB"
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Names and messages come from the program, and must not steer the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._cpython import kinds, kinship, mp, pools
@@ -14,10 +16,37 @@ from . import lifeline
 _GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks, or of a loader's batches.
 # Each ends the processes that wait to be used again.
 dismissals: list[Callable[[], None]] = []
+# Each is given what starts a process, and the process, and returns the `Popen`.
+observers: list[Callable[[Callable[[Any], Any], Any], Any]] = []
+_ESCORTS = "_spawnsafe_escorts"
 
 
 def launch(start: Callable[[Any], Any], process: Any) -> Any:
     """Do what `start(process)` does, which is to return a `Popen`."""
+    guarded: Callable[[Any], Any] = functools.partial(_launch, start)
+    if _ESCORTS not in vars(process):  # With `get_context()` under `run`, a start comes by twice.
+        for observer in observers:
+            guarded = functools.partial(observer, guarded)
+    return guarded(process)
+
+
+@contextlib.contextmanager
+def escorted(process: object, escort: object) -> Iterator[None]:
+    """Have a process that starts now live inside the context `escort(process)`."""
+    vars(process)[_ESCORTS] = [*vars(process).get(_ESCORTS, ()), escort]
+    try:
+        yield
+    finally:
+        vars(process).pop(_ESCORTS, None)
+
+
+def enter_escorts(process: object, stack: contextlib.ExitStack) -> None:
+    """In a new process, enter those contexts."""
+    for escort in vars(process).pop(_ESCORTS, ()):
+        stack.enter_context(escort(process))
+
+
+def _launch(start: Callable[[Any], Any], process: Any) -> Any:
     if "IPython" in sys.modules:
         _tell_notebook(process)
     guard = _guard_of(process)

@@ -16,14 +16,21 @@ _STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_tools", "startup")
 # What `spawnsafe run` hands down: its start method, and whether it chose the hash seed.
 Heritage = tuple[str | None, bool]
 heritage: Heritage | None = None
+# What else the command has asked for: a check, with its folder, or a report, with its options.
+TASK_VARIABLE, CHECK = "SPAWNSAFE_TASK", "check:"
+task: str | None = None
 
 
-def under_run(environment: dict[str, str], method: str | None) -> dict[str, str]:
+def under_run(
+    environment: dict[str, str], method: str | None, new_task: str | None = None
+) -> dict[str, str]:
     """Return an environment in which any Python installs spawnsafe as it starts."""
     added = {
         "PYTHONPATH": search_path_with_startup(environment.get("PYTHONPATH")),
         METHOD_VARIABLE: method or "",
     }
+    if chosen := new_task or task:
+        added[TASK_VARIABLE] = chosen
     if environment.get("PYTHONHASHSEED", "random") in ("random", ""):
         added["PYTHONHASHSEED"] = added[SEED_VARIABLE] = new_hash_seed()
     return {**environment, **added}

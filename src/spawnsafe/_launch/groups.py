@@ -12,9 +12,9 @@ from .._cpython.kinds import (
     EXECUTOR,
     LOADER,
     LOADER_INDEXES,
-    LOADER_RESULTS,
     direct_parts,
     kind_of,
+    shared_queue,
 )
 from .._libraries.places import SCALARS
 from .._pickling import graph
@@ -47,7 +47,7 @@ _groups: weakref.WeakValueDictionary[int, Group] = weakref.WeakValueDictionary()
 def prepare(process: object) -> tuple[Group, Parcel | Differences | None]:
     """Return the snapshot for a process and, if that was another's, what differs for this one."""
     kind, arguments = kind_of(process), mp.call_of(process)[1]
-    key = None if kind is None else id(arguments[LOADER_RESULTS if kind == LOADER else 0])
+    key = None if kind is None else id(shared_queue(process))
     group = None if key is None else _groups.get(key)
     # A pool replaces workers from another thread, and fork gives those the state of that moment.
     if group is not None and group.thread == threading.get_ident():

@@ -39,6 +39,7 @@ class Arena:
         self.segments: list[Segment] = []
         self.read_only: list[bool] = []  # For each segment.
         rest, groups = _grouped(_runs(blocks, read_only))
+        self.size = sum(run.size for runs in (rest, *groups) for run in runs)
         layouts = list(map(_spans, groups))
         written = segments.find_or_write(layouts, self)
         for runs, spans, segment in zip(groups, layouts, written, strict=True):

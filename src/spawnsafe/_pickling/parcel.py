@@ -33,6 +33,7 @@ class Parcel:
         self.handles = [*cargo.handles, *(Handle("fd", f.descriptor) for f in self._files)]
         self.pins = cargo.pins
         self.charged = arena.charged
+        self.size = arena.size + sum(map(len, stream.chunks))
         table_at = sum(map(len, small))
         self.label = Label(
             b"".join(pieces) if file is None else None,

@@ -163,6 +163,7 @@ class StockTrial(Trial):
     def __init__(self, override: Callable[[Any], Any] | None = None) -> None:
         super().__init__()
         self._override = override
+        self.states: dict[int, Any] = {}  # By id, what objects' own `__getstate__` has answered.
 
     def _is_plain(self, cls: type) -> bool:
         return super()._is_plain(cls) and not _own_code(cls, ("__getattr__", "__getattribute__"))
@@ -176,7 +177,10 @@ class StockTrial(Trial):
 
     def _parts(self, obj: Any) -> Parts:
         try:
-            return parts_of(self._reduce(obj))
+            reduced = self._reduce(obj)
+            if type(reduced) is tuple and len(reduced) > 2 and type(reduced[2]) is dict:
+                self.states[id(obj)] = reduced[2].copy()
+            return parts_of(reduced)
         except (Exception, SystemExit) as error:
             self._refuse(obj, error)
         # What a lambda holds will be in the way too, once the lambda has been rewritten.

@@ -34,7 +34,7 @@ def recover(pickler: Any, obj: object, error: BaseException, caller: FrameType, 
     is_labelled = caller.f_code is sending.dump.__code__
     role = caller.f_locals["role"] if is_labelled else pools.feeder_role(caller, obj)
     has_culprit = ours and not isinstance(error, (NotCarriedError, RecursionError, MemoryError))
-    found = _diagnose(_parts(obj, role)) if has_culprit else ""
+    found = _diagnose(labelled_parts(obj, role)) if has_culprit else ""
     if role == "queue" and not _is_log_record(obj):
         return _in_place_of_item(pickler, error, found)
     if isinstance(error, SystemExit) and role in ("task", "queue"):  # A thread would silently end.
@@ -110,7 +110,7 @@ def _diagnose(roots: list[tuple[str, object]]) -> str:
     return "\n".join(texts)
 
 
-def _parts(obj: Any, role: str | None) -> list[tuple[str, object]]:
+def labelled_parts(obj: Any, role: str | None) -> list[tuple[str, object]]:
     """Label a message's contents as the user knows them."""
     if role == "task":
         return _call_parts(*pools.call_in_task(obj))

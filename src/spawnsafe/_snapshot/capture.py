@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _adapters
@@ -13,7 +13,7 @@ from .._cpython import collector, forks, layout, peek, recursion
 from .._errors import NotCarriedError
 from .._libraries import index
 from .._pickling import bulk, classes, graph, horizon
-from .._pickling.cargo import Cargo
+from .._pickling.cargo import Cargo, Leaf
 from .._pickling.parcel import Parcel, Stream
 from .._pickling.pickler import Reducer
 from .._pickling.recipes import Call
@@ -43,7 +43,9 @@ _UNPROTECTING = frozenset(
     {"setflags", "writeable", "WRITEABLE", "ctypes", "from_numpy", "as_tensor"}
     | {"frombuffer", "from_dlpack", "__array_interface__"}
 )
+_VERY_HEAVY = 500_000_000
 _lock = forks.Lock()
+listener: Callable[[Any], None] | None = None  # It is given the manifest of each snapshot.
 
 Labelled = Sequence[tuple[str, object]]
 
@@ -230,8 +232,11 @@ class _Capture:
         horizon.note_deferral(*self._deferral)
         one_each = cargo.one_each or cargo.private_files or preface.run_again
         is_heavy = preface.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
+        parcel = Parcel(cargo, stream, preface)
+        if listener is not None or parcel.size >= _VERY_HEAVY:
+            self._account_for(parcel.size, lost)
         return Snapshot(
-            Parcel(cargo, stream, preface),
+            parcel,
             preface,
             reducer.classes,
             cargo.shareable,
@@ -239,6 +244,15 @@ class _Capture:
             loads_once=self._pooled and cargo.shareable and is_heavy and not one_each,
             needs_new_pid=self._closed and program.seeds_from_pid(),
         )
+
+    def _account_for(self, size: int, lost: list[Leaf]) -> None:
+        from . import manifest
+
+        if size >= _VERY_HEAVY:
+            manifest.warn_of_heavy_global(size, self._program, self._pruner)
+        if listener is not None:
+            carried = self._bindings.carried
+            listener(manifest.describe(size, self._direct, self._program, carried, lost))
 
     def _may_protect(self) -> bool:
         """Whether to map read-only buffers so. Fork would let a worker make them writable."""

@@ -27,6 +27,7 @@ from .signs import (
     SETTER,
     STREAMS,
     is_machinery,
+    is_ours,
     is_singleton,
     is_stand_in,
     is_users_code,
@@ -93,6 +94,8 @@ class Finder:
         latches = []
         for key, value in zip(keys, values, strict=True):
             old = before.pop(id(key), _MISSING)
+            if is_ours(value):
+                continue
             if old is value:
                 if not place.exact:
                     self._guess(place, key, value, change)

@@ -92,7 +92,7 @@ def weigh(value: object, survey: Survey) -> str | None:
     if kind is FunctionType or issubclass(kind, (type, ModuleType)):
         return None
     if id(kind) in SCALARS:
-        return "heavy" if _size(value) > LIGHT else None
+        return "heavy" if size_of(value) > LIGHT else None
 
     def stop(part: object) -> bool:
         return survey.is_shut(part) or _is_queue(part)
@@ -103,13 +103,14 @@ def weigh(value: object, survey: Survey) -> str | None:
             continue
         if _is_channel(part):
             return "channel"
-        total += _size(part)
+        total += size_of(part)
         if total > LIGHT:
             return "heavy"
     return "heavy" if count >= _MOST_PARTS else None
 
 
-def _size(obj: Any) -> int:
+def size_of(obj: Any) -> int:
+    """Return the bytes that an object takes, less its parts."""
     try:
         return int(_measure(type(obj))(obj))
     except Exception:  # Its library cannot say, so it counts as small.

@@ -55,6 +55,12 @@ def is_users_code(value: object) -> bool:
     return index.is_definition(value) and index.is_users(value)
 
 
+def is_ours(value: object) -> bool:
+    """Whether a value is a wrapper by which spawnsafe measures this process."""
+    home = value.__globals__.get("__name__") if type(value) is FunctionType else None
+    return home == "spawnsafe._report.probes"
+
+
 def is_stand_in(value: object) -> bool:
     """Whether a value is of a kind that programs patch into libraries."""
     return type(value) is functools.partial or module_name_of(type(value)) == "unittest.mock"

@@ -11,14 +11,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
 
-_USAGE = (
-    "spawnsafe run [--start-method {spawn,forkserver}]"
-    " (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
-)
+_PROGRAM = "[--start-method {spawn,forkserver}] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
+_USAGES = {
+    "run": f"spawnsafe run [--report] [--trace FILE] {_PROGRAM}",
+    "check": f"spawnsafe check [--format {{text,json,github}}] {_PROGRAM}",
+}
+_WITH_VALUE = ("--start-method", "--trace", "--format")
 _USUAL = [["run"], *(["run", "--start-method", method] for method in bootstrap.AVAILABLE_METHODS)]
 _NO_PROGRAM: tuple[list[str], ...] = ([], ["-m"], ["-c"], ["--"])
 _COMMANDS = {
     "run": "run a program as python would, with fork's results in its workers",
+    "check": "run a program, and say what would go wrong under stock spawn",
     "enable": "switch spawnsafe on for every program in this environment",
     "disable": "undo enable",
     "status": "say what is on, with the versions that a bug report needs",
@@ -31,8 +34,14 @@ def main() -> int:
     # Importing argparse would cost every run as much as starting Python does.
     if own in _USUAL and program not in _NO_PROGRAM and not sys.flags.no_site:
         return run(own[2] if own[1:] else None, program)
-    command, method = _parse(own, program)
-    return run(method, program) if command == "run" else _manage(command, method)
+    given = _parse(own, program)
+    if given.command == "check":
+        from .check import check
+
+        return check(given.format, given.start_method, program)
+    if given.command == "run":
+        return run(given.start_method, program, given.task)
+    return _manage(given.command, given.start_method)
 
 
 def _manage(command: str, method: str | None) -> int:
@@ -66,12 +75,24 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         )
         for name, text in _COMMANDS.items()
     }
-    each["run"].usage = _USAGE
-    each["run"].epilog = (
-        "SCRIPT is a file, a folder or a zip, and COMMAND one such as pytest or torchrun."
-        " All that follows is the program's."
+    parser.set_defaults(start_method=None, report=False, trace=None, task=None)
+    for name, usage in _USAGES.items():
+        each[name].usage = usage
+        each[name].epilog = (
+            "SCRIPT is a file, a folder or a zip, and COMMAND one such as pytest or torchrun."
+            " All that follows is the program's."
+        )
+    each["run"].add_argument(
+        "--report", action="store_true", help="say at exit whether the workers have helped"
     )
-    for name in ("run", "enable"):
+    each["run"].add_argument("--trace", metavar="FILE", help="write a timeline for Perfetto")
+    each["check"].add_argument(
+        "--format",
+        choices=("text", "json", "github"),
+        default="text",
+        help="how to write the findings. The status is 1 if there are any, 2 if unchecked",
+    )
+    for name in ("run", "check", "enable"):
         each[name].add_argument(
             "--start-method",
             metavar="{spawn,forkserver}",
@@ -80,26 +101,30 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     return parser, each
 
 
-def _parse(own: list[str], program: list[str]) -> tuple[str, str | None]:
-    """Return the command and the start method, or exit with the help or with what is wrong."""
+def _parse(own: list[str], program: list[str]) -> argparse.Namespace:
+    """Return the command and its options, or exit with the help or with what is wrong."""
     parser, each = _parsers()
     parsed = parser.parse_args(own)
-    method, refuse = getattr(parsed, "start_method", None), each[parsed.command].error
+    refuse = each[parsed.command].error
     try:
-        bootstrap.check_method(method)
+        bootstrap.check_method(parsed.start_method)
+        if parsed.report or parsed.trace is not None:
+            from .._report.options import Options
+
+            parsed.task = Options.checked(parsed.report, parsed.trace).as_task()
     except ValueError as error:
         refuse(str(error))
-    if parsed.command == "run" and program in _NO_PROGRAM:
+    if parsed.command in _USAGES and program in _NO_PROGRAM:
         refuse("give a SCRIPT, a COMMAND, -m MODULE or -c CODE")
-    if parsed.command == "run" and sys.flags.no_site:
+    if parsed.command in _USAGES and sys.flags.no_site:
         refuse("python's -S option leaves spawnsafe no way into the program: drop it")
-    return parsed.command, method
+    return parsed
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Separate our arguments from the program's, which argparse would try to understand."""
-    for place, word in enumerate(arguments[1:] if arguments[:1] == ["run"] else (), 1):
+    for place, word in enumerate(arguments[1:] if "".join(arguments[:1]) in _USAGES else (), 1):
         starts_program = word in ("-", "--") or word[:2] in ("-m", "-c") or word[:1] != "-"
-        if starts_program and arguments[place - 1] != "--start-method":
+        if starts_program and arguments[place - 1] not in _WITH_VALUE:
             return arguments[:place], arguments[place:]
     return arguments, []

@@ -14,8 +14,20 @@ from .._launch import bootstrap
 from . import programs
 
 
-def run(method: str | None, program: list[str]) -> int:
+def run(method: str | None, program: list[str], task: str | None = None) -> int:
     """Run a program, and return its exit status where this process is still there."""
+    command, environment = prepare(method, program, task)
+    try:
+        return _execute(command, environment)
+    except OSError as error:
+        print(f"spawnsafe run: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+        return 2
+
+
+def prepare(
+    method: str | None, program: list[str], task: str | None
+) -> tuple[list[str], dict[str, str]]:
+    """Return the command and the environment that run a program with spawnsafe."""
     if program[0] == "--" and programs.find_command(program[1]):
         program = program[1:]
     found = programs.find_command(program[0])
@@ -29,12 +41,8 @@ def run(method: str | None, program: list[str]) -> int:
             environment = {k: v for k, v in environment.items() if not k.startswith("PYTHON")}
             isolation = ["-s", *["-P"] * (sys.version_info >= (3, 11))] if "-I" in flags else []
             flags = [flag for flag in flags if flag not in ("-E", "-I")] + isolation
-        environment = bootstrap.under_run(environment, method)
-    try:
-        return _execute([executable, *flags, *rest], environment)
-    except OSError as error:
-        print(f"spawnsafe run: cannot run {executable}: {error.strerror}", file=sys.stderr)
-        return 2
+        environment = bootstrap.under_run(environment, method, task)
+    return [executable, *flags, *rest], environment
 
 
 def _execute(command: list[str], environment: dict[str, str]) -> int:

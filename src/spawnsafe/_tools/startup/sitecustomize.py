@@ -29,7 +29,7 @@ def _run_the_hidden_one() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-def _install(method: str, seed: "str | None") -> None:
+def _install(method: str, seed: "str | None", task: "str | None") -> None:
     root = __file__
     for _ in ("startup", "_tools", "spawnsafe", "its parent"):
         root = os.path.dirname(root)
@@ -43,6 +43,10 @@ def _install(method: str, seed: "str | None") -> None:
             from spawnsafe._install import install_at_startup
 
             install_at_startup(method or None, seed)
+            if task:
+                from spawnsafe._tools.tasks import begin
+
+                begin(task)
     except BaseException:  # site would go on, and run the program without us.
         sys.excepthook(*sys.exc_info())
         os._exit(1)
@@ -51,9 +55,10 @@ def _install(method: str, seed: "str | None") -> None:
 _IS_SUPPORTED = sys.hexversion >= 0x030A0000 and sys.implementation.name == "cpython"
 _method = os.environ.pop("SPAWNSAFE_START_METHOD", None) if _IS_SUPPORTED else None
 _seed = os.environ.pop("SPAWNSAFE_CHOSE_SEED", None) if _IS_SUPPORTED else None
+_task = os.environ.pop("SPAWNSAFE_TASK", None) if _IS_SUPPORTED else None
 _remove_traces()
 try:
     _run_the_hidden_one()
 finally:
     if _method is not None:
-        _install(_method, _seed)
+        _install(_method, _seed, _task)

@@ -1,0 +1,172 @@
+"""Keeps what a fresh import of the program would give, and lists what differs from that now."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._cpython import bytecode, imports
+from .._libraries import ledger
+from .._libraries.places import Place
+from .._pickling import graph, hooks
+from .._snapshot.source import source_of
+from . import outlines, scope, settings, syntax
+from .outlines import Difference, Outline
+
+
+class Module(NamedTuple):
+    """One of the program's modules, as its import left it."""
+
+    namespace: dict[str, Any]
+    values: dict[str, Outline]
+    stamp: object  # Of its file.
+
+
+class Surroundings(NamedTuple):
+    """What a module's import has depended on."""
+
+    folder: str
+    environment: dict[str, str]
+
+    @classmethod
+    def current(cls) -> Surroundings:
+        try:
+            return cls(os.getcwd(), dict(os.environ))
+        except FileNotFoundError:
+            return cls("", dict(os.environ))
+
+
+is_fixed = False  # Until then, all that the program does would be done again by a worker's import.
+modules: dict[str, Module] = {}
+early: set[str] = set()  # Every worker imports these, since `__main__` does.
+surroundings: dict[str, Surroundings] = {}
+places: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = {}  # Libraries', by id of the place.
+values_of_settings: dict[str, object] = {}
+# For a change that was made by a later import, the modules that were being imported.
+makers: dict[object, set[str]] = {}
+
+
+def fix() -> None:
+    """Take the present state for the one that every worker's import would reach."""
+    global is_fixed
+    is_fixed = True
+    add_new_modules()
+    early.update(modules)
+    places.update({id(place): place.contents() for place in ledger.changed()})
+    for setting in settings.ALL:
+        imports.when_imported(setting.library, functools.partial(_note_setting, setting))
+
+
+def _note_setting(setting: settings.Setting) -> None:
+    values_of_settings[setting.name] = setting.value()
+
+
+def add_new_modules() -> None:
+    """Take the modules that have no record yet for freshly imported."""
+    for name, namespace in scope.own_modules().items():
+        if name not in modules or modules[name].namespace is not namespace:
+            modules[name] = Module(namespace, {}, stamp(str(namespace.get("__file__"))))
+            syntax.file(str(namespace.get("__file__")))
+            redraw(name, list(namespace))
+
+
+def stamp(path: str) -> object:
+    """Return what changes when a file does, or None if it is not there."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def redraw(module: str, names: list[str]) -> None:
+    """Take some globals' present values for those that an import gives."""
+    namespace, values, _ = modules[module]
+    with hooks.no_warnings():
+        values.update({n: outlines.draw(namespace[n]) for n in names if _is_data(n, namespace)})
+
+
+def _is_data(name: object, namespace: dict[str, Any]) -> bool:
+    return type(name) is str and name in namespace and not name.startswith(("__", "@"))
+
+
+def differences() -> Iterator[tuple[str, Difference]]:
+    """Yield each changed part of the program's modules once, with the module that leads to it."""
+    seen = set()
+    for module, (namespace, values, _) in list(modules.items()):
+        for name in dict.fromkeys([*values, *namespace.copy()]):
+            route = ((graph.ATTRIBUTE, name),)
+            if _is_data(name, namespace):
+                found = outlines.compare(values.get(name), [namespace], route, namespace[name])
+            elif name in values:
+                found = iter([Difference([namespace], route, values[name].text, None)])
+            else:
+                continue
+            for one in found:
+                if _key(one) not in seen and not _is_submodule(module, one):
+                    seen.add(_key(one))
+                    yield module, one
+
+
+def _key(difference: Difference) -> tuple[int, graph.Step]:
+    return id(difference.holders[-1]), difference.route[-1]
+
+
+def _is_submodule(package: str, difference: Difference) -> bool:
+    return difference.fresh is None and f"{package}.{difference.route[0][1]}" in sys.modules
+
+
+def makers_of(difference: Difference) -> set[str]:
+    """Return the modules of which one has made a change as it was imported."""
+    return makers.get((*_key(difference), difference.now), set())
+
+
+def contents_of(place: Place) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Return the keys and values that a place in a library would have."""
+    return places.get(id(place), (place.keys, place.values))
+
+
+def _changes() -> set[object]:
+    """Return the keys that `makers` would have for all that differs."""
+    with hooks.no_warnings():
+        found: set[object] = {(*_key(one), one.now) for _, one in differences()}
+    for place in ledger.changed():
+        found.update(set(map(id, place.contents()[1])).difference(map(id, contents_of(place)[1])))
+    found.update((one.name, repr(one.value())) for one in settings.ALL if one.is_loaded())
+    return found
+
+
+@contextlib.contextmanager
+def importing(*names: str) -> Iterator[None]:
+    """Put what is changed meanwhile down to these modules, and to those that are imported."""
+    before, known = _changes(), set(modules)
+    try:
+        yield
+    finally:
+        add_new_modules()
+        for change in _changes() - before:
+            makers[change] = {*names, *(modules.keys() - known)}
+
+
+def importers(wanted: set[str]) -> frozenset[str]:
+    """Return those modules, and all whose top level imports one, directly or not."""
+    found, size = set(wanted), 0
+    while size < len(found):
+        size = len(found)
+        found.update(name for name in modules if not found.isdisjoint(_imported_by(name)))
+    return frozenset(found)
+
+
+@functools.cache
+def _imported_by(module: str) -> set[str]:
+    namespace = modules[module].namespace
+    code = source_of(namespace).code
+    top = code and code.replace(co_consts=(None,) * len(code.co_consts))
+    package = f"{namespace.get('__package__')}."  # An import may be relative.
+    named = [module, *(bytecode.imports(top) if top else ())]
+    dotted = [(start + name.lstrip(".")).split(".") for name in named for start in ("", package)]
+    return {".".join(parts[: end + 1]) for parts in dotted for end in range(len(parts))}

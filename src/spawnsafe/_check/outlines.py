@@ -1,0 +1,207 @@
+"""Notes what a value holds without keeping it alive, and later says where it has changed."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import contextvars
+import enum
+import functools
+import itertools
+import pickle
+import reprlib
+import sys
+import zlib
+from collections.abc import Iterator
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+from .._cpython import layout
+from .._libraries.places import SCALARS
+from .._ownership import module_name_of, namespace_of
+from .._pickling import graph, names
+from . import buffers, scope
+
+CURRENT: graph.Step = (".{}", "get()")
+_MOST_ITEMS, _MOST_SUMMED, _MOST_NODES, _DEEPEST, _MOST_KEYS = 200, 50_000, 3000, 8, 20
+_SEQUENCES = (list, tuple, collections.deque)
+_SETS = (set, frozenset)
+_RECORDS = {"types", "argparse", "_thread", "builtins"}  # Any attribute of theirs is data.
+_OPAQUE = {"logging", "multiprocessing", "multiprocess", "threading", "unittest", "typing", "_io"}
+_OPAQUE |= {"_pytest", "re", "pathlib", "tqdm", "functools", "os", "concurrent", "weakref"}
+
+
+class Outline(NamedTuple):
+    """Two values with equal marks, and equal parts, count as the same."""
+
+    mark: object
+    text: str
+    parts: dict[graph.Step, Outline] | None  # None where they were not looked at.
+
+
+class Difference(NamedTuple):
+    holders: list[Any]  # For each step of the route, the object from which it is taken.
+    route: graph.Route
+    fresh: str | None  # None where there was no such thing.
+    now: str | None
+
+
+class _Brief(reprlib.Repr):
+    """It runs no `__repr__` of the program's."""
+
+    def repr1(self, x: Any, level: int) -> str:
+        kind = type(x)
+        if id(kind) in SCALARS or any(kind is base for base in (dict, *_SEQUENCES, *_SETS)):
+            return super().repr1(x, level)
+        if kind is FunctionType or kind is BuiltinFunctionType or issubclass(kind, type):
+            return f"<{'class' if issubclass(kind, type) else 'function'} {names.name_of(x)[1]}>"
+        if issubclass(kind, ModuleType):
+            return f"<module {namespace_of(x).get('__name__')}>"
+        if issubclass(kind, enum.Enum):
+            return f"{kind.__name__}.{x._name_}"
+        if issubclass(kind, dict):
+            return self.repr_dict(dict(itertools.islice(dict.items(x), self.maxdict + 1)), level)
+        if module_name_of(kind).partition(".")[0] in ("pathlib", "datetime", "decimal", "uuid"):
+            return repr(x)
+        return buffers.describe(x) or f"<{names.describe(kind).partition(' ')[2]}>"
+
+
+_brief = _Brief()
+_brief.maxstring, _brief.maxlevel = 60, 2
+
+
+def show(value: object) -> str:
+    """Return a value in a few words."""
+    try:
+        return _brief.repr(value)
+    except Exception:  # Another thread is changing it, or its keys cannot be sorted.
+        return f"<{names.name_of(type(value))[1]}>"
+
+
+def parts_of(obj: Any, limit: int | None = _MOST_ITEMS) -> Iterator[tuple[graph.Step, Any]]:
+    """Yield what a value holds that worker code could depend on."""
+    kind = type(obj)
+    home = module_name_of(kind).partition(".")[0]
+    if issubclass(kind, type):
+        members = list(layout.class_dict(obj).items()) if scope.is_own_code(obj) else []
+        yield from (((graph.ATTRIBUTE, k), v) for k, v in members if _is_data_of_class(k, v))
+    elif kind is contextvars.ContextVar:
+        with contextlib.suppress(LookupError):
+            yield CURRENT, obj.get()
+    elif kind is FunctionType:
+        yield from graph.edges(obj) if scope.is_own_code(obj) else ()
+    elif kind is functools.partial or (home not in _OPAQUE and not _is_summed(obj)):
+        for step, part in graph.edges(obj, limit):
+            if step[0] != graph.ATTRIBUTE or not _is_cached(kind, step[1]):
+                yield step, part
+
+
+def _is_data_of_class(name: object, value: object) -> bool:
+    if type(name) is not str or name.startswith("_abc_") or name == "_value2member_map_":
+        return False
+    return not name.startswith("__") or type(value) is FunctionType
+
+
+def _is_cached(cls: type, name: object) -> bool:
+    if type(name) is not str or "cache" in name.lower():
+        return True
+    owner = layout.defining_class(cls, name)
+    return owner is not None and "cache" in type(layout.class_dict(owner)[name]).__name__
+
+
+def _is_summed(obj: object) -> bool:
+    """Whether it is judged as a whole, since its parts would not tell."""
+    kind = type(obj)
+    if issubclass(kind, (*_SETS, ModuleType, enum.Enum)) or module_name_of(kind)[:7] == "pandas.":
+        return True
+    native = layout.native_base(kind)
+    is_open = issubclass(native, (dict, *_SEQUENCES)) or native is MethodType
+    return not is_open and native.__name__ not in (
+        "object",
+        "SimpleNamespace",
+        "_local",
+        "generator",
+    )
+
+
+def _mark(obj: Any) -> object:
+    kind = type(obj)
+    if id(kind) in SCALARS:
+        return kind, obj if obj == obj else "nan"
+    if kind is FunctionType:
+        return obj.__code__
+    if issubclass(kind, type) or kind is BuiltinFunctionType:
+        return names.name_of(obj), id(obj) if scope.is_own_code(obj) else None
+    home, name = names.name_of(kind)
+    if home.partition(".")[0] in _OPAQUE or issubclass(kind, ModuleType | enum.Enum):
+        return home, name, show(obj)
+    if issubclass(kind, (dict, *_SEQUENCES, *_SETS)):
+        return home, name, _sum_of_items(obj)
+    return home, name, _sum_of_state(obj) if _is_summed(obj) else None
+
+
+def _sum_of_items(obj: Any) -> object:
+    base: Any = next(base for base in (dict, *_SEQUENCES, *_SETS) if issubclass(type(obj), base))
+    count = base.__len__(obj)
+    if count <= _MOST_ITEMS and base not in _SETS:
+        return None if base is dict else count
+    items = itertools.chain.from_iterable(dict.items(obj)) if base is dict else base.__iter__(obj)
+    some = list(itertools.islice(items, _MOST_SUMMED))
+    scalars = [repr(item) for item in some if id(type(item)) in SCALARS]
+    return count, hash(frozenset(scalars) if base in _SETS else tuple(scalars))
+
+
+def _sum_of_state(obj: Any) -> object:
+    with contextlib.suppress(Exception):  # It has no state that can be read.
+        if buffers.is_array(obj):
+            return buffers.checksum(obj)
+        if module_name_of(type(obj)).startswith("pandas."):
+            return int(sys.modules["pandas"].util.hash_pandas_object(obj.head(_MOST_SUMMED)).sum())
+        if layout.is_native(type(obj)) or not scope.is_own_code(type(obj)):
+            return zlib.crc32(pickle.dumps(obj))
+    return None
+
+
+def draw(value: object) -> Outline:
+    """Return a value's outline. What lies far inside a large one is left out."""
+    root: dict[graph.Step, Outline] = {}
+    pending, seen = [(root, CURRENT, value, 0)], set()
+    for count, (into, step, obj, depth) in enumerate(pending):
+        is_entered = id(type(obj)) not in SCALARS and id(obj) not in seen
+        parts: dict[graph.Step, Outline] | None = None
+        if is_entered and depth < _DEEPEST and len(pending) < _MOST_NODES:
+            seen.add(id(obj))
+            parts = {}
+            pending += ((parts, inner, part, depth + 1) for inner, part in parts_of(obj))
+        into[step] = Outline(_mark(obj), show(obj) if count < _MOST_NODES else "another", parts)
+    return root[CURRENT]
+
+
+def compare(
+    before: Outline | None, holders: list[Any], route: graph.Route, value: Any
+) -> Iterator[Difference]:
+    """Yield the smallest parts in which the value at a route differs from its outline."""
+    if before is None or before.mark != _mark(value):
+        yield Difference(holders, route, before and before.text, show(value))
+    elif before.parts is not None:
+        found = list(_in_parts(before.parts, [*holders, value], route))
+        is_list = issubclass(type(value), list | collections.deque) and any(
+            len(one.route) == len(route) + 1 for one in found
+        )
+        if is_list or len(found) > _MOST_KEYS:
+            found = [Difference(holders, route, before.text, show(value))]
+        yield from found
+
+
+def _in_parts(
+    before: dict[graph.Step, Outline], holders: list[Any], route: graph.Route
+) -> Iterator[Difference]:
+    kind, now = type(holders[-1]), dict(parts_of(holders[-1]))
+    is_libraries = not issubclass(kind, type) and not scope.is_own_code(kind)
+    is_libraries &= module_name_of(kind) not in _RECORDS
+    for step, part in now.items():
+        is_private = is_libraries and step[0] == graph.ATTRIBUTE and step[1].startswith("_")
+        if not is_private or (step in before and before[step].text != "None"):  # Or it is a cache.
+            yield from compare(before.get(step), holders, (*route, step), part)
+    for step in before.keys() - now.keys():
+        yield Difference(holders, (*route, step), before[step].text, None)

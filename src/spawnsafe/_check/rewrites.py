@@ -1,0 +1,133 @@
+"""Writes the code that makes a program work under stock spawn."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import keyword
+import re
+from types import FunctionType
+
+from .._cpython import kinds
+from .._pickling import definitions
+from . import syntax
+from .findings import Rewrite
+
+_VAGUE = {"target", "func", "args", "kwargs", "item", "result", "self", "closure", "state"}
+
+
+def for_function(function: FunctionType, path: str) -> Rewrite:
+    """A function at the top level, with what this one captures as its first parameters."""
+    code = function.__code__
+    is_lambda = code.co_name == "<lambda>"
+    where = "in place of the lambda" if is_lambda else "in place of the inner def"
+    text = f"Define it at the top level of its module, and use this {where}."
+    definition = definitions.find(code, function.__globals__)
+    if definition is None:
+        return Rewrite(
+            "Make it a def at the top level, and bind its values with functools.partial."
+        )
+    node = definitions.parse(definition)
+    name = _free_name(function, _word_for(path) if is_lambda else code.co_name)
+    captured = [free for free in code.co_freevars if free not in (code.co_name, "__class__")]
+    if any(isinstance(part, ast.Nonlocal) for part in ast.walk(node)):
+        return Rewrite(
+            "Make it a method of a class at the top level of its module, and keep"
+            f" {', '.join(captured)} in attributes: a worker cannot be sent a nonlocal variable."
+        )
+    bound = [*captured, *_take_computed_defaults(node.args)]
+    use = f"functools.partial({', '.join([name, *bound])})" if bound else name
+    if bound:
+        text += " A partial keeps the values that the variables have when it is made."
+    define = "import functools\n\n\n" * bool(bound) + _as_def(node, name, captured)
+    return Rewrite(text, define, use if is_lambda else f"{code.co_name} = {use}")
+
+
+def _word_for(path: str) -> str:
+    words = [word for word in re.findall(r"[^\W\d]\w*", path) if word not in _VAGUE]
+    return words[-1].lstrip("_") if words else "task"
+
+
+def _free_name(function: FunctionType, wanted: str) -> str:
+    """In its old place, the old name is to be a local variable."""
+    taken = {*function.__globals__, *vars(builtins), *keyword.kwlist, *function.__code__.co_names}
+    taken.update(function.__code__.co_freevars)
+    name = f"_{wanted}"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _take_computed_defaults(given: ast.arguments) -> list[str]:
+    """Return them as keywords: they may name variables that the top level lacks."""
+    positional = [*given.posonlyargs, *given.args]
+    taken = []
+    for names, values in (
+        (positional[len(positional) - len(given.defaults) :], given.defaults),
+        (given.kwonlyargs, given.kw_defaults),
+    ):
+        for place, (argument, value) in enumerate(zip(names, values, strict=True)):
+            if value is not None and not isinstance(value, ast.Constant):
+                taken.append(f"{argument.arg}={ast.unparse(value)}")
+                values[place] = ast.Constant(None)
+    return taken
+
+
+def _as_def(node: definitions.Function, name: str, captured: list[str]) -> str:
+    made = ast.parse("def _(): pass").body[0] if isinstance(node, ast.Lambda) else node
+    assert not isinstance(made, ast.Lambda) and isinstance(made, syntax.SCOPES)
+    if isinstance(node, ast.Lambda):
+        made.args, made.body = node.args, [ast.Return(node.body)]
+    else:
+        for call in (part for part in ast.walk(node) if isinstance(part, ast.Call)):
+            if getattr(call.func, "id", None) == node.name:  # It calls itself.
+                call.func = ast.Name(name)
+                call.args[:0] = map(ast.Name, captured)
+    made.name, made.returns = name, None
+    for argument in (part for part in ast.walk(made.args) if isinstance(part, ast.arg)):
+        argument.annotation = None
+    (made.args.posonlyargs or made.args.args)[:0] = map(ast.arg, captured)
+    return ast.unparse(made)
+
+
+def for_made_class(source: syntax.File, call: ast.Call, name: str) -> Rewrite | None:
+    """Give a class that a call makes, such as a namedtuple, a name by which it can be found."""
+    statement = source.parents[call]
+    targets = getattr(statement, "targets", None) or [getattr(statement, "target", statement)]
+    variable = (
+        ast.unparse(targets[0]) if isinstance(statement, ast.Assign | ast.AnnAssign) else None
+    )
+    scopes = (*syntax.SCOPES, ast.ClassDef)
+    if variable is None or any(isinstance(outer, scopes) for outer in source.around(call)):
+        return Rewrite(
+            "Make the class at the top level of its module, under its own name, and use this in"
+            " place of the statement."
+            if variable
+            else "Make the class at the top level.",
+            f"{name} = {ast.unparse(call)}",
+            f"{variable} = {name}" if variable not in (name, None) else None,
+        )
+    if not variable.isidentifier():
+        return None
+    renamed = ast.unparse(call).replace(repr(name), repr(variable), 1)
+    text = "Give the class the name of its variable: use this in place of the statement."
+    return Rewrite(text, None, f"{variable} = {renamed}")
+
+
+def for_state(kind: str | None, statement: str, argument: str | None, first: str = "") -> Rewrite:
+    """Have each worker run a statement as it starts. There, `value` is the parent's `argument`."""
+    parameters = ["value"] * bool(argument) + ["worker_id"] * (kind == kinds.LOADER)
+    body = "".join(f"\n    {line}" for line in (first, statement) if line)
+    define = f"def init_worker({', '.join(parameters)}):{body}"
+    if kind == kinds.LOADER:
+        use = f"functools.partial(init_worker, {argument})" if argument else "init_worker"
+        text = "Set it in each worker: give the DataLoader this argument."
+        return Rewrite(
+            text, "import functools\n\n\n" * bool(argument) + define, f"worker_init_fn={use}"
+        )
+    if kind is not None:
+        use = "initializer=init_worker" + (f", initargs=({argument},)" if argument else "")
+        return Rewrite("Set it in each worker: give the pool these arguments.", define, use)
+    passed = f"Add {argument} to the process's args, and c" if argument else "C"
+    text = f"{passed}all this first in its target."
+    return Rewrite(text, define, f"init_worker({'value' * bool(argument)})")

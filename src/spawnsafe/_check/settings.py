@@ -1,0 +1,155 @@
+"""Settings that libraries keep behind calls, and the words by which code uses or changes them."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._cpython import imports, signals
+from .._pickling import graph
+from .._pickling.hooks import no_warnings
+
+RECURSION, FILTERS, LOGGING = "the recursion limit", "warnings.filters", "logging's setup"
+SIGNALS = "the signal handlers"
+NUMPY_STREAM, TORCH_STREAM = "numpy's global random state", "torch's global random state"
+SEEDERS = "seed manual_seed seed_everything set_seed set_state set_rng_state"
+
+
+class Setting(NamedTuple):
+    """A word counts if a worker's line has it, or a function of the library's has that name."""
+
+    name: str
+    library: str
+    read: Callable[[Any], object]
+    uses: str
+    setters: str
+    cure: str  # A line of code, in which {} stands for the value.
+    getters: str = ""  # Functions of the library's that count if they are given a changed key.
+
+    def is_loaded(self) -> bool:
+        return imports.is_loaded(self.library)
+
+    def value(self) -> object:
+        """Return it as plain data, or None if this release of the library has no such thing."""
+        try:
+            with no_warnings():
+                return self.read(sys.modules[self.library])
+        except Exception:
+            return None
+
+
+def _filters(warnings: Any) -> object:
+    def pattern(part: Any) -> str:
+        return str(getattr(part, "pattern", part or ""))
+
+    listed = warnings.filters[1:]  # The first is `no_warnings`' own.
+    named = (f for f in listed if isinstance(f[2], type) and f[2].__module__[:9] != "spawnsafe")
+    return [(f[0], pattern(f[1]), f[2].__name__, pattern(f[3])) for f in named]
+
+
+def _loggers(logging: Any) -> object:
+    def handler(one: Any) -> str:
+        return f"{type(one).__name__}({getattr(getattr(one, 'stream', None), 'name', '')})"
+
+    known = {"": logging.root, **logging.root.manager.loggerDict.copy()}
+    return {
+        name: (one.level, [handler(h) for h in one.handlers if "pytest" not in type(h).__module__])
+        for name, one in known.items()
+        if isinstance(one, logging.Logger) and (one.level or one.handlers)
+    }
+
+
+def _handlers(_module: object) -> object:
+    coded = ((number, getattr(one, "__code__", None)) for number, one in signals.handlers().items())
+    return {
+        signal.Signals(number).name: (code.co_name, code.co_filename, code.co_firstlineno)
+        for number, code in coded
+        if code is not None
+    }
+
+
+def _numpy_stream(random: Any) -> object:
+    state = random.get_state()
+    return f"state {zlib.crc32(state[1].tobytes()):08x}, at {state[2]}"
+
+
+def _torch_stream(torch: Any) -> object:
+    state = zlib.crc32(bytes(torch.get_rng_state().tolist()))
+    return f"seed {torch.initial_seed()}, state {state:08x}"
+
+
+def _options(pandas: Any) -> object:
+    config = pandas._config.config
+    values = {key: config._get_root(key) for key in config._registered_options}
+    values = {key: table[last] for key, (table, last) in values.items()}
+    return {k: v if graph.is_plain(v) else f"<{type(v).__name__}>" for k, v in values.items()}
+
+
+def _plot_settings(matplotlib: Any) -> object:
+    original = dict(dict.items(matplotlib.rcParamsOrig))
+    current = dict.items(matplotlib.rcParams)
+    return {k: str(v) for k, v in current if k != "backend" and repr(v) != repr(original.get(k))}
+
+
+_MAKERS = "tensor as_tensor zeros ones empty full rand randn linspace eye Linear Tensor"
+_DRAWS = "rand randn randint random normal uniform choice shuffle permutation"
+_CSV = "reader writer DictReader DictWriter"
+# fmt: off
+ALL = (
+    Setting(RECURSION, "sys", lambda m: m.getrecursionlimit(), "", "setrecursionlimit",
+            "sys.setrecursionlimit({})"),
+    Setting("the limit on an int's digits", "sys", lambda m: m.get_int_max_str_digits(),
+            "get_int_max_str_digits factorial", "set_int_max_str_digits",
+            "sys.set_int_max_str_digits({})"),
+    Setting("sys.stdout", "sys",
+            lambda m: m.stdout is m.__stdout__ or "_pytest" in m.modules or type(m.stdout).__name__,
+            "print", "redirect_stdout", "sys.stdout = ..."),
+    Setting(FILTERS, "warnings", _filters, "", "simplefilter filterwarnings resetwarnings",
+            "warnings.simplefilter(...)"),
+    Setting(LOGGING, "logging", _loggers, "",
+            "basicConfig dictConfig fileConfig addHandler setLevel", "logging.basicConfig(...)"),
+    Setting(SIGNALS, "signal", _handlers, "", "signal", "signal.signal(...)"),
+    Setting("decimal's context", "decimal",
+            lambda m: (m.getcontext().prec, m.getcontext().rounding),
+            "Decimal quantize", "getcontext setcontext localcontext",
+            "decimal.setcontext(decimal.Context(*{}))"),
+    Setting("the locale", "locale", lambda m: m.setlocale(m.LC_ALL),
+            "strftime strptime format_string atof atoi currency strcoll strxfrm localeconv",
+            "setlocale", "locale.setlocale(locale.LC_ALL, {})"),
+    Setting("csv's dialects", "csv", lambda m: sorted(m.list_dialects()), _CSV, "register_dialect",
+            "csv.register_dialect(...)"),
+    Setting("csv's field limit", "csv", lambda m: m.field_size_limit(), "reader DictReader",
+            "field_size_limit", "csv.field_size_limit({})"),
+    Setting("the sockets' default timeout", "socket", lambda m: m.getdefaulttimeout(),
+            "getdefaulttimeout create_connection urlopen", "setdefaulttimeout",
+            "socket.setdefaulttimeout({})"),
+    Setting("numpy's error handling", "numpy",
+            lambda m: {kind: how for kind, how in m.geterr().items() if how in ("raise", "call")},
+            "FloatingPointError geterr", "seterr errstate", "np.seterr(**{})"),
+    Setting("numpy's print options", "numpy",
+            lambda m: {k: v for k, v in m.get_printoptions().items() if type(v) in (int, bool)},
+            "array2string get_printoptions", "set_printoptions printoptions",
+            "np.set_printoptions(**{})"),
+    Setting(NUMPY_STREAM, "numpy.random", _numpy_stream, "", SEEDERS, "np.random.seed(seed)"),
+    Setting(TORCH_STREAM, "torch", _torch_stream, "", SEEDERS, "torch.manual_seed(seed)"),
+    Setting("torch's default dtype", "torch", lambda m: m.get_default_dtype(),
+            f"get_default_dtype {_MAKERS}", "set_default_dtype", "torch.set_default_dtype({})"),
+    Setting("torch's default device", "torch", lambda m: str(m.get_default_device()),
+            f"get_default_device {_MAKERS}", "set_default_device", "torch.set_default_device({})"),
+    Setting("torch's grad mode", "torch", lambda m: m.is_grad_enabled(),
+            "is_grad_enabled requires_grad grad_fn backward",
+            "no_grad enable_grad set_grad_enabled", "torch.set_grad_enabled({})"),
+    Setting("torch's choice of deterministic algorithms", "torch",
+            lambda m: m.are_deterministic_algorithms_enabled(),
+            "are_deterministic_algorithms_enabled", "use_deterministic_algorithms",
+            "torch.use_deterministic_algorithms({})"),
+    Setting("matplotlib.rcParams", "matplotlib", _plot_settings, "", "rc rc_context use",
+            "matplotlib.rcParams.update({})", "__getitem__"),
+    Setting("pandas' options", "pandas", _options, "", "set_option option_context",
+            "pd.set_option(...)", "get_option _get_option"),
+)
+# fmt: on
+RANDOM_DRAWS = frozenset(f"{_DRAWS} getrandbits randrange sample choices gauss".split())

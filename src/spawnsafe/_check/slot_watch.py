@@ -1,0 +1,152 @@
+"""In a worker, decides whether a line depends on a place that would hold something else."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import sys
+from collections.abc import Callable, Iterable
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+from .._libraries import places
+from .._ownership import namespace_of
+from . import following, origins, outlines, scope, uses, watches
+from .findings import Finding
+from .following import UNKNOWN, Hop, Trail
+from .uses import Use
+from .watches import Slot
+
+
+class SlotWatch:
+    """Each slot is settled once: it is reported, or the worker is seen to set it itself."""
+
+    def __init__(self, report: Callable[[Finding, FrameType], None]) -> None:
+        self.words: set[object] = set()  # Those by which code can get to a slot.
+        self.libraries: set[str] = set()  # The modules that have slots.
+        self._report = report
+        self._open: dict[int, Slot] = {}
+        self._at: dict[Hop, list[Slot]] = collections.defaultdict(list)
+        self._through: dict[Hop, list[Slot]] = collections.defaultdict(list)
+        self._within: dict[int, list[Slot]] = collections.defaultdict(list)
+        self._aliased: dict[int, Slot] = {}
+        self._sides: dict[int, set[tuple[bool, bool]]] = collections.defaultdict(set)
+        self._kept: list[object] = []
+
+    def add(self, slot: Slot) -> None:
+        """Find a slot in this process. One that is not here cannot be used."""
+        with contextlib.suppress(LookupError, AttributeError, TypeError):
+            holders = _holders(slot)
+            self._kept.append(holders)
+            self._open[id(slot)] = slot
+            hops = [following.hop_for(*pair) for pair in zip(holders, slot.route, strict=True)]
+            self._at[hops[-1]].append(slot)
+            for hop, holder in zip(hops, holders, strict=True):
+                self._through[hop].append(slot)
+                self._within[id(holder)].append(slot)
+            if slot.when == watches.ALIAS:
+                self._aliased[id(namespace_of(holders[0])[slot.route[0][1]])] = slot
+            self.words.update(hop[2] for hop in hops)
+            if slot.is_in_library:
+                self.words.update(slot.start[1:])
+                self.libraries.add(slot.start[0])
+
+    def dismiss(self, is_cured: Callable[[Slot], object]) -> None:
+        """Settle the slots that turn out to be right under spawn too."""
+        self._close([slot for slot in self._open.values() if is_cured(slot)])
+
+    def _close(self, slots: Iterable[Slot]) -> None:
+        for slot in slots:
+            self._open.pop(id(slot), None)
+
+    def _still_open(self, slots: Iterable[Slot], trail: Trail) -> list[Slot]:
+        return [s for s in slots if id(s) in self._open and (trail.is_global or not s.is_sent)]
+
+    def see(self, use: Use, trail: Trail, frame: FrameType, is_setting_up: bool) -> bool:
+        """Judge one use. Say whether it came near a slot, so that its line is worth more looks."""
+        method = use.method()
+        subject = _subject(trail, method)
+        at = self._still_open((s for hop in trail.hops for s in self._at.get(hop, ())), trail)
+        within = self._still_open(self._within.get(id(subject), ()), trail)
+        is_store = use.mode == uses.STORE
+        is_write = (
+            is_store or use.mode == uses.CHANGE or method in origins.MUTATORS | origins.RESETTERS
+        )
+        self._see_aliases(trail, frame, is_write)
+        if is_store and not trail.rest:
+            self._close(s for hop in trail.last[:1] for s in self._through.get(hop, ()))
+        at = [slot for slot in at if id(slot) in self._open]
+        hit = [slot for slot in at if slot.when == watches.TOUCH]
+        read = [slot for slot in at if slot.when == watches.READ]
+        if _is_whole_use(use, subject, frame, method) or (is_write and (method or trail.rest)):
+            read += (slot for slot in within if slot.when == watches.READ)
+            hit += (slot for slot in within if slot.when == watches.TOUCH and not is_write)
+        if use.is_lazy:
+            self._close(slot for slot in (*read, *hit) if slot.finding.code != "SS205")
+        elif method in origins.RESETTERS or (
+            is_write and (is_setting_up or trail.rest[:1] == ((uses.COMPUTED, None),))
+        ):
+            self._close(read)
+        elif not is_store and method not in origins.MUTATORS:
+            hit += read
+        if use.mode == uses.COMPARE or type(trail.values[-1]) is object:
+            hit += (slot for slot in at if slot.when == watches.COMPARE and not use.steps[1:])
+        self._flag(hit, frame)
+        return any(id(value) in self._within and not namespace_of(value) for value in trail.values)
+
+    def _see_aliases(self, trail: Trail, frame: FrameType, is_write: bool) -> None:
+        for slot in filter(None, (self._aliased.get(id(value)) for value in trail.values)):
+            sides = self._sides[id(slot)]
+            sides.add((trail.is_global, is_write))
+            if (not trail.is_global, True) in sides and not is_write:
+                self._flag([slot], frame)
+
+    def _flag(self, slots: list[Slot], frame: FrameType) -> None:
+        for slot in slots:
+            if self._open.pop(id(slot), None) is not None:
+                self._report(slot.finding, frame)
+
+
+def _holders(slot: Slot) -> list[Any]:
+    if slot.start[0] is None or slot.is_in_library:
+        return [slot.start[1] if slot.start[0] is None else places.follow(slot.start)]
+    holders: list[Any] = [sys.modules[slot.start[0]]]
+    for step in slot.route[:-1]:
+        is_first = len(holders) == 1
+        held = (
+            namespace_of(holders[0])[step[1]]
+            if is_first
+            else dict(outlines.parts_of(holders[-1]))[step]
+        )
+        holders.append(held)
+    return holders
+
+
+def _subject(trail: Trail, method: object) -> Any:
+    """Return the object that a line acts on: for a method's call, its owner."""
+    values = trail.values
+    if method is not None and len(trail.rest) == 1 and not namespace_of(values[-2]):
+        return values[-2]
+    if values[-1] is UNKNOWN and len(values) > 1 and trail.last[0][1]:  # A __getattr__ may answer.
+        return values[-2] if hasattr(type(values[-2]), "__getattr__") else UNKNOWN
+    return values[-1]
+
+
+def _is_whole_use(use: Use, subject: Any, frame: FrameType, method: object) -> bool:
+    """Whether code that is not watched gets to see all that the subject holds."""
+    if use.mode in (uses.COMPARE, uses.STORE):
+        return False
+    if use.mode == uses.PASS and not use.is_called():
+        callee = use.callee and following.value_of(use.callee, frame)
+        is_blind = any(callee is one for one in (isinstance, type, super))
+        if use.callee is None or is_blind or _is_watched_code(callee):
+            return False
+    if issubclass(type(subject), ModuleType | type):
+        return False
+    if method is not None:
+        return not _is_watched_code(getattr(type(subject), str(method), None))
+    return not use.is_called() or not scope.is_own_code(type(subject))
+
+
+def _is_watched_code(obj: object) -> bool:
+    return (type(obj) is FunctionType or issubclass(type(obj), type)) and scope.is_own_code(obj)

@@ -1,0 +1,81 @@
+"""Looks at one process as it starts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .._cpython import kinds, mp
+from .._pickling import hooks
+from .._snapshot.program import Program
+from . import baseline, copies, forks, guard, locks, refusals, remade, scope, state, syntax
+from .findings import Finding, Site
+from .watches import Slot, Watches
+
+
+def inspect(
+    process: Any,
+    is_fresh: bool,
+    site: Site,
+    after: list[Callable[[], None]],
+    report: Callable[[Finding], None],
+) -> Watches | None:
+    """Report what is certain. Return what depends on the worker, unless spawn was asked for."""
+    kind, unguarded = kinds.kind_of(process), guard.missing()
+    has_dill = mp.package_of(process) != mp.PACKAGES[0]
+    survey = refusals.Survey([] if has_dill else refusals.parts_of(process))
+    for finding in (*forks.pending, *filter(None, [unguarded])):
+        report(finding)
+    forks.pending.clear()
+    for finding in (*survey.findings(), *copies.too_many_tensors(survey)):
+        report(finding.with_site("started", site))
+    if kind is None and not kinds.is_manager(process):
+        after.append(locks.watch(survey, site, report))
+    if is_fresh:
+        return None
+    program, is_changed = Program(), unguarded is None and baseline.is_fixed
+    with hooks.no_warnings():
+        watched = _watches(kind, survey, program, is_changed=is_changed)
+    watched.settings.extend(state.in_settings(kind, program) if is_changed else ())
+    return watched
+
+
+def _watches(
+    kind: str | None, survey: refusals.Survey, program: Program, *, is_changed: bool
+) -> Watches:
+    """`is_changed` says that the program has done more than a worker's import would."""
+    modules = {*baseline.early, *survey.modules()}
+    extras = list(copies.tensor_extras(survey))
+    watched = Watches(
+        modules,
+        [*copies.dropped_attributes(survey), *copies.identities(survey)],
+        [],
+        list(copies.memory(survey)),
+        [(hook, finding) for slot, hook, finding in extras if slot is None],
+        [],
+        [],
+        hashes=os.environ.get("PYTHONHASHSEED", "") in ("", "random") and _calls_hash(),
+    )
+    watched.slots.extend(slot for slot, _, _ in extras if slot is not None)
+    changed: list[Slot] = []
+    if is_changed:
+        changed = list(state.in_modules(kind, survey.sent))
+        in_libraries = list(state.in_libraries(kind, program))
+        watched.slots.extend([*changed, *(slot for slot, _ in in_libraries)])
+        watched.calls.extend(state.patches(in_libraries))
+        watched.imports.extend(remade.effects(kind))
+        watched.draws.extend(remade.seeds(kind, modules))
+    replaced = {(slot.start, slot.route) for slot in changed}
+    again = remade.globals_(kind, survey.sent)
+    watched.slots.extend(slot for slot in again if (slot.start, slot.route) not in replaced)
+    if copies.carries_own_globals(survey):
+        watched.slots[:] = [slot for slot in watched.slots if slot.start[0] != "__main__"]
+    return watched
+
+
+def _calls_hash() -> bool:
+    files = (
+        syntax.file(str(namespace.get("__file__"))) for namespace in scope.own_modules().values()
+    )
+    return any("hash(" in line for source in files for line in source.lines)

@@ -1,0 +1,142 @@
+"""Finds the text from which a function was compiled, and compiles such a text again."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import contextlib
+import functools
+import linecache
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+from .. import _switches
+from .._cpython import bytecode, likeness
+from . import typed_source
+from .hooks import no_warnings
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Scopes = tuple[tuple[str, str], ...]  # From the outside in: "def" or "class", and its name.
+
+
+class Definition(NamedTuple):
+    """All that another Python needs to make a function's code. Every field is plain data."""
+
+    text: str  # A lambda, or a def with the indentation of its first line and no decorators.
+    line: int
+    scopes: Scopes
+    free: tuple[str, ...]
+    has_lazy_annotations: bool
+
+
+def find(code: CodeType, namespace: dict[str, Any] | None = None) -> Definition | None:
+    """Return the definition that compiles to this very code, if its text is still to be had."""
+    has_lazy_annotations = bool(code.co_flags & __future__.annotations.compiler_flag)
+    for source in _sources(code, namespace):
+        for node, scopes in _candidates(source, code):
+            text = _text_of(node, source)
+            found = Definition(text, node.lineno, scopes, code.co_freevars, has_lazy_annotations)
+            with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+                if likeness.are_alike(compile_again(found, code.co_filename), code):
+                    return found
+    return None
+
+
+def _sources(code: CodeType, namespace: dict[str, Any] | None) -> Iterator[str]:
+    typed = typed_source.entry_for(code)
+    if typed is not None:
+        yield "".join(line if line.endswith("\n") else f"{line}\n" for line in typed[2])
+    yield "".join(linecache.getlines(code.co_filename, namespace))
+    linecache.checkcache(code.co_filename)  # The module may have been edited and loaded again.
+    yield "".join(linecache.getlines(code.co_filename, namespace))
+    if code.co_filename == "<string>":
+        yield _switches.given_code()
+
+
+def _candidates(source: str, code: CodeType) -> list[tuple[Function, Scopes]]:
+    """Return those with the code's name: lines move when a file is edited."""
+    found = _functions_in(source).get(code.co_name, [])
+    return sorted(found, key=lambda pair: abs(first_line(pair[0]) - code.co_firstlineno))
+
+
+def first_line(node: ast.stmt | ast.expr) -> int:
+    """Return the line at which a definition's code begins, which is its first decorator's."""
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+@functools.lru_cache(maxsize=16)
+def _functions_in(source: str) -> dict[str, list[tuple[Function, Scopes]]]:
+    found: dict[str, list[tuple[Function, Scopes]]] = {}
+    try:
+        with no_warnings():
+            pending: list[tuple[ast.AST, Scopes]] = [(ast.parse(source), ())]
+    except (SyntaxError, ValueError, RecursionError):
+        return found
+    for node, scopes in pending:
+        inner = scopes
+        body: Sequence[ast.AST] = ()
+        if isinstance(node, Function | ast.ClassDef):
+            name = getattr(node, "name", "<lambda>")
+            inner = (*scopes, ("class" if isinstance(node, ast.ClassDef) else "def", name))
+            body = node.body if isinstance(node.body, list) else [node.body]
+            if not isinstance(node, ast.ClassDef):
+                found.setdefault(name, []).append((node, scopes))
+        inside = set(map(id, body))  # Defaults and decorators belong to the scope around.
+        pending += ((c, inner if id(c) in inside else scopes) for c in ast.iter_child_nodes(node))
+    return found
+
+
+def _text_of(node: Function, source: str) -> str:
+    lines = [line.encode() for line in source.split("\n")[node.lineno - 1 : node.end_lineno]]
+    lines[-1] = lines[-1][: node.end_col_offset]
+    if isinstance(node, ast.Lambda):
+        lines[0] = lines[0][node.col_offset :]
+    return b"\n".join(lines).decode()
+
+
+def parse(definition: Definition) -> Function:
+    """Return a definition's tree, with its own line numbers."""
+    text, shift = definition.text, definition.line - 1
+    if text.startswith("lambda"):
+        text = f"({text})"
+    elif text[0].isspace():
+        text, shift = f"if 1:\n{text}", shift - 1
+    with no_warnings():
+        tree = ast.increment_lineno(ast.parse(text), shift)
+    return next(node for node in ast.walk(tree) if isinstance(node, Function))
+
+
+def compile_again(definition: Definition, filename: str) -> CodeType:
+    """Return a definition's code. Nothing is run: defaults and annotations travel as values."""
+    node = parse(definition)
+    _strip(node)
+    scopes, free = definition.scopes, [name for name in definition.free if name != "__class__"]
+    if free and all(kind == "class" for kind, _ in scopes):  # They are a comprehension's.
+        scopes = (("def", "<outer>"), *scopes)
+    statement = ast.copy_location(ast.Expr(node), node) if isinstance(node, ast.Lambda) else node
+    for kind, name in reversed(scopes):
+        scope: Any = ast.parse(f"{kind} _(): pass").body[0]
+        scope.name, scope.body = name, [statement]
+        if kind == "def" and free:
+            scope.body += ast.parse(f"{' = '.join(free)} = None").body
+        statement = scope
+    flags = __future__.annotations.compiler_flag if definition.has_lazy_annotations else 0
+    with no_warnings():
+        code: CodeType = compile(
+            ast.Module([statement], []), filename, "exec", flags, dont_inherit=True
+        )
+    for _ in range(len(scopes) + 1):
+        (code,) = bytecode.children(code)
+    return code
+
+
+def _strip(node: Function) -> None:
+    given = node.args
+    given.defaults, given.kw_defaults = [], [None] * len(given.kwonlyargs)
+    for argument in ast.walk(given):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    if not isinstance(node, ast.Lambda):
+        node.returns = None
+        vars(node)["type_params"] = []

@@ -1,0 +1,103 @@
+"""In a worker, times each task, and writes that where the parent can read it at any moment."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from time import perf_counter_ns, process_time_ns
+from typing import Any
+
+from .._cpython import kinds, mp
+from .._guards.board import Board
+
+# The board's first word has the end of the latest task. Each worker then has these, and its spans.
+LATEST, FIRST_SLOT = 0, 1
+READY, FIRST, SINCE, BUSY, CPU, COUNT, SPANS = range(7)
+_WORTH_A_CALL = 2_000_000  # Nanoseconds. Asking for the CPU time is a system call.
+
+
+class Gauge:
+    """Goes with up to `size` workers that are started one after another."""
+
+    def __init__(self, process: Any, size: int, spans: int) -> None:
+        self.size = size
+        self.width = SPANS + 2 * spans
+        self.board = Board.for_workers(mp.package_of(process), FIRST_SLOT + size * self.width)
+        self._first = mp.number_of(process)
+
+    def slot_of(self, process: Any) -> int | None:
+        """Return the place of a worker's first word, or None if it is not one of these."""
+        place = mp.number_of(process) - self._first
+        return FIRST_SLOT + place * self.width if 0 <= place < self.size else None
+
+    @contextlib.contextmanager
+    def __call__(self, process: Any) -> Iterator[None]:
+        slot = self.slot_of(process)
+        if slot is None:
+            yield
+            return
+        watch = _Stopwatch(self.board.words, slot, slot + self.width)
+        target, arguments, _ = mp.call_of(process)
+        given = list(arguments)
+        if kinds.is_guarded(process):
+            given[kinds.GUARDED_LOOP] = functools.partial(_loop, watch, given[kinds.GUARDED_LOOP])
+        else:
+            place = kinds.LOADER_INDEXES if kinds.kind_of(process) == kinds.LOADER else 0
+            given[place] = _TimedQueue(watch, given[place])
+        mp.set_call(process, target, tuple(given))
+        try:
+            yield
+        finally:
+            watch.stop()
+
+
+def _loop(watch: _Stopwatch, loop: Callable[..., None], tasks: Any, *rest: Any) -> None:
+    loop(_TimedQueue(watch, tasks), *rest)
+
+
+class _Stopwatch:
+    def __init__(self, words: Any, slot: int, end: int) -> None:
+        self._words, self._slot, self._end = words, slot, end
+        self._cpu_at_start = self._cpu_due = 0
+
+    def note_ready(self) -> None:
+        self._words[self._slot + READY], self._cpu_at_start = perf_counter_ns(), process_time_ns()
+
+    def start(self) -> None:
+        words, slot = self._words, self._slot
+        words[slot + SINCE] = now = perf_counter_ns()
+        if not words[slot + FIRST]:
+            words[slot + FIRST] = now
+
+    def stop(self) -> None:
+        words, slot, now = self._words, self._slot, perf_counter_ns()
+        if since := words[slot + SINCE]:
+            words[slot + SINCE], words[LATEST] = 0, now
+            words[slot + BUSY] += now - since
+            span = slot + SPANS + 2 * words[slot + COUNT]
+            if span < self._end:
+                words[span], words[span + 1] = since, now
+            words[slot + COUNT] += 1
+            if now > self._cpu_due:
+                words[slot + CPU] = process_time_ns() - self._cpu_at_start
+                self._cpu_due = now + _WORTH_A_CALL
+
+
+class _TimedQueue:
+    """A worker is busy from the moment that it has a task until it asks for the next."""
+
+    def __init__(self, watch: _Stopwatch, queue: Any) -> None:
+        self._watch, self._queue = watch, queue
+        self._before_get = watch.note_ready
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._queue, name)
+
+    def get(self, *args: Any, **kwargs: Any) -> Any:
+        self._before_get()
+        self._before_get = self._watch.stop
+        task = self._queue.get(*args, **kwargs)
+        if task is not None:
+            self._watch.start()
+        return task

@@ -1,0 +1,115 @@
+"""`spawnsafe check`: runs the program beneath this process, and prints what was found in it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from rich.text import Text
+
+from .. import _switches
+from .._check import formats
+from .._check.findings import Tray
+from .._check.formats import Outcome
+from .._check.silencing import BadSettings, Silencer
+from .._console import console_on
+from .._launch import bootstrap
+from . import programs, run
+
+CLEAN, FOUND, NOT_CHECKED = range(3)
+_LAST_OUTPUT = 2  # Seconds. A process that the program has left behind may hold its pipe open.
+
+
+def check(form: str, method: str | None, program: list[str]) -> int:
+    """Return the exit status."""
+    try:
+        silencer = Silencer(Path.cwd())
+        _require(program)
+        with tempfile.TemporaryDirectory(prefix="spawnsafe-", ignore_cleanup_errors=True) as folder:
+            status = _execute(form, *run.prepare(method, program, f"{bootstrap.CHECK}{folder}"))
+            found, workers, failures = Tray(folder).take()
+    except (BadSettings, OSError) as error:
+        console_on(sys.stderr).print(f"spawnsafe check: {error}", soft_wrap=True)
+        return NOT_CHECKED
+    problems = [f"A part of the check itself failed, with {text}." for text in failures]
+    if status:
+        ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        problems.append(f"The program {ending}, so what it had yet to do was not checked.")
+    shown = [finding for finding in found if not silencer.is_silenced(finding)]
+    _show(form, Outcome(shown, len(found) - len(shown), workers, problems))
+    return FOUND if shown else NOT_CHECKED if problems else CLEAN
+
+
+def _require(program: list[str]) -> None:
+    if _switches.is_disabled():
+        raise OSError(f"{_switches.DISABLE} is set, which turns everything off")
+    first = program[program[0] == "--"]
+    if first[:1] != "-" and not os.path.exists(first) and not programs.find_command(first):
+        raise OSError(f"there is no such file or command: {first}")
+
+
+def _execute(form: str, command: list[str], environment: dict[str, str]) -> int:
+    """For a format that a machine reads, all that the program prints goes to stderr."""
+    out = {"text": None, "json": sys.stderr.fileno(), "github": subprocess.PIPE}[form]
+    err = subprocess.STDOUT if form == "github" else None
+    child = subprocess.Popen(command, env=environment, stdout=out, stderr=err)
+    relay = threading.Thread(target=_defuse, args=(child.stdout,), daemon=True)
+    relay.start()
+    with _passing_signals(child):
+        status = child.wait()
+    relay.join(_LAST_OUTPUT)
+    return status
+
+
+@contextlib.contextmanager
+def _passing_signals(child: subprocess.Popen[bytes]) -> Iterator[None]:
+    if sys.platform == "win32":
+        from .._cpython import jobs
+
+        jobs.end_with_this_process(int(child._handle))  # type: ignore[attr-defined]
+    stopping = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    before = {n: signal.signal(n, lambda number, _: child.send_signal(number)) for n in stopping}
+    before[signal.SIGINT] = signal.signal(
+        signal.SIGINT, lambda *_: None
+    )  # The program gets it too.
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _defuse(output: IO[bytes] | None) -> None:
+    """GitHub's runner takes a line of either stream for a command, if it has the right start."""
+    for line in output or ():
+        text = line.rstrip(b"\r\n").replace(b"\r", b"\r| ").replace(b"##[", b"## [")
+        sys.stderr.buffer.write(b"| " + text + b"\n")
+        sys.stderr.buffer.flush()
+
+
+def _show(form: str, outcome: Outcome) -> None:
+    out = console_on(sys.stdout)
+    if form == "json":
+        print(formats.as_json(outcome))
+    elif form == "github" and outcome.findings:
+        out.print(formats.as_annotations(outcome.findings), soft_wrap=True)
+    for finding in outcome.findings if form == "text" else ():
+        place, code, message = formats.heading(finding)
+        out.print()
+        out.print(
+            Text.assemble((place, "bold"), ": ", (code, "bold red"), " ", message), soft_wrap=True
+        )
+        out.print("\n".join(f"    {line}" for line in formats.details(finding)), soft_wrap=True)
+    last = out if form == "text" else console_on(sys.stderr)
+    if form == "text" and outcome.findings:
+        out.print()
+    for line in (*outcome.problems, outcome.summary()):
+        last.print(f"spawnsafe check: {line}", soft_wrap=True)
