@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("checking", "harness")
 
 from harness import METHODS, WAYS, Project  # noqa: E402
 

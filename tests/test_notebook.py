@@ -33,6 +33,15 @@ def ways(*names):
     return pytest.mark.parametrize("notebook", names, indirect=True)
 
 
+@ways("extension", "spawn")
+def test_report(notebook):
+    notebook.run("with context.Pool(1) as pool:\n    pool.map(time.sleep, [0.1] * 4)")
+    shown = " ".join(notebook.run("%spawnsafe report").lines)
+    assert "Pool at cell 2, line 1: 1 worker, 1 pool, 4 tasks" in shown
+    assert "Verdict: " in shown
+    assert "the only form is" in notebook.run("%spawnsafe help").err
+
+
 @ways(*SET_UP)
 def test_cells_reach_workers_and_may_be_run_again(notebook):
     define = """

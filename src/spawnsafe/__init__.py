@@ -1,4 +1,7 @@
-"""Run programs written for fork, unmodified, without fork. Importing this patches nothing."""
+"""Run programs written for fork, unmodified, without fork. Importing this patches nothing.
+
+PYTEST_DONT_REWRITE: pytest would warn that a plugin's package was imported before it started.
+"""
 
 from ._errors import NotCarriedError, WorkerLostError
 

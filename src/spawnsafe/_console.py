@@ -24,7 +24,7 @@ class _Lenient:
         return getattr(self._stream, name)
 
 
-def console_on(stream: IO[str]) -> Console:
+def console_on(stream: IO[str], *, is_plain: bool = False) -> Console:
     """Return one that reads no markup. With NO_COLOR, it writes no escape sequence at all."""
     file: Any = _Lenient(stream)
     return Console(
@@ -33,5 +33,6 @@ def console_on(stream: IO[str]) -> Console:
         emoji=False,
         highlight=False,
         force_jupyter=False,
+        force_terminal=False if is_plain else None,
         color_system=None if os.environ.get("NO_COLOR") else "auto",
     )

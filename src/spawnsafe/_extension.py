@@ -37,4 +37,4 @@ def _magic(line: str) -> None:
     if not _install.is_installed():
         raise refusal("spawnsafe is switched off, so nothing was measured")
     current = session.begin(Options(prints=False, trace=None))
-    current.show("spawnsafe report", sys.stdout)
+    current.show("spawnsafe report", sys.stdout, is_plain=True)

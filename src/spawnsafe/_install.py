@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from collections.abc import Callable
 
 from . import _descendants, _patches, _switches
 from ._cpython import dormant, imports, mp
@@ -13,6 +14,7 @@ from ._libraries import ledger
 
 _installed = False
 _method: str | None = None
+_extras: list[Callable[[], None]] = []
 
 
 def install(start_method: str | None = None) -> None:
@@ -34,6 +36,12 @@ def install(start_method: str | None = None) -> None:
 def is_installed() -> bool:
     """Whether spawnsafe is on in this process."""
     return _installed
+
+
+def keep_patched(patch: Callable[[], None]) -> None:
+    """Make a tool's patches now, and again whenever spawnsafe is installed anew."""
+    _extras.append(patch)
+    patch()
 
 
 def uninstall() -> None:
@@ -96,6 +104,8 @@ def _switch_on(
         imports.when_imported(
             package, functools.partial(_patches.patch_package, package, start_method)
         )
+    for patch in _extras:
+        patch()
     if sys.flags.inspect or hasattr(sys, "ps1") or sys.argv == [""]:
         from ._snapshot import history
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import os
@@ -9,11 +10,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._cpython import bytecode, imports
+from .._cpython import imports
 from .._libraries import ledger
 from .._libraries.places import Place
 from .._pickling import graph, hooks
-from .._snapshot.source import source_of
 from . import outlines, scope, settings, syntax
 from .outlines import Difference, Outline
 
@@ -164,9 +164,10 @@ def importers(wanted: set[str]) -> frozenset[str]:
 @functools.cache
 def _imported_by(module: str) -> set[str]:
     namespace = modules[module].namespace
-    code = source_of(namespace).code
-    top = code and code.replace(co_consts=(None,) * len(code.co_consts))
+    source = syntax.file(str(namespace.get("__file__")))
+    statements = (node for node in source.parents if isinstance(node, ast.Import | ast.ImportFrom))
+    named = [module]
+    named += (n for one in statements if source.runs_at_import(one) for n in syntax.imported(one))
     package = f"{namespace.get('__package__')}."  # An import may be relative.
-    named = [module, *(bytecode.imports(top) if top else ())]
-    dotted = [(start + name.lstrip(".")).split(".") for name in named for start in ("", package)]
+    dotted = [(start + name).split(".") for name in named for start in ("", package)]
     return {".".join(parts[: end + 1]) for parts in dotted for end in range(len(parts))}

@@ -23,6 +23,7 @@ from .._pickling import graph, names
 from . import buffers, scope
 
 CURRENT: graph.Step = (".{}", "get()")
+SUBCLASSES: graph.Step = (graph.ATTRIBUTE, "__subclasses__")
 _MOST_ITEMS, _MOST_SUMMED, _MOST_NODES, _DEEPEST, _MOST_KEYS = 200, 50_000, 3000, 8, 20
 _SEQUENCES = (list, tuple, collections.deque)
 _SETS = (set, frozenset)
@@ -85,6 +86,8 @@ def parts_of(obj: Any, limit: int | None = _MOST_ITEMS) -> Iterator[tuple[graph.
     if issubclass(kind, type):
         members = list(layout.class_dict(obj).items()) if scope.is_own_code(obj) else []
         yield from (((graph.ATTRIBUTE, k), v) for k, v in members if _is_data_of_class(k, v))
+        if members:
+            yield SUBCLASSES, frozenset(one.__qualname__ for one in layout.subclasses(obj))
     elif kind is contextvars.ContextVar:
         with contextlib.suppress(LookupError):
             yield CURRENT, obj.get()

@@ -10,11 +10,14 @@ from typing import Any
 from .. import _adapters
 from .._cpython import kinds, mp
 from .._explain.findings import depth_obstacles
-from .._pickling import graph, hooks, horizon, names, sites
+from .._libraries import index
+from .._ownership import namespace_of
+from .._pickling import graph, hooks, horizon, names, sites, stock_obstacles
 from .._pickling.cargo import Cargo
 from .._pickling.census import Census, Place
 from .._pickling.tombstone import Obstacle
 from .._pickling.trial import StockTrial
+from .._snapshot.source import source_of
 from . import baseline, imports, origins, rewrites, scope
 from .findings import NOWHERE, Code, Finding, Rewrite
 
@@ -97,7 +100,7 @@ def why_not_importable(obj: Any) -> Obstacle | None:
     if not scope.is_own_code(obj):
         return None
     module, qualified = names.name_of(obj)
-    name, what = qualified.partition(".")[0], f"It is sent by its name, {module}.{qualified}"
+    what = f"It is sent by its name, {module}.{qualified}"
     if module == "__main__" and not imports.main_runs_again():
         return Obstacle(
             f"{what}, and spawn does not import a __main__ that is a package's, or has no file.",
@@ -105,17 +108,23 @@ def why_not_importable(obj: Any) -> Obstacle | None:
         )
     if module not in ("__main__", "__mp_main__") and not horizon.is_importable(module):
         return _without_module(what)
-    record = baseline.modules.get(module)
-    if record is None or module in imports.under_way():
+    if _is_made_by_import(obj, module, qualified):
         return None
+    return Obstacle(
+        f"{what}, and importing that module does not define it.",
+        "Move its definition to the top level of the module, outside the main guard.",
+    )
+
+
+def _is_made_by_import(obj: Any, module: str, qualified: str) -> bool:
+    name, record = qualified.partition(".")[0], baseline.modules.get(module)
+    if record is None or module in imports.under_way():
+        source = source_of(namespace_of(sys.modules.get(module)))
+        return module != "__main__" or name not in source.bound_under_guard_only
     fresh = record.values.get(name)
-    is_replaced = fresh and type(obj) is FunctionType and name == qualified
-    if fresh is None or (is_replaced and fresh.mark is not obj.__code__):
-        return Obstacle(
-            f"{what}, and importing that module does not define it.",
-            "Move its definition to the top level of the module, outside the main guard.",
-        )
-    return None
+    if fresh is None:
+        return name.startswith("__")  # Such names have no record.
+    return type(obj) is not FunctionType or name != qualified or fresh.mark == obj.__code__
 
 
 def _without_module(what: str) -> Obstacle:
@@ -133,11 +142,16 @@ def _is_standard_tool(holder: object) -> bool:
 
 
 def _finding(obj: Any, obstacle: Obstacle, place: Place, is_refused: bool) -> Finding:
-    is_definition = type(obj) is FunctionType or issubclass(type(obj), type)
-    while not is_definition and _is_standard_tool(place.holders[-1]):
-        obj, place = place.holders[-1], Place(place.route[:-1], place.holders[:-1])
+    tools = [at for at, holder in enumerate(place.holders) if _is_standard_tool(holder)]
+    if tools and not (index.is_definition(obj) and scope.is_own_code(obj)):
+        obj, place = (
+            place.holders[tools[0]],
+            Place(place.route[: tools[0]], place.holders[: tools[0]]),
+        )
+        obstacle = stock_obstacles.describe(obj, TypeError(obstacle.cause), as_message=False)
         what = names.describe(type(obj))
-        obstacle = obstacle._replace(cause=f"It is {what}, and pickle cannot send those.")
+        obstacle = obstacle._replace(cause=f"It is {what}, which holds a part that pickle refuses.")
+    is_definition = index.is_definition(obj)
     path, site = graph.spell(place.route), origins.of_definition(obj)
     code, rewrite = Code.NOT_IMPORTABLE, Rewrite(obstacle.remedy)
     cause = obstacle.cause

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .. import _install
 from .._cpython import imports as import_hooks
 from .._cpython import kinds, mp
 from .._guards import starts
@@ -35,10 +36,14 @@ def _join(folder: str) -> None:
     if _tray is None:
         starts.observers.append(_observe)
         forks.listen_to_os(_put)
-        for package in mp.PACKAGES:
-            import_hooks.when_imported(package, functools.partial(forks.listen, package, _put))
-        import_hooks.when_imported(mp.PACKAGES[0], _inspect_messages)
+        _install.keep_patched(_patch)
     _tray = Tray(folder)
+
+
+def _patch() -> None:
+    for package in mp.PACKAGES:
+        import_hooks.when_imported(package, functools.partial(forks.listen, package, _put))
+    import_hooks.when_imported(mp.PACKAGES[0], _inspect_messages)
 
 
 def _inspect_messages() -> None:

@@ -71,6 +71,11 @@ def _handlers(_module: object) -> object:
     }
 
 
+def _output(system: Any) -> object:
+    is_plain = system.stdout is system.__stdout__ or "_pytest" in system.modules
+    return "the console" if is_plain else f"a {type(system.stdout).__name__}"
+
+
 def _numpy_stream(random: Any) -> object:
     state = random.get_state()
     return f"state {zlib.crc32(state[1].tobytes()):08x}, at {state[2]}"
@@ -104,9 +109,7 @@ ALL = (
     Setting("the limit on an int's digits", "sys", lambda m: m.get_int_max_str_digits(),
             "get_int_max_str_digits factorial", "set_int_max_str_digits",
             "sys.set_int_max_str_digits({})"),
-    Setting("sys.stdout", "sys",
-            lambda m: m.stdout is m.__stdout__ or "_pytest" in m.modules or type(m.stdout).__name__,
-            "print", "redirect_stdout", "sys.stdout = ..."),
+    Setting("sys.stdout", "sys", _output, "print", "redirect_stdout", "sys.stdout = ..."),
     Setting(FILTERS, "warnings", _filters, "", "simplefilter filterwarnings resetwarnings",
             "warnings.simplefilter(...)"),
     Setting(LOGGING, "logging", _loggers, "",

@@ -12,10 +12,12 @@ from typing import Any
 from .._libraries import places
 from .._ownership import namespace_of
 from . import following, origins, outlines, scope, uses, watches
-from .findings import Finding
+from .findings import Code, Finding
 from .following import UNKNOWN, Hop, Trail
 from .uses import Use
 from .watches import Slot
+
+_CHANGERS = origins.MUTATORS | origins.RESETTERS
 
 
 class SlotWatch:
@@ -64,38 +66,40 @@ class SlotWatch:
 
     def see(self, use: Use, trail: Trail, frame: FrameType, is_setting_up: bool) -> bool:
         """Judge one use. Say whether it came near a slot, so that its line is worth more looks."""
-        method = use.method()
-        subject = _subject(trail, method)
-        at = self._still_open((s for hop in trail.hops for s in self._at.get(hop, ())), trail)
-        within = self._still_open(self._within.get(id(subject), ()), trail)
-        is_store = use.mode == uses.STORE
-        is_write = (
-            is_store or use.mode == uses.CHANGE or method in origins.MUTATORS | origins.RESETTERS
-        )
-        self._see_aliases(trail, frame, is_write)
+        method, is_store = use.method(), use.mode == uses.STORE
+        is_write = use.mode in (uses.STORE, uses.CHANGE) or method in _CHANGERS
+        is_reset = method in origins.RESETTERS or (is_write and is_setting_up)
+        self._see_aliases(trail, frame, is_write, is_reset)
         if is_store and not trail.rest:
-            self._close(s for hop in trail.last[:1] for s in self._through.get(hop, ()))
-        at = [slot for slot in at if id(slot) in self._open]
-        hit = [slot for slot in at if slot.when == watches.TOUCH]
+            self._close(slot for hop in trail.last[:1] for slot in self._through.get(hop, ()))
+        at = self._still_open((s for hop in trail.hops for s in self._at.get(hop, ())), trail)
+        subject = _subject(trail, method)
+        if (method or trail.rest) if is_write else _is_whole_use(use, subject, frame):
+            inside = self._still_open(self._within.get(id(subject), ()), trail)
+            at += (slot for slot in inside if slot.when == watches.READ or not is_write)
         read = [slot for slot in at if slot.when == watches.READ]
-        if _is_whole_use(use, subject, frame, method) or (is_write and (method or trail.rest)):
-            read += (slot for slot in within if slot.when == watches.READ)
-            hit += (slot for slot in within if slot.when == watches.TOUCH and not is_write)
+        hit = [slot for slot in at if slot.when == watches.TOUCH]
         if use.is_lazy:
-            self._close(slot for slot in (*read, *hit) if slot.finding.code != "SS205")
-        elif method in origins.RESETTERS or (
-            is_write and (is_setting_up or trail.rest[:1] == ((uses.COMPUTED, None),))
-        ):
+            self._close(slot for slot in read + hit if slot.finding.code != Code.MADE_AGAIN.value)
+        elif is_reset or (is_store and trail.rest[:1] == ((uses.COMPUTED, None),)):
             self._close(read)
         elif not is_store and method not in origins.MUTATORS:
             hit += read
-        if use.mode == uses.COMPARE or type(trail.values[-1]) is object:
-            hit += (slot for slot in at if slot.when == watches.COMPARE and not use.steps[1:])
+        if (use.mode == uses.COMPARE or type(subject) is object) and not use.steps[1:]:
+            hit += (slot for slot in at if slot.when == watches.COMPARE)
         self._flag(hit, frame)
         return any(id(value) in self._within and not namespace_of(value) for value in trail.values)
 
-    def _see_aliases(self, trail: Trail, frame: FrameType, is_write: bool) -> None:
+    def see_loose(self, attributes: set[str], frame: FrameType) -> None:
+        """Judge attributes of unknown objects, such as a new instance."""
+        of_classes = (
+            s for s in self._open.values() if s.finding.code == Code.CLASS_ATTRIBUTE.value
+        )
+        self._flag([slot for slot in of_classes if slot.route[-1][1] in attributes], frame)
+
+    def _see_aliases(self, trail: Trail, frame: FrameType, is_write: bool, is_reset: bool) -> None:
         for slot in filter(None, (self._aliased.get(id(value)) for value in trail.values)):
+            self._close([slot] * is_reset)
             sides = self._sides[id(slot)]
             sides.add((trail.is_global, is_write))
             if (not trail.is_global, True) in sides and not is_write:
@@ -132,9 +136,10 @@ def _subject(trail: Trail, method: object) -> Any:
     return values[-1]
 
 
-def _is_whole_use(use: Use, subject: Any, frame: FrameType, method: object) -> bool:
+def _is_whole_use(use: Use, subject: Any, frame: FrameType) -> bool:
     """Whether code that is not watched gets to see all that the subject holds."""
-    if use.mode in (uses.COMPARE, uses.STORE):
+    method = use.method()
+    if use.mode == uses.COMPARE:
         return False
     if use.mode == uses.PASS and not use.is_called():
         callee = use.callee and following.value_of(use.callee, frame)

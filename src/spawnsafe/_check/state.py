@@ -17,7 +17,7 @@ from .._snapshot import changes, signs
 from .._snapshot.preface import path_of_global
 from .._snapshot.program import Program
 from . import baseline, origins, outlines, rewrites, scope, settings, watches
-from .findings import Code, Finding, Rewrite
+from .findings import NOWHERE, Code, Finding, Rewrite
 from .outlines import Difference
 from .watches import Changed, Slot
 
@@ -68,7 +68,10 @@ def _finding(kind: str | None, module: str, one: Difference, path: str) -> Findi
     values = (one.now or _ABSENT, one.fresh or _ABSENT)
     site = origins.of_change([key for _, key in one.route if type(key) is str])
     code, rewrite = Code.GLOBAL, _rewrite(kind, module, one)
-    if any(issubclass(type(holder), type) for holder in one.holders):
+    if one.route[-1] == outlines.SUBCLASSES:
+        code, site = Code.REGISTRY, NOWHERE
+        rewrite = Rewrite("Define the subclasses in a module that the top level imports.")
+    elif any(issubclass(type(holder), type) for holder in one.holders):
         code = Code.CLASS_ATTRIBUTE
     elif one.route[-1][0] == _KEY and one.fresh is None:
         code = Code.REGISTRY

@@ -24,6 +24,12 @@ def last_word(node: ast.AST) -> str:
     return str(getattr(node, "id", getattr(node, "attr", "")))
 
 
+def imported(node: ast.Import | ast.ImportFrom) -> list[str]:
+    """Return the dotted names that a statement may import, with no leading dots."""
+    start = f"{node.module}." if isinstance(node, ast.ImportFrom) and node.module else ""
+    return [start + alias.name for alias in node.names]
+
+
 def span(node: ast.AST) -> range:
     """Return the lines of a statement or expression."""
     return range(getattr(node, "lineno", 0), (getattr(node, "end_lineno", 0) or 0) + 1)

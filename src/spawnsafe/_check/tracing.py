@@ -165,6 +165,7 @@ class Tracer:
                 self._arrive(".".join(parts[: end + 1]))
         self._settings.see_words(line.words, frame)
         self._slots.dismiss(lambda slot: slot.setters & line.words)
+        self._slots.see_loose(line.loose, frame)
         if "seed" in line.words:
             self._watched.draws.clear()
         values = (UNKNOWN if use is None else following.value_of(use, frame) for use in line.hashed)

@@ -35,6 +35,7 @@ class Use(NamedTuple):
 class Line(NamedTuple):
     uses: list[Use]  # Those that assign come last.
     words: set[str]
+    loose: set[str]  # The attributes that are taken from what a call returns.
     imports: list[str]
     hashed: list[Use | None]  # The arguments of `hash`.
 
@@ -46,16 +47,17 @@ def of_file(path: str) -> dict[int, Line]:
     lines: dict[int, Line] = {}
 
     def line_of(node: ast.AST) -> Line:
-        return lines.setdefault(syntax.span(node).start, Line([], set(), [], []))
+        return lines.setdefault(syntax.span(node).start, Line([], set(), set(), [], []))
 
     for node in source.parents:
         if isinstance(node, ast.Name):
             line_of(node).uses.append(_use_from(node, source))
+        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Call):
+            line_of(node).loose.add(node.attr)
         if isinstance(node, ast.Name | ast.Attribute):
             line_of(node).words.add(syntax.last_word(node))
         elif isinstance(node, ast.Import | ast.ImportFrom):
-            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            line_of(node).imports.extend(start + alias.name for alias in node.names)
+            line_of(node).imports.extend(syntax.imported(node))
         elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "hash":
             is_hook = getattr(source.function_around(node), "name", "") == "__hash__"
             line_of(node).hashed.extend(map(_chain, () if is_hook else node.args))

@@ -17,8 +17,8 @@ from .machine import Machine
 _MOST_LISTED, _NARROW, _NAME_WIDTH = 4, 50, 15
 
 
-def show(everything: list[Figures], heading: str, stream: IO[str]) -> None:
-    console = console_on(stream)
+def show(everything: list[Figures], heading: str, stream: IO[str], *, is_plain: bool) -> None:
+    console = console_on(stream, is_plain=is_plain)
     console.print(Text(printable(heading), "bold"))
     if not everything:
         console.print("No DataLoader or pool was used, so there is nothing to judge.")

@@ -44,6 +44,7 @@ class Probes:
 
     def install(self) -> None:
         """Patch torch and the executor, now or once they are imported."""
+        self._follows_waits = False
         imports.when_imported("torch.utils.data.dataloader", self._patch_loader)
         imports.when_imported("concurrent.futures.process", self._patch_executor)
 

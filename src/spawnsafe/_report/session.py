@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from time import perf_counter_ns
 from typing import IO, Any
 
-from .. import _patches
+from .. import _install, _patches
 from .._cpython import kinds
 from .._guards import starts
 from .._pickling import notices
@@ -29,6 +29,12 @@ class Session:
         self.owner = os.getpid()
         self._origin = perf_counter_ns()
 
+    def attach(self) -> None:
+        """Put the probes in place, until the patches are undone."""
+        starts.observers.append(self.observe)
+        _patches.on_undo(lambda: starts.observers.remove(self.observe))
+        self.probes.install()
+
     def observe(self, start: Callable[[Any], Any], process: Any) -> Any:
         if kinds.kind_of(process) is not None:
             return self.probes.observe(start, process)
@@ -37,10 +43,11 @@ class Session:
         with starts.escorted(process, _InChild(self.options)):
             return start(process)
 
-    def show(self, heading: str, stream: IO[str]) -> None:
+    def show(self, heading: str, stream: IO[str], *, is_plain: bool = False) -> None:
         from . import display, figures
 
-        display.show(list(map(figures.of, self.probes.tallies.values())), heading, stream)
+        everything = list(map(figures.of, list(self.probes.tallies.values())))
+        display.show(everything, heading, stream, is_plain=is_plain)
 
     def finish(self) -> None:
         """Do what the options ask for. A process beneath the first does so if it has any news."""
@@ -82,21 +89,12 @@ class _InChild:
 
 
 def begin(options: Options) -> Session:
-    """Measure from now on, until spawnsafe is uninstalled. Return the session that does."""
+    """Measure whenever spawnsafe is installed. Return the session that does."""
     global _current
     if _current is None:
         _current = Session(options)
-        starts.observers.append(_current.observe)
-        _patches.on_undo(_end)
-        _current.probes.install()
+        _install.keep_patched(_current.attach)
     return _current
-
-
-def _end() -> None:
-    global _current
-    if _current is not None:
-        starts.observers.remove(_current.observe)
-    _current = None
 
 
 def begin_for_command(task: str) -> str:

@@ -79,7 +79,7 @@ def _without_workers(one: Figures, machine: Machine) -> str:
 
 def _more(one: Figures, machine: Machine) -> str:
     consumer = max(one.steady * (1 - one.waiting), 1e-9)
-    needed = max(one.workers + 1, math.ceil(one.work / consumer))
+    needed = max(one.workers + 1, math.ceil(round(one.work / consumer, 1)))
     needed = min(needed, math.ceil(one.tasks / one.rounds))
     each = one.memory[0] if one.memory else 0
     room = one.workers + int(_MEMORY_TO_USE * machine.spare_memory / each) if each else needed

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .. import _switches
 from .._launch import bootstrap
+from .._replacing import replacing
 
 # Python reads these files in order, and an editable install's must have put us on the path.
 _NAME = "zz_spawnsafe_enabled.pth"
@@ -68,13 +69,8 @@ def enable(method: str | None) -> str:
 
 
 def _write(path: Path, contents: bytes) -> None:
-    draft = path.with_suffix(f".{os.getpid()}")
-    try:
-        draft.write_bytes(contents)
-        draft.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    with replacing(path) as file:
+        file.write(contents)
 
 
 def _takes_effect() -> bool:

@@ -14,8 +14,8 @@ def begin(task: str) -> None:
 
         session.begin(task.removeprefix(bootstrap.CHECK), from_start=True)
     else:
-        from .._report import session as report
+        from .._report.session import begin_for_command
 
-        task = report.begin_for_command(task)
+        task = begin_for_command(task)
     bootstrap.task = task
     os.putenv(bootstrap.TASK_VARIABLE, task)
