@@ -11,8 +11,8 @@ import spawnsafe
 PACKAGE = Path(spawnsafe.__file__).parent
 LAYERS = """
     _errors _switches _ownership _lifetime _records _replacing _console _cpython _libraries
-    _pickling _adapters _snapshot _explain _guards _launch _patches _descendants _install _enabled
-    _check _report _extension _api testing _tools __init__ __main__
+    _pickling _adapters _saving pickle _checkpoints _snapshot _explain _guards _launch _patches
+    _descendants _install _enabled _check _report _extension _api testing _tools __init__ __main__
 """.split()  # noqa: SIM905
 TOOLS = {"_console", "_check", "_report", "_tools"}
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
@@ -34,15 +34,18 @@ def imports(file):
 def test_imports_run_one_way_and_only_adapters_and_tools_use_other_packages(file):
     layer = file.parts[0].removesuffix(".py")
     for name, ours in imports(file):
+        if "_stored" in (name, layer):  # Files name it, so it stands outside the layers.
+            continue
         if ours:
             assert LAYERS.index(name) <= LAYERS.index(layer)
         elif layer != "_adapters" and "pyinstaller" not in file.parts:
             allowed = {"psutil", "pytest", "rich", "tomli", "tomllib"} if layer in TOOLS else set()
-            assert name in {*sys.stdlib_module_names, "spawnsafe", *allowed}
+            assert name in {*sys.stdlib_module_names, "annotationlib", "spawnsafe", *allowed}
 
 
 def test_public_names():
     public = {name for name in dir(spawnsafe) if not name.startswith("_")}
+    public -= {"pickle", "testing"}  # These modules are there once they have been imported.
     assert public == set(spawnsafe.__all__)
     assert all(getattr(spawnsafe, name).__name__ == name for name in public)
     assert public == {
@@ -57,4 +60,6 @@ def test_public_names():
         "register_setup",
         "explain",
         "WorkerLostError",
+        "save",
+        "load",
     }

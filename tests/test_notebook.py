@@ -42,6 +42,14 @@ def test_report(notebook):
     assert "the only form is" in notebook.run("%spawnsafe help").err
 
 
+def test_a_cells_class_is_saved_with_its_source(notebook, project):
+    notebook.run("scale = 3\nclass Model:\n    def run(self): return scale * 2")
+    assert notebook.run("spawnsafe.save((Model(), lambda: scale), 'saved')").lines == []
+    assert b"bytecode" not in (project.folder / "saved").read_bytes()
+    text = "import spawnsafe; model, read = spawnsafe.load('saved'); print(model.run(), read())"
+    assert project.script(text).lines == ["6 3"]
+
+
 @ways(*SET_UP)
 def test_cells_reach_workers_and_may_be_run_again(notebook):
     define = """

@@ -13,8 +13,10 @@ __all__ = [
     "get_context",
     "install",
     "keep",
+    "load",
     "register_adapter",
     "register_setup",
+    "save",
     "uninstall",
 ]
 
@@ -22,6 +24,7 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._api import exclude, explain, get_context, keep, register_adapter, register_setup
+    from ._checkpoints import load, save
     from ._install import install, uninstall
 else:
 
@@ -30,6 +33,12 @@ else:
             from . import _extension
 
             return getattr(_extension, name)
+        if name in ("pickle", "testing"):
+            return __import__(f"{__name__}.{name}", fromlist=["__name__"])
+        if name in ("load", "save"):
+            from . import _checkpoints
+
+            return getattr(_checkpoints, name)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import _api, _install

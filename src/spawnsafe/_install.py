@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import sys
@@ -62,6 +63,16 @@ def install_at_startup(start_method: str | None, chosen_seed: str | None) -> Non
         os.putenv("PYTHONHASHSEED", bootstrap.hash_seed)
     ledger.catch_up(exact=True)
     _switch_on(start_method, (start_method, chose_seed))
+    atexit.register(_hint_at_saving)
+
+
+def _hint_at_saving() -> None:
+    """A hook in `sys.excepthook` would be replaced by some programs, and be refused by others."""
+    error = getattr(sys, "last_value", None)
+    if error is not None and "pickle" in sys.modules and not hasattr(sys, "ps1"):
+        from ._saving import hint
+
+        hint.tell(error)
 
 
 def install_during_import(start_method: str | None) -> None:

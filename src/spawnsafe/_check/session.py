@@ -57,8 +57,11 @@ def _put(finding: Finding) -> None:
         _tray.put(finding)
 
 
-def _fail(error: Exception) -> None:
+def _fail(error: Exception, *, is_tracing: bool = True) -> None:
     """The program must go on, but the check must not pass for complete."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    if is_tracing and any(scope.is_own(frame.f_globals) for frame in frames):
+        raise error  # It is from a signal's handler, which has interrupted the tracer.
     if _tray is not None and not isinstance(error, RecursionError):
         place = traceback.extract_tb(error.__traceback__)[-1]
         _tray.note_failure(f"{type(error).__name__} at {place.filename}:{place.lineno}")
@@ -72,7 +75,7 @@ def _guarded(action: Callable[[], Any]) -> Any:
     try:
         return action()
     except Exception as error:
-        _fail(error)
+        _fail(error, is_tracing=False)
         return None
     finally:
         _busy.is_set = False

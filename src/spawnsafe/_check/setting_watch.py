@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Callable
@@ -53,10 +55,21 @@ class SettingWatch:
         self.functions |= {w for one in changed for w in _BY_NAME[one.name].getters.split()}
         self.functions |= {"isEnabledFor", *settings.SEEDERS.split()} if changed else set()
         if settings.SIGNALS in self.open:
-            self.functions |= {handler[0] for handler in self.open[settings.SIGNALS].now.values()}
+            self._wrap_handlers(self.open[settings.SIGNALS])
         if settings.FILTERS in self.open:
             _active = self
             warnings.filters.insert(0, ("ignore", _Listener, _Listener, None, 0))  # type: ignore[attr-defined]
+
+    def _wrap_handlers(self, one: Changed) -> None:
+        """A trace would miss a handler that interrupts the tracer itself."""
+
+        def handle(handler: Any, number: int, frame: FrameType | None) -> Any:
+            self._flag(settings.SIGNALS, sys._getframe())
+            return handler(number, frame)
+
+        for name in (name for name in one.now if one.now[name] != one.fresh.get(name)):
+            number = signal.Signals[name]
+            signal.signal(number, functools.partial(handle, signal.getsignal(number)))
 
     def _flag(self, name: str, frame: FrameType) -> None:
         one = self.open.pop(name, None)
@@ -94,14 +107,6 @@ class SettingWatch:
         code, home = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
         if (home, code.co_name) == ("logging", "isEnabledFor") and settings.LOGGING in self.open:
             self._see_record(frame)
-        handlers = self.open.get(settings.SIGNALS)
-        identity = (code.co_name, code.co_filename, code.co_firstlineno)
-        if (
-            handlers
-            and identity in handlers.now.values()
-            and identity not in handlers.fresh.values()
-        ):
-            self._flag(settings.SIGNALS, frame)
         for name in list(self.open):
             setting = _BY_NAME[name]
             if name in _STREAMS and code.co_name in setting.setters.split() and home != "random":

@@ -66,9 +66,9 @@ def reduce_class(cls: type, twin: object = None) -> Recipe:
     if is_ctypes:
         body.update({name: namespace[name] for name in _IN_SHELL if name in namespace})
     if "__slots__" in namespace:
-        body["__slots__"] = _slots(cls)
-    carried = [name for name, value in namespace.items() if not _is_remade(cls, name, value)]
-    carried.sort(key=lambda name: _urgency(name, namespace[name]))
+        body["__slots__"] = slots_of(cls)
+    carried = [name for name, value in namespace.items() if not is_remade(cls, name, value)]
+    carried.sort(key=lambda name: urgency(name, namespace[name]))
     steps = [Call(_set_attribute, cls, name, namespace[name]) for name in carried]
     steps.append(Call(_finish_class, cls, tuple(namespace), layout.virtual_subclasses(cls)))
     bases = layout.class_field(cls, "__bases__")
@@ -76,7 +76,7 @@ def reduce_class(cls: type, twin: object = None) -> Recipe:
     return Recipe(attempt, (f"the class {body['__qualname__']}", _make_class, shell), steps, False)
 
 
-def _slots(cls: type) -> tuple[str, ...]:
+def slots_of(cls: type) -> tuple[str, ...]:
     """Return the slots that a class really has: its `__slots__` may have changed since."""
     names = [slot.__name__ for slot in layout.own_slots(cls)]
     for name, offset in (("__dict__", "__dictoffset__"), ("__weakref__", "__weakrefoffset__")):
@@ -86,7 +86,8 @@ def _slots(cls: type) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _is_remade(cls: type, name: str, value: Any) -> bool:
+def is_remade(cls: type, name: str, value: Any) -> bool:
+    """Whether making the class makes this entry of its dict."""
     kind = type(value)
     if kind is MemberDescriptorType or kind is GetSetDescriptorType:
         return value.__name__ == name and (value.__objclass__ is cls or name.startswith("__"))
@@ -95,7 +96,7 @@ def _is_remade(cls: type, name: str, value: Any) -> bool:
     return name in _REMADE or name in ("__ctype_le__", "__ctype_be__")
 
 
-def _urgency(name: str, value: object) -> int:
+def urgency(name: str, value: object) -> int:
     """Order the attributes so that an instance met on the way can be hashed and built."""
     if name in ("__hash__", "__eq__", "_fields_"):
         return 0

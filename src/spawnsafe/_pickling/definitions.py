@@ -6,6 +6,8 @@ import __future__
 import ast
 import contextlib
 import functools
+import hashlib
+import io
 import linecache
 from collections.abc import Iterator, Sequence
 from types import CodeType
@@ -30,11 +32,17 @@ class Definition(NamedTuple):
     has_lazy_annotations: bool
 
 
+_SAVED = " (saved "
+_adopted: dict[str, Definition] = {}  # By the file name that their code was given.
+
+
 def find(code: CodeType, namespace: dict[str, Any] | None = None) -> Definition | None:
     """Return the definition that compiles to this very code, if its text is still to be had."""
     has_lazy_annotations = bool(code.co_flags & __future__.annotations.compiler_flag)
-    for source in _sources(code, namespace):
-        for node, scopes in _candidates(source, code):
+    adopted = _adopted.get(code.co_filename)
+    for source in [_as_source(adopted)] if adopted else _sources(code, namespace):
+        for node, inner in _candidates(source, code):
+            scopes = (*adopted.scopes, *inner) if adopted else inner
             text = _text_of(node, source)
             found = Definition(text, node.lineno, scopes, code.co_freevars, has_lazy_annotations)
             with contextlib.suppress(SyntaxError, ValueError, RecursionError):
@@ -95,16 +103,31 @@ def _text_of(node: Function, source: str) -> str:
     return b"\n".join(lines).decode()
 
 
+def _as_source(definition: Definition) -> str:
+    """Return a file that has the definition at its own line."""
+    text, before = definition.text, "\n" * (definition.line - 1)
+    if text.startswith("lambda"):
+        return f"{before}({text})\n"
+    if text[0].isspace():
+        return f"{before[1:]}if 1:\n{text}\n"
+    return f"{before}{text}\n"
+
+
 def parse(definition: Definition) -> Function:
     """Return a definition's tree, with its own line numbers."""
-    text, shift = definition.text, definition.line - 1
-    if text.startswith("lambda"):
-        text = f"({text})"
-    elif text[0].isspace():
-        text, shift = f"if 1:\n{text}", shift - 1
     with no_warnings():
-        tree = ast.increment_lineno(ast.parse(text), shift)
+        tree = ast.parse(_as_source(definition))
     return next(node for node in ast.walk(tree) if isinstance(node, Function))
+
+
+def adopt(definition: Definition, origin: str) -> CodeType:
+    """Compile one from another program, so that tracebacks show it, and `find` finds it again."""
+    digest = hashlib.sha256(repr(definition).encode("utf-8", "backslashreplace")).hexdigest()[:12]
+    filename = f"{origin.partition(_SAVED)[0]}{_SAVED}{digest})"
+    code, source = compile_again(definition, filename), _as_source(definition)
+    linecache.cache[filename] = (len(source), None, io.StringIO(source).readlines(), filename)
+    _adopted[filename] = definition
+    return code
 
 
 def compile_again(definition: Definition, filename: str) -> CodeType:
