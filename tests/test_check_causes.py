@@ -170,10 +170,28 @@ RIGHT = {
         "",
         "return TABLE",
     ),
+    "a proxy that cannot be touched": (
+        "class Meta(type):\n    __getattr__ = __hash__ = __eq__ = __bool__ = lambda *_: 1 / 0\n"
+        "class Proxy(metaclass=Meta):\n"
+        "    __getattribute__ = __repr__ = __eq__ = __bool__ = __len__ = lambda *_: 1 / 0\n"
+        "FIRST, HELD = Proxy(), {'a': [Proxy()]}",
+        "FIRST, LATER = Proxy(), Proxy()\nHELD['b'] = LATER",
+        "return FIRST is None, HELD['a'][0] is None",
+    ),
+    "a callable attribute beside a changed one": (
+        "class Step: pass\nSTEP = Step()\nSTEP.run, STEP.count = abs, 0",
+        "STEP.count = 1",
+        "return STEP.run(-1)",
+    ),
     "a manager": ("", "with multiprocessing.Manager() as m: m.dict(a=1).copy()", "return 1"),
 }
 WRONG = {
     "SS201 A": ("A = 1", "A = 2", "for _ in range(60_000): pass\nreturn A"),
+    "SS202 Options.size": (
+        "class Options: size = 1",
+        "Options.size = 2",
+        "return [getattr(Options, name) for name in ['size']]",
+    ),
     "SS201 json": ("", "import json", "return json.dumps(1)"),
     "SS201 CONFIG['rate']": (CONFIG, "CONFIG['rate'] = 2", "return dict(CONFIG)"),
     "SS201 GRID": ("import numpy as np\nGRID = np.zeros(9)", "GRID[7] = 1", "return GRID.sum()"),
@@ -269,6 +287,24 @@ def test_a_registry_that_a_late_import_fills(project, task, expected):
     """
     assert [finding["code"] for finding in check(project, text=text)] == expected
     assert (stock(project, "spawn").lines == ["['a']"]) == (not expected)
+
+
+def test_a_lock_counts_as_dropped_only_before_the_parent_waits(project, method):
+    text = """
+    import multiprocessing
+    def start(name):
+        lock = multiprocessing.Lock()
+        child = multiprocessing.Process(target=dict, kwargs={name: lock})
+        child.start()
+        return child.join() if name == "kept" else child
+    if __name__ == "__main__":
+        start("kept")
+        start("dropped").join()
+    """
+    project.write("main.py", text)
+    assert summary(check(project, "--start-method", method, "main.py")) == [
+        "SS108 kwargs['dropped']"
+    ]
 
 
 def test_results_queue_items_and_many_starts_give_each_finding_once(project):

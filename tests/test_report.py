@@ -39,6 +39,21 @@ def test_verdict_on_a_pool(project, expected):
     assert text.splitlines()[-1].startswith(f"Verdict: {expected}"), text
 
 
+def test_what_the_program_waits_for_later_is_not_put_down_to_a_pool(project):
+    text = """
+    import concurrent.futures, multiprocessing, time
+    with multiprocessing.Pool(1) as pool:
+        pool.apply(int)
+        pool.apply_async(time.sleep, [200])
+        time.sleep(0.1)
+    concurrent.futures.ThreadPoolExecutor().submit(time.sleep, 0.1).result()
+    from spawnsafe._report import session
+    (tally,) = session._current.probes.tallies.values()
+    assert tally.teams[0].taken < time.perf_counter_ns() - 100_000_000
+    """
+    assert "1 worker, 1 pool" in report(project, text)
+
+
 def test_what_was_sent_and_what_stayed(project, method):
     text = """
     import multiprocessing, time

@@ -24,7 +24,7 @@ def pass_on(heritage: bootstrap.Heritage) -> None:
     """Do so until the patches are undone."""
     method, chose_seed = bootstrap.heritage = heritage
     _put_search_path(os.environ.get("PYTHONPATH"))
-    _putenv(bootstrap.METHOD_VARIABLE, method or "")
+    _putenv(bootstrap.METHOD_VARIABLE, method or bootstrap.BEST)
     if chose_seed:
         _putenv(bootstrap.SEED_VARIABLE, bootstrap.hash_seed)
     _patches.on_undo(_withdraw)

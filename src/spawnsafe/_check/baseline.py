@@ -86,8 +86,10 @@ def stamp(path: str) -> object:
 def redraw(module: str, names: list[str]) -> None:
     """Take some globals' present values for those that an import gives."""
     namespace, values, _ = modules[module]
-    with hooks.no_warnings():
-        values.update({n: outlines.draw(namespace[n]) for n in names if _is_data(n, namespace)})
+    for name in (name for name in names if _is_data(name, namespace)):
+        values[name] = outlines.BLANK
+        with hooks.no_warnings(), contextlib.suppress(Exception):  # Another thread is changing it.
+            values[name] = outlines.draw(namespace[name])
 
 
 def _is_data(name: object, namespace: dict[str, Any]) -> bool:
@@ -100,12 +102,12 @@ def differences() -> Iterator[tuple[str, Difference]]:
     for module, (namespace, values, _) in list(modules.items()):
         for name in dict.fromkeys([*values, *namespace.copy()]):
             route = ((graph.ATTRIBUTE, name),)
+            found: list[Difference] = []
             if _is_data(name, namespace):
-                found = outlines.compare(values.get(name), [namespace], route, namespace[name])
+                with contextlib.suppress(RuntimeError, KeyError):  # Another thread is changing it.
+                    found += outlines.compare(values.get(name), [namespace], route, namespace[name])
             elif name in values:
-                found = iter([Difference([namespace], route, values[name].text, None)])
-            else:
-                continue
+                found.append(Difference([namespace], route, values[name].text, None))
             for one in found:
                 if _key(one) not in seen and not _is_submodule(module, one):
                     seen.add(_key(one))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import importlib
 import itertools
 import sys
@@ -70,11 +71,7 @@ def identities(survey: Survey) -> Iterator[Slot]:
             cls = type(value)
             is_container = any(cls is kind for kind in (list, dict, set))
             is_marker = cls is object or (scope.is_own_code(cls) and not hooks.has_hooks(cls))
-            if (
-                id(value) not in survey.sent
-                or isinstance(value, type)
-                or hasattr(cls, "_member_map_")
-            ):
+            if id(value) not in survey.sent or issubclass(cls, type | enum.Enum):
                 continue
             if is_container or is_marker:
                 path = path_of_global(module, name)

@@ -50,8 +50,11 @@ def follow(use: Use, frame: FrameType) -> Trail:
             break
     values, last = [value], hops[:]
     for place, (form, key) in enumerate(use.steps):
-        if form == uses.COMPUTED:
-            key = value_of(key, frame) if isinstance(key, Use) else UNKNOWN
+        if isinstance(key, Use):
+            key = value_of(key, frame)
+        is_missing = form == uses.COMPUTED and use.steps[place][1] is None
+        if is_missing or (form == uses.ATTRIBUTE and type(key) is not str):
+            key = UNKNOWN
         if value is UNKNOWN or key is UNKNOWN or form == uses.CALLED:
             return Trail(hops, values, is_global, use.steps[place:], last)
         taken, found = _attribute(value, key) if form == uses.ATTRIBUTE else _item(value, key)

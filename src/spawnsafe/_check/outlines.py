@@ -40,6 +40,9 @@ class Outline(NamedTuple):
     parts: dict[graph.Step, Outline] | None  # None where they were not looked at.
 
 
+BLANK = Outline(None, "", None)  # Of a value that could not be looked at.
+
+
 class Difference(NamedTuple):
     holders: list[Any]  # For each step of the route, the object from which it is taken.
     route: graph.Route
@@ -184,6 +187,8 @@ def compare(
     before: Outline | None, holders: list[Any], route: graph.Route, value: Any
 ) -> Iterator[Difference]:
     """Yield the smallest parts in which the value at a route differs from its outline."""
+    if before is BLANK:
+        return
     if before is None or before.mark != _mark(value):
         yield Difference(holders, route, before and before.text, show(value))
     elif before.parts is not None:

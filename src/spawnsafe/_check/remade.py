@@ -108,7 +108,7 @@ def _shared_parts(name: str, value: object) -> Iterator[tuple[graph.Route, objec
         if _is_shared(part):
             yield route, part
         elif len(pending) < _NEARBY and (
-            isinstance(part, dict | list | tuple | type) or scope.is_own_code(type(part))
+            issubclass(type(part), dict | list | tuple | type) or scope.is_own_code(type(part))
         ):
             pending += (((*route, step), held) for step, held in outlines.parts_of(part, _NEARBY))
 

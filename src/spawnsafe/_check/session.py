@@ -118,7 +118,7 @@ def _observe(start: Callable[[Any], Any], process: Any) -> Any:
     _tray.note_start()
     kind = kinds.kind_of(process)
     shared = vars(kinds.shared_queue(process)) if kind else {}
-    after: list[Callable[[], None]] = []
+    after: list[Callable[[Any], None]] = []
     if _ESCORT not in shared:
         site = scope.own_site(sys._getframe()) or NOWHERE
         from .start import inspect
@@ -128,7 +128,7 @@ def _observe(start: Callable[[Any], Any], process: Any) -> Any:
     with starts.escorted(process, shared[_ESCORT]):
         popen = start(process)
     for action in after:
-        action()
+        action(popen)
     return popen
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+from .._cpython import layout
 from .._libraries import places
 from .._ownership import namespace_of
 from . import following, origins, outlines, scope, uses, watches
@@ -130,9 +131,10 @@ def _subject(trail: Trail, method: object) -> Any:
     """Return the object that a line acts on: for a method's call, its owner."""
     values = trail.values
     if method is not None and len(trail.rest) == 1 and not namespace_of(values[-2]):
-        return values[-2]
+        is_held = len(trail.last) == 1 and not issubclass(type(values[-2]), type)
+        return values[-1] if is_held else values[-2]
     if values[-1] is UNKNOWN and len(values) > 1 and trail.last[0][1]:  # A __getattr__ may answer.
-        return values[-2] if hasattr(type(values[-2]), "__getattr__") else UNKNOWN
+        return values[-2] if layout.defining_class(type(values[-2]), "__getattr__") else UNKNOWN
     return values[-1]
 
 
@@ -148,8 +150,9 @@ def _is_whole_use(use: Use, subject: Any, frame: FrameType) -> bool:
             return False
     if issubclass(type(subject), ModuleType | type):
         return False
-    if method is not None:
-        return not _is_watched_code(getattr(type(subject), str(method), None))
+    owner = layout.defining_class(type(subject), str(method)) if method else None
+    if owner is not None:
+        return not _is_watched_code(layout.class_dict(owner)[str(method)])
     return not use.is_called() or not scope.is_own_code(type(subject))
 
 

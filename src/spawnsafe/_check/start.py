@@ -18,7 +18,7 @@ def inspect(
     process: Any,
     is_fresh: bool,
     site: Site,
-    after: list[Callable[[], None]],
+    after: list[Callable[[Any], None]],
     report: Callable[[Finding], None],
 ) -> Watches | None:
     """Report what is certain. Return what depends on the worker, unless spawn was asked for."""

@@ -39,7 +39,7 @@ def in_modules(kind: str | None, sent: set[int]) -> Iterator[Slot]:
         is_whole = one.route[-1][0] != _KEY
         path = _spell(module, one.route)
         subject = path if is_whole else _spell(module, one.route[:-1])
-        if isinstance(value, list | set | dict):  # Another module may have imported it too.
+        if issubclass(type(value), list | set | dict):  # Another module may have imported it too.
             subject = labels.setdefault(id(value), subject)
         finding = _finding(kind, module, one, path)._replace(subject=subject)
         is_absent = len(one.route) == 1 and one.fresh in (None, "None")
@@ -48,7 +48,7 @@ def in_modules(kind: str | None, sent: set[int]) -> Iterator[Slot]:
             watches.TOUCH if is_absent else watches.READ,
             (module,),
             one.route,
-            is_sent=len(one.route) > 1 and id(holder) in sent and not isinstance(holder, type),
+            is_sent=len(one.route) > 1 and id(holder) in sent and not index.is_definition(holder),
             cured_by=baseline.importers(baseline.makers_of(one)),
         )
 
@@ -75,7 +75,7 @@ def _finding(kind: str | None, module: str, one: Difference, path: str) -> Findi
         code = Code.CLASS_ATTRIBUTE
     elif one.route[-1][0] == _KEY and one.fresh is None:
         code = Code.REGISTRY
-    elif len(one.route) == 1 and one.fresh is None and isinstance(value, ModuleType):
+    elif len(one.route) == 1 and one.fresh is None and issubclass(type(value), ModuleType):
         rewrite = Rewrite(f"Import {name} at the top level, outside the main guard.")
     elif len(one.route) == 1 and index.is_definition(value) and value.__name__ == name:  # type: ignore[attr-defined]
         site = origins.of_definition(value) if scope.is_own_code(value) else site

@@ -108,8 +108,8 @@ def _use_from(name: ast.Name, source: syntax.File) -> Use:
             and outer.args[:1] == [node]
             and outer.args[1:]
         ):
-            form, key = _key(outer.args[1])
-            steps += [(ATTRIBUTE, key)] if form == ITEM else []
+            key = _key(outer.args[1])[1]
+            steps += [] if key is None else [(ATTRIBUTE, key)]
     elif isinstance(outer, ast.Compare) and outer.comparators == [node]:
         steps += [_key(outer.left)] if isinstance(outer.ops[0], ast.In | ast.NotIn) else []
     named = {name.id, *(key for form, key in steps if form == ATTRIBUTE)} - {"self", "cls"}

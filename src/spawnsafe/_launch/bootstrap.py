@@ -11,6 +11,7 @@ METHODS = ("spawn", "forkserver")
 AVAILABLE_METHODS = METHODS[:1] if sys.platform == "win32" else METHODS
 PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 METHOD_VARIABLE, SEED_VARIABLE = "SPAWNSAFE_START_METHOD", "SPAWNSAFE_CHOSE_SEED"
+BEST = "best"  # For no method. On Windows, a variable that is set to nothing is removed.
 _STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_tools", "startup")
 
 # What `spawnsafe run` hands down: its start method, and whether it chose the hash seed.
@@ -27,7 +28,7 @@ def under_run(
     """Return an environment in which any Python installs spawnsafe as it starts."""
     added = {
         "PYTHONPATH": search_path_with_startup(environment.get("PYTHONPATH")),
-        METHOD_VARIABLE: method or "",
+        METHOD_VARIABLE: method or BEST,
     }
     if chosen := new_task or task:
         added[TASK_VARIABLE] = chosen

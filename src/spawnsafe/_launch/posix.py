@@ -60,14 +60,14 @@ class Popen(popen_fork.Popen):
         self.is_templated = False
         self._standby: Standby | None = None
         self._signalled = 0
-        self._held: object = None
+        self.held: object = None
         super().__init__(process)
 
     def _launch(self, process_obj: Any) -> None:
         if self._method == "forkserver":
             template.warm_up(self._installation)
         start = Start(process_obj)
-        self._held = (start.group, start.pins)
+        self.held = (start.group, start.pins)
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             self.sentinel, exit_end = os.pipe()
             ours.callback(os.close, self.sentinel)
@@ -168,7 +168,7 @@ class Popen(popen_fork.Popen):
             finally:
                 self._reaping.release()
         if self.returncode is not None:
-            self._held = self._standby = None
+            self.held = self._standby = None
         return self.returncode
 
     def _status(self, flag: int) -> int | None:

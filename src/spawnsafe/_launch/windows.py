@@ -54,7 +54,7 @@ class Popen(popen_spawn_win32.Popen):
 
     def __init__(self, process: Any, _method: str, installation: bootstrap.Installation) -> None:
         start = Start(process)
-        self._held: object = (start.group, start.pins)
+        self.held: object = (start.group, start.pins)
         self._standby: Standby | None = None
         self._reaping = threading.Lock()
         self._terminated = False
@@ -143,7 +143,7 @@ class Popen(popen_spawn_win32.Popen):
                     self._note_end(standby)
         code = super().wait(timeout and max(0, timeout - (time.monotonic() - began)))
         if code is not None:
-            self._held = None
+            self.held = None
         return code
 
     def _note_end(self, standby: Standby) -> None:

@@ -37,7 +37,7 @@ def memory_of(pid: int) -> tuple[int, int | None] | None:
     """Return a process's private and shared memory. macOS tells only their sum."""
     with contextlib.suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
-        with contextlib.suppress(psutil.AccessDenied):
+        with contextlib.suppress(psutil.AccessDenied, OSError):
             used = process.memory_full_info()
             if used.uss:
                 return used.uss, max(0, used.rss - used.uss)

@@ -134,7 +134,8 @@ class Probes:
     def _taking(self, stock: Callable[..., Any]) -> Callable[..., Any]:
         def take(*args: Any, **kwargs: Any) -> Any:
             result = stock(*args, **kwargs)
-            if mine := self._pools.get(threading.get_ident()):
+            mine = self._pools.get(threading.get_ident())
+            if mine and mine[-1][1].is_running():
                 mine[-1][1].taken = perf_counter_ns()
             return result
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import weakref
 from collections.abc import Callable
 from time import perf_counter_ns
@@ -31,6 +32,10 @@ class Worker(NamedTuple):
     spans: list[Span]
 
 
+def _is_running(popen: Callable[[], Any]) -> bool:
+    return getattr(popen(), "returncode", 0) is None
+
+
 class _Crew:
     """Workers that share a gauge. It is let go of when they have ended."""
 
@@ -39,8 +44,7 @@ class _Crew:
         self.members: list[tuple[int, int, int, Callable[[], Any]]] = []
 
     def running(self) -> list[int]:
-        popens = ((pid, popen()) for pid, _, _, popen in self.members)
-        return [pid for pid, popen in popens if popen is not None and popen.returncode is None]
+        return [pid for pid, _, _, popen in self.members if _is_running(popen)]
 
     def read(self) -> list[Worker]:
         words, found = self.gauge.board.words, []
@@ -74,11 +78,16 @@ class Team:
         found = [*self._ended, *(worker for crew in self.crews for worker in crew.read())]
         return sorted(found, key=lambda worker: worker.started)
 
+    def is_running(self) -> bool:
+        """Whether its newest worker is."""
+        members = self.crews[-1].members if self.crews else []
+        return bool(members) and _is_running(members[-1][3])
+
     def has_worked_since(self, moment: int) -> bool:
         for crew in self.crews:
             words = crew.gauge.board.words
-            is_busy = any(words[slot + gauge.SINCE] for _, _, slot, _ in crew.members)
-            if is_busy or words[gauge.LATEST] >= moment:
+            busy = (popen for _, _, slot, popen in crew.members if words[slot + gauge.SINCE])
+            if words[gauge.LATEST] >= moment or any(map(_is_running, busy)):
                 return True
         return False
 
@@ -123,7 +132,10 @@ class Tally:
         started = perf_counter_ns()
         crew = team.crews[-1] if team.crews else None
         if crew is None or crew.gauge.slot_of(process) is None:
-            crew = _Crew(process, team.size, MOST_SPANS * self.keeps_spans)
+            try:
+                crew = _Crew(process, team.size, MOST_SPANS * self.keeps_spans)
+            except OSError:  # The worker matters more than its figures.
+                return start(process)
             team.crews.append(crew)
             self.active += [team] * (team not in self.active)
         capture.listener = self._note_manifest if self.manifest is None else None
@@ -149,8 +161,11 @@ class Tally:
     def look_at_memory(self, now: int) -> None:
         """Do so if it is due."""
         if now >= self._next_look and self.active:
-            from . import machine
-
+            try:
+                from . import machine
+            except ImportError:  # This Python lies beneath the command, and has no psutil.
+                self._next_look = sys.maxsize
+                return
             begun = perf_counter_ns()
             pids = [pid for team in self.active for crew in team.crews for pid in crew.running()]
             for used in filter(None, map(machine.memory_of, pids[:4])):

@@ -29,5 +29,5 @@ with open(_LIST, "w", encoding="utf-8") as file:
 
 datas = [(_LIST, ".")]
 hiddenimports = [*_our_modules(), *collect_submodules("multiprocessing"), "pickletools"]
-# An adapter must not bring a library that the program does not use.
-excludedimports = sorted(LIBRARIES - sys.stdlib_module_names)
+# An adapter or a tool must not bring a library that the program does not use.
+excludedimports = sorted(LIBRARIES - sys.stdlib_module_names | {"psutil", "rich", "tomli"})

@@ -42,7 +42,7 @@ def _install(method: str, seed: "str | None", task: "str | None") -> None:
         if not _switches.is_disabled() and not _switches.is_helper_process():
             from spawnsafe._install import install_at_startup
 
-            install_at_startup(method or None, seed)
+            install_at_startup(None if method == "best" else method, seed)
             if task:
                 from spawnsafe._tools.tasks import begin
 
