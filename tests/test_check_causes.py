@@ -192,6 +192,11 @@ WRONG = {
         "Options.size = 2",
         "return [getattr(Options, name) for name in ['size']]",
     ),
+    "SS201 PARSER._actions": (
+        "import argparse\nPARSER = argparse.ArgumentParser()",
+        "PARSER.add_argument('--a'), PARSER.add_argument('--b')",
+        "return PARSER.parse_args([])",
+    ),
     "SS201 json": ("", "import json", "return json.dumps(1)"),
     "SS201 CONFIG['rate']": (CONFIG, "CONFIG['rate'] = 2", "return dict(CONFIG)"),
     "SS201 GRID": ("import numpy as np\nGRID = np.zeros(9)", "GRID[7] = 1", "return GRID.sum()"),

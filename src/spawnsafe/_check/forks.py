@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import os
 import re
 import sys
@@ -65,6 +66,9 @@ def listen_to_os(report: Callable[[Finding], None]) -> None:
 
 def _note_request(caller: FrameType, report: Callable[[Finding], None]) -> None:
     frames = list(scope.callers(caller))
+    inner = itertools.takewhile(lambda frame: not scope.is_own(frame.f_globals), frames)
+    if any(frame.f_code.co_name == "<module>" and frame.f_back for frame in inner):
+        return  # A library that asks as it is imported is finding out what there is.
     own = [frame for frame in frames if scope.is_own(frame.f_globals)]
     theirs = frames[: frames.index(own[0])] if own else frames
     literals = next(filter(None, (_literals(frame) for frame in (*own, *theirs))), [])

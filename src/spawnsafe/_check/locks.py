@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import sys
 import weakref
 from collections.abc import Callable
@@ -26,6 +27,7 @@ def watch(survey: Survey, site: Site, report: Callable[[Finding], None]) -> Call
         if event != "c_call" or getattr(function, "__name__", "") not in _WAITS:
             return
         sys.setprofile(None)
+        gc.collect()  # The check's own leftovers may hold a lock.
         for path in [path.partition("._")[0] for lock, path in locks if _is_dropped(lock, popen)]:
             message = (
                 f"The parent keeps no reference to {path}. Under spawn on Linux and macOS, its"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
@@ -42,6 +43,11 @@ def in_modules(kind: str | None, sent: set[int]) -> Iterator[Slot]:
         if issubclass(type(value), list | set | dict):  # Another module may have imported it too.
             subject = labels.setdefault(id(value), subject)
         finding = _finding(kind, module, one, path)._replace(subject=subject)
+        if outer := _outside_library(one):  # One call of the program's changes much in there.
+            rewrite = _rewrite(kind, module, one._replace(route=outer))
+            finding = finding._replace(
+                code=Code.GLOBAL.value, rewrite=rewrite, subject=_spell(module, outer)
+            )
         is_absent = len(one.route) == 1 and one.fresh in (None, "None")
         yield Slot(
             finding,
@@ -51,6 +57,15 @@ def in_modules(kind: str | None, sent: set[int]) -> Iterator[Slot]:
             is_sent=len(one.route) > 1 and id(holder) in sent and not index.is_definition(holder),
             cured_by=baseline.importers(baseline.makers_of(one)),
         )
+
+
+def _outside_library(one: Difference) -> graph.Route:
+    """Return the route to the library's object among whose private parts a difference lies."""
+    for place, (holder, (form, name)) in enumerate(zip(one.holders, one.route, strict=True)):
+        is_private = place > 0 and form == graph.ATTRIBUTE and name.startswith("_")
+        if is_private and not index.is_definition(holder) and not scope.is_own_code(type(holder)):
+            return one.route[:place]
+    return ()
 
 
 def _spell(module: str, route: graph.Route) -> str:
@@ -91,9 +106,10 @@ def _finding(kind: str | None, module: str, one: Difference, path: str) -> Findi
 
 def _rewrite(kind: str | None, module: str, one: Difference) -> Rewrite:
     route = one.route
-    while route[-1][0] not in (graph.ATTRIBUTE, _KEY, graph.ITEM) or str(route[-1][1])[:2] == "__":
-        route = route[:-1]
-    holder, target = one.holders[len(route) - 1], _spell(module, route)
+    plain = (graph.ATTRIBUTE, _KEY, graph.ITEM)
+    steps = itertools.takewhile(lambda step: step[0] in plain and str(step[1])[:2] != "__", route)
+    route = tuple(step for step in steps if step != outlines.CURRENT)
+    target = _spell(module, route)
     if one.route[-1] == outlines.CURRENT:
         return rewrites.for_state(kind, f"{target}.set(value)", f"{target}.get()")
     if route[-1][0] == _KEY:
@@ -101,8 +117,6 @@ def _rewrite(kind: str | None, module: str, one: Difference) -> Rewrite:
         first = f"{target}.clear()" if one.now is None else ""
         first = f"import {module}\n    {first}".strip() if module != "__main__" else first
         return rewrites.for_state(kind, f"{target}.update(value)", f"dict({target})", first)
-    if len(route) > 1 and not issubclass(type(holder), type) and route[1][1][:1] == "_":
-        route, target = route[:1], _spell(module, route[:1])
     first = f"import {module}" if module != "__main__" else f"global {target}" * (len(route) == 1)
     return rewrites.for_state(kind, f"{target} = value", target, first)
 
