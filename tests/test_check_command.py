@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from checking import CHECK, check, summary, with_pool
-from harness import ends, environment, posix_only
+from harness import WINDOWS, ends, environment, posix_only
 
 CHANGED = with_pool("A = 1", "A = 2", "return A")
 HOSTILE = "[red]x[/red] :smile: \x1b[2J\n::error::a\r::warning::b ##[error]c %0A \u4e16"
@@ -102,6 +102,14 @@ def test_the_programs_text_does_not_steer_a_terminal(hostile):
     assert "[red]x[/red] :smile: \\x1b[2J\\n::error::a" in result.out
     assert "\\u4e16" in result.out
     assert "\x1b" not in result.out
+
+
+def test_in_colour_it_is_no_markup_either(hostile):
+    result = hostile.python(
+        *CHECK, "a,b.py", env={"FORCE_COLOR": "1", "NO_COLOR": "", "TERM": "xterm"}
+    )
+    assert "[red]x[/red] :smile: \\x1b[2J" in result.out
+    assert WINDOWS or "\x1b[1;31mSS203" in result.out
 
 
 def test_the_programs_text_is_no_workflow_command(hostile):

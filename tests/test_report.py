@@ -33,10 +33,14 @@ def report(project, text, *options, method="spawn", **more):
     return result.err
 
 
+def verdict_in(text):
+    return " ".join(text.rpartition("Verdict: ")[2].split())
+
+
 @pytest.mark.parametrize("expected", LIMITS)
 def test_verdict_on_a_pool(project, expected):
     text = report(project, f"{POOLS}    {LIMITS[expected]}")
-    assert text.splitlines()[-1].startswith(f"Verdict: {expected}"), text
+    assert verdict_in(text).startswith(expected), text
 
 
 def test_what_the_program_waits_for_later_is_not_put_down_to_a_pool(project):

@@ -1,38 +1,53 @@
-"""A terminal, or a pipe, on which all that is printed stays text."""
+"""Prints to a terminal or a pipe, so that all stays text: nothing is read as markup."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-from typing import IO, Any
+from collections.abc import Iterable, Sequence
+from typing import IO
 
-from rich.console import Console
+Line = Sequence[tuple[str, str]]  # Pieces of text, each with a style of rich's.
 
-
-class _Lenient:
-    """Escapes what a stream cannot encode."""
-
-    def __init__(self, stream: IO[str]) -> None:
-        self._stream = stream
-        self.encoding = getattr(stream, "encoding", None) or "utf-8"
-
-    def write(self, text: str) -> int:
-        return self._stream.write(
-            text.encode(self.encoding, "backslashreplace").decode(self.encoding)
-        )
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
+_USUAL_WIDTH = 100
 
 
-def console_on(stream: IO[str], *, is_plain: bool = False) -> Console:
-    """Return one that reads no markup. With NO_COLOR, it writes no escape sequence at all."""
-    file: Any = _Lenient(stream)
-    return Console(
-        file=file,
-        markup=False,
-        emoji=False,
-        highlight=False,
-        force_jupyter=False,
-        force_terminal=False if is_plain else None,
-        color_system=None if os.environ.get("NO_COLOR") else "auto",
-    )
+def width_of(stream: IO[str]) -> int:
+    """Return the columns that lines should keep within."""
+    given = os.environ.get("COLUMNS", "")
+    if given.isdigit() and int(given):
+        return int(given)
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        return os.get_terminal_size(stream.fileno()).columns or _USUAL_WIDTH
+    return _USUAL_WIDTH
+
+
+def is_terminal(stream: IO[str]) -> bool:
+    return bool(os.environ.get("FORCE_COLOR")) or getattr(stream, "isatty", bool)()
+
+
+def plain(*texts: str) -> list[Line]:
+    """Return lines with no style."""
+    return [[(text, "")] for text in texts]
+
+
+def write(stream: IO[str], lines: Iterable[Line], *, may_style: bool = True) -> None:
+    """What the stream cannot encode is escaped. With NO_COLOR, no escape sequence is written."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    safe = [
+        [
+            (text.encode(encoding, "backslashreplace").decode(encoding), style)
+            for text, style in line
+        ]
+        for line in lines
+    ]
+    if may_style and is_terminal(stream) and not os.environ.get("NO_COLOR"):
+        from rich.console import Console
+        from rich.text import Text
+
+        console = Console(file=stream, force_jupyter=False, soft_wrap=True)
+        for line in safe:
+            console.print(Text.assemble(*line))
+    else:
+        stream.writelines("".join(text for text, _ in line) + "\n" for line in safe)
+    stream.flush()

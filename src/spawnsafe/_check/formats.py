@@ -6,7 +6,7 @@ import json
 import os
 from typing import Any, NamedTuple
 
-from .._explain.report import printable
+from .._explain.wording import printable
 from .findings import Finding, Site
 
 _ROLES = {"used": "The worker uses it at", "started": "The worker is started at"}
@@ -79,11 +79,7 @@ def _fields(finding: Finding) -> dict[str, Any]:
     }
 
 
-def as_annotations(findings: list[Finding]) -> str:
-    return "\n".join(map(_annotation, findings))
-
-
-def _annotation(finding: Finding) -> str:
+def as_annotation(finding: Finding) -> str:
     path = printable(_short(finding.site[0]).replace(os.sep, "/"))
     path = _escaped(path).replace(":", "%3A").replace(",", "%2C")
     text = _escaped("\n".join([heading(finding)[2], *details(finding)]))

@@ -6,6 +6,8 @@ import dataclasses
 import html
 from typing import Any
 
+from .wording import printable, size_in_words
+
 
 @dataclasses.dataclass(frozen=True)
 class Obstacle:
@@ -96,19 +98,6 @@ def _victims(obstacle: Obstacle) -> str:
 
 def _unchecked(report: Explanation) -> str:
     return f"Not checked, since pickling them closes something: {', '.join(report.unchecked)}."
-
-
-def size_in_words(size: float) -> str:
-    for unit in ("bytes", "kB", "MB"):
-        if size < 1000:
-            return f"{size:.0f} {unit}" if unit == "bytes" else f"{size:.1f} {unit}"
-        size /= 1000
-    return f"{size:,.1f} GB"
-
-
-def printable(line: str) -> str:
-    """Names and messages come from the program, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
 def _table(heads: tuple[str, ...], rows: list[Any]) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import textwrap
+from collections.abc import Iterator
 from typing import IO
 
-from rich.console import Console
-from rich.text import Text
-
-from .._console import console_on
+from .. import _console
+from .._console import Line
 from .._cpython import kinds
-from .._explain.report import printable, size_in_words
+from .._explain.wording import printable, size_in_words
 from . import verdict
 from .figures import Figures
 from .machine import Machine
@@ -18,31 +19,38 @@ _MOST_LISTED, _NARROW, _NAME_WIDTH = 4, 50, 15
 
 
 def show(everything: list[Figures], heading: str, stream: IO[str], *, is_plain: bool) -> None:
-    console = console_on(stream, is_plain=is_plain)
-    console.print(Text(printable(heading), "bold"))
-    if not everything:
-        console.print("No DataLoader or pool was used, so there is nothing to judge.")
-        return
+    """In a file or a pipe, the verdict stays on one line."""
+    width = _console.width_of(stream)
+    lines = [*_wrapped(heading, "", "bold", width)]
     for one in everything:
-        console.print()
-        console.print(Text.assemble((printable(one.label), "bold cyan"), f": {_extent(one)}"))
-        for name, text in _rows(one):
-            _print_row(console, name, printable(text))
-    console.print()
-    said = printable(verdict.overall(everything, Machine.current()))
-    console.print(Text.assemble(("Verdict: ", "bold"), said), soft_wrap=not console.is_terminal)
+        lines += [[], *_wrapped(one.label, f": {_extent(one)}", "bold cyan", width)]
+        lines += (line for name, text in _rows(one) for line in _row(name, text, width))
+    is_free = not _console.is_terminal(stream) and "COLUMNS" not in os.environ
+    if everything:
+        said = verdict.overall(everything, Machine.current())
+        lines += [[], *_wrapped("Verdict:", f" {said}", "bold", 9999 if is_free else width)]
+    else:
+        lines += _wrapped(
+            "", "No DataLoader or pool was used, so there is nothing to judge.", "", width
+        )
+    _console.write(stream, lines, may_style=not is_plain)
 
 
-def _print_row(console: Console, name: str, text: str) -> None:
+def _wrapped(start: str, rest: str, style: str, width: int) -> Iterator[Line]:
+    styled = len(printable(start))
+    for text in textwrap.wrap(printable(start + rest), width, break_on_hyphens=False):
+        yield [(text[:styled], style), (text[styled:], "")]
+        styled = max(0, styled - len(text) - 1)
+
+
+def _row(name: str, text: str, width: int) -> Iterator[Line]:
     """On a narrow terminal, the text goes under its name."""
-    indent = 4 if console.width < _NARROW else _NAME_WIDTH
-    start = f"  {name}".ljust(indent)
-    if console.width < _NARROW:
-        console.print(Text(start, "dim"))
-        start = ""
-    for line in Text(text).wrap(console, max(1, console.width - indent), overflow="fold"):
-        line.rstrip()
-        console.print(Text.assemble((start.ljust(indent), "dim"), line))
+    indent, start = _NAME_WIDTH, f"  {name}"
+    if width < _NARROW:
+        yield [(start, "dim")]
+        indent, start = 4, ""
+    for part in textwrap.wrap(printable(text), max(1, width - indent), break_on_hyphens=False):
+        yield [(start.ljust(indent), "dim"), (part, "")]
         start = ""
 
 

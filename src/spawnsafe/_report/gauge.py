@@ -37,7 +37,7 @@ class Gauge:
         if slot is None:
             yield
             return
-        watch = _Stopwatch(self.board.words, slot, slot + self.width)
+        watch = _Stopwatch(self.board.words[LATEST:], self.board.words[slot : slot + self.width])
         target, arguments, _ = mp.call_of(process)
         given = list(arguments)
         if kinds.is_guarded(process):
@@ -57,47 +57,49 @@ def _loop(watch: _Stopwatch, loop: Callable[..., None], tasks: Any, *rest: Any) 
 
 
 class _Stopwatch:
-    def __init__(self, words: Any, slot: int, end: int) -> None:
-        self._words, self._slot, self._end = words, slot, end
-        self._cpu_at_start = self._cpu_due = 0
+    """A worker is busy from the moment that it has a task until it asks for the next."""
 
-    def note_ready(self) -> None:
-        self._words[self._slot + READY], self._cpu_at_start = perf_counter_ns(), process_time_ns()
+    def __init__(self, latest: Any, own: Any) -> None:
+        self._latest, self._own = latest, own
+        self._since = self._busy = self._count = self._cpu_at_start = self._cpu_due = 0
+        self._most_spans = (len(own) - SPANS) // 2
 
-    def start(self) -> None:
-        words, slot = self._words, self._slot
-        words[slot + SINCE] = now = perf_counter_ns()
-        if not words[slot + FIRST]:
-            words[slot + FIRST] = now
+    def timing(self, get: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap what takes a task. This runs for each, so it does little."""
+        own, stop = self._own, self.stop
+
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            if self._since:
+                stop()
+            elif not own[READY]:
+                own[READY], self._cpu_at_start = perf_counter_ns(), process_time_ns()
+            task = get(*args, **kwargs)
+            if task is not None:
+                own[SINCE] = self._since = perf_counter_ns()
+                if not self._count:
+                    own[FIRST] = self._since
+            return task
+
+        return timed
 
     def stop(self) -> None:
-        words, slot, now = self._words, self._slot, perf_counter_ns()
-        if since := words[slot + SINCE]:
-            words[slot + SINCE], words[LATEST] = 0, now
-            words[slot + BUSY] += now - since
-            span = slot + SPANS + 2 * words[slot + COUNT]
-            if span < self._end:
-                words[span], words[span + 1] = since, now
-            words[slot + COUNT] += 1
+        own, since, count = self._own, self._since, self._count
+        if since:
+            self._latest[0] = now = perf_counter_ns()
+            own[SINCE] = self._since = 0
+            own[BUSY] = self._busy = self._busy + now - since
+            if count < self._most_spans:
+                own[SPANS + 2 * count], own[SPANS + 2 * count + 1] = since, now
+            own[COUNT] = self._count = count + 1
             if now > self._cpu_due:
-                words[slot + CPU] = process_time_ns() - self._cpu_at_start
+                own[CPU] = process_time_ns() - self._cpu_at_start
                 self._cpu_due = now + _WORTH_A_CALL
 
 
 class _TimedQueue:
-    """A worker is busy from the moment that it has a task until it asks for the next."""
-
     def __init__(self, watch: _Stopwatch, queue: Any) -> None:
-        self._watch, self._queue = watch, queue
-        self._before_get = watch.note_ready
+        self._queue = queue
+        self.get = watch.timing(queue.get)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._queue, name)
-
-    def get(self, *args: Any, **kwargs: Any) -> Any:
-        self._before_get()
-        self._before_get = self._watch.stop
-        task = self._queue.get(*args, **kwargs)
-        if task is not None:
-            self._watch.start()
-        return task

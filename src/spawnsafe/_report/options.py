@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import os
-from typing import NamedTuple
+
+from .._records import NamedTuple
 
 _PREFIX = "report:"
 
@@ -27,11 +27,12 @@ class Options(NamedTuple):
         return cls(prints, path)
 
     def as_task(self) -> str:
-        return _PREFIX + json.dumps(self)
+        return f"{_PREFIX}{self.prints:d}{self.is_first:d}{self.trace or ''}"
 
     @classmethod
     def from_task(cls, task: str) -> Options:
-        return cls(*json.loads(task.removeprefix(_PREFIX)))
+        text = task.removeprefix(_PREFIX)
+        return cls(text[0] == "1", text[2:] or None, text[1] == "1")
 
     def trace_path(self) -> str | None:
         """Each process beneath the first, such as a rank, writes a file of its own."""

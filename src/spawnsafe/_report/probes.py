@@ -9,6 +9,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
+from threading import get_ident
 from time import perf_counter_ns
 from types import FrameType
 from typing import Any
@@ -19,6 +20,7 @@ from .._ownership import is_user_namespace
 from .tallies import Tally, Team
 
 _MARK = "_spawnsafe_report"  # An attribute of a loader, an executor, or a pool's queue.
+_COARSE = 1_000_000  # Nanoseconds.
 _NAMES = {kinds.LOADER: "DataLoader", kinds.POOL: "Pool", kinds.EXECUTOR: "ProcessPoolExecutor"}
 
 
@@ -64,7 +66,7 @@ class Probes:
 
     def observe(self, start: Callable[[Any], Any], process: Any) -> Any:
         """Start a worker of a loader, pool or executor."""
-        kind, thread, now = kinds.kind_of(process), threading.get_ident(), perf_counter_ns()
+        kind, thread, now = kinds.kind_of(process), get_ident(), perf_counter_ns()
         loop = self._opening.get(thread)
         if kind == kinds.LOADER and loop is not None:
             loop.team = loop.team or loop.tally.new_team(loop.started)
@@ -85,7 +87,7 @@ class Probes:
         tally.put_away()
         popen = tally.start(team, start, process)
         if (tally, team) in self._pools.get(thread, ()):
-            tally.note_wait(now, perf_counter_ns())
+            tally.note_wait(now, perf_counter_ns(), is_at_work=False)
         return popen
 
     def _patch_executor(self) -> None:
@@ -97,7 +99,7 @@ class Probes:
             return
         self._follows_waits = True
         _wrap(threading.Condition, "wait", self._waiting)
-        _wrap(threading.Thread, "join", self._waiting)
+        _wrap(threading.Thread, "join", self._joining)
         for package in mp.PACKAGES:
             imports.when_imported(
                 f"{package}.pool", functools.partial(self._patch_results, package)
@@ -111,32 +113,44 @@ class Probes:
         _wrap(sys.modules["concurrent.futures._base"].Future, "result", self._taking)
 
     def _waiting(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        def wait(waited: object, *args: Any, **kwargs: Any) -> Any:
-            mine = self._pools.get(threading.get_ident())
+        pools_of = self._pools.get
+
+        def wait(waited: object, timeout: float | None = None) -> Any:
+            mine = pools_of(get_ident())
             if not mine:
-                return stock(waited, *args, **kwargs)
+                return stock(waited, timeout)
             start = perf_counter_ns()
-            for tally, team in mine if isinstance(waited, threading.Thread) else ():
-                if team.has_worked_since(start):  # They will have ended by the time this returns.
-                    tally.look_at_memory(start)
-            try:
-                return stock(waited, *args, **kwargs)
-            finally:
-                end = perf_counter_ns()
-                for tally, team in mine:
-                    if team.has_worked_since(start):
-                        tally.note_wait(start, end)
-                        tally.look_at_memory(end)
-                        team.taken = end
+            result = stock(waited, timeout)
+            end = perf_counter_ns()
+            for tally, team in mine:
+                if team.has_worked_since(start):
+                    team.taken = end
+                    tally.note_wait(start, end)
+            return result
 
         return wait
 
+    def _joining(self, stock: Callable[..., Any]) -> Callable[..., Any]:
+        wait = self._waiting(stock)
+
+        def join(thread: object, timeout: float | None = None) -> Any:
+            now = perf_counter_ns()
+            for tally, team in self._pools.get(get_ident(), ()):
+                if team.has_worked_since(now):  # They will have ended by the time this returns.
+                    tally.look_at_memory(now)
+            return wait(thread, timeout)
+
+        return join
+
     def _taking(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        def take(*args: Any, **kwargs: Any) -> Any:
-            result = stock(*args, **kwargs)
-            mine = self._pools.get(threading.get_ident())
-            if mine and mine[-1][1].is_running():
-                mine[-1][1].taken = perf_counter_ns()
+        pools_of = self._pools.get
+
+        def take(holder: object, timeout: float | None = None) -> Any:
+            result = stock(holder, timeout)
+            if mine := pools_of(get_ident()):
+                team, now = mine[-1][1], perf_counter_ns()
+                if now - team.taken > _COARSE and team.is_running():
+                    team.taken = now
             return result
 
         return take
@@ -152,14 +166,14 @@ class Probes:
             tally = self._tally(
                 kinds.LOADER, vars(loader).get(_MARK) or _site(), loader.num_workers
             )
-            thread = threading.get_ident()
+            thread = get_ident()
             loop = self._opening[thread] = _Loop(tally, perf_counter_ns())
             try:
                 iterator = stock(loader)
             finally:
                 self._opening.pop(thread, None)
             tally.loops += 1
-            _note_step(loop, loop.started)
+            _note_step(loop, loop.started, is_at_work=False)
             if id(iterator) not in self._loops:
                 weakref.finalize(iterator, self._loops.pop, id(iterator), None).atexit = False
             self._loops[id(iterator)] = loop
@@ -176,19 +190,19 @@ class Probes:
             try:
                 batch = stock(iterator)
             except StopIteration:
-                took = _note_step(loop, start) - start
+                took = _note_step(loop, start, is_at_work=False) - start
                 loop.tally.stopping += took if loop.team else 0
                 raise
             loop.tally.batches += 1
-            loop.tally.look_at_memory(_note_step(loop, start))
+            _note_step(loop, start)
             return batch
 
         return fetch
 
 
-def _note_step(loop: _Loop, start: int) -> int:
+def _note_step(loop: _Loop, start: int, *, is_at_work: bool = True) -> int:
     end = perf_counter_ns()
-    loop.tally.note_wait(start, end)
+    loop.tally.note_wait(start, end, is_at_work=is_at_work)
     loop.tally.elapsed += end - loop.last
     loop.last = end
     return end

@@ -11,7 +11,7 @@ from time import perf_counter_ns
 from typing import IO, Any
 
 from .. import _install, _patches
-from .._cpython import kinds
+from .._cpython import imports, kinds
 from .._guards import starts
 from .._pickling import notices
 from .options import Options
@@ -34,6 +34,8 @@ class Session:
         starts.observers.append(self.observe)
         _patches.on_undo(lambda: starts.observers.remove(self.observe))
         self.probes.install()
+        with contextlib.suppress(ImportError):  # After torch, an import takes ten times as long.
+            from . import machine  # noqa: F401
 
     def observe(self, start: Callable[[Any], Any], process: Any) -> Any:
         if kinds.kind_of(process) is not None:
@@ -54,6 +56,7 @@ class Session:
         options, tallies = self.options, list(self.probes.tallies.values())
         if self.owner != os.getpid() or not (tallies or options.is_first):
             return
+        imports.watch()  # No snapshot follows, and to record more imports would take time.
         try:
             if options.prints and sys.stderr is not None:
                 with contextlib.suppress(AttributeError, OSError, ValueError):

@@ -10,7 +10,7 @@ from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from .._guards import starts
-from .._snapshot import capture
+from .._snapshot import choices
 from . import gauge
 from .gauge import Gauge
 
@@ -86,9 +86,11 @@ class Team:
     def has_worked_since(self, moment: int) -> bool:
         for crew in self.crews:
             words = crew.gauge.board.words
-            busy = (popen for _, _, slot, popen in crew.members if words[slot + gauge.SINCE])
-            if words[gauge.LATEST] >= moment or any(map(_is_running, busy)):
+            if words[gauge.LATEST] >= moment:
                 return True
+            for _, _, slot, popen in crew.members:
+                if words[slot + gauge.SINCE] and _is_running(popen):
+                    return True
         return False
 
     def put_away(self) -> None:
@@ -138,12 +140,12 @@ class Tally:
                 return start(process)
             team.crews.append(crew)
             self.active += [team] * (team not in self.active)
-        capture.listener = self._note_manifest if self.manifest is None else None
+        choices.listener = self._note_manifest if self.manifest is None else None
         try:
             with starts.escorted(process, crew.gauge):
                 popen = start(process)
         finally:
-            capture.listener = None
+            choices.listener = None
         slot = crew.gauge.slot_of(process)
         if popen.pid is not None and slot is not None:
             crew.members.append((popen.pid, started, slot, weakref.ref(popen)))
@@ -152,11 +154,13 @@ class Tally:
     def _note_manifest(self, manifest: object) -> None:
         self.manifest = manifest
 
-    def note_wait(self, start: int, end: int) -> None:
-        """Count a time in which the program could do nothing but wait."""
+    def note_wait(self, start: int, end: int, *, is_at_work: bool = True) -> None:
+        """Count a time in which the program could do nothing but wait, for workers at work."""
         self.waited += end - start
         if self.keeps_spans and len(self.waits) < 10 * MOST_SPANS:
             self.waits.append((start, end))
+        if is_at_work and end >= self._next_look:
+            self.look_at_memory(end)
 
     def look_at_memory(self, now: int) -> None:
         """Do so if it is due."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import _adapters
@@ -45,7 +45,6 @@ _UNPROTECTING = frozenset(
 )
 _VERY_HEAVY = 500_000_000
 _lock = forks.Lock()
-listener: Callable[[Any], None] | None = None  # It is given the manifest of each snapshot.
 
 Labelled = Sequence[tuple[str, object]]
 
@@ -233,7 +232,7 @@ class _Capture:
         one_each = cargo.one_each or cargo.private_files or preface.run_again
         is_heavy = preface.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
         parcel = Parcel(cargo, stream, preface)
-        if listener is not None or parcel.size >= _VERY_HEAVY:
+        if choices.listener is not None or parcel.size >= _VERY_HEAVY:
             self._account_for(parcel.size, lost)
         return Snapshot(
             parcel,
@@ -250,7 +249,7 @@ class _Capture:
 
         if size >= _VERY_HEAVY:
             manifest.warn_of_heavy_global(size, self._program, self._pruner)
-        if listener is not None:
+        if (listener := choices.listener) is not None:
             carried = self._bindings.carried
             listener(manifest.describe(size, self._direct, self._program, carried, lost))
 

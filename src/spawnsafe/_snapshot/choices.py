@@ -17,15 +17,16 @@ adapters: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {}
 # The keywords of each call of `os.register_at_fork` that named a function of the user's.
 fork_hooks: list[dict[str, Callable[[], object]]] = []
 dll_folders: list[str] = []
+listener: Callable[[Any], None] | None = None  # For the next snapshot's manifest. It stays here.
 
 
 def export() -> tuple[Any, ...]:
-    """Return all of the above."""
+    """Return all that workers inherit."""
     return dict(overrides), list(setups), dict(adapters), list(fork_hooks), list(dll_folders)
 
 
 def adopt(exported: tuple[Any, ...]) -> None:
-    """Replace all of the above with the parent's."""
+    """Replace that with the parent's."""
     overrides.clear()
     adapters.clear()
     overrides.update(exported[0])

@@ -13,14 +13,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from rich.text import Text
-
-from .. import _switches
+from .. import _console, _switches
 from .._check import formats
 from .._check.findings import Tray
 from .._check.formats import Outcome
 from .._check.silencing import BadSettings, Silencer
-from .._console import console_on
+from .._explain.wording import printable
 from .._launch import bootstrap
 from . import programs, run
 
@@ -37,7 +35,7 @@ def check(form: str, method: str | None, program: list[str]) -> int:
             status = _execute(form, *run.prepare(method, program, f"{bootstrap.CHECK}{folder}"))
             found, workers, failures = Tray(folder).take()
     except (BadSettings, OSError) as error:
-        console_on(sys.stderr).print(f"spawnsafe check: {error}", soft_wrap=True)
+        _tell(sys.stderr, str(error))
         return NOT_CHECKED
     problems = [f"A part of the check itself failed, with {text}." for text in failures]
     if status:
@@ -96,20 +94,21 @@ def _defuse(output: IO[bytes] | None) -> None:
 
 
 def _show(form: str, outcome: Outcome) -> None:
-    out = console_on(sys.stdout)
+    lines: list[_console.Line] = []
     if form == "json":
-        print(formats.as_json(outcome))
-    elif form == "github" and outcome.findings:
-        out.print(formats.as_annotations(outcome.findings), soft_wrap=True)
+        lines += _console.plain(formats.as_json(outcome))
+    elif form == "github":
+        lines += _console.plain(*map(formats.as_annotation, outcome.findings))
     for finding in outcome.findings if form == "text" else ():
         place, code, message = formats.heading(finding)
-        out.print()
-        out.print(
-            Text.assemble((place, "bold"), ": ", (code, "bold red"), " ", message), soft_wrap=True
-        )
-        out.print("\n".join(f"    {line}" for line in formats.details(finding)), soft_wrap=True)
-    last = out if form == "text" else console_on(sys.stderr)
-    if form == "text" and outcome.findings:
-        out.print()
-    for line in (*outcome.problems, outcome.summary()):
-        last.print(f"spawnsafe check: {line}", soft_wrap=True)
+        lines += [[], [(place, "bold"), (": ", ""), (code, "bold red"), (f" {message}", "")]]
+        lines += _console.plain(*(f"    {line}" for line in formats.details(finding)))
+    lines += [[]] if form == "text" and lines else []
+    _console.write(sys.stdout, lines, may_style=form == "text")
+    _tell(sys.stdout if form == "text" else sys.stderr, *outcome.problems, outcome.summary())
+
+
+def _tell(stream: IO[str], *texts: str) -> None:
+    _console.write(
+        stream, _console.plain(*(f"spawnsafe check: {printable(text)}" for text in texts))
+    )

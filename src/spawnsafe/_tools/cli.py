@@ -32,8 +32,9 @@ def main() -> int:
     """Run the command, and return its exit status."""
     own, program = _split(sys.argv[1:])
     # Importing argparse would cost every run as much as starting Python does.
-    if own in _USUAL and program not in _NO_PROGRAM and not sys.flags.no_site:
-        return run(own[2] if own[1:] else None, program)
+    usual = [word for word in own if word != "--report"]
+    if usual in _USUAL and own[0] == "run" and program not in _NO_PROGRAM and not sys.flags.no_site:
+        return run(usual[2] if usual[1:] else None, program, _task("--report" in own, None))
     given = _parse(own, program)
     if given.command == "check":
         from .check import check
@@ -42,6 +43,14 @@ def main() -> int:
     if given.command == "run":
         return run(given.start_method, program, given.task)
     return _manage(given.command, given.start_method)
+
+
+def _task(report: bool, trace: str | None) -> str | None:
+    if not report and trace is None:
+        return None
+    from .._report.options import Options
+
+    return Options.checked(report, trace).as_task()
 
 
 def _manage(command: str, method: str | None) -> int:
@@ -75,7 +84,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         )
         for name, text in _COMMANDS.items()
     }
-    parser.set_defaults(start_method=None, report=False, trace=None, task=None)
+    parser.set_defaults(start_method=None, report=False, trace=None)
     for name, usage in _USAGES.items():
         each[name].usage = usage
         each[name].epilog = (
@@ -108,10 +117,7 @@ def _parse(own: list[str], program: list[str]) -> argparse.Namespace:
     refuse = each[parsed.command].error
     try:
         bootstrap.check_method(parsed.start_method)
-        if parsed.report or parsed.trace is not None:
-            from .._report.options import Options
-
-            parsed.task = Options.checked(parsed.report, parsed.trace).as_task()
+        parsed.task = _task(parsed.report, parsed.trace)
     except ValueError as error:
         refuse(str(error))
     if parsed.command in _USAGES and program in _NO_PROGRAM:
