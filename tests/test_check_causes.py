@@ -197,6 +197,24 @@ WRONG = {
         "PARSER.add_argument('--a'), PARSER.add_argument('--b')",
         "return PARSER.parse_args([])",
     ),
+    "SS201 _rate": (
+        "_rate = None\ndef rate():\n    global _rate\n    if _rate is None:\n        _rate = 1\n"
+        "    return _rate",
+        "_rate = 2",
+        "return rate()",
+    ),
+    "SS201 B": ("B = 1", "B = 2", "return globals()['B']"),
+    "SS201 SOURCE": ("SOURCE = open(__file__)", "SOURCE.readline()", "return SOURCE.readline()"),
+    "SS201 DB": (
+        "import sqlite3\nDB = sqlite3.connect(':memory:')\nDB.execute('create table t (a)')",
+        "DB.execute('insert into t values (1)')",
+        "return DB.execute('select * from t').fetchall()",
+    ),
+    "SS204 the table of mimetypes": (
+        "import mimetypes",
+        "mimetypes.add_type('a/b', '.feat')",
+        "return mimetypes.guess_type('a.feat')",
+    ),
     "SS201 json": ("", "import json", "return json.dumps(1)"),
     "SS201 CONFIG['rate']": (CONFIG, "CONFIG['rate'] = 2", "return dict(CONFIG)"),
     "SS201 GRID": ("import numpy as np\nGRID = np.zeros(9)", "GRID[7] = 1", "return GRID.sum()"),

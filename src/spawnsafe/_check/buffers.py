@@ -20,6 +20,10 @@ def is_tensor(obj: object) -> bool:
     return _is_instance(obj, "torch", "Tensor")
 
 
+def is_model(obj: object) -> bool:
+    return _is_instance(obj, "torch.nn", "Module")
+
+
 def is_array(obj: object) -> bool:
     """Whether it is an array or a tensor."""
     return _is_instance(obj, "numpy", "ndarray") or is_tensor(obj)
@@ -70,6 +74,13 @@ def extent(obj: Any) -> range:
 
 def overlap(one: range, other: range) -> bool:
     return max(one.start, other.start) < min(one.stop, other.stop)
+
+
+def are_copied_apart(one: Any, other: Any) -> bool:
+    """For two whose extents overlap: whether they share memory, which their copies would not."""
+    if is_tensor(one) or is_tensor(other):
+        return not (is_tensor(one) and is_tensor(other))
+    return bool(sys.modules["numpy"].shares_memory(one, other))
 
 
 def is_shared(obj: Any) -> bool:

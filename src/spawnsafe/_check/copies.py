@@ -129,8 +129,7 @@ def memory(survey: Survey) -> Iterator[tuple[Any, Finding]]:
     pairs = (
         (one, other)
         for (first, one), (second, other) in itertools.pairwise(spans)
-        if buffers.overlap(first, second)
-        and not (buffers.is_tensor(one) and buffers.is_tensor(other))
+        if buffers.overlap(first, second) and buffers.are_copied_apart(one, other)
     )
     for one, other in itertools.islice(pairs, _MOST_WATCHED):
         yield watch(

@@ -48,6 +48,7 @@ def follow(use: Use, frame: FrameType) -> Trail:
         hops.append((id(namespace), True, use.root))
         if (value := namespace.get(use.root, UNKNOWN)) is not UNKNOWN:
             break
+    value = frame.f_globals if value is globals else value
     values, last = [value], hops[:]
     for place, (form, key) in enumerate(use.steps):
         if isinstance(key, Use):
@@ -97,6 +98,7 @@ def _attribute(obj: Any, name: Any) -> tuple[list[Hop], Any]:
 def _item(obj: Any, key: Any) -> tuple[list[Hop], Any]:
     hops: list[Hop] = [(id(obj), False, key if _is_key(key) else id(key))]
     if issubclass(type(obj), dict) and (_is_key(key) or issubclass(type(key), type)):
+        hops += [(id(obj), True, key)] if type(key) is str else []  # It may be some globals.
         return hops, dict.get(obj, key, UNKNOWN)
     if (type(obj) is list or type(obj) is tuple) and type(key) is int and key >= 0:
         with contextlib.suppress(IndexError):

@@ -17,10 +17,12 @@ from .._cpython import imports
 from . import baseline, scope, syntax
 from .findings import Site
 
-PRINTS, APPENDS, OVERWRITES, READS, HOOKS, SEEDS = range(6)
+PRINTS, APPENDS, OVERWRITES, READS, HOOKS, SEEDS, MAKES, REMOVES = range(8)
 _CALLS = {"print": PRINTS, "sys.stdout.write": PRINTS, "input": PRINTS}
 _CALLS |= {"atexit.register": HOOKS, "random.seed": SEEDS}
-_SIGNS = {call.rpartition(".")[2] for call in _CALLS}
+_CALLS |= {"shutil.rmtree": REMOVES, "os.remove": REMOVES}
+_FOLDER_MAKERS = {"mkdir", "makedirs"}
+_SIGNS = {call.rpartition(".")[2] for call in _CALLS} | _FOLDER_MAKERS
 
 
 class Effect(NamedTuple):
@@ -163,11 +165,20 @@ def _calls_in(path: str) -> dict[int, int]:
     for node in source.parents:
         if isinstance(node, ast.Call) and syntax.last_word(node.func) in _SIGNS:
             files = [ast.unparse(word.value) for word in node.keywords if word.arg == "file"]
-            kind = _CALLS.get(ast.unparse(node.func))
+            kind = MAKES if _fails_next_time(node, source) else _CALLS.get(ast.unparse(node.func))
             is_in_lambda = isinstance(source.function_around(node), ast.Lambda)
             if kind is not None and files in ([], ["sys.stdout"]) and not is_in_lambda:
                 found[node.lineno] = kind
     return {line: kind for line, kind in found.items() if line not in source.guarded}
+
+
+def _fails_next_time(call: ast.Call, source: syntax.File) -> bool:
+    is_careful = any(word.arg == "exist_ok" for word in call.keywords) or len(call.args) > 2
+    is_careful |= any(
+        isinstance(outer, ast.If | ast.Try | ast.With) for outer in source.around(call)
+    )
+    has_fresh_name = not {"mkdtemp", "TemporaryDirectory", "rmtree"}.isdisjoint(source.words)
+    return syntax.last_word(call.func) in _FOLDER_MAKERS and not (is_careful or has_fresh_name)
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:

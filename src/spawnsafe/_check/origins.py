@@ -117,6 +117,18 @@ def of_change(words: list[str], setters: frozenset[str] = frozenset()) -> Site:
     return found
 
 
+def is_assigned(name: str) -> bool:
+    """Whether the code that has led to this start assigns a global or attribute itself."""
+    for namespace in scope.own_modules().values():
+        source = syntax.file(str(namespace.get("__file__")))
+        for line, named in _writes(source):
+            is_passed = name in named and (line in source.guarded or _is_running(source, line))
+            statement = source.statement_at(line) if is_passed else None
+            if isinstance(statement, ast.Assign) and syntax.last_word(statement.targets[0]) == name:
+                return True
+    return False
+
+
 def _is_running(source: syntax.File, line: int) -> bool:
     """Whether a function that has led to this start has passed a line."""
     frames = (f for f in scope.callers(sys._getframe()) if f.f_code.co_filename == source.path)

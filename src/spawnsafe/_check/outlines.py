@@ -13,13 +13,14 @@ import reprlib
 import sys
 import zlib
 from collections.abc import Iterator
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from .._cpython import layout
 from .._libraries.places import SCALARS
 from .._ownership import module_name_of, namespace_of
 from .._pickling import graph, names
+from .._snapshot import rerun
 from . import buffers, scope
 
 CURRENT: graph.Step = (".{}", "get()")
@@ -27,7 +28,6 @@ SUBCLASSES: graph.Step = (graph.ATTRIBUTE, "__subclasses__")
 _MOST_ITEMS, _MOST_SUMMED, _MOST_NODES, _DEEPEST, _MOST_KEYS = 200, 50_000, 3000, 8, 20
 _SEQUENCES = (list, tuple, collections.deque)
 _SETS = (set, frozenset)
-_RECORDS = {"types", "argparse", "_thread", "builtins"}  # Any attribute of theirs is data.
 _OPAQUE = {"logging", "multiprocessing", "multiprocess", "threading", "unittest", "typing", "_io"}
 _OPAQUE |= {"_pytest", "re", "pathlib", "tqdm", "functools", "os", "concurrent", "weakref"}
 
@@ -94,6 +94,8 @@ def parts_of(obj: Any, limit: int | None = _MOST_ITEMS) -> Iterator[tuple[graph.
     elif kind is contextvars.ContextVar:
         with contextlib.suppress(LookupError):
             yield CURRENT, obj.get()
+    elif kind is FunctionType and type(vars(obj).get("registry")) is MappingProxyType:
+        yield (graph.ATTRIBUTE, "registry"), layout.proxied_mapping(obj.registry)  # singledispatch
     elif kind is FunctionType:
         yield from graph.edges(obj) if scope.is_own_code(obj) else ()
     elif kind is functools.partial or (home not in _OPAQUE and not _is_summed(obj)):
@@ -137,13 +139,27 @@ def _mark(obj: Any) -> object:
     if kind is FunctionType:
         return obj.__code__
     if issubclass(kind, type) or kind is BuiltinFunctionType:
-        return names.name_of(obj), id(obj) if scope.is_own_code(obj) else None
+        is_own = scope.is_own_code(obj)
+        return names.name_of(obj), is_own and (id(obj), len(layout.virtual_subclasses(obj)))
     home, name = names.name_of(kind)
+    if home in ("_io", "sqlite3"):
+        return home, name, _progress(obj)
     if home.partition(".")[0] in _OPAQUE or issubclass(kind, ModuleType | enum.Enum):
         return home, name, show(obj)
     if issubclass(kind, (dict, *_SEQUENCES, *_SETS)):
         return home, name, _sum_of_items(obj)
     return home, name, _sum_of_state(obj) if _is_summed(obj) else None
+
+
+def _progress(obj: Any) -> object:
+    """Return how far a file has been read, or what a database or file in memory holds."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        if hasattr(obj, "getvalue"):
+            return hash(obj.getvalue())
+        if hasattr(obj, "tell"):
+            return obj.name, not obj.writable() and obj.tell()
+        return hash(rerun.progress_of(obj))
+    return None
 
 
 def _sum_of_items(obj: Any) -> object:
@@ -161,6 +177,8 @@ def _sum_of_state(obj: Any) -> object:
     with contextlib.suppress(Exception):  # It has no state that can be read.
         if buffers.is_array(obj):
             return buffers.checksum(obj)
+        if type(obj) is itertools.count:  # From 3.14 it cannot be pickled.
+            return repr(obj)
         if module_name_of(type(obj)).startswith("pandas."):
             return int(sys.modules["pandas"].util.hash_pandas_object(obj.head(_MOST_SUMMED)).sum())
         if layout.is_native(type(obj)) or not scope.is_own_code(type(obj)):
@@ -201,12 +219,19 @@ def compare(
         yield from found
 
 
+def is_libraries_own(cls: type) -> bool:
+    """Whether its instances' attributes are a library's affair, and not the program's data."""
+    is_record = (
+        module_name_of(cls) in ("types", "_thread", "builtins") or cls.__name__ == "Namespace"
+    )
+    return not (is_record or issubclass(cls, type) or scope.is_own_code(cls))
+
+
 def _in_parts(
     before: dict[graph.Step, Outline], holders: list[Any], route: graph.Route
 ) -> Iterator[Difference]:
     kind, now = type(holders[-1]), dict(parts_of(holders[-1]))
-    is_libraries = not issubclass(kind, type) and not scope.is_own_code(kind)
-    is_libraries &= module_name_of(kind) not in _RECORDS
+    is_libraries = is_libraries_own(kind)
     for step, part in now.items():
         is_private = is_libraries and step[0] == graph.ATTRIBUTE and step[1].startswith("_")
         if not is_private or (step in before and before[step].text != "None"):  # Or it is a cache.

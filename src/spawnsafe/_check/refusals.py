@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Iterator
 from types import FunctionType
@@ -12,7 +13,7 @@ from .._cpython import kinds, mp
 from .._explain.findings import depth_obstacles
 from .._libraries import index
 from .._ownership import namespace_of
-from .._pickling import graph, hooks, horizon, names, sites, stock_obstacles
+from .._pickling import exceptions, graph, hooks, horizon, names, sites, stock_obstacles
 from .._pickling.cargo import Cargo
 from .._pickling.census import Census, Place
 from .._pickling.tombstone import Obstacle
@@ -24,6 +25,10 @@ from .findings import NOWHERE, Code, Finding, Rewrite
 Roots = list[tuple[str, object]]
 
 _MOST_ALIKE = 5
+_UNLOADABLE = Obstacle(
+    "It is an exception whose __init__ does not take its args, so the worker cannot load it.",
+    "Pass all of its parameters to super().__init__.",
+)
 _HOLD_ANYTHING = {"builtins", "types", "argparse", "functools", "collections", "abc", "enum"}
 _OF_EVERY_PROCESS = {"_target", "_args", "_kwargs", "_config", "_popen", "_Popen"}
 
@@ -80,6 +85,9 @@ class Survey:
         for obj in self.instances(FunctionType, type):
             if id(obj) not in refused and (lacking := why_not_importable(obj)):
                 alike.setdefault(lacking, []).append(obj)
+        for error in self.instances(BaseException):
+            if _cannot_be_called_again(error):
+                alike.setdefault(_UNLOADABLE, []).append(error)
         pairs = [(obj, why) for why, group in alike.items() for obj in group[:_MOST_ALIKE]]
         places = self._census.places(self._roots, [obj for obj, _ in pairs])
         found = [
@@ -93,6 +101,18 @@ class Survey:
             path = ", ".join(label for label, _ in self._roots if not label.startswith("self._"))
             message = f"What the worker is given cannot be pickled. {obstacle.cause}"
             yield Finding(Code.OVER_A_LIMIT.value, NOWHERE, path, message, Rewrite(obstacle.remedy))
+
+
+def _cannot_be_called_again(error: BaseException) -> bool:
+    """Pickle makes an exception by calling its class with its `args`."""
+    initialiser = type(error).__init__
+    if type(initialiser) is not FunctionType or not exceptions.needs_help(type(error)):
+        return False
+    try:
+        inspect.signature(initialiser).bind(error, *error.args)
+    except TypeError:
+        return True
+    return False
 
 
 def why_not_importable(obj: Any) -> Obstacle | None:

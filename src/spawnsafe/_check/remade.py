@@ -21,6 +21,9 @@ _EACH_TIME = re.compile(
     r"|(Named)?Temporary(Directory|File)"
 )
 _DRAWS = re.compile(r"rand[a-z_]*|normal|uniform|choice|permutation|sample|getrandbits")
+_SETS_WEIGHTS = re.compile(
+    r"^load|_?pretrained|^(init|data|Parameter|weights)$|^(copy|fill|zero)_$"
+)
 _OF_FOLDER = {"getcwd", "cwd", "abspath", "resolve", "absolute"}
 _SHARED = (
     "synchronize",
@@ -44,6 +47,8 @@ def globals_(kind: str | None, sent: set[int]) -> Iterator[Slot]:
         tainted: dict[str, tuple[str, Site]] = {}
         for statement, name in _assignments(source):
             why = _why_another(statement.value, source, module)
+            if _has_random_weights(namespace.get(name), source):
+                why = "its weights are drawn with no seed"
             derived = (tainted[word] for word in syntax.words(statement.value) if word in tainted)
             cause = (why, (source.path, statement.lineno)) if why else next(derived, None)
             tainted.pop(name, None)
@@ -95,6 +100,12 @@ def _why_another(value: ast.expr, source: syntax.File, module: str) -> str | Non
             if then.environment.get(word) != now.environment.get(word):
                 return f"the environment variable {word} has changed since"
     return None
+
+
+def _has_random_weights(value: Any, source: syntax.File) -> bool:
+    if not buffers.is_model(value) or next(value.parameters(), None) is None or _seeds(source):
+        return False
+    return not any(map(_SETS_WEIGHTS.search, source.words))
 
 
 def _seeds(source: syntax.File) -> bool:
@@ -184,6 +195,10 @@ def _was_edited(path: str) -> bool:
 def _describe(effect: imports.Effect, path: str, kind: str | None) -> tuple[str, str] | None:
     if effect.kind == imports.PRINTS:
         return "then uses the console again", _UNDER_GUARD
+    if effect.kind == imports.MAKES:
+        return "then fails, as the folder is there", "Give it exist_ok=True, with os.makedirs."
+    if effect.kind == imports.REMOVES:
+        return "then removes what is there by that time", _UNDER_GUARD
     if effect.kind == imports.APPENDS:
         return f"then opens {effect.path} for writing again", _UNDER_GUARD
     if effect.kind == imports.OVERWRITES and imports.stamps.get(path) != baseline.stamp(path):

@@ -116,10 +116,18 @@ class SettingWatch:
             elif home == setting.library and code.co_name in setting.getters.split():
                 self._see_key(self.open[name], frame)
 
+    def see_constants(self, frame: FrameType) -> None:
+        """Judge a function's first call. It may go to a table itself, as in `config["a"]["b"]`."""
+        home = str(frame.f_globals.get("__name__")).partition(".")[0]
+        for one in list(self.open.values()):
+            if _BY_NAME[one.name].getters and home == _BY_NAME[one.name].library:
+                texts = {value for value in frame.f_code.co_consts if type(value) is str}
+                if any(texts.issuperset(key.split(".")) for key in _changed_keys(one)):
+                    self._flag(one.name, frame)
+
     def _see_key(self, one: Changed, frame: FrameType) -> None:
         asked = tuple(value for value in frame.f_locals.values() if type(value) is str)
-        keys = (key for key in {*one.now, *one.fresh} if key.endswith(asked))
-        if any(one.now.get(key) != one.fresh.get(key) for key in keys):
+        if any(key.endswith(asked) for key in _changed_keys(one)):
             self._flag(one.name, frame)
 
     def _see_record(self, frame: FrameType) -> None:
@@ -135,6 +143,10 @@ class SettingWatch:
         one = self.open.get(settings.FILTERS)
         if one and _raises(one.fresh, text, category) != _raises(one.now, text, category):
             self._flag(settings.FILTERS, frame)
+
+
+def _changed_keys(one: Changed) -> list[str]:
+    return [key for key in {*one.now, *one.fresh} if one.now.get(key) != one.fresh.get(key)]
 
 
 def _fate(setup: dict[str, Any], name: str, level: int) -> list[str] | None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .._cpython import imports, signals
 from .._pickling import graph
 from .._pickling.hooks import no_warnings
+from . import scope, syntax
 
 RECURSION, FILTERS, LOGGING = "the recursion limit", "warnings.filters", "logging's setup"
 SIGNALS = "the signal handlers"
@@ -76,6 +77,18 @@ def _output(system: Any) -> object:
     return "the console" if is_plain else f"a {type(system.stdout).__name__}"
 
 
+def _reducers(copyreg: Any) -> object:
+    table = copyreg.dispatch_table.items()
+    return sorted(cls.__name__ for cls, reduce in table if scope.is_own_code(reduce))
+
+
+def _added_types(mimetypes: Any) -> object:
+    """The table is filled from the system's files on first use, so only named keys count."""
+    sources = (syntax.file(str(one.get("__file__"))) for one in scope.own_modules().values())
+    named = {word for source in sources if "add_type" in source.words for word in source.words}
+    return {key: kind for key, kind in mimetypes.types_map.items() if key in named}
+
+
 def _numpy_stream(random: Any) -> object:
     state = random.get_state()
     return f"state {zlib.crc32(state[1].tobytes()):08x}, at {state[2]}"
@@ -126,6 +139,14 @@ ALL = (
             "csv.register_dialect(...)"),
     Setting("csv's field limit", "csv", lambda m: m.field_size_limit(), "reader DictReader",
             "field_size_limit", "csv.field_size_limit({})"),
+    Setting("sqlite3's adapters and converters", "sqlite3",
+            lambda m: sorted([*(cls.__name__ for cls, _ in m.adapters), *m.converters]),
+            "execute executemany", "register_adapter register_converter",
+            "sqlite3.register_adapter(...)"),
+    Setting("copyreg's reducers", "copyreg", _reducers, "copy deepcopy dump dumps", "copyreg",
+            "copyreg.pickle(...)"),
+    Setting("the table of mimetypes", "mimetypes", _added_types, "guess_type", "add_type",
+            "mimetypes.add_type(...)"),
     Setting("the sockets' default timeout", "socket", lambda m: m.getdefaulttimeout(),
             "getdefaulttimeout create_connection urlopen", "setdefaulttimeout",
             "socket.setdefaulttimeout({})"),

@@ -80,7 +80,7 @@ class SlotWatch:
             at += (slot for slot in inside if slot.when == watches.READ or not is_write)
         read = [slot for slot in at if slot.when == watches.READ]
         hit = [slot for slot in at if slot.when == watches.TOUCH]
-        if use.is_lazy:
+        if use.is_lazy and not any(slot.is_assigned for slot in at):
             self._close(slot for slot in read + hit if slot.finding.code != Code.MADE_AGAIN.value)
         elif is_reset or (is_store and trail.rest[:1] == ((uses.COMPUTED, None),)):
             self._close(read)

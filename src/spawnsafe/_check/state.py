@@ -37,7 +37,7 @@ def in_modules(kind: str | None, sent: set[int]) -> Iterator[Slot]:
     labels: dict[int, str] = {}
     for module, one in baseline.differences():
         holder, value = one.holders[-1], _value_of(one)
-        is_whole = one.route[-1][0] != _KEY
+        is_whole = not issubclass(type(holder), dict) or len(one.route) == 1
         path = _spell(module, one.route)
         subject = path if is_whole else _spell(module, one.route[:-1])
         if issubclass(type(value), list | set | dict):  # Another module may have imported it too.
@@ -56,14 +56,15 @@ def in_modules(kind: str | None, sent: set[int]) -> Iterator[Slot]:
             one.route,
             is_sent=len(one.route) > 1 and id(holder) in sent and not index.is_definition(holder),
             cured_by=baseline.importers(baseline.makers_of(one)),
+            is_assigned=one.route[-1][0] == graph.ATTRIBUTE
+            and origins.is_assigned(one.route[-1][1]),
         )
 
 
 def _outside_library(one: Difference) -> graph.Route:
-    """Return the route to the library's object among whose private parts a difference lies."""
-    for place, (holder, (form, name)) in enumerate(zip(one.holders, one.route, strict=True)):
-        is_private = place > 0 and form == graph.ATTRIBUTE and name.startswith("_")
-        if is_private and not index.is_definition(holder) and not scope.is_own_code(type(holder)):
+    """Return the route to the library's object among whose attributes a difference lies."""
+    for place, (holder, (form, _)) in enumerate(zip(one.holders, one.route, strict=True)):
+        if form == graph.ATTRIBUTE and outlines.is_libraries_own(type(holder)):
             return one.route[:place]
     return ()
 
@@ -72,7 +73,7 @@ def _spell(module: str, route: graph.Route) -> str:
     return path_of_global(module, route[0][1]) + graph.spell(route[1:])
 
 
-def _value_of(one: Difference) -> object:
+def _value_of(one: Difference) -> Any:
     if len(one.route) == 1:
         return one.holders[0].get(one.route[0][1])
     return dict(outlines.parts_of(one.holders[-1])).get(one.route[-1])
@@ -80,7 +81,8 @@ def _value_of(one: Difference) -> object:
 
 def _finding(kind: str | None, module: str, one: Difference, path: str) -> Finding:
     value, name = _value_of(one), one.route[0][1]
-    values = (one.now or _ABSENT, one.fresh or _ABSENT)
+    is_alike = one.now == one.fresh
+    values = (one.now or _ABSENT, (one.fresh or _ABSENT) + ", with other contents" * is_alike)
     site = origins.of_change([key for _, key in one.route if type(key) is str])
     code, rewrite = Code.GLOBAL, _rewrite(kind, module, one)
     if one.route[-1] == outlines.SUBCLASSES:
@@ -92,12 +94,14 @@ def _finding(kind: str | None, module: str, one: Difference, path: str) -> Findi
         code = Code.REGISTRY
     elif len(one.route) == 1 and one.fresh is None and issubclass(type(value), ModuleType):
         rewrite = Rewrite(f"Import {name} at the top level, outside the main guard.")
-    elif len(one.route) == 1 and index.is_definition(value) and value.__name__ == name:  # type: ignore[attr-defined]
+    elif is_alike and issubclass(type(value), type):
+        code, rewrite = Code.REGISTRY, Rewrite("Define it, and register with it, only at import.")
+    elif len(one.route) == 1 and index.is_definition(value) and value.__name__ == name:
         site = origins.of_definition(value) if scope.is_own_code(value) else site
         rewrite = Rewrite("Define or import it at the top level, outside the main guard.")
         if scope.is_own_code(value):  # It may be sent by its name as well.
             message = f"Worker code uses {path}, and importing its module does not define it."
-            subject = value.__qualname__  # type: ignore[attr-defined]
+            subject = value.__qualname__
             return Finding(
                 Code.NOT_IMPORTABLE.value, site, path, message, rewrite, values, (), subject
             )
@@ -195,6 +199,7 @@ def _in_library(
         (step,),
         cured_by=baseline.importers(makers),
         is_in_library=True,
+        is_assigned=not is_entry and origins.is_assigned(key),
     )
 
 

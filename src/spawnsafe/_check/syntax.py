@@ -51,6 +51,10 @@ class File:
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
+    @functools.cached_property
+    def words(self) -> set[str]:
+        return words(self.tree)
+
     def around(self, node: ast.AST) -> Iterator[ast.AST]:
         """Yield what encloses a node, from the inside out."""
         while node in self.parents:

@@ -113,6 +113,7 @@ class Tracer:
             is_kin = module.partition(".")[0] in tops
             is_traced = is_kin and not self._slots.words.isdisjoint(code.co_names)
             is_traced |= module in self._slots.libraries
+        self._settings.see_constants(frame)
         if id(code) in self._calls:
             self._report(self._calls.pop(id(code)), frame)
         lines = (

@@ -91,6 +91,8 @@ def _chain(node: ast.AST) -> Use | None:
 def _use_from(name: ast.Name, source: syntax.File) -> Use:
     node: ast.AST = name
     steps: list[tuple[str, object]] = []
+    if name.id == "globals" and isinstance(source.parents[name], ast.Call):
+        node = source.parents[name]
     while step := _step(source.parents[node], node):
         steps.append(step)
         node = source.parents[node]

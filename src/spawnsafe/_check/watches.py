@@ -23,6 +23,7 @@ class Slot(NamedTuple):
     cured_by: frozenset[str] = frozenset()  # Modules that would set it so as they are imported.
     setters: frozenset[str] = frozenset()  # Words by which the worker would set it itself.
     is_in_library: bool = False
+    is_assigned: bool = False  # Outright, so that code which fills it on demand makes another.
 
 
 class Changed(NamedTuple):

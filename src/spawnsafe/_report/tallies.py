@@ -46,14 +46,15 @@ class _Crew:
     def running(self) -> list[int]:
         return [pid for pid, _, _, popen in self.members if _is_running(popen)]
 
-    def read(self) -> list[Worker]:
+    def read(self, taken: int) -> list[Worker]:
+        """A pool may end a worker just after its last result, which the program has `taken`."""
         words, found = self.gauge.board.words, []
         running, now = self.running(), perf_counter_ns()
         for pid, started, slot, _ in self.members:
             ready, first, since, busy, cpu, count = words[slot : slot + gauge.SPANS]
             stamps = words[slot + gauge.SPANS : slot + self.gauge.width][: 2 * count].tolist()
-            last = now if since and pid in running else max(words[gauge.LATEST], since)
-            busy += last - since if since else 0  # A pool may end it just after its last result.
+            last = now if since and pid in running else max(words[gauge.LATEST], since, taken)
+            busy += last - since if since else 0
             spans = list(zip(stamps[::2], stamps[1::2], strict=True)) + [(since, last)] * bool(
                 since
             )
@@ -75,7 +76,7 @@ class Team:
 
     def workers(self) -> list[Worker]:
         """Return them in the order of their starts."""
-        found = [*self._ended, *(worker for crew in self.crews for worker in crew.read())]
+        found = [*self._ended, *(worker for crew in self.crews for worker in crew.read(self.taken))]
         return sorted(found, key=lambda worker: worker.started)
 
     def is_running(self) -> bool:
@@ -98,7 +99,7 @@ class Team:
         for crew in [crew for crew in self.crews if crew.members and not crew.running()]:
             with contextlib.suppress(ValueError):  # Another thread has just done so.
                 self.crews.remove(crew)
-                self._ended += crew.read()
+                self._ended += crew.read(self.taken)
 
 
 class Tally:

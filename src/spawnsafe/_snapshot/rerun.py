@@ -71,7 +71,7 @@ def needs(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) 
                 kind, lazy = _kind(obj), _is_made_on_demand(route, reach)
                 unset = lazy and len(route) == 1 and source_of(namespace).binds_to_none(route[0][1])
                 found.append(
-                    Need(indexes.pop(key), module, route, kind, _progress(obj), lazy, unset)
+                    Need(indexes.pop(key), module, route, kind, progress_of(obj), lazy, unset)
                 )
     return found
 
@@ -132,7 +132,8 @@ def _is_made_on_demand(route: graph.Route, reach: Reach) -> bool:
     return any(bytecode.stores_items(code) for code in users)
 
 
-def _progress(obj: Any) -> object:
+def progress_of(obj: Any) -> object:
+    """Return what the program has done with a generator or a database in memory, else None."""
     if type(obj) is GeneratorType:
         frame = obj.gi_frame
         if frame is None:
@@ -160,7 +161,7 @@ def _is_memory_database(obj: Any) -> bool:
 def _catch_up(fresh: Any, progress: Any) -> bool:
     """Bring a fresh value to where the parent's is; say whether that could be done."""
     if type(fresh) is GeneratorType:
-        return bool(_progress(fresh) == progress)
+        return bool(progress_of(fresh) == progress)
     if progress is not None:
         with contextlib.closing(sys.modules["sqlite3"].connect(":memory:")) as copy:
             (copy.deserialize if type(progress) is bytes else copy.executescript)(progress)

@@ -88,7 +88,8 @@ class Restoration:
         self._note_inheritance()
 
     def _note_inheritance(self) -> None:
-        inherited = filter(None, map(classes.class_with, self._preface.class_tokens))
+        known = map(classes.class_with, self._preface.class_tokens)
+        inherited = (cls for cls in known if cls is not None)  # A metaclass can make one false.
         horizon.note_inheritance(self._preface.names, inherited)
 
     def named_values(self) -> Iterator[tuple[str, object]]:
