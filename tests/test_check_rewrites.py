@@ -48,6 +48,16 @@ PROGRAMS = {
             with Pool(1) as pool:
                 print(pool.map(grow, [4]))
         """,
+    "context variable": """
+        import contextvars
+        SIZE = contextvars.ContextVar("size", default=1)
+        def size(_):
+            return SIZE.get()
+        def main(scale):
+            SIZE.set(11)
+            with Pool(1) as pool:
+                print(pool.map(size, [0]))
+        """,
     "registry": """
         TABLE = {}
         def look_up(name):

@@ -122,6 +122,24 @@ def test_classes_of_attrs_and_pydantic(project):
     assert project.script(LOAD + text).lines == ["Box(size=2) count=2 Box(size=4) count=4"]
 
 
+def test_nothing_that_was_written_is_taken_for_generated(project):
+    source = """
+@dataclasses.dataclass
+class Point:
+    x: int
+    def __post_init__(self): self.x += 1
+    def __repr__(self): return f"at {self.x}"
+class Mode(enum.Enum):
+    FAST = 1
+    _speed = property(lambda self: 9)
+"""
+    assert (
+        saved_by(project, f"import dataclasses, enum; exec({source!r}); obj = Point, Mode").lines
+        == []
+    )
+    assert project.script(LOAD + "print(loaded[0](1), loaded[1].FAST._speed)").lines == ["at 2 9"]
+
+
 def test_what_cannot_be_saved_raises_with_its_path(project):
     text = """
     import multiprocessing, sqlite3, threading

@@ -48,7 +48,7 @@ def dropped_attributes(survey: Survey) -> Iterator[Slot]:
             for name, value in graph.attributes(obj) if id(obj) in survey.states else ():
                 shown = (
                     outlines.show(value),
-                    outlines.show(state[name]) if name in state else "not there",
+                    outlines.show(state[name]) if name in state else outlines.ABSENT,
                 )
                 if name not in remade and shown[0] != shown[1]:
                     path = f"{survey.path_of(obj)}.{name}"
@@ -158,7 +158,7 @@ def tensor_extras(survey: Survey) -> Iterator[tuple[Slot | None, Any, Finding]]:
                 path,
                 f"Worker code uses {path}, which torch leaves out as it sends the tensor.",
                 Rewrite("Send it as an argument of its own, and attach it again in the worker."),
-                (outlines.show(value), "not there"),
+                (outlines.show(value), outlines.ABSENT),
                 subject=f"tensor.{name}",
             )
             slot = Slot(

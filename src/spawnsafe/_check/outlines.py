@@ -23,6 +23,8 @@ from .._pickling import graph, names
 from .._snapshot import rerun
 from . import buffers, scope
 
+ABSENT = "not there"
+KEY = "[{!r}]"  # The form of a step to a dict's value.
 CURRENT: graph.Step = (".{}", "get()")
 SUBCLASSES: graph.Step = (graph.ATTRIBUTE, "__subclasses__")
 _MOST_ITEMS, _MOST_SUMMED, _MOST_NODES, _DEEPEST, _MOST_KEYS = 200, 50_000, 3000, 8, 20

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Iterator
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from .. import _adapters
@@ -39,10 +39,8 @@ def parts_of(process: object) -> Roots:
     parts += ((f"self.{k}", v) for k, v in vars(process).items() if k not in _OF_EVERY_PROCESS)
     if kinds.kind_of(process) == kinds.LOADER:
         parts += ((f"args[{at}]", value) for at, value in enumerate(mp.call_of(process)[1]))
-    is_subclass = names.name_of(type(process))[0].partition(".")[0] not in (
-        *mp.PACKAGES,
-        "spawnsafe",
-    )
+    home = names.name_of(type(process))[0].partition(".")[0]
+    is_subclass = home not in (*mp.PACKAGES, "spawnsafe")
     return [*parts, ("type(self)", type(process))] if is_subclass else parts
 
 
@@ -186,13 +184,8 @@ def _finding(obj: Any, obstacle: Obstacle, place: Place, is_refused: bool) -> Fi
         code, cause, rewrite = _for_definition(obj, path, obstacle)
     subject = names.name_of(obj if issubclass(type(obj), type) else type(obj))[1]
     if type(obj) is FunctionType:  # Two lambdas may share a line.
-        subject = str(
-            (
-                obj.__code__.co_code.hex(),
-                obj.__code__.co_names,
-                rewrite.define and rewrite.define.partition("):")[2],
-            )
-        )
+        constants = [one for one in obj.__code__.co_consts if type(one) is not CodeType]
+        subject = str((obj.__code__.co_code, obj.__code__.co_names, constants))
     message = f"{path} cannot be sent to a worker. {cause}"
     return Finding(code.value, site, path, message, rewrite, subject=subject)
 

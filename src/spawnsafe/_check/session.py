@@ -120,9 +120,9 @@ def _observe(start: Callable[[Any], Any], process: Any) -> Any:
     shared = vars(kinds.shared_queue(process)) if kind else {}
     after: list[Callable[[Any], None]] = []
     if _ESCORT not in shared:
-        site = scope.own_site(sys._getframe()) or NOWHERE
         from .start import inspect
 
+        site = scope.own_site(sys._getframe()) or NOWHERE
         watched = _guarded(lambda: inspect(process, method != "fork", site, after, _put))
         shared[_ESCORT] = Escort(_tray.folder, watched, site)
     with starts.escorted(process, shared[_ESCORT]):
@@ -140,4 +140,4 @@ def _method_of(process: Any) -> str | None:
     launcher = next(base for base in type(process).__mro__ if "_Popen" in vars(base))
     if launcher.__name__ == "Process":
         method = mp.part(mp.package_of(process), "context")._default_context.get_start_method()
-    return method or "fork" if method in (None, "fork", "spawn", "forkserver") else None
+    return (method or "fork") if method in (None, "fork", "spawn", "forkserver") else None

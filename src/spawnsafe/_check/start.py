@@ -9,7 +9,19 @@ from typing import Any
 from .._cpython import kinds, mp
 from .._pickling import hooks
 from .._snapshot.program import Program
-from . import baseline, copies, forks, guard, locks, refusals, remade, scope, state, syntax
+from . import (
+    baseline,
+    copies,
+    forks,
+    guard,
+    library_state,
+    locks,
+    refusals,
+    remade,
+    scope,
+    state,
+    syntax,
+)
 from .findings import Finding, Site
 from .watches import Slot, Watches
 
@@ -37,7 +49,7 @@ def inspect(
     program, is_changed = Program(), unguarded is None and baseline.is_fixed
     with hooks.no_warnings():
         watched = _watches(kind, survey, program, is_changed=is_changed)
-    watched.settings.extend(state.in_settings(kind, program) if is_changed else ())
+    watched.settings.extend(library_state.changed_settings(kind, program) if is_changed else ())
     return watched
 
 
@@ -60,10 +72,10 @@ def _watches(
     watched.slots.extend(slot for slot, _, _ in extras if slot is not None)
     changed: list[Slot] = []
     if is_changed:
-        changed = list(state.in_modules(kind, survey.sent))
-        in_libraries = list(state.in_libraries(kind, program))
+        changed = list(state.slots(kind, survey.sent))
+        in_libraries = list(library_state.slots(kind, program))
         watched.slots.extend([*changed, *(slot for slot, _ in in_libraries)])
-        watched.calls.extend(state.patches(in_libraries))
+        watched.calls.extend(library_state.patches(in_libraries))
         watched.imports.extend(remade.effects(kind))
         watched.draws.extend(remade.seeds(kind, modules))
     replaced = {(slot.start, slot.route) for slot in changed}

@@ -45,3 +45,8 @@ class Watches(NamedTuple):
     imports: list[tuple[frozenset[str], Finding]]  # If it would import one of these modules.
     draws: list[Finding]  # If it draws from the random module.
     hashes: bool
+
+
+def differs(path: str) -> str:
+    """Return the message for something that a fresh import would not have."""
+    return f"Worker code uses {path}, which differs after a fresh import."

@@ -17,7 +17,7 @@ from .gauge import Gauge
 Span = tuple[int, int]  # All times are in nanoseconds, on a clock that the processes share.
 
 MOST_SPANS = 20_000  # For each worker of a trace.
-_PATIENCE = 100  # Looking at the workers' memory may take one part of the time in so many.
+_PATIENCE = 400  # Looking at the workers' memory may take one part of the time in so many.
 
 
 class Worker(NamedTuple):

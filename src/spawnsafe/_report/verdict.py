@@ -10,7 +10,7 @@ from .machine import Machine
 
 _NOTICEABLE = 0.15  # Of the time. Less waiting than this is not worth a change.
 _FULLY_USED = 0.6
-_WORTH_WORKERS = 0.5  # Seconds of loading in an epoch.
+_WORTH_WORKERS = 0.5  # Seconds of loading.
 _MOSTLY_WAITING = 0.5
 _MEMORY_TO_USE = 0.8
 
@@ -45,9 +45,8 @@ def of(one: Figures, machine: Machine) -> str:
             f" it hands out {pieces} and receives them. More workers will not help. Make the"
             f" {pieces} more even, and their data smaller."
         )
-    return f"The workers are the limit: the program waits {one.waiting:.0%} of the time. " + _more(
-        one, machine
-    )
+    advice = _more(one, machine)
+    return f"The workers are the limit: the program waits {one.waiting:.0%} of the time. {advice}"
 
 
 def _how_often(one: Figures) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import enum
 import inspect
+import sys
 from types import FunctionType
 from typing import Any
 
 from .._cpython import layout
 from .._ownership import module_name_of
-from .._pickling import classes, definitions, graph
+from .._pickling import classes, graph
 from .._pickling.recipes import Call
 from .functions import Functions, annotations_of
 from .parts import Reduced, has_name, part, reduced
@@ -22,6 +23,12 @@ _OF_DATACLASSES = {"__dataclass_fields__", "__dataclass_params__"}
 _DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 _FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "hash", "compare", "kw_only")
 _OF_MEMBERS = {"_value_", "_name_", "__objclass__", "_sort_order_", "_inverted_"}
+_OF_NAMEDTUPLES = {"_fields", "_field_defaults", "__new__", "__slots__", "__match_args__"}
+_OF_NAMEDTUPLES |= {"__orig_bases__"}
+_DATACLASS_METHODS = {
+    f"__{name}__" for name in ("init", "repr", "eq", "hash", "setattr", "delattr")
+}
+_DATACLASS_METHODS |= {"__lt__", "__le__", "__gt__", "__ge__"}
 _GENERATING = {"dataclasses", "reprlib", "collections", "enum", "typing"}
 
 
@@ -86,14 +93,13 @@ def _is_generated(value: Any) -> bool:
     if type(function) is not FunctionType:
         return False
     function = inspect.unwrap(function) if function.__name__ == "__repr__" else function
-    if (
-        function.__globals__.get("__name__") in _GENERATING
-        and function.__code__.co_filename[:1] != "<"
-    ):
-        return True
-    return (
-        function.__code__.co_filename == "<string>" and definitions.find(function.__code__) is None
-    )
+    code = function.__code__
+    if code.co_filename != "<string>":
+        return function.__globals__.get("__name__") in _GENERATING
+    if sys.version_info >= (3, 11):
+        return "__create_fn__" in code.co_qualname
+    else:
+        return code.co_name in _DATACLASS_METHODS and bool(code.co_flags & inspect.CO_NESTED)
 
 
 def _member(name: str, member: enum.Enum) -> tuple[str, tuple[Any, ...], object]:
@@ -109,19 +115,12 @@ def _is_written_in_enum(cls: Any, name: str, value: Any) -> bool:
     if name in cls.__members__ or name in ("__new__", "__new_member__", "_new_member_"):
         return False
     is_code = type(getattr(value, "__func__", value)) is FunctionType
-    return not name.startswith("_") or name == "__doc__" or (is_code and not _is_generated(value))
+    is_reserved = name.startswith("_") and name.endswith("_") and name != "__doc__"
+    return not is_reserved or (is_code and not _is_generated(value))
 
 
 def _is_added_to_namedtuple(cls: Any, name: str, value: object) -> bool:
-    made = (
-        "_fields",
-        "_field_defaults",
-        "__new__",
-        "__slots__",
-        "__match_args__",
-        "__orig_bases__",
-    )
-    return name not in (*made, *cls._fields) and not _is_generated(value)
+    return name not in (*_OF_NAMEDTUPLES, *cls._fields) and not _is_generated(value)
 
 
 def _split_dataclass(cls: Any, members: dict[str, Any]) -> tuple[dict[str, Any], object]:
