@@ -46,7 +46,8 @@ def run(method, script, setting, *options):
     command = [sys.executable, "-m", "spawnsafe", "run", "--start-method", method, *options]
     start = time.perf_counter()
     done = subprocess.run([*command, script, repr(setting)], capture_output=True, text=True)
-    done.check_returncode()
+    if done.returncode:
+        sys.exit(done.stderr)
     return time.perf_counter() - start, done.stderr.rpartition("Verdict: ")[2].strip()
 
 
@@ -59,13 +60,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--start-method", default="spawn")
+    parser.add_argument("--only", choices=LIMITED_BY, help="leave out the other loaders")
     given = parser.parse_args()
     method = given.start_method
     with tempfile.TemporaryDirectory() as folder:
         script, tasks = Path(folder, "train.py"), Path(folder, "tasks.py")
         script.write_text(TRAINING)
         tasks.write_text(SMALL_TASKS)
-        for name, setting in LIMITED_BY.items():
+        for name in [given.only] if given.only else LIMITED_BY:
+            setting = LIMITED_BY[name]
             verdict = run(method, script, setting, "--report")[1]
             advised = re.search(r"num_workers=(\d+)", verdict)
             workers = int(advised[1]) if advised else 2 * setting[0]
