@@ -137,6 +137,30 @@ def test_full_page_file_as_a_process_is_created(project):
     assert_advice(project.by("spawn", HEAVY + refusal + STARTS["pool"]))
 
 
+@posix_only
+def test_a_lock_that_a_daemon_thread_drops_at_exit_is_not_reported_as_leaked(project):
+    """A queue's feeder does that. Here it is held up between the two steps of the clean-up."""
+    result = project.by(
+        "spawn",
+        """
+        import threading, time
+        locks, halfway = [context.Lock()], threading.Event()
+        child = context.Process(target=len, args=([context.Lock()],))
+        child.start(), child.join()
+        from multiprocessing import resource_tracker
+        stock = resource_tracker.unregister
+        def slowly(*args):
+            if threading.current_thread().daemon:
+                halfway.set(), time.sleep(0.1)
+            stock(*args)
+        resource_tracker.unregister = slowly
+        threading.Thread(target=locks.clear, daemon=True).start()
+        print(halfway.wait(60))
+        """,
+    )
+    assert result.lines == ["True"]
+
+
 @linux_only
 def test_nothing_has_a_name_or_listens(project, method):
     (project.folder / "tmp").mkdir()

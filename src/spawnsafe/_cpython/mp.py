@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
 import importlib
@@ -14,6 +15,7 @@ from .._ownership import bundled_libraries, namespace_of
 from . import layout
 
 PACKAGES = ("multiprocessing", "multiprocess")
+_MOST_PAUSES = 250
 NO_PROCESS = "<no process>"  # The name for which we ask what spawn would prepare.
 _STOCK_PREPARATION = ("log_", "authkey", "name", "sys_", "orig_dir", "dir", "start_", "init_main")
 
@@ -157,12 +159,32 @@ def unlink_locks_after_children(package: str) -> None:
     def postpone() -> None:
         for key, finalizer in list(util._finalizer_registry.items()):
             if getattr(finalizer._callback, "__qualname__", "") == "SemLock._cleanup":
-                finalizer._key = (-1, key[1])
-                util._finalizer_registry[finalizer._key] = util._finalizer_registry.pop(key)
+                finalizer._weakref = None  # A daemon thread may be stopped halfway through it.
+                if util._finalizer_registry.pop(key, None) is not None:
+                    finalizer._key = (-1, key[1])
+                    util._finalizer_registry[finalizer._key] = finalizer
+        _await_calls_of(util.Finalize.__call__.__code__)
 
     callbacks = (finalizer._callback for finalizer in list(util._finalizer_registry.values()))
     if not any(getattr(callback, "__code__", None) is postpone.__code__ for callback in callbacks):
         util.Finalize(None, postpone, exitpriority=1)
+
+
+def _await_calls_of(code: object) -> None:
+    """Give other threads a moment to leave some code."""
+    pause = _thread.allocate_lock()  # The program may have mocked time.sleep.
+    pause.acquire()
+
+    def is_inside(frame: FrameType | None) -> bool:
+        while frame is not None and frame.f_code is not code:
+            frame = frame.f_back
+        return frame is not None
+
+    for _ in range(_MOST_PAUSES):
+        others = (f for thread, f in sys._current_frames().items() if thread != _thread.get_ident())
+        if not any(map(is_inside, others)):
+            return
+        pause.acquire(timeout=0.002)
 
 
 def tracker_descriptors(package: str) -> dict[str, int]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._cpython import executors
 
-_POLLS, _PAUSE = 100, 0.05
+_POLLS, _PAUSE, _DEEPEST = 100, 0.05, 8
 # Whether workers are left to hear an interrupt themselves. In a notebook they may not.
 waits_for_tasks = True
 
@@ -54,6 +54,9 @@ def _in_main_thread() -> KeyboardInterrupt | None:
     """Return the interrupt that the main thread is handling, or with which the program ends."""
     error: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
     error = error[1] if type(error) is tuple else error
+    for _ in range(_DEEPEST):  # On its way out, the thread may be handling another error just now.
+        if error is not None and not isinstance(error, KeyboardInterrupt):
+            error = error.__context__ or error
     if error is None and executors.is_exiting() and not hasattr(sys, "ps1"):
         error = getattr(sys, "last_value", None)
     return error if isinstance(error, KeyboardInterrupt) else None
