@@ -3,10 +3,11 @@
 PYTEST_DONT_REWRITE: pytest would warn that a plugin's package was imported before it started.
 """
 
-from ._errors import NotCarriedError, WorkerLostError
+from ._errors import NotCarriedError, NotCarriedWarning, WorkerLostError
 
 __all__ = [
     "NotCarriedError",
+    "NotCarriedWarning",
     "WorkerLostError",
     "exclude",
     "explain",

@@ -65,7 +65,8 @@ def variable_for(obj: object, caller: FrameType) -> str:
 def keep(*names: str) -> None:
     """Send these globals to every worker, even if no code there seems to name them.
 
-    A name is that of a global of the calling module, or "module.name".
+    A name is that of a global of the calling module, or "module.name". For a path in a library,
+    as `NotCarriedWarning` gives it, the change is sent although it would have been withheld.
     """
     _override("keep", names, travels=True)
 
@@ -73,14 +74,15 @@ def keep(*names: str) -> None:
 def exclude(*names: str) -> None:
     """Never send these globals to a worker. One that uses them gets `NotCarriedError`.
 
-    A name is that of a global of the calling module, or "module.name".
+    A name is that of a global of the calling module, or "module.name". A path in a library stays,
+    with no warning, as a fresh import leaves it.
     """
     _override("exclude", names, travels=False)
 
 
 def _override(function: str, names: tuple[str, ...], *, travels: bool) -> None:
     caller = sys._getframe(2).f_globals.get("__name__")
-    chosen = {}
+    chosen, paths = {}, {}
     for name in names:
         if not isinstance(name, str):
             raise TypeError(
@@ -89,13 +91,28 @@ def _override(function: str, names: tuple[str, ...], *, travels: bool) -> None:
             )
         module, _, variable = name.rpartition(".")
         module = module or str(caller)
-        if not variable.isidentifier() or not is_user_module(module):
+        if variable.isidentifier() and is_user_module(module):
+            chosen["__main__" if module in MAIN_NAMES else module, variable] = travels
+        elif _is_in_library(name):
+            paths[name] = travels
+        else:
             raise ValueError(
-                f"{function}() cannot use {name!r}: it is not the name of a global in one of the"
-                " program's own imported modules"
+                f"{function}() cannot use {name!r}: it is neither a global in one of the program's"
+                " own imported modules, nor a path in an imported library"
             )
-        chosen["__main__" if module in MAIN_NAMES else module, variable] = travels
     choices.overrides.update(chosen)
+    choices.library_overrides.update(paths)
+
+
+def _is_in_library(path: str) -> bool:
+    """Whether a path leads into a library. A global that is not there yet may still be made."""
+    package, *rest = path.partition("[")[0].split(".")
+    is_library = package in sys.modules and not is_user_module(package)
+    return (
+        is_library
+        and bool(rest)
+        and all(step[:1].isidentifier() or step[:1] == "<" for step in rest)
+    )
 
 
 def register_adapter(
@@ -113,7 +130,7 @@ def register_adapter(
 
 
 def register_setup(function: _Setup) -> _Setup:
-    """Call `function()` in each worker that starts from a snapshot, just before its target.
+    """Call `function()` in each worker, forked or started from a snapshot, just before its target.
 
     Returns the function, and so can be used as a decorator.
     """

@@ -18,3 +18,12 @@ class WorkerLostError(RuntimeError):
     """
 
     __module__ = "spawnsafe"
+
+
+class NotCarriedWarning(RuntimeWarning):
+    """Workers may have something otherwise than their parent, and nothing there would raise.
+
+    The message names it by its path, says why, and what to change. It is given once for each path.
+    """
+
+    __module__ = "spawnsafe"

@@ -7,11 +7,11 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from . import _descendants, _patches, _switches
 from ._cpython import dormant, imports, mp
 from ._launch import bootstrap
-from ._libraries import ledger
 
 _installed = False
 _method: str | None = None
@@ -30,8 +30,21 @@ def install(start_method: str | None = None) -> None:
         return
     dormant.wake()  # An enabled environment may name a method.
     if not _installed or start_method not in (None, _method):
-        ledger.catch_up()
+        _importing().catch_up()
         _switch_on(start_method, bootstrap.heritage)
+
+
+def _importing() -> Any:
+    """Load the baseline's modules on first use: a worker that has no children needs none."""
+    from ._libraries import importing
+
+    return importing
+
+
+def _record_sqlite() -> None:
+    from ._libraries import sqlite_calls
+
+    sqlite_calls.record()
 
 
 def is_installed() -> bool:
@@ -61,7 +74,7 @@ def install_at_startup(start_method: str | None, chosen_seed: str | None) -> Non
     if chose_seed:
         del os.environ["PYTHONHASHSEED"]
         os.putenv("PYTHONHASHSEED", bootstrap.hash_seed)
-    ledger.catch_up(exact=True)
+    _importing().catch_up(is_exact=True)
     _switch_on(start_method, (start_method, chose_seed))
     atexit.register(_hint_at_saving)
 
@@ -77,11 +90,12 @@ def _hint_at_saving() -> None:
 
 def install_during_import(start_method: str | None) -> None:
     """Install for an enabled environment, where a library may be halfway through its import."""
-    outermost = next(filter(ledger.is_of_library, dormant.under_way()), None)
+    importing = _importing()
+    outermost = next(filter(importing.is_of_library, dormant.under_way()), None)
     if outermost is None:
-        ledger.catch_up()
+        importing.catch_up()
     else:
-        dormant.at_end_of(outermost, ledger.join_import(outermost.name))
+        dormant.at_end_of(outermost, importing.join_import(outermost))
     _switch_on(start_method, None)
 
 
@@ -94,7 +108,7 @@ def install_in_worker(
     """Install in a new worker. One that can have no children need not watch its libraries."""
     bootstrap.hash_seed = hash_seed
     if has_children:
-        ledger.catch_up(exact=True)
+        _importing().catch_up(is_exact=True)
     _switch_on(start_method, heritage, watch=has_children)
 
 
@@ -105,10 +119,11 @@ def _switch_on(
     uninstall()
     _installed, _method = True, start_method
     if watch:
-        imports.watch(ledger.observe_import)
+        imports.watch(_importing().observe_import)
     else:
         imports.watch()
     _patches.patch_os()
+    imports.when_imported("_sqlite3", _record_sqlite)
     if heritage is not None:
         _descendants.pass_on(heritage)
     for package in mp.PACKAGES:

@@ -10,7 +10,7 @@ import os
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
 from operator import is_not
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 MAIN_NAMES = ("__main__", "__mp_main__")
@@ -25,6 +25,55 @@ _EXTENSIONS = tuple(EXTENSION_SUFFIXES)
 _STANDARD = os.path.dirname(getattr(os, "__file__", None) or sys.executable)
 _judged: dict[str, ModuleType] = {}  # Modules that are known to be libraries.
 atexit.register(_judged.clear)
+OWN_VARIABLE, LIBRARIES_VARIABLE = "SPAWNSAFE_OWN_PACKAGES", "SPAWNSAFE_LIBRARIES"
+# Whether each package that the user has marked is a library. The longest name comes first.
+_marked: dict[str, bool] = {}
+# Modules of libraries that a fresh import cannot make again, and which so travel by value.
+by_value: set[str] = set()
+
+
+def mark_packages(marks: dict[str, bool] | None = None) -> dict[str, bool]:
+    """Take on a parent's marks, if they are given. Return those that hold."""
+    if marks is not None and marks != _marked:
+        _marked.clear()
+        _marked.update(sorted(marks.items(), key=lambda mark: -len(mark[0])))
+        _judged.clear()
+        is_library_file.cache_clear()
+    return _marked
+
+
+def _marks_in_environment() -> dict[str, bool]:
+    return {
+        name: variable == LIBRARIES_VARIABLE
+        for variable in (OWN_VARIABLE, LIBRARIES_VARIABLE)
+        for name in os.environ.get(variable, "").replace(",", " ").split()
+    }
+
+
+def carry_if_configured(modules: dict[str, object]) -> None:
+    """Have those go by value that use Django, if it has its settings.
+
+    Their imports read those settings and register models, so they depend on the moment.
+    """
+    settings = namespace_of(sys.modules.get("django.conf")).get("settings")
+    if settings is None or type(vars(settings).get("_wrapped", object())) is object:
+        return
+    for name, module in modules.items():
+        namespace = namespace_of(module)
+        homes = {name, *map(_home, list(namespace.values()))}
+        uses_django = any(home.partition(".")[0] == "django" or home in by_value for home in homes)
+        is_source = str(namespace.get("__file__")).endswith(".py")
+        if is_source and uses_django and name.partition(".")[0] not in _ALWAYS_LIBRARIES:
+            by_value.add(name)
+            _judged.pop(name, None)
+
+
+def _home(value: Any) -> str:
+    if type(value) is FunctionType:
+        return str(value.__globals__.get("__name__"))
+    if issubclass(type(value), ModuleType):
+        return str(namespace_of(value).get("__name__"))
+    return module_name_of(value if issubclass(type(value), type) else type(value))
 
 
 def namespace_of(module: object) -> dict[str, Any]:
@@ -36,7 +85,7 @@ def namespace_of(module: object) -> dict[str, Any]:
 
 
 def is_user_module(name: object) -> bool:
-    """Whether `sys.modules[name]` is `__main__` or a module that no distribution owns."""
+    """Whether `sys.modules[name]` is `__main__`, or a module that is not installed as a copy."""
     if type(name) is not str or name not in sys.modules:
         return False
     return name == "__main__" or is_user_namespace(namespace_of(sys.modules.get(name)))
@@ -47,6 +96,8 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
     name = namespace.get("__name__")
     if type(name) is not str:
         return False
+    if name in by_value:
+        return True
     location = namespace.get("__file__")
     if name in MAIN_NAMES:  # A kernel, a debugger or coverage was that before it gave way.
         is_main = namespace is namespace_of(sys.modules.get("__main__"))
@@ -68,6 +119,11 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
 def _is_launcher(namespace: dict[str, Any], location: str) -> bool:
     in_use = namespace_of(sys.modules.get("__main__")).get("__file__")
     return location != in_use and is_library_file(namespace["__name__"], location)
+
+
+def is_judged_library(name: str, module: object) -> bool:
+    """Whether `user_modules` has found a module to be a library's. That is quick to ask."""
+    return _judged.get(name) is module
 
 
 def user_modules() -> dict[str, ModuleType]:
@@ -112,6 +168,9 @@ def is_library_file(name: str, path: str) -> bool:
     top = name.partition(".")[0]
     if top in _ALWAYS_LIBRARIES or path.endswith(_EXTENSIONS) or path in ("built-in", "frozen"):
         return True
+    for package in _marked:
+        if name == package or name.startswith(f"{package}."):
+            return _marked[package]
     if bundled_libraries():
         return top in bundled_libraries() or top in sys.stdlib_module_names or top[:3] == "pyi"
     if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.
@@ -119,7 +178,8 @@ def is_library_file(name: str, path: str) -> bool:
     path = os.path.normcase(os.path.abspath(path))
     if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STANDARD):
         return True
-    return any(top in names and _is_under(path, folder) for folder, names in _distributions())
+    folders = (os.path.abspath(entry) for entry in sys.path if type(entry) is str)
+    return any(_is_under(path, folder) and top in _installed_in(folder) for folder in folders)
 
 
 @functools.cache
@@ -141,47 +201,14 @@ def _is_under(path: str, folder: str) -> bool:
     return path.startswith(os.path.join(os.path.normcase(folder), ""))
 
 
-def _distributions() -> list[tuple[str, set[str]]]:
-    folders = (os.path.abspath(entry) for entry in sys.path if type(entry) is str)
-    return [found for folder in folders for found in _distributions_in(folder)]
-
-
 @functools.cache
-def _distributions_in(folder: str) -> list[tuple[str, set[str]]]:
-    """List, for what is installed from `folder` but lives outside site-packages, where and what.
+def _installed_in(folder: str) -> set[str]:
+    """Return the packages that `pip install --target` has put in a folder.
 
-    That is editable installs, and `pip install --target` folders. importlib.metadata would do,
-    but this runs inside imports, and must not start any for a folder that holds none of them.
+    importlib.metadata would do, but this runs inside imports, and must not start any.
     """
-    found = []
-    is_site = os.path.basename(folder).lower() in _SITE_FOLDERS
-    for entry in _entries(folder):
-        info = os.path.join(folder, entry)
-        if entry.endswith(".egg-link"):
-            project = os.path.join(folder, _read(info).partition("\n")[0])
-            for egg in _entries(project):
-                if egg.endswith(".egg-info"):
-                    found.append((project, set(_read(project, egg, "top_level.txt").split())))
-        elif entry.endswith(".dist-info"):
-            origin = _read(info, "direct_url.json")
-            if '"editable":true' in origin.replace(" ", ""):
-                found.append(_editable(info, origin))
-            elif not is_site:
-                files = _read(info, "RECORD").splitlines()
-                found.append((folder, {file.split("/")[0].split(".")[0] for file in files}))
-    return found
-
-
-def _editable(info: str, origin: str) -> tuple[str, set[str]]:
-    url = origin.partition("file://")[2].partition('"')[0]
-    first, *escaped = url.encode().split(b"%")
-    path = os.fsdecode(first + b"".join(bytes([int(p[:2], 16)]) + p[2:] for p in escaped))
-    project = os.path.abspath(path.lstrip("/") if sys.platform == "win32" else path)
-    names = set(_read(info, "top_level.txt").split())
-    if not names:
-        names = {os.path.basename(info).partition("-")[0].lower()}
-        names.update(entry.partition(".")[0] for entry in _entries(os.path.join(project, "src")))
-    return project, names
+    records = (_read(folder, e, "RECORD") for e in _entries(folder) if e.endswith(".dist-info"))
+    return {line.split("/")[0].split(".")[0] for text in records for line in text.splitlines()}
 
 
 def _entries(folder: str) -> list[str]:
@@ -197,3 +224,6 @@ def _read(*parts: str) -> str:
             return file.readall().decode("utf-8", "replace").strip()
     except OSError:
         return ""
+
+
+mark_packages(_marks_in_environment())

@@ -7,11 +7,13 @@ import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from ._cpython import forks, imports, mp
 from ._launch import bootstrap
+from ._libraries.packages import is_process_local, package_of
 from ._ownership import is_user_namespace
 from ._pickling import sending
 from ._snapshot import choices
@@ -198,11 +200,37 @@ def _patch_real_fork(package: str) -> None:
                 importlib.import_module(name, __package__)
         with forks.forking:  # Another thread's child would inherit this one's pipe.
             mp.flush_streams()  # Or what another thread has printed meanwhile would come twice.
-            stock(self, process)
+            with _with_setups(process):
+                stock(self, process)
             if kinds.ends_with_parent(process):
                 lifeline.hold(self)
 
     replace(popen, "_launch", launch)
+
+
+@contextlib.contextmanager
+def _with_setups(process: Any) -> Iterator[None]:
+    """Make a child that is forked in this block call the functions given to `register_setup`."""
+    if not choices.setups:
+        yield
+        return
+    from ._launch import failed_start
+
+    own, run = vars(process).get("run", _ABSENT), process.run
+
+    def put_back() -> None:
+        vars(process).pop("run") if own is _ABSENT else setattr(process, "run", own)
+
+    def set_up_and_run() -> None:
+        put_back()
+        failed_start.guard_set_up(process, choices.run_setups)()
+        run()
+
+    process.run = set_up_and_run
+    try:
+        yield
+    finally:
+        put_back()
 
 
 def _patch_stock_spawn(package: str, method: str | None) -> None:
@@ -251,6 +279,14 @@ def _patch_stock_launch(package: str) -> None:
     replace(popen, "_launch", launch)
 
 
+def _note_fork_hooks(hooks: dict[str, Any], caller: FrameType) -> None:
+    module = str(caller.f_globals.get("__name__"))
+    if is_user_namespace(caller.f_globals):
+        choices.fork_hooks.append(hooks)
+    elif package_of(module) and not is_process_local(module) and "after_in_child" in hooks:
+        choices.library_fork_hooks.append((package_of(module), hooks["after_in_child"]))
+
+
 def patch_os() -> None:
     """Record fork hooks and DLL folders, which the system has no way to list."""
     if hasattr(os, "register_at_fork"):
@@ -259,8 +295,7 @@ def patch_os() -> None:
         @functools.wraps(register)
         def register_at_fork(**hooks: Any) -> None:
             register(**hooks)
-            if is_user_namespace(sys._getframe(1).f_globals):  # Libraries register theirs again.
-                choices.fork_hooks.append(hooks)
+            _note_fork_hooks(hooks, sys._getframe(1))
 
         replace(os, "register_at_fork", register_at_fork)
     if sys.platform == "win32":

@@ -13,12 +13,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._cpython import imports
+from .._libraries.packages import package_of
 from .._ownership import is_user_module, namespace_of
 from .._pickling.names import load_global
 from .._records import NamedTuple
 
 # The library that must be imported, and the module here that serves it.
 _MODULES = (
+    ("sys", "process_state"),
     ("sys", "interpreter"),
     ("sys", "standard_objects"),
     ("sys", "standard_settings"),
@@ -37,9 +39,9 @@ _MODULES = (
     ("absl.flags", "flags"),
     ("coverage", "measuring"),
     ("sys", "library_settings"),
-    ("sqlalchemy", "object_mappers"),
-    ("django", "object_mappers"),
-    ("peewee", "object_mappers"),
+    ("sqlite3", "sqlite"),
+    ("lxml.etree", "xml_parsers"),
+    ("PIL.ImageFont", "fonts"),
 )
 
 LIBRARIES = frozenset(library.partition(".")[0] for library, _ in _MODULES)
@@ -75,6 +77,13 @@ def load() -> None:
     for library, module in _MODULES:
         if _is_imported(library):
             importlib.import_module(f"{__name__}.{module}")
+
+
+def imported_libraries() -> set[str]:
+    """Return the imported libraries whose settings an adapter carries, but for the standard one."""
+    load()
+    libraries = (adapter.library for adapter in _built_in if package_of(adapter.library))
+    return set(filter(_is_imported, libraries))
 
 
 def _is_imported(library: str) -> bool:

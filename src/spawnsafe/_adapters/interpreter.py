@@ -14,7 +14,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from .._cpython import imports, signals
-from .._libraries.index import is_users
+from .._libraries.classification import is_users
 from .._pickling.names import look_up, name_of
 from .._pickling.streams import is_redirection, relayed
 from . import register
@@ -53,22 +53,13 @@ def _restore_limits(state: tuple[Any, ...]) -> None:
     (gc.enable if collecting else gc.disable)()
 
 
-def _capture_importers() -> list[tuple[str, int, object]]:
-    lists = ((name, getattr(sys, name)) for name in ("meta_path", "path_hooks"))
-    return [(n, at, hook) for n, hooks in lists for at, hook in enumerate(hooks) if is_users(hook)]
+def _forget_finders(_state: object = None) -> None:
+    """Files may have come and gone, and `sys.path_hooks` may have changed."""
+    sys.path_importer_cache.clear()
 
 
-def _restore_importers(hooks: list[tuple[str, int, object]]) -> None:
-    for name, place, hook in hooks:
-        getattr(sys, name).insert(place, hook)
-    if hooks:
-        sys.path_importer_cache.clear()
-
-
-def _remove_importers() -> None:
-    for name, _, hook in _capture_importers():
-        getattr(sys, name).remove(hook)
-    sys.path_importer_cache.clear()  # Files may also have come and gone.
+def _has_own_path_hooks() -> list[bool]:
+    return [True for hook in sys.path_hooks if _is_programs(hook)]
 
 
 def _capture_streams() -> list[tuple[str, Any, Any]]:
@@ -147,7 +138,7 @@ def _restore_warnings(filters: list[Any]) -> None:
 
 
 register("sys", _capture_limits, _restore_limits)
-register("sys", _capture_importers, _restore_importers, lambda: _remove_importers)
+register("sys", _has_own_path_hooks, _forget_finders, lambda: _forget_finders)
 register("sys", _capture_streams, _restore_streams)
 register("signal", _capture_signals, _restore_signals)
 register("warnings", _capture_warnings, _restore_warnings)

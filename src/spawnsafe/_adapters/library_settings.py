@@ -1,11 +1,13 @@
-"""Settings of libraries that need no reducers: OpenCV, matplotlib, pyarrow, SciPy and tqdm."""
+"""Settings of libraries that need no reducers: those kept in C, and denials."""
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from .._libraries.denials import deny
 from .._pickling.hooks import no_warnings
 from . import register
 
@@ -70,8 +72,45 @@ def _restore_bars(_state: object) -> None:
     bars.tqdm.set_lock(bars.TqdmDefaultWriteLock())
 
 
+def _capture_hdf5() -> dict[str, Any]:
+    config = sys.modules["h5py"].get_config()
+    return {name: getattr(config, name) for name in ("track_order", "complex_names", "bool_names")}
+
+
+def _restore_hdf5(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        setattr(sys.modules["h5py"].get_config(), name, value)
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(_module_count: int) -> list[Any]:
+    """Looking through the loaded C libraries is slow, and only an import is likely to add one."""
+    with no_warnings():
+        return list(sys.modules["threadpoolctl"].ThreadpoolController().lib_controllers)
+
+
+def _capture_thread_pools() -> list[tuple[str, int]]:
+    return [(pool.filepath, pool.num_threads) for pool in _thread_pools(len(sys.modules))]
+
+
+def _restore_thread_pools(limits: list[tuple[str, int]]) -> None:
+    for pool in _thread_pools(len(sys.modules)):
+        wanted = dict(limits).get(pool.filepath)
+        if wanted not in (None, pool.num_threads):
+            pool.set_num_threads(wanted)
+
+
+register("h5py", _capture_hdf5, _restore_hdf5)
+register("threadpoolctl", _capture_thread_pools, _restore_thread_pools)
 register("tqdm.std", lambda: None, _restore_bars)
 register("cv2", _capture_opencv, _restore_opencv)
 register("matplotlib", _capture_matplotlib, _restore_matplotlib, _mark_matplotlib)
 register("scipy.special", _capture_special, _restore_special)
 register("pyarrow", _capture_arrow, _restore_arrow)
+
+deny("Its adapter carries it.", "matplotlib", "rcParams")
+deny(
+    "They describe the parent's bars, and the thread that watches them.",
+    "tqdm.std",
+    *("tqdm._instances", "tqdm._lock", "tqdm.monitor", "TqdmDefaultWriteLock"),
+)

@@ -1,17 +1,21 @@
-"""logging: the tree of loggers, with their levels, filters and handlers."""
+"""logging: the tree of loggers, with their levels, filters and handlers.
+
+Those that a library's import was seen to make are in the baseline, and travel as its state does.
+"""
 
 from __future__ import annotations
 
 import functools
 import logging
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._cpython import imports, logs
-from .._libraries import index
-from .._libraries.index import is_users
-from .._ownership import is_user_module, module_name_of
+from .._libraries import baseline
+from .._libraries.classification import is_users
+from .._libraries.denials import deny
+from .._libraries.packages import recorded_late
+from .._ownership import module_name_of
 from .._pickling import graph
 from .._pickling.instances import make_blank, set_attributes
 from .._pickling.recipes import Call, Recipe, reducer
@@ -29,6 +33,7 @@ class _LoggerState(NamedTuple):
     attributes: list[tuple[str, Any]]
     filters: list[Any]
     handlers: list[Any]  # A handler that its library makes stands here as the name of its type.
+    keeps_filters: bool  # Whether those that its library gives it are left out of `filters`.
 
 
 def _is_registered(logger: logging.Logger) -> bool:
@@ -47,11 +52,6 @@ def _reduce_handler(handler: logging.Handler, _cargo: object) -> Recipe:
     return Recipe(make_blank, (type(handler),), [Call(logs.adopt_handler, handler)])
 
 
-def _belongs_to_library(logger: logging.Logger) -> bool:
-    top = logger.name.partition(".")[0]
-    return top in sys.modules and not is_user_module(top)
-
-
 def _is_libraries(part: Any) -> bool:
     """Guess whether a library gave its own logger this handler, as it will again."""
     formatter = getattr(part, "formatter", None)
@@ -63,12 +63,10 @@ def _is_libraries(part: Any) -> bool:
 
 
 def _state_of(logger: logging.Logger) -> _LoggerState:
-    theirs = _belongs_to_library(logger)
-    made_by_library = theirs or (logger is not logging.root and id(logger) in index.entries)
+    theirs = logger.name.partition(".")[0] in recorded_late
 
     def comes_again(handler: logging.Handler) -> bool:
-        is_global = made_by_library and id(handler) in index.entries
-        return is_global or (theirs and _is_libraries(handler))
+        return theirs and (id(handler) in baseline.holders or _is_libraries(handler))
 
     attributes = [pair for pair in graph.attributes(logger) if pair[0] not in _TREE]
     return _LoggerState(
@@ -77,6 +75,7 @@ def _state_of(logger: logging.Logger) -> _LoggerState:
         [pair for pair in attributes if not theirs or graph.is_plain(pair[1])],
         [item for item in logger.filters if not theirs or is_users(item)],
         [type(h).__name__ if comes_again(h) else h for h in logger.handlers],
+        theirs,
     )
 
 
@@ -87,21 +86,27 @@ def _loggers() -> list[logging.Logger]:
 
 def _capture() -> tuple[Any, ...]:
     hooks = [logging.getLoggerClass(), logging.getLogRecordFactory()]
+    unrecorded = (logger for logger in _loggers() if baseline.holder_of(logger) is None)
     return (
-        [tuple(_state_of(logger)) for logger in _loggers() if logger.name not in _OF_SHELLS],
+        [tuple(_state_of(logger)) for logger in unrecorded if logger.name not in _OF_SHELLS],
         logs.module_settings(),
         [hook if is_users(hook) else None for hook in hooks],
     )
 
 
 def _restore_logger(
-    name: str, cls: Any, attributes: list[tuple[str, Any]], filters: list[Any], handlers: list[Any]
+    name: str,
+    cls: Any,
+    attributes: list[tuple[str, Any]],
+    filters: list[Any],
+    handlers: list[Any],
+    keeps_filters: bool,
 ) -> None:
     logger = logging.getLogger(name)
     if cls is not None:
         logger.__class__ = cls
     set_attributes(logger, attributes)
-    kept = logger.filters if _belongs_to_library(logger) else []
+    kept = logger.filters if keeps_filters else []
     logger.filters = [item for item in kept if item not in filters] + filters
     own = [handler for handler in logger.handlers if type(handler).__name__ in handlers]
     logger.handlers = own + [h for h in handlers if type(h) is not str and h not in own]
@@ -137,7 +142,7 @@ def _mark() -> Callable[[], None]:
         for logger in _loggers():
             if logger.name in before:
                 logger.__class__, state = before[logger.name]
-            elif _belongs_to_library(logger):  # It was set up by a later import.
+            elif baseline.holder_of(logger) is not None:  # It was set up by a later import.
                 state = _own_state(logger)
             else:
                 logger.__class__, state = logger_class, _own_state(logging.Logger(logger.name))
@@ -148,3 +153,14 @@ def _mark() -> Callable[[], None]:
 
 
 register("logging", _capture, _restore, _mark)
+deny(
+    "A handler enters itself in these as it is loaded.",
+    "logging",
+    *("_handlers", "_handlerList", "_at_fork_reinit_lock_weakset"),
+)
+deny(
+    "Making a logger, or setting a level, works these out.",
+    "logging",
+    "Logger._cache",
+    "Logger.parent",
+)

@@ -121,7 +121,7 @@ def _seek(reader: Any, position: int) -> None:
     reader.seek(position)
 
 
-@refuser("sqlite3.Connection", "sqlite3.Cursor", "ssl.SSLSocket", "_ssl._SSLSocket")
+@refuser("ssl.SSLSocket", "_ssl._SSLSocket")
 def _refuse_connection(connection: object) -> Refusal:
     cls = type(connection)
     return Refusal(

@@ -7,10 +7,7 @@ import sys
 import time
 from typing import Any
 
-from .._cpython import layout
-from .._libraries import index
-from .._ownership import is_user_class
-from .._pickling.classes import register_virtual
+from .._libraries.denials import deny
 from . import register
 
 _DIALECT = (
@@ -78,25 +75,6 @@ def _restore_locale(state: tuple[str, Any]) -> None:
             time.tzset()  # type: ignore[attr-defined,unused-ignore]
 
 
-def _capture_mimetypes() -> tuple[Any, ...] | None:
-    database = sys.modules["mimetypes"]._db
-    if database is None:
-        return None
-    tables = (*database.types_map, *database.types_map_inv, database.suffix_map)
-    return tuple(map(dict, (*tables, database.encodings_map)))
-
-
-def _restore_mimetypes(state: tuple[Any, ...] | None) -> None:
-    mimetypes = sys.modules["mimetypes"]
-    if state is not None:
-        mimetypes.init()
-        database = mimetypes._db
-        tables = (*database.types_map, *database.types_map_inv, database.suffix_map)
-        for table, contents in zip((*tables, database.encodings_map), state, strict=True):
-            table.clear()
-            table.update(contents)
-
-
 def _capture_socket() -> object:
     return sys.modules["socket"].getdefaulttimeout()
 
@@ -122,23 +100,11 @@ def _restore_faulthandler(enabled: bool) -> None:
         sys.modules["faulthandler"].enable(sys.__stderr__)
 
 
-def _capture_virtual_subclasses() -> list[tuple[type, type]]:
-    pairs = (
-        (base, cls) for base in index.abstract_classes for cls in layout.virtual_subclasses(base)
-    )
-    return [(base, cls) for base, cls in pairs if is_user_class(cls)]
-
-
-def _restore_virtual_subclasses(pairs: list[tuple[type, type]]) -> None:
-    for base, cls in pairs:
-        register_virtual(base, cls)
-
-
-register("abc", _capture_virtual_subclasses, _restore_virtual_subclasses)
 register("csv", _capture_csv, _restore_csv)
 register("decimal", _capture_decimal, _restore_decimal)
 register("faulthandler", _capture_faulthandler, _restore_faulthandler)
-register("mimetypes", _capture_mimetypes, _restore_mimetypes)
 register("socket", _capture_socket, _restore_socket)
 register("sys", _capture_locale, _restore_locale)
 register("tempfile", _capture_tempfile, _restore_tempfile)
+deny("Its adapter carries it.", "decimal", "DefaultContext")
+deny("Its adapter carries them.", "time", "tzname", "timezone", "altzone", "daylight")

@@ -4,29 +4,16 @@ from __future__ import annotations
 
 import _thread
 import contextvars
-import functools
 import gc
 import queue
 import threading
 from typing import Any
 
-from .._cpython import imports, peek, threads
-from .._libraries import index, places
+from .._cpython import layout, peek, threads
+from .._libraries import baseline
 from .._pickling import graph
 from .._pickling.instances import make_blank, set_attributes
 from .._pickling.recipes import SCREENS, Call, Recipe, Refusal, reducer, refuser
-from . import register
-
-# What these keep per thread describes work in progress, which does not go on in the worker.
-_NOT_SETTINGS = {
-    "multiprocessing",
-    "multiprocess",
-    "asyncio",
-    "torch",
-    "sniffio",
-    "anyio",
-    "joblib",
-}
 
 
 @reducer(_thread.LockType)
@@ -68,13 +55,7 @@ def _put_all(waiting: queue.SimpleQueue[Any], items: list[Any]) -> None:
 @reducer(threading.local)
 def _reduce_local(local: threading.local, _cargo: object) -> Recipe:
     shell = (type(local), *peek.local_arguments(local))
-    return Recipe(_make_local, shell, [Call(_fill_local, local, values_of(local))])
-
-
-def values_of(local: Any) -> dict[str, Any]:
-    """Return what a thread-local holds for this thread."""
-    values: dict[str, Any] = threading.local.__getattribute__(local, "__dict__")
-    return values
+    return Recipe(_make_local, shell, [Call(_fill_local, local, layout.thread_local_dict(local))])
 
 
 def _make_local(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
@@ -83,7 +64,7 @@ def _make_local(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> obje
 
 def _fill_local(local: threading.local, values: dict[str, Any]) -> None:
     if issubclass(type(local), threading.local):
-        values_of(local).update(values)
+        layout.thread_local_dict(local).update(values)
 
 
 @reducer(contextvars.ContextVar)
@@ -108,7 +89,7 @@ def _set_variable(variable: Any, value: object) -> None:
 
 @reducer(contextvars.Context)
 def _reduce_context(context: contextvars.Context, _cargo: object) -> Recipe:
-    own = [(v, value) for v, value in context.items() if id(v) not in index.entries]
+    own = [(v, value) for v, value in context.items() if id(v) not in baseline.holders]
     return Recipe(contextvars.Context, (), [Call(_fill_context, context, own)])
 
 
@@ -156,34 +137,3 @@ def _refuse_event_loop(_loop: object) -> Refusal:
 
 SCREENS[threading.Thread] = lambda thread: thread.ident is not None
 SCREENS["concurrent.futures.thread.ThreadPoolExecutor"] = threads.has_started
-
-
-def _capture_libraries_values() -> list[tuple[str, Any, Any]]:
-    """Find the settings that libraries keep per thread or context, as scikit-learn does."""
-    found = [(local, values_of(local)) for local in index.thread_locals]
-    found += [item for item in contextvars.copy_context().items() if id(item[0]) in index.entries]
-    captured = []
-    for holder, value in found:
-        place = index.entries[id(holder)]
-        key = index.key_in(place, holder)
-        if not key or place.path[0].partition(".")[0] in _NOT_SETTINGS:
-            continue
-        if type(holder) is not contextvars.ContextVar:
-            value = {name: item for name, item in value.items() if graph.is_plain(item)}
-        if graph.is_plain(value) and value != {}:
-            captured.append((place.path[0], (*place.path, key), value))
-    return captured
-
-
-def restore_libraries_values(captured: list[tuple[str, Any, Any]]) -> None:
-    """Give libraries' thread-locals and context variables, found by their paths, these values."""
-    for library, path, value in captured:
-        imports.when_imported(library, functools.partial(_restore_value, path, value))
-
-
-def _restore_value(path: places.Path, value: Any) -> None:
-    holder = places.follow(path)
-    (_set_variable if type(holder) is contextvars.ContextVar else _fill_local)(holder, value)
-
-
-register("sys", _capture_libraries_values, restore_libraries_values)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.multiprocessing
 
+from .._libraries.denials import deny
 from .._pickling.hooks import no_warnings
 from . import register
 
@@ -26,7 +27,24 @@ _PAIRS = (
     ("_C._get_cudnn_allow_tf32", "_C._set_cudnn_allow_tf32"),
     ("get_float32_matmul_precision", "set_float32_matmul_precision"),
     ("_C._get_qengine", "_C._set_qengine"),
+    ("get_num_interop_threads", "set_num_interop_threads"),
+    *(
+        (f"_C._get_{name}", f"_C._set_{name}")
+        for name in (
+            *("mkldnn_deterministic", "nnpack_enabled", "deterministic_fill_uninitialized_memory"),
+            *("cublas_allow_tf32", "cublas_allow_fp16_accumulation"),
+        )
+    ),
+    *(
+        (f"_C._get_{name}_sdp_enabled", f"_C._set_sdp_use_{name}")
+        for name in ("flash", "mem_efficient", "math", "cudnn")
+    ),
 )
+_PRECISIONS = (
+    *(("generic", "all"), ("cuda", "all"), ("mkldnn", "all")),
+    *((backend, op) for backend in ("cuda", "mkldnn") for op in ("matmul", "conv", "rnn")),
+)
+_SMALLEST = 5e-324  # Any product of this is zero while the processor flushes denormal numbers.
 _open_modes: list[Any] = []
 
 
@@ -38,6 +56,13 @@ def _read(path: str) -> object:
     try:
         return _function(path)()
     except (AttributeError, RuntimeError):  # This version lacks it, or a newer API has taken over.
+        return None
+
+
+def _precision(backend: str, operation: str) -> object:
+    try:
+        return torch._C._get_fp32_precision_getter(backend, operation)
+    except (AttributeError, RuntimeError):  # It came with torch 2.9.
         return None
 
 
@@ -57,6 +82,8 @@ def _capture() -> dict[str, Any]:
             "inference": torch.is_inference_mode_enabled(),
             "autocast": torch.is_autocast_cpu_enabled() and str(torch.get_autocast_cpu_dtype()),
             "print": dict(vars(torch._tensor_str.PRINT_OPTS)),
+            "flushes_denormals": _SMALLEST * 2 == 0,
+            "precisions": [_precision(*pair) for pair in _PRECISIONS],
             "random": bytes(torch.get_rng_state().tolist()),
         }
 
@@ -74,6 +101,10 @@ def _restore(state: dict[str, Any]) -> None:
         for (reader, writer), value in zip(_PAIRS, state["pairs"], strict=True):
             if value is not None and value != _read(reader):
                 _function(writer)(value)
+        for pair, value in zip(_PRECISIONS, state["precisions"], strict=True):
+            if value != _precision(*pair):
+                torch._C._set_fp32_precision_setter(*pair, value)
+    torch.set_flush_denormal(state["flushes_denormals"])
     torch.set_default_dtype(dtype(state["dtype"]))
     if state["device"] != str(_read("get_default_device") or "cpu"):
         torch.set_default_device(state["device"])
@@ -101,3 +132,14 @@ def _mark() -> Callable[[], None]:
 
 
 register("torch", _capture, _restore, _mark)
+for _device in ("cuda", "xpu", "mtia"):
+    deny(
+        "They describe the parent's context on a device, which a worker must make for itself.",
+        f"torch.{_device}",
+        *("_initialized", "_tls", "_queued_calls", "default_generators", "_cached_device_count"),
+    )
+deny("It describes the loader of which this is a worker.", "torch.utils.data._utils")
+deny("They are the parent's shared tensors.", "torch.multiprocessing.reductions", "shared_cache")
+deny("Its adapter carries it.", "torch.multiprocessing", "_sharing_strategy")
+deny("They describe the parent's process group.", "torch.distributed.distributed_c10d")
+deny("An operator is looked up again on demand.", "torch", "ops", "_ops", "classes")

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._cpython import imports
-from .._libraries import ledger
-from .._libraries.places import Place
+from .._libraries import baseline as libraries
 from .._pickling import graph, hooks
 from . import outlines, scope, settings, syntax
 from .outlines import Difference, Outline
@@ -44,7 +43,7 @@ is_fixed = False  # Until then, all that the program does would be done again by
 modules: dict[str, Module] = {}
 early: set[str] = set()  # Every worker imports these, since `__main__` does.
 surroundings: dict[str, Surroundings] = {}
-places: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = {}  # Libraries', by id of the place.
+entries: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = {}  # Libraries', by their numbers.
 values_of_settings: dict[str, object] = {}
 # For a change that was made by a later import, the modules that were being imported.
 makers: dict[object, set[str]] = {}
@@ -56,7 +55,7 @@ def fix() -> None:
     is_fixed = True
     add_new_modules()
     early.update(modules)
-    places.update({id(place): place.contents() for place in ledger.changed()})
+    entries.update({entry.number: entry.present() for entry in libraries.suspects()})
     for setting in settings.ALL:
         imports.when_imported(setting.library, functools.partial(_note_setting, setting))
 
@@ -127,17 +126,17 @@ def makers_of(difference: Difference) -> set[str]:
     return makers.get((*_key(difference), difference.now), set())
 
 
-def contents_of(place: Place) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """Return the keys and values that a place in a library would have."""
-    return places.get(id(place), (place.keys, place.values))
+def contents_of(entry: libraries.Entry) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Return the keys and values that an object in a library would have."""
+    return entries.get(entry.number, entry.recorded)
 
 
 def _changes() -> set[object]:
     """Return the keys that `makers` would have for all that differs."""
     with hooks.no_warnings():
         found: set[object] = {(*_key(one), one.now) for _, one in differences()}
-    for place in ledger.changed():
-        found.update(set(map(id, place.contents()[1])).difference(map(id, contents_of(place)[1])))
+    for entry in (entry for entry in libraries.suspects() if entry.storage.leads_on):
+        found.update(set(map(id, entry.present()[1])).difference(map(id, contents_of(entry)[1])))
     found.update((one.name, repr(one.value())) for one in settings.ALL if one.is_loaded())
     return found
 

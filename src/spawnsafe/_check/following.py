@@ -8,7 +8,7 @@ from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from .._cpython import layout
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from .._ownership import namespace_of
 from .._pickling import graph
 from . import uses

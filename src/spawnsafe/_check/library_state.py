@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import re
 import sys
 from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from .._cpython import bytecode, kinds
-from .._libraries import index, ledger
-from .._libraries.places import SCALARS, Place
-from .._ownership import namespace_of
+from .._cpython import bytecode, kinds, layout
+from .._cpython.layout import SCALARS
+from .._libraries import importing, paths, storage
+from .._libraries.baseline import Entry
+from .._libraries.classification import functions_in, home_of, is_users
+from .._libraries.packages import recorded_late
 from .._pickling import graph
 from .._pickling.survey import Survey
-from .._snapshot import changes, signs
+from .._snapshot import late_record, library_changes
 from .._snapshot.program import Program
 from . import baseline, origins, outlines, rewrites, scope, settings, watches
 from .findings import Code, Finding
@@ -21,34 +25,47 @@ from .outlines import ABSENT, KEY
 from .watches import Changed, Slot
 
 _SEEDING_TORCH = {"manual_seed", "seed_everything", "set_seed"}
+_SETTER = re.compile(
+    r"(^|_)(set|register|add|enable|disable|use|config|(re)?configure|update|install|define|allow)"
+    r"(_|$)|^(set|register|add|enable|disable)[A-Z]"
+)
+_MOST_PARTS = 64
 
 
 def slots(kind: str | None, program: Program) -> Iterator[tuple[Slot, object]]:
     """Yield the places in libraries that the program has changed, each with what it holds."""
-    index.update()
-    finder = changes.Finder(program.vocabulary, Survey(program.vocabulary.assigns), set())
-    for place in ledger.changed():
-        if scope.is_own(namespace_of(sys.modules.get(place.path[0]))):
-            continue
-        change = finder.change_in(place)
-        keys, values = baseline.contents_of(place)
-        if change is not None and change.contents is not None:
-            added = set(map(id, change.contents)).symmetric_difference(map(id, values))
-            if added and (finder.holds_users(change.contents) or place.path[-1] in program.named):
-                shown = (outlines.show(change.contents), outlines.show(list(values)))
-                step = (graph.ATTRIBUTE, place.path[-1])
-                yield _in_library(kind, place.path[:-1], step, shown, added), None
-        elif change is not None:
-            before = dict(zip(keys, values, strict=True))
-            for key, value in change.assigned:
-                is_same = key in before and _are_same(before[key], value)
-                if not is_same and _is_programs_doing(place, key, value, program, finder):
+    importing.catch_up()
+    survey = Survey(program.vocabulary.assigns)
+    extra = late_record.differences(program, survey) if recorded_late else []
+    for changed in library_changes.changed_globals(extra):
+        for entry, edit in changed.differences:
+            path = paths.path_of(entry.obj)
+            if path is None or not entry.storage.leads_on:
+                continue
+            keys, values = baseline.contents_of(entry)
+            if edit.items is not None:
+                added = set(map(id, edit.items)).symmetric_difference(map(id, values))
+                name = path[-1][1] if path[1:] else ""
+                if added and (_holds_users(edit.items, survey) or name in program.named):
+                    shown = (outlines.show(edit.items), outlines.show(list(values)))
+                    yield _in_library(kind, path[:-1], (graph.ATTRIBUTE, name), shown, added), None
+            before = dict(zip(map(storage.identity, keys), values, strict=False))
+            for key, value in edit.assigned:
+                old = before.get(storage.identity(key), storage.Empty)
+                if not _are_same(old, value) and _is_programs_doing(
+                    entry, (key, value), program, survey
+                ):
                     shown = (
                         outlines.show(value),
-                        outlines.show(before[key]) if key in before else ABSENT,
+                        ABSENT if old is storage.Empty else outlines.show(old),
                     )
-                    step = (graph.ATTRIBUTE if place.holds_attributes else KEY, key)
-                    yield _in_library(kind, place.path, step, shown, {id(value)}), value
+                    step = (graph.ATTRIBUTE if entry.storage.form == ".{}" else KEY, key)
+                    yield _in_library(kind, path, step, shown, {id(value)}), value
+
+
+def _holds_users(values: list[Any], survey: Survey) -> bool:
+    parts = graph.nearby(values, survey.is_shut, _MOST_PARTS)
+    return any(id(type(part)) not in SCALARS and is_users(part) for _, part in parts)
 
 
 def _are_same(one: object, other: object) -> bool:
@@ -56,23 +73,29 @@ def _are_same(one: object, other: object) -> bool:
 
 
 def _is_programs_doing(
-    place: Place, key: Any, value: object, program: Program, finder: changes.Finder
+    entry: Entry, pair: tuple[Any, Any], program: Program, survey: Survey
 ) -> bool:
     """A snapshot may as well carry what a library has changed by itself, but that is no finding."""
-    if type(key) is str and place.holds_attributes and program.vocabulary.assigns(key):
+    key, value = pair
+    is_attribute = entry.storage.form == ".{}"
+    if type(key) is str and is_attribute and program.vocabulary.assigns(key):
         return True
-    if finder.holds_users([key, value]) or signs.is_stand_in(value):
+    is_stand_in = type(value) is functools.partial or home_of(value) == "unittest.mock"
+    if is_stand_in or _holds_users([key, value], survey):
         return True
     if type(key) is not str:
         return False
-    if not place.holds_attributes:
+    if not is_attribute:
         return any(key == text or text.endswith(f".{key}") for text in program.strings)
-    called = (f for f in index.functions(place.path) if f.__name__ in program.named)
-    for function in called:
-        assigns = bytecode.rebound if len(place.path) == 1 else bytecode.assigned_attributes
-        if signs.SETTER.search(function.__name__) and key in assigns(function.__code__):
-            return True
-    return False
+    if entry.storage is storage.GLOBALS:
+        namespaces, assigns = [entry.obj], bytecode.rebound
+    else:
+        cls = entry.obj if entry.storage is storage.CLASS else type(entry.obj)
+        home = paths.follow((paths.module_of(entry.obj, paths.links_to(entry.obj)),))
+        namespaces = [home, *map(layout.class_dict, cls.__mro__)]
+        assigns = bytecode.assigned_attributes
+    called = (f for one in namespaces for f in functions_in(one) if f.__name__ in program.named)
+    return any(_SETTER.search(f.__name__) and key in assigns(f.__code__) for f in called)
 
 
 def _in_library(
@@ -83,10 +106,12 @@ def _in_library(
     ids: set[int],
 ) -> Slot:
     key = step[1] if id(type(step[1])) in SCALARS else outlines.show(step[1])
-    path = ".".join(map(str, start)) + graph.spell(((step[0], key),))
+    path = paths.spell(start) + graph.spell(((step[0], key),))
     is_entry = step[0] == KEY
     code = Code.REGISTRY if is_entry and shown[1] == ABSENT else Code.LIBRARY_SETTING
-    site = origins.of_change([word for word in (start[-1], key) if type(word) is str])
+    site = origins.of_change(
+        [word for word in (start[-1][1] if start[1:] else start[0], key) if type(word) is str]
+    )
     rewrite = rewrites.for_state(kind, origins.statement_at(site) or "...", None)
     finding = Finding(code.value, site, path, watches.differs(path), rewrite, shown, subject=path)
     makers = set().union(*(baseline.makers.get(one, ()) for one in ids))

@@ -17,10 +17,10 @@ from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodTyp
 from typing import Any, NamedTuple
 
 from .._cpython import layout
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from .._ownership import module_name_of, namespace_of
 from .._pickling import graph, names
-from .._snapshot import rerun
+from .._snapshot import remaking
 from . import buffers, scope
 
 ABSENT = "not there"
@@ -160,7 +160,11 @@ def _progress(obj: Any) -> object:
             return hash(obj.getvalue())
         if hasattr(obj, "tell"):
             return obj.name, not obj.writable() and obj.tell()
-        return hash(rerun.progress_of(obj))
+        if hasattr(obj, "iterdump"):
+            from .._adapters import sqlite
+
+            return hash(sqlite.contents_in_memory(obj))
+        return hash(repr(remaking.progress_of(obj)))
     return None
 
 

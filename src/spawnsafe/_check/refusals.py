@@ -11,7 +11,7 @@ from typing import Any
 from .. import _adapters
 from .._cpython import kinds, mp
 from .._explain.findings import depth_obstacles
-from .._libraries import index
+from .._libraries.classification import is_definition
 from .._ownership import namespace_of
 from .._pickling import exceptions, graph, hooks, horizon, names, sites, stock_obstacles
 from .._pickling.cargo import Cargo
@@ -161,7 +161,7 @@ def _is_standard_tool(holder: object) -> bool:
 
 def _finding(obj: Any, obstacle: Obstacle, place: Place, is_refused: bool) -> Finding:
     tools = [at for at, holder in enumerate(place.holders) if _is_standard_tool(holder)]
-    if tools and not (index.is_definition(obj) and scope.is_own_code(obj)):
+    if tools and not (is_definition(obj) and scope.is_own_code(obj)):
         obj, place = (
             place.holders[tools[0]],
             Place(place.route[: tools[0]], place.holders[: tools[0]]),
@@ -169,11 +169,10 @@ def _finding(obj: Any, obstacle: Obstacle, place: Place, is_refused: bool) -> Fi
         obstacle = stock_obstacles.describe(obj, TypeError(obstacle.cause), as_message=False)
         what = names.describe(type(obj))
         obstacle = obstacle._replace(cause=f"It is {what}, which holds a part that pickle refuses.")
-    is_definition = index.is_definition(obj)
     path, site = graph.spell(place.route), origins.of_definition(obj)
     code, rewrite = Code.NOT_IMPORTABLE, Rewrite(obstacle.remedy)
     cause = obstacle.cause
-    if not is_definition:
+    if not is_definition(obj):
         code = Code.UNPICKLABLE
         origin = None if site[0] else sites.of_object(place.route, place.holders, obj)
         site = site if origin is None else origins.from_text(origin[1])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import sys
 from collections.abc import Iterator
 from types import FrameType, FunctionType
@@ -12,21 +10,12 @@ from typing import Any
 from .._ownership import is_library_file, is_user_namespace, module_name_of, namespace_of
 from .findings import Site
 
-_PROJECT = os.path.join(os.path.normcase(os.getcwd()), "")
-_INSTALLED = {"site-packages", "dist-packages"}
 _PLUMBING = {"spawnsafe", "multiprocessing", "multiprocess", "concurrent", "importlib", "runpy"}
 
 
-@functools.cache
 def is_own_file(name: str, path: str) -> bool:
-    """A maintainer's package is a library to a snapshot, once it is installed as editable."""
-    if not is_library_file(name, path):
-        return True
-    path = os.path.normcase(os.path.abspath(path))
-    top = name.partition(".")[0]
-    if top == "spawnsafe" or top in sys.stdlib_module_names or not path.endswith(".py"):
-        return False
-    return path.startswith(_PROJECT) and _INSTALLED.isdisjoint(path.split(os.sep))
+    """Whether a module's file is the program's, by the snapshot's own rule."""
+    return not is_library_file(name, path)
 
 
 def is_own(namespace: dict[str, Any]) -> bool:

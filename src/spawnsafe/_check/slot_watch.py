@@ -10,7 +10,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import layout
-from .._libraries import places
+from .._libraries import paths
 from .._ownership import namespace_of
 from . import following, origins, outlines, scope, uses, watches
 from .findings import Code, Finding
@@ -51,7 +51,7 @@ class SlotWatch:
                 self._aliased[id(namespace_of(holders[0])[slot.route[0][1]])] = slot
             self.words.update(hop[2] for hop in hops)
             if slot.is_in_library:
-                self.words.update(slot.start[1:])
+                self.words.update(key for _, key in slot.start[1:] if type(key) is str)
                 self.libraries.add(slot.start[0])
 
     def dismiss(self, is_cured: Callable[[Slot], object]) -> None:
@@ -113,8 +113,10 @@ class SlotWatch:
 
 
 def _holders(slot: Slot) -> list[Any]:
-    if slot.start[0] is None or slot.is_in_library:
-        return [slot.start[1] if slot.start[0] is None else places.follow(slot.start)]
+    if slot.start[0] is None:
+        return [slot.start[1]]
+    if slot.is_in_library:
+        return [paths.follow(slot.start) if slot.start[1:] else sys.modules[slot.start[0]]]
     holders: list[Any] = [sys.modules[slot.start[0]]]
     for step in slot.route[:-1]:
         is_first = len(holders) == 1

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from .._libraries import index
+from .._libraries.classification import is_definition
 from .._pickling import graph
 from .._snapshot.preface import path_of_global
 from . import baseline, origins, outlines, rewrites, scope, watches
@@ -41,7 +41,7 @@ def slots(kind: str | None, sent: set[int]) -> Iterator[Slot]:
             watches.TOUCH if is_absent else watches.READ,
             (module,),
             one.route,
-            is_sent=len(one.route) > 1 and id(holder) in sent and not index.is_definition(holder),
+            is_sent=len(one.route) > 1 and id(holder) in sent and not is_definition(holder),
             cured_by=baseline.importers(baseline.makers_of(one)),
             is_assigned=one.route[-1][0] == graph.ATTRIBUTE
             and origins.is_assigned(one.route[-1][1]),
@@ -84,7 +84,7 @@ def _finding(kind: str | None, module: str, one: Difference, path: str) -> Findi
         rewrite = Rewrite(f"Import {name} at the top level, outside the main guard.")
     elif is_alike and issubclass(type(value), type):
         code, rewrite = Code.REGISTRY, Rewrite("Define it, and register with it, only at import.")
-    elif len(one.route) == 1 and index.is_definition(value) and value.__name__ == name:
+    elif len(one.route) == 1 and is_definition(value) and value.__name__ == name:
         site = origins.of_definition(value) if scope.is_own_code(value) else site
         rewrite = Rewrite("Define or import it at the top level, outside the main guard.")
         if scope.is_own_code(value):  # It may be sent by its name as well.

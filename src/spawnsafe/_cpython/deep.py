@@ -26,6 +26,7 @@ class DeepPickler(_Base):  # type: ignore[misc]
         endless = _LEVELS_PER_OBJECT * (sys.getallocatedblocks() or 2_000_000)
         while stack:
             for part in stack[-1]:
+                self.persistent_id(part)  # A subclass may look on, but its answer is not used.
                 if type(part) in _ATOMS or id(part) in self.memo:
                     self.save(part)
                 else:

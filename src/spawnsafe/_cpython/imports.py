@@ -15,11 +15,18 @@ Observer = Callable[[ModuleSpec], AbstractContextManager[object]]
 _machinery: Any = sys.modules["_frozen_importlib"]
 _waiting: dict[str, list[Callable[[], object]]] = {}
 _loading: set[str] = set()
+_placeholders: dict[str, Any] = {}
 _observer: Observer = nullcontext
+around: Observer = nullcontext  # It surrounds the observers, and the callbacks too.
 observers: list[Observer] = []  # These stay, whatever `watch` is given.
 
 
 def _load(spec: ModuleSpec) -> object:
+    with around(spec):
+        return _observed_load(spec)
+
+
+def _observed_load(spec: ModuleSpec) -> object:
     _loading.add(spec.name)
     try:
         with _observer(spec), ExitStack() as stack:
@@ -34,7 +41,8 @@ def _load(spec: ModuleSpec) -> object:
 
 
 # Tracebacks, and the stack level of a warning, skip importlib's frames by their file name.
-_load.__code__ = _load.__code__.replace(co_filename=_stock_load.__code__.co_filename)
+for _function in (_load, _observed_load):
+    _function.__code__ = _function.__code__.replace(co_filename=_stock_load.__code__.co_filename)
 
 
 def watch(observer: Observer = nullcontext) -> None:
@@ -52,7 +60,21 @@ def unwatch() -> None:
 
 def is_loaded(name: str) -> bool:
     """Whether a module's import has ended."""
-    return name in sys.modules and name not in _loading
+    return name in sys.modules and name not in _loading and name not in _placeholders
+
+
+def add_placeholders(placeholders: dict[str, Any]) -> None:
+    """Put objects in `sys.modules` for the modules that are missing there."""
+    _placeholders.update((k, v) for k, v in placeholders.items() if k not in sys.modules)
+    sys.modules.update(_placeholders)
+
+
+def remove_placeholders() -> None:
+    """Take those out again."""
+    while _placeholders:
+        name, placeholder = _placeholders.popitem()
+        if sys.modules.get(name) is placeholder:
+            del sys.modules[name]
 
 
 def when_imported(name: str, callback: Callable[[], object]) -> None:

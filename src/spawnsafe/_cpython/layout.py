@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
 import gc
@@ -12,6 +13,8 @@ from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorTyp
 from typing import Any, TypeVar
 
 WORD = struct.calcsize("P")
+# Types are looked up by id throughout, since a metaclass can make a class unhashable.
+SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
 _IMMUTABLE, _HEAP = 1 << 8, 1 << 9
 _TYPE = vars(type)
 _T = TypeVar("_T")
@@ -134,6 +137,12 @@ class _GenericDict:
         raise AttributeError("__dict__ can only be updated")
 
 
+def thread_local_dict(local: Any) -> dict[str, Any]:
+    """Return what a `threading.local` holds for this thread."""
+    values: dict[str, Any] = _thread._local.__getattribute__(local, "__dict__")
+    return values
+
+
 def proxied_mapping(proxy: Mapping[Any, Any]) -> Any:
     """Return the mapping behind a `mappingproxy` or a dict view."""
     return gc.get_referents(proxy)[0]
@@ -153,6 +162,13 @@ def set_class_attribute(cls: type, name: str, value: object) -> None:
         assign(cls, name, value)
 
 
+def forget_lookups(cls: type) -> None:
+    """Drop what the interpreter has cached of a class, whose dict was written directly."""
+    import ctypes
+
+    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(cls)
+
+
 def delete_class_attribute(cls: type, name: str) -> None:
     """Take a name out of a class's dict without asking a metaclass written in Python."""
     delete: Any = native_base(type(cls)).__delattr__
@@ -167,6 +183,14 @@ def start_abstract_class(cls: type) -> None:
 def register_virtual_subclass(cls: type, subclass: type) -> None:
     """Do what `ABCMeta.register` does."""
     _abc._abc_register(cls, subclass)
+
+
+def forget_virtual_subclasses(cls: type) -> None:
+    """Undo every call of this ABC's `register`."""
+    _abc._reset_registry(cls)
+    for base in class_field(cls, "__mro__"):
+        if "_abc_impl" in class_dict(base):
+            _abc._reset_caches(base)
 
 
 def virtual_subclasses(cls: type) -> list[type]:

@@ -11,7 +11,7 @@ import gc
 import io
 import os
 import sys
-from types import CellType, FunctionType
+from types import CellType, FunctionType, GetSetDescriptorType
 from typing import Any
 
 from .._records import NamedTuple
@@ -39,6 +39,13 @@ def buffer_address(buffer: Any) -> int:
     address: int = view[0] or 0
     release(("PyBuffer_Release", ctypes.pythonapi))(view)
     return address
+
+
+def object_at(address: int) -> Any:
+    """Return the object with an id. The caller must know it to be alive."""
+    import ctypes
+
+    return ctypes.cast(address, ctypes.py_object).value
 
 
 def memory_at(address: int, size: int) -> memoryview:
@@ -148,6 +155,66 @@ def cache_contents(wrapper: Any) -> tuple[Any, list[CachedCall]]:
             CachedCall(key[:split], dict(zip(named[::2], named[1::2], strict=True)), result)
         )
     return function, calls
+
+
+def refill_cache(wrapper: Any, calls: list[Any]) -> None:
+    """Give an `lru_cache` these entries, by calling it while a stand-in knows the answers."""
+    import ctypes
+
+    answers: list[object] = []
+
+    def stand_in(*_args: object, **_kwargs: object) -> object:
+        return answers.pop()
+
+    function = cache_contents(wrapper)[0]
+    at = id(wrapper) + WORD * _words(wrapper).index(id(function))
+    pointer = ctypes.c_ssize_t.from_address(at)
+    wrapper.cache_clear()
+    pointer.value = id(stand_in)
+    try:
+        for args, kwargs, result in calls:
+            answers[:] = [result]
+            wrapper(*args, **kwargs)
+    finally:
+        pointer.value = id(function)
+
+
+def is_writable(descriptor: Any) -> bool:
+    """Whether an attribute that is defined in C can be assigned."""
+    import ctypes
+
+    if type(descriptor) is property:
+        return descriptor.fset is not None
+    definition = _words(descriptor)[-1]  # A PyGetSetDef, or a PyMemberDef.
+    if type(descriptor) is GetSetDescriptorType:
+        return bool(ctypes.c_ssize_t.from_address(definition + 2 * WORD).value)
+    return not ctypes.c_int.from_address(definition + 3 * WORD).value & 1
+
+
+def has_option(obj: object, without: object, with_it: object) -> bool:
+    """Whether an object in C was made with an option, in which alone two samples differ.
+
+    Only the fields that hold flags are compared: a pointer differs between any two objects.
+    """
+    import ctypes
+
+    count = type(without).__basicsize__ // 4
+    words = zip(*map(_words, (obj, without, with_it)), strict=False)
+    pointers = {
+        place
+        for place, pair in enumerate(words)
+        if any(1 << 32 <= word < 1 << 48 and word & 0xFFFFFFFF > 1 << 24 for word in pair)
+        or place < object.__basicsize__ // WORD
+    }
+    fields = ((ctypes.c_uint32 * count).from_address(id(one)) for one in (obj, without, with_it))
+    verdicts = {
+        own & (off ^ on) == on & (off ^ on)
+        for place, (own, off, on) in enumerate(zip(*fields, strict=True))
+        if off != on and place * 4 // WORD not in pointers and max(off, on) < 1 << 24
+    }
+    if not verdicts:
+        raise ValueError(_UNKNOWN)
+    return all(verdicts)
 
 
 def local_arguments(local: object) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import _adapters
 from .._cpython import mp
-from .._libraries import index
+from .._libraries import baseline, importing
 from .._ownership import is_user_namespace, namespace_of
 from .._pickling import instances
 from .._pickling.cargo import Cargo
@@ -27,7 +27,7 @@ class SnapshotTrial(Trial):
 
     def __init__(self) -> None:
         _adapters.load()
-        index.update()
+        importing.catch_up()
         super().__init__()
         self._program = Program()
         self.survey = Survey(self._program.vocabulary.assigns)
@@ -37,7 +37,7 @@ class SnapshotTrial(Trial):
 
     def run(self, obj: object, shortcuts: dict[int, tuple[Census, list[Any]]]) -> Census:
         """Fill `refused` with what would not reach a worker."""
-        census = Census(self.visitor_for, [index.entries], self.survey.is_libraries)
+        census = Census(self.visitor_for, [baseline.holders], self.survey.is_libraries)
         census.shortcuts = shortcuts
         namespaces = map(namespace_of, sys.modules.copy().values())
         census.seen.update(map(id, [sys.modules, *filter(None, namespaces)]))
@@ -45,8 +45,7 @@ class SnapshotTrial(Trial):
             census.take([obj])
         leaves = self._cargo.leaves
         pruner = Pruner(self._program, self.survey, [obj], False)
-        needs = rerun.needs(leaves, self._program, pruner, self.survey)
-        remade = {id(leaves[need.leaf].obj) for need in needs}
+        remade = rerun.for_leaves(leaves, self._program, pruner, self.survey).remade
         self.refused = [pair for pair in self.refused if id(pair[0]) not in remade]
         return census
 

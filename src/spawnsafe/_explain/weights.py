@@ -9,8 +9,8 @@ from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from .._cpython import layout
-from .._libraries import index
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
+from .._libraries import baseline
 from .._ownership import is_user_class
 from .._pickling import graph
 from .._pickling.census import Census, Visitor
@@ -45,7 +45,7 @@ class Scales:
         self.shortcuts: dict[int, tuple[Census, list[Any]]] = {}
         self._survey = survey
         self._is_plain = is_plain
-        self._census = Census(_visitor_for, [index.entries], survey.is_libraries)
+        self._census = Census(_visitor_for, [baseline.holders], survey.is_libraries)
         self._texts: set[int] = set()
         self._total = 0
 
@@ -60,7 +60,7 @@ class Scales:
                 counted.discard(id(branch.obj))
             self._total = 0
             is_large = id(type(branch.obj)) in CONTAINERS and len(branch.obj) > _LARGE
-            is_large = is_large and id(branch.obj) not in index.entries
+            is_large = is_large and id(branch.obj) not in baseline.holders
             self._census.take(self._plain_part(branch.obj) if is_large else [branch.obj], self._add)
             branch.size = self._total + sum(child.size for child in branch.children)
         total = branches[0].size
@@ -81,7 +81,7 @@ class Scales:
 
         inner = Census(
             lambda cls: None if self._is_plain(cls) else leave,
-            [self._census.seen, index.entries],
+            [self._census.seen, baseline.holders],
             lambda obj: not leave([obj]),
         )
         inner.take([collection], add)

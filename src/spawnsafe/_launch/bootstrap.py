@@ -17,9 +17,15 @@ _STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_tools", "startup")
 # What `spawnsafe run` hands down: its start method, and whether it chose the hash seed.
 Heritage = tuple[str | None, bool]
 heritage: Heritage | None = None
-# What else the command has asked for: a check, with its folder, or a report, with its options.
-TASK_VARIABLE, CHECK = "SPAWNSAFE_TASK", "check:"
+# What else the command has asked for, one to a line: a check or a comparison, with its folder,
+# a report, with its options, or an account of each start.
+TASK_VARIABLE, CHECK, VERIFY, VERBOSE = "SPAWNSAFE_TASK", "check:", "verify:", "verbose"
 task: str | None = None
+
+
+def joined(*tasks: str | None) -> str | None:
+    """Return several tasks as one value of `TASK_VARIABLE`."""
+    return "\n".join(filter(None, tasks)) or None
 
 
 def under_run(

@@ -58,7 +58,9 @@ def _fail_every_task(tasks: Any, results: Any, *, error: Exception) -> NoReturn:
 
 
 def guard_set_up(process: Any, before_run: Callable[[], None]) -> Callable[[], None]:
-    """Report an error in the fork hooks and setup functions too."""
+    """Report an error in the fork hooks and setup functions too, where a call is waiting."""
+    if kinds.kind_of(process) not in (kinds.POOL, kinds.EXECUTOR):
+        return before_run
 
     def set_up() -> None:
         try:

@@ -16,7 +16,7 @@ from .._cpython.kinds import (
     kind_of,
     shared_queue,
 )
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from .._pickling import graph
 from .._pickling.parcel import Parcel
 from .._snapshot import capture, choices

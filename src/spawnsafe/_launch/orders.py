@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any
 
+from .._libraries.repeating import set_environment
 from .._pickling.arrival import Label
 from .._records import NamedTuple
 from .._snapshot import choices
@@ -35,9 +36,7 @@ class Surroundings(NamedTuple):
 
     def apply(self) -> None:
         """Make this process's the same."""
-        for name in os.environ.keys() - self.environment.keys():
-            del os.environ[name]
-        os.environ.update({k: v for k, v in self.environment.items() if os.environ.get(k) != v})
+        set_environment(self.environment)
         if "PYTHONHASHSEED" not in self.environment:
             os.putenv("PYTHONHASHSEED", bootstrap.hash_seed)
         if self.folder is not None:

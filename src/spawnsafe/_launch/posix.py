@@ -52,6 +52,7 @@ class Popen(popen_fork.Popen):
     """The parent's end of one worker."""
 
     method = "spawn"
+    way = ""  # How it was started, in words.
 
     def __init__(self, process: Any, method: str, installation: bootstrap.Installation) -> None:
         self._method = method
@@ -105,6 +106,7 @@ class Popen(popen_fork.Popen):
         if pid is None:
             return None
         self.pid, self.is_templated = pid, True
+        self.way = "as a fork of the template"
         return pickle.dumps(given)
 
     def _use_again(self, start: Start, orders_end: int, exit_end: int) -> bytes | None:
@@ -121,13 +123,14 @@ class Popen(popen_fork.Popen):
         standby = reuse.wake(key, give_orders)
         if standby is None:
             return None
-        self.pid, self._standby = standby.pid, standby
+        self.pid, self._standby, self.way = standby.pid, standby, reuse.REUSED
         return pickle.dumps(given)
 
     def _spawn(self, start: Start, orders_end: int, exit_end: int) -> bytes:
         given, handles = start.orders()
         descriptors = [handle.value for handle in handles]
         key = reuse.key_for(start, self._installation)
+        self.way = reuse.why_new(start, self._installation)
         if key is not None:
             return self._spawn_tenant(orders_end, exit_end, given, descriptors, key)
         turn_taken: Any = contextlib.nullcontext((None, None))

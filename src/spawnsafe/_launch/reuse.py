@@ -16,6 +16,7 @@ from . import bootstrap
 from .start import Start
 
 _SETTING = "SPAWNSAFE_REUSE"
+REUSED = "in a process that is used again"
 LONGEST_EXIT = 2  # Seconds.
 _IDLE_SECONDS = 60.0
 
@@ -39,18 +40,29 @@ _lock = _thread.RLock()
 
 def key_for(start: Start, installation: bootstrap.Installation) -> object | None:
     """Return what a process must have in common with this start, or None if it needs a new one."""
-    if start.kind != kinds.LOADER:
+    if _obstacle(start, installation) is not None:
         return None
+    return installation.method, start.group.birthmarks
+
+
+def _obstacle(start: Start, installation: bootstrap.Installation) -> str | None:
+    if start.kind != kinds.LOADER:
+        return "only a DataLoader's workers are used again"
     setting = os.environ.get(_SETTING) or "1"
     if setting not in ("0", "1"):
         raise ValueError(f"{_SETTING} is {setting!r}: set it to 0 for new workers each epoch, or 1")
     if setting == "0":
         dismiss_all()
-        return None
-    snapshot = start.group.snapshot
-    if snapshot.numbered or snapshot.needs_new_pid or installation.has_children:
-        return None
-    return installation.method, start.group.birthmarks
+        return f"{_SETTING} is 0"
+    if start.group.snapshot.numbered:
+        return "the program knows descriptors by their numbers"
+    return "it may have workers of its own" if installation.has_children else None
+
+
+def why_new(start: Start, installation: bootstrap.Installation) -> str:
+    """Say that a worker is a new interpreter, and why."""
+    reason = _obstacle(start, installation) or "no idle worker has this environment"
+    return f"as a new interpreter, since {reason}"
 
 
 def wake(key: object, give_orders: Callable[[Any], None]) -> Any:

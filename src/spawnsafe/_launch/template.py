@@ -106,7 +106,7 @@ def fork(installation: bootstrap.Installation, start: Start, descriptors: list[i
     """Fork a worker and return its pid, or None if that cannot be done safely."""
     group = start.group
     request = server.Request(
-        start.surroundings, start.preface.libraries, handled_signals(), umask(), None, False
+        start.surroundings, start.preface.imports, handled_signals(), umask(), None, False
     )
     with _lock:
         template = _suitable(installation, group.birthmarks)

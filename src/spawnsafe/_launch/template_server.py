@@ -18,7 +18,10 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from .. import _adapters
+from .._cpython import imports
 from .._guards import lifeline
+from .._libraries import importing
+from .._libraries.repeating import Import
 from .._records import NamedTuple
 from .._snapshot.restore import Restoration, import_libraries
 from . import footprint
@@ -41,7 +44,7 @@ class Request(NamedTuple):
     """Asks for one process. The descriptors come with it: orders, exit code, then its handles."""
 
     surroundings: Surroundings
-    libraries: list[str]
+    imports: list[Import]
     blocked: set[int]
     umask: int
     installation: bytes | None  # A pickle to load first, where the earlier one will not do.
@@ -147,14 +150,17 @@ class Template(_Server):
             os.close(parent_sentinel)
             lifeline.arm(self._own[0])  # An import can take longer than anybody would wait.
             footprint.release_streams(range(3))  # Each worker is given the parent's own.
-            import_libraries(_COMMON)
+            if not importing.imported:  # It may yet fork a worker that is used again.
+                imports.watch(importing.observe_setters)
+            import_libraries([Import(name, []) for name in _COMMON])
             self._serve()
         finally:
             os._exit(0)
 
     def _can_fork(self, request: Request) -> bool:
         """Import the libraries that are new; say whether it is still safe to fork."""
-        new = [name for name in request.libraries if name not in self._tried]
+        fresh = [one for one in request.imports if one.name not in self._tried]
+        new = [one.name for one in fresh]
         if any(
             name.startswith(_UNFORKABLE) and name.partition(".")[0] in _UNFORKABLE for name in new
         ):
@@ -164,7 +170,7 @@ class Template(_Server):
         if new or not self._tried:
             self._tried.update(new, _COMMON)
             request.surroundings.apply()
-            import_libraries(new)
+            import_libraries(fresh)
             with contextlib.suppress(Exception):  # A worker that needs it will say what is wrong.
                 _adapters.load()
             gc.freeze()  # Collecting first would leave holes, which workers fill and so copy.

@@ -5,21 +5,24 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import gc
+import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
-from .._cpython import reentry
+from .._cpython import imports, reentry
 from .._guards import lifeline
+from .._libraries import importing
 from .._pickling.arrival import Arrival
-from .._snapshot import restore
+from .._snapshot import observers, restore
 from .._snapshot.eviction import Eviction, new_main
 from .._snapshot.rollback import Baseline
 from . import loader_exit
 from .footprint import Footprint
 from .orders import Orders
+from .pid_use import PidUse
 from .worker import Worker, leave
 
 
@@ -42,13 +45,18 @@ class Tenant:
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         code = 1
         try:
+            self._pid_use = PidUse()
+            imports.watch(importing.observe_setters)
             orders, handles = self._first
             while True:
                 code = 1
-                life = _Life(orders, handles, self._note_libraries)
+                life = _Life(orders, handles, self._note_libraries, self._baseline)
                 with reentry.repeatable_bootstrap() as is_repeatable:
                     code = contextvars.copy_context().run(life.live, parent_sentinel)
-                if code != 0 or not is_repeatable() or not self._move_out(life):
+                if code != 0 or not is_repeatable():
+                    break
+                if (reason := self._move_out(life)) is not None:
+                    observers.tell(f"worker {os.getpid()} is not used again: {reason}")
                     break
                 interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
                 orders, handles, parent_sentinel = self._door.next_orders(parent_sentinel)
@@ -63,36 +71,47 @@ class Tenant:
             gc.freeze()
         new_main()  # What is frozen is never collected.
 
-    def _move_out(self, life: _Life) -> bool:
-        """Drop a snapshot; say whether this process is now as good as new."""
+    def _move_out(self, life: _Life) -> str | None:
+        """Drop a snapshot. Return why this process is not as good as new, if it is not."""
         lifeline.untie()
-        if len(sys._current_frames()) > 1:  # The user's code may be running in that thread.
-            return False
+        if len(sys._current_frames()) > 1:
+            return "a thread is still running in it"
+        if self._pid_use.user is not None:
+            return f"{self._pid_use.user} has used its pid"
         if sys.platform != "win32":
             signal.setitimer(signal.ITIMER_REAL, 0)
         eviction = Eviction()
+        if (reason := self._baseline.obstacle()) is not None:
+            return reason
         with eviction.under_way():
             loader_exit.forget_worker()
             reentry.forget_process()
-            is_consistent = self._baseline.roll_back(life.preface)
+            self._baseline.roll_back()
             life.let_go()
-        return is_consistent and eviction.is_complete() and not self._footprint.has_grown()
+        if not eviction.is_complete():
+            return "a library still holds some of the program's objects"
+        return "it has gained a file, a thread or memory" if self._footprint.has_grown() else None
 
 
 class _Life(Worker):
     def __init__(
-        self, orders: Orders, handles: list[Any], note_libraries: Callable[[list[Any]], None]
+        self,
+        orders: Orders,
+        handles: list[Any],
+        note_libraries: Callable[[list[Any]], None],
+        baseline: Baseline,
     ) -> None:
         super().__init__(orders, handles)
         self._note_libraries = note_libraries
+        self._baseline = baseline
 
     def _restore(self, snapshot: Arrival) -> restore.Restoration:
-        self.preface = snapshot.preface
         self._frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
         self._note_libraries(self._handles)
         return restore.Restoration(snapshot, self._orders.surroundings.apply)
 
     def _before_run(self, process: Any) -> None:
+        self._baseline.note_inherited_calls()
         loader_exit.wind_down_at_exit(process)
         super()._before_run(process)
 

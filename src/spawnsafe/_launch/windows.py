@@ -60,6 +60,7 @@ class Popen(popen_spawn_win32.Popen):
         self._terminated = False
         self.returncode = None
         key = reuse.key_for(start, installation)
+        self.way = reuse.why_new(start, installation)  # How it was started, in words.
         if key is None or not self._use_again(start, key):
             try:
                 self._spawn(start, installation, key)
@@ -79,7 +80,7 @@ class Popen(popen_spawn_win32.Popen):
         standby = reuse.wake(key, give_orders)
         if standby is None:
             return False
-        self.pid, self._standby = standby.pid, standby
+        self.pid, self._standby, self.way = standby.pid, standby, reuse.REUSED
         self._handle = self.sentinel = reduction.duplicate(standby.process)
         self.finalizer = util.Finalize(self, win32.close_handles, (self._handle,))
         return True

@@ -20,7 +20,7 @@ from .._errors import NotCarriedError
 from .._guards import lifeline
 from .._pickling import graph, notices, tombstone
 from .._pickling.arrival import Arrival
-from .._snapshot import choices, restore
+from .._snapshot import choices, observers, restore
 from . import failed_start
 from .orders import Orders, Shipment
 
@@ -67,10 +67,9 @@ class Worker:
                 self._fail(error)
             if self._turn is not None:  # The next interpreter may come up.
                 _close(self._turn)
-            before_run: Callable[[], None] = functools.partial(self._before_run, process)
-            if kinds.kind_of(process) in (kinds.POOL, kinds.EXECUTOR):
-                before_run = failed_start.guard_set_up(process, before_run)
-            code = mp.bootstrap(process, parent_sentinel, before_run)
+            before_run = functools.partial(self._before_run, process)
+            guarded = failed_start.guard_set_up(process, before_run)
+            code = mp.bootstrap(process, parent_sentinel, guarded)
             _save_coverage()
             _flush_own_files()
             notices.print_unread()
@@ -119,8 +118,10 @@ class Worker:
     def load(self) -> restore.Restoration:
         """Import the snapshot's libraries, and load it."""
         snapshot = self._open(self._orders.snapshot)
-        restore.import_libraries(snapshot.preface.libraries, needs_memory=True)
-        return self._restore(snapshot)
+        with observers.timing("importing"):
+            restore.import_libraries(snapshot.preface.imports, needs_memory=True)
+        with observers.timing("loading"):
+            return self._restore(snapshot)
 
     def _restore(self, snapshot: Arrival) -> restore.Restoration:
         restoration = restore.Restoration(snapshot, self._orders.surroundings.apply)
@@ -142,7 +143,8 @@ class Worker:
             vars(process).update(identity)
             target, first, _ = mp.call_of(process)
             mp.set_call(process, target, tuple(arguments.get(n, a) for n, a in enumerate(first)))
-        restoration.take_effect()
+        with observers.timing("changing libraries"):
+            restoration.take_effect()
         self.close_spent_handles()
         direct = kinds.direct_parts(process)
         tombstone.roots = functools.partial(_roots, restoration, direct)
@@ -176,8 +178,7 @@ class Worker:
             choices.run_fork_hooks("after_in_child")
             with tombstone.loading():  # A hook may belong to something that the worker never uses.
                 mp.run_after_fork_hooks()
-            for setup in choices.setups:
-                setup()
+            choices.run_setups()
         finally:
             self._unblock_signals()
 

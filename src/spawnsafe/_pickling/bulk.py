@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import compress, repeat
 from typing import Any
 
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from .._records import NamedTuple
 from . import graph
 

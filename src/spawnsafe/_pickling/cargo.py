@@ -47,6 +47,7 @@ class Cargo:
         self.owners: list[object] = []  # Keep the blocks' memory alive until it is written.
         self.pins: list[object] = []  # Must outlive the worker's start, whatever the parent drops.
         self.leaves: list[Leaf] = []
+        self.doubts: list[tuple[object, str, str]] = []  # What differs, with a cause and a cure.
         self.private_files: set[int] = set()
         self.holds_leaf: Callable[[object], bool] = lambda _: False
         self.is_argument: Callable[[object], bool] = lambda _: False  # As opposed to a global.
@@ -112,7 +113,6 @@ class Delivery:
         self._parts = parts
         self._blocks = blocks
         self._obstacles = obstacles
-        self.substitutes: dict[int, object] = {}  # For leaves, from modules that were run again.
 
     def descriptor(self, index: int) -> int:
         return os.dup(self._handles[index])
@@ -128,6 +128,4 @@ class Delivery:
         return self._blocks[index][3]
 
     def leaf(self, index: int) -> object:
-        if index in self.substitutes:
-            return self.substitutes[index]
         return Tombstone(self._obstacles[index])

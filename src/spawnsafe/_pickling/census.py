@@ -11,7 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from .._cpython import bytecode
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from .._records import NamedTuple
 from . import graph
 

@@ -22,7 +22,7 @@ from types import (
 from typing import Any
 
 from .._cpython import layout, peek
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from .._ownership import is_user_class
 
 # A format string and its argument: one step of a path such as `rows[0].<closure db>`.

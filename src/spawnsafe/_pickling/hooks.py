@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._cpython import layout, mp
+from .._libraries.packages import FRAMEWORKS, package_of, recorded_late
 from .._ownership import is_user_class, is_user_module, module_name_of
 from . import graph, names
 from .instances import make_blank, set_attributes
@@ -19,7 +20,7 @@ _REBUILDING = ("__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__getnewargs
 _ALL = (*_REBUILDING, "__getstate__", "__setstate__")
 _PROTOCOL = 5
 # The state of these libraries' objects is too tightly tied to their process to be copied.
-TRUSTED_PACKAGES = {"datasets", "pyarrow", "sqlalchemy", "django", "matplotlib", "polars"}
+TRUSTED_PACKAGES = {"datasets", "pyarrow", "matplotlib", "polars"}
 
 
 def _authors(cls: type, hooks: tuple[str, ...]) -> list[type]:
@@ -32,16 +33,24 @@ def has_hooks(cls: type) -> bool:
     return any(module_name_of(author) != "enum" for author in _authors(cls, _ALL))
 
 
+def names_its_constructor(cls: type) -> bool:
+    """Whether a class has a `__reduce__`, or the like, that is written in Python."""
+    return bool(_authors(cls, _REBUILDING))
+
+
 def prefers_hooks(cls: type) -> bool:
     """Whether a library's class is better rebuilt its own way, even if it could be copied.
 
-    One that names its own constructor may be interned, as time zones and loggers are, and one
-    with a finaliser owns something outside the process.
+    One that names its own constructor may be interned, as time zones and loggers are. A copy is
+    as good only where the table of instances travels with it, as a library's recorded state does.
+    One with a finaliser owns something outside the process.
     """
     if is_user_class(cls) or issubclass(cls, (BaseException, tuple, dict, list)):
         return False
-    if any(not is_user_class(author) for author in _authors(cls, _REBUILDING)):
-        return True
+    for home in (module_name_of(author) for author in _authors(cls, _REBUILDING)):
+        is_recorded = package_of(home) not in ("", *FRAMEWORKS) and home not in recorded_late
+        if not is_user_module(home) and not is_recorded:
+            return True
     owns_resources = bool(_authors(cls, ("__del__",)))
     trusted = module_name_of(cls).partition(".")[0] in TRUSTED_PACKAGES
     return has_hooks(cls) and (owns_resources or trusted)

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import _lifetime
 from .._cpython import layout
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from . import graph
 from .recipes import Call, Recipe, reducer
 from .tombstone import Tombstone

@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._cpython import collector, layout, peek
-from .._libraries.places import contents_of
 from .._ownership import module_name_of
+from . import graph
 from .arrival import private_maps
 from .cargo import Cargo
 from .recipes import Call, Recipe, Refusal, attempt, attempt_step, find, reducer
@@ -95,7 +95,7 @@ def _live_maps() -> Iterator[mmap.mmap]:
     ]
     kinds = (kind for kind in (mmap.mmap, memoryview, *holders) if kind is not None)
     for found in collector.of_types(gc.get_objects(), kinds):
-        parts = [found, *(contents_of(found) or {}).values()]
+        parts = [found, *(value for _, value in graph.attributes(found))]
         if type(found) is memoryview:
             with contextlib.suppress(ValueError):  # It was released.
                 parts = [found.obj]

@@ -6,9 +6,11 @@ that the receiver may not have goes by value. It is bound to the receiver's glob
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import enum
 import functools
+import os
 import sys
 from types import (
     CodeType,
@@ -22,8 +24,8 @@ from typing import Any
 
 from .. import _lifetime
 from .._cpython import bytecode, layout, peek
+from .._cpython.layout import SCALARS
 from .._errors import NotCarriedError
-from .._libraries.places import SCALARS
 from .._ownership import MAIN_NAMES, is_user_module, namespace_of
 from . import (  # noqa: F401
     builtin_types,
@@ -41,6 +43,10 @@ from .tombstone import Tombstone
 # Globals that came with a message: the sender's stamp for each, and the value that it was given.
 _delivered: dict[tuple[int, str], tuple[object, object]] = {}
 _lifetime.at_end(_delivered.clear)
+# The last value that was sent for each global, and its stamp. Holding it keeps its id from reuse.
+_sent: dict[tuple[int, str], tuple[object, bytes]] = {}
+_lifetime.at_end(_sent.clear)
+atexit.register(_sent.clear)
 _LIGHT_PARTS, _LIGHT_BYTES = 200, 16_384
 _LIGHT_TYPES = SCALARS.union(
     map(id, (dict, list, tuple, set, FunctionType, GetSetDescriptorType, MemberDescriptorType)),
@@ -127,7 +133,7 @@ def _reduce_function(pickler: Any, function: Any) -> Any:
         return namespaces.reduce_function(function).reduced()
     bound = Call(_globals_for, module, function.__code__)
     late = [
-        Call(_deliver, bound, name, _sendable(namespace, name), _stamp(namespace[name]))
+        Call(_deliver, bound, name, _sendable(namespace, name), _stamp(namespace, name))
         for name in sorted(bytecode.read_globals(function.__code__))
         if name in namespace and not _may_rely_on(module, name, namespace[name])
     ]
@@ -225,8 +231,15 @@ def _singletons(module: str) -> dict[int, tuple[str, str]]:
     return {id(value): (module, name) for name, value in found if not isinstance(value, type)}
 
 
-def _stamp(value: object) -> object:
-    return value if id(type(value)) in SCALARS else id(value)
+def _stamp(namespace: dict[str, Any], name: str) -> object:
+    """Return what is equal for two messages only if a global was bound to one object in both."""
+    value = namespace[name]
+    if id(type(value)) in SCALARS:
+        return value
+    key = (id(namespace), name)
+    if key not in _sent or _sent[key][0] is not value:
+        _sent[key] = (value, os.urandom(12))
+    return (_sent[key][1],)
 
 
 def _main_globals() -> dict[str, Any]:

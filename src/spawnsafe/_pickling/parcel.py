@@ -55,11 +55,14 @@ class Stream:
     ) -> None:
         self.chunks: list[bytes] = []
         self.buffers: list[int] = []
+        self.pickled: list[Any] = []  # Every object that was met, as often as it was.
         self._cargo = cargo
         base: Any = pickle.Pickler
         if deep:
             from .._cpython.deep import DeepPickler as base
-        kind = type("Pickler", (base,), {"reducer_override": staticmethod(reducer)})
+        # `append` answers None, so nothing is persistent. It is the cheapest way to see all.
+        body = {"reducer_override": staticmethod(reducer), "persistent_id": self.pickled.append}
+        kind = type("Pickler", (base,), body)
         self._pickler = kind(self, _PROTOCOL, buffer_callback=self._out_of_band)
         self._pickler.memo = {id(seed): (at, seed) for at, seed in enumerate([cargo, *seeds])}
         # These opcodes put the seeds in the memo, since the C unpickler's cannot be assigned.
@@ -75,6 +78,7 @@ class Stream:
         """Release the memo, which holds one reference to each object that was pickled."""
         self._pickler.clear_memo()
         self._pickler = None
+        self.pickled.clear()
 
     def write(self, chunk: Any) -> None:
         self.chunks.append(bytes(chunk))

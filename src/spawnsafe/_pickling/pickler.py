@@ -8,7 +8,8 @@ from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import layout, mp, peek
-from .._libraries import index, places
+from .._libraries import baseline, paths
+from .._libraries.classification import is_definition, is_users
 from .._ownership import is_user_class, is_user_module, is_user_namespace, namespace_of
 from . import (  # noqa: F401
     builtin_types,
@@ -35,7 +36,7 @@ from .recipes import (
     same,
     special_callable,
 )
-from .survey import Survey
+from .survey import Survey, is_newer_than_module
 from .tombstone import Obstacle, Tombstone, obstacle_of
 
 Plan = Callable[[Any], Any]
@@ -71,7 +72,7 @@ class Reducer:
         try:
             if id(obj) in self._stdio:
                 return names.load_global, ("sys", self._stdio[id(obj)])
-            if id(obj) in index.entries and (reference := self._reference(obj)):
+            if id(obj) in baseline.holders and (reference := self._reference(obj)):
                 return reference
             plan = self._plans.get(id(kind))
             if plan is None:
@@ -97,13 +98,23 @@ class Reducer:
         return Delivery.leaf, (self.cargo, len(self.cargo.leaves) - 1)
 
     def _reference(self, obj: Any) -> tuple[Any, ...] | None:
-        if index.is_definition(obj) and self._survey.has_library_name(obj):
+        if is_definition(obj) and self._survey.has_library_name(obj):
             return None
         path = self._survey.path_of(obj)
-        if path is None or issubclass(type(obj), ModuleType):
+        if path is None:
             return None
-        what = ".".join(path)
-        return attempt, (what, references.follow, (path, names.name_of(type(obj))[1]))
+        kind = names.name_of(type(obj))[1]
+        recipe = Recipe(attempt, (paths.spell(path), references.follow, (path, kind)))
+        if self._survey.may_be_stale(obj) and self._is_argument_with_state(obj):
+            pairs = (p for p in graph.attributes(obj) if not self._survey.holds_leaf(p[1]))
+            recipe = recipe._replace(steps=[Call(instances.set_attributes, obj, list(pairs))])
+        return recipe.reduced()
+
+    def _is_argument_with_state(self, obj: object) -> bool:
+        """Whether stock pickle would have sent an object's attributes."""
+        cls = type(obj)
+        is_plain = layout.native_base(cls) is object and not hooks.names_its_constructor(cls)
+        return is_plain and cls is not object and self.cargo.is_argument(obj)
 
     def _is_named_cache(self, obj: Any) -> bool:
         return hasattr(obj, "__qualname__") and self._survey.has_library_name(obj)
@@ -131,10 +142,10 @@ class Reducer:
             return lambda obj: self._by_name(obj) if self._is_named_cache(obj) else by_value(obj)
         registered = self._survey.registered.get(id(cls))
 
-        is_users = index.is_users(registered) or (is_user_class(cls) and hooks.has_hooks(cls))
+        runs_users_code = is_users(registered) or (is_user_class(cls) and hooks.has_hooks(cls))
 
         def by_hooks(obj: object) -> Any:
-            self.cargo.one_each |= is_users  # Stock spawn would run these hooks in every worker.
+            self.cargo.one_each |= runs_users_code  # Stock spawn would do so in every worker.
             return hooks.reduce_by_hooks(obj, registered).reduced()
 
         if special is not None:
@@ -191,16 +202,16 @@ class Reducer:
 
     def _reduce_function(self, function: FunctionType) -> Any:
         namespace = function.__globals__
-        is_users = id(namespace) in self._users_globals
-        if not is_users and self._survey.has_library_name(function):
+        is_known = id(namespace) in self._users_globals
+        if not is_known and self._survey.has_library_name(function):
             return self._by_name(function)
-        if is_users or is_user_namespace(namespace):
+        if is_known or is_user_namespace(namespace):
             self.cells += zip(
                 function.__code__.co_freevars, function.__closure__ or (), strict=True
             )
             self.codes.append(function.__code__)
-        module = None if is_users else names.registered_name(namespace)
-        if is_users or is_user_module(module):  # The memo knows these globals.
+        module = None if is_known else names.registered_name(namespace)
+        if is_known or is_user_module(module):  # The memo knows these globals.
             self._users_globals.add(id(namespace))
             return functions.reduce_function(function, namespace).reduced()
         if module is None:
@@ -227,7 +238,7 @@ class Reducer:
 
     def _reduce_class(self, cls: type) -> Any:
         is_named = self._survey.has_library_name(cls)
-        if is_named and (layout.is_native(cls) or not index.is_newer_than_module(cls)):
+        if is_named and (layout.is_native(cls) or not is_newer_than_module(cls)):
             return self._by_name(cls)
         for special in CLASS_REDUCERS:
             recipe = special(cls)
@@ -254,9 +265,6 @@ class Reducer:
         name = names.registered_name(namespace)
         if name is not None:
             return attempt, (f"the module {name}", names.load_module, (name,))
-        path = self._survey.path_of(module)
-        if path is not None:
-            return attempt, (".".join(path), places.follow, (path,))
         parent, _, child = str(namespace.get("__name__")).rpartition(".")
         if not is_user_module(parent) and names.look_up(parent, child) is module:
             return attempt, (f"the module {parent}.{child}", names.load_global, (parent, child))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from .._cpython import layout
 from .._records import NamedTuple
-from . import names
+from . import names, tombstone
 from .tombstone import Obstacle, Tombstone, load_failure, obstacle_of, spoil
 
 
@@ -57,6 +57,7 @@ class Refusal(Exception):
 
 
 Reducer = Callable[[Any, Any], Recipe]
+_T = TypeVar("_T")
 _R = TypeVar("_R", bound=Reducer)
 
 # By type, or by "module.QualifiedName" for a type that may not be imported. They serve subclasses.
@@ -136,8 +137,13 @@ def attempt(what: str, function: Any, args: tuple[Any, ...]) -> Any:
     except Exception as error:
         for part in (function, *args):
             if type(part) is Tombstone:
-                return Tombstone(obstacle_of(part)._replace(path=None))
-        return Tombstone(load_failure(what, error))
+                return _failed(Tombstone(obstacle_of(part)._replace(path=None)))
+        return _failed(Tombstone(load_failure(what, error)))
+
+
+def _failed(obj: _T) -> _T:
+    tombstone.failed[id(obj)] = obj
+    return obj
 
 
 def attempt_step(what: str, function: Any, obj: object, *args: object) -> None:
@@ -150,5 +156,8 @@ def attempt_step(what: str, function: Any, obj: object, *args: object) -> None:
         obstacle = load_failure(what, error)
         try:
             spoil(obj, obstacle)
-        except TypeError:  # A built-in type cannot be swapped, so the load fails as a whole.
-            raise error from None
+            _failed(obj)
+        except TypeError:  # An instance of a built-in type cannot be given another class.
+            if not tombstone.is_loading():
+                raise error from None
+            tombstone.unusable.append((obj, _failed(Tombstone(obstacle))))

@@ -3,16 +3,43 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._cpython import layout
-from .._libraries import places
+from .._records import NamedTuple
 from . import names
+from .tombstone import Tombstone, load_failure
+
+if TYPE_CHECKING:
+    from .._libraries.paths import Path
 
 
-def follow(path: places.Path, kind: str) -> object:
+class SharedContainer(NamedTuple):
+    """A library's dict, list or set that the program's data holds."""
+
+    path: Path
+    kind: type
+    contents: Any  # A copy, if they are plain and the worker's own may differ. Otherwise None.
+
+    def counterpart(self) -> object:
+        """Return this process's container."""
+        try:
+            found: Any = follow(self.path, self.kind.__name__)
+        except Exception as error:
+            if self.contents is not None:
+                return self.contents
+            return Tombstone(load_failure(f"a {self.kind.__name__} of {self.path[0]}'s", error))
+        if self.contents is not None and found != self.contents:
+            found.clear()
+            (found.extend if self.kind is list else found.update)(self.contents)
+        return found
+
+
+def follow(path: Path, kind: str) -> object:
     """Return the object at a path in a library, if it is of the kind that the parent has there."""
-    found = places.follow(path)
+    from .._libraries import paths
+
+    found = paths.follow(path)
     if names.name_of(type(found))[1] != kind:
         raise TypeError(f"a fresh import has {names.describe(type(found))} there")
     return found

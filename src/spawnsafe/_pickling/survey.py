@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+import atexit
 import io
+import os
 import re
+import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from .._cpython import layout
-from .._libraries import index, places
-from .._ownership import is_user_module
+from .._cpython import bytecode, layout
+from .._cpython.layout import SCALARS
+from .._libraries import baseline, paths, storage
+from .._libraries.classification import functions_in, is_definition, is_users, is_value_type
+from .._ownership import is_user_module, namespace_of
 from . import graph, hooks, instances, names
 from .recipes import REDUCERS, SCREENS, find
 from .streams import standard_streams
 from .tombstone import Tombstone
 
-# An int under such a name means something only in the process that made it.
 _LOCAL_NUMBER = re.compile(r"hash|handle|ptr|pointer|addr|fileno|(^|_)(fd|pid)$", re.IGNORECASE)
 _LOOK_AHEAD = 256
-_ALWAYS_CARRIED = places.SCALARS | set(
+_ALWAYS_CARRIED = SCALARS | set(
     map(id, (dict, list, tuple, set, frozenset, bytearray, FunctionType, BuiltinFunctionType))
 )
+
+# Libraries' plain dicts, lists and sets that the program's data holds, such as `sys.path`, by id.
+# Pickle asks no reducer about those, so they are seeded in its memo. Each snapshot adds to this.
+_shared_containers: dict[int, Any] = {}
+atexit.register(_shared_containers.clear)
 
 
 class Survey:
@@ -30,25 +39,61 @@ class Survey:
     def __init__(self, user_assigns: Callable[[str], bool]) -> None:
         # The ids of what is found under a library's name only because it was put there.
         self.patched: set[int] = set()
+        self.stale: set[int] = set()  # The ids of libraries' objects whose changes stay behind.
+        self.shared_containers = _shared_containers
         self.streams = standard_streams()
         self.registered = hooks.registered_reducers()
         self._user_assigns = user_assigns
         self._screens: dict[int, Any] = {}  # By class: its screen, or the answer for all of it.
+        self._paths: dict[int, paths.Path | None] = {}
 
-    def path_of(self, obj: object) -> places.Path | None:
+    def path_of(self, obj: object) -> paths.Path | None:
         """Return where a fresh import keeps its counterpart of an object, or None."""
-        return None if id(obj) in self.patched else index.path_of(obj, self._user_assigns)
+        if id(obj) in self.patched or id(obj) not in baseline.holders:
+            return None
+        if id(obj) not in self._paths:
+            self._paths[id(obj)] = paths.path_of(obj) if self._has_counterpart(obj) else None
+        return self._paths[id(obj)]
+
+    def _has_counterpart(self, obj: object) -> bool:
+        links, kind = paths.links_to(obj), type(obj)
+        if links[1:] and layout.is_native(kind) and is_value_type(kind) and not callable(obj):
+            return self._is_unpicklable(obj)  # A copy of a dtype or a pattern is as good.
+        if all(entry.group.is_exact for entry, _ in links):
+            return True
+        # The record is late, and may hold what the program had stored in the library.
+        entry, key = links[-1]
+        if issubclass(kind, type):
+            return True
+        if links[2:] or (type(key) is str and self._user_assigns(key)):
+            return False
+        if is_definition(obj) or kind is object:
+            return True
+        return entry.storage is storage.GLOBALS and not _may_rebind(entry.obj, key)
+
+    def may_be_stale(self, obj: object) -> bool:
+        """Whether a worker's counterpart of a library's object may lack a change made to it."""
+        holder = baseline.holder_of(obj)
+        return id(obj) in self.stale or (holder is not None and not holder.group.is_exact)
+
+    def note_if_shared(self, obj: object) -> bool:
+        """Add an object to `shared_containers` if it belongs there, and say whether it does."""
+        kind = type(obj)
+        if (kind is dict or kind is list or kind is set) and self.path_of(obj) is not None:
+            self.shared_containers[id(obj)] = obj
+            return True
+        return False
 
     def is_libraries(self, obj: object) -> bool:
         """Whether an object goes by reference, so that what it holds stays behind."""
-        if id(obj) in self.streams:
-            return True
-        return id(obj) in index.entries and self.path_of(obj) is not None
+        return id(obj) in self.streams or obj is sys.modules or self.path_of(obj) is not None
 
     def has_library_name(self, obj: Any) -> bool:
         """Whether a function or class is a library's, and its own name leads to it."""
         module, qualified = names.name_of(obj)
-        if id(obj) in self.patched or is_user_module(module) or index.is_users(obj):
+        if id(obj) in self.patched or is_user_module(module) or is_users(obj):
+            return False
+        if type(obj) is FunctionType and is_newer_than_module(obj):
             return False
         return names.look_up(module, qualified) is obj
 
@@ -60,9 +105,9 @@ class Survey:
         """
         for (_, name), part in graph.nearby(obj, lambda p: shallow or self.is_shut(p), _LOOK_AHEAD):
             if type(part) is int:
-                if type(name) is str and _LOCAL_NUMBER.search(name):
+                if _is_process_local(name, part):
                     return True
-            elif id(type(part)) not in places.SCALARS:
+            elif id(type(part)) not in SCALARS:
                 if self.stays_behind(part) or names.name_of(type(part))[0] in ("socket", "ssl"):
                     return True
                 if type(part) is io.FileIO and not part.closed and not part.writable():
@@ -116,3 +161,31 @@ class Survey:
         except Exception:
             return True
         return False
+
+
+def is_newer_than_module(obj: Any) -> bool:
+    """Whether a library made a function or class after the import of the module that it names."""
+    module, qualified = names.name_of(obj)
+    if id(obj) in baseline.holders or (issubclass(type(obj), type) and "." in qualified):
+        return False
+    return id(namespace_of(sys.modules.get(module))) in baseline.module_names
+
+
+def _may_rebind(namespace: dict[str, Any], name: str) -> bool:
+    """Whether a module's own functions assign one of its globals."""
+    naming = (f.__code__ for f in functions_in(namespace) if name in f.__code__.co_names)
+    return any(name in bytecode.rebound(code) for code in naming)
+
+
+def _is_process_local(name: object, number: int) -> bool:
+    """Whether an int is a pointer, a cached hash, a pid or a descriptor."""
+    if paths.is_address(number) and number >= 1 << 42:  # Above any time in milliseconds.
+        return True
+    if type(name) is not str or not _LOCAL_NUMBER.search(name):
+        return False
+    if abs(number) >= 1 << 24 or number == os.getpid():
+        return True
+    try:
+        return "hash" not in name.lower() and bool(os.fstat(number))
+    except OSError:
+        return sys.platform == "win32" and "handle" in name.lower()

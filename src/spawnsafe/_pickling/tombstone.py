@@ -65,6 +65,13 @@ def obstacle_of(tombstone: Tombstone) -> Obstacle:
     return obstacle
 
 
+def add_cause(tombstone: Tombstone, sentence: str) -> None:
+    """Say more of why a tombstone is there."""
+    obstacle = obstacle_of(tombstone)
+    extended = obstacle._replace(cause=f"{obstacle.cause}\n  {sentence}")
+    object.__setattr__(tombstone, "_obstacle", extended)
+
+
 def load_failure(what: str, error: Exception) -> Obstacle:
     """Describe an object that was sent, but could not be put together again."""
     from . import commit
@@ -110,6 +117,10 @@ class _Touched(Exception):
 
 
 roots: Callable[[], Iterable[tuple[graph.Step, Any]]] = tuple
+# By id, what was sent and could not be put together again: tombstones, and spoiled instances.
+failed: dict[int, object] = {}
+# Half-built objects that cannot be spoiled, each with the tombstone that is to take its place.
+unusable: list[tuple[object, Tombstone]] = []
 _loading = False
 _messages: dict[tuple[int, Obstacle], str] = {}
 
@@ -119,6 +130,8 @@ def _forget() -> None:
     global roots
     roots = tuple
     _messages.clear()
+    failed.clear()
+    unusable.clear()
 
 
 def _fail(obstacle: Obstacle, obj: object) -> NoReturn:
@@ -147,12 +160,17 @@ def is_tombstone(obj: object) -> bool:
     return type(obj) is Tombstone
 
 
+def is_loading() -> bool:
+    """Whether a snapshot is being put together."""
+    return _loading
+
+
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     """Mark the time in which a snapshot is put together."""
     global _loading
-    _loading = True
+    before, _loading = _loading, True
     try:
         yield
     finally:
-        _loading = False
+        _loading = before

@@ -16,7 +16,7 @@ from itertools import compress, repeat
 from typing import Any
 
 from .._cpython import bytecode, layout, mp
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from . import graph, hooks, names, stock_obstacles
 from .cargo import Cargo
 from .census import Visitor

@@ -15,7 +15,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from .._cpython import bytecode
-from .._libraries import index
+from .._libraries.classification import is_definition
 from .._ownership import MAIN_NAMES, is_user_module, namespace_of
 from .._pickling import definitions, graph, names
 from .._pickling.functions import is_dynamic
@@ -151,7 +151,7 @@ def _has_contents(cell: CellType) -> bool:
 
 
 def _is_simple(value: object) -> bool:
-    if index.is_definition(value):
+    if is_definition(value):
         return has_name(value)
     name = names.registered_name(namespace_of(value)) if namespace_of(value) else None
     return graph.is_plain(value, _FEW) or (name is not None and is_importable(name))

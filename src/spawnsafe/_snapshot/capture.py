@@ -2,37 +2,43 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
+import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from time import perf_counter
 from typing import Any
 
-from .. import _adapters
-from .._cpython import collector, forks, layout, peek, recursion
+from .. import _adapters, _ownership
+from .._cpython import collector, forks, layout, other_threads, peek, recursion
 from .._errors import NotCarriedError
-from .._libraries import index
-from .._pickling import bulk, classes, graph, horizon
+from .._libraries import baseline, importing
+from .._libraries.classification import is_definition
+from .._libraries.packages import FRAMEWORKS, package_of
+from .._pickling import bulk, classes, graph, horizon, object_ids
 from .._pickling.cargo import Cargo, Leaf
 from .._pickling.parcel import Parcel, Stream
 from .._pickling.pickler import Reducer
-from .._pickling.recipes import Call
+from .._pickling.references import SharedContainer
 from .._pickling.survey import Survey
 from .._records import NamedTuple
 from . import (
-    changes,
     choices,
     deferral,
     descriptors,
-    held,
+    import_values,
+    losses,
     modules,
+    observers,
     refusals,
-    replay,
     rerun,
-    unrecorded,
 )
-from .patching import Change
-from .preface import Preface
+from .import_plan import ImportPlan
+from .library_state import Gathered
+from .losses import Loss
+from .preface import LatePart, Preface
 from .program import Program
 from .pruning import Pruner
 
@@ -58,7 +64,7 @@ class Snapshot(NamedTuple):
     shareable: bool
     numbered: list[int]  # Descriptors that the program knows by their numbers.
     loads_once: bool  # Whether it is worth loading once, and safe to fork workers after that.
-    needs_new_pid: bool
+    losses: list[Loss]
 
 
 def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) -> Snapshot:
@@ -69,20 +75,32 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
     horizon.load_deferred(None)
     with _lock, collector.paused(), layout.remembering():
         _adapters.load()
-        index.update()
-        settings = _adapters.capture(choices.adapters)
-        for attempt in range(_ATTEMPTS):
-            try:
-                with _undisturbed() if attempt else contextlib.nullcontext(), recursion.bounded():
-                    return _Capture(process, direct, settings, pooled, closed).run()
-            except RuntimeError as error:
-                if "during iteration" not in str(error):
-                    raise
+        snapshot = _of_one_moment(lambda: _Capture(process, direct, pooled, closed).run())
+    losses.warn(snapshot.losses)
+    return snapshot
+
+
+def _of_one_moment(take: Callable[[], Snapshot]) -> Snapshot:
+    """Pause the other threads. If one holds a lock that is needed, let it go on, and try again."""
+    snapshot = None
+    for _ in range(_ATTEMPTS):
+        try:
+            with baseline.lock, other_threads.paused() as pause, recursion.bounded():
+                importing.catch_up()
+                snapshot = take()
+        except RuntimeError as error:
+            if "during iteration" not in str(error):
+                raise
+        else:
+            if not pause.was_cut_short:
+                return snapshot
+    if snapshot is None:
         raise NotCarriedError(
             "The program's state cannot be sent to a worker.\n"
             "  Another thread keeps changing a dict or set while it is being copied.\n"
             "  Start the workers first, or leave that global behind with spawnsafe.exclude()."
         )
+    return snapshot._replace(losses=[*snapshot.losses, losses.OTHER_THREADS])
 
 
 def alone() -> contextlib.AbstractContextManager[object]:
@@ -104,37 +122,39 @@ def pack(obj: object) -> Parcel:
 class _Capture:
     """One try at a snapshot: it decides what to send, and then pickles that."""
 
-    def __init__(
-        self, process: object, direct: Labelled, settings: list[Any], pooled: bool, closed: bool
-    ) -> None:
+    def __init__(self, process: object, direct: Labelled, pooled: bool, closed: bool) -> None:
+        self._began = perf_counter()
         self._process = process
         self._direct = direct
         self._pooled = pooled
-        self._closed = closed
+        self._has_copied_container = False
         program = self._program = Program()
-        survey = self._survey = Survey(program.vocabulary.assigns)
-        self._watch = held.Watch(program)
-        self._changes: list[Change] = []
-        self._find_changes()
-        repeats = replay.find(program, survey, choices.STARTED)
-        unrecorded_state = unrecorded.find(program.vocabulary)
-        settings = [*settings, *unrecorded_state]
-        self._state = (process, repeats, self._changes, settings, choices.export())
-        self._pruner = Pruner(program, survey, self._state, closed)
+        survey = self._survey = Survey(lambda name: program.vocabulary.assigns(name))
+        for namespace in program.globals.values():
+            self._learn_containers(list(namespace.values()))
+        self._settings = _adapters.capture(choices.adapters)
+        self._libraries = Gathered(program, survey)
+        everything = self._libraries.state(lambda _: True)
+        roots = [process, *(value for _, value in direct), choices.export()]
+        self._pruner = Pruner(program, survey, [roots, everything, self._settings], closed)
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
         self._bindings = modules.Bindings(program, self._pruner)
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
         self._interned = list(program.named.union(filter(str.isidentifier, program.strings)))
-        interned = set(map(id, self._interned))
-        self._constants = [entry for key, entry in index.constants.items() if key not in interned]
-        roots = [process, *(value for _, value in direct), repeats, self._changes, choices.export()]
-        roots += unrecorded_state
-        self._deferral = deferral.plan(program, survey, roots, self._changes, closed=closed)
+        constants = import_values.constants()
+        self._constants = [constants[k] for k in constants.keys() - map(id, self._interned)]
+        self._deferral = deferral.Deferral()
+        if not self._libraries.replaces_code:  # A late pickle would find the replacement by name.
+            roots += self._libraries.state(lambda name: package_of(name) not in FRAMEWORKS).patches
+            self._deferral = deferral.plan(program, survey, roots, closed=closed)
+        self._imports = ImportPlan(program, self._deferral.frameworks, may_wait=True)
 
-    def _find_changes(self) -> None:
-        finder = changes.Finder(self._program.vocabulary, self._survey, set(held.known))
-        self._changes[:] = finder.changes()
-        self._survey.patched.update(changes.patched_values(self._changes))
+    def _learn_containers(self, objects: list[Any]) -> bool:
+        """Note the libraries' plain containers among some objects; say whether any was new."""
+        survey, plain = self._survey, collector.of_types(objects, [dict, list, set])
+        recorded = itertools.compress(plain, map(baseline.holders.__contains__, map(id, plain)))
+        new = [one for one in recorded if id(one) not in survey.shared_containers]
+        return any(list(map(survey.note_if_shared, new)))
 
     def run(self) -> Snapshot:
         deep = False
@@ -156,27 +176,92 @@ class _Capture:
         cargo = reducer.cargo
         cargo.is_argument = lambda obj: id(obj) in self._arguments
         reducer.with_subclasses = "__subclasses__" in self._program.named
-        seeds, bulk_at = self._seeds(cargo)
+        containers = self._containers()
+        seeds, bulk_at = self._seeds(cargo, [container for container, _ in containers])
         stream = Stream(seeds, cargo, reducer, deep=deep)
         now, later = self._bindings.steps(self._deferral.names)
-        stream.dump((now, self._state))
-        can_defer = not self._deferral.frameworks or self._dump_deferred(later, stream, reducer)
-        if self._watch.any_copied(stream.forget):
-            self._find_changes()
+        first = (now, self._process, choices.export(), import_values.marshalled())
+        self._dump(stream, (*first, *self._state_of_libraries(late=False)), seeds)
+        can_wait = not self._deferral.is_undone_by(reducer.codes, reducer.kinds)
+        late = self._late_part()
+        if late is not None:
+            before = (len(cargo.handles), len(cargo.pins))
+            self._dump(stream, (later, *self._state_of_libraries(late=True)), seeds)
+            can_wait &= before == (len(cargo.handles), len(cargo.pins))
+        has_copied_container = self._has_copied_container
+        self._has_copied_container = False
+        stream.forget()
+        if has_copied_container:
             return None
-        needs = rerun.needs(cargo.leaves, self._program, self._pruner, self._survey)
-        preface = self._preface(reducer, needs, bulk_at)
-        if self._deferral.frameworks and (needs or preface.run_again or not can_defer):
+        self._program.left_behind.update(id(leaf.obj) for leaf in cargo.leaves)
+        plan = rerun.for_leaves(cargo.leaves, self._program, self._pruner, self._survey)
+        if late is not None and (not can_wait or (plan.reruns and self._deferral.frameworks)):
             horizon.asked_for.update(self._deferral.frameworks)
+            may_wait = bool(self._deferral.frameworks)  # First try without those alone.
+            self._imports = ImportPlan(self._program, frozenset(), may_wait=may_wait)
             self._deferral = deferral.Deferral()
             return None
-        return self._finish(stream, reducer, preface)
+        preface = Preface(
+            imports=self._imports.now,
+            marks=_ownership.mark_packages(),
+            by_value=_ownership.by_value,
+            shells=modules.shells(self._program),
+            containers=[description for _, description in containers],
+            interned=self._interned,
+            constants=self._constants,
+            reruns=plan.reruns,
+            names=self._bindings.carried,
+            class_tokens=list(map(classes.token_of, reducer.classes)),
+            bulk=bulk_at,
+            late=late,
+        )
+        return self._finish(stream, reducer, preface, plan)
 
-    def _seeds(self, cargo: Cargo) -> tuple[list[object], int | None]:
+    def _dump(self, stream: Stream, root: object, seeds: list[object]) -> None:
+        """Add a pickle, and after it the step that mends the ids in it."""
+        stream.dump(root)
+        self._has_copied_container |= self._learn_containers(stream.pickled)
+        elsewhere = collections.ChainMap(baseline.holders, dict.fromkeys(map(id, seeds), 0))
+        step = object_ids.step_for(stream.pickled, elsewhere)
+        stream.pickled.clear()
+        stream.dump(step)
+        stream.pickled.clear()
+
+    def _state_of_libraries(self, *, late: bool) -> tuple[Any, ...]:
+        """Return the changes, the adapters' settings, and the losses that a worker is to tell."""
+        plan = self._imports
+        state = self._libraries.state(lambda module: plan.is_late(module) == late)
+        frameworks = self._deferral.frameworks
+        settings = [one for one in self._settings if (package_of(one[0]) in frameworks) == late]
+        told = (loss for module, loss in self._libraries.losses if self._worker_tells(module))
+        return state, settings, list(told) if late else []
+
+    def _worker_tells(self, module: str) -> bool:
+        """A loss in a library that only a tool has imported matters if a worker imports that."""
+        return self._imports.is_late(module) and not self._imports.is_programs(module)
+
+    def _late_part(self) -> LatePart | None:
+        state = self._libraries.state(self._imports.is_late)
+        triggers = {one.module for one in state.patches} | {one.module for one in state.calls}
+        triggers.update(m for m, _ in self._libraries.losses if self._worker_tells(m))
+        triggers.update(self._deferral.frameworks)
+        if not triggers and not self._imports.late:
+            return None
+        return LatePart(self._imports.late, self._deferral.names, triggers)
+
+    def _containers(self) -> list[tuple[object, SharedContainer]]:
+        found = []
+        for container in list(self._survey.shared_containers.values()):
+            if (path := self._survey.path_of(container)) is not None:
+                is_copied = self._survey.may_be_stale(container) and graph.is_plain(container)
+                contents = container.copy() if is_copied else None
+                found.append((container, SharedContainer(path, type(container), contents)))
+        return found
+
+    def _seeds(self, cargo: Cargo, containers: list[object]) -> tuple[list[object], int | None]:
         """Return what is not to be pickled, in the order of `restore`, and the bulk's block."""
-        containers = (place.live for place in held.known.values())
-        constants = (value for _, _, value in self._constants)
-        seeds = [*modules.seeds(self._program), *containers, *self._interned, *constants]
+        strings = [*self._interned, *(value for _, _, value in self._constants)]
+        seeds = [*modules.seeds(self._program), sys.modules, *containers, *strings]
         roots = [*(value for _, value in self._direct), *self._pruner.heavy]
 
         def before_scan() -> set[int]:
@@ -189,38 +274,11 @@ class _Capture:
         cargo.block(peek.buffer_address(found.contents), len(found.contents), found.contents)
         return [*seeds, *found.seeds], len(cargo.blocks) - 1
 
-    def _dump_deferred(self, steps: list[Call], stream: Stream, reducer: Reducer) -> bool:
-        """Add the second pickle; say whether a worker can go without it, and load it late."""
-        cargo = reducer.cargo
-        if self._deferral.is_undone_by(reducer.codes, reducer.kinds):
-            return False
-        before = (len(cargo.handles), len(cargo.pins))
-        stream.dump(steps)
-        return before == (len(cargo.handles), len(cargo.pins))
-
-    def _preface(self, reducer: Reducer, needs: list[rerun.Need], bulk_at: int | None) -> Preface:
-        program, frameworks = self._program, self._deferral.frameworks
-        late = [name for name in program.libraries if name.partition(".")[0] in frameworks]
-        return Preface(
-            libraries=[name for name in program.libraries if name not in late],
-            shells=modules.shells(program),
-            containers=[place.path for place in held.known.values()],
-            interned=self._interned,
-            assigned=program.vocabulary.assigned,
-            constants=self._constants,
-            run_again=rerun.modules_to_run(program, needs),
-            needs=needs,
-            names=self._bindings.carried,
-            class_tokens=list(map(classes.token_of, reducer.classes)),
-            bulk=bulk_at,
-            deferred_libraries=late,
-            deferred_names=self._deferral.names,
-        )
-
-    def _finish(self, stream: Stream, reducer: Reducer, preface: Preface) -> Snapshot:
+    def _finish(
+        self, stream: Stream, reducer: Reducer, preface: Preface, plan: rerun.Plan
+    ) -> Snapshot:
         program, cargo = self._program, reducer.cargo
-        remade = {need.leaf for need in preface.needs}
-        lost = [leaf for place, leaf in enumerate(cargo.leaves) if place not in remade]
+        lost = [leaf for leaf in cargo.leaves if id(leaf.obj) not in plan.remade]
         refusals.check_direct(self._direct, lost)
         roots = [*self._direct, ("process", self._process)]
         refusals.check_locks(roots, lost, program, self._pruner, self._survey)
@@ -229,11 +287,20 @@ class _Capture:
         if preface.bulk is not None:
             cargo.read_only.add(preface.bulk)
         horizon.note_deferral(*self._deferral)
-        one_each = cargo.one_each or cargo.private_files or preface.run_again
+        one_each = cargo.one_each or cargo.private_files or preface.reruns
         is_heavy = preface.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
         parcel = Parcel(cargo, stream, preface)
         if choices.listener is not None or parcel.size >= _VERY_HEAVY:
             self._account_for(parcel.size, lost)
+        warned = [loss for module, loss in self._libraries.losses if not self._worker_tells(module)]
+        warned += [*plan.losses, *rerun.doubts(cargo.doubts, roots, program, self._pruner)]
+        if observers.of_snapshots:
+            state = self._libraries.state(lambda _: True)
+            adapted = [library for library, *_ in self._settings]
+            figures = (parcel.size, perf_counter() - self._began)
+            account = observers.Account(program, preface, state, adapted, warned, lost, *figures)
+            for observe in observers.of_snapshots[:]:
+                observe(account)
         return Snapshot(
             parcel,
             preface,
@@ -241,7 +308,7 @@ class _Capture:
             cargo.shareable,
             descriptors.held_as_numbers(program, self._direct, reducer.cells),
             loads_once=self._pooled and cargo.shareable and is_heavy and not one_each,
-            needs_new_pid=self._closed and program.seeds_from_pid(),
+            losses=warned,
         )
 
     def _account_for(self, size: int, lost: list[Leaf]) -> None:
@@ -260,7 +327,7 @@ class _Capture:
     @functools.cached_property
     def _arguments(self) -> set[int]:
         """The ids of what stock pickle would have reached from the process."""
-        parts = graph.nearby(self._process, index.is_definition, _MOST_ARGUMENTS)
+        parts = graph.nearby(self._process, is_definition, _MOST_ARGUMENTS)
         return {id(part) for _, part in parts}
 
 
@@ -270,14 +337,3 @@ def _endless() -> NotCarriedError:
         "  Pickling it never ends: some object's __reduce__ or __getstate__ calls itself.\n"
         "  Mend that method, or leave the global behind with spawnsafe.exclude()."
     )
-
-
-@contextlib.contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Keep other threads from running, as far as Python allows."""
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(60)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(interval)

@@ -12,29 +12,34 @@ STARTED = time.time()
 
 # By (module, global): True for one that always travels, False for one that never does.
 overrides: dict[tuple[str, str], bool] = {}
+library_overrides: dict[str, bool] = {}  # The same, by a path in a library.
 setups: list[Callable[[], object]] = []
 adapters: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {}
-# The keywords of each call of `os.register_at_fork` that named a function of the user's.
+# The keywords of each call of `os.register_at_fork` that no import will make again.
 fork_hooks: list[dict[str, Callable[[], object]]] = []
+# The `after_in_child` hooks that libraries' imports have registered here, with their packages.
+library_fork_hooks: list[tuple[str, Callable[[], object]]] = []
 dll_folders: list[str] = []
 listener: Callable[[Any], None] | None = None  # For the next snapshot's manifest. It stays here.
 
 
 def export() -> tuple[Any, ...]:
     """Return all that workers inherit."""
-    return dict(overrides), list(setups), dict(adapters), list(fork_hooks), list(dll_folders)
+    tables = (overrides, library_overrides, adapters, setups, fork_hooks, dll_folders)
+    return (STARTED, *(table.copy() for table in tables))
 
 
 def adopt(exported: tuple[Any, ...]) -> None:
     """Replace that with the parent's."""
-    overrides.clear()
-    adapters.clear()
-    overrides.update(exported[0])
-    adapters.update(exported[2])
-    setups[:], fork_hooks[:], dll_folders[:] = exported[1], exported[3], exported[4]
+    global STARTED
+    STARTED, *tables, setups[:], fork_hooks[:], dll_folders[:] = exported
+    own: list[Any] = [overrides, library_overrides, adapters]
+    for table, contents in zip(own, tables, strict=True):
+        table.clear()
+        table.update(contents)
 
 
-_lifetime.at_end(lambda: adopt(({}, [], {}, [], [])))
+_lifetime.at_end(lambda: adopt((STARTED, {}, {}, {}, [], [], [])))
 
 
 def run_fork_hooks(moment: str) -> None:
@@ -47,3 +52,9 @@ def run_fork_hooks(moment: str) -> None:
             import traceback
 
             traceback.print_exc()
+
+
+def run_setups() -> None:
+    """Call the functions that were given to `register_setup`."""
+    for setup in setups:
+        setup()

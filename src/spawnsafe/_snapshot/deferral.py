@@ -12,15 +12,14 @@ from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode, layout
-from .._libraries import index
-from .._libraries.frameworks import FRAMEWORKS, ON_TORCH, WITH_TORCH
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
+from .._libraries.classification import is_users
+from .._libraries.packages import FRAMEWORKS, ON_TORCH, WITH_TORCH
 from .._ownership import is_user_class, module_name_of, namespace_of
 from .._pickling import graph, horizon
 from .._pickling.functions import is_dynamic
 from .._pickling.survey import Survey
 from .._records import NamedTuple
-from .patching import Change
 from .program import Program
 from .source import source_of
 
@@ -43,15 +42,13 @@ class Deferral(NamedTuple):
         return any(_sees_all(c) or not self.names.isdisjoint(bytecode.mentions(c)) for c in codes)
 
 
-def plan(
-    program: Program, survey: Survey, roots: list[object], changes: list[Change], *, closed: bool
-) -> Deferral:
+def plan(program: Program, survey: Survey, roots: list[object], *, closed: bool) -> Deferral:
     """Choose for a worker that starts with `roots` and, unless `closed`, may be sent tasks."""
     imported = FRAMEWORKS.intersection(name.partition(".")[0] for name in program.libraries)
     imported -= horizon.asked_for
     if closed:  # A loader's worker is torch's own code.
         imported -= WITH_TORCH
-    if not imported or not _can_load_late(program, changes):
+    if not imported or not _can_load_late(program):
         return Deferral()
     needs = _Needs(program, survey)
     words = set().union(*map(needs.of, roots), () if closed else needs.of_likely_tasks())
@@ -64,15 +61,14 @@ def plan(
     return Deferral(frameworks, needs.dependents({*frameworks, _ANY}))
 
 
-def _can_load_late(program: Program, changes: list[Change]) -> bool:
-    """Modules need a hook, and a library's names must lead to what they did at the start."""
+def _can_load_late(program: Program) -> bool:
+    """The user's modules need a hook by which to ask."""
     hooks = {"__getattr__", "__dir__"}
     if any(type(module) is not ModuleType for module in program.modules.values()):
         return False
     if any(not hooks.isdisjoint(namespace) for namespace in program.globals.values()):
         return False
-    patches = (v for c in changes for _, v in c.assigned if len(c.path) == 1 or index.is_users(v))
-    return "__subclasses__" not in program.named and not any(map(callable, patches))
+    return "__subclasses__" not in program.named
 
 
 def _sees_all(code: CodeType) -> bool:
@@ -115,7 +111,7 @@ class _Needs:
 
     def _enter(self, part: Any, words: set[str]) -> Iterable[object]:
         kind = type(part)
-        if kind is FunctionType and index.is_users(part):
+        if kind is FunctionType and is_users(part):
             words |= self._of_code(part.__code__)
             hints = getattr(part, "__annotate__", None) or part.__annotations__
             words.update(_words_in(hints))

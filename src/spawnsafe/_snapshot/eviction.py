@@ -16,7 +16,6 @@ from .._ownership import MAIN_NAMES, module_name_of, namespace_of, user_modules
 from .._pickling.arrival import private_maps
 from .._pickling.hooks import no_warnings
 from .muting import muted
-from .namespaces import stand_ins
 
 
 class _Witness:
@@ -44,7 +43,7 @@ class Eviction:
             everything.append(everything)
             del everything
             yield
-            for name in {*user_modules(), *stand_ins()}:
+            for name in user_modules():
                 del sys.modules[name]
             new_main()
             _lifetime.end()

@@ -8,7 +8,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from .._cpython import bytecode
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from .._pickling import graph, names, notices, sites
 from .._pickling.cargo import Leaf
 from .._pickling.recipes import SIZES, find

@@ -8,13 +8,14 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .._libraries.index import is_users
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
+from .._libraries.classification import is_users
 from .._ownership import module_name_of, namespace_of
 from .._pickling.classes import put_in_order
 from .._pickling.recipes import Call
 from .._pickling.tombstone import Tombstone
 from . import namespaces
+from .library_state import entries_made_by_hand
 from .preface import Shell
 from .program import Program
 from .pruning import Pruner
@@ -81,6 +82,7 @@ class Bindings:
                 obstacle = pruner.obstacle(name, key, value)
                 if obstacle is not None:
                     self.carried[name].discard(key)
+                    program.left_behind.add(id(value))
                     value = Call(Tombstone, obstacle)
                 simple = id(type(value)) in SCALARS or id(value) in own or _is_bare_function(value)
                 step = Call(operator.setitem, namespace, key, value)
@@ -88,12 +90,12 @@ class Bindings:
             self._last.append(Call(put_in_order, namespace, tuple(program.globals[name])))
             if type(module) is not ModuleType:
                 self._last.append(Call(setattr, module, "__class__", type(module)))
-        self._stand_ins = Call(namespaces.add_stand_ins, namespaces.stand_ins())
+        self._entries = Call(namespaces.add_entries, entries_made_by_hand())
 
     def steps(self, deferred: frozenset[str]) -> tuple[list[Call], list[Call]]:
         """Return the steps for all names but some, and the steps for those."""
-        steps = [*self._first, self._stand_ins, *self._rest]
-        is_late = [step is not self._stand_ins and step.args[1] in deferred for step in steps]
+        steps = [*self._first, self._entries, *self._rest]
+        is_late = [step is not self._entries and step.args[1] in deferred for step in steps]
         now = [step for step, late in zip(steps, is_late, strict=True) if not late]
         # A step runs once, however often it is pickled, so the last ones are copied.
         last_again = (Call(step.function, *step.args) for step in self._last)

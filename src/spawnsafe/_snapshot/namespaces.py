@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import sys
 from types import ModuleType
-from typing import Any
 
 from .. import _lifetime
-from .._libraries.index import is_users
-from .._ownership import module_name_of, namespace_of
+from .._ownership import namespace_of
 from .preface import Shell
 
 
@@ -32,22 +30,6 @@ def make(shells: list[Shell]) -> list[object]:
     return made
 
 
-def stand_ins() -> dict[str, Any]:
-    """Return the entries of `sys.modules` that are objects which the program has put there."""
-    entries = sys.modules.copy().items()
-    return {k: v for k, v in entries if type(v) is not ModuleType and _is_stand_in(v)}
-
-
-def _is_stand_in(entry: object) -> bool:
-    if issubclass(type(entry), ModuleType):
-        return False
-    return (
-        entry is None
-        or is_users(entry)
-        or module_name_of(type(entry)) in ("unittest.mock", "types")
-    )
-
-
-def add_stand_ins(entries: dict[str, Any]) -> None:
-    """Put such objects in `sys.modules`."""
-    sys.modules.update(entries)
+def add_entries(entries: dict[str, object]) -> None:
+    """Put in `sys.modules` what the program has put there by hand: aliases, mocks and None."""
+    sys.modules.update(entries)  # type: ignore[arg-type]

@@ -1,89 +1,126 @@
-"""Makes, in a worker's libraries, the changes that the program made in the parent's."""
+"""Gives a worker's libraries the state that they have in the parent."""
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import functools
-from typing import Any
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-from .. import _lifetime
-from .._cpython import imports, layout
-from .._libraries import places
-from .._libraries.places import Path
-from .._pickling.tombstone import Tombstone
+from .._cpython.layout import SCALARS
+from .._libraries.packages import package_of
+from .._ownership import namespace_of
+from .._pickling import graph, tombstone
 from .._records import NamedTuple
+from . import choices
+from .losses import Loss
 
-# By the id of each container that was changed here, its keys. This worker's workers need them too.
-inherited: dict[int, list[Any]] = {}
-_lifetime.at_end(inherited.clear)
+if TYPE_CHECKING:
+    from .._libraries.paths import Path
+    from .._libraries.recorded_calls import RecordedCall
+    from .._libraries.storage import Edit
 
 
 class Change(NamedTuple):
-    """What to do to one place in a library."""
+    """What to do to one object in a library."""
 
     path: Path
-    assigned: list[tuple[Any, Any]]
-    defaults: list[tuple[Any, Any]]  # To be assigned only where the worker has no such key.
-    deleted: list[Any]
-    contents: list[Any] | None  # For a list or set.
+    storage: str
+    edit: Edit
+    is_exact: bool  # If not, the path may lead through what the parent made after the import.
 
 
-def apply(changes: list[Change]) -> None:
-    """Make the changes: each now, or when this worker imports its library."""
-    for change in changes:
-        imports.when_imported(change.path[0], functools.partial(_apply, change))
+class Patch(NamedTuple):
+    """The changes in one global. All are made, or none."""
+
+    name: str
+    module: str
+    changes: list[Change]
 
 
-def restore_slots(settings: list[tuple[Path, str, object]]) -> None:
-    """Fill slots of libraries' objects, in the same way."""
-    for setting in settings:
-        imports.when_imported(setting[0][0], functools.partial(_fill_slot, *setting))
+class LibraryState(NamedTuple):
+    """What is applied, in this order."""
+
+    calls: list[RecordedCall]
+    patches: list[Patch]
 
 
-def _fill_slot(path: Path, name: str, value: object) -> None:
-    with contextlib.suppress(LookupError, AttributeError):  # The parent's library made it later.
-        object.__setattr__(places.follow(path), name, value)
+def apply(state: LibraryState, import_values: dict[str, dict[str, Any]]) -> Iterator[Loss]:
+    """Do so, and yield what could not be done. What is used of `import_values` is taken out."""
+    # Every owner is found first, since a change may lie on the path to another.
+    owners = [_owners(patch) for patch in state.patches]
+    _take_values(import_values)
+    for call in state.calls:
+        try:
+            call.repeat()
+        except Exception as error:
+            cause = f"Repeating the call raised {tombstone.summary(error)}"
+            yield Loss.of_library(f"{call.module}.{call.name}", cause)
+    for patch, found in zip(state.patches, owners, strict=True):
+        failure = found if isinstance(found, str) else _make(patch, found)
+        if failure is not None:
+            yield Loss.of_library(patch.name, failure)
+    changed = {package_of(patch.module) for patch in state.patches}
+    for package, hook in choices.library_fork_hooks:
+        if package in changed:  # It drops what a child must not share with its parent.
+            with contextlib.suppress(Exception):
+                hook()
 
 
-def restore_generators(states: list[tuple[Path, object]]) -> None:
-    """Set libraries' random generators, in the same way."""
-    for path, state in states:
-        imports.when_imported(path[0], functools.partial(_set_state, path, state))
+def _take_values(modules: dict[str, dict[str, Any]]) -> None:
+    for name in modules.keys() & sys.modules.keys():
+        namespace = namespace_of(sys.modules[name])
+        for key, value in modules.pop(name).items():
+            own = namespace.get(key, namespace)
+            if id(type(own)) in SCALARS and own != value and not _is_descriptor(own):
+                namespace[key] = value
 
 
-def _set_state(path: Path, state: object) -> None:
-    with contextlib.suppress(LookupError, AttributeError):
-        places.follow(path).setstate(state)
-
-
-def _apply(change: Change) -> None:
+def _is_descriptor(value: object) -> bool:
+    """Whether a number may be that of a file which this process's import has opened."""
     try:
-        owner = places.follow(change.path)
-    except (LookupError, AttributeError, TypeError):
-        return  # The parent's library made this place at run time, and the worker's has not.
-    keys = [*(key for key, _ in change.assigned + change.defaults), *change.deleted]
-    inherited.setdefault(id(places.contents_of(owner)), []).extend(keys)
-    make(change, owner)
+        return type(value) is int and value > 2 and bool(os.fstat(value))
+    except (OSError, OverflowError):
+        return False
 
 
-def make(change: Change, owner: Any) -> None:
-    """Make one change, to the object at its path."""
-    live = places.contents_of(owner)
-    if change.contents is not None:
-        base = places.base_of(live)
-        base.__init__(live, change.contents)
-        return
-    absent = [(key, value) for key, value in change.defaults if key not in live]
-    if isinstance(owner, type):
-        for key in set(change.deleted) & live.keys():
-            layout.delete_class_attribute(owner, key)
-        for key, value in change.assigned + absent:
-            layout.set_class_attribute(owner, key, value)
-        return
-    mapping: Any = collections.OrderedDict if isinstance(live, collections.OrderedDict) else dict
-    for key in change.deleted:
-        mapping.pop(live, key, None)
-    for key, value in change.assigned + absent:
-        if type(key) is not Tombstone:
-            mapping.__setitem__(live, key, value)
+def _owners(patch: Patch) -> list[tuple[Change, object]] | str:
+    """Return each change with the object to which it applies, or why the patch cannot be made."""
+    from .._libraries import paths
+
+    roots = [((graph.ROOT, patch.name), change.edit) for change in patch.changes]
+    for key in graph.routes(roots, tombstone.failed, _is_elsewhere):
+        part: Any = tombstone.failed[key]
+        why = tombstone.obstacle_of(part).cause if tombstone.is_tombstone(part) else ""
+        return f"A part of it could not be rebuilt in a worker. {why}".strip()
+    found = []
+    for change in patch.changes:
+        try:
+            found.append((change, paths.follow(change.path)))
+        except Exception as error:
+            if change.is_exact:
+                return f"Looking for it in a worker raised {tombstone.summary(error)}"
+    return found
+
+
+def _is_elsewhere(obj: object) -> bool:
+    from .._libraries.classification import is_users
+
+    return is_users(obj) or tombstone.is_tombstone(obj)
+
+
+def _make(patch: Patch, owners: list[tuple[Change, object]]) -> str | None:
+    from .._libraries import compiled_state, storage  # noqa: F401  It defines storages too.
+    from .._libraries.classification import is_tools
+
+    try:
+        for change, owner in owners:
+            how, edit = storage.BY_ITS_NAME[change.storage], change.edit
+            if edit.items is not None:  # A debugger may have put its own hook in this list.
+                own = filter(is_tools, how.rows([owner])[1][0])
+                edit = edit._replace(items=[*own, *edit.items])
+            how.write(owner, edit)
+    except Exception as error:
+        return f"Changing it in a worker raised {tombstone.summary(error)}"
+    return None

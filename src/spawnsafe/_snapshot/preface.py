@@ -7,27 +7,35 @@ from typing import TYPE_CHECKING, Any
 from .._records import NamedTuple
 
 if TYPE_CHECKING:
-    from .._libraries.places import Path
-    from .rerun import Need
+    from .._libraries.repeating import Import
+    from .._pickling.references import SharedContainer
+    from .remaking import Rerun
 
 # A user module's names in `sys.modules`, and the globals that an import gives it.
 Shell = tuple[list[str], dict[str, Any]]
 
 
+class LatePart(NamedTuple):
+    """What a worker imports, and then loads from a second pickle, only when something asks."""
+
+    imports: list[Import]
+    names: frozenset[str]  # The user's globals in that pickle.
+    triggers: set[str]  # Importing one of these modules is asking.
+
+
 class Preface(NamedTuple):
-    libraries: list[str]
+    imports: list[Import]
+    marks: dict[str, bool]  # The packages that are marked as libraries, or as the user's.
+    by_value: set[str]  # Libraries' modules that travel as the user's do.
     shells: list[Shell]
-    containers: list[Path]
+    containers: list[SharedContainer]
     interned: list[str]
-    assigned: frozenset[str]  # The attributes that the user's code may assign.
     constants: list[tuple[str, str, str]]
-    run_again: list[str]
-    needs: list[Need]
+    reruns: list[Rerun]
     names: dict[str, set[str]]
     class_tokens: list[bytes]
     bulk: int | None  # The block that holds the last seeds, marshalled.
-    deferred_libraries: list[str]
-    deferred_names: frozenset[str]  # The globals in a second pickle, which needs those libraries.
+    late: LatePart | None
 
 
 def path_of_global(module: str, name: str) -> str:

@@ -9,12 +9,12 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode, layout
-from .._libraries.index import is_definition, is_users
+from .._libraries.classification import is_definition, is_users
 from .._ownership import is_user_module, is_user_namespace, namespace_of, user_modules
 from .._pickling.tombstone import Obstacle
 from .._records import NamedTuple
-from . import history
-from .source import SEEDING, running_frames, source_of
+from . import choices, history
+from .source import running_frames, source_of
 
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
 
@@ -35,6 +35,8 @@ class Program:
     """Answers questions about the user's code. Each answer is worked out on first use."""
 
     def __init__(self) -> None:
+        self.started = choices.STARTED
+        self.left_behind: set[int] = set()  # The ids of the values that a worker will not have.
         self.names = user_modules()  # A module may be here under several.
         first: dict[int, str] = {}
         for name, module in self.names.items():
@@ -112,16 +114,15 @@ class Program:
             assigned.update(text.rpartition(".")[2] for text in self.strings)
         return Vocabulary(self.named, self.strings, frozenset(assigned))
 
-    def seeds_from_pid(self) -> bool:
-        """Whether the code makes a random seed of the process's id, and so expects new ones."""
-        if self.named.isdisjoint({"getpid", "pid"}):
-            return False
-        sources = list(map(source_of, self.globals.values()))
-        read = {source.path for source in sources if source.code and source.code.co_names}
-        unread = [code for code in self.code if code.co_filename not in read]
-        return any(source.seeds_from_pid for source in sources) or any(
-            "getpid" in names and any(map(SEEDING.search, names))
-            for names in map(bytecode.names, unread)
+    @functools.cached_property
+    def is_guarded(self) -> bool:
+        """Whether stock spawn could import `__main__`, which it cannot do in a notebook."""
+        source, line = (
+            source_of(self.globals.get("__main__", {})),
+            self.top_level_at.get("__main__"),
+        )
+        return source.path is not None and (
+            line is None or not source.tree or source.is_guarded(line)
         )
 
     @functools.cached_property

@@ -8,7 +8,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .._cpython import layout
-from .._libraries.places import SCALARS
+from .._cpython.layout import SCALARS
 from .._pickling import files, graph, names
 from .._pickling.recipes import SIZES, find
 from .._pickling.survey import Survey
@@ -17,6 +17,7 @@ from . import choices
 from .preface import path_of_global
 from .program import Program
 from .reach import Reach
+from .source import source_of
 
 LIGHT = 256 * 1024
 _MOST_PARTS = 12_000
@@ -75,7 +76,10 @@ class Pruner:
         verdict = None if id(value) in self.sent_anyway else weigh(value, self._survey)
         if verdict is None:
             return None
-        if (self.likely if verdict == "channel" else self.possible).wants(module, name):
+        reach = self.likely if verdict == "channel" else self.possible
+        if reach.wants(module, name) or (
+            verdict == "heavy" and self._has_it_under_spawn(module, name)
+        ):
             self.heavy.append(value)
             return None
         reason = "large" if verdict == "heavy" else "a channel, which a worker would hold open"
@@ -84,6 +88,11 @@ class Pruner:
             f"Call spawnsafe.keep({path!r}) before starting the worker.",
             path,
         )
+
+    def _has_it_under_spawn(self, module: str, name: str) -> bool:
+        """Any library may look such a global up by a computed name, and find it there."""
+        made = source_of(self._program.globals[module]).made_by_import
+        return name in made and self._program.is_guarded
 
 
 def weigh(value: object, survey: Survey) -> str | None:

@@ -8,7 +8,7 @@ from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from .._cpython import bytecode, layout, peek
-from .._libraries.index import is_definition
+from .._libraries.classification import is_definition
 from .._ownership import is_user_class, is_user_namespace, namespace_of
 from .._pickling import graph
 from .._pickling.functions import is_dynamic
@@ -60,7 +60,8 @@ class Reach:
     def add_tasks(self, *, likely_only: bool) -> None:
         """Add the code that could be sent to a worker later.
 
-        A function that is running now has started the workers, and is taken not to be their task.
+        A function that is running now has started the workers, and is taken not to be their task,
+        unless it names itself.
         With `likely_only`, so is one that the program only ever calls.
         """
         program = self._program
@@ -78,9 +79,9 @@ class Reach:
         for _, name, value in program.definitions():
             is_function = type(value) is FunctionType
             defined.add(getattr(value, "__name__", None) if is_function else value.__name__)
-            if not is_function or (
-                id(value.__code__) not in running and (passed is None or name in passed)
-            ):
+            is_running = is_function and id(value.__code__) in running
+            is_running = is_running and name not in bytecode.read_globals(value.__code__)
+            if not is_function or (not is_running and (passed is None or name in passed)):
                 self._pending.append(value)
             else:
                 self._add_nested(value.__code__, value.__globals__)

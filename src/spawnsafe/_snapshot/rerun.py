@@ -1,79 +1,129 @@
-"""Runs a user module again, for a value that worker code needs and only running it can make.
+"""Chooses the top-level statements to run again, for a value that only they can make.
 
-That is what stock spawn would have done. The snapshot is then laid over the module, and only
-the values that could not be carried are taken from the fresh run.
+That is the last resort for a value that worker code names and that cannot be carried. The rest of
+the module is not run: the statements find the snapshot's values under the other names.
 """
 
 from __future__ import annotations
 
-import contextlib
-import sys
-from types import GeneratorType, ModuleType
+import marshal
+from collections.abc import Iterator
+from types import GeneratorType
 from typing import Any
 
-from .. import _lifetime
-from .._cpython import bytecode, mp
-from .._libraries.index import is_users
-from .._ownership import namespace_of
+from .._cpython import bytecode
+from .._libraries.classification import is_users
 from .._pickling import graph, names
 from .._pickling.cargo import Leaf
 from .._pickling.survey import Survey
-from .._pickling.tombstone import Tombstone
-from .._records import NamedTuple
+from . import choices, statements
+from .losses import Loss
+from .preface import path_of_global
 from .program import Program
 from .pruning import Pruner
 from .reach import Reach
-from .source import source_of
+from .remaking import Need, Rerun, kind_of, progress_of
 
 _MOST_ITEMS = 200
 _LONGEST_ROUTE = 16
-# A library, and the names by which a module's top level shows that it has set that library up.
-_HIDDEN_REGISTRATION = (
-    ("torch.library", {"torch", "library"}),
-    ("torch.library", {"torch.library"}),
-    ("django", {"django", "setup"}),
-    ("pyximport", {"pyximport", "install"}),
+_MAY_DIFFER = "is made again in each worker, and may differ from the parent's."
+_ON_DEMAND = (
+    "It cannot be carried, so worker code makes its own, without what the parent did to it."
 )
 
 
-class Need(NamedTuple):
-    """A leaf to take from a fresh run."""
+class Plan:
+    """What workers are to make again, and the doubts that go with it."""
 
-    leaf: int
-    module: str
-    route: graph.Route  # From the module.
-    kind: str
-    progress: object  # What the parent has done with it, as far as that can be told.
-    lazy: bool  # Whether worker code makes it where it is missing.
-    unset: bool  # Whether it is lazy and None after an import, which then need not be run.
+    def __init__(self, program: Program) -> None:
+        self.reruns: list[Rerun] = []
+        self.losses: list[Loss] = []
+        self.remade: set[int] = set()  # The ids of the leaves concerned.
+        self._program = program
+
+    def add(self, module: str, wanted: list[tuple[graph.Route, object, bool]]) -> None:
+        """Plan for some values in a module: each has a route, and may be made on demand."""
+        subjects = {statements.subject_of(self._program, module, route) for route, _, _ in wanted}
+        possible = {s: statements.select(self._program, module, {s}) for s in subjects}
+        chosen = statements.select(self._program, module, {s for s in subjects if possible[s]})
+        needs = []
+        for route, obj, is_lazy in wanted:
+            own = possible[statements.subject_of(self._program, module, route)]
+            if own is not None or is_lazy:
+                self.remade.add(id(obj))
+                needs.append(Need(route, kind_of(obj), progress_of(obj), is_lazy))
+                doubt = _ON_DEMAND if own is None else own.doubt()
+                if doubt is not None and not (type(obj) is GeneratorType and own is None):
+                    self._doubt(module, route, doubt)
+        if needs:
+            codes = [] if chosen is None else [marshal.dumps(code) for code in chosen.codes()]
+            lines = [] if chosen is None else chosen.lines
+            self.reruns.append(Rerun(module, codes, lines, needs))
+
+    def _doubt(self, module: str, route: graph.Route, cause: str) -> None:
+        if (module, route[0][1]) not in choices.overrides:
+            path = path_of_global(module, route[0][1])
+            cure = (
+                "Make it in a function given to spawnsafe.register_setup. If a new one will do,"
+                f" call spawnsafe.keep({path!r})."
+            )
+            self.losses.append(Loss(path + graph.spell(route[1:]), _MAY_DIFFER, cause, cure))
 
 
-def needs(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) -> list[Need]:
-    """Return the leaves that worker code names and that an import would make."""
-    indexes = {id(leaf.obj): at for at, leaf in enumerate(leaves) if not leaf.stops_start}
-    if not indexes:
-        return []
+def for_leaves(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) -> Plan:
+    """Plan for the leaves that worker code names."""
+    plan = Plan(program)
+    objects = {id(leaf.obj): leaf.obj for leaf in leaves if not leaf.stops_start}
     bounds = (_stop_at(survey), _MOST_ITEMS, _LONGEST_ROUTE)
-    found = []
-    for module, namespace in program.globals.items():
-        roots = [((graph.ATTRIBUTE, name), value) for name, value in namespace.items()]
-        roots = [root for root in roots if root[0][1] != "__builtins__"]
+    for module, namespace in program.globals.items() if objects else ():
+        roots = _roots(namespace)
         if pruner.closed:  # What it can reach is then quick to find, and usually little.
             roots = _reached(roots, module, pruner.likely)
-        nearby = graph.routes(roots, indexes, *bounds)
-        if not nearby or not _can_run(module, program):
-            continue
-        reach, made = pruner.likely, source_of(namespace).bound_by_import
-        roots = [root for root in _reached(roots, module, reach) if root[0][1] in made]
-        for key, route in graph.routes(roots, nearby, *bounds).items():
-            obj = leaves[indexes[key]].obj
-            if _is_named(namespace, route, reach):
-                kind, lazy = _kind(obj), _is_made_on_demand(route, reach)
-                unset = lazy and len(route) == 1 and source_of(namespace).binds_to_none(route[0][1])
-                found.append(
-                    Need(indexes.pop(key), module, route, kind, progress_of(obj), lazy, unset)
-                )
-    return found
+        nearby = graph.routes(roots, objects.keys() - plan.remade, *bounds)
+        if nearby:
+            reach = pruner.likely
+            made = statements.bound_names(program, module)
+            # Another name may have been given to it, as by `from database import connection`.
+            roots = sorted(_reached(roots, module, reach), key=lambda root: root[0][1] not in made)
+            routes = graph.routes(roots, nearby, *bounds).items()
+            named = [(route, key) for key, route in routes if _is_named(namespace, route, reach)]
+            plan.add(module, [(r, objects[key], _is_made_on_demand(r, reach)) for r, key in named])
+    return plan
+
+
+def doubts(
+    found: list[tuple[object, str, str]],
+    roots: list[tuple[str, object]],
+    program: Program,
+    pruner: Pruner,
+) -> Iterator[Loss]:
+    """Yield the losses in what reducers have rebuilt imperfectly, where worker code can reach it."""
+    by_id = {id(obj): sentences for obj, *sentences in found if id(obj) in pruner.likely.objects}
+    named = [((graph.ROOT, label), value) for label, value in roots]
+    for module, namespace in program.globals.items() if by_id else ():
+        own = (pair for pair in _roots(namespace) if (module, pair[0][1]) not in choices.overrides)
+        named += (((graph.ROOT, path_of_global(module, step[1])), value) for step, value in own)
+    for key, route in graph.routes(named, by_id).items():
+        yield Loss(graph.spell(route), _MAY_DIFFER, *by_id[key])
+
+
+def for_failures(failed: dict[int, object], program: Program) -> Plan:
+    """Plan, in a worker, for the values that were sent and could not be put together again."""
+    plan = Plan(program)
+
+    def stop(obj: object) -> bool:
+        return id(obj) in failed or (issubclass(type(obj), type) and not is_users(obj))
+
+    for module, namespace in program.globals.items():
+        wanted = failed.keys() - plan.remade
+        routes = graph.routes(_roots(namespace), wanted, stop, _MOST_ITEMS, _LONGEST_ROUTE)
+        if routes:
+            plan.add(module, [(route, failed[key], False) for key, route in routes.items()])
+    return plan
+
+
+def _roots(namespace: dict[str, Any]) -> list[Any]:
+    return [((graph.ATTRIBUTE, k), v) for k, v in namespace.items() if k != "__builtins__"]
 
 
 def _reached(roots: list[Any], module: str, reach: Reach) -> list[Any]:
@@ -82,30 +132,8 @@ def _reached(roots: list[Any], module: str, reach: Reach) -> list[Any]:
     ]
 
 
-def modules_to_run(program: Program, wanted: list[Need]) -> list[str]:
-    """Return the modules that make those leaves, and those that register things out of sight."""
-    needed = {need.module for need in wanted if not need.unset}
-    for module, namespace in program.globals.items():
-        source = source_of(namespace)
-        named = set(source.code.co_names) if source.code else set()
-        signs = [w for library, w in _HIDDEN_REGISTRATION if library in sys.modules and w <= named]
-        if any(words <= source.named_by_import for words in signs) and _can_run(module, program):
-            needed.add(module)
-    return [module for module in program.globals if module in needed]
-
-
-def _can_run(module: str, program: Program) -> bool:
-    """A module that is starting workers from outside its guard would start them again."""
-    line = program.top_level_at.get(module)
-    return line is None or source_of(program.globals[module]).is_guarded(line)
-
-
 def _stop_at(survey: Survey) -> Any:
     return lambda obj: survey.is_shut(obj) and not (isinstance(obj, type) and is_users(obj))
-
-
-def _kind(obj: object) -> str:
-    return names.name_of(obj if issubclass(type(obj), type) else type(obj))[1]
 
 
 def _is_named(namespace: dict[str, Any], route: graph.Route, reach: Reach) -> bool:
@@ -122,97 +150,12 @@ def _is_named(namespace: dict[str, Any], route: graph.Route, reach: Reach) -> bo
 
 
 def _is_made_on_demand(route: graph.Route, reach: Reach) -> bool:
+    """Whether worker code both assigns the value and looks at it, as in `if client is None`."""
     form, name = route[-1]
     if len(route) == 1:
-        return any(name in bytecode.rebound(code) for code in reach.code)
+        return any(name in bytecode.rebound(c) & bytecode.read_globals(c) for c in reach.code)
     if form == graph.ATTRIBUTE:
         codes = (code for code in reach.code if code.co_name != "__init__")
         return any(name in bytecode.assigned_attributes(code) for code in codes)
     users = (code for code in reach.code if route[-2][1] in bytecode.names(code))
     return any(bytecode.stores_items(code) for code in users)
-
-
-def progress_of(obj: Any) -> object:
-    """Return what the program has done with a generator or a database in memory, else None."""
-    if type(obj) is GeneratorType:
-        frame = obj.gi_frame
-        if frame is None:
-            return None
-        plain = {k: v for k, v in frame.f_locals.items() if type(v) in (int, str, bool, float)}
-        return frame.f_lasti, plain
-    if _is_memory_database(obj):  # What the parent has added since is in no file.
-        return obj.serialize() if hasattr(obj, "serialize") else "\n".join(obj.iterdump())
-    return None
-
-
-def _is_memory_database(obj: Any) -> bool:
-    sqlite = sys.modules.get("sqlite3")
-    if sqlite is None or not issubclass(type(obj), sqlite.Connection):
-        return False
-    try:
-        cursor = obj.cursor()
-        cursor.row_factory = None
-        pages = cursor.execute("pragma page_count").fetchone()[0]
-        return bool(pages) and not cursor.execute("pragma database_list").fetchone()[2]
-    except sqlite.Error:
-        return False
-
-
-def _catch_up(fresh: Any, progress: Any) -> bool:
-    """Bring a fresh value to where the parent's is; say whether that could be done."""
-    if type(fresh) is GeneratorType:
-        return bool(progress_of(fresh) == progress)
-    if progress is not None:
-        with contextlib.closing(sys.modules["sqlite3"].connect(":memory:")) as copy:
-            (copy.deserialize if type(progress) is bytes else copy.executescript)(progress)
-            fresh.commit()
-            copy.backup(fresh)
-    return True
-
-
-def substitutes(
-    modules: list[str], wanted: list[Need], fields: dict[str, dict[str, Any]]
-) -> dict[int, object]:
-    """Run the modules, and return by leaf the values that can stand in for the parent's."""
-    found: dict[int, object] = {need.leaf: None for need in wanted if need.unset}
-    for name in modules:
-        try:
-            module = _run(name, fields[name])
-        except (Exception, SystemExit):  # The tombstones stay, and say what is missing.
-            continue
-        namespace = namespace_of(module).copy()
-        _lifetime.kept.append(namespace)  # The values taken from it may need the rest.
-        for need in (need for need in wanted if need.module == name):
-            with contextlib.suppress(LookupError):
-                start = namespace[need.route[0][1]]
-                fresh = [start, *graph.along(start, need.route[1:])][-1]
-                if _kind(fresh) == need.kind and _catch_up(fresh, need.progress):
-                    found[need.leaf] = fresh
-                elif need.lazy and fresh is None:
-                    found[need.leaf] = None
-    return found
-
-
-def drop_lazy_leftovers(wanted: list[Need]) -> None:
-    """Remove the tombstones of values that a fresh run lacks and worker code makes on demand."""
-    for need in wanted:
-        if need.lazy and len(need.route) > 1:
-            with contextlib.suppress(LookupError, AttributeError, TypeError):
-                start = namespace_of(sys.modules[need.module])[need.route[0][1]]
-                *_, holder, leaf = start, *graph.along(start, need.route[1:])
-                form, key = need.route[-1]
-                if type(leaf) is Tombstone and form == graph.ATTRIBUTE:
-                    delattr(holder, key)
-                elif type(leaf) is Tombstone and isinstance(holder, dict):
-                    del holder[key]
-
-
-def _run(name: str, fields: dict[str, Any]) -> ModuleType:
-    if name != "__main__" and name in sys.modules:  # An earlier one has imported it.
-        return sys.modules[name]
-    module = sys.modules.setdefault(name, ModuleType(name))
-    vars(module).update(fields, __name__="__mp_main__" if name == "__main__" else name)
-    code = source_of(vars(module)).code
-    with mp.importing_main():
-        exec(code or "", vars(module))
-    return module

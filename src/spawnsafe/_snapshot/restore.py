@@ -3,39 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
-import itertools
+import gc
+import marshal
 import sys
 import types
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
-from .. import _adapters
+from .. import _adapters, _ownership
 from .._cpython import collector, layout
-from .._libraries import index, places
+from .._libraries import repeating
+from .._libraries.repeating import Import
 from .._ownership import namespace_of
 from .._pickling import classes, horizon, tombstone
 from .._pickling.arrival import Arrival
-from . import choices, namespaces, patching
+from . import choices, losses, namespaces, patching
 from .muting import muted
 from .preface import Preface, path_of_global
 
+if TYPE_CHECKING:
+    from .remaking import Remaking, Rerun
 
-def import_libraries(names: list[str], *, needs_memory: bool = False) -> None:
+
+def import_libraries(imports: list[Import], *, needs_memory: bool = False) -> None:
     """Import what the parent had. One that fails here is reported if the snapshot needs it.
 
     With `needs_memory`, one that fails for a full page file raises, as all else soon would.
     """
-    missing = [name for name in names if name not in sys.modules]
-    if missing:
+    if any(name not in sys.modules for one in imports for name in (one.name, *one.brought)):
         with muted(), collector.paused():
-            for name in missing:
-                try:
-                    importlib.import_module(name)
-                except Exception as error:
-                    from .._pickling import commit
+            for error in repeating.repeat(imports):
+                from .._pickling import commit
 
-                    if needs_memory and commit.is_exhausted(error):
-                        raise
+                if needs_memory and commit.is_exhausted(error):
+                    raise error
 
 
 class Restoration:
@@ -43,54 +44,80 @@ class Restoration:
 
     def __init__(self, arrival: Arrival, reset_surroundings: Callable[[], None]) -> None:
         self._arrival = arrival
-        preface = self._preface = arrival.preface
+        preface: Preface = arrival.preface
+        self._preface = preface
+        _ownership.mark_packages(preface.marks)
+        _ownership.by_value.update(preface.by_value)
+        repeating.inherited[:] = [*preface.imports, *(preface.late.imports if preface.late else ())]
         with muted():
-            if preface.run_again or preface.needs:
-                from . import rerun
-
-                fields = {names[0]: given for names, given in preface.shells}
-                found = rerun.substitutes(preface.run_again, preface.needs, fields)
-                arrival.delivery.substitutes = found
             reset_surroundings()
-            containers = [_container(path) for path in preface.containers]
+            containers = [container.counterpart() for container in preface.containers]
         strings = [*map(sys.intern, preface.interned)]
-        strings += itertools.starmap(index.own_constant, preface.constants)
+        strings += (_own_constant(*constant) for constant in preface.constants)
         with _loading():
             bulk = [] if preface.bulk is None else arrival.unmarshal(preface.bulk)
-            seeds = [*namespaces.make(preface.shells), *containers, *strings, *bulk]
-            _, state = arrival.load(seeds)
-        self.process, self._repeats, self._changes, self._settings, self._choices = state
-        if preface.needs:
-            rerun.drop_lazy_leftovers(preface.needs)
+            seeds = [*namespaces.make(preface.shells), sys.modules, *containers, *strings, *bulk]
+            _, self.process, wishes, values, *self._of_libraries = self._load(seeds)
+        choices.adopt(wishes)
+        self._import_values = {k: v for part in values for k, v in marshal.loads(part).items()}
+        self._losses: list[losses.Loss] = []
+        self._remaking = self._plan_remaking(preface.reruns)
+
+    def _load(self, seeds: list[object]) -> Any:
+        root = self._arrival.load(seeds)
+        self._arrival.load()  # The step that mends the ids in it.
+        while tombstone.unusable:
+            from .remaking import replace_in
+
+            obj, replacement = tombstone.unusable.pop()
+            replace_in(gc.get_referrers(obj), obj, replacement)
+        return root
+
+    def _plan_remaking(self, reruns: list[Rerun]) -> Remaking | None:
+        """A value that has failed to load gets the same chance as one that could not be sent."""
+        if tombstone.failed:
+            from . import rerun
+            from .program import Program
+
+            plan = rerun.for_failures(tombstone.failed, Program())
+            reruns = [*reruns, *plan.reruns]
+            self._losses += plan.losses
+        if not reruns:
+            return None
+        from .remaking import Remaking
+
+        return Remaking(reruns)
 
     def take_effect(self) -> None:
         """Give this process's libraries the state that they have in the parent."""
-        preface: Preface = self._preface
-        if self._repeats:
-            with muted():
-                for function, args, kwargs in self._repeats:
-                    with contextlib.suppress(Exception):  # Most likely it has nothing left to do.
-                        function(*args, **kwargs)
-        patching.apply(self._changes)
-        _adapters.restore(self._settings)
-        choices.adopt(self._choices)
-        if (preface.run_again or self._repeats) and "random" in sys.modules:
-            sys.modules["random"].seed()  # As fork does: what was repeated may have seeded it.
-        self._note_inheritance()
-        if preface.deferred_libraries:
+        self._apply(*self._of_libraries)
+        if self._preface.late is not None:
             from .late_loading import LateLoader
 
-            LateLoader(preface, import_libraries, self._load_deferred).stand_by()
+            LateLoader(self._preface, import_libraries, self._load_late_part).stand_by()
 
-    def _load_deferred(self) -> None:
-        with _loading():
-            self._arrival.load()
-        self._note_inheritance()
-
-    def _note_inheritance(self) -> None:
+    def _apply(
+        self, state: patching.LibraryState, settings: list[Any], told: list[losses.Loss]
+    ) -> None:
+        with muted():
+            self._losses += [*told, *patching.apply(state, self._import_values)]
+            if self._remaking is not None:
+                self._losses += self._remaking.run()
+                self._remaking = None
+                if "random" in sys.modules:
+                    sys.modules["random"].seed()  # As fork does: a statement may have seeded it.
+        _adapters.restore(settings)
         known = map(classes.class_with, self._preface.class_tokens)
         inherited = (cls for cls in known if cls is not None)  # A metaclass can make one false.
         horizon.note_inheritance(self._preface.names, inherited)
+        losses.warn(self._losses)
+
+    def _load_late_part(self) -> None:
+        tombstone.failed.clear()
+        with _loading():
+            _, *of_libraries = self._load([])
+        self._remaking = self._plan_remaking([])
+        self._apply(*of_libraries)
 
     def named_values(self) -> Iterator[tuple[str, object]]:
         """Yield this worker's globals and patches, each with its name for an error message."""
@@ -98,9 +125,11 @@ class Restoration:
             for name, value in namespace_of(sys.modules.get(module)).copy().items():
                 if name != "__builtins__":
                     yield path_of_global(module, name), value
-        for change in self._changes:
-            assigned = {str(key): value for key, value in change.assigned}
-            yield ".".join(change.path), types.SimpleNamespace(**assigned)
+        for patch in self._of_libraries[0].patches:
+            for change in patch.changes:
+                assigned = {str(key): value for key, value in change.edit.assigned}
+                is_global = len(change.path) == 1
+                yield patch.module if is_global else patch.name, types.SimpleNamespace(**assigned)
 
 
 @contextlib.contextmanager
@@ -109,8 +138,7 @@ def _loading() -> Iterator[None]:
         yield
 
 
-def _container(path: places.Path) -> object:
-    try:
-        return places.contents_of(places.follow(path))
-    except Exception as error:
-        return tombstone.Tombstone(tombstone.load_failure(".".join(path), error))
+def _own_constant(module: str, name: str, value: str) -> str:
+    """Return this process's string for one of a library's constants."""
+    found = namespace_of(sys.modules.get(module)).get(name)
+    return found if type(found) is str and found == value else sys.intern(value)

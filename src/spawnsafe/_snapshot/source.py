@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import functools
 import os
-import re
 import sys
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
@@ -15,7 +14,6 @@ from typing import Any
 from .._ownership import bundled_libraries
 from .._pickling.hooks import no_warnings
 
-SEEDING = re.compile(r"[sS]eed|^(default_rng|RandomState|Random|PRNGKey|PCG64|MT19937)$")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
@@ -83,36 +81,27 @@ class Source:
         return [guard.body for guard in guards if isinstance(guard, ast.If)]
 
     @functools.cached_property
-    def bound_by_import(self) -> frozenset[str]:
-        """The globals that an import may bind."""
-        found = {name for statement in self.unguarded() for name in _bound(statement)}
-        for statement in self.unguarded():
-            found.update(
-                n
-                for node in ast.walk(statement)
-                if isinstance(node, ast.Global)
-                for n in node.names
-            )
+    def made_by_import(self) -> frozenset[str]:
+        """The globals to which an import may give a value other than None."""
+        statements = list(self.unguarded())
+        is_none = (getattr(getattr(s, "value", None), "value", s) is None for s in statements)
+        found = {
+            n for s, none in zip(statements, is_none, strict=True) if not none for n in bound(s)
+        }
+        functions = {s.name: s for s in statements if isinstance(s, ast.FunctionDef)}
+        pending = [s for s in statements if not isinstance(s, ast.FunctionDef)]
+        for node in (node for statement in pending for node in ast.walk(statement)):
+            found.update(node.names if isinstance(node, ast.Global) else ())
+            if isinstance(node, ast.Name) and node.id in functions:
+                pending.append(functions.pop(node.id))
         return frozenset(found)
-
-    def binds_to_none(self, name: str) -> bool:
-        """Whether all that the top level, outside the guard, does with a name is `name = None`."""
-        values = [getattr(s, "value", None) for s in self.unguarded() if name in _bound(s)]
-        return bool(values) and all(isinstance(v, ast.Constant) and v.value is None for v in values)
-
-    @functools.cached_property
-    def named_by_import(self) -> frozenset[str]:
-        """The names, attributes and modules in the statements that an import runs."""
-        nodes = (node for statement in self.unguarded() for node in ast.walk(statement))
-        fields = ("id", "attr", "module")
-        return frozenset(getattr(node, field, "") for node in nodes for field in fields)
 
     @functools.cached_property
     def bound_under_guard_only(self) -> frozenset[str]:
         """The globals that an import certainly lacks."""
         guards = [node for node in (self.tree.body if self.tree else ()) if _is_guard(node)]
-        guarded = {name for guard in guards for name in _bound(guard)}
-        return frozenset(guarded - {n for statement in self.unguarded() for n in _bound(statement)})
+        guarded = {name for guard in guards for name in bound(guard)}
+        return frozenset(guarded - {n for statement in self.unguarded() for n in bound(statement)})
 
     @functools.cached_property
     def passed_around(self) -> frozenset[str]:
@@ -133,29 +122,6 @@ class Source:
                 found.add(node.value.replace(":", ".").rpartition(".")[2])
         return frozenset(found)
 
-    @functools.cached_property
-    def seeds_from_pid(self) -> bool:
-        """Whether a pid goes into a call that seeds, directly or by way of a variable."""
-        if b"pid" not in (self._text or b"") or self.tree is None:
-            return False
-        nodes = list(ast.walk(self.tree))
-        pids = {"getpid", "pid"}
-        for node in nodes:
-            if isinstance(node, ast.Assign) and not pids.isdisjoint(_words(node.value)):
-                pids.update(_last_word(target) for target in node.targets)
-        pids.discard("")
-        calls = (node for node in nodes if isinstance(node, ast.Call))
-        seeding = (call for call in calls if SEEDING.search(_last_word(call.func)))
-        return any(not pids.isdisjoint(_words(call)) for call in seeding)
-
-
-def _last_word(node: ast.AST) -> str:
-    return str(getattr(node, "id", getattr(node, "attr", "")))
-
-
-def _words(node: ast.AST) -> set[str]:
-    return set(map(_last_word, ast.walk(node)))
-
 
 def _is_guard(node: ast.AST) -> bool:
     if not isinstance(node, ast.If):
@@ -171,7 +137,8 @@ def _is_guard(node: ast.AST) -> bool:
     return False
 
 
-def _bound(node: ast.AST) -> Iterator[str]:
+def bound(node: ast.AST) -> Iterator[str]:
+    """Yield the names that a statement binds in its own scope."""
     if isinstance(node, _SCOPES):
         yield getattr(node, "name", "")
     elif isinstance(node, ast.alias):
@@ -181,7 +148,7 @@ def _bound(node: ast.AST) -> Iterator[str]:
             yield node.id
     else:
         for child in ast.iter_child_nodes(node):
-            yield from _bound(child)
+            yield from bound(child)
 
 
 _sources: dict[str | None, Source] = {}

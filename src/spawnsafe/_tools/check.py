@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +18,7 @@ from .._check.silencing import BadSettings, Silencer
 from .._explain.wording import printable
 from .._launch import bootstrap
 from . import programs, run
+from .child import passing_signals
 
 CLEAN, FOUND, NOT_CHECKED = range(3)
 _LAST_OUTPUT = 2  # Seconds. A process that the program has left behind may hold its pipe open.
@@ -61,28 +59,10 @@ def _execute(form: str, command: list[str], environment: dict[str, str]) -> int:
     child = subprocess.Popen(command, env=environment, stdout=out, stderr=err)
     relay = threading.Thread(target=_defuse, args=(child.stdout,), daemon=True)
     relay.start()
-    with _passing_signals(child):
+    with passing_signals(child):
         status = child.wait()
     relay.join(_LAST_OUTPUT)
     return status
-
-
-@contextlib.contextmanager
-def _passing_signals(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    if sys.platform == "win32":
-        from .._cpython import jobs
-
-        jobs.end_with_this_process(int(child._handle))  # type: ignore[attr-defined]
-    stopping = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-    before = {n: signal.signal(n, lambda number, _: child.send_signal(number)) for n in stopping}
-    before[signal.SIGINT] = signal.signal(
-        signal.SIGINT, lambda *_: None
-    )  # The program gets it too.
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _defuse(output: IO[bytes] | None) -> None:

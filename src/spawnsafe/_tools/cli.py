@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _PROGRAM = "[--start-method {spawn,forkserver}] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
 _USAGES = {
-    "run": f"spawnsafe run [--report] [--trace FILE] {_PROGRAM}",
+    "run": f"spawnsafe run [--verbose] [--verify] [--report] [--trace FILE] {_PROGRAM}",
     "check": f"spawnsafe check [--format {{text,json,github}}] {_PROGRAM}",
 }
 _WITH_VALUE = ("--start-method", "--trace", "--format")
@@ -40,6 +40,10 @@ def main() -> int:
         from .check import check
 
         return check(given.format, given.start_method, program)
+    if given.verify:
+        from .verify import verify
+
+        return verify(given.start_method, program, given.task)
     if given.command == "run":
         return run(given.start_method, program, given.task)
     return _manage(given.command, given.start_method)
@@ -84,13 +88,21 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         )
         for name, text in _COMMANDS.items()
     }
-    parser.set_defaults(start_method=None, report=False, trace=None)
+    parser.set_defaults(start_method=None, report=False, trace=None, verbose=False, verify=False)
     for name, usage in _USAGES.items():
         each[name].usage = usage
         each[name].epilog = (
             "SCRIPT is a file, a folder or a zip, and COMMAND one such as pytest or torchrun."
             " All that follows is the program's."
         )
+    each["run"].add_argument(
+        "--verbose", action="store_true", help="say for each start what was carried, and how"
+    )
+    each["run"].add_argument(
+        "--verify",
+        action="store_true",
+        help="compare each worker with its parent. The status is 1 if anything differs",
+    )
     each["run"].add_argument(
         "--report", action="store_true", help="say at exit whether the workers have helped"
     )
@@ -117,7 +129,8 @@ def _parse(own: list[str], program: list[str]) -> argparse.Namespace:
     refuse = each[parsed.command].error
     try:
         bootstrap.check_method(parsed.start_method)
-        parsed.task = _task(parsed.report, parsed.trace)
+        verbose = bootstrap.VERBOSE if parsed.verbose else None
+        parsed.task = bootstrap.joined(_task(parsed.report, parsed.trace), verbose)
     except ValueError as error:
         refuse(str(error))
     if parsed.command in _USAGES and program in _NO_PROGRAM:

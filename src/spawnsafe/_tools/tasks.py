@@ -1,4 +1,4 @@
-"""Begins, as an interpreter starts, the check or the report that the command has asked for."""
+"""Begins, as an interpreter starts, what else the command has asked for."""
 
 from __future__ import annotations
 
@@ -7,15 +7,28 @@ import os
 from .._launch import bootstrap
 
 
-def begin(task: str) -> None:
+def begin(tasks: str) -> None:
     """Do so here, and in the Python programs that this one starts."""
+    bootstrap.task = "\n".join(map(_begin, tasks.split("\n")))
+    os.putenv(bootstrap.TASK_VARIABLE, bootstrap.task)
+
+
+def _begin(task: str) -> str:
+    """Return the task for the programs beneath this one."""
     if task.startswith(bootstrap.CHECK):
         from .._check import session
 
         session.begin(task.removeprefix(bootstrap.CHECK), from_start=True)
+    elif task.startswith(bootstrap.VERIFY):
+        from .._verify.session import begin
+
+        begin(task.removeprefix(bootstrap.VERIFY))
+    elif task == bootstrap.VERBOSE:
+        from .._report import verbose
+
+        verbose.begin()
     else:
         from .._report.session import begin_for_command
 
-        task = begin_for_command(task)
-    bootstrap.task = task
-    os.putenv(bootstrap.TASK_VARIABLE, task)
+        return begin_for_command(task)
+    return task

@@ -1,0 +1,293 @@
+"""Records all that libraries hold when their imports end, and finds what has changed since.
+
+The record is a list of `Entry`s: an object, one of its `Storage`s, and the keys and values that
+it had there. Each object also has a *holder*, the entry through which it was first found.
+Holders lead back to a module, and so give the object a path.
+"""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, repeat
+from typing import Any
+
+from .._cpython import forks, layout
+from . import classification, storage
+from .storage import Edit, Row, Storage
+
+_GROUP_SIZE = 256
+_IMMUTABLE_TYPE = 1 << 8
+_NO_HOLDER = -1
+
+lock = forks.Lock()
+# For the id of each recorded object, the number of its holder.
+holders: dict[int, int] = {}
+# For the id of each recorded module's dict, the module's name.
+module_names: dict[int, str] = {}
+_groups: list[Group] = []
+_open_groups: dict[tuple[str, bool, str], Group] = {}
+_kept: list[object] = []  # Objects in `holders` that no entry keeps alive.
+
+
+class Unknown:
+    """Stands in an entry for a value that a fresh import would not have, so it always differs."""
+
+
+class Group:
+    """Entries of one package and one storage, which are checked together by one stamp."""
+
+    def __init__(self, package: str, is_exact: bool, how: Storage) -> None:
+        self.package = package
+        self.is_exact = is_exact  # Whether it was recorded before the program could change it.
+        self.storage = how
+        self.first_number = len(_groups) * _GROUP_SIZE
+        self.objects: list[Any] = []
+        self.keys: list[Row] = []
+        self.values: list[Row] = []
+        self._stamper: Any = None
+        self._stamp: object = None
+        self._suspects: list[int] = []
+
+    def forget_stamp(self) -> None:
+        """Make the next check compare every entry."""
+        self._stamper = None
+
+    def suspects(self) -> list[int]:
+        """Return the places of the entries that may differ from their objects."""
+        if self._stamper is None or self._stamper() != self._stamp:
+            self._stamper = self.storage.stamper(self.objects[:])
+            self._stamp = self._stamper()
+            keys, values = self.storage.rows(self.objects)
+            self._suspects = self._unlike(keys, self.keys) + self._unlike(values, self.values)
+            self._suspects = sorted(set(self._suspects))
+        return self._suspects
+
+    def _unlike(self, rows: list[Row], recorded: list[Row]) -> list[int]:
+        if not self.storage.leads_on:  # These rows are made anew by each reading.
+            return list(compress(itertools.count(), map(operator.ne, rows, recorded)))
+        if list(map(len, rows)) == list(map(len, recorded)) and all(
+            map(operator.is_, chain.from_iterable(rows), chain.from_iterable(recorded))
+        ):
+            return []
+        alike = map(storage.are_identical, rows, recorded)
+        return list(compress(itertools.count(), map(operator.not_, alike)))
+
+
+class Entry:
+    """One object's recorded contents in one storage."""
+
+    __slots__ = ("at", "group", "number", "obj", "storage")
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.group, self.at = _groups[number // _GROUP_SIZE], number % _GROUP_SIZE
+        self.obj, self.storage = self.group.objects[self.at], self.group.storage
+
+    @property
+    def recorded(self) -> tuple[Row, Row]:
+        """The keys and values in the record."""
+        return self.group.keys[self.at], self.group.values[self.at]
+
+    def present(self) -> tuple[Row, Row]:
+        """Return the keys and values that the object has now."""
+        (keys,), (values,) = self.storage.rows([self.obj])
+        return keys, values
+
+    def edit(self) -> Edit | None:
+        """Return what turns the recorded contents into the present ones."""
+        return self.storage.edit(self.obj, *self.recorded)
+
+    def rewrite(self, keys: Row, values: Row) -> None:
+        """Replace what the record says."""
+        dropped = set(map(id, self.recorded[1])).difference(map(id, values))
+        _kept.extend(
+            value for value in self.recorded[1] if id(value) in dropped and id(value) in holders
+        )
+        self.group.keys[self.at], self.group.values[self.at] = keys, values
+        self.group.forget_stamp()
+
+
+def holder_of(obj: object) -> Entry | None:
+    """Return the entry through which a recorded object was found. A module's dict has none."""
+    number = holders.get(id(obj), _NO_HOLDER)
+    return None if number == _NO_HOLDER else Entry(number)
+
+
+def suspects(packages: Iterable[str] | None = None) -> list[Entry]:
+    """Return the entries that may differ from their objects, in some packages or in all."""
+    wanted = None if packages is None else set(packages)
+    with lock, layout.remembering():
+        return [
+            Entry(group.first_number + at)
+            for group in _groups
+            if group.storage.can_change and (wanted is None or group.package in wanted)
+            for at in group.suspects()
+        ]
+
+
+def size(packages: Iterable[str] | None = None) -> int:
+    """Return the number of entries that `suspects` checks."""
+    wanted = None if packages is None else set(packages)
+    return sum(len(g.objects) for g in _groups if wanted is None or g.package in wanted)
+
+
+def groups() -> list[Group]:
+    """Return the whole record."""
+    return _groups[:]
+
+
+def leave_out(objects: Iterable[object]) -> None:
+    """Keep the record from entering some objects, unless it has already."""
+    for obj in objects:
+        if id(obj) not in holders:
+            holders[id(obj)] = _NO_HOLDER
+            _kept.append(obj)
+
+
+class Recorder:
+    """Adds to the record all that can be reached from some roots in one package, nearest first."""
+
+    def __init__(self, package: str, *, is_exact: bool, foreign: Iterable[int] = ()) -> None:
+        """`foreign` has the ids of objects that, like the user's, a fresh import would not find."""
+        self._package = package
+        self._is_exact = is_exact
+        self._foreign = set(foreign)
+        self._has_met_foreign = False
+        self._numbers: list[range] = []
+        self._storages: dict[int, list[Storage]] = {}
+        # For each rank of step: rows of values that are still to be entered, and their entries.
+        self._pending: list[tuple[list[Row], list[int]]] = [([], []) for _ in range(3)]
+
+    def add_modules(self, namespaces: dict[str, dict[str, Any]]) -> None:
+        """Begin with the globals of some modules, by name."""
+        for name, namespace in namespaces.items():
+            module_names[id(namespace)] = name
+            holders[id(namespace)] = _NO_HOLDER
+        self._add(storage.GLOBALS, list(namespaces.values()))
+
+    def add_loggers(self, namespace: dict[str, Any], loggers: dict[str, object]) -> None:
+        """Add loggers, which only logging's own table need hold, to the module that made them."""
+        self._store(storage.LOGGERS, [namespace], [tuple(loggers)], [tuple(loggers.values())])
+
+    def enter_again(self, entry: Entry) -> None:
+        """Add what has been put in an entry since it was recorded."""
+        keys, values = entry.recorded
+        self._queue(entry.storage, [keys], [values], [entry.number])
+        self._numbers.append(range(entry.number, entry.number + 1))
+
+    def run(self) -> None:
+        """Record everything."""
+        while pending := next((queue for queue in self._pending if queue[0]), None):
+            rows, numbers = pending[0][::-1], pending[1][::-1]  # In a dict, the last one stays.
+            pending[0].clear()
+            pending[1].clear()
+            self._enter(rows, numbers)
+        if self._has_met_foreign:
+            self._mark_foreign()
+
+    def _enter(self, rows: list[Row], numbers: list[int]) -> None:
+        parts = list(chain.from_iterable(rows))
+        skipped = map(classification.NEVER_RECORDED.__contains__, map(id, map(type, parts)))
+        wanted = list(map(operator.not_, skipped))
+        parts = list(compress(parts, wanted))
+        ids = list(map(id, parts))
+        of_parts = compress(chain.from_iterable(map(repeat, numbers, map(len, rows))), wanted)
+        found = dict(zip(ids, of_parts, strict=True))
+        objects = dict(zip(ids, parts, strict=True))
+        by_type: dict[int, list[Any]] = collections.defaultdict(list)
+        for key in itertools.filterfalse(holders.__contains__, reversed(objects)):
+            by_type[id(type(objects[key]))].append(objects[key])
+        by_storage: dict[Storage, list[Any]] = collections.defaultdict(list)
+        for alike in by_type.values():
+            own = self._without_foreign(alike)
+            holders.update(zip(map(id, own), map(found.__getitem__, map(id, own)), strict=True))
+            if own:
+                self._sort(own, by_storage)
+        for how, stored in by_storage.items():
+            self._add(how, stored)
+
+    def _without_foreign(self, alike: list[Any]) -> list[Any]:
+        self._foreign.update(map(id, classification.users_among(alike)))
+        if self._foreign.isdisjoint(map(id, alike)):
+            return alike
+        self._has_met_foreign = True
+        return [obj for obj in alike if id(obj) not in self._foreign]
+
+    def _sort(self, alike: list[Any], by_storage: dict[Storage, list[Any]]) -> None:
+        kind = type(alike[0])
+        if id(kind) not in self._storages:
+            self._storages[id(kind)] = classification.storages_of(kind)
+            if id(kind) not in holders and self._storages[id(kind)]:
+                by_storage[storage.ITS_CLASS].append(alike[0])
+        if issubclass(kind, type):
+            alike = [cls for cls in alike if _can_change(cls)]
+        for how in self._storages[id(kind)]:
+            by_storage[how] += alike
+
+    def _add(self, how: Storage, objects: list[Any]) -> None:
+        if objects:
+            self._store(how, objects, *how.rows(objects))
+
+    def _store(self, how: Storage, objects: list[Any], keys: list[Row], values: list[Row]) -> None:
+        start = 0
+        while start < len(objects):
+            group = self._group_with_room(how)
+            end = min(len(objects), start + _GROUP_SIZE - len(group.objects))
+            first = group.first_number + len(group.objects)
+            group.objects += objects[start:end]
+            group.keys += keys[start:end]
+            group.values += values[start:end]
+            group.forget_stamp()
+            self._numbers.append(range(first, first + end - start))
+            self._queue(how, keys[start:end], values[start:end], self._numbers[-1])
+            start = end
+
+    def _group_with_room(self, how: Storage) -> Group:
+        key = (self._package, self._is_exact, how.name)
+        if key not in _open_groups or len(_open_groups[key].objects) == _GROUP_SIZE:
+            _open_groups[key] = Group(self._package, self._is_exact, how)
+            _groups.append(_open_groups[key])
+        return _open_groups[key]
+
+    def _queue(
+        self, how: Storage, keys: list[Row], rows: list[Row], numbers: Iterable[int]
+    ) -> None:
+        if type(how) is storage.DictEntries:
+            for own_keys, row, number in zip(keys, rows, numbers, strict=True):
+                if own_keys and type(own_keys[0]) is str:
+                    self._extend(storage.BY_NAME, [row], [number])
+                elif own_keys:
+                    self._extend(storage.BY_PLACE, [row], [number])
+                    self._extend(storage.NO_STEP, [own_keys], [number])
+        elif how.leads_on:
+            self._extend(how.rank, filter(None, rows), compress(numbers, rows))
+
+    def _extend(self, rank: int, rows: Iterable[Row], numbers: Iterable[int]) -> None:
+        self._pending[rank][0].extend(rows)
+        self._pending[rank][1].extend(numbers)
+
+    def _mark_foreign(self) -> None:
+        """After `from time import time` under a patch, the worker's import has the real one."""
+        for entry in map(Entry, chain.from_iterable(self._numbers)):
+            keys, values = entry.recorded
+            if not self._foreign.isdisjoint(map(id, chain(keys, values))):
+                entry.rewrite(keys, tuple(self._known(keys, values)))
+
+    def _known(self, keys: Row, values: Row) -> Iterator[object]:
+        for key, value in itertools.zip_longest(keys, values):
+            yield Unknown if id(key) in self._foreign or id(value) in self._foreign else value
+
+
+def _can_change(cls: type) -> bool:
+    return not layout.class_field(cls, "__flags__") & _IMMUTABLE_TYPE
+
+
+@atexit.register
+def _release() -> None:
+    """Modules that are still referred to at exit are torn down differently, as destructors see."""
+    for table in (holders, module_names, _groups, _open_groups, _kept):
+        table.clear()

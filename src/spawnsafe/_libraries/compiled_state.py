@@ -1,0 +1,178 @@
+"""State that an object keeps in C, but lets Python read: buffers, caches, generators, options."""
+
+from __future__ import annotations
+
+import binascii
+import contextlib
+import itertools
+from collections.abc import Callable
+from types import GetSetDescriptorType, MemberDescriptorType
+from typing import Any
+
+from .._cpython import layout, peek, stamps
+from .._cpython.layout import SCALARS
+from .storage import Edit, Empty, Row, Storage
+
+_DEEPEST = 6
+
+
+class CopiedState(Storage):
+    """The record holds only a `summary`. If that changes, `export` gives what `restore` needs."""
+
+    can_change = True
+    leads_on = False
+
+    def __init__(
+        self,
+        name: str,
+        summary: Callable[[Any], object],
+        export: Callable[[Any], object],
+        restore: Callable[[Any, Any], object],
+    ) -> None:
+        super().__init__(name, lambda obj: [_unless_failing(summary, obj)], (name,))
+        self.form = ""
+        self._export = export
+        self._restore = restore
+
+    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+        return lambda: self.rows(objects)[1]
+
+    def edit(self, obj: Any, keys: Row, values: Row) -> Edit | None:
+        if self.rows([obj])[1] == [values]:
+            return None
+        return Edit([(self.name, _unless_failing(self._export, obj))], [])
+
+    def write(self, obj: Any, edit: Edit) -> None:
+        ((_, state),) = edit.assigned
+        if state is Empty:
+            raise ValueError(f"its {self.name} cannot be read")
+        self._restore(obj, state)
+
+
+def _unless_failing(read: Callable[[Any], object], obj: object) -> object:
+    try:
+        return read(obj)
+    except Exception:  # Compiled code may refuse in any way.
+        return Empty
+
+
+def _checksum(obj: Any) -> object:
+    with memoryview(obj) as view:
+        return view.shape, binascii.crc32(view if view.c_contiguous else view.tobytes())
+
+
+def _export_buffer(obj: Any) -> object:
+    return obj.copy() if hasattr(obj, "copy") else obj[:]
+
+
+def _restore_buffer(obj: Any, contents: Any) -> None:
+    obj[... if hasattr(obj, "ndim") else slice(None)] = contents
+
+
+def _restore_tensor(tensor: Any, contents: Any) -> None:
+    if tensor.shape == contents.shape:
+        tensor.data.copy_(contents)
+    else:
+        tensor.data = contents
+
+
+def _summarise(state: Any, depth: int = 0) -> object:
+    if id(type(state)) in SCALARS:
+        return repr(state)
+    if depth < _DEEPEST and type(state) in (tuple, list, dict):
+        parts = itertools.chain(*state.items()) if type(state) is dict else state
+        return [_summarise(part, depth + 1) for part in parts]
+    checksum = _unless_failing(_checksum, state)
+    return type(state).__name__ if checksum is Empty else checksum
+
+
+def _pickled_state(obj: Any) -> object:
+    return obj.__reduce_ex__(2)[2]
+
+
+def _random_state(generator: Any) -> object:
+    return vars(layout.native_base(type(generator)))["getstate"](generator)
+
+
+def _restore_random(generator: Any, state: object) -> None:
+    vars(layout.native_base(type(generator)))["setstate"](generator, state)
+
+
+def _advance(counter: Any, wanted: str) -> None:
+    (start, *step), (end, *_) = (
+        map(int, text[6:-1].split(",")) for text in (repr(counter), wanted)
+    )
+    distance = (end - start) // (step[0] if step else 1)
+    next(itertools.islice(counter, distance, distance), None)
+
+
+def _export_cache(cache: Any) -> object:
+    return list(map(tuple, peek.cache_contents(cache)[1]))
+
+
+BUFFER = CopiedState("contents", _checksum, _export_buffer, _restore_buffer)
+TENSOR = CopiedState(
+    "values", lambda t: (t._version, t.data_ptr()), lambda t: t.detach(), _restore_tensor
+)
+# A hit counts as a change, since the caller may have altered the result that it was given.
+CACHE = CopiedState("entries", lambda c: tuple(c.cache_info()), _export_cache, peek.refill_cache)
+RANDOM = CopiedState("stream", lambda g: hash(_random_state(g)), _random_state, _restore_random)
+COUNTER = CopiedState("count", repr, repr, _advance)
+PICKLED_STATE = CopiedState(
+    "state",
+    lambda obj: _summarise(_pickled_state(obj)),
+    _pickled_state,
+    lambda obj, state: obj.__setstate__(state),
+)
+
+
+class CompiledAttributes(Storage):
+    """Those that hold plain values, as in `h5py.get_config().track_order`."""
+
+    can_change = True
+    leads_on = False
+
+    def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
+        pairs = [dict(plain_attributes(obj)) for obj in objects]
+        return list(map(tuple, pairs)), [tuple(one.values()) for one in pairs]
+
+    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+        return lambda: self.rows(objects)
+
+    def edit(self, obj: Any, keys: Row, values: Row) -> Edit | None:
+        edit, descriptors = super().edit(obj, keys, values), descriptors_of(type(obj))
+        assigned = [p for p in edit.assigned if peek.is_writable(descriptors[p[0]])] if edit else []
+        return Edit(assigned, []) if assigned else None
+
+    def write(self, obj: Any, edit: Edit) -> None:
+        for name, value in edit.assigned:
+            descriptors_of(type(obj))[name].__set__(obj, value)
+
+
+def descriptors_of(cls: type) -> dict[str, Any]:
+    """Return the public attributes that a class's compiled ancestors define."""
+    ancestors = filter(layout.is_native, reversed(layout.class_field(cls, "__mro__")))
+    return {
+        name: value
+        for base in ancestors
+        for name, value in layout.class_dict(base).items()
+        if not name.startswith("_")
+        and (
+            type(value) in (GetSetDescriptorType, MemberDescriptorType)
+            or (type(value) is property and value.fset is not None)  # As pybind11 makes them.
+        )
+    }
+
+
+def plain_attributes(obj: object) -> list[tuple[str, object]]:
+    """Return those of them whose values are numbers or strings."""
+    found = []
+    for name, descriptor in descriptors_of(type(obj)).items():
+        with contextlib.suppress(Exception):
+            value = descriptor.__get__(obj)
+            if id(type(value)) in SCALARS:
+                found.append((name, value))
+    return found
+
+
+COMPILED_ATTRIBUTES = CompiledAttributes("compiled attributes", tuple, ("",))

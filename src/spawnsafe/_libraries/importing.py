@@ -1,0 +1,276 @@
+"""Follows the imports of libraries: which they were, in what environment, and what they left.
+
+An import also changes the libraries that came before it, as when a plugin registers itself. A
+worker's import will do the same, so such a change is taken into the baseline. Where looking for
+those would cost too much they stay differences, and are carried, which gives the same result.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import collections
+import contextlib
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec
+from types import FrameType
+from typing import Any
+
+from .. import _ownership
+from .._cpython import codec_tables, collector, layout, other_threads
+from .._ownership import is_library_file, is_user_module, namespace_of
+from . import baseline, recorded_calls, storage
+from .baseline import Entry
+from .classification import NEVER_RECORDED
+from .packages import FRAMEWORKS, is_process_local, package_of, recorded_late
+from .repeating import Import
+from .storage import Row
+
+# Each entry that is recorded pays for checking this many, which keeps checks to a tenth or so of
+# the time that imports take.
+_CHECKS_PER_ENTRY = 8
+
+requested: dict[str, Import] = {}  # The imports that the program has asked for, in order.
+# What `sys.modules` had under each name when an import, or the first record, ended.
+imported: dict[str, object] = {}
+always_checks = False  # A worker that undoes its changes must know which of them imports made.
+_known: dict[str, object] = {}
+_importing: set[int] = set()
+_checked = 0
+_has_seen_imports = False
+
+
+def catch_up(*, is_exact: bool = False, until: str | None = None) -> None:
+    """Record the library modules that are new. `is_exact` says that no user code has seen them."""
+    with baseline.lock, collector.paused(), layout.remembering():
+        baseline.leave_out([sys.modules])
+        _set_aside_loggers()
+        new = _new_modules(until)
+        imported.update((k, v) for k, v in new.items() if is_exact or _looks_imported(k, v))
+        _record(new, is_exact=is_exact)
+
+
+def _looks_imported(name: str, module: object) -> bool:
+    """Whether an entry that no import was seen to make is other than the program's own doing."""
+    own_name = namespace_of(module).get("__name__")
+    parent = sys.modules.get(name.rpartition(".")[0])
+    return own_name == name or (not _has_seen_imports and parent is not None)
+
+
+def entries_not_imported() -> dict[str, object]:
+    """Return what has been put in `sys.modules` by hand, other than the user's modules."""
+    modules = sys.modules.copy()
+    known = map(imported.get, modules, itertools.repeat(imported))
+    return {
+        name: modules[name]
+        for name in itertools.compress(modules, map(operator.is_not, modules.values(), known))
+        if type(name) is str
+        and not (is_user_module(name) or is_process_local(name))
+        and getattr(namespace_of(modules[name]).get("__spec__"), "name", None) != name
+    }
+
+
+def _new_modules(until: str | None = None) -> dict[str, Any]:
+    modules, new = sys.modules.copy(), {}
+    known = map(_known.get, modules, itertools.repeat(_known))
+    for name in itertools.compress(modules, map(operator.is_not, modules.values(), known)):
+        if name == until:
+            break
+        spec = namespace_of(modules[name]).get("__spec__")
+        if type(name) is str and not getattr(spec, "_initializing", False):
+            new[name] = modules[name]
+    _known.update(new)
+    return new
+
+
+def _record(
+    modules: dict[str, Any], *, is_exact: bool, foreign: frozenset[int] = frozenset()
+) -> None:
+    if not is_exact:
+        _ownership.carry_if_configured(modules)
+    by_package: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+    for name, module in modules.items():
+        namespace = namespace_of(module)
+        own_name = namespace.get("__name__")
+        is_alias = (
+            own_name != name and type(own_name) is str and sys.modules.get(own_name) is module
+        )
+        if not namespace or is_alias or id(namespace) in baseline.holders or is_user_module(name):
+            continue
+        if is_process_local(name) and module is not codec_tables:
+            baseline.leave_out([namespace])
+        else:
+            by_package[package_of(name)][name] = namespace
+    if by_package:
+        foreign = foreign.union(map(id, map(namespace_of, _ownership.user_modules().values())))
+    recorders = []
+    for package, namespaces in sorted(by_package.items(), key=lambda item: item[0] != ""):
+        recorded_late.update(() if is_exact else namespaces)
+        recorders.append(baseline.Recorder(package, is_exact=is_exact, foreign=foreign))
+        recorders[-1].add_modules(namespaces)
+    for recorder in recorders:
+        recorder.run()
+
+
+def _loggers() -> dict[str, Any]:
+    root = namespace_of(sys.modules.get("logging")).get("root")
+    return {} if root is None else {"": root, **root.manager.loggerDict}
+
+
+def _set_aside_loggers() -> None:
+    """Those that the program may have configured are left to logging's adapter."""
+    baseline.leave_out(_loggers().values())
+
+
+def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object]:
+    """Return the context in which to load a module."""
+    if not is_of_library(spec):
+        return contextlib.nullcontext()
+    return _nested_import(spec) if is_importing() else _outermost_import(spec)
+
+
+def is_importing() -> bool:
+    """Whether this thread is importing a library, whose effects a worker's import will repeat."""
+    return _thread.get_ident() in _importing
+
+
+def is_of_library(spec: ModuleSpec) -> bool:
+    """Whether an import is one to record."""
+    if spec.origin is None or spec.name.startswith("spawnsafe."):
+        return False
+    return is_library_file(spec.name, spec.origin)
+
+
+def join_import(spec: ModuleSpec) -> Callable[[], None]:
+    """Begin the record while a library is being imported. Returns what to call when that ends."""
+    catch_up(until=spec.name)  # What it has brought so far comes after it in `sys.modules`.
+    stack = contextlib.ExitStack()
+    stack.enter_context(_outermost_import(spec, has_begun=True))
+    return stack.close
+
+
+@contextlib.contextmanager
+def observe_setters(spec: ModuleSpec) -> Iterator[None]:
+    """Load a module, and only wrap its setters. The baseline can be recorded afterwards."""
+    is_outermost = not is_importing()
+    _importing.add(_thread.get_ident())
+    try:
+        yield
+        recorded_calls.wrap_setters(spec, is_importing)
+    finally:
+        if is_outermost:
+            _importing.discard(_thread.get_ident())
+
+
+@contextlib.contextmanager
+def _nested_import(spec: ModuleSpec) -> Iterator[None]:
+    yield
+    recorded_calls.wrap_setters(spec, is_importing)
+    _ownership.carry_if_configured({spec.name: sys.modules.get(spec.name)})
+
+
+@contextlib.contextmanager
+def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[None]:
+    thread = _thread.get_ident()
+    _importing.add(thread)
+    try:
+        if _is_for_the_program(sys._getframe()):
+            requested[spec.name] = Import.now(spec, next(reversed(requested.values()), None))
+        if not has_begun and len(sys.modules) != len(_known):
+            catch_up()
+        with baseline.lock:
+            _set_aside_loggers()
+            scope = _scope_to_check(spec.name)
+            before = {entry.number: entry.present() for entry in baseline.suspects(scope)}
+        try:
+            with _nested_import(spec):
+                yield
+        finally:
+            with baseline.lock, collector.paused(), layout.remembering():
+                _record_import(spec.name, scope, before)
+    finally:
+        _importing.discard(thread)
+
+
+def _is_for_the_program(frame: FrameType | None) -> bool:
+    """Whether an import is other than a tool's own, or that of its plugin."""
+    has_left_hook = False
+    while frame is not None:
+        name = str(frame.f_globals.get("__name__"))
+        has_left_hook |= "importlib" in name
+        is_plumbing = package_of(name) in ("", "pluggy") or "importlib" in name
+        if has_left_hook and not is_plumbing and name != "spawnsafe._cpython.imports":
+            return not is_process_local(name)
+        frame = frame.f_back
+    return True
+
+
+def _scope_to_check(name: str) -> list[str] | None:
+    """Return the packages in which to look for an import's effects, or None for all."""
+    global _checked
+    package = package_of(name)
+    if always_checks:
+        return None
+    if not package or is_process_local(name) or other_threads.may_change_state():
+        return []
+    scope = None if name == package else ["", package]
+    cost = baseline.size(scope)
+    if package not in FRAMEWORKS and _checked + cost > _CHECKS_PER_ENTRY * baseline.size():
+        return []
+    _checked += cost
+    return scope
+
+
+def _record_import(name: str, scope: list[str] | None, before: dict[int, tuple[Row, Row]]) -> None:
+    global _has_seen_imports
+    _has_seen_imports = True
+    new = _new_modules()
+    imported.update(new)
+    if name in requested:
+        requested[name].brought.extend(one for one in new if not is_user_module(one))
+    # What the program had put in libraries is not what a worker's import finds there.
+    held = (value for _, values in before.values() for value in values)
+    made_since = (value for value in held if id(type(value)) not in NEVER_RECORDED)
+    foreign = frozenset(itertools.filterfalse(baseline.holders.__contains__, map(id, made_since)))
+    loggers = {k: v for k, v in _loggers().items() if id(v) not in baseline.holders}
+    baseline.leave_out([loggers.pop("")] if "" in loggers else [])
+    # A worker runs none of the user's modules, and so would not repeat their effects.
+    affected = [] if any(map(is_user_module, new)) else baseline.suspects(scope)
+    _record(new, is_exact=True, foreign=foreign)
+    recorder = baseline.Recorder(package_of(name), is_exact=True, foreign=foreign)
+    namespace = namespace_of(sys.modules.get(name))
+    if loggers and id(namespace) in baseline.module_names:
+        recorder.add_loggers(namespace, loggers)
+    for entry in affected:
+        if _accept(entry, before.get(entry.number)):
+            recorder.enter_again(entry)
+    recorder.run()
+
+
+def _accept(entry: Entry, before: tuple[Row, Row] | None) -> bool:
+    """Put an import's effect on one entry in the record, apart from what the program had done."""
+    now = entry.present()
+    if before is None:
+        entry.rewrite(*now)
+        return True
+    if not isinstance(entry.storage, (storage.Entries, storage.VirtualSubclasses)):
+        return False
+    edit = entry.storage.edit_between(*before, *now)
+    if edit is not None:
+        keys, values = entry.recorded
+        pairs = dict(zip(map(storage.identity, keys), zip(keys, values, strict=True), strict=True))
+        for key in edit.deleted:
+            pairs.pop(storage.identity(key), None)
+        pairs.update((storage.identity(pair[0]), pair) for pair in edit.assigned)
+        entry.rewrite(tuple(k for k, _ in pairs.values()), tuple(v for _, v in pairs.values()))
+    return edit is not None
+
+
+@atexit.register
+def _release() -> None:
+    """Modules that are still referred to at exit are torn down differently, as destructors see."""
+    _known.clear()
+    imported.clear()

@@ -1,0 +1,61 @@
+"""Warns, once for each path, of what a worker may have otherwise than its parent."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+
+from .._errors import NotCarriedWarning
+from .._ownership import is_user_namespace
+from .._records import NamedTuple
+
+_told: set[str] = set()
+
+
+class Loss(NamedTuple):
+    """One such thing, with three sentences about it."""
+
+    path: str
+    outcome: str
+    cause: str
+    cure: str
+
+    @classmethod
+    def of_library(cls, path: str, cause: str) -> Loss:
+        """Describe a library's global that stays as a fresh import leaves it."""
+        return cls(
+            path,
+            "has changed since its import, and workers do not get that change.",
+            cause,
+            "If they need it, repeat the change in a function given to spawnsafe.register_setup."
+            f" If they do not, call spawnsafe.exclude({path!r}).",
+        )
+
+    def message(self) -> str:
+        return f"{self.path} {self.outcome}\n  {self.cause}\n  {self.cure}"
+
+
+def warn(losses: Iterable[Loss]) -> None:
+    """Do so from the program's own line, by which filters can then select."""
+    for loss in losses:
+        if loss.path not in _told:
+            warnings.warn(loss.message(), NotCarriedWarning, stacklevel=_level_of_user())
+            _told.add(loss.path)  # Under the filter "error", every start raises.
+
+
+def _level_of_user() -> int:
+    frame: FrameType | None = sys._getframe(1)
+    level = 1
+    while frame is not None and not is_user_namespace(frame.f_globals):
+        frame, level = frame.f_back, level + 1
+    return 1 if frame is None else level
+
+
+OTHER_THREADS = Loss(
+    "The program's state",
+    "may have changed while it was being copied for a worker.",
+    "Another thread could not be paused, since it held a lock that a pickling hook needs.",
+    "Start the workers before that thread, or while it is idle.",
+)
