@@ -55,8 +55,7 @@ def carry_if_configured(modules: dict[str, object]) -> None:
 
     Their imports read those settings and register models, so they depend on the moment.
     """
-    settings = namespace_of(sys.modules.get("django.conf")).get("settings")
-    if settings is None or type(vars(settings).get("_wrapped", object())) is object:
+    if _django_settings() is None:
         return
     for name, module in modules.items():
         namespace = namespace_of(module)
@@ -66,6 +65,21 @@ def carry_if_configured(modules: dict[str, object]) -> None:
         if is_source and uses_django and name.partition(".")[0] not in _ALWAYS_LIBRARIES:
             by_value.add(name)
             _judged.pop(name, None)
+
+
+def is_django_app(name: str, path: str) -> bool:
+    """Whether a module that is about to be imported is sure to go by value for that reason."""
+    settings = _django_settings()
+    if settings is None or not path.endswith(".py"):
+        return False
+    apps = ["django", *vars(settings).get("INSTALLED_APPS", ())]
+    return name.partition(".")[0] in {str(app).partition(".")[0] for app in apps}
+
+
+def _django_settings() -> object | None:
+    settings = namespace_of(sys.modules.get("django.conf")).get("settings")
+    wrapped: object = object() if settings is None else vars(settings).get("_wrapped", object())
+    return None if type(wrapped) is object else wrapped
 
 
 def _home(value: Any) -> str:

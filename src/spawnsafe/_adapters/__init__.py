@@ -13,9 +13,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._cpython import imports
+from .._errors import NotCarriedWarning
 from .._libraries.packages import package_of
 from .._ownership import is_user_module, namespace_of
 from .._pickling.names import load_global
+from .._pickling.tombstone import summary
 from .._records import NamedTuple
 
 # The library that must be imported, and the module here that serves it.
@@ -100,8 +102,7 @@ def capture(users: Mapping[str, tuple[Any, Any]]) -> list[tuple[str, Any, Any]]:
         try:
             state = read()
         except Exception as error:
-            message = f"spawnsafe could not read the settings of {library} for workers: {error!r}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            _warn(library, f"Reading them raised {summary(error)}")
             continue
         if type(state) is not list or state:  # An empty list says that there is nothing to do.
             # By name, so that a worker which never imports the library never loads its adapter.
@@ -115,11 +116,25 @@ def capture(users: Mapping[str, tuple[Any, Any]]) -> list[tuple[str, Any, Any]]:
 def restore(captured: list[tuple[str, Any, Any]]) -> None:
     """Restore each library's state now, or as soon as this worker imports the library."""
     for library, write, state in captured:
-        imports.when_imported(library, functools.partial(_restore, write, state))
+        imports.when_imported(library, functools.partial(_restore, library, write, state))
 
 
-def _restore(write: Any, state: object) -> None:
-    (load_global(*write) if type(write) is tuple else write)(state)
+def _restore(library: str, write: Any, state: object) -> None:
+    if type(write) is not tuple:  # It is the user's, whose error is theirs to see.
+        write(state)
+        return
+    try:
+        load_global(*write)(state)
+    except Exception as error:
+        _warn(library, f"Restoring them raised {summary(error)}")
+
+
+def _warn(library: str, cause: str) -> None:
+    message = (
+        f"The settings of {library} did not reach a worker.\n  {cause}\n"
+        "  If workers need them, make them in a function given to spawnsafe.register_setup."
+    )
+    warnings.warn(message, NotCarriedWarning, stacklevel=1)
 
 
 def marks() -> list[Callable[[], object]]:

@@ -13,7 +13,7 @@ import warnings
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from .._cpython import imports, signals
+from .._cpython import collector, imports, signals
 from .._libraries.classification import is_users
 from .._pickling.names import look_up, name_of
 from .._pickling.streams import is_redirection, relayed
@@ -40,7 +40,7 @@ def _capture_limits() -> tuple[Any, ...]:
     values = [getattr(owner, read, type(None))() for owner, read, _ in _SETTINGS]
     stack_size = threading.stack_size()  # Asking resets it.
     threading.stack_size(stack_size)
-    return values, stack_size, gc.isenabled(), gc.get_threshold(), sys.dont_write_bytecode
+    return values, stack_size, collector.is_enabled(), gc.get_threshold(), sys.dont_write_bytecode
 
 
 def _restore_limits(state: tuple[Any, ...]) -> None:

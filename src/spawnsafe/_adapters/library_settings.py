@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._libraries.denials import deny
 from .._pickling.hooks import no_warnings
+from .._pickling.instances import make_blank
+from .._pickling.recipes import Recipe, reducer
 from . import register
 
 
@@ -100,6 +103,33 @@ def _restore_thread_pools(limits: list[tuple[str, int]]) -> None:
             pool.set_num_threads(wanted)
 
 
+def _logbook_stacks() -> list[Any]:
+    logbook = sys.modules["logbook"]
+    kinds = (logbook.Handler, logbook.Processor, logbook.Flags)
+    return [kind.stack_manager for kind in kinds]
+
+
+@reducer("logbook._speedups.StackedObject")
+def _reduce_stacked(obj: object, _cargo: object) -> Recipe:
+    """The compiled base of Logbook's handlers has only methods."""
+    return Recipe(make_blank, (type(obj),))
+
+
+def _capture_logbook() -> list[Any]:
+    """Its stacks are compiled. A worker has one thread, for which each push has the same effect."""
+    stacks = [list(stack.iter_context_objects())[::-1] for stack in _logbook_stacks()]
+    return stacks if any(stacks) else []
+
+
+def _restore_logbook(stacks: list[Any]) -> None:
+    for stack in _logbook_stacks():
+        for _ in list(stack.iter_context_objects()):
+            stack.pop_application()
+    for obj in itertools.chain(*stacks):
+        obj.push_application()
+
+
+register("logbook", _capture_logbook, _restore_logbook)
 register("h5py", _capture_hdf5, _restore_hdf5)
 register("threadpoolctl", _capture_thread_pools, _restore_thread_pools)
 register("tqdm.std", lambda: None, _restore_bars)
@@ -113,4 +143,46 @@ deny(
     "They describe the parent's bars, and the thread that watches them.",
     "tqdm.std",
     *("tqdm._instances", "tqdm._lock", "tqdm.monitor", "TqdmDefaultWriteLock"),
+)
+deny("Its adapter carries them.", "logbook.base", "ContextObject.stack_manager")
+deny(
+    "It loads the same C libraries again on demand.",
+    "threadpoolctl",
+    "_CDLL_CACHE",
+    "ThreadpoolController._system_libraries",
+)
+_COMPILED = "It describes machine code in the parent's memory. A worker compiles its own."
+deny(_COMPILED, "llvmlite")
+deny(_COMPILED, "numba.np.ufunc.parallel")
+deny(
+    _COMPILED,
+    "numba.core",
+    "runtime",
+    "typeconv",
+    "cgutils",
+    "callconv",
+    "types.abstract",
+    "codegen",
+)
+deny(
+    _COMPILED,
+    "numba.core",
+    *(
+        "registry.cpu_target",
+        "datamodel.manager.DataModelManager._cache",
+        "bytecode.FunctionIdentity",
+    ),
+    *("environment.Environment._memo", "serialize._unpickled_memo", "compiler_machinery"),
+    *(
+        f"typing.templates.FunctionTemplate.{name}"
+        for name in (
+            "_impl_cache",
+            "_compiled_overloads",
+            "_overload_cache",
+            "_impl_keys",
+            "_inline_overloads",
+        )
+    ),
+    "dispatcher._DispatcherBase.*",
+    "dispatcher._MemoMixin",
 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from .._libraries.denials import deny
 
 deny(
@@ -26,6 +28,8 @@ deny("Their adapter carries them.", "warnings", "filters", "onceregistry", "_onc
 deny("Their adapter carries them.", "_warnings")
 deny("Their adapter carries them.", "_py_warnings", "filters", "onceregistry", "_filters_version")
 deny("A list that records warnings is read by the parent alone.", "warnings", "_showwarnmsg_impl")
+deny("The launcher gives a worker the parent's.", os.name, "environ")
+deny("It sets a worker up by itself.", "site", "ENABLE_USER_SITE")
 deny("Fork seeds it anew.", "random", "_inst")
 deny("Fork seeds it anew.", "tempfile", "_name_sequence")
 deny("They belong to the parent's clock.", "uuid", "_last_timestamp")
@@ -73,7 +77,24 @@ _REFILLED = "It is a cache, which a worker fills again with equal values."
 deny(_REFILLED, "sys", "path_importer_cache")
 deny(_REFILLED, "linecache")
 deny(_REFILLED, "re", "_cache", "_cache2", "_compile_repl", "_compile_template")
-deny(_REFILLED, "typing", "_caches", "_cleanups")
+deny(
+    _REFILLED,
+    "typing",
+    "_caches",
+    "_cleanups",
+    "Generic.__class_getitem__",
+    "_generic_class_getitem",
+)
+for _class in (
+    "_TupleType",
+    "_SpecialGenericAlias",
+    "_SpecialForm",
+    "_GenericAlias",
+    "_LiteralSpecialForm",
+    "_CallableType",
+    "Annotated",
+):
+    deny(_REFILLED, f"typing.{_class}", "__getitem__", "__getitem_inner__", "__class_getitem__")
 deny(_REFILLED, "encodings", "_cache")
 deny(
     _REFILLED,

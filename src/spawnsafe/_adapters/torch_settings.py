@@ -32,7 +32,12 @@ _PAIRS = (
         (f"_C._get_{name}", f"_C._set_{name}")
         for name in (
             *("mkldnn_deterministic", "nnpack_enabled", "deterministic_fill_uninitialized_memory"),
-            *("cublas_allow_tf32", "cublas_allow_fp16_accumulation"),
+            *(
+                "cublas_allow_tf32",
+                "cublas_allow_fp16_accumulation",
+                "cublas_allow_fp16_reduced_precision_reduction",
+                "cublas_allow_bf16_reduced_precision_reduction",
+            ),
         )
     ),
     *(
@@ -100,7 +105,7 @@ def _restore(state: dict[str, Any]) -> None:
     with no_warnings():
         for (reader, writer), value in zip(_PAIRS, state["pairs"], strict=True):
             if value is not None and value != _read(reader):
-                _function(writer)(value)
+                _function(writer)(*(value if type(value) is tuple else [value]))
         for pair, value in zip(_PRECISIONS, state["precisions"], strict=True):
             if value != _precision(*pair):
                 torch._C._set_fp32_precision_setter(*pair, value)
@@ -143,3 +148,11 @@ deny("They are the parent's shared tensors.", "torch.multiprocessing.reductions"
 deny("Its adapter carries it.", "torch.multiprocessing", "_sharing_strategy")
 deny("They describe the parent's process group.", "torch.distributed.distributed_c10d")
 deny("An operator is looked up again on demand.", "torch", "ops", "_ops", "classes")
+deny("TorchScript fills these caches again as it compiles.", "torch._sources")
+deny(
+    "TorchScript fills these caches again as it compiles.",
+    "torch.jit",
+    "_state",
+    "_recursive",
+    "_builtins",
+)

@@ -8,17 +8,27 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+_is_paused = False
+
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
     """Pause the collector, which would walk a growing pile of new objects many times."""
+    global _is_paused
     was_on = gc.isenabled()
     gc.disable()
+    _is_paused |= was_on
     try:
         yield
     finally:
         if was_on:
+            _is_paused = False
             gc.enable()
+
+
+def is_enabled() -> bool:
+    """Whether the program has the collector on, whatever `paused` has done."""
+    return _is_paused or gc.isenabled()
 
 
 def of_types(objects: list[Any], kinds: Iterable[object]) -> list[Any]:

@@ -49,6 +49,11 @@ def per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
     return functools.wraps(function)(remembered)
 
 
+def is_address(value: object) -> bool:
+    """Whether a value is a number of the size that `id()` gives on a 64-bit system."""
+    return type(value) is int and 1 << 32 <= value < 1 << 48 and value % 8 == 0
+
+
 def class_dict(cls: type) -> Mapping[str, Any]:
     """Return what the class itself defines."""
     namespace: Mapping[str, Any] = _TYPE["__dict__"].__get__(cls)

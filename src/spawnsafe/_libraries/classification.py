@@ -104,6 +104,8 @@ def _of_base(base: type) -> list[Storage]:
     if not is_standard and not is_value_type(base) and not layout.defining_class(base, "__call__"):
         if layout.defining_class(base, "__setstate__"):
             found.append(compiled_state.PICKLED_STATE)
+        else:
+            found = [compiled_state.COMPILED_PARTS]
         if compiled_state.descriptors_of(base):
             found.append(compiled_state.COMPILED_ATTRIBUTES)
     return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import contextlib
+import gc
 import itertools
 from collections.abc import Callable
 from types import GetSetDescriptorType, MemberDescriptorType
@@ -11,6 +12,7 @@ from typing import Any
 
 from .._cpython import layout, peek, stamps
 from .._cpython.layout import SCALARS
+from . import storage
 from .storage import Edit, Empty, Row, Storage
 
 _DEEPEST = 6
@@ -126,6 +128,35 @@ PICKLED_STATE = CopiedState(
 )
 
 
+class CompiledParts(Storage):
+    """The Python objects that a compiled one holds. A change in them can be seen, but not made."""
+
+    can_change = True
+
+    def __init__(self) -> None:
+        super().__init__("compiled parts", _held_by)
+        self.form = ".<part {}>"
+
+    def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
+        is_same = len(values) == len(new_values) and all(map(storage.is_same, values, new_values))
+        return None if is_same else Edit([(self.name, Empty)], [])
+
+    def write(self, obj: Any, edit: Edit) -> None:
+        raise ValueError("it is compiled, and has no way to set its parts")
+
+
+def _held_by(obj: object) -> list[object]:
+    """Its `__dict__`, which may be made at any time, is a storage of its own."""
+    descriptor = layout.dict_descriptor(type(obj))
+    own = [] if descriptor is None else [descriptor.__get__(obj)]
+    own += (
+        part
+        for slot in layout.all_slots(type(obj))
+        for part in [_unless_failing(slot.__get__, obj)]
+    )
+    return [part for part in gc.get_referents(obj) if id(part) not in map(id, own)]
+
+
 class CompiledAttributes(Storage):
     """Those that hold plain values, as in `h5py.get_config().track_order`."""
 
@@ -176,3 +207,4 @@ def plain_attributes(obj: object) -> list[tuple[str, object]]:
 
 
 COMPILED_ATTRIBUTES = CompiledAttributes("compiled attributes", tuple, ("",))
+COMPILED_PARTS = CompiledParts()

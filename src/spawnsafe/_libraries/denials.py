@@ -21,7 +21,8 @@ reasons: dict[str, str] = {}  # By path.
 def deny(reason: str, module: str, *names: str) -> None:
     """Deny some names in a module, and all that only they hold. With no names, deny the module.
 
-    A name is a global, or `Class.attribute`, which also covers the class's instances. The module
+    A name is a global, or `Class.attribute`, which also covers the class's instances.
+    `Class.*` covers all that they hold. The module
     "*" stands for an attribute of any object.
     """
     reasons.update(dict.fromkeys([f"{module}.{name}" for name in names] or [module], reason))
@@ -38,3 +39,5 @@ def names_of(module: str, links: list[tuple[Entry, Any]]) -> Iterator[str]:
             if entry.storage is not storage.GLOBALS:
                 cls = entry.obj if entry.storage is storage.CLASS else type(entry.obj)
                 yield from (f"{full_name(b)}.{key}" for b in layout.class_field(cls, "__mro__"))
+        if entry.storage not in (storage.GLOBALS, storage.CLASS):
+            yield from (f"{full_name(b)}.*" for b in layout.class_field(type(entry.obj), "__mro__"))

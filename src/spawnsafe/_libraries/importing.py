@@ -129,6 +129,9 @@ def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object
     """Return the context in which to load a module."""
     if not is_of_library(spec):
         return contextlib.nullcontext()
+    if _ownership.is_django_app(spec.name, spec.origin or ""):
+        _ownership.by_value.add(spec.name)
+        return contextlib.nullcontext()
     return _nested_import(spec) if is_importing() else _outermost_import(spec)
 
 
@@ -239,7 +242,7 @@ def _record_import(name: str, scope: list[str] | None, before: dict[int, tuple[R
     baseline.leave_out([loggers.pop("")] if "" in loggers else [])
     # A worker runs none of the user's modules, and so would not repeat their effects.
     affected = [] if any(map(is_user_module, new)) else baseline.suspects(scope)
-    _record(new, is_exact=True, foreign=foreign)
+    _record(new, is_exact=name not in _ownership.by_value, foreign=foreign)
     recorder = baseline.Recorder(package_of(name), is_exact=True, foreign=foreign)
     namespace = namespace_of(sys.modules.get(name))
     if loggers and id(namespace) in baseline.module_names:

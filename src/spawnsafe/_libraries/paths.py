@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from .._cpython.layout import SCALARS
+from .._cpython.layout import SCALARS, is_address
 from .._ownership import namespace_of
 from . import baseline, classification, storage
 from .baseline import Entry
@@ -73,11 +73,6 @@ def _means_the_same(key: Any, target: object) -> bool:
     links = links_to(key)
     is_named = classification.is_definition(key) or classification.is_value_type(kind)
     return is_named or all(type(step) in (str, int) for _, step in links)
-
-
-def is_address(value: object) -> bool:
-    """Whether a value is a number of the size that `id()` gives on a 64-bit system."""
-    return type(value) is int and 1 << 32 <= value < 1 << 48 and value % 8 == 0
 
 
 def follow(path: Path) -> Any:

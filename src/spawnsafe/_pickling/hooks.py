@@ -20,7 +20,7 @@ _REBUILDING = ("__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__getnewargs
 _ALL = (*_REBUILDING, "__getstate__", "__setstate__")
 _PROTOCOL = 5
 # The state of these libraries' objects is too tightly tied to their process to be copied.
-TRUSTED_PACKAGES = {"datasets", "pyarrow", "matplotlib", "polars"}
+TRUSTED_PACKAGES = {"datasets", "pyarrow", "matplotlib", "polars", "numba"}
 
 
 def _authors(cls: type, hooks: tuple[str, ...]) -> list[type]:

@@ -1,14 +1,18 @@
-"""Keeps `id(obj)` true of the copy, for the tables that signals and event registries key by it."""
+"""Keeps `id(obj)` true of the copy, and a thread's ident of the worker's thread.
+
+Signals and event registries key their tables by the first. Django's connections check the second.
+"""
 
 from __future__ import annotations
 
+import _thread
 import collections
 import itertools
 from collections.abc import Container
 from typing import Any
 
 from .._cpython import collector, layout, peek
-from .._libraries.paths import is_address
+from .._cpython.layout import is_address
 from .recipes import Call
 
 _HOLDERS = (dict, list, set, collections.deque)
@@ -21,18 +25,30 @@ def step_for(pickled: list[Any], elsewhere: Container[int]) -> Call | None:
     has in another way.
     """
     numbers = set(collector.of_types(pickled, [int]))
-    if not numbers or max(numbers) < 1 << 32:
+    thread = _thread.get_ident()
+    has_thread = thread in numbers
+    numbers = set(filter(is_address, numbers)) if max(numbers, default=0) >> 32 else set()
+    if not numbers and not has_thread:
         return None
-    numbers = set(filter(is_address, numbers))
     found = itertools.compress(pickled, map(numbers.__contains__, map(id, pickled)))
-    targets = {id(obj): obj for obj in found if not isinstance(obj, int | float)}
+    targets = {id(obj): obj for obj in found if not issubclass(type(obj), int | float)}
     targets.update((at, peek.object_at(at)) for at in numbers if at in elsewhere)
-    if not targets:
+    if not targets and not has_thread:
         return None
     holders = {id(obj): obj for obj in pickled if issubclass(type(obj), _HOLDERS)}
-    holders = {key: obj for key, obj in holders.items() if key not in elsewhere}
-    affected = [obj for obj in holders.values() if _has_any(_contents(obj), targets)]
-    return Call(_translate, affected, list(map(str, targets)), list(targets.values()))
+    own = [obj for key, obj in holders.items() if key not in elsewhere]
+    wanted = {*targets, *[thread] * (thread in numbers)}
+    affected = [obj for obj in own if _has_any(_contents(obj), wanted)]
+    # On Windows an ident is a small number, which only its name tells from any other.
+    owners = [
+        (obj, key)
+        for obj in (own if has_thread and thread not in numbers else ())
+        if type(obj) is dict
+        for key, value in obj.items()
+        if type(value) is int and value == thread and type(key) is str and "thread" in key.lower()
+    ]
+    old = [*map(str, targets), str(thread if thread in numbers else -1 << 64)]
+    return Call(_translate, affected, old, list(targets.values()), owners)
 
 
 def _base_of(holder: object) -> Any:
@@ -50,8 +66,13 @@ def _has_any(value: Any, numbers: Container[int]) -> bool:
     return type(value) is int and value in numbers
 
 
-def _translate(holders: list[Any], old: list[str], targets: list[object]) -> None:
-    new = dict(zip(map(int, old), map(id, targets), strict=True))
+def _translate(
+    holders: list[Any], old: list[str], targets: list[object], owners: list[tuple[Any, str]]
+) -> None:
+    """`old` has the parent's ids of the targets, and last its thread's ident."""
+    new = dict(zip(map(int, old), [*map(id, targets), _thread.get_ident()], strict=True))
+    for attributes, name in owners:
+        attributes[name] = _thread.get_ident()
 
     def translated(value: Any) -> Any:
         if type(value) is tuple and _has_any(value, new):

@@ -179,7 +179,7 @@ def _may_rebind(namespace: dict[str, Any], name: str) -> bool:
 
 def _is_process_local(name: object, number: int) -> bool:
     """Whether an int is a pointer, a cached hash, a pid or a descriptor."""
-    if paths.is_address(number) and number >= 1 << 42:  # Above any time in milliseconds.
+    if layout.is_address(number) and number >= 1 << 42:  # Above any time in milliseconds.
         return True
     if type(name) is not str or not _LOCAL_NUMBER.search(name):
         return False

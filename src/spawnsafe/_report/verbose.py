@@ -17,7 +17,7 @@ from .._snapshot import observers
 from .._snapshot.observers import Account, tell
 from .._snapshot.preface import path_of_global
 
-_MOST_NAMED = 12
+_MOST_NAMED = 40
 
 
 def begin() -> None:

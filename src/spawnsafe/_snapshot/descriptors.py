@@ -84,7 +84,9 @@ def _numbers(holder: object, is_telling: Callable[[Any], bool], told: bool) -> I
 
 def _is_out_of_scope(part: object) -> bool:
     module = type(part).__module__
-    return isinstance(part, type) or str(module).startswith(("multiprocess", "subprocess", "_io"))
+    return issubclass(type(part), type) or str(module).startswith(
+        ("multiprocess", "subprocess", "_io")
+    )
 
 
 def is_open(number: int) -> bool:

@@ -26,7 +26,7 @@ class ImportPlan:
             (self.late if is_late else self.now).append(one)
         self._modules_now = {name for one in self.now for name in (one.name, *one.brought)}
         self._modules_late = {name for one in self.late for name in (one.name, *one.brought)}
-        self._packages_now = {"", *map(package_of, self._modules_now)}
+        self._packages_now = {"", "spawnsafe", *map(package_of, self._modules_now)}
         self._packages_late = set(map(package_of, self._modules_late))
 
     def is_late(self, module: str) -> bool:
@@ -51,11 +51,13 @@ def _all_imports(program: Program) -> list[Import]:
     unseen = [Import(name, []) for name in program.libraries if name not in seen]
     earlier = [one for one in unseen if one.name in recorded_late]
     later = [one for one in unseen if one.name not in recorded_late]
-    return [
-        one._replace(brought=[name for name in one.brought if _is_library(name)])
-        for one in (*earlier, *seen.values(), *later)
-        if _is_library(one.name)
-    ]
+    found = []
+    for one in (*earlier, *seen.values(), *later):
+        names = [name for name in dict.fromkeys((one.name, *one.brought)) if _is_library(name)]
+        if names:
+            file = one.file if names[0] == one.name else None
+            found.append(one._replace(name=names[0], brought=names[1:], file=file))
+    return found
 
 
 def _is_library(name: str) -> bool:

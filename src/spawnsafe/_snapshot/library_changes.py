@@ -43,12 +43,12 @@ def changed_globals(extra: Iterable[Difference] = ()) -> list[ChangedGlobal]:
         links = paths.links_to(entry.obj)
         module = paths.module_of(entry.obj, links)
         if module is None or (
-            _verdict(module, links, wishes) is False and not _may_be_kept(wishes)
+            _verdict(module, [*links, (entry, None)], wishes) is False and not _may_be_kept(wishes)
         ):
             continue
         edit = known_edit or entry.edit()
         for end, part in _parts(entry, links, edit) if edit else ():
-            verdict = _verdict(module, end, wishes)
+            verdict = _verdict(module, end if end is not links else [*links, (entry, None)], wishes)
             if verdict is not False:
                 name = _name_of_global(module, end)
                 changed = found.setdefault(name, ChangedGlobal(name, module, [], bool(verdict)))

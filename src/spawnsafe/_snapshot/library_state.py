@@ -45,7 +45,8 @@ class Gathered:
         return Change(path, entry.storage.name, edit, entry.group.is_exact)
 
     def _withhold(self, changed: library_changes.ChangedGlobal, cause: str, survey: Survey) -> None:
-        self.losses.append((changed.module, Loss.of_library(changed.name, cause)))
+        if not withholding.is_only_handles(changed):
+            self.losses.append((changed.module, Loss.of_library(changed.name, cause)))
         for entry, _ in changed.differences:
             survey.stale.update(id(link.obj) for link, _ in paths.links_to(entry.obj))
             survey.stale.add(id(entry.obj))

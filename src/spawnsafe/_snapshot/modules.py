@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoader
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -39,7 +39,8 @@ def _fields(namespace: dict[str, Any]) -> dict[str, Any]:
     }
     loader, spec = namespace.get("__loader__"), namespace.get("__spec__")
     stock = module_name_of(type(loader)) in ("zipimport", "builtins")
-    if not stock and type(loader) is not SourceFileLoader:  # pytest's holds the whole session.
+    stock |= type(loader) in (SourceFileLoader, SourcelessFileLoader)
+    if not stock:  # pytest's holds the whole session.
         loader = (
             SourceFileLoader(fields.get("__name__", ""), fields["__file__"])
             if fields.get("__file__")

@@ -133,7 +133,7 @@ def _reached(roots: list[Any], module: str, reach: Reach) -> list[Any]:
 
 
 def _stop_at(survey: Survey) -> Any:
-    return lambda obj: survey.is_shut(obj) and not (isinstance(obj, type) and is_users(obj))
+    return lambda obj: survey.is_shut(obj) and not (issubclass(type(obj), type) and is_users(obj))
 
 
 def _is_named(namespace: dict[str, Any], route: graph.Route, reach: Reach) -> bool:

@@ -286,8 +286,11 @@ def _words_run_by_parent(program: Program, skipped: set[int]) -> Iterator[tuple[
     for name in called:
         enter(name)
     for path, statement in pending:
-        for part in _executed(statement, skipped):
+        parts = list(_executed(statement, skipped))
+        callees = {id(part.func) for part in parts if isinstance(part, ast.Call)}
+        for part in parts:
             word = getattr(part, "id", None) or getattr(part, "attr", None)
             if word is not None:
-                yield word, f"{path}:{getattr(part, 'lineno', 0)}"
+                if id(part) not in callees:  # To call a value is only to use it.
+                    yield word, f"{path}:{getattr(part, 'lineno', 0)}"
                 enter(word)

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._cpython import bytecode, layout, mp
 from .._cpython.layout import SCALARS
-from .._libraries import baseline, paths, storage
+from .._libraries import baseline, compiled_state, paths, storage
 from .._libraries.classification import functions_in, home_of, is_definition, is_users
 from .._libraries.packages import package_of
 from .._libraries.recorded_calls import Setter
@@ -51,10 +51,21 @@ def causes(changed: list[ChangedGlobal], survey: Survey) -> dict[str, str]:
     return found
 
 
+def is_only_handles(changed: ChangedGlobal) -> bool:
+    """Whether all that is new is C libraries and their functions, which a worker loads in turn."""
+    ctypes: Any = sys.modules.get("ctypes")
+    edits = [difference.edit for difference in changed.differences]
+    if ctypes is None or any(edit.deleted or edit.items is not None for edit in edits):
+        return False
+    kinds = (type(value) for edit in edits for _, value in edit.assigned)
+    return all(issubclass(kind, (ctypes.CDLL, ctypes._CFuncPtr)) for kind in kinds)
+
+
 def unsafe(difference: Difference) -> str | None:
     """Return why a difference must not simply be made, or undone, in another process."""
     entry, edit = difference
-    if not entry.storage.leads_on and any(value is storage.Empty for _, value in edit.assigned):
+    is_compiled = entry.storage is compiled_state.COMPILED_PARTS or not entry.storage.leads_on
+    if is_compiled and any(value is storage.Empty for _, value in edit.assigned):
         return _UNREADABLE
     for flag in _raised_flags(difference):
         if any(map(_calls_compiled_code, _writers(entry, flag))):

@@ -33,7 +33,7 @@ def differences(
     while pending:
         path, at, obj = pending.popleft()
         theirs = nodes[at][1]
-        is_module = path in roots and path not in extra
+        is_module = roots.get(path) == at and path not in extra
         ours = dict(contents.globals_of(obj) if is_module else contents.parts(obj))
         for step in (step for step in ours if step not in theirs):
             if _is_extra(obj, step, ours[step], exemptions):

@@ -180,6 +180,10 @@ def _items(obj: Any, base: Any) -> Parts:
     elif base is peek.LRU_CACHE:
         calls = peek.cache_contents(obj)[1]
         yield from _numbered(".<result for {}>", [(_arguments(c.args), c.result) for c in calls])
+    elif base is property:
+        yield from (
+            (f".{name}", vars(base)[name].__get__(obj)) for name in ("fget", "fset", "fdel")
+        )
     elif base is types.MappingProxyType:
         yield "", layout.proxied_mapping(obj)
     elif module_name_of(base) in ("builtins", "functools") and base is not object:

@@ -60,7 +60,8 @@ class Exemptions:
             return True
         if issubclass(type(value), type) and self.has_module(contents.name_of(value)):  # type: ignore[arg-type]
             return True
-        return is_tools(value)
+        classes = layout.class_field(type(value), "__mro__")
+        return is_tools(value) or any(f"{contents.name_of(c)}.*" in self._paths for c in classes)
 
 
 def _at(path: str) -> object:
