@@ -41,6 +41,12 @@ def _importing() -> Any:
     return importing
 
 
+def _record_operators() -> None:
+    from ._libraries import torch_operators
+
+    torch_operators.record(_importing().is_importing)
+
+
 def _record_sqlite() -> None:
     from ._libraries import sqlite_calls
 
@@ -120,6 +126,7 @@ def _switch_on(
     _installed, _method = True, start_method
     if watch:
         imports.watch(_importing().observe_import)
+        imports.when_imported("torch", _record_operators)
     else:
         imports.watch()
     _patches.patch_os()

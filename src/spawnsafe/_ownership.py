@@ -185,6 +185,8 @@ def is_library_file(name: str, path: str) -> bool:
     for package in _marked:
         if name == package or name.startswith(f"{package}."):
             return _marked[package]
+    if name.endswith(("_pb2", "_pb2_grpc")):  # protoc writes these, and their classes live in C.
+        return True
     if bundled_libraries():
         return top in bundled_libraries() or top in sys.stdlib_module_names or top[:3] == "pyi"
     if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.

@@ -34,6 +34,7 @@ _MODULES = (
     ("pandas", "frames"),
     ("torch", "tensors"),
     ("torch", "torch_settings"),
+    ("torch", "operators"),
     ("h5py", "hdf5"),
     ("lmdb", "lmdb_files"),
     ("wrapt", "proxies"),

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._libraries.denials import deny
 from .._pickling import graph, hooks, memory
 from .._pickling.cargo import Cargo
 from .._pickling.recipes import GLANCES, SIZES, Call, Glance, Recipe, attempt, attempt_step, reducer
@@ -165,3 +166,4 @@ def _restore(state: dict[str, Any]) -> None:
 SIZES[np.ndarray] = lambda array: 0 if isinstance(array, np.memmap) else _field(array, "nbytes")
 GLANCES[np.ndarray] = _glance
 register("numpy", _capture, _restore)
+deny("Its adapter carries it.", "numpy._core._multiarray_umath", "_extobj_contextvar")

@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -86,6 +87,16 @@ def _restore_streams(captured: list[tuple[str, Any, Any]]) -> None:
             setattr(sys, name, stream)
 
 
+def _mark_streams() -> Callable[[], None]:
+    streams, captured = (sys.stdout, sys.stderr), _capture_streams()
+
+    def undo() -> None:
+        sys.stdout, sys.stderr = streams
+        _restore_streams(captured)
+
+    return undo
+
+
 def _capture_signals() -> dict[int, Any]:
     handlers: dict[int, Any] = {}
     for number, handler in signals.handlers().items():
@@ -139,6 +150,6 @@ def _restore_warnings(filters: list[Any]) -> None:
 
 register("sys", _capture_limits, _restore_limits)
 register("sys", _has_own_path_hooks, _forget_finders, lambda: _forget_finders)
-register("sys", _capture_streams, _restore_streams)
+register("sys", _capture_streams, _restore_streams, _mark_streams)
 register("signal", _capture_signals, _restore_signals)
 register("warnings", _capture_warnings, _restore_warnings)

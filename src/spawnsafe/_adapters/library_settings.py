@@ -8,10 +8,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .._cpython import layout
 from .._libraries.denials import deny
 from .._pickling.hooks import no_warnings
 from .._pickling.instances import make_blank
-from .._pickling.recipes import Recipe, reducer
+from .._pickling.recipes import Call, Recipe, reducer
 from . import register
 
 
@@ -115,6 +116,20 @@ def _reduce_stacked(obj: object, _cargo: object) -> Recipe:
     return Recipe(make_blank, (type(obj),))
 
 
+@reducer("frozenlist._frozenlist.FrozenList")
+def _reduce_frozen_list(items: Any, _cargo: object) -> Recipe:
+    """aiohttp keeps its signals in these, and Cython cannot pickle their flag."""
+    filling = Call(_fill_frozen_list, items, list(items), items.frozen)
+    return Recipe(make_blank, (type(items),), [filling])
+
+
+def _fill_frozen_list(items: Any, contents: list[Any], is_frozen: bool) -> None:
+    base: Any = layout.native_base(type(items))
+    base.__init__(items, contents)
+    if is_frozen:
+        base.freeze(items)
+
+
 def _capture_logbook() -> list[Any]:
     """Its stacks are compiled. A worker has one thread, for which each push has the same effect."""
     stacks = [list(stack.iter_context_objects())[::-1] for stack in _logbook_stacks()]
@@ -185,4 +200,12 @@ deny(
     ),
     "dispatcher._DispatcherBase.*",
     "dispatcher._MemoMixin",
+)
+deny(_COMPILED, "numba.core", "typing.context.BaseContext.*", "base.BaseContext.*")
+deny("Cython's modules share their types here, as they are imported.", "_cython")
+deny("It loads the same fonts again on demand.", "matplotlib.font_manager", "_get_font")
+deny(
+    "They fill themselves on first use.",
+    "pytz",
+    *("all_timezones", "all_timezones_set", "common_timezones", "common_timezones_set"),
 )

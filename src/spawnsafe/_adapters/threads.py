@@ -13,7 +13,7 @@ from .._cpython import layout, peek, threads
 from .._libraries import baseline
 from .._pickling import graph
 from .._pickling.instances import make_blank, set_attributes
-from .._pickling.recipes import SCREENS, Call, Recipe, Refusal, reducer, refuser
+from .._pickling.recipes import SCREENS, Call, Recipe, Refusal, attempt, reducer, refuser
 
 
 @reducer(_thread.LockType)
@@ -85,6 +85,19 @@ def _make_variable(name: str, options: dict[str, Any]) -> object:
 def _set_variable(variable: Any, value: object) -> None:
     if type(variable) is contextvars.ContextVar:
         variable.set(value)
+
+
+@reducer(contextvars.Token)
+def _reduce_token(token: contextvars.Token[Any], _cargo: object) -> Recipe:
+    """Flask keeps one in each context that it has pushed."""
+    earlier = [] if token.old_value is contextvars.Token.MISSING else [token.old_value]
+    return Recipe(attempt, ("a token", _make_token, (token.var, earlier, token.var.get(None))))
+
+
+def _make_token(variable: contextvars.ContextVar[Any], earlier: list[Any], value: object) -> object:
+    for old in earlier:
+        variable.set(old)
+    return variable.set(value)
 
 
 @reducer(contextvars.Context)

@@ -20,7 +20,7 @@ from . import classification, storage
 from .storage import Edit, Row, Storage
 
 _GROUP_SIZE = 256
-_IMMUTABLE_TYPE = 1 << 8
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _NO_HOLDER = -1
 
 lock = forks.Lock()
@@ -28,6 +28,8 @@ lock = forks.Lock()
 holders: dict[int, int] = {}
 # For the id of each recorded module's dict, the module's name.
 module_names: dict[int, str] = {}
+# For the id of an object that a later import has taken out of its holder, the key that it had.
+former_keys: dict[int, object] = {}
 _groups: list[Group] = []
 _open_groups: dict[tuple[str, bool, str], Group] = {}
 _kept: list[object] = []  # Objects in `holders` that no entry keeps alive.
@@ -104,6 +106,9 @@ class Entry:
     def rewrite(self, keys: Row, values: Row) -> None:
         """Replace what the record says."""
         dropped = set(map(id, self.recorded[1])).difference(map(id, values))
+        for key, value in zip(*self.recorded, strict=False):
+            if id(value) in dropped and holders.get(id(value)) == self.number:
+                former_keys[id(value)] = key
         _kept.extend(
             value for value in self.recorded[1] if id(value) in dropped and id(value) in holders
         )
@@ -179,15 +184,15 @@ class Recorder:
         self._queue(entry.storage, [keys], [values], [entry.number])
         self._numbers.append(range(entry.number, entry.number + 1))
 
-    def run(self) -> None:
-        """Record everything."""
-        while pending := next((queue for queue in self._pending if queue[0]), None):
-            rows, numbers = pending[0][::-1], pending[1][::-1]  # In a dict, the last one stays.
-            pending[0].clear()
-            pending[1].clear()
-            self._enter(rows, numbers)
-        if self._has_met_foreign:
-            self._mark_foreign()
+    def next_rank(self) -> int | None:
+        """Return the surest rank of step that is still to be taken, or None if all is recorded."""
+        return next((rank for rank, queue in enumerate(self._pending) if queue[0]), None)
+
+    def take_steps(self, rank: int) -> None:
+        """Record one more level."""
+        rows, numbers = self._pending[rank]
+        self._pending[rank] = ([], [])
+        self._enter(rows[::-1], numbers[::-1])  # In a dict, the last one stays.
 
     def _enter(self, rows: list[Row], numbers: list[int]) -> None:
         parts = list(chain.from_iterable(rows))
@@ -229,8 +234,13 @@ class Recorder:
             by_storage[how] += alike
 
     def _add(self, how: Storage, objects: list[Any]) -> None:
-        if objects:
-            self._store(how, objects, *how.rows(objects))
+        try:
+            rows = how.rows(objects) if objects else ([], [])
+        except Exception:  # One of them cannot be read. That must not fail the program's import.
+            for obj in objects if objects[1:] else ():
+                self._add(how, [obj])
+        else:
+            self._store(how, objects, *rows)
 
     def _store(self, how: Storage, objects: list[Any], keys: list[Row], values: list[Row]) -> None:
         start = 0
@@ -270,8 +280,10 @@ class Recorder:
         self._pending[rank][0].extend(rows)
         self._pending[rank][1].extend(numbers)
 
-    def _mark_foreign(self) -> None:
+    def mark_foreign(self) -> None:
         """After `from time import time` under a patch, the worker's import has the real one."""
+        if not self._has_met_foreign:
+            return
         for entry in map(Entry, chain.from_iterable(self._numbers)):
             keys, values = entry.recorded
             if not self._foreign.isdisjoint(map(id, chain(keys, values))):
@@ -282,12 +294,21 @@ class Recorder:
             yield Unknown if id(key) in self._foreign or id(value) in self._foreign else value
 
 
+def run_together(recorders: list[Recorder]) -> None:
+    """Record everything, level by level, so that each object gets its shortest path."""
+    while ranks := [r for r in (one.next_rank() for one in recorders) if r is not None]:
+        for recorder in recorders:
+            recorder.take_steps(min(ranks))
+    for recorder in recorders:
+        recorder.mark_foreign()
+
+
 def _can_change(cls: type) -> bool:
-    return not layout.class_field(cls, "__flags__") & _IMMUTABLE_TYPE
+    return bool(layout.class_field(cls, "__flags__") & (_IMMUTABLE_TYPE | _HEAP_TYPE) == _HEAP_TYPE)
 
 
 @atexit.register
 def _release() -> None:
     """Modules that are still referred to at exit are torn down differently, as destructors see."""
-    for table in (holders, module_names, _groups, _open_groups, _kept):
+    for table in (holders, module_names, former_keys, _groups, _open_groups, _kept):
         table.clear()

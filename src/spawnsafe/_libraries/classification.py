@@ -80,6 +80,8 @@ def storages_of(cls: type) -> list[Storage]:
     if issubclass(cls, _OPAQUE_TYPES):
         return []
     found = _of_base(layout.native_base(cls))
+    if not layout.is_native(cls):
+        found.append(storage.INSTANCE_CLASS)
     if layout.all_slots(cls):
         found.append(storage.SLOTS)
     if layout.dict_descriptor(cls) is not None and storage.THREAD_LOCAL not in found:

@@ -138,11 +138,17 @@ class CompiledParts(Storage):
         self.form = ".<part {}>"
 
     def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
-        is_same = len(values) == len(new_values) and all(map(storage.is_same, values, new_values))
+        is_same = len(values) == len(new_values) and all(map(_is_as_good, values, new_values))
         return None if is_same else Edit([(self.name, Empty)], [])
 
     def write(self, obj: Any, edit: Edit) -> None:
         raise ValueError("it is compiled, and has no way to set its parts")
+
+
+def _is_as_good(old: object, new: object) -> bool:
+    """A compiled part that was None is one that is made on first use, as lxml's contexts are."""
+    is_compiled = layout.is_native(type(new)) and type(new).__module__ != "builtins"
+    return storage.is_same(old, new) or (old is None and is_compiled)
 
 
 def _held_by(obj: object) -> list[object]:

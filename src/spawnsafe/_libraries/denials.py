@@ -31,6 +31,8 @@ def deny(reason: str, module: str, *names: str) -> None:
 def names_of(module: str, links: list[tuple[Entry, Any]]) -> Iterator[str]:
     """Yield each path that covers the end of some links, as `deny` and `exclude` are given it."""
     yield from itertools.accumulate(module.split("."), "{}.{}".format)
+    if module.startswith("_cython_"):  # There is one for each version of Cython.
+        yield "_cython"
     path = (module, *((entry.storage.name, key) for entry, key in links))
     yield from itertools.islice(itertools.accumulate(paths.spellings(path)), 1, None)
     for entry, key in links:

@@ -80,14 +80,19 @@ def _new_modules(until: str | None = None) -> dict[str, Any]:
         if name == until:
             break
         spec = namespace_of(modules[name]).get("__spec__")
-        if type(name) is str and not getattr(spec, "_initializing", False):
+        # `spawnsafe run` begins inside the import of `site`, which has done its work by then.
+        if type(name) is str and (name == "site" or not getattr(spec, "_initializing", False)):
             new[name] = modules[name]
     _known.update(new)
     return new
 
 
 def _record(
-    modules: dict[str, Any], *, is_exact: bool, foreign: frozenset[int] = frozenset()
+    modules: dict[str, Any],
+    *,
+    is_exact: bool,
+    foreign: frozenset[int] = frozenset(),
+    loggers: dict[str, Any] | None = None,
 ) -> None:
     if not is_exact:
         _ownership.carry_if_configured(modules)
@@ -106,13 +111,16 @@ def _record(
             by_package[package_of(name)][name] = namespace
     if by_package:
         foreign = foreign.union(map(id, map(namespace_of, _ownership.user_modules().values())))
-    recorders = []
+    recorders = {}
     for package, namespaces in sorted(by_package.items(), key=lambda item: item[0] != ""):
         recorded_late.update(() if is_exact else namespaces)
-        recorders.append(baseline.Recorder(package, is_exact=is_exact, foreign=foreign))
-        recorders[-1].add_modules(namespaces)
-    for recorder in recorders:
-        recorder.run()
+        recorders[package] = baseline.Recorder(package, is_exact=is_exact, foreign=foreign)
+        recorders[package].add_modules(namespaces)
+    homes = {name: ns for namespaces in by_package.values() for name, ns in namespaces.items()}
+    for name, logger in (loggers or {}).items() if homes else ():
+        home = next(filter(homes.__contains__, (name, name.partition(".")[0], *reversed(homes))))
+        recorders[package_of(home)].add_loggers(homes[home], {name: logger})
+    baseline.run_together(list(recorders.values()))
 
 
 def _loggers() -> dict[str, Any]:
@@ -242,15 +250,12 @@ def _record_import(name: str, scope: list[str] | None, before: dict[int, tuple[R
     baseline.leave_out([loggers.pop("")] if "" in loggers else [])
     # A worker runs none of the user's modules, and so would not repeat their effects.
     affected = [] if any(map(is_user_module, new)) else baseline.suspects(scope)
-    _record(new, is_exact=name not in _ownership.by_value, foreign=foreign)
+    _record(new, is_exact=name not in _ownership.by_value, foreign=foreign, loggers=loggers)
     recorder = baseline.Recorder(package_of(name), is_exact=True, foreign=foreign)
-    namespace = namespace_of(sys.modules.get(name))
-    if loggers and id(namespace) in baseline.module_names:
-        recorder.add_loggers(namespace, loggers)
     for entry in affected:
         if _accept(entry, before.get(entry.number)):
             recorder.enter_again(entry)
-    recorder.run()
+    baseline.run_together([recorder])
 
 
 def _accept(entry: Entry, before: tuple[Row, Row] | None) -> bool:

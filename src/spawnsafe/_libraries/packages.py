@@ -17,6 +17,7 @@ SELDOM_NEEDED = ("torch._dynamo", "torch._inductor", "torch.distributed.", "torc
 _PROCESS_LOCAL = frozenset(
     {"spawnsafe", "sitecustomize", "IPython", "ipykernel", "jupyter_client", "comm", "_pyrepl"}
     | {"debugpy", "coverage", "pytest", "_pytest", "xdist", "execnet", "PyInstaller"}
+    | {"marimo", "spyder_kernels", "thonny"}
 )
 _PROCESS_LOCAL_PREFIXES = ("pydev", "_pydev", "pytest_", "pyimod")
 

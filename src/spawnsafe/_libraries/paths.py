@@ -42,7 +42,7 @@ def _key_in(entry: Entry, obj: object) -> Any:
     for key in itertools.compress(keys or itertools.count(), found):
         if entry.storage.rank != storage.NO_STEP and not (volatile and key in volatile):
             return key
-    return _NO_KEY
+    return baseline.former_keys.get(id(obj), _NO_KEY)
 
 
 def module_of(obj: object, links: list[tuple[Entry, Any]]) -> str | None:
@@ -54,6 +54,8 @@ def path_of(obj: object) -> Path | None:
     """Return where a fresh import keeps its counterpart of an object, or None."""
     links = links_to(obj)
     module = module_of(obj, links)
+    if any(id(one) in baseline.former_keys for one in (obj, *(entry.obj for entry, _ in links))):
+        return None
     if module is None or not all(_means_the_same(key, obj) for _, key in links):
         return None
     return (module, *((entry.storage.name, key) for entry, key in links))

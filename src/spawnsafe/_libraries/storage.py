@@ -282,6 +282,22 @@ class Fields(Storage):
             _assign(self._descriptors[name], obj, value)
 
 
+class InstanceClass(Storage):
+    """An instance's class, which a lazy object replaces on its first use."""
+
+    can_change = True
+    leads_on = False
+
+    def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
+        return [self._keys] * len(objects), list(zip(map(type, objects), strict=True))
+
+    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+        return stamps.of_words(objects, [object.__basicsize__ - layout.WORD])
+
+    def write(self, obj: Any, edit: Edit) -> None:
+        layout.class_dict(object)["__class__"].__set__(obj, edit.assigned[0][1])
+
+
 class ContextValue(Storage):
     """A context variable's value in the present context, or else its default."""
 
@@ -362,6 +378,7 @@ VIRTUAL_SUBCLASSES = VirtualSubclasses("registered", layout.virtual_subclasses)
 LOGGERS = Loggers("loggers", tuple, ("",))
 TUPLE = Storage("tuple", tuple.__iter__)
 ITS_CLASS = Storage("its class", lambda obj: [type(obj)], ("__class__",))
+INSTANCE_CLASS = InstanceClass("class of the instance", tuple, ("__class__",))
 PARTS = Storage("parts", gc.get_referents)  # Of an object written in C, such as a bound method.
 PARTS.form = ".<part {}>"
 MEMBERS = Storage("members", frozenset.__iter__)

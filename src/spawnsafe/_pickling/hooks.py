@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copyreg
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._cpython import layout, mp
@@ -33,6 +33,11 @@ def has_hooks(cls: type) -> bool:
     return any(module_name_of(author) != "enum" for author in _authors(cls, _ALL))
 
 
+def has_own_hooks(cls: type) -> bool:
+    """Whether a class defines such a hook itself, and does not just inherit them."""
+    return not layout.class_dict(cls).keys().isdisjoint(_ALL)
+
+
 def names_its_constructor(cls: type) -> bool:
     """Whether a class has a `__reduce__`, or the like, that is written in Python."""
     return bool(_authors(cls, _REBUILDING))
@@ -56,8 +61,13 @@ def prefers_hooks(cls: type) -> bool:
     return has_hooks(cls) and (owns_resources or trusted)
 
 
-def reduce_by_hooks(obj: Any, registered: Callable[[Any], Any] | None) -> Recipe:
-    """Return the recipe that pickle would use, with every call in it guarded."""
+def reduce_by_hooks(
+    obj: Any, registered: Callable[[Any], Any] | None, missing: Sequence[tuple[str, Any]] = ()
+) -> Recipe:
+    """Return the recipe that pickle would use, with every call in it guarded.
+
+    The attributes in `missing` are added afterwards, where the hooks have not made them.
+    """
     cls: Any = type(obj)
     reduced = registered(obj) if registered else cls.__reduce_ex__(obj, _PROTOCOL)
     what = names.describe(cls)
@@ -81,7 +91,9 @@ def reduce_by_hooks(obj: Any, registered: Callable[[Any], Any] | None) -> Recipe
     if oblivious and not any(map(is_user_class, authors)) and (is_user_class(cls) or not authors):
         if function is cls:
             function, arguments = _construct, (cls, *arguments)
-        steps.append(Call(_add_missing, obj, list(graph.attributes(obj))))
+        missing = list(graph.attributes(obj))
+    if missing:
+        steps.append(Call(_add_missing, obj, list(missing)))
     return Recipe(attempt, (what, function, arguments), steps, False)
 
 

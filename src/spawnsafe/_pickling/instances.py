@@ -13,7 +13,7 @@ from typing import Any
 from .. import _lifetime
 from .._cpython import layout
 from .._cpython.layout import SCALARS
-from . import graph
+from . import graph, object_ids
 from .recipes import Call, Recipe, reducer
 from .tombstone import Tombstone
 
@@ -129,7 +129,7 @@ def attribute_reader(cls: type) -> Callable[[Any], list[Call]]:
             found.append(Call(_adopt_dict, obj, state))
         for slot in slots:
             try:
-                found.append(Call(_set_slot, obj, slot, slot.__get__(obj)))
+                found.append(Call(_set_slot, obj, slot, object_ids.portable(slot.__get__(obj))))
             except AttributeError:
                 continue
         return found
@@ -180,7 +180,7 @@ def _make_immutable(cls: type, value: object, early: list[tuple[str, Any]]) -> o
 
 for _base in (int, float, complex, str, bytes):
     _reduce_immutable(_base, lambda obj, base=_base: base(*base.__getnewargs__(obj)))  # type: ignore[misc]
-_reduce_immutable(tuple, lambda obj: tuple(tuple.__iter__(obj)))
+_reduce_immutable(tuple, lambda obj: tuple(map(object_ids.portable, tuple.__iter__(obj))))
 _reduce_immutable(frozenset, lambda obj: list(frozenset.__iter__(obj)))
 
 

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import _thread
 import collections
+import gc
 import itertools
-from collections.abc import Container
+import operator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from .._cpython import collector, layout, peek
@@ -16,6 +18,11 @@ from .._cpython.layout import is_address
 from .recipes import Call
 
 _HOLDERS = (dict, list, set, collections.deque)
+
+
+def portable(value: object) -> object:
+    """Return a stand-in for this thread's ident, for a place that `step_for` cannot change."""
+    return Call(_thread.get_ident) if is_address(value) and value == _thread.get_ident() else value
 
 
 def step_for(pickled: list[Any], elsewhere: Container[int]) -> Call | None:
@@ -35,20 +42,31 @@ def step_for(pickled: list[Any], elsewhere: Container[int]) -> Call | None:
     targets.update((at, peek.object_at(at)) for at in numbers if at in elsewhere)
     if not targets and not has_thread:
         return None
-    holders = {id(obj): obj for obj in pickled if issubclass(type(obj), _HOLDERS)}
-    own = [obj for key, obj in holders.items() if key not in elsewhere]
+    kinds = dict(zip(map(id, map(type, pickled)), map(type, pickled), strict=True)).values()
+    holders = collector.of_types(pickled, [kind for kind in kinds if issubclass(kind, _HOLDERS)])
+    own = list(dict(zip(map(id, holders), holders, strict=True)).values())
     wanted = {*targets, *[thread] * (thread in numbers)}
-    affected = [obj for obj in own if _has_any(_contents(obj), wanted)]
+    marked = {id(number) for number in collector.of_types(pickled, [int]) if number in wanted}
+    tuples = collector.of_types(pickled, [tuple])
+    while not marked.issuperset(found_in := set(map(id, _holding(tuples, marked)))):
+        marked |= found_in
+    affected = [obj for obj in _holding(own, marked) if id(obj) not in elsewhere]
     # On Windows an ident is a small number, which only its name tells from any other.
     owners = [
         (obj, key)
         for obj in (own if has_thread and thread not in numbers else ())
-        if type(obj) is dict
+        if type(obj) is dict and id(obj) not in elsewhere
         for key, value in obj.items()
         if type(value) is int and value == thread and type(key) is str and "thread" in key.lower()
     ]
     old = [*map(str, targets), str(thread if thread in numbers else -1 << 64)]
     return Call(_translate, affected, old, list(targets.values()), owners)
+
+
+def _holding(holders: list[Any], ids: set[int]) -> Iterator[Any]:
+    """Yield those that directly hold one of some objects. C code does it all."""
+    held = map(map, itertools.repeat(id), map(gc.get_referents, holders))
+    return itertools.compress(holders, map(operator.not_, map(ids.isdisjoint, held)))
 
 
 def _base_of(holder: object) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -103,7 +103,7 @@ class Reducer:
         path = self._survey.path_of(obj)
         if path is None:
             return None
-        kind = names.name_of(type(obj))[1]
+        kind = names.name_of(self._survey.first_classes.get(id(obj), type(obj)))[1]
         recipe = Recipe(attempt, (paths.spell(path), references.follow, (path, kind)))
         if self._survey.may_be_stale(obj) and self._is_argument_with_state(obj):
             pairs = (p for p in graph.attributes(obj) if not self._survey.holds_leaf(p[1]))
@@ -134,9 +134,9 @@ class Reducer:
             return lambda obj: (Tombstone, (obstacle_of(obj),))
         if issubclass(cls, type):
             return self._reduce_class
-        if issubclass(cls, ModuleType):
-            return self._reduce_module
         special = find(REDUCERS, cls)
+        if issubclass(cls, ModuleType) and special is None:
+            return self._reduce_module
         if cls is peek.LRU_CACHE:
             by_value = self._completed(cls, lambda obj: special(obj, self.cargo))
             return lambda obj: self._by_name(obj) if self._is_named_cache(obj) else by_value(obj)
@@ -144,9 +144,9 @@ class Reducer:
 
         runs_users_code = is_users(registered) or (is_user_class(cls) and hooks.has_hooks(cls))
 
-        def by_hooks(obj: object) -> Any:
+        def by_hooks(obj: object, missing: Sequence[tuple[str, Any]] = ()) -> Any:
             self.cargo.one_each |= runs_users_code  # Stock spawn would do so in every worker.
-            return hooks.reduce_by_hooks(obj, registered).reduced()
+            return hooks.reduce_by_hooks(obj, registered, missing).reduced()
 
         if special is not None:
             copy = self._completed(cls, lambda obj: special(obj, self.cargo))
@@ -179,7 +179,7 @@ class Reducer:
 
         return plan
 
-    def _choice(self, copy: Plan, by_hooks: Plan, forced: bool) -> Plan:
+    def _choice(self, copy: Plan, by_hooks: Callable[..., Any], forced: bool) -> Plan:
         """Copy an instance if it can be carried whole, and use its own hooks if it cannot."""
         clean = 0
 
@@ -190,7 +190,7 @@ class Reducer:
             ):
                 clean = 0
                 try:
-                    return by_hooks(obj)
+                    return by_hooks(obj, self._unknown_to_hooks(obj, forced))
                 except (RecursionError, MemoryError):
                     raise
                 except Exception:  # It refuses pickling, which fork never asks of it.
@@ -199,6 +199,12 @@ class Reducer:
             return copy(obj)
 
         return plan
+
+    def _unknown_to_hooks(self, obj: object, is_forced: bool) -> list[tuple[str, Any]]:
+        """Return attributes that a library's subclass may have added, as PIL's `GifImageFile` does."""
+        if is_forced or is_users(obj) or hooks.has_own_hooks(type(obj)):
+            return []
+        return [pair for pair in graph.attributes(obj) if not self._survey.holds_leaf(pair[1])]
 
     def _reduce_function(self, function: FunctionType) -> Any:
         namespace = function.__globals__

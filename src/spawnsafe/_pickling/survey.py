@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import io
 import os
@@ -40,6 +41,7 @@ class Survey:
         # The ids of what is found under a library's name only because it was put there.
         self.patched: set[int] = set()
         self.stale: set[int] = set()  # The ids of libraries' objects whose changes stay behind.
+        self.first_classes: dict[int, type] = {}  # For those whose class has changed, by id.
         self.shared_containers = _shared_containers
         self.streams = standard_streams()
         self.registered = hooks.registered_reducers()
@@ -103,6 +105,8 @@ class Survey:
         Its hooks would also have given each worker its own position in the files that it reads,
         so those are added to `private_files`.
         """
+        if any(map(_is_pointer, (value for _, value in graph.attributes(obj)))):
+            return True
         for (_, name), part in graph.nearby(obj, lambda p: shallow or self.is_shut(p), _LOOK_AHEAD):
             if type(part) is int:
                 if _is_process_local(name, part):
@@ -177,10 +181,13 @@ def _may_rebind(namespace: dict[str, Any], name: str) -> bool:
     return any(name in bytecode.rebound(code) for code in naming)
 
 
+def _is_pointer(value: Any) -> bool:
+    """Addresses lie above any time in milliseconds. A thread's ident is mended in the worker."""
+    return layout.is_address(value) and value >= 1 << 42 and value != _thread.get_ident()
+
+
 def _is_process_local(name: object, number: int) -> bool:
     """Whether an int is a pointer, a cached hash, a pid or a descriptor."""
-    if layout.is_address(number) and number >= 1 << 42:  # Above any time in milliseconds.
-        return True
     if type(name) is not str or not _LOCAL_NUMBER.search(name):
         return False
     if abs(number) >= 1 << 24 or number == os.getpid():

@@ -222,7 +222,9 @@ class _Capture:
         stream.dump(root)
         self._has_copied_container |= self._learn_containers(stream.pickled)
         elsewhere = collections.ChainMap(baseline.holders, dict.fromkeys(map(id, seeds), 0))
-        step = object_ids.step_for(stream.pickled, elsewhere)
+        step = (
+            None if self._has_copied_container else object_ids.step_for(stream.pickled, elsewhere)
+        )
         stream.pickled.clear()
         stream.dump(step)
         stream.pickled.clear()
@@ -242,7 +244,7 @@ class _Capture:
 
     def _late_part(self) -> LatePart | None:
         state = self._libraries.state(self._imports.is_late)
-        triggers = {one.module for one in state.patches} | {one.module for one in state.calls}
+        triggers = {one.module for part in state for one in part}
         triggers.update(m for m, _ in self._libraries.losses if self._worker_tells(m))
         triggers.update(self._deferral.frameworks)
         if not triggers and not self._imports.late:

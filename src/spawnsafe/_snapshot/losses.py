@@ -33,6 +33,17 @@ class Loss(NamedTuple):
             f" If they do not, call spawnsafe.exclude({path!r}).",
         )
 
+    @classmethod
+    def of_seed(cls, path: str) -> Loss:
+        """Describe a compiled function that seeds a generator, whose position cannot be read."""
+        return cls(
+            path,
+            "is called again in each worker, whose random numbers so begin anew.",
+            "Under fork they would go on from wherever the parent has got to.",
+            "Seed each worker yourself, in a function given to spawnsafe.register_setup, and call"
+            f" spawnsafe.exclude({path!r}).",
+        )
+
     def message(self) -> str:
         return f"{self.path} {self.outcome}\n  {self.cause}\n  {self.cure}"
 

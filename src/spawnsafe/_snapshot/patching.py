@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .._libraries.paths import Path
     from .._libraries.recorded_calls import RecordedCall
     from .._libraries.storage import Edit
+    from .accessors import Setting
 
 
 class Change(NamedTuple):
@@ -44,6 +45,7 @@ class LibraryState(NamedTuple):
 
     calls: list[RecordedCall]
     patches: list[Patch]
+    settings: list[Setting]
 
 
 def apply(state: LibraryState, import_values: dict[str, dict[str, Any]]) -> Iterator[Loss]:
@@ -61,6 +63,11 @@ def apply(state: LibraryState, import_values: dict[str, dict[str, Any]]) -> Iter
         failure = found if isinstance(found, str) else _make(patch, found)
         if failure is not None:
             yield Loss.of_library(patch.name, failure)
+    for setting in state.settings:
+        try:
+            setting.apply()
+        except Exception as error:
+            yield Loss.of_library(setting.path, f"Setting it raised {tombstone.summary(error)}")
     changed = {package_of(patch.module) for patch in state.patches}
     for package, hook in choices.library_fork_hooks:
         if package in changed:  # It drops what a child must not share with its parent.

@@ -12,10 +12,17 @@ from typing import Any
 
 from .. import _adapters
 from .._cpython import imports, layout
-from .._libraries import baseline, compiled_state, importing, recorded_calls, storage
+from .._libraries import (
+    baseline,
+    compiled_state,
+    importing,
+    recorded_calls,
+    storage,
+    torch_operators,
+)
 from .._ownership import user_modules
 from .._pickling import graph
-from . import library_changes, withholding
+from . import accessors, library_changes, withholding
 from .library_changes import Difference
 
 
@@ -62,6 +69,8 @@ class Baseline:
         while self._changed:
             for difference in self._changed.pop().differences:
                 _undo(difference)
+        for setting in accessors.replaced[::-1]:
+            setting.apply()
         for undo in self._undo:
             undo()
         for name in importing.entries_not_imported().keys() - self._modules.keys():
@@ -73,6 +82,8 @@ class Baseline:
     def _obstacles(self, changed: list[library_changes.ChangedGlobal]) -> Iterator[str]:
         for library in _adapters.imported_libraries() - self._marked:
             yield f"it imported {library} during its work, and has no record of its settings"
+        if torch_operators.living:
+            yield "it has operators of the program's, which torch cannot forget"
         for call in recorded_calls.calls.values():
             is_inherited = any(call is one for one in self._inherited_calls)
             if not is_inherited or not graph.is_plain(call[2:]) or "register" in call.name.lower():

@@ -24,6 +24,7 @@ from .._pickling.cargo import Cargo
 from .._pickling.pickler import Reducer
 from .._pickling.recipes import Call
 from .._pickling.survey import Survey
+from . import choices
 from .library_changes import ChangedGlobal, Difference
 
 _SOCKET = "It holds an open socket, which a worker must not share with its parent."
@@ -51,7 +52,19 @@ def causes(changed: list[ChangedGlobal], survey: Survey) -> dict[str, str]:
     return found
 
 
-def is_only_handles(changed: ChangedGlobal) -> bool:
+def is_harmless(changed: ChangedGlobal) -> bool:
+    """Whether a global that stays behind is as good as it would be after a fork."""
+    return _is_reset_after_fork(changed) or _is_only_handles(changed)
+
+
+def _is_reset_after_fork(changed: ChangedGlobal) -> bool:
+    """Whether its module has given `os.register_at_fork` a function that names it."""
+    name = changed.name.removeprefix(f"{changed.module}.")
+    own = (hook for _, hook in choices.library_fork_hooks if type(hook) is FunctionType)
+    return any(home_of(h) == changed.module and name in bytecode.names(h.__code__) for h in own)
+
+
+def _is_only_handles(changed: ChangedGlobal) -> bool:
     """Whether all that is new is C libraries and their functions, which a worker loads in turn."""
     ctypes: Any = sys.modules.get("ctypes")
     edits = [difference.edit for difference in changed.differences]

@@ -30,13 +30,17 @@ def verify(method: str | None, program: list[str], task: str | None) -> int:
         texts = (path.read_bytes() for path in sorted(Path(folder).glob(f"*{RESULTS}")))
         results = [json.loads(line) for text in texts for line in text.split(b"\n")[:-1]]
     found = {one[0]: Difference(*one) for _, differences in results for one in differences}
-    silent = [one for one in found.values() if one.in_worker != NOT_CARRIED]
+    recomputed = [one.path for one in found.values() if one.is_from_import]
+    silent = [d for d in found.values() if d.in_worker != NOT_CARRIED and not d.is_from_import]
     lines = [
         f"{path} is {ours} in the parent, and {theirs} in a worker."
-        for path, ours, theirs in silent
+        for path, ours, theirs, _ in silent
     ]
     if loud := [one.path for one in found.values() if one.in_worker == NOT_CARRIED]:
         lines.append(f"these stayed behind, and raise if a worker uses them: {', '.join(loud)}")
+    if recomputed:
+        holders = dict.fromkeys(path.partition("[")[0] for path in recomputed)
+        lines.append(f"each process's import gives these other values: {', '.join(holders)}")
     _tell([*lines, _summary([count for count, _ in results], len(silent))])
     return (128 - status if status < 0 else status) or (DIFFERENT if silent else 0)
 

@@ -21,6 +21,8 @@ class Difference(NamedTuple):
     path: str
     in_parent: str
     in_worker: str
+    # Whether both have a value here from an import: a time, say, or the order of a set.
+    is_from_import: bool = False
 
 
 def differences(
@@ -54,12 +56,19 @@ def differences(
             )
             if found != wanted:
                 if part is ours or not exemptions.has_value(part) or found is NOT_CARRIED:
-                    yield Difference(_joined(path, step), wanted, found)
+                    yield Difference(
+                        _joined(path, step),
+                        wanted,
+                        found,
+                        nodes[at][2] and found not in (ABSENT, NOT_CARRIED),
+                    )
             elif type(expected) is int and expected not in met:
                 met[expected] = (_joined(path, step), part)
                 pending.append((met[expected][0], expected, part))
             elif type(expected) is int and type(part) in _MUTABLE:
-                yield Difference(_joined(path, step), f"the same as {met[expected][0]}", "a copy")
+                yield Difference(
+                    _joined(path, step), f"the same as {met[expected][0]}", "a copy", nodes[at][2]
+                )
 
 
 def _is_extra(owner: Any, step: str, value: object, exemptions: Exemptions) -> bool:

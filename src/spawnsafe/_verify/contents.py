@@ -27,7 +27,7 @@ Parts = Iterator[tuple[str, Any]]  # Each with the step that leads to it, as it 
 _LONGEST_SHOWN = 60
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}")
 # Their contents describe the process, or the way in which they were made.
-_CLOSED: tuple[type, ...] = (
+_CLOSED: tuple[Any, ...] = (
     *(types.ModuleType, types.FrameType, types.TracebackType, types.GeneratorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, io.IOBase, BaseException),
@@ -68,6 +68,8 @@ def label(obj: Any) -> str:
 
 
 def _scalar(value: Any) -> str:
+    if type(value) is int and value == _thread.get_ident():
+        return "the thread's ident"
     if type(value) is int and abs(value) >> 32:
         is_id = abs(value) < 1 << 48 and (value % 8 == 0 or value >> 40)
         is_time = 1e12 < value < 4e12  # In milliseconds.

@@ -9,13 +9,15 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from .._cpython import layout
+from .._libraries import baseline
 from .._libraries.classification import is_tools
 from .._libraries.packages import is_process_local
 from .._ownership import namespace_of
 from . import contents
 
 # An object's label and its parts. Each part is a label, a node's number, or None if not compared.
-Node = tuple[str, dict[str, str | int | None]]
+# The flag says that it is a library's, and as its import left it.
+Node = tuple[str, dict[str, str | int | None], bool]
 # Those that a worker is meant to have for itself.
 _OWN_CLASSES = (
     *(
@@ -67,7 +69,8 @@ class Exemptions:
 def _at(path: str) -> object:
     words = path.split(".")
     for end in range(len(words) - 1, 0, -1):
-        if (module := sys.modules.get(".".join(words[:end]))) is not None:
+        module: object = sys.modules.get(".".join(words[:end]))
+        if module is not None:
             return functools.reduce(_attribute, words[end:], module)
     return None
 
@@ -82,7 +85,7 @@ def take(
     extra: Iterable[tuple[str, object]], exemptions: Exemptions
 ) -> tuple[dict[str, int], list[Node]]:
     """Return the nodes, and by name the numbers of those of the modules and some other roots."""
-    modules = {
+    modules: dict[str, object] = {
         name: module
         for name, module in sys.modules.copy().items()
         if namespace_of(module).get("__name__") == name and not exemptions.has_module(name)
@@ -91,6 +94,7 @@ def take(
     roots = [*modules.items(), *extra]
     objects = [obj for _, obj in roots]
     numbers = {id(obj): at for at, obj in enumerate(objects)}
+    changed = {id(entry.obj) for entry in baseline.suspects()}
     nodes: list[Node] = []
     for at, obj in enumerate(objects):
         held: dict[str, str | int | None] = {}
@@ -106,7 +110,8 @@ def take(
             else:
                 held[step] = numbers[id(part)] = len(objects)
                 objects.append(part)
-        nodes.append((contents.label(obj), held))
+        key = id(namespace_of(obj)) if at < len(modules) else id(obj)
+        nodes.append((contents.label(obj), held, key in baseline.holders and key not in changed))
     return {name: at for at, (name, _) in enumerate(roots)}, nodes
 
 

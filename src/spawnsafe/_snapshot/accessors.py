@@ -1,0 +1,73 @@
+"""Carries settings through a library's own pair of functions, such as `get_config` and `set_config`.
+
+That reaches state in C which no compiled setter was seen to store, as with ctypes. A getter is
+called only if the program names its setter, since calling one may have effects.
+"""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from .. import _lifetime
+from .._libraries.packages import is_process_local, package_of
+from .._ownership import namespace_of
+from .._pickling import graph, hooks
+from .._records import NamedTuple
+
+if TYPE_CHECKING:
+    from .program import Program
+
+_SETTER = re.compile(r"([sS])et(_?\w+)")
+_READ_BY_ADAPTERS = {"", "torch", "numpy", "scipy", "cv2", "pyarrow"}
+replaced: list[Setting] = []  # The values that this worker had before its parent's.
+_lifetime.at_end(replaced.clear)
+
+
+class Setting(NamedTuple):
+    module: str
+    getter: str
+    setter: str
+    value: Any
+
+    @property
+    def path(self) -> str:
+        return f"{self.module}.{self.setter}"
+
+    def apply(self) -> None:
+        """Give this process the value, or raise."""
+        module = importlib.import_module(self.module)
+        get, put = getattr(module, self.getter), getattr(module, self.setter)
+        with hooks.no_warnings():
+            own = get()
+            if own == self.value:
+                return
+            replaced.append(self._replace(value=own))
+            try:
+                put(self.value)
+            except TypeError:  # It takes the parts of the value one by one.
+                put(**self.value) if type(self.value) is dict else put(*self.value)
+            if get() != self.value:
+                raise ValueError(f"{self.getter}() does not then give the parent's value")
+
+
+def read(program: Program) -> Iterator[Setting]:
+    """Yield the plain values whose setters the program names."""
+    matches = [match for name in program.named if (match := _SETTER.fullmatch(name))]
+    for module in program.libraries if matches else ():
+        if package_of(module) in _READ_BY_ADAPTERS or is_process_local(module):
+            continue
+        namespace = namespace_of(sys.modules.get(module))
+        for match in matches:
+            getter = {"s": "get", "S": "Get"}[match[1]] + match[2]
+            if callable(namespace.get(match[0])) and callable(namespace.get(getter)):
+                try:
+                    with hooks.no_warnings():
+                        value = namespace[getter]()
+                except Exception:  # It takes arguments, most likely.
+                    continue
+                if graph.is_plain(value):
+                    yield Setting(module, getter, match[0], value)
