@@ -84,11 +84,11 @@ def leaked():
 
 
 LOADER = """
-import os, sys, time, psutil, torch
+import logging, os, sys, time, psutil, torch
 def workers():
     class Data:
         __len__ = lambda self: 1
-        __getitem__ = lambda self, index: os.getpid()
+        __getitem__ = lambda self, index: logging.makeLogRecord({}).process  # Not os.getpid().
     return next(iter(torch.utils.data.DataLoader(Data(), batch_size=None, num_workers=1)))
 """
 
@@ -121,9 +121,10 @@ def test_explicit_context_uses_workers_again(project):
     assert project.script(text + "print(workers() == workers())").lines == ["True"]
 
 
-def test_program_that_seeds_from_the_pid_gets_new_workers(project):
-    text = "def seed(_):\n    number = os.getpid() % 1000\n    torch.manual_seed(number)\n"
-    assert project.run(f"{LOADER}{text}print(workers() != workers())").lines == ["True"]
+@pytest.mark.parametrize("pid", ["os.getpid()", "torch.multiprocessing.current_process().pid"])
+def test_worker_whose_pid_is_used_is_not_used_again(project, pid):
+    text = LOADER.replace("logging.makeLogRecord({}).process", pid)
+    assert project.run(f"{text}print(workers() != workers())").lines == ["True"]
 
 
 def test_many_epochs_leave_a_worker_flat_and_it_ends_when_idle(project):

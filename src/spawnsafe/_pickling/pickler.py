@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import sys
 from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -103,6 +104,8 @@ class Reducer:
         path = self._survey.path_of(obj)
         if path is None:
             return None
+        if path[3:] and issubclass(type(obj), enum.Flag):  # A combination, made on first use.
+            return attempt, (paths.spell(path), type(obj), (obj._value_,))
         kind = names.name_of(self._survey.first_classes.get(id(obj), type(obj)))[1]
         recipe = Recipe(attempt, (paths.spell(path), references.follow, (path, kind)))
         if self._survey.may_be_stale(obj) and self._is_argument_with_state(obj):

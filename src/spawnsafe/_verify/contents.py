@@ -181,7 +181,8 @@ def _items(obj: Any, base: Any) -> Parts:
             yield ".get()", obj.get()
     elif base is peek.LRU_CACHE:
         calls = peek.cache_contents(obj)[1]
-        yield from _numbered(".<result for {}>", [(_arguments(c.args), c.result) for c in calls])
+        plain = (call for call in calls if all(map(is_scalar, call.args)) and not call.kwargs)
+        yield from _numbered(".<result for {}>", [(_arguments(c.args), c.result) for c in plain])
     elif base is property:
         yield from (
             (f".{name}", vars(base)[name].__get__(obj)) for name in ("fget", "fset", "fdel")

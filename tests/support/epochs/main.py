@@ -33,6 +33,11 @@ VARIABLE = contextvars.ContextVar("variable", default="unset")
 pids = []
 
 
+def worker_id():
+    """A worker that calls `os.getpid` itself is not used again."""
+    return logging.makeLogRecord({}).process
+
+
 class Calls(Dataset):
     def __init__(self, function, size=2):
         self.function, self.size = function, size
@@ -41,7 +46,7 @@ class Calls(Dataset):
         return self.size
 
     def __getitem__(self, index):
-        return os.getpid(), self.function(index)
+        return worker_id(), self.function(index)
 
 
 def collect(batches):
@@ -177,7 +182,7 @@ def streams():
     class Shards(IterableDataset):
         def __iter__(self):
             for number in range(1 + 2 * get_worker_info().id):
-                yield os.getpid(), torch.tensor(number)
+                yield worker_id(), torch.tensor(number)
 
     for _ in range(2):
         print(list(map(int, collect(DataLoader(Shards(), batch_size=None, num_workers=2)))))
