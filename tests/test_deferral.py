@@ -66,7 +66,9 @@ def run(project):
         """
         import sys
         def has(name):
-            return name in sys.modules
+            return type(sys.modules[name]) is type(sys)  # And so is no placeholder.
+        def level(name):
+            return name in sys.modules and sys.modules[name].LEVEL
         def call(name, *arguments):
             return getattr(sys.modules["__main__"], name[::-1])(*arguments)
         def hints(name):
@@ -100,6 +102,7 @@ def test_likely_task_has_its_framework_from_the_start(run):
         ("pool.apply(kit.call, ['yltceridni', 1])", "15"),
         ("pool.apply(pickle.loads, [pickle.dumps(Model())]).sizes", "[1]"),
         ("type(pool.apply(max, [[Local()]])) is Local", "True"),
+        ("pool.apply(kit.level, ['accelerate'])", "3"),
         ("pool.apply(kit.names)", "['evaluate']"),
         ("pool.apply(later())", "(15, 40)"),
         ("pool.apply(computed())", "15"),
@@ -159,8 +162,8 @@ def test_real_torch_stays_out_until_a_task_needs_it(project):
         def train():
             return Net(1, 1)
         with mp.Pool(1) as pool:
-            print(pool.apply(eval, ["'torch' in __import__('sys').modules"]))
+            print(pool.apply(eval, ["type(__import__('sys').modules['torch']).__name__"]))
             print(pool.apply(Net, (1, 1)).bias.item() == train().bias.item())
         """
     )
-    assert result.lines == ["False", "True"]
+    assert result.lines == ["_Placeholder", "True"]

@@ -121,12 +121,12 @@ def test_library_that_brings_multiprocessing_is_recorded_whole(enabled):
         "level = 0\nloads = []\ndef tune():\n    global level; level += 1"
     )
     (package / "__init__.py").write_text(
-        "from . import state\nimport multiprocessing, os\nstate.owner = os.getpid()"
+        "from . import state\nimport multiprocessing, os\nstate.loads.append(os.getpid())"
     )
     text = """import engine, multiprocessing, os
 engine.state.tune()
 with multiprocessing.Pool(1) as pool:
-    print(pool.apply(lambda: (engine.state.level, engine.state.owner == os.getpid())))"""
+    print(pool.apply(lambda: (engine.state.level, engine.state.loads == [os.getpid()])))"""
     assert enabled.python("-c", text).lines == ["(1, True)"]
 
 

@@ -151,7 +151,7 @@ start(work, {{"device": Device(), "fine": "loaded"}})
 @pytest.mark.parametrize(
     ("made", "cause"),
     [
-        ("sqlite3.connect(':memory:')", "live connection"),
+        ("ssl.create_default_context()", "cannot leave its process"),
         ("mmap.mmap(-1, 10)", "anonymous mmap"),
         ("hashlib.md5()", "cannot leave its process"),
         ("ctypes.pointer(ctypes.c_int())", "an address means nothing"),
@@ -159,7 +159,8 @@ start(work, {{"device": Device(), "fine": "loaded"}})
     ],
 )
 def test_each_kind_has_its_cause(project, made, cause):
-    text = f"{ROWS}import ctypes, hashlib, mmap, sqlite3\nthing = {made}\nstart(lambda: thing.x)"
+    text = f"{ROWS}import ctypes, hashlib, mmap, ssl\nif __name__ == '__main__':\n"
+    text += f"    thing = {made}\n    start(lambda: thing.x)"
     assert_one_error(project.run(text), ": thing did not reach this worker.", cause)
 
 
@@ -255,7 +256,8 @@ def test_dataset_with_live_generators_names_them(project):
 def test_tombstones_error_that_is_swallowed_in_a_pool_is_printed_once(project, call):
     result = project.run(
         f"""{ROWS}
-source, errors = Source(), []
+if __name__ == "__main__":
+    source, errors = Source(), []
 def work(_):
     next(source.rows)
 def keep_the_error():
@@ -273,13 +275,14 @@ with mp.Pool(2) as pool:
 
 def test_tombstones_error_says_where_the_value_was_set(project):
     text = """
-import sqlite3
+import hashlib
 class Store:
     db = None
     def open(self):
-        self.db = sqlite3.connect(":memory:")
+        self.db = hashlib.md5()
 store = Store()
-store.open()
-start(lambda: store.db.execute(""))
+if __name__ == "__main__":
+    store.open()
+    start(lambda: store.db.digest())
 """
     assert_one_error(project.run(ROWS + text), "store.db did not", "db is set at", "main.py:16")

@@ -6,7 +6,8 @@ import functools
 import hashlib
 import io
 import json
-import sqlite3
+import socket
+import ssl
 import sys
 import threading
 import types
@@ -53,9 +54,9 @@ class Holder:
 
 @pytest.fixture
 def database():
-    connection = sqlite3.connect(":memory:")
-    yield connection
-    connection.close()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with context.wrap_socket(socket.socket(), server_hostname="localhost") as connection:
+        yield connection
 
 
 def test_every_obstacle_with_its_path_type_place_and_whom_it_stops(database):
@@ -176,12 +177,12 @@ def test_queue_is_one_obstacle_and_only_if_it_is_from_the_fork_context():
 def test_global_that_a_function_reads_counts_unless_an_import_makes_it(project):
     result = project.script(
         """
-        import sqlite3, spawnsafe
-        early = sqlite3.connect(":memory:")
+        import hashlib, spawnsafe
+        early = hashlib.md5()
         def work():
             return early, late
         if __name__ == "__main__":
-            late = sqlite3.connect(":memory:")
+            late = hashlib.md5()
             for found in spawnsafe.explain(work).obstacles:
                 print(found.path, found.stops_pickle, found.where[-9:])
         """

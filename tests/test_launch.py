@@ -123,12 +123,12 @@ def ask(function):
     with mp.Pool(1) as pool:
         return pool.apply(function)
 def imported_in():
-    return kit.IMPORTED_IN
+    return kit.IMPORTED_IN[0]
 """
 
 
 def with_kit(project, text, extra=""):
-    project.write("site-packages/kit.py", f"import os\nIMPORTED_IN = os.getpid()\n{extra}")
+    project.write("site-packages/kit.py", f"import os\nIMPORTED_IN = [os.getpid()]\n{extra}")
     env = {"PYTHONPATH": str(project.folder / "site-packages")}
     return project.run(TEMPLATE + text, "forkserver", env=env)
 

@@ -78,10 +78,10 @@ def test_what_was_sent_and_what_stayed(project, method):
 def test_loaders_with_and_without_workers(project):
     require("torch")
     text = """
-    import os, time, torch
+    import logging, time, torch
     class Slow(torch.utils.data.Dataset):
         def __len__(self): return 8
-        def __getitem__(self, at): return time.sleep(0.1) or os.getpid()
+        def __getitem__(self, at): return time.sleep(0.1) or logging.makeLogRecord({}).process
     plain = torch.utils.data.DataLoader(Slow())
     served = torch.utils.data.DataLoader(Slow(), batch_size=4, num_workers=1)
     for _ in plain: pass

@@ -116,7 +116,7 @@ def test_warning_from_an_import_points_at_the_importer(project):
         (["-m", "missing"], "No module named missing"),
         (["--start-method", "thread", "main.py"], "unknown start method 'thread'"),
         (["--start-method=fork", "main.py"], "unknown start method 'fork'"),
-        (["--verbose", "main.py"], "--verbose"),
+        (["--loud", "main.py"], "--loud"),
         ([], "give a SCRIPT"),
         (["-m"], "give a SCRIPT"),
     ],

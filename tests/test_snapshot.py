@@ -151,8 +151,8 @@ def test_setup_function_that_raises_fails_the_pools_tasks(run):
     ("call", "error", "words"),
     [
         (lambda: spawnsafe.keep([1]), TypeError, "takes the names of globals"),
-        (lambda: spawnsafe.exclude("json.dumps"), ValueError, "program's own"),
-        (lambda: spawnsafe.keep("two words"), ValueError, "not the name of a global"),
+        (lambda: spawnsafe.exclude("never_imported.x"), ValueError, "imported library"),
+        (lambda: spawnsafe.keep("two words"), ValueError, "neither a global"),
         (lambda: spawnsafe.register_setup(3), TypeError, "takes a function"),
         (lambda: spawnsafe.register_adapter(pytest, len, len), TypeError, "module's name"),
     ],
@@ -196,7 +196,7 @@ def test_librarys_generator_that_nobody_seeds_is_not_copied(project):
     assert project.run(text).lines == ["False"]
 
 
-def test_only_setter_calls_are_repeated(project, run):
+def test_no_call_of_a_librarys_python_function_is_repeated(project, run):
     """A library's setter hides its state in a closure. Its other functions have side effects."""
     project.write(
         "site-packages/device.py",
@@ -234,47 +234,67 @@ def test_only_setter_calls_are_repeated(project, run):
     assert result.lines == ["fast xxxx"]
 
 
-@pytest.mark.parametrize("kind", ["editable", "target"])
-def test_installed_package_outside_site_packages_is_imported(project, kind):
-    """An editable install is a library, while a script's neighbour in the same project is not."""
-    announce = "import os\nIMPORTED_IN = os.getpid()\nLEVEL = 1"
-    project.write("source/shelf/__init__.py", announce)
-    project.write("source/recipe.py", announce)
-    source = project.folder / "source"
-    if kind == "editable":
-        origin = f'{{"url": "{source.as_uri()}", "dir_info": {{"editable": true}}}}'
-        project.write("site-packages/shelf-1.0.dist-info/direct_url.json", origin)
-    else:
-        project.write("source/shelf-1.0.dist-info/RECORD", "shelf/__init__.py,,")
-    result = project.run(
-        """
+@pytest.mark.parametrize(
+    ("folder", "marks", "is_imported"),
+    [
+        ("editable", {}, False),
+        ("editable", {"SPAWNSAFE_LIBRARIES": "other, shelf"}, True),
+        ("target", {}, True),
+        ("site-packages", {}, True),
+        ("site-packages", {"SPAWNSAFE_OWN_PACKAGES": "shelf"}, False),
+    ],
+)
+def test_package_is_imported_if_it_is_installed_as_a_copy(project, folder, marks, is_imported):
+    project.write(f"{folder}/shelf/__init__.py", "import os\nIMPORTED_IN = [os.getpid()]\nLEVEL = 1")
+    project.write("target/shelf-1.0.dist-info/RECORD", "shelf/__init__.py,,")
+    text = f"""
         import multiprocessing as mp, os, sys
-        sys.path += [os.path.abspath("site-packages"), os.path.abspath("source")]
-        import recipe, shelf
+        sys.path.append(os.path.abspath({folder!r}))
+        import shelf
         shelf.LEVEL = 2
         with mp.Pool(1) as pool:
-            print(pool.apply(lambda: [m.IMPORTED_IN == os.getpid() for m in (shelf, recipe)]))
-            print(pool.apply(lambda: shelf.LEVEL))
-        """
-    )
-    assert result.lines == ["[True, False]", "2"]
+            print(pool.apply(lambda: (shelf.IMPORTED_IN == [os.getpid()], shelf.LEVEL)))
+    """
+    assert project.run(text, env=marks).lines == [f"({is_imported}, 2)"]
 
 
-def test_worker_imports_only_what_the_program_imported(project, run):
-    project.write("site-packages/front.py", "def warm_up():\n    import colorsys")
-    project.write("site-packages/plugin.py", "")
-    result = run(
+def test_worker_repeats_the_imports_that_a_library_made_later(project, run):
+    """The flag would otherwise say that a plugin is there which is not."""
+    project.write(
+        "site-packages/front.py",
         """
-        import multiprocessing as mp, sys, front
-        def main():
-            import plugin
-            front.warm_up()
-            with mp.Pool(1) as pool:
-                print(pool.apply(lambda: [n in sys.modules for n in ("plugin", "colorsys")]))
-        main()
-        """
+        plugins, is_warm = [], False
+        def warm_up():
+            global is_warm
+            if not is_warm:
+                is_warm = True
+                import plugin
+            return plugins
+        """,
     )
-    assert result.lines == ["[True, False]"]
+    project.write("site-packages/plugin.py", "import front\nfront.plugins.append(__name__)")
+    text = "import front\nfront.warm_up()\nwith mp.Pool(1) as pool: print(pool.apply(front.warm_up))"
+    assert run(ARRIVED + text).lines == ["['plugin']"]
+
+
+def test_setup_function_runs_in_each_kind_of_worker(project, way):
+    if way == "stock_spawn":
+        pytest.skip("stock spawn keeps its meaning")
+    text = """
+        import spawnsafe
+        @spawnsafe.register_setup
+        def connect():
+            global database
+            database = "connected"
+        def work():
+            return database
+        with context.Pool(1) as pool:
+            print(pool.apply(work), "database" in globals())
+        process = context.Process(target=lambda: print(work()))
+        process.start()
+        process.join()
+    """
+    assert project.by(way, text).lines == ["connected False", "connected"]
 
 
 def test_start_while_another_thread_changes_a_global(run):

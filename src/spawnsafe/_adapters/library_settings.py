@@ -209,3 +209,9 @@ deny(
     "pytz",
     *("all_timezones", "all_timezones_set", "common_timezones", "common_timezones_set"),
 )
+deny(
+    "Making an FFI makes these again.",
+    "cffi",
+    "model._typecache_cffi_backend",
+    *(f"api.FFI.{name}" for name in ("NULL", "CData", "CType")),
+)

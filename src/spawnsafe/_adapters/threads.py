@@ -9,11 +9,16 @@ import queue
 import threading
 from typing import Any
 
+from .. import _lifetime
 from .._cpython import layout, peek, threads
 from .._libraries import baseline
 from .._pickling import graph
 from .._pickling.instances import make_blank, set_attributes
 from .._pickling.recipes import SCREENS, Call, Recipe, Refusal, attempt, reducer, refuser
+
+# For each variable that was loaded, the token that takes its value away again.
+_first_tokens: dict[object, object] = {}
+_lifetime.at_end(_first_tokens.clear)
 
 
 @reducer(_thread.LockType)
@@ -84,7 +89,7 @@ def _make_variable(name: str, options: dict[str, Any]) -> object:
 
 def _set_variable(variable: Any, value: object) -> None:
     if type(variable) is contextvars.ContextVar:
-        variable.set(value)
+        _first_tokens.setdefault(variable, variable.set(value))
 
 
 @reducer(contextvars.Token)
@@ -95,6 +100,8 @@ def _reduce_token(token: contextvars.Token[Any], _cargo: object) -> Recipe:
 
 
 def _make_token(variable: contextvars.ContextVar[Any], earlier: list[Any], value: object) -> object:
+    if not earlier and variable in _first_tokens:
+        return _first_tokens.pop(variable)
     for old in earlier:
         variable.set(old)
     return variable.set(value)
@@ -138,6 +145,12 @@ def _threads_stay(what: str) -> Refusal:
     return Refusal(
         f"It is {what}, and threads do not continue in another process.", "Start one in the worker."
     )
+
+
+@reducer(*(f"asyncio.events.{name}DefaultEventLoopPolicy._Local" for name in ("Base", "_Base")))
+def _reduce_policys_local(local: object, _cargo: object) -> Recipe:
+    """It holds the parent's event loop. From Python 3.12, a forked child also gets an empty one."""
+    return Recipe(type(local), (), (), False)
 
 
 @refuser("asyncio.base_events.BaseEventLoop")

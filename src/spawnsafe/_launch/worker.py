@@ -125,7 +125,8 @@ class Worker:
 
     def _restore(self, snapshot: Arrival) -> restore.Restoration:
         restoration = restore.Restoration(snapshot, self._orders.surroundings.apply)
-        gc.freeze()  # It is never dropped, so the collector need not walk it, nor dirty its pages.
+        if not restoration.has_values_to_make:
+            gc.freeze()  # It is never dropped, so the collector need not walk it and dirty its pages.
         return restoration
 
     def _open(self, shipment: Shipment) -> Arrival:

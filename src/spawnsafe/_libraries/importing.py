@@ -43,6 +43,23 @@ _checked = 0
 _has_seen_imports = False
 
 
+class _Effects:
+    """The packages in which an import's effects are looked for, and how they were before it."""
+
+    def __init__(self, scope: list[str] | None) -> None:
+        self.scope = scope
+        self.before = {entry.number: entry.present() for entry in baseline.suspects(scope)}
+
+    def watch(self, package: str) -> None:
+        """Add a framework of which the import is about to load more, as `torch._dynamo` is."""
+        if self.scope is not None and package in FRAMEWORKS and package not in self.scope:
+            self.scope.append(package)
+            self.before.update((e.number, e.present()) for e in baseline.suspects([package]))
+
+
+_effects: dict[int, _Effects] = {}  # By the thread that is importing.
+
+
 def catch_up(*, is_exact: bool = False, until: str | None = None) -> None:
     """Record the library modules that are new. `is_exact` says that no user code has seen them."""
     with baseline.lock, collector.paused(), layout.remembering():
@@ -178,6 +195,9 @@ def observe_setters(spec: ModuleSpec) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _nested_import(spec: ModuleSpec) -> Iterator[None]:
+    effects = _effects.get(_thread.get_ident())
+    if effects is not None:
+        effects.watch(package_of(spec.name))
     yield
     recorded_calls.wrap_setters(spec, is_importing)
     _ownership.carry_if_configured({spec.name: sys.modules.get(spec.name)})
@@ -194,16 +214,16 @@ def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[
             catch_up()
         with baseline.lock:
             _set_aside_loggers()
-            scope = _scope_to_check(spec.name)
-            before = {entry.number: entry.present() for entry in baseline.suspects(scope)}
+            effects = _effects[thread] = _Effects(_scope_to_check(spec.name))
         try:
             with _nested_import(spec):
                 yield
         finally:
             with baseline.lock, collector.paused(), layout.remembering():
-                _record_import(spec.name, scope, before)
+                _record_import(spec.name, effects.scope, effects.before)
     finally:
         _importing.discard(thread)
+        _effects.pop(thread, None)
 
 
 def _is_for_the_program(frame: FrameType | None) -> bool:

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any
 
+from .._cpython import layout
 from .._cpython.layout import SCALARS
 from .._ownership import namespace_of
 from .._records import NamedTuple
@@ -21,7 +22,19 @@ from .classification import is_definition
 from .packages import is_process_local, package_of
 from .storage import identity
 
-_VERBS = ("set", "register", "unregister", "enable", "disable", "use", "seed", "srand")
+_VERBS = (
+    "set",
+    "register",
+    "unregister",
+    "enable",
+    "disable",
+    "use",
+    "seed",
+    "srand",
+    "redirect",
+    "install",
+    "configure",
+)
 # These call their setters in inner loops, or know them by identity. Adapters read their settings.
 _READ_BY_ADAPTERS = {"", "torch", "numpy"}
 
@@ -76,7 +89,10 @@ def sets_process_state(args: tuple[Any, ...], result: object) -> bool:
     def is_simple(value: object) -> bool:
         return id(type(value)) in SCALARS or is_definition(value)
 
-    return is_simple(result) and (len(args) < 2 or is_simple(args[0]))
+    def is_data(value: object) -> bool:
+        return not is_simple(value) and layout.native_base(type(value)) is not object
+
+    return is_simple(result) and (len(args) < 2 or not is_data(args[0]))
 
 
 def _subject(name: str, args: tuple[Any, ...]) -> list[object]:

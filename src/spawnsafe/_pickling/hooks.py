@@ -38,6 +38,10 @@ def has_own_hooks(cls: type) -> bool:
     return not layout.class_dict(cls).keys().isdisjoint(_ALL)
 
 
+def _home_of(hook: object) -> str:
+    return str(getattr(hook, "__globals__", {}).get("__name__", ""))
+
+
 def names_its_constructor(cls: type) -> bool:
     """Whether a class has a `__reduce__`, or the like, that is written in Python."""
     return bool(_authors(cls, _REBUILDING))
@@ -52,7 +56,14 @@ def prefers_hooks(cls: type) -> bool:
     """
     if is_user_class(cls) or issubclass(cls, (BaseException, tuple, dict, list)):
         return False
-    for home in (module_name_of(author) for author in _authors(cls, _REBUILDING)):
+    # A proxy's class, such as Celery's, may not tell its module. Its methods do.
+    owners = ((layout.defining_class(cls, name), name) for name in _REBUILDING)
+    hooks = (
+        layout.class_dict(c)[name]
+        for c, name in owners
+        if c is not None and not layout.is_native(c)
+    )
+    for home in map(_home_of, hooks):
         is_recorded = package_of(home) not in ("", *FRAMEWORKS) and home not in recorded_late
         if not is_user_module(home) and not is_recorded:
             return True

@@ -137,18 +137,26 @@ def attempt(what: str, function: Any, args: tuple[Any, ...]) -> Any:
     except Exception as error:
         for part in (function, *args):
             if type(part) is Tombstone:
-                return _failed(Tombstone(obstacle_of(part)._replace(path=None)))
-        return _failed(Tombstone(load_failure(what, error)))
+                obstacle = obstacle_of(part)._replace(path=None)
+                break
+        else:
+            obstacle = load_failure(what, error)
+        made = _failed(Tombstone(obstacle))
+        if tombstone.is_loading():
+            tombstone.calls[id(made)] = [(function, args)]
+        return made
 
 
 def _failed(obj: _T) -> _T:
-    tombstone.failed[id(obj)] = obj
+    if tombstone.is_loading():  # A message has no second try.
+        tombstone.failed[id(obj)] = obj
     return obj
 
 
 def attempt_step(what: str, function: Any, obj: object, *args: object) -> None:
     """Run `function(obj, *args)`; if that fails, make sure that the object is not used."""
     if type(obj) is Tombstone:
+        tombstone.calls.get(id(obj), []).append((function, (obj, *args)))
         return
     try:
         function(obj, *args)

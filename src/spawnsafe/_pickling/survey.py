@@ -95,7 +95,7 @@ class Survey:
         module, qualified = names.name_of(obj)
         if id(obj) in self.patched or is_user_module(module) or is_users(obj):
             return False
-        if type(obj) is FunctionType and is_newer_than_module(obj):
+        if not issubclass(type(obj), type) and is_newer_than_module(obj):
             return False
         return names.look_up(module, qualified) is obj
 

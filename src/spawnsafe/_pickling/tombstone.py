@@ -119,6 +119,8 @@ class _Touched(Exception):
 roots: Callable[[], Iterable[tuple[graph.Step, Any]]] = tuple
 # By id, what was sent and could not be put together again: tombstones, and spoiled instances.
 failed: dict[int, object] = {}
+# For such a tombstone, by id: the call that would have made its object, and those that fill it.
+calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = {}
 # Half-built objects that cannot be spoiled, each with the tombstone that is to take its place.
 unusable: list[tuple[object, Tombstone]] = []
 _loading = False
@@ -131,6 +133,7 @@ def _forget() -> None:
     roots = tuple
     _messages.clear()
     failed.clear()
+    calls.clear()
     unusable.clear()
 
 

@@ -1,7 +1,7 @@
 """Carries settings through a library's own pair of functions, such as `get_config` and `set_config`.
 
-That reaches state in C which no compiled setter was seen to store, as with ctypes. A getter is
-called only if the program names its setter, since calling one may have effects.
+That reaches state in C which no compiled setter was seen to store, as with ctypes. A getter
+other than `get_config` is called only if the program names one of the pair: it may have effects.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from .._records import NamedTuple
 if TYPE_CHECKING:
     from .program import Program
 
-_SETTER = re.compile(r"([sS])et(_?\w+)")
+_ACCESSOR = re.compile(r"([gGsS])et(_?\w+)")
 _READ_BY_ADAPTERS = {"", "torch", "numpy", "scipy", "cv2", "pyarrow"}
 replaced: list[Setting] = []  # The values that this worker had before its parent's.
 _lifetime.at_end(replaced.clear)
@@ -55,19 +55,21 @@ class Setting(NamedTuple):
 
 
 def read(program: Program) -> Iterator[Setting]:
-    """Yield the plain values whose setters the program names."""
-    matches = [match for name in program.named if (match := _SETTER.fullmatch(name))]
-    for module in program.libraries if matches else ():
+    """Yield the plain values of which the program names the getter or the setter."""
+    pairs = {("get_config", "set_config")}
+    for match in filter(None, map(_ACCESSOR.fullmatch, program.named)):
+        verbs = ("get", "set") if match[1].islower() else ("Get", "Set")
+        pairs.add((verbs[0] + match[2], verbs[1] + match[2]))
+    for module in program.libraries:
         if package_of(module) in _READ_BY_ADAPTERS or is_process_local(module):
             continue
         namespace = namespace_of(sys.modules.get(module))
-        for match in matches:
-            getter = {"s": "get", "S": "Get"}[match[1]] + match[2]
-            if callable(namespace.get(match[0])) and callable(namespace.get(getter)):
+        for getter, setter in sorted(pairs):
+            if callable(namespace.get(setter)) and callable(namespace.get(getter)):
                 try:
                     with hooks.no_warnings():
                         value = namespace[getter]()
                 except Exception:  # It takes arguments, most likely.
                     continue
                 if graph.is_plain(value):
-                    yield Setting(module, getter, match[0], value)
+                    yield Setting(module, getter, setter, value)

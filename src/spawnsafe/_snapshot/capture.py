@@ -75,9 +75,15 @@ def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) ->
     horizon.load_deferred(None)
     with _lock, collector.paused(), layout.remembering():
         _adapters.load()
-        snapshot = _of_one_moment(lambda: _Capture(process, direct, pooled, closed).run())
+        snapshot = _of_one_moment(lambda: _take(process, direct, pooled, closed))
     losses.warn(snapshot.losses)
     return snapshot
+
+
+def _take(process: object, direct: Labelled, pooled: bool, closed: bool) -> Snapshot:
+    settings = _adapters.capture(choices.adapters)  # The recursion limit is one of them.
+    with recursion.bounded():
+        return _Capture(process, direct, settings, pooled, closed).run()
 
 
 def _of_one_moment(take: Callable[[], Snapshot]) -> Snapshot:
@@ -85,7 +91,7 @@ def _of_one_moment(take: Callable[[], Snapshot]) -> Snapshot:
     snapshot = None
     for _ in range(_ATTEMPTS):
         try:
-            with baseline.lock, other_threads.paused() as pause, recursion.bounded():
+            with baseline.lock, other_threads.paused() as pause:
                 importing.catch_up()
                 snapshot = take()
         except RuntimeError as error:
@@ -122,7 +128,9 @@ def pack(obj: object) -> Parcel:
 class _Capture:
     """One try at a snapshot: it decides what to send, and then pickles that."""
 
-    def __init__(self, process: object, direct: Labelled, pooled: bool, closed: bool) -> None:
+    def __init__(
+        self, process: object, direct: Labelled, settings: list[Any], pooled: bool, closed: bool
+    ) -> None:
         self._began = perf_counter()
         self._process = process
         self._direct = direct
@@ -132,7 +140,7 @@ class _Capture:
         survey = self._survey = Survey(lambda name: program.vocabulary.assigns(name))
         for namespace in program.globals.values():
             self._learn_containers(list(namespace.values()))
-        self._settings = _adapters.capture(choices.adapters)
+        self._settings = settings
         self._libraries = Gathered(program, survey)
         everything = self._libraries.state(lambda _: True)
         roots = [process, *(value for _, value in direct), choices.export()]

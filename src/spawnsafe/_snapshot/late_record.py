@@ -50,13 +50,17 @@ class _Guesser:
         self._assigned = self._words.assigned | {name for _, name in self._set_by_calls}
 
     @functools.cached_property
-    def _set_by_calls(self) -> set[tuple[int, str]]:
-        """The globals that are assigned by the libraries' functions which the user's code names."""
+    def _set_by_calls(self) -> dict[tuple[int, str], bool]:
+        """The globals that are assigned by the libraries' functions which the user's code names.
+
+        With each is whether the function does more, for which a flag that it raises may vouch.
+        """
         named = self._words.named
         modules = (m for g in baseline.groups() if g.storage is storage.GLOBALS for m in g.objects)
         called = (module[name] for module in modules for name in named & module.keys())
         return {
-            (id(function.__globals__), name)
+            (id(function.__globals__), name): bytecode.names(function.__code__)
+            > bytecode.rebound(function.__code__)
             for function in called
             if type(function) is FunctionType
             for name in bytecode.rebound(function.__code__)
@@ -109,7 +113,9 @@ class _Guesser:
 
     def _may_be_set(self, entry: Entry, path: paths.Path, key: str, value: Any) -> bool:
         if (id(entry.obj), key) in self._set_by_calls:
-            return graph.is_plain(value) and (value is not True or key[0] != "_")
+            return graph.is_plain(value) and not (
+                value is True and key[0] == "_" and self._set_by_calls[id(entry.obj), key]
+            )
         if entry.storage.form != ".{}":
             is_entry = not is_definition(value) and not namespace_of(value)
             return is_entry and path[0].partition(".")[0] in self._packages and len(path) <= 3

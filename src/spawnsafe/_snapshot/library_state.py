@@ -30,9 +30,13 @@ class Gathered:
         changed = library_changes.changed_globals(extra)
         causes = withholding.causes(changed, survey)
         self._patches = []
+        real = (
+            {one.name for one in library_changes.changed_globals()} if extra and causes else causes
+        )
         for one in changed:
             if one.name in causes:
-                self._withhold(one, causes[one.name], survey)
+                if one.name in real:  # A guess that cannot be carried is no sign of a change.
+                    self._withhold(one, causes[one.name], survey)
             else:
                 changes = list(map(self._change, one.differences))
                 self._patches.append(Patch(one.name, one.module, changes))

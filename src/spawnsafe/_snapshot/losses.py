@@ -34,6 +34,16 @@ class Loss(NamedTuple):
         )
 
     @classmethod
+    def of_remade(cls, path: str, cause: str, cure: str | None = None) -> Loss:
+        """Describe one of the program's globals, of which a worker has a new one."""
+        usual = (
+            "Make it in a function given to spawnsafe.register_setup. If a new one will do,"
+            f" call spawnsafe.keep({path!r})."
+        )
+        outcome = "is made again in each worker, and may differ from the parent's."
+        return cls(path, outcome, cause, cure or usual)
+
+    @classmethod
     def of_seed(cls, path: str) -> Loss:
         """Describe a compiled function that seeds a generator, whose position cannot be read."""
         return cls(

@@ -8,6 +8,7 @@ import functools
 import gc
 import marshal
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from .._libraries.classification import is_users
 from .._ownership import namespace_of, user_modules
 from .._pickling import graph, names, tombstone
 from .._records import NamedTuple
+from . import choices
 from .losses import Loss
 from .preface import path_of_global
 
@@ -34,6 +36,7 @@ _CHANGING = {
     "sqlite3.connect",
 }
 _STARTING = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.kill"}
+_UNREPEATABLE = re.compile(r"rand|^generate|^(time|time_ns|now|utcnow|today)$")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_TRUNC
 
 
@@ -106,6 +109,26 @@ class _Refused(BaseException):
     """No `except Exception` in the statement is to catch this, and go on."""
 
 
+class _Chance:
+    """A profile function that notices a call whose result is another in each process."""
+
+    def __init__(self) -> None:
+        self.call: str | None = None
+
+    def __call__(self, _frame: object, event: str, function: Any) -> None:
+        if event == "c_call" and _UNREPEATABLE.search(name := getattr(function, "__name__", "")):
+            self.call = name
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        before = sys.getprofile()
+        sys.setprofile(self)
+        try:
+            yield
+        finally:
+            sys.setprofile(before)
+
+
 class _Guard:
     """An audit hook that stops one thread from changing a file, or starting a program."""
 
@@ -139,7 +162,7 @@ _guard = functools.cache(_Guard)  # An audit hook cannot be removed, so there is
 
 
 class Remaking:
-    """Make this before `gc.freeze()`, which hides from us who holds the values to replace."""
+    """`gc.freeze()` must not have hidden from us who holds the values to replace."""
 
     def __init__(self, reruns: list[Rerun]) -> None:
         self._reruns = reruns
@@ -148,9 +171,7 @@ class Remaking:
             for rerun in reruns
             for need in rerun.needs
         }
-        holders = gc.get_referrers(*(part for parts in self._old.values() for part in parts))
-        # `__main__` is older than the snapshot, and may have been frozen already.
-        self._holders = [*holders, *map(namespace_of, user_modules().values())]
+        self._holders = _holders_of([part for parts in self._old.values() for part in parts])
 
     def run(self) -> Iterator[Loss]:
         """Run each module's statements, and yield what was not done."""
@@ -158,7 +179,8 @@ class Remaking:
             namespace = namespace_of(sys.modules[rerun.module])
             before = namespace.copy()
             try:
-                failure, skipped = _execute(rerun, namespace)
+                with (chance := _Chance()).watching():
+                    failure, skipped = _execute(rerun, namespace)
                 fresh = [_along(rerun.module, need.route) for need in rerun.needs]
             finally:
                 _lifetime.kept.append(namespace.copy())  # The values may need the rest.
@@ -169,6 +191,11 @@ class Remaking:
                 old = self._old[rerun.module, need.route]
                 if not failure and self._replace(need, old, new):
                     yield from [_skipped_calls(path, skipped)] if skipped else []
+                    is_kept = (rerun.module, need.route[0][1]) in choices.overrides
+                    if chance.call is not None and not is_kept:
+                        yield Loss.of_remade(
+                            path, f"Making it calls {chance.call}, whose result differs."
+                        )
                 elif need.is_lazy:
                     _unset(namespace, need.route, old)
                 elif failure and old and tombstone.is_tombstone(old[-1]):
@@ -263,6 +290,32 @@ def _starts_as_none(holder: object, name: str) -> bool:
     """Whether an attribute is made with its holder, unlike one that is tested by `hasattr`."""
     code = getattr(type(holder).__init__, "__code__", None)
     return isinstance(holder, type) or (code is not None and name in code.co_names)
+
+
+def load_again() -> None:
+    """Try once more what has failed to load: its hooks may have needed a library's state."""
+    made: dict[int, object] = {}
+    for key, calls in list(tombstone.calls.items()):
+        with contextlib.suppress(Exception), tombstone.loading():
+            for function, args in calls:
+                result = function(*(made.get(id(part), part) for part in args))
+                made.setdefault(key, result)
+            if not tombstone.is_tombstone(made[key]):
+                continue
+        made.pop(key, None)
+    tombstone.calls.clear()
+    holders = _holders_of([tombstone.failed[key] for key in made])
+    for key, new in made.items():
+        replace_in(holders, tombstone.failed.pop(key), new)
+
+
+def _holders_of(objects: list[Any]) -> list[Any]:
+    """`__main__` is older than the snapshot, and may have been frozen already."""
+    holders = gc.get_referrers(*objects) if objects else []
+    others = [
+        holder for holder in holders if holder is not objects and holder is not tombstone.failed
+    ]
+    return [*others, *map(namespace_of, user_modules().values())]
 
 
 def replace_in(holders: list[Any], old: object, new: object) -> None:

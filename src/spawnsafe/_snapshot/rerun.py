@@ -7,11 +7,12 @@ the module is not run: the statements find the snapshot's values under the other
 from __future__ import annotations
 
 import marshal
-from collections.abc import Iterator
+import mmap
+from collections.abc import Container, Iterator
 from types import GeneratorType
 from typing import Any
 
-from .._cpython import bytecode
+from .._cpython import bytecode, layout
 from .._libraries.classification import is_users
 from .._pickling import graph, names
 from .._pickling.cargo import Leaf
@@ -26,7 +27,7 @@ from .remaking import Need, Rerun, kind_of, progress_of
 
 _MOST_ITEMS = 200
 _LONGEST_ROUTE = 16
-_MAY_DIFFER = "is made again in each worker, and may differ from the parent's."
+_SHARED = "It is an anonymous mmap, and what is written to a new one is shared with nobody."
 _ON_DEMAND = (
     "It cannot be carried, so worker code makes its own, without what the parent did to it."
 )
@@ -52,7 +53,8 @@ class Plan:
             if own is not None or is_lazy:
                 self.remade.add(id(obj))
                 needs.append(Need(route, kind_of(obj), progress_of(obj), is_lazy))
-                doubt = _ON_DEMAND if own is None else own.doubt()
+                doubt = _ON_DEMAND if own is None else own.doubt(chosen or own)
+                doubt = _SHARED if type(obj) is mmap.mmap else doubt
                 if doubt is not None and not (type(obj) is GeneratorType and own is None):
                     self._doubt(module, route, doubt)
         if needs:
@@ -62,12 +64,7 @@ class Plan:
 
     def _doubt(self, module: str, route: graph.Route, cause: str) -> None:
         if (module, route[0][1]) not in choices.overrides:
-            path = path_of_global(module, route[0][1])
-            cure = (
-                "Make it in a function given to spawnsafe.register_setup. If a new one will do,"
-                f" call spawnsafe.keep({path!r})."
-            )
-            self.losses.append(Loss(path + graph.spell(route[1:]), _MAY_DIFFER, cause, cure))
+            self.losses.append(Loss.of_remade(path_of_global(module, route[0][1]), cause))
 
 
 def for_leaves(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Survey) -> Plan:
@@ -80,14 +77,17 @@ def for_leaves(leaves: list[Leaf], program: Program, pruner: Pruner, survey: Sur
         if pruner.closed:  # What it can reach is then quick to find, and usually little.
             roots = _reached(roots, module, pruner.likely)
         nearby = graph.routes(roots, objects.keys() - plan.remade, *bounds)
-        if nearby:
+        wrappers = list(_with_leaves_in_class(roots, objects, survey))
+        if nearby or wrappers:
             reach = pruner.likely
             made = statements.bound_names(program, module)
             # Another name may have been given to it, as by `from database import connection`.
             roots = sorted(_reached(roots, module, reach), key=lambda root: root[0][1] not in made)
             routes = graph.routes(roots, nearby, *bounds).items()
             named = [(route, key) for key, route in routes if _is_named(namespace, route, reach)]
-            plan.add(module, [(r, objects[key], _is_made_on_demand(r, reach)) for r, key in named])
+            wanted = [(r, objects[key], _is_made_on_demand(r, reach)) for r, key in named]
+            wanted += (((step,), value, False) for step, value in _reached(wrappers, module, reach))
+            plan.add(module, wanted)
     return plan
 
 
@@ -104,7 +104,7 @@ def doubts(
         own = (pair for pair in _roots(namespace) if (module, pair[0][1]) not in choices.overrides)
         named += (((graph.ROOT, path_of_global(module, step[1])), value) for step, value in own)
     for key, route in graph.routes(named, by_id).items():
-        yield Loss(graph.spell(route), _MAY_DIFFER, *by_id[key])
+        yield Loss.of_remade(graph.spell(route), *by_id[key])
 
 
 def for_failures(failed: dict[int, object], program: Program) -> Plan:
@@ -120,6 +120,18 @@ def for_failures(failed: dict[int, object], program: Program) -> Plan:
         if routes:
             plan.add(module, [(route, failed[key], False) for key, route in routes.items()])
     return plan
+
+
+def _with_leaves_in_class(
+    roots: list[Any], leaves: Container[int], survey: Survey
+) -> Iterator[Any]:
+    """Yield the globals for which a library has made a class that holds a leaf, as cffi does."""
+    for step, value in roots:
+        kind = type(value)
+        if not (layout.is_native(kind) or is_users(kind) or survey.has_library_name(kind)):
+            parts = graph.nearby([*layout.class_dict(kind).values()], survey.is_shut, _MOST_ITEMS)
+            if any(id(part) in leaves for _, part in parts):
+                yield step, value
 
 
 def _roots(namespace: dict[str, Any]) -> list[Any]:

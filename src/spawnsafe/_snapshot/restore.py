@@ -8,7 +8,7 @@ import marshal
 import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _adapters, _ownership
 from .._cpython import collector, layout
@@ -20,9 +20,6 @@ from .._pickling.arrival import Arrival
 from . import choices, losses, namespaces, patching
 from .muting import muted
 from .preface import Preface, path_of_global
-
-if TYPE_CHECKING:
-    from .remaking import Remaking, Rerun
 
 
 def import_libraries(imports: list[Import], *, needs_memory: bool = False) -> None:
@@ -61,7 +58,7 @@ class Restoration:
         choices.adopt(wishes)
         self._import_values = {k: v for part in values for k, v in marshal.loads(part).items()}
         self._losses: list[losses.Loss] = []
-        self._remaking = self._plan_remaking(preface.reruns)
+        self._reruns = preface.reruns
 
     def _load(self, seeds: list[object]) -> Any:
         root = self._arrival.load(seeds)
@@ -73,20 +70,27 @@ class Restoration:
             replace_in(gc.get_referrers(obj), obj, replacement)
         return root
 
-    def _plan_remaking(self, reruns: list[Rerun]) -> Remaking | None:
+    @property
+    def has_values_to_make(self) -> bool:
+        """Whether `take_effect` must search for those that hold a tombstone."""
+        return bool(self._reruns or tombstone.failed)
+
+    def _make_values(self) -> None:
         """A value that has failed to load gets the same chance as one that could not be sent."""
+        from . import remaking
+
+        remaking.load_again()
         if tombstone.failed:
             from . import rerun
             from .program import Program
 
             plan = rerun.for_failures(tombstone.failed, Program())
-            reruns = [*reruns, *plan.reruns]
+            self._reruns = [*self._reruns, *plan.reruns]
             self._losses += plan.losses
-        if not reruns:
-            return None
-        from .remaking import Remaking
-
-        return Remaking(reruns)
+        self._losses += remaking.Remaking(self._reruns).run()
+        self._reruns = []
+        if "random" in sys.modules:
+            sys.modules["random"].seed()  # As fork does: a statement may have seeded it.
 
     def take_effect(self) -> None:
         """Give this process's libraries the state that they have in the parent."""
@@ -101,11 +105,8 @@ class Restoration:
     ) -> None:
         with muted():
             self._losses += [*told, *patching.apply(state, self._import_values)]
-            if self._remaking is not None:
-                self._losses += self._remaking.run()
-                self._remaking = None
-                if "random" in sys.modules:
-                    sys.modules["random"].seed()  # As fork does: a statement may have seeded it.
+            if self.has_values_to_make:
+                self._make_values()
         _adapters.restore(settings)
         known = map(classes.class_with, self._preface.class_tokens)
         inherited = (cls for cls in known if cls is not None)  # A metaclass can make one false.
@@ -116,7 +117,6 @@ class Restoration:
         tombstone.failed.clear()
         with _loading():
             _, *of_libraries = self._load([])
-        self._remaking = self._plan_remaking([])
         self._apply(*of_libraries)
 
     def named_values(self) -> Iterator[tuple[str, object]]:

@@ -70,8 +70,10 @@ class Selection:
         while True:
             self._simple: list[ast.stmt] = []
             self._makers: list[ast.stmt] = []
+            self._decorated: set[int] = set()  # The ids of the decorators that are applied again.
             self._kept = self._pruned(self._top, ())
-            more = {(name,) for name in self._inputs() if not self._is_settled(name)}
+            more: set[Subject] = {(name,) for name in self._inputs() if not self._is_settled(name)}
+            more |= self._derived()
             if more <= self._subjects:
                 break
             self._subjects |= more
@@ -99,7 +101,28 @@ class Selection:
             elif self._concerns_subject(statement, owner):
                 kept.append(statement)
                 self._simple.append(statement)
+            elif isinstance(statement, _DEFINITIONS) and not owner:
+                kept += self._registrations(statement)
         return kept
+
+    def _registrations(self, definition: Any) -> Iterator[ast.stmt]:
+        """Yield a call that gives the snapshot's function or class to a subject that decorated it."""
+        for decorator in definition.decorator_list:
+            if _dotted(decorator)[:1] in self._subjects and definition.name in self._namespace:
+                self._decorated.add(id(decorator))
+                call = ast.Call(decorator, [ast.Name(definition.name, ast.Load())], [])
+                yield ast.copy_location(ast.Expr(call), decorator)
+
+    def _derived(self) -> set[Subject]:
+        """Return the globals that stay behind and that a subject's method has returned."""
+        return {
+            (name,)
+            for statement in self._top
+            if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
+            if _dotted(statement.value)[:1] in self._subjects
+            for name in bound(statement)
+            if id(self._namespace.get(name)) in self._program.left_behind
+        }
 
     def _in_class(self, name: str, body: list[ast.stmt]) -> list[ast.stmt]:
         """Return statements that run a part of a class's body, and store the results in it."""
@@ -191,8 +214,8 @@ class Selection:
             compiled.append(code.replace(co_name=remaking.CALL) if is_call else code)
         return compiled
 
-    def doubt(self) -> str | None:
-        """Return why the parent's value may by now be other than what the statements make."""
+    def doubt(self, whole: Selection) -> str | None:
+        """Return why the parent's value may by now be other than what `whole` makes of it."""
         watched = {subject[-1] for subject in self._given}
         values = [self._namespace.get(subject[0]) for subject in self._given]
         for namespace in self._program.globals.values():
@@ -202,7 +225,9 @@ class Selection:
             value = self._namespace.get(name)
             is_data = id(type(value)) not in SCALARS and type(value) in (dict, list, set)
             watched.update([name] * (is_data or (is_users(value) and not is_definition(value))))
-        for word, place in _words_run_by_parent(self._program, set(map(id, self._simple))):
+        for word, place in _words_run_by_parent(
+            self._program, {*map(id, whole._simple), *whole._decorated}
+        ):
             if word in watched:
                 return f"It cannot be carried, and {place} may have changed or replaced {word}."
         return None
@@ -275,6 +300,7 @@ def _words_run_by_parent(program: Program, skipped: set[int]) -> Iterator[tuple[
         for node in (n for one in body for n in ast.walk(one) if isinstance(n, _DEFINITIONS)):
             definitions[node.name].append((str(source.path), node))
             is_bare = isinstance(node, ast.ClassDef) or not node.decorator_list
+            is_bare |= skipped.issuperset(map(id, node.decorator_list))
             called.update([] if is_bare or id(node) in skipped else [node.name])
 
     def enter(name: str) -> None:

@@ -39,12 +39,18 @@ def differences(
         ours = dict(contents.globals_of(obj) if is_module else contents.parts(obj))
         for step in (step for step in ours if step not in theirs):
             if _is_extra(obj, step, ours[step], exemptions):
-                yield Difference(_joined(path, step), ABSENT, contents.label(ours[step]), nodes[at][2])
+                yield Difference(
+                    _joined(path, step), ABSENT, contents.label(ours[step]), nodes[at][2]
+                )
         for step, expected in theirs.items():
             if expected is None:
                 continue
             part = ours.get(step, ours)
-            if step.startswith(".<result") and (part is ours or contents.is_scalar(part)) and nodes[at][2]:
+            if (
+                step.startswith(".<result")
+                and (part is ours or contents.is_scalar(part))
+                and nodes[at][2]
+            ):
                 continue
             wanted = nodes[expected][0] if isinstance(expected, int) else expected
             if type(expected) is int and expected in met and met[expected][1] is part:
