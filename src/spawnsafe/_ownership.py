@@ -135,9 +135,10 @@ def _is_launcher(namespace: dict[str, Any], location: str) -> bool:
     return location != in_use and is_library_file(namespace["__name__"], location)
 
 
-def is_judged_library(name: str, module: object) -> bool:
-    """Whether `user_modules` has found a module to be a library's. That is quick to ask."""
-    return _judged.get(name) is module
+def are_judged_libraries(names: list[str]) -> bool:
+    """Whether `user_modules` has found all these to be libraries. That is quick to ask."""
+    judged = map(_judged.get, names, itertools.repeat(_judged))
+    return not any(map(is_not, map(sys.modules.get, names), judged))
 
 
 def user_modules() -> dict[str, ModuleType]:

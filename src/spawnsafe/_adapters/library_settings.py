@@ -194,12 +194,13 @@ deny(
             "_impl_cache",
             "_compiled_overloads",
             "_overload_cache",
-            "_impl_keys",
+           
             "_inline_overloads",
         )
     ),
     "dispatcher._DispatcherBase.*",
     "dispatcher._MemoMixin",
+    "types.functions.BaseFunction._impl_keys",
 )
 deny(_COMPILED, "numba.core", "typing.context.BaseContext.*", "base.BaseContext.*")
 deny("Cython's modules share their types here, as they are imported.", "_cython")

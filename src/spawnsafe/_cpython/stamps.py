@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import struct
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -21,6 +22,7 @@ Stamper = Callable[[], object]
 VERSIONS_COVER_INSTANCES = sys.version_info < (3, 13)
 VERSION_OFFSET = object.__basicsize__ + WORD  # In a dict, it follows the count of items.
 _ITEMS_OFFSET = object.__basicsize__ + WORD  # In a list, so does the address of the items.
+_FEW = 16
 
 
 @functools.cache
@@ -33,6 +35,12 @@ def of_words(objects: Iterable[object], offsets: Iterable[int]) -> Stamper:
     """Return what reads the words at some offsets in objects, which the caller must keep alive."""
     starts = [id(obj) // WORD - 1 for obj in objects]
     places = [start + offset // WORD for offset in offsets for start in starts]
+    # numpy reads scattered words several times faster. A program with many objects often has it.
+    array = getattr(sys.modules.get("numpy._core._multiarray_umath"), "ndarray", None)
+    if len(places) > _FEW and type(array) is type:
+        memory = array(len(_memory()), "P", _memory())
+        indexes = array(len(places), "p", struct.pack(f"{len(places)}n", *places))
+        return lambda: memory[indexes].tobytes()
     return functools.partial(operator.itemgetter(*places), _memory()) if places else tuple
 
 

@@ -11,6 +11,7 @@ import atexit
 import collections
 import itertools
 import operator
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, compress, repeat
 from typing import Any
@@ -20,6 +21,7 @@ from . import classification, storage
 from .storage import Edit, Row, Storage
 
 _GROUP_SIZE = 256
+_MANY_GROUPS = 100
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _NO_HOLDER = -1
 
@@ -58,11 +60,15 @@ class Group:
         """Make the next check compare every entry."""
         self._stamper = None
 
+    def take_stamp(self) -> None:
+        """Note how the objects are now, for the next check to compare with."""
+        self._stamper = self.storage.stamper(self.objects[:])
+        self._stamp = self._stamper()
+
     def suspects(self) -> list[int]:
         """Return the places of the entries that may differ from their objects."""
         if self._stamper is None or self._stamper() != self._stamp:
-            self._stamper = self.storage.stamper(self.objects[:])
-            self._stamp = self._stamper()
+            self.take_stamp()
             keys, values = self.storage.rows(self.objects)
             self._suspects = self._unlike(keys, self.keys) + self._unlike(values, self.values)
             self._suspects = sorted(set(self._suspects))
@@ -284,10 +290,18 @@ class Recorder:
         """After `from time import time` under a patch, the worker's import has the real one."""
         if not self._has_met_foreign:
             return
-        for entry in map(Entry, chain.from_iterable(self._numbers)):
+        ranges = filter(self._has_foreign, self._numbers)
+        for entry in map(Entry, chain.from_iterable(ranges)):
             keys, values = entry.recorded
             if not self._foreign.isdisjoint(map(id, chain(keys, values))):
                 entry.rewrite(keys, tuple(self._known(keys, values)))
+
+    def _has_foreign(self, numbers: range) -> bool:
+        group, start = _groups[numbers.start // _GROUP_SIZE], numbers.start % _GROUP_SIZE
+        rows = group.values[start : start + len(numbers)]
+        if type(group.storage) is storage.DictEntries:
+            rows += group.keys[start : start + len(numbers)]
+        return not self._foreign.isdisjoint(map(id, chain.from_iterable(rows)))
 
     def _known(self, keys: Row, values: Row) -> Iterator[object]:
         for key, value in itertools.zip_longest(keys, values):
@@ -296,9 +310,14 @@ class Recorder:
 
 def run_together(recorders: list[Recorder]) -> None:
     """Record everything, level by level, so that each object gets its shortest path."""
+    first_new, is_alone = len(_groups), len(sys._current_frames()) == 1
     while ranks := [r for r in (one.next_rank() for one in recorders) if r is not None]:
         for recorder in recorders:
             recorder.take_steps(min(ranks))
+    # Nothing has changed these meanwhile, so the first check need not read them all again.
+    for group in _groups[first_new:] if is_alone and _groups[first_new + _MANY_GROUPS :] else ():
+        if group.storage.can_change:
+            group.take_stamp()
     for recorder in recorders:
         recorder.mark_foreign()
 

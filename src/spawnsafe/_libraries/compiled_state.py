@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import contextlib
+import functools
 import gc
 import itertools
 from collections.abc import Callable
@@ -154,6 +155,8 @@ def _is_as_good(old: object, new: object) -> bool:
 def _held_by(obj: object) -> list[object]:
     """Its `__dict__`, which may be made at any time, is a storage of its own."""
     descriptor = layout.dict_descriptor(type(obj))
+    if descriptor is None and not layout.all_slots(type(obj)):
+        return gc.get_referents(obj)
     own = [] if descriptor is None else [descriptor.__get__(obj)]
     own += (
         part
@@ -177,34 +180,31 @@ class CompiledAttributes(Storage):
         return lambda: self.rows(objects)
 
     def edit(self, obj: Any, keys: Row, values: Row) -> Edit | None:
-        edit, descriptors = super().edit(obj, keys, values), descriptors_of(type(obj))
-        assigned = [p for p in edit.assigned if peek.is_writable(descriptors[p[0]])] if edit else []
-        return Edit(assigned, []) if assigned else None
+        edit = super().edit(obj, keys, values)
+        return Edit(edit.assigned, []) if edit and edit.assigned else None
 
     def write(self, obj: Any, edit: Edit) -> None:
         for name, value in edit.assigned:
-            descriptors_of(type(obj))[name].__set__(obj, value)
+            descriptors_of(layout.native_base(type(obj)))[name].__set__(obj, value)
 
 
-def descriptors_of(cls: type) -> dict[str, Any]:
-    """Return the public attributes that a class's compiled ancestors define."""
-    ancestors = filter(layout.is_native, reversed(layout.class_field(cls, "__mro__")))
+@functools.cache
+def descriptors_of(base: type) -> dict[str, Any]:
+    """Return the public attributes of a compiled class that can be assigned."""
     return {
         name: value
-        for base in ancestors
-        for name, value in layout.class_dict(base).items()
+        for ancestor in reversed(layout.class_field(base, "__mro__"))
+        for name, value in layout.class_dict(ancestor).items()
         if not name.startswith("_")
-        and (
-            type(value) in (GetSetDescriptorType, MemberDescriptorType)
-            or (type(value) is property and value.fset is not None)  # As pybind11 makes them.
-        )
+        and type(value) in (GetSetDescriptorType, MemberDescriptorType, property)
+        and peek.is_writable(value)
     }
 
 
 def plain_attributes(obj: object) -> list[tuple[str, object]]:
     """Return those of them whose values are numbers or strings."""
     found = []
-    for name, descriptor in descriptors_of(type(obj)).items():
+    for name, descriptor in descriptors_of(layout.native_base(type(obj))).items():
         with contextlib.suppress(Exception):
             value = descriptor.__get__(obj)
             if id(type(value)) in SCALARS:

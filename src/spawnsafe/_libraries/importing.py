@@ -276,6 +276,8 @@ def _record_import(name: str, scope: list[str] | None, before: dict[int, tuple[R
         if _accept(entry, before.get(entry.number)):
             recorder.enter_again(entry)
     baseline.run_together([recorder])
+    imported.update(own := _new_modules())  # Those that recording has needed, such as ctypes.
+    _record(own, is_exact=True)
 
 
 def _accept(entry: Entry, before: tuple[Row, Row] | None) -> bool:

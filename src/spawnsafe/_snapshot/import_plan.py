@@ -7,7 +7,7 @@ import sys
 from .._libraries import importing, repeating
 from .._libraries.packages import SELDOM_NEEDED, package_of, recorded_late
 from .._libraries.repeating import Import
-from .._ownership import is_judged_library, is_user_module
+from .._ownership import are_judged_libraries, is_user_module
 from .program import Program
 
 
@@ -53,7 +53,9 @@ def _all_imports(program: Program) -> list[Import]:
     later = [one for one in unseen if one.name not in recorded_late]
     found = []
     for one in (*earlier, *seen.values(), *later):
-        names = [name for name in dict.fromkeys((one.name, *one.brought)) if _is_library(name)]
+        names = list(dict.fromkeys((one.name, *one.brought)))
+        if not are_judged_libraries(names):
+            names = list(filter(_is_library, names))
         if names:
             file = one.file if names[0] == one.name else None
             found.append(one._replace(name=names[0], brought=names[1:], file=file))
@@ -64,4 +66,4 @@ def _is_library(name: str) -> bool:
     module = sys.modules.get(name)
     if module is None or importing.imported.get(name, module) is not module:
         return False
-    return is_judged_library(name, module) or not is_user_module(name)
+    return not is_user_module(name)

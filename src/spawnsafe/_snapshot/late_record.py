@@ -15,6 +15,7 @@ from .._cpython import bytecode
 from .._libraries import baseline, compiled_state, paths, storage
 from .._libraries.baseline import Entry, Group
 from .._libraries.classification import is_definition
+from .._libraries.packages import package_of, recorded_late
 from .._libraries.storage import Edit
 from .._ownership import namespace_of
 from .._pickling import graph
@@ -30,7 +31,7 @@ def differences(program: Program, survey: Survey) -> list[Difference]:
     guesser = _Guesser(program, survey)
     found = [d for g in baseline.groups() if not g.is_exact for d in guesser.in_group(g)]
     survey.patched.update(id(value) for _, edit in found for _, value in edit.assigned)
-    for entry in baseline.suspects():
+    for entry in baseline.suspects(set(map(package_of, recorded_late))):
         if not entry.group.is_exact and entry.storage in (storage.GLOBALS, storage.CLASS):
             edit = entry.edit() or Edit([], [])
             survey.patched.update(id(v) for _, v in edit.assigned if type(v) is FunctionType)
@@ -71,6 +72,10 @@ class _Guesser:
         words = self._assigned if how.form == ".{}" else self._words.strings
         is_whole = how.is_whole or how in _PER_THREAD or how is compiled_state.RANDOM
         has_words = how.can_change and not words.isdisjoint(_words_in(group, len(group.keys)))
+        is_whole &= how in _PER_THREAD or group.package in self._packages
+        has_held = not self._survey.shared_containers.keys().isdisjoint(map(id, group.objects))
+        if not (is_whole or has_words or has_held):
+            return
         for at, (obj, keys) in enumerate(zip(group.objects, group.keys, strict=True)):
             is_held = id(obj) in self._survey.shared_containers
             if is_held or (is_whole and self._is_named(obj)) or how in _PER_THREAD:
