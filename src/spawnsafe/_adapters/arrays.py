@@ -167,3 +167,4 @@ SIZES[np.ndarray] = lambda array: 0 if isinstance(array, np.memmap) else _field(
 GLANCES[np.ndarray] = _glance
 register("numpy", _capture, _restore)
 deny("Its adapter carries it.", "numpy._core._multiarray_umath", "_extobj_contextvar")
+deny("Its adapter carries it.", "numpy.random.mtrand", "_rand")

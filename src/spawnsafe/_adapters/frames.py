@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from .. import _lifetime
+from .._cpython.warning_filters import no_warnings
 from .._pickling import hooks
 from .._pickling.recipes import Call, Recipe, attempt_step, reducer
 from . import register
@@ -36,7 +37,7 @@ def _mark_shared(block: Any) -> None:
 def _capture() -> dict[str, Any]:
     config = pd._config.config
     changed = {}
-    with hooks.no_warnings():
+    with no_warnings():
         for name, option in config._registered_options.items():
             value = pd.get_option(name)
             if value is not option.defval:
@@ -45,7 +46,7 @@ def _capture() -> dict[str, Any]:
 
 
 def _restore(changed: dict[str, Any]) -> None:
-    with hooks.no_warnings():
+    with no_warnings():
         for name, value in changed.items():
             if name in pd._config.config._registered_options:
                 pd.set_option(name, value)

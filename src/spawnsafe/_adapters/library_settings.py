@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._cpython import layout
+from .._cpython.warning_filters import no_warnings
 from .._libraries.denials import deny
-from .._pickling.hooks import no_warnings
 from .._pickling.instances import make_blank
 from .._pickling.recipes import Call, Recipe, reducer
 from . import register
@@ -194,7 +194,6 @@ deny(
             "_impl_cache",
             "_compiled_overloads",
             "_overload_cache",
-           
             "_inline_overloads",
         )
     ),

@@ -12,6 +12,7 @@ import struct
 from typing import Any
 
 from .._cpython import archives, peek
+from .._cpython.warning_filters import no_warnings
 from .._pickling import files, hooks
 from .._pickling.builtin_types import initialised
 from .._pickling.recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer, refuser
@@ -84,7 +85,7 @@ def _reduce_counter(counter: Any, _cargo: object) -> Recipe:
 @reducer(itertools.chain, itertools.cycle, itertools.islice)
 def _reduce_iterator(iterator: Any, _cargo: object) -> Recipe:
     if "__reduce__" in vars(type(iterator)):
-        with hooks.no_warnings():
+        with no_warnings():
             return hooks.reduce_by_hooks(iterator, None)
     held = [part for part in gc.get_referents(iterator) if part is not type(iterator)]
     if type(iterator) is itertools.chain:

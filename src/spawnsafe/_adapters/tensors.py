@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from .._cpython import peek
+from .._cpython.warning_filters import no_warnings
 from .._pickling import hooks, memory
 from .._pickling.cargo import Cargo
 from .._pickling.instances import make_blank
@@ -112,7 +113,7 @@ def _make_storage(place: memoryview, alone: bool) -> Any:
         storage = torch.UntypedStorage(len(place), device="cpu")
         ctypes.memmove(storage.data_ptr(), peek.buffer_address(place), len(place))
         return storage
-    with hooks.no_warnings() if place.readonly else contextlib.nullcontext():
+    with no_warnings() if place.readonly else contextlib.nullcontext():
         return torch.frombuffer(place, dtype=torch.uint8).untyped_storage()
 
 
@@ -180,13 +181,13 @@ def _make_generator(state: Any) -> Any:
 @reducer("torch.jit._script.RecursiveScriptModule", "torch.jit._trace.TopLevelTracedModule")
 def _reduce_script_module(module: Any, _cargo: Cargo) -> Recipe:
     saved = io.BytesIO()
-    with hooks.no_warnings():
+    with no_warnings():
         torch.jit.save(module, saved)
     return Recipe(attempt, ("a TorchScript module", _load_script, (saved.getvalue(),)), (), False)
 
 
 def _load_script(saved: bytes) -> Any:
-    with hooks.no_warnings():
+    with no_warnings():
         return torch.jit.load(io.BytesIO(saved))
 
 

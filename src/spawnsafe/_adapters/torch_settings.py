@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import torch.multiprocessing
 
+from .._cpython.warning_filters import no_warnings
 from .._libraries.denials import deny
-from .._pickling.hooks import no_warnings
 from . import register
 
 # The function that reads a setting, and the one that writes it, as paths from `torch`.
@@ -143,7 +143,13 @@ for _device in ("cuda", "xpu", "mtia"):
         f"torch.{_device}",
         *("_initialized", "_tls", "_queued_calls", "default_generators", "_cached_device_count"),
     )
-deny("It describes the loader of which this is a worker.", "torch.utils.data._utils")
+deny(
+    "They describe the parent's loaders.",
+    "torch.utils.data._utils",
+    "worker._worker_info",
+    "signal_handling",
+    "python_exit_status",
+)
 deny("They are the parent's shared tensors.", "torch.multiprocessing.reductions", "shared_cache")
 deny("Its adapter carries it.", "torch.multiprocessing", "_sharing_strategy")
 deny("They describe the parent's process group.", "torch.distributed.distributed_c10d")
@@ -156,3 +162,5 @@ deny(
     "_recursive",
     "_builtins",
 )
+deny("Its adapter carries it.", "torch._C", "default_generator")
+deny("Its adapter carries it.", "torch", "default_generator")

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._cpython import imports
+from .._cpython.warning_filters import no_warnings
 from .._libraries import baseline as libraries
-from .._pickling import graph, hooks
+from .._pickling import graph
 from . import outlines, scope, settings, syntax
 from .outlines import Difference, Outline
 
@@ -87,7 +88,7 @@ def redraw(module: str, names: list[str]) -> None:
     namespace, values, _ = modules[module]
     for name in (name for name in names if _is_data(name, namespace)):
         values[name] = outlines.BLANK
-        with hooks.no_warnings(), contextlib.suppress(Exception):  # Another thread is changing it.
+        with no_warnings(), contextlib.suppress(Exception):  # Another thread is changing it.
             values[name] = outlines.draw(namespace[name])
 
 
@@ -133,7 +134,7 @@ def contents_of(entry: libraries.Entry) -> tuple[tuple[Any, ...], tuple[Any, ...
 
 def _changes() -> set[object]:
     """Return the keys that `makers` would have for all that differs."""
-    with hooks.no_warnings():
+    with no_warnings():
         found: set[object] = {(*_key(one), one.now) for _, one in differences()}
     for entry in (entry for entry in libraries.suspects() if entry.storage.leads_on):
         found.update(set(map(id, entry.present()[1])).difference(map(id, contents_of(entry)[1])))

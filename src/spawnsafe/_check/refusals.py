@@ -10,10 +10,11 @@ from typing import Any
 
 from .. import _adapters
 from .._cpython import kinds, mp
+from .._cpython.warning_filters import no_warnings
 from .._explain.findings import depth_obstacles
 from .._libraries.classification import is_definition
 from .._ownership import namespace_of
-from .._pickling import exceptions, graph, hooks, horizon, names, sites, stock_obstacles
+from .._pickling import exceptions, graph, horizon, names, sites, stock_obstacles
 from .._pickling.cargo import Cargo
 from .._pickling.census import Census, Place
 from .._pickling.tombstone import Obstacle
@@ -53,7 +54,7 @@ class Survey:
         self._trial = StockTrial()
         self._census = Census(self._trial.visitor_for)
         self.groups: dict[int, tuple[type, list[Any]]] = {}  # By the id of their type.
-        with hooks.no_warnings(), mp.spawning(Cargo(concurrent=True)):
+        with no_warnings(), mp.spawning(Cargo(concurrent=True)):
             self._census.take((value for _, value in roots), self._note)
         self.sent = self._census.seen
         self.states = self._trial.states

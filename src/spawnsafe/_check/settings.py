@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._cpython import imports, signals
+from .._cpython.warning_filters import no_warnings
 from .._pickling import graph
-from .._pickling.hooks import no_warnings
 from . import scope, syntax
 
 RECURSION, FILTERS, LOGGING = "the recursion limit", "warnings.filters", "logging's setup"

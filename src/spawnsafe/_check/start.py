@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._cpython import kinds, mp
-from .._pickling import hooks
+from .._cpython.warning_filters import no_warnings
 from .._snapshot.program import Program
 from . import (
     baseline,
@@ -47,7 +47,7 @@ def inspect(
     if is_fresh:
         return None
     program, is_changed = Program(), unguarded is None and baseline.is_fixed
-    with hooks.no_warnings():
+    with no_warnings():
         watched = _watches(kind, survey, program, is_changed=is_changed)
     watched.settings.extend(library_state.changed_settings(kind, program) if is_changed else ())
     return watched

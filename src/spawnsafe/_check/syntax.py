@@ -7,7 +7,7 @@ import functools
 import linecache
 from collections.abc import Iterable, Iterator
 
-from .._pickling.hooks import no_warnings
+from .._cpython.warning_filters import no_warnings
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _ONLY_IN_PARENT = {"__name__", "current_process", "parent_process"}

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .._cpython import collector, layout, mp
-from .._pickling import graph, hooks, names, sites, tombstone
+from .._cpython.warning_filters import no_warnings
+from .._pickling import graph, names, sites, tombstone
 from .._pickling.cargo import Cargo
 from .._pickling.census import Census, Place
 from .._pickling.trial import StockTrial
@@ -32,7 +33,7 @@ class _Found(NamedTuple):
 
 def explain(obj: object, name: str) -> Explanation:
     """Look at an object as each pickler would, and weigh it."""
-    with capture.alone(), collector.paused(), layout.remembering(), hooks.no_warnings():
+    with capture.alone(), collector.paused(), layout.remembering(), no_warnings():
         ours, stock = SnapshotTrial(), StockTrial()
         is_plain = layout.per_class(
             lambda cls: not (ours.visitor_for(cls) or stock.visitor_for(cls))

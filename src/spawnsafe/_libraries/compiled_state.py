@@ -13,6 +13,7 @@ from typing import Any
 
 from .._cpython import layout, peek, stamps
 from .._cpython.layout import SCALARS
+from .._cpython.warning_filters import no_warnings
 from . import storage
 from .storage import Edit, Empty, Row, Storage
 
@@ -90,7 +91,8 @@ def _summarise(state: Any, depth: int = 0) -> object:
 
 
 def _pickled_state(obj: Any) -> object:
-    return obj.__reduce_ex__(2)[2]
+    with no_warnings():
+        return obj.__reduce_ex__(2)[2]
 
 
 def _random_state(generator: Any) -> object:
@@ -205,7 +207,7 @@ def plain_attributes(obj: object) -> list[tuple[str, object]]:
     """Return those of them whose values are numbers or strings."""
     found = []
     for name, descriptor in descriptors_of(layout.native_base(type(obj))).items():
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception), no_warnings():
             value = descriptor.__get__(obj)
             if id(type(value)) in SCALARS:
                 found.append((name, value))

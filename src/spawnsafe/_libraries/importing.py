@@ -208,7 +208,7 @@ def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[
     thread = _thread.get_ident()
     _importing.add(thread)
     try:
-        if _is_for_the_program(sys._getframe()):
+        if not is_process_local(spec.name) and _is_for_the_program(sys._getframe()):
             requested[spec.name] = Import.now(spec, next(reversed(requested.values()), None))
         if not has_begun and len(sys.modules) != len(_known):
             catch_up()
@@ -227,14 +227,16 @@ def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[
 
 
 def _is_for_the_program(frame: FrameType | None) -> bool:
-    """Whether an import is other than a tool's own, or that of its plugin."""
+    """Whether the user's code, and not a tool, is the nearest of the two to have led to an import."""
     has_left_hook = False
     while frame is not None:
         name = str(frame.f_globals.get("__name__"))
         has_left_hook |= "importlib" in name
-        is_plumbing = package_of(name) in ("", "pluggy") or "importlib" in name
-        if has_left_hook and not is_plumbing and name != "spawnsafe._cpython.imports":
-            return not is_process_local(name)
+        if has_left_hook and name != "spawnsafe._cpython.imports":
+            if is_process_local(name):
+                return False
+            if _ownership.is_user_namespace(frame.f_globals):
+                return True
         frame = frame.f_back
     return True
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from .. import _switches
 from .._cpython import bytecode, likeness
+from .._cpython.warning_filters import no_warnings
 from . import typed_source
-from .hooks import no_warnings
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Scopes = tuple[tuple[str, str], ...]  # From the outside in: "def" or "class", and its name.

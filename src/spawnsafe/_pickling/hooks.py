@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import copyreg
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._cpython import layout, mp
@@ -155,18 +153,3 @@ def registered_reducers() -> dict[int, Callable[[Any], Any]]:
     """Return, by the id of their type, the reducers given to copyreg and to multiprocessing."""
     table = {**copyreg.dispatch_table, **mp.registered_reducers()}
     return {id(cls): function for cls, function in table.items()}
-
-
-@contextlib.contextmanager
-def no_warnings() -> Iterator[None]:
-    """Hide warnings about calls that we make, and the program does not.
-
-    `catch_warnings` would also make every warning that the program has shown once show again.
-    """
-    filters: Any = warnings.filters
-    entry = ("ignore", None, Warning, None, 0)
-    filters.insert(0, entry)
-    try:
-        yield
-    finally:
-        filters[:] = [other for other in filters if other is not entry]

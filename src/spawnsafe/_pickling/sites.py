@@ -11,8 +11,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from .._cpython import bytecode, layout
+from .._cpython.warning_filters import no_warnings
 from .._ownership import is_user_class, is_user_module, namespace_of
-from . import graph, hooks, names
+from . import graph, names
 
 _CODE_FIELDS = {"function": "__code__", "generator": "gi_code", "coroutine": "cr_code"}
 _MOST_LISTED = 3
@@ -104,7 +105,7 @@ def _top_level(module: str) -> CodeType | None:
     namespace = namespace_of(sys.modules.get(module))
     path = namespace.get("__file__")
     if type(path) is str and is_user_module(module):
-        with contextlib.suppress(SyntaxError, ValueError), hooks.no_warnings():
+        with contextlib.suppress(SyntaxError, ValueError), no_warnings():
             return compile("".join(linecache.getlines(path, namespace)), path, "exec", 0, True)
     return None
 

@@ -10,8 +10,9 @@ from types import FrameType, SimpleNamespace
 from typing import Any, NoReturn
 
 from .._cpython import deep, kinds, layout, mp, pools
+from .._cpython.warning_filters import no_warnings
 from .._errors import NotCarriedError
-from . import commit, graph, hooks, messages, notices, sending, sites
+from . import commit, graph, messages, notices, sending, sites
 from .cargo import Cargo
 from .census import Census
 from .recipes import Call
@@ -95,7 +96,7 @@ def _diagnose(roots: list[tuple[str, object]]) -> str:
     trial = StockTrial(functools.partial(messages.reducer_override, SimpleNamespace()))
     census = Census(trial.visitor_for)
     try:
-        with hooks.no_warnings():
+        with no_warnings():
             census.take(value for _, value in roots)
         named = trial.refused[:_MOST_NAMED]
         places = census.places(roots, [obj for obj, _ in named])

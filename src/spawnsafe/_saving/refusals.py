@@ -7,7 +7,8 @@ import functools
 from typing import Any
 
 from .. import _adapters
-from .._pickling import graph, hooks, names, sites
+from .._cpython.warning_filters import no_warnings
+from .._pickling import graph, names, sites
 from .._pickling.census import Census
 from .._pickling.recipes import Glance
 from .._pickling.tombstone import Obstacle, summary
@@ -43,7 +44,7 @@ def describe(obj: object) -> str:
         _adapters.load()
         trial = _Trial()
         census = Census(trial.visitor_for)
-        with hooks.no_warnings():
+        with no_warnings():
             census.take([obj])
         named = trial.refused[:_MOST_NAMED]
         places = census.places(roots, [part for part, _ in named])

@@ -13,9 +13,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from .. import _lifetime
+from .._cpython.warning_filters import no_warnings
 from .._libraries.packages import is_process_local, package_of
 from .._ownership import namespace_of
-from .._pickling import graph, hooks
+from .._pickling import graph
 from .._records import NamedTuple
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Setting(NamedTuple):
         """Give this process the value, or raise."""
         module = importlib.import_module(self.module)
         get, put = getattr(module, self.getter), getattr(module, self.setter)
-        with hooks.no_warnings():
+        with no_warnings():
             own = get()
             if own == self.value:
                 return
@@ -67,7 +68,7 @@ def read(program: Program) -> Iterator[Setting]:
         for getter, setter in sorted(pairs):
             if callable(namespace.get(setter)) and callable(namespace.get(getter)):
                 try:
-                    with hooks.no_warnings():
+                    with no_warnings():
                         value = namespace[getter]()
                 except Exception:  # It takes arguments, most likely.
                     continue

@@ -12,9 +12,9 @@ from typing import Any
 
 from .. import _lifetime
 from .._cpython import collector, layout
+from .._cpython.warning_filters import no_warnings
 from .._ownership import MAIN_NAMES, module_name_of, namespace_of, user_modules
 from .._pickling.arrival import private_maps
-from .._pickling.hooks import no_warnings
 from .muting import muted
 
 

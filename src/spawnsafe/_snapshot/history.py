@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import _switches
 from .._cpython import notebook
-from .._pickling.hooks import no_warnings
+from .._cpython.warning_filters import no_warnings
 
 _entered: dict[CodeType, None] = {}  # At a prompt, in order and each once.
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._libraries import baseline, denials, paths, storage
 from .._libraries.baseline import Entry
-from .._libraries.classification import is_tools
+from .._libraries.classification import is_tools, users_among
 from .._libraries.storage import Edit
 from .._ownership import is_user_module, namespace_of
 from .._records import NamedTuple
@@ -42,18 +42,31 @@ def changed_globals(extra: Iterable[Difference] = ()) -> list[ChangedGlobal]:
     for entry, known_edit in [*((entry, None) for entry in baseline.suspects()), *given]:
         links = paths.links_to(entry.obj)
         module = paths.module_of(entry.obj, links)
-        if module is None or (
-            _verdict(module, [*links, (entry, None)], wishes) is False and not _may_be_kept(wishes)
-        ):
+        if module is None:
+            continue
+        is_namespace = entry.storage in (storage.GLOBALS, storage.CLASS)
+        may_travel = is_namespace or _may_be_kept(wishes)
+        if not may_travel and _verdict(module, [*links, (entry, None)], wishes) is False:
             continue
         edit = known_edit or entry.edit()
         for end, part in _parts(entry, links, edit) if edit else ():
-            verdict = _verdict(module, end if end is not links else [*links, (entry, None)], wishes)
+            named = [*links, (entry, None)] if end is links else end
+            is_patch = is_namespace and _replaces_code_with_users(entry, part)
+            verdict = _verdict(module, named, wishes, is_patch=is_patch)
             if verdict is not False:
                 name = _name_of_global(module, end)
                 changed = found.setdefault(name, ChangedGlobal(name, module, [], bool(verdict)))
                 changed.differences.append(Difference(entry, part))
     return list(found.values())
+
+
+def _replaces_code_with_users(entry: Entry, edit: Edit) -> bool:
+    """A denial is about a library's state, and does not cover the program's monkeypatches."""
+    for key, value in edit.assigned:
+        if callable(value) and users_among([value]):
+            old = dict(zip(*entry.recorded, strict=False)).get(key)
+            return callable(old)
+    return False
 
 
 def _may_be_kept(wishes: dict[str, bool]) -> bool:
@@ -70,11 +83,14 @@ def _wishes() -> dict[str, bool]:
     return wishes
 
 
-def _verdict(module: str, links: Links, wishes: dict[str, bool]) -> bool | None:
+def _verdict(
+    module: str, links: Links, wishes: dict[str, bool], *, is_patch: bool = False
+) -> bool | None:
     """Return True for what the program keeps, False for what is left out quietly, or else None."""
     names = list(denials.names_of(module, links))
     wish = next((wishes[name] for name in reversed(names) if name in wishes), None)
-    return False if wish is None and not denials.reasons.keys().isdisjoint(names) else wish
+    is_denied = not is_patch and not denials.reasons.keys().isdisjoint(names)
+    return False if wish is None and is_denied else wish
 
 
 def _parts(entry: Entry, links: Links, edit: Edit) -> Iterator[tuple[Links, Edit]]:

@@ -31,6 +31,7 @@ class Baseline:
 
     def __init__(self) -> None:
         self._size = 0
+        self._states: dict[int, storage.Edit] = {}  # By the numbers of their entries.
         self._changed: list[library_changes.ChangedGlobal] = []
         self._marked: set[str] = set()
         self._undo: list[Callable[[], object]] = []
@@ -50,6 +51,7 @@ class Baseline:
             return False
         self._size = baseline.size()
         self._marked = _adapters.imported_libraries()
+        self._states = dict(_exported_states())
         self._undo = [*_adapters.marks(), imports.mark_callbacks()]
         return True
 
@@ -68,7 +70,11 @@ class Baseline:
         """Go back, once `obstacle` has found nothing."""
         while self._changed:
             for difference in self._changed.pop().differences:
-                _undo(difference)
+                entry = difference.entry
+                if entry.number in self._states:
+                    entry.storage.write(entry.obj, self._states[entry.number])
+                else:
+                    _undo(difference)
         for setting in accessors.replaced[::-1]:
             setting.apply()
         for undo in self._undo:
@@ -92,10 +98,21 @@ class Baseline:
             for difference in one.differences:
                 how = difference.entry.storage
                 is_summary = type(how) is compiled_state.CopiedState
+                is_summary &= difference.entry.number not in self._states
                 if (is_summary and how is not compiled_state.CACHE) or withholding.unsafe(
                     difference
                 ):
                     yield f"{one.name} has changed, and that cannot be undone"
+
+
+def _exported_states() -> Iterator[tuple[int, storage.Edit]]:
+    """Yield what restores each random generator and the like, of which the record has a summary."""
+    for group in baseline.groups():
+        if group.storage in (compiled_state.RANDOM, compiled_state.PICKLED_STATE):
+            for number, obj in enumerate(group.objects, group.first_number):
+                edit = group.storage.edit(obj, (), ())
+                if edit is not None and edit.assigned[0][1] is not storage.Empty:
+                    yield number, edit
 
 
 def _undo(difference: Difference) -> None:

@@ -11,8 +11,8 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
 from typing import Any
 
+from .._cpython.warning_filters import no_warnings
 from .._ownership import bundled_libraries
-from .._pickling.hooks import no_warnings
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 

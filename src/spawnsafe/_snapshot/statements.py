@@ -14,9 +14,9 @@ from typing import Any
 
 from .._cpython import bytecode
 from .._cpython.layout import SCALARS
+from .._cpython.warning_filters import no_warnings
 from .._libraries.classification import is_definition, is_users
 from .._pickling import graph
-from .._pickling.hooks import no_warnings
 from . import remaking
 from .program import Program
 from .source import bound, source_of

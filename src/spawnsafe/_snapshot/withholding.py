@@ -14,12 +14,12 @@ from typing import Any
 
 from .._cpython import bytecode, layout, mp
 from .._cpython.layout import SCALARS
+from .._cpython.warning_filters import no_warnings
 from .._libraries import baseline, compiled_state, paths, storage
 from .._libraries.classification import functions_in, home_of, is_definition, is_users
 from .._libraries.packages import package_of
 from .._libraries.recorded_calls import Setter
 from .._ownership import namespace_of
-from .._pickling import hooks
 from .._pickling.cargo import Cargo
 from .._pickling.pickler import Reducer
 from .._pickling.recipes import Call
@@ -173,7 +173,7 @@ def obstacle_in(value: object, survey: Survey) -> str | None:
         body = {"reducer_override": staticmethod(reducer), "persistent_id": staticmethod(reference)}
         pickler = type("Pickler", (pickle.Pickler,), body)(io.BytesIO(), 5, buffer_callback=_drop)
         try:
-            with hooks.no_warnings():
+            with no_warnings():
                 pickler.dump(value)
         except RecursionError:  # The snapshot has a pickler for deep graphs.
             pass

@@ -15,9 +15,10 @@ from typing import Any
 from .. import _adapters, _install, _patches
 from .._check import settings
 from .._cpython import collector, kinds, layout
+from .._cpython.warning_filters import no_warnings
 from .._guards import starts
 from .._libraries import denials
-from .._pickling import hooks, horizon
+from .._pickling import horizon
 from .._snapshot import choices, observers
 from . import comparison, picture
 
@@ -53,7 +54,7 @@ class _Check:
         self._file = file
 
     def take_picture(self, process: object, _account: observers.Account) -> None:
-        with hooks.no_warnings():
+        with no_warnings():
             taken = picture.take(_other_roots(process).items(), _exemptions())
         with io.FileIO(self._file, "w") as file:  # The program may have mocked open().
             file.write(marshal.dumps(taken))
@@ -70,7 +71,7 @@ class _Check:
         _adapters.load()
         with io.FileIO(self._file) as file, collector.paused():
             roots, nodes = marshal.loads(file.readall())
-        with hooks.no_warnings(), collector.paused(), layout.remembering():
+        with no_warnings(), collector.paused(), layout.remembering():
             found = list(comparison.differences(roots, nodes, _other_roots(process), _exemptions()))
         with io.FileIO(f"{self._file}-{os.getpid()}{RESULTS}", "a") as file:
             file.write(json.dumps([len(nodes), found]).encode() + b"\n")
