@@ -71,7 +71,10 @@ SUITES = {
     "pebble": Suite(
         "test",
         "test_concurrent_process_fork.py test_process_pool_fork.py",
-        "not " + any_of("AsyncIO", "large_data", "LargeData", "docstring", "wrong_timeout"),
+        "not "
+        + any_of("AsyncIO", "large_data", "LargeData", "docstring", "wrong_timeout")
+        # It expects an exception that cannot be loaded to break the pool. spawnsafe delivers it.
+        + " and not broken_pickling_error",
     ),
     "pqdm": Suite("tests", "test_pqdm.py", "processes"),
     "toolz": Suite("toolz/sandbox/tests", "test_parallel.py"),

@@ -215,3 +215,5 @@ deny(
     "model._typecache_cffi_backend",
     *(f"api.FFI.{name}" for name in ("NULL", "CData", "CType")),
 )
+deny("They describe the parent's event loops.", "asgiref.sync", "AsyncToSync.loop_thread_executors")
+deny("They describe the parent's event loops.", "tornado.ioloop", "IOLoop._ioloop_for_asyncio")

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._cpython.layout import SCALARS, is_address
 from .._ownership import namespace_of
-from . import baseline, classification, storage
+from . import baseline, classification, repeating, storage
 from .baseline import Entry
 
 Step = tuple[str, Any]  # The name of a `Storage`, and a key or a place in it.
@@ -79,6 +79,15 @@ def _means_the_same(key: Any, target: object) -> bool:
 
 def follow(path: Path) -> Any:
     """Return the object at a path, importing its module. A path with no steps gives the globals."""
+    try:
+        return _follow(path)
+    except (LookupError, AttributeError):
+        if not repeating.import_postponed():  # One of those imports may have put it there.
+            raise
+    return _follow(path)
+
+
+def _follow(path: Path) -> Any:
     name, *steps = path
     module = sys.modules.get(name) or importlib.import_module(name)
     found: Any = namespace_of(module)

@@ -6,7 +6,7 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import ModuleSpec
 
 from .._records import NamedTuple
@@ -31,6 +31,15 @@ class Import(NamedTuple):
 
 
 inherited: list[Import] = []  # Those that this worker was told to repeat, for its own workers.
+postponed: list[Callable[[], object]] = []  # It makes the imports that have been left for later.
+
+
+def import_postponed() -> bool:
+    """Make those now, and say whether there were any."""
+    if not postponed:
+        return False
+    postponed.pop()()
+    return True
 
 
 def repeat(imports: Iterable[Import]) -> Iterator[Exception]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import marshal
 import sys
@@ -46,6 +47,8 @@ class Restoration:
         _ownership.mark_packages(preface.marks)
         _ownership.by_value.update(preface.by_value)
         repeating.inherited[:] = [*preface.imports, *(preface.late.imports if preface.late else ())]
+        if preface.late is not None:
+            repeating.postponed[:] = [functools.partial(import_libraries, preface.late.imports)]
         with muted():
             reset_surroundings()
             containers = [container.counterpart() for container in preface.containers]
@@ -95,6 +98,7 @@ class Restoration:
     def take_effect(self) -> None:
         """Give this process's libraries the state that they have in the parent."""
         self._apply(*self._of_libraries)
+        repeating.postponed.clear()
         if self._preface.late is not None:
             from .late_loading import LateLoader
 
