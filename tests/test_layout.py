@@ -12,7 +12,8 @@ PACKAGE = Path(spawnsafe.__file__).parent
 LAYERS = """
     _errors _switches _ownership _lifetime _records _replacing _console _cpython _libraries
     _pickling _adapters _saving pickle _checkpoints _snapshot _explain _guards _launch _patches
-    _descendants _install _enabled _check _verify _report _extension _api testing _tools __init__ __main__
+    _descendants _install _enabled _check _verify _report _extension _api testing _tools
+    __init__ __main__
 """.split()  # noqa: SIM905
 TOOLS = {"_console", "_check", "_report", "_tools"}
 FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))

@@ -65,7 +65,12 @@ TABLE = {
     ),
     "counter": ("import itertools\nx = itertools.count()", "next(lib.x)", "lib.x", CARRIED),
     "bytearray": ("x = bytearray(2)", "lib.x[0] = 1", "lib.x", CARRIED),
-    "thread_local": ("import threading\nx = threading.local()", "lib.x.y = 1", "vars(lib.x)", CARRIED),
+    "thread_local": (
+        "import threading\nx = threading.local()",
+        "lib.x.y = 1",
+        "vars(lib.x)",
+        CARRIED,
+    ),
     "context_variable": (
         "import contextvars\nx = contextvars.ContextVar('x', default=1)",
         "lib.x.set(2)",

@@ -22,7 +22,9 @@ def script_of(case):
     return FOLDER / case / "main.py" if (FOLDER / case).is_dir() else FOLDER / f"{case}.py"
 
 
-LIGHT = [case for case in CASES if "# needs: torch" not in script_of(case).read_text("utf-8")]
+LIGHT = [
+    case for case in CASES if not re.search("# needs:.*torch", script_of(case).read_text("utf-8"))
+]
 FORK = """
 import multiprocessing.context as context
 context._default_context._default_context = context._concrete_contexts["fork"]
@@ -37,7 +39,11 @@ sys.addaudithook(refuse)
 """
 # Each needs a hash seed, or a record of its libraries, from before the program's first line.
 NEED_RUN = {"core/string_hash_agrees_with_parent", "library/installed_library_state"}
-NEED_RUN |= {"library/standard_library_settings"}
+NEED_RUN |= {"library/standard_library_settings", "library/sqlite_connections"}
+READ_THEIR_FILES = {"core/module_source_edited_during_run", "core/module_loaded_from_a_file_path"}
+# They are about the record of libraries, which only `run` has whole, and not about the platform.
+OF_LIBRARIES = ("library_state/", "own_project/", "django/", "passing/")
+VARIED = [case for case in LIGHT if not case.startswith(OF_LIBRARIES)]
 
 
 def prepare(project, case):
@@ -77,10 +83,10 @@ def project(project):
 
 
 def pairs():
-    """Importing torch is most of the suite's time, so most such cases run with one method."""
+    """Importing large libraries is most of the suite's time, so most such cases use one method."""
     for place, case in enumerate(CASES):
         for method in METHODS:
-            if case in LIGHT or "tensors" in case or method == METHODS[place % len(METHODS)]:
+            if case in VARIED or "tensors" in case or method == METHODS[place % len(METHODS)]:
                 yield case, method
 
 
@@ -102,7 +108,7 @@ def test_recorded_output_is_forks(project, case):
 
 @linux_only
 @pytest.mark.parametrize(
-    "case", [*LIGHT, "ml/private_and_shared_tensors", "ml/open_archives_and_mmap"]
+    "case", [*VARIED, "ml/private_and_shared_tensors", "ml/open_archives_and_mmap"]
 )
 def test_matches_fork_as_on_macos(project, case):
     """With no start method given, no memfd, no /proc and no template."""
@@ -111,7 +117,7 @@ def test_matches_fork_as_on_macos(project, case):
     check(project.python(*under(None), "main.py", env=env), expected)
 
 
-@pytest.mark.parametrize("case", [case for case in LIGHT if case not in NEED_RUN])
+@pytest.mark.parametrize("case", [case for case in VARIED if case not in NEED_RUN])
 def test_matches_fork_when_installed_after_the_imports(project, case):
     """With `install()` added to the script, just after its last top-level import."""
     expected = prepare(project, case)
@@ -121,3 +127,26 @@ def test_matches_fork_when_installed_after_the_imports(project, case):
     added = 'import spawnsafe; spawnsafe.install("spawn")\n'
     main.write_text(text[:end] + added + text[end:], encoding="utf-8")
     check(project.python("main.py", env=customised(project, NO_FORK)), expected)
+
+
+def modules_of(case):
+    """Return the modules and packages that lie beside a case's main.py."""
+    beside = sorted((FOLDER / case).iterdir()) if (FOLDER / case).is_dir() else []
+    found = (one for one in beside if one.suffix == ".py" or (one / "__init__.py").exists())
+    return [one.name for one in found if one.name != "main.py"]
+
+
+WITH_MODULES = [case for case in CASES if modules_of(case) and case not in READ_THEIR_FILES]
+
+
+@pytest.mark.parametrize("folder", ["editable", "site-packages"])
+@pytest.mark.parametrize("case", WITH_MODULES)
+def test_matches_fork_with_its_modules_installed(project, case, folder):
+    """`pip install -e` leaves a project in a folder that is only added to the path."""
+    expected = prepare(project, case)
+    target = project.folder.parent / folder
+    target.mkdir()
+    for name in modules_of(case):
+        shutil.move(project.folder / name, target)
+    result = project.python(*under("spawn"), "main.py", env={"PYTHONPATH": str(target)})
+    check(result, expected)

@@ -245,7 +245,9 @@ def test_no_call_of_a_librarys_python_function_is_repeated(project, run):
     ],
 )
 def test_package_is_imported_if_it_is_installed_as_a_copy(project, folder, marks, is_imported):
-    project.write(f"{folder}/shelf/__init__.py", "import os\nIMPORTED_IN = [os.getpid()]\nLEVEL = 1")
+    project.write(
+        f"{folder}/shelf/__init__.py", "import os\nIMPORTED_IN = [os.getpid()]\nLEVEL = 1"
+    )
     project.write("target/shelf-1.0.dist-info/RECORD", "shelf/__init__.py,,")
     text = f"""
         import multiprocessing as mp, os, sys
@@ -273,7 +275,9 @@ def test_worker_repeats_the_imports_that_a_library_made_later(project, run):
         """,
     )
     project.write("site-packages/plugin.py", "import front\nfront.plugins.append(__name__)")
-    text = "import front\nfront.warm_up()\nwith mp.Pool(1) as pool: print(pool.apply(front.warm_up))"
+    text = (
+        "import front\nfront.warm_up()\nwith mp.Pool(1) as pool: print(pool.apply(front.warm_up))"
+    )
     assert run(ARRIVED + text).lines == ["['plugin']"]
 
 

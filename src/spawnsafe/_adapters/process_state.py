@@ -80,7 +80,8 @@ deny(_REFILLED, "re", "_cache", "_cache2", "_compile_repl", "_compile_template")
 deny(
     _REFILLED,
     "typing",
-    "_caches", "_overload_registry",
+    "_caches",
+    "_overload_registry",
     "_cleanups",
     "Generic.__class_getitem__",
     "_generic_class_getitem",

@@ -31,7 +31,7 @@ from .storage import Row
 
 # Each entry that is recorded pays for checking this many, which keeps checks to a tenth or so of
 # the time that imports take.
-_CHECKS_PER_ENTRY = 8
+_CHECKS_PER_ENTRY = 60
 
 requested: dict[str, Import] = {}  # The imports that the program has asked for, in order.
 # What `sys.modules` had under each name when an import, or the first record, ended.
