@@ -1,10 +1,11 @@
 """Runs programs that configure widely used packages, and compares their workers with fork's.
 
 Each program must print its recorded output with no warning, and `run --verify` must find no
-difference but those in `expected.txt`.
+difference. `known.txt` has the exceptions, each with its reason.
 """
 
 import argparse
+import collections
 import fnmatch
 import re
 import shutil
@@ -20,9 +21,11 @@ HERE = Path(__file__).parent
 LIMIT = 240  # Seconds for one run.
 
 
-def expected_paths():
-    lines = (HERE / "expected.txt").read_text(encoding="utf-8").splitlines()
-    return [line.replace("[", "[[]") for line in lines if line and not line.startswith("#")]
+def known(program):
+    """Return the patterns of a program's lines in `known.txt`."""
+    lines = (HERE / "known.txt").read_text(encoding="utf-8").splitlines()
+    entries = (line.split(maxsplit=1) for line in lines if line and not line.startswith("#"))
+    return [f"{start}*" for name, start in entries if fnmatch.fnmatchcase(program.stem, name)]
 
 
 def execute(program, *options):
@@ -49,9 +52,7 @@ def problems(program, method, verifies):
     options = ["--start-method", method, *["--verify"] * verifies]
     status, printed, errors = execute(program, *options)
     found = re.findall(r"^spawnsafe verify: (.* in a worker\.)$", errors, re.MULTILINE)
-    expected = [f"{path} is *" for path in expected_paths()]
-    lines = [line for line in found if not any(fnmatch.fnmatchcase(line, e) for e in expected)]
-    lines += re.findall(r"NotCarriedWarning: .*\n.*", errors)
+    lines = [*found, *re.findall(r"NotCarriedWarning: .*\n.*", errors)]
     if printed != program.with_suffix(".out").read_text(encoding="utf-8"):
         lines.insert(0, f"WRONG OUTPUT, status {status}: {errors.strip()[-600:]}")
     elif status != 0 and not found:
@@ -74,14 +75,16 @@ def main():
     def judge(program):
         return problems(program, given.start_method, not given.no_verify)
 
-    clean = 0
+    verdicts = collections.Counter()
     with ThreadPoolExecutor(given.jobs) as pool:
         for program, lines in zip(programs, pool.map(judge, programs), strict=True):
-            clean += not lines
-            print(program.stem, "FAILED" if lines else "ok", flush=True)
-            print(*(f"    {line}\n" for line in lines), sep="", end="", flush=True)
-    print(f"{clean} of {len(programs)} programs are clean")
-    return 0 if programs and clean == len(programs) else 1
+            patterns = known(program)
+            new = [one for one in lines if not any(fnmatch.fnmatchcase(one, p) for p in patterns)]
+            verdict = "FAILED" if new else "as known" if lines else "clean"
+            verdicts[verdict] += 1
+            print(program.stem, verdict, *(f"\n    {line}" for line in new), flush=True)
+    print(f"Of {len(programs)} programs:", ", ".join(f"{n} {v}" for v, n in verdicts.items()))
+    return 0 if programs and not verdicts["FAILED"] else 1
 
 
 if __name__ == "__main__":

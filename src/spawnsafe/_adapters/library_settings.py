@@ -217,3 +217,4 @@ deny(
 )
 deny("They describe the parent's event loops.", "asgiref.sync", "AsyncToSync.loop_thread_executors")
 deny("They describe the parent's event loops.", "tornado.ioloop", "IOLoop._ioloop_for_asyncio")
+deny("As multiprocessing's, they describe the parent's process.", "billiard", "util", "process")

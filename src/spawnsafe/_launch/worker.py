@@ -126,7 +126,7 @@ class Worker:
     def _restore(self, snapshot: Arrival) -> restore.Restoration:
         restoration = restore.Restoration(snapshot, self._orders.surroundings.apply)
         if not restoration.has_values_to_make:
-            gc.freeze()  # It is never dropped, so the collector need not walk it and dirty its pages.
+            gc.freeze()  # It is never dropped, so the collector need not dirty its pages.
         return restoration
 
     def _open(self, shipment: Shipment) -> Arrival:

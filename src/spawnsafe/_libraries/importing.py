@@ -227,7 +227,7 @@ def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[
 
 
 def _is_for_the_program(frame: FrameType | None) -> bool:
-    """Whether the user's code, and not a tool, is the nearest of the two to have led to an import."""
+    """Whether an import comes from the user's code, with no tool's in between."""
     has_left_hook = False
     while frame is not None:
         name = str(frame.f_globals.get("__name__"))

@@ -1,4 +1,4 @@
-"""Records what `torch.library` gives the dispatcher at run time, which is in C and will not tell."""
+"""Records what `torch.library` gives the dispatcher at run time, where it cannot be read."""
 
 from __future__ import annotations
 

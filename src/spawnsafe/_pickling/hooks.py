@@ -102,7 +102,7 @@ def reduce_by_hooks(
             function, arguments = _construct, (cls, *arguments)
         missing = list(graph.attributes(obj))
     if missing:
-        steps.append(Call(_add_missing, obj, list(missing)))
+        steps.append(Call(_add_missing, obj, cls, list(missing)))
     return Recipe(attempt, (what, function, arguments), steps, False)
 
 
@@ -134,8 +134,8 @@ def _add_items(obj: Any, items: list[Any], pairs: list[tuple[Any, Any]]) -> None
         obj[key] = value
 
 
-def _add_missing(obj: object, pairs: list[tuple[str, Any]]) -> None:
-    if type(obj) is not Tombstone:
+def _add_missing(obj: object, cls: type, pairs: list[tuple[str, Any]]) -> None:
+    if type(obj) is cls:
         present = dict(graph.attributes(obj))
         set_attributes(obj, [pair for pair in pairs if pair[0] not in present])
 

@@ -204,8 +204,10 @@ class Reducer:
         return plan
 
     def _unknown_to_hooks(self, obj: object, is_forced: bool) -> list[tuple[str, Any]]:
-        """Return attributes that a library's subclass may have added, as PIL's `GifImageFile` does."""
+        """Return what a library's subclass may have added, as PIL's `GifImageFile` does."""
         if is_forced or is_users(obj) or hooks.has_own_hooks(type(obj)):
+            return []
+        if not self._survey.holds_leaf(obj):  # Then it has a number to drop, such as a hash.
             return []
         return [pair for pair in graph.attributes(obj) if not self._survey.holds_leaf(pair[1])]
 

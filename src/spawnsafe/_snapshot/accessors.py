@@ -1,4 +1,4 @@
-"""Carries settings through a library's own pair of functions, such as `get_config` and `set_config`.
+"""Carries settings through a library's pair of functions, such as `get_config` and `set_config`.
 
 That reaches state in C which no compiled setter was seen to store, as with ctypes. A getter
 other than `get_config` is called only if the program names one of the pair: it may have effects.

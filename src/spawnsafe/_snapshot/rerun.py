@@ -97,7 +97,7 @@ def doubts(
     program: Program,
     pruner: Pruner,
 ) -> Iterator[Loss]:
-    """Yield the losses in what reducers have rebuilt imperfectly, where worker code can reach it."""
+    """Yield the losses in what reducers rebuild imperfectly, if worker code can reach it."""
     by_id = {id(obj): sentences for obj, *sentences in found if id(obj) in pruner.likely.objects}
     named = [((graph.ROOT, label), value) for label, value in roots]
     for module, namespace in program.globals.items() if by_id else ():

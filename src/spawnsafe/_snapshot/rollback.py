@@ -56,7 +56,7 @@ class Baseline:
         return True
 
     def note_inherited_calls(self) -> None:
-        """Take the setters that were called so far for the parent's, which each snapshot repeats."""
+        """Take the setters called so far for the parent's, which each snapshot repeats."""
         self._inherited_calls = list(recorded_calls.calls.values())
 
     def obstacle(self) -> str | None:

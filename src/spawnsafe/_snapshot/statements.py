@@ -106,7 +106,7 @@ class Selection:
         return kept
 
     def _registrations(self, definition: Any) -> Iterator[ast.stmt]:
-        """Yield a call that gives the snapshot's function or class to a subject that decorated it."""
+        """Yield a call that gives a function or class to the subject that decorated it."""
         for decorator in definition.decorator_list:
             if _dotted(decorator)[:1] in self._subjects and definition.name in self._namespace:
                 self._decorated.add(id(decorator))

@@ -1,1 +1,1 @@
-"""`run --verify`: compares each worker with its parent, by a walk that the snapshot does not use."""
+"""`run --verify`: compares each worker with its parent, by a walk of its own."""

@@ -68,7 +68,8 @@ def differences(
                         _joined(path, step),
                         wanted,
                         found,
-                        nodes[at][2] and found not in (ABSENT, NOT_CARRIED),
+                        (nodes[at][2] or (type(expected) is int and nodes[expected][2]))
+                        and found not in (ABSENT, NOT_CARRIED),
                     )
             elif type(expected) is int and expected not in met:
                 met[expected] = (_joined(path, step), part)
