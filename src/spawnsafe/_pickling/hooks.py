@@ -12,7 +12,6 @@ from .._ownership import is_user_class, is_user_module, module_name_of
 from . import graph, names
 from .instances import make_blank, set_attributes
 from .recipes import Call, Recipe, Refusal, attempt, attempt_step
-from .tombstone import Tombstone
 
 _REBUILDING = ("__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__getnewargs__")
 _ALL = (*_REBUILDING, "__getstate__", "__setstate__")

@@ -27,7 +27,15 @@ _OWN_CLASSES = (
         "concurrent.futures.",
         "_frozen_importlib",
     ),
-    *("logging.Manager", "logging.PlaceHolder", "zipimport.", "typing.", "weakref.finalize"),
+    *(
+        "logging.Manager",
+        "logging.PlaceHolder",
+        "zipimport.",
+        "typing.",
+        "weakref.finalize",
+        "ctypes.CDLL",
+        "billiard.",
+    ),
 )
 
 
