@@ -167,3 +167,8 @@ time.sleep(200)
         assert worker == again
         psutil.Process(parent).kill()
         assert ends(worker)
+
+
+def test_worker_that_imports_during_its_work_is_used_again(project):
+    text = LOADER.replace("index: logging", "index: __import__('colorsys') and logging")
+    assert project.run(f"{text}print(workers() == workers() == workers())").lines == ["True"]

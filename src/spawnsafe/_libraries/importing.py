@@ -19,7 +19,7 @@ from importlib.machinery import ModuleSpec
 from types import FrameType
 from typing import Any
 
-from .. import _ownership
+from .. import _lifetime, _ownership
 from .._cpython import codec_tables, collector, layout, other_threads
 from .._ownership import is_library_file, is_user_module, namespace_of
 from . import baseline, recorded_calls, storage
@@ -271,7 +271,8 @@ def _record_import(name: str, scope: list[str] | None, before: dict[int, tuple[R
     loggers = {k: v for k, v in _loggers().items() if id(v) not in baseline.holders}
     baseline.leave_out([loggers.pop("")] if "" in loggers else [])
     # A worker runs none of the user's modules, and so would not repeat their effects.
-    affected = [] if any(map(is_user_module, new)) else baseline.suspects(scope)
+    ran_users = any(map(is_user_module, new.keys() - set(_ownership.MAIN_NAMES)))
+    affected = [] if ran_users else baseline.suspects(scope)
     _record(new, is_exact=name not in _ownership.by_value, foreign=foreign, loggers=loggers)
     recorder = baseline.Recorder(package_of(name), is_exact=True, foreign=foreign)
     for entry in affected:
@@ -299,6 +300,13 @@ def _accept(entry: Entry, before: tuple[Row, Row] | None) -> bool:
         pairs.update((storage.identity(pair[0]), pair) for pair in edit.assigned)
         entry.rewrite(tuple(k for k, _ in pairs.values()), tuple(v for _, v in pairs.values()))
     return edit is not None
+
+
+@_lifetime.at_end
+def _forget_users_modules() -> None:
+    for table in (_known, imported):
+        for name in [name for name, module in table.items() if sys.modules.get(name) is not module]:
+            del table[name]
 
 
 @atexit.register
