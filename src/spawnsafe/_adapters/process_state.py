@@ -30,6 +30,7 @@ deny("Their adapter carries them.", "_py_warnings", "filters", "onceregistry", "
 deny("A list that records warnings is read by the parent alone.", "warnings", "_showwarnmsg_impl")
 deny("The launcher gives a worker the parent's.", os.name, "environ")
 deny("It sets a worker up by itself.", "site")
+deny("Its adapter carries the one that can change.", "sys", "flags")
 deny("Fork seeds it anew.", "random", "_inst")
 deny("Fork seeds it anew.", "tempfile", "_name_sequence")
 deny("They belong to the parent's clock.", "uuid", "_last_timestamp")

@@ -7,7 +7,6 @@ import functools
 import gc
 import os
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,7 +30,7 @@ _Base: Any = sqlite3.Connection
 
 
 class _State(NamedTuple):
-    databases: list[tuple[str, str, bytes | None]]  # Schema, file or URI, and contents.
+    databases: list[tuple[str, str, bytes | str | None]]  # Schema, file or URI, and contents.
     detect_types: int
     statements: list[tuple[str, list[Any]]]  # Each with the rows of parameters to run it for.
     attributes: dict[str, Any]
@@ -66,39 +65,33 @@ def _unobserved(connection: Any) -> Iterator[None]:
             getattr(_Base, name)(connection, *args, **kwargs)
 
 
-def _contents(connection: Any, schema: str) -> bytes:
-    if not _query(connection, f"pragma {_quoted(schema)}.page_count")[0][0]:
+def _contents(connection: Any) -> bytes | str:
+    """Return the main database's pages. Python 3.10 cannot, and gives statements instead."""
+    if not _query(connection, "pragma page_count")[0][0]:
         return b""
     if hasattr(_Base, "serialize"):
-        return bytes(_Base.serialize(connection, name=schema))
-    if connection.in_transaction:  # Python 3.10 has only `backup`, which would wait for ever.
-        raise Refusal(f"It is {_WHAT} to memory, with changes that are not committed.", "Commit.")
-    with _scratch_file() as path:
-        with contextlib.closing(sqlite3.connect(path)) as copy:
-            _Base.backup(connection, copy, name=schema)
-        with open(path, "rb") as file:
-            return file.read()
+        return bytes(_Base.serialize(connection))
+    factory, connection.row_factory = connection.row_factory, None
+    try:
+        version = _query(connection, "pragma user_version")[0][0]
+        return "\n".join([*_Base.iterdump(connection), f"pragma user_version = {version};"])
+    finally:
+        connection.row_factory = factory
 
 
-@contextlib.contextmanager
-def _scratch_file() -> Iterator[str]:
-    with tempfile.TemporaryDirectory(prefix="spawnsafe-") as folder:
-        yield os.path.join(folder, "copy.db")
-
-
-def contents_in_memory(connection: Any) -> bytes | None:
+def contents_in_memory(connection: Any) -> bytes | str | None:
     """Return what a connection's main database holds, if that is in no file."""
     with contextlib.suppress(sqlite3.Error, Refusal, TypeError), _unobserved(connection):
         if not _query(connection, "pragma database_list")[0][2]:
-            return _contents(connection, "main")
+            return _contents(connection)
     return None
 
 
-def _databases(connection: Any) -> Iterator[tuple[str, str, bytes | None]]:
+def _databases(connection: Any) -> Iterator[tuple[str, str, bytes | str | None]]:
     for _, schema, file in _query(connection, "pragma database_list"):
         uri = sqlite_calls.uris.get(id(connection), "") if schema == "main" else ""
         if schema == "main" and not file:
-            yield schema, uri if "memory" in uri else ":memory:", _contents(connection, schema)
+            yield schema, uri if "memory" in uri else ":memory:", _contents(connection)
         elif not file and schema != "temp":
             yield schema, ":memory:", None
         elif file and not os.path.exists(file):
@@ -244,16 +237,11 @@ def _repeat(connection: Any, calls: list[MethodCall]) -> None:
         getattr(_Base, name)(connection, *args, **kwargs)
 
 
-def _fill(connection: Any, contents: bytes) -> None:
+def _fill(connection: Any, contents: bytes | str) -> None:
     """`deserialize` on the connection itself would part it from a shared database in memory."""
-    with contextlib.ExitStack() as stack:
-        if hasattr(_Base, "deserialize"):
-            source: Any = stack.enter_context(contextlib.closing(sqlite3.connect(":memory:")))
-            source.deserialize(contents)
-        else:
-            with open(path := stack.enter_context(_scratch_file()), "wb") as file:
-                file.write(contents)
-            source = stack.enter_context(contextlib.closing(sqlite3.connect(path)))
+    source: Any = sqlite3.connect(":memory:")
+    with contextlib.closing(source):
+        (source.executescript if type(contents) is str else source.deserialize)(contents)
         source.backup(connection)
 
 

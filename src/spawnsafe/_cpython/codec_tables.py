@@ -4,16 +4,24 @@ The baseline records this module as it does a library's, so changes to them are 
 """
 
 import codecs
-import encodings
 import gc
+from typing import Any
 
-_parts = (encodings.search_function, codecs.strict_errors)
-_was_frozen = not any(type(holder) is list for holder in gc.get_referrers(_parts[0]))
-if _was_frozen:  # The search passes over what `gc.freeze()` has set aside.
-    gc.unfreeze()
-_holders = gc.get_referrers(*_parts)
-if _was_frozen:
-    gc.freeze()
-search_functions = next((h for h in _holders if type(h) is list and _parts[0] in h[:9]), [])
-error_handlers = next((h for h in _holders if type(h) is dict and h.get("strict") is _parts[1]), {})
-del _parts, _holders, _was_frozen
+
+def _find() -> tuple[list[Any], dict[str, Any]]:
+    def probe(_name: str) -> None:
+        """No other list holds this."""
+
+    codecs.register(probe)
+    holders = gc.get_referrers(probe, codecs.strict_errors)
+    if not any(type(holder) is list and holder[-1] is probe for holder in holders):
+        gc.unfreeze()  # The search passes over what `gc.freeze()` has set aside.
+        holders = gc.get_referrers(probe, codecs.strict_errors)
+        gc.freeze()
+    searches = next((h for h in holders if type(h) is list and h[-1] is probe), [])
+    codecs.unregister(probe)
+    dicts = (holder for holder in holders if type(holder) is dict)
+    return searches, next((d for d in dicts if d.get("strict") is codecs.strict_errors), {})
+
+
+search_functions, error_handlers = _find()
