@@ -75,7 +75,7 @@ for _module in (
     deny("They describe the parent's imports.", _module)
 
 _REFILLED = "It is a cache, which a worker fills again with equal values."
-deny(_REFILLED, "sys", "path_importer_cache")
+deny(_REFILLED, "sys", "path_importer_cache", "_cached_windows_version")
 deny(_REFILLED, "linecache")
 deny(_REFILLED, "re", "_cache", "_cache2", "_compile_repl", "_compile_template")
 deny(

@@ -129,7 +129,11 @@ def attribute_reader(cls: type) -> Callable[[Any], list[Call]]:
             found.append(Call(_adopt_dict, obj, state))
         for slot in slots:
             try:
-                found.append(Call(_set_slot, obj, slot, object_ids.portable(slot.__get__(obj))))
+                found.append(
+                    Call(
+                        _set_slot, obj, slot, object_ids.portable(slot.__get__(obj), slot.__name__)
+                    )
+                )
             except AttributeError:
                 continue
         return found

@@ -20,9 +20,16 @@ from .recipes import Call
 _HOLDERS = (dict, list, set, collections.deque)
 
 
-def portable(value: object) -> object:
+def portable(value: object, name: object = None) -> object:
     """Return a stand-in for this thread's ident, for a place that `step_for` cannot change."""
-    return Call(_thread.get_ident) if is_address(value) and value == _thread.get_ident() else value
+    return Call(_thread.get_ident) if _is_ident(value, name) else value
+
+
+def _is_ident(value: object, name: object) -> bool:
+    """On Windows an ident is a small number, which only its name tells from any other."""
+    if type(value) is not int or value != _thread.get_ident():
+        return False
+    return is_address(value) or (type(name) is str and "thread" in name.lower())
 
 
 def step_for(pickled: list[Any], elsewhere: Container[int]) -> Call | None:
@@ -51,13 +58,12 @@ def step_for(pickled: list[Any], elsewhere: Container[int]) -> Call | None:
     while not marked.issuperset(found_in := set(map(id, _holding(tuples, marked)))):
         marked |= found_in
     affected = [obj for obj in _holding(own, marked) if id(obj) not in elsewhere]
-    # On Windows an ident is a small number, which only its name tells from any other.
     owners = [
         (obj, key)
         for obj in (own if has_thread and thread not in numbers else ())
         if type(obj) is dict and id(obj) not in elsewhere
         for key, value in obj.items()
-        if type(value) is int and value == thread and type(key) is str and "thread" in key.lower()
+        if _is_ident(value, key)
     ]
     old = [*map(str, targets), str(thread if thread in numbers else -1 << 64)]
     return Call(_translate, affected, old, list(targets.values()), owners)

@@ -117,6 +117,8 @@ class _Guesser:
             yield Difference(entry, Edit(assigned, []))
 
     def _may_be_set(self, entry: Entry, path: paths.Path, key: str, value: Any) -> bool:
+        if key.startswith("__"):
+            return False
         if (id(entry.obj), key) in self._set_by_calls:
             return graph.is_plain(value) and not (
                 value is True and key[0] == "_" and self._set_by_calls[id(entry.obj), key]

@@ -32,6 +32,7 @@ class ChangedGlobal(NamedTuple):
     module: str
     differences: list[Difference]
     is_kept: bool  # Whether the program has asked for it, whatever it holds.
+    is_guess: bool = False  # Whether it has only differences that were given, and none found.
 
 
 def changed_globals(extra: Iterable[Difference] = ()) -> list[ChangedGlobal]:
@@ -55,7 +56,9 @@ def changed_globals(extra: Iterable[Difference] = ()) -> list[ChangedGlobal]:
             verdict = _verdict(module, named, wishes, is_patch=is_patch)
             if verdict is not False:
                 name = _name_of_global(module, end)
-                changed = found.setdefault(name, ChangedGlobal(name, module, [], bool(verdict)))
+                changed = found.setdefault(
+                    name, ChangedGlobal(name, module, [], bool(verdict), known_edit is not None)
+                )
                 changed.differences.append(Difference(entry, part))
     return list(found.values())
 

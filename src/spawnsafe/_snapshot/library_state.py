@@ -7,7 +7,7 @@ from typing import Any
 
 from .._libraries import denials, importing, paths, recorded_calls, storage
 from .._libraries.packages import recorded_late
-from .._pickling import streams
+from .._pickling import object_ids, streams
 from .._pickling.survey import Survey
 from . import accessors, choices, library_changes, withholding
 from .losses import Loss
@@ -30,16 +30,13 @@ class Gathered:
         changed = library_changes.changed_globals(extra)
         causes = withholding.causes(changed, survey)
         self._patches = []
-        real = (
-            {one.name for one in library_changes.changed_globals()} if extra and causes else causes
-        )
         for one in changed:
             if one.name in causes:
-                if one.name in real:  # A guess that cannot be carried is no sign of a change.
+                if not one.is_guess:  # A guess that cannot be carried is no sign of a change.
                     self._withhold(one, causes[one.name], survey)
             else:
                 changes = list(map(self._change, one.differences))
-                self._patches.append(Patch(one.name, one.module, changes))
+                self._patches.append(Patch(one.name, one.module, changes, one.is_guess))
         self._calls = list(self._carried_calls(survey))
         self._settings = [one for one in accessors.read(program) if not is_denied(one.path)]
         self._add_streams(survey)
@@ -66,6 +63,7 @@ class Gathered:
             self.replaces_code |= any(callable(new) and key in keys for key, new in edit.assigned)
         if entry.storage is storage.INSTANCE_CLASS:
             self._survey.first_classes[id(entry.obj)] = entry.recorded[1][0]
+        edit = edit._replace(assigned=[(k, object_ids.portable(v, k)) for k, v in edit.assigned])
         path: Any = paths.path_of(entry.obj)
         return Change(path, entry.storage.name, edit, entry.group.is_exact)
 

@@ -38,6 +38,7 @@ class Patch(NamedTuple):
     name: str
     module: str
     changes: list[Change]
+    is_guess: bool = False  # If so, a failure is no sign that anything is lost.
 
 
 class LibraryState(NamedTuple):
@@ -61,7 +62,7 @@ def apply(state: LibraryState, import_values: dict[str, dict[str, Any]]) -> Iter
             yield Loss.of_library(f"{call.module}.{call.name}", cause)
     for patch, found in zip(state.patches, owners, strict=True):
         failure = found if isinstance(found, str) else _make(patch, found)
-        if failure is not None:
+        if failure is not None and not patch.is_guess:
             yield Loss.of_library(patch.name, failure)
     for setting in state.settings:
         try:
@@ -104,7 +105,9 @@ def _owners(patch: Patch) -> list[tuple[Change, object]] | str:
     found = []
     for change in patch.changes:
         try:
-            found.append((change, paths.follow(change.path)))
+            owner = paths.follow(change.path)
+            if owner is not None or change.is_exact:  # If not, the library makes it on first use.
+                found.append((change, owner))
         except Exception as error:
             if change.is_exact:
                 return f"Looking for it in a worker raised {tombstone.summary(error)}"
