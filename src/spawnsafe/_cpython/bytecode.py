@@ -84,6 +84,12 @@ def assigned_attributes(code: CodeType) -> frozenset[str]:
 
 
 @_cached
+def read_attributes(code: CodeType) -> frozenset[str]:
+    """Return the attribute names that the code looks up."""
+    return frozenset(_arguments(code, "LOAD_ATTR"))
+
+
+@_cached
 def assigned_on_others(code: CodeType) -> frozenset[str]:
     """Return those of `assigned_attributes` that are assigned on something but `self` or `cls`."""
     found = set()

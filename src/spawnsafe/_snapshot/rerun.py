@@ -167,7 +167,9 @@ def _is_made_on_demand(route: graph.Route, reach: Reach) -> bool:
     if len(route) == 1:
         return any(name in bytecode.rebound(c) & bytecode.read_globals(c) for c in reach.code)
     if form == graph.ATTRIBUTE:
-        codes = (code for code in reach.code if code.co_name != "__init__")
-        return any(name in bytecode.assigned_attributes(code) for code in codes)
+        codes = [code for code in reach.code if code.co_name != "__init__"]
+        makers = {code.co_name for code in codes if name in bytecode.assigned_attributes(code)}
+        readers = (c for c in codes if name in bytecode.read_attributes(c) | bytecode.strings(c))
+        return any(not makers.isdisjoint({c.co_name, *bytecode.names(c)}) for c in readers)
     users = (code for code in reach.code if route[-2][1] in bytecode.names(code))
     return any(bytecode.stores_items(code) for code in users)
