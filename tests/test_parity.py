@@ -40,6 +40,10 @@ sys.addaudithook(refuse)
 # Each needs a hash seed, or a record of its libraries, from before the program's first line.
 NEED_RUN = {"core/string_hash_agrees_with_parent", "library/installed_library_state"}
 NEED_RUN |= {"library/standard_library_settings", "library/sqlite_connections"}
+NEED_RUN |= {"second_run/numba_typed_dict_at_module_level"}
+NEED_RUN |= {"second_run/setter_at_top_overridden_in_main"}
+# They show whether a module's top level runs again, which an installed library's does.
+COUNT_IMPORTS = {"core/import_side_effects_happen_once", "language/imports_of_every_kind"}
 READ_THEIR_FILES = {"core/module_source_edited_during_run", "core/module_loaded_from_a_file_path"}
 # They are about the record of libraries, which only `run` has whole, and not about the platform.
 OF_LIBRARIES = ("library_state/", "own_project/", "django/", "passing/")
@@ -143,6 +147,8 @@ WITH_MODULES = [case for case in CASES if modules_of(case) and case not in READ_
 @pytest.mark.parametrize("case", WITH_MODULES)
 def test_matches_fork_with_its_modules_installed(project, case, folder):
     """`pip install -e` leaves a project in a folder that is only added to the path."""
+    if folder == "site-packages" and case in COUNT_IMPORTS:
+        pytest.skip("each worker imports a library")
     expected = prepare(project, case)
     target = project.folder.parent / folder
     target.mkdir()

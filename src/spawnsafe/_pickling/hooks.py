@@ -18,6 +18,8 @@ _ALL = (*_REBUILDING, "__getstate__", "__setstate__")
 _PROTOCOL = 5
 # The state of these libraries' objects is too tightly tied to their process to be copied.
 TRUSTED_PACKAGES = {"datasets", "pyarrow", "matplotlib", "polars", "numba"}
+# Their hooks look a model's part up in the model, which is itself still being loaded.
+_MAPPERS = {"sqlalchemy", "django", "peewee"}
 
 
 def _authors(cls: type, hooks: tuple[str, ...]) -> list[type]:
@@ -62,7 +64,7 @@ def prefers_hooks(cls: type) -> bool:
     )
     for home in map(_home_of, hooks):
         is_recorded = package_of(home) not in ("", *FRAMEWORKS) and home not in recorded_late
-        if not is_user_module(home) and not is_recorded:
+        if not (is_user_module(home) or is_recorded or package_of(home) in _MAPPERS):
             return True
     owns_resources = bool(_authors(cls, ("__del__",)))
     trusted = module_name_of(cls).partition(".")[0] in TRUSTED_PACKAGES

@@ -30,7 +30,9 @@ def differences(program: Program, survey: Survey) -> list[Difference]:
     """Return edits that give a fresh import the values that the program may have set."""
     guesser = _Guesser(program, survey)
     found = [d for g in baseline.groups() if not g.is_exact for d in guesser.in_group(g)]
-    survey.patched.update(id(value) for _, edit in found for _, value in edit.assigned)
+    for entry, guess in found:  # A value that was first found elsewhere has a path of its own.
+        ids = (id(value) for _, value in guess.assigned)
+        survey.patched.update(at for at in ids if baseline.holders.get(at) == entry.number)
     for entry in baseline.suspects(set(map(package_of, recorded_late))):
         if not entry.group.is_exact and entry.storage in (storage.GLOBALS, storage.CLASS):
             edit = entry.edit() or Edit([], [])
