@@ -130,6 +130,7 @@ def _switch_on(
     else:
         imports.watch()
     _patches.patch_os()
+    imports.when_imported("http.client", _patches.mark_default_tls_contexts)
     imports.when_imported("_sqlite3", _record_sqlite)
     if heritage is not None:
         _descendants.pass_on(heritage)

@@ -287,6 +287,21 @@ def _note_fork_hooks(hooks: dict[str, Any], caller: FrameType) -> None:
         choices.library_fork_hooks.append((package_of(module), hooks["after_in_child"]))
 
 
+def mark_default_tls_contexts() -> None:
+    """Tell those that urllib makes for itself from the program's, whose keys cannot be read."""
+    client = sys.modules["http.client"]
+    stock = getattr(client, "_create_https_context", None)  # From Python 3.12.
+    if stock is not None:
+
+        @functools.wraps(stock)
+        def create(*args: Any) -> Any:
+            context = stock(*args)
+            context._spawnsafe_is_default = True
+            return context
+
+        replace(client, "_create_https_context", create)
+
+
 def patch_os() -> None:
     """Record fork hooks and DLL folders, which the system has no way to list."""
     if hasattr(os, "register_at_fork"):

@@ -15,6 +15,7 @@ from .._cpython import archives, peek
 from .._cpython.warning_filters import no_warnings
 from .._pickling import files, hooks
 from .._pickling.builtin_types import initialised
+from .._pickling.instances import make_blank, set_attributes
 from .._pickling.recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer, refuser
 from .standard_settings import dialect_options
 
@@ -120,6 +121,17 @@ def _reduce_decompressor(reader: Any, cargo: Any) -> Recipe:
 
 def _seek(reader: Any, position: int) -> None:
     reader.seek(position)
+
+
+@reducer("urllib.request.HTTPSHandler")
+def _reduce_https_handler(handler: Any, _cargo: object) -> Recipe:
+    """From Python 3.12 it makes an `SSLContext` if it is given none, and works without one too."""
+    state = dict(vars(handler))
+    context: Any = state.get("_context")
+    if getattr(context, "_spawnsafe_is_default", False) and context.check_hostname:
+        state["_context"] = None
+    filling = Call(set_attributes, handler, list(state.items()))
+    return Recipe(make_blank, (type(handler),), [filling], False)
 
 
 @refuser("ssl.SSLSocket", "_ssl._SSLSocket")
