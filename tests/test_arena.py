@@ -3,7 +3,7 @@
 import pytest
 from harness import linux_only, posix_only, windows_only
 
-from spawnsafe._pickling.comparing import are_equal
+from spawnsafe._transport.shared_memory import are_equal
 
 numpy = pytest.importorskip("numpy")
 

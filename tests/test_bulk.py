@@ -2,7 +2,7 @@
 
 import marshal
 
-from spawnsafe._pickling import bulk
+from spawnsafe._transport import bulk
 
 
 def gather(*roots, taken=()):

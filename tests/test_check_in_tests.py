@@ -38,7 +38,7 @@ def test_silenced():
 """
 # A checkout that is only on the path has no entry point.
 IS_REGISTERED = bool(importlib.metadata.entry_points(group="pytest11", name="spawnsafe"))
-PYTEST = ["-m", "pytest", "-q", *["-p", "spawnsafe._tools.pytest_plugin"] * (not IS_REGISTERED)]
+PYTEST = ["-m", "pytest", "-q", *["-p", "spawnsafe._cli.pytest_plugin"] * (not IS_REGISTERED)]
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "1"]], ids=["alone", "xdist"])
@@ -59,7 +59,7 @@ def test_the_plugin_does_nothing_unless_asked(project):
     import multiprocessing.process, sys
     def test_untouched():
         ours = {name for name in sys.modules if name.startswith("spawnsafe.")}
-        assert ours == {"spawnsafe._errors", "spawnsafe._tools", "spawnsafe._tools.pytest_plugin"}
+        assert ours == {"spawnsafe._errors", "spawnsafe._cli", "spawnsafe._cli.pytest_plugin"}
         assert not hasattr(multiprocessing.process.BaseProcess.start, "__wrapped__")
     """
     project.write("test_suite.py", text)

@@ -6,9 +6,9 @@ import re
 import pytest
 from harness import RUN, WAYS, require, under
 
-from spawnsafe._report import verdict
-from spawnsafe._report.figures import Figures
+from spawnsafe._report import verdicts
 from spawnsafe._report.machine import Machine
+from spawnsafe._report.verdicts import Figures
 
 POOLS = """
 import multiprocessing, time
@@ -180,4 +180,4 @@ def figures(**changes):
     ],
 )
 def test_advice_stays_within_the_machine(one, cores, gigabytes, advice):
-    assert advice in verdict.of(one, Machine(cores, gigabytes * 10**9))
+    assert advice in verdicts.verdict_on(one, Machine(cores, gigabytes * 10**9))

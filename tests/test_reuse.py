@@ -129,7 +129,7 @@ def test_worker_whose_pid_is_used_is_not_used_again(project, pid):
 
 def test_many_epochs_leave_a_worker_flat_and_it_ends_when_idle(project):
     text = """
-from spawnsafe._launch import reuse
+from spawnsafe._launch import idle_workers as reuse
 worker = psutil.Process(workers())
 def held():
     assert workers() == worker.pid

@@ -25,21 +25,21 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._api import exclude, explain, get_context, keep, register_adapter, register_setup
-    from ._checkpoints import load, save
     from ._install import install, uninstall
+    from ._saving.files import load, save
 else:
 
     def __getattr__(name):
         if name in ("load_ipython_extension", "unload_ipython_extension"):  # IPython asks for them.
-            from . import _extension
+            from ._notebook import extension
 
-            return getattr(_extension, name)
+            return getattr(extension, name)
         if name in ("pickle", "testing"):
             return __import__(f"{__name__}.{name}", fromlist=["__name__"])
         if name in ("load", "save"):
-            from . import _checkpoints
+            from ._saving import files
 
-            return getattr(_checkpoints, name)
+            return getattr(files, name)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import _api, _install

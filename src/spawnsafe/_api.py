@@ -6,16 +6,16 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _switches
+from ._compat import lazy_install
+from ._inspect.ownership import MAIN_NAMES, is_user_module
 from ._launch import bootstrap
-from ._ownership import MAIN_NAMES, is_user_module
-from ._snapshot import choices
+from ._snapshot import worker_options
 
 if TYPE_CHECKING:
     from multiprocessing.context import SpawnContext
     from types import FrameType
 
-    from ._explain.report import Explanation
+    from ._diagnose.explain import Explanation
 
 _State = TypeVar("_State")
 _Setup = TypeVar("_Setup", bound=Callable[[], object])
@@ -29,12 +29,12 @@ def get_context(method: str | None = None) -> SpawnContext:
     """
     bootstrap.check_method(method)
     context: Any
-    if _switches.is_disabled():
+    if lazy_install.is_disabled():
         import multiprocessing
 
         context = multiprocessing.get_context(method)
     else:
-        from ._launch.explicit import CONTEXTS
+        from ._launch.public_context import CONTEXTS
 
         context = CONTEXTS[method or bootstrap.default_method()]
     return context  # type: ignore[no-any-return]
@@ -46,11 +46,11 @@ def explain(obj: object, name: str | None = None) -> Explanation:
     Nothing is started, and the object is not changed. Paths begin with `name`, which is by default
     that of the caller's variable. Print the result, or read its fields.
     """
-    from ._explain.findings import explain
+    from ._diagnose.explain import explain_object
 
     if name is not None and not isinstance(name, str):
         raise TypeError(f"explain() takes a str as the name, but got a {type(name).__name__}")
-    return explain(obj, name or variable_for(obj, sys._getframe(1)))
+    return explain_object(obj, name or variable_for(obj, sys._getframe(1)))
 
 
 def variable_for(obj: object, caller: FrameType) -> str:
@@ -100,8 +100,8 @@ def _override(function: str, names: tuple[str, ...], *, travels: bool) -> None:
                 f"{function}() cannot use {name!r}: it is neither a global in one of the program's"
                 " own imported modules, nor a path in an imported library"
             )
-    choices.overrides.update(chosen)
-    choices.library_overrides.update(paths)
+    worker_options.overrides.update(chosen)
+    worker_options.library_overrides.update(paths)
 
 
 def _is_in_library(path: str) -> bool:
@@ -126,7 +126,7 @@ def register_adapter(
     """
     if not isinstance(module, str) or not callable(capture) or not callable(restore):
         raise TypeError("register_adapter() takes a module's name and two functions")
-    choices.adapters[module] = (capture, restore)
+    worker_options.adapters[module] = (capture, restore)
 
 
 def register_setup(function: _Setup) -> _Setup:
@@ -136,6 +136,6 @@ def register_setup(function: _Setup) -> _Setup:
     """
     if not callable(function):
         raise TypeError(f"register_setup() takes a function, but got a {type(function).__name__}")
-    if function not in choices.setups:
-        choices.setups.append(function)
+    if function not in worker_options.setups:
+        worker_options.setups.append(function)
     return function

@@ -3,18 +3,17 @@
 Users' environments hold a file that calls `arm`, so its name and arguments never change.
 """
 
-from . import _switches
-from ._cpython import dormant
+from ._compat import lazy_install
 
 
 def arm(start_method: "str | None") -> None:
     """Install spawnsafe if, and when, this program imports multiprocessing."""
 
     def install() -> None:
-        if not _switches.is_disabled():
+        if not lazy_install.is_disabled():
             from ._install import install_during_import
 
             install_during_import(start_method)
 
-    if not _switches.is_disabled() and not _switches.is_helper_process():
-        dormant.wait_for(("multiprocessing", "multiprocess"), install)
+    if not lazy_install.is_disabled() and not lazy_install.is_helper_process():
+        lazy_install.wait_for(("multiprocessing", "multiprocess"), install)

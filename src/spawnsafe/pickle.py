@@ -21,7 +21,7 @@ from pickle import (
     loads,
 )
 
-from ._saving import reducing as _reducing
+from ._saving import reducers as _reducing
 
 __all__ = [
     "DEFAULT_PROTOCOL",
@@ -61,7 +61,7 @@ class Pickler(_pickle.Pickler):
         except (OSError, MemoryError, RecursionError):
             raise
         except Exception as error:
-            from ._saving.refusals import describe
+            from ._saving.save_errors import describe
 
             if text := describe(obj):
                 raise PicklingError(text) from error

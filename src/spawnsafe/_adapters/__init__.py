@@ -12,80 +12,54 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._cpython import imports
+from .._compat import imports
+from .._compat.layout import namespace_of
 from .._errors import NotCarriedWarning
-from .._libraries.packages import package_of
-from .._ownership import is_user_module, namespace_of
-from .._pickling.names import load_global
-from .._pickling.tombstone import summary
-from .._records import NamedTuple
+from .._inspect.names import load_global
+from .._inspect.ownership import is_user_module, package_of
+from .._pickling.placeholder import error_summary
+from .registry import built_in
 
 # The library that must be imported, and the module here that serves it.
 _MODULES = (
-    ("sys", "process_state"),
-    ("sys", "interpreter"),
-    ("sys", "standard_objects"),
-    ("sys", "standard_settings"),
-    ("sys", "threads"),
-    ("sys", "processes"),
-    ("ctypes", "c_types"),
-    ("logging", "loggers"),
-    ("numpy", "arrays"),
-    ("pandas", "frames"),
-    ("torch", "tensors"),
-    ("torch", "torch_settings"),
-    ("torch", "operators"),
-    ("h5py", "hdf5"),
-    ("lmdb", "lmdb_files"),
-    ("wrapt", "proxies"),
-    ("IPython", "notebooks"),
-    ("absl.flags", "flags"),
-    ("coverage", "measuring"),
-    ("sys", "library_settings"),
+    ("sys", "stdlib_settings"),
+    ("sys", "stdlib_objects"),
+    ("sys", "threading"),
+    ("sys", "multiprocessing"),
+    ("ctypes", "ctypes"),
+    ("logging", "logging"),
+    ("numpy", "numpy"),
+    ("pandas", "pandas"),
+    ("torch", "torch"),
+    ("h5py", "h5py"),
+    ("lmdb", "lmdb"),
+    ("wrapt", "wrapt"),
+    ("IPython", "_notebook"),
+    ("absl.flags", "absl"),
+    ("coverage", "coverage"),
+    ("sys", "other_libraries"),
     ("sqlite3", "sqlite"),
-    ("lxml.etree", "xml_parsers"),
-    ("PIL.ImageFont", "fonts"),
+    ("lxml.etree", "lxml"),
+    ("PIL.ImageFont", "pillow"),
 )
 
 LIBRARIES = frozenset(library.partition(".")[0] for library, _ in _MODULES)
-
-# Notes how things are, and returns the function that makes them so again.
-Mark = Callable[[], Callable[[], object]]
-
-
-class Adapter(NamedTuple):
-    """Captures in the parent, and restores in a worker, state that a library keeps behind calls."""
-
-    library: str
-    capture: Callable[[], Any]
-    restore: Callable[[Any], object]
-    mark: Mark | None  # Needed where restoring an earlier state does not undo a later one.
-
-
-_built_in: list[Adapter] = []
-
-
-def register(
-    library: str,
-    capture: Callable[[], Any],
-    restore: Callable[[Any], object],
-    mark: Mark | None = None,
-) -> None:
-    """Add one of our own adapters."""
-    _built_in.append(Adapter(library, capture, restore, mark))
 
 
 def load() -> None:
     """Load the adapters of the libraries that are imported."""
     for library, module in _MODULES:
         if _is_imported(library):
-            importlib.import_module(f"{__name__}.{module}")
+            if library == "IPython":
+                from .._notebook import adapter  # noqa: F401
+            else:
+                importlib.import_module(f"{__name__}.{module}")
 
 
 def imported_libraries() -> set[str]:
     """Return the imported libraries whose settings an adapter carries, but for the standard one."""
     load()
-    libraries = (adapter.library for adapter in _built_in if package_of(adapter.library))
+    libraries = (adapter.library for adapter in built_in if package_of(adapter.library))
     return set(filter(_is_imported, libraries))
 
 
@@ -97,13 +71,13 @@ def _is_imported(library: str) -> bool:
 def capture(users: Mapping[str, tuple[Any, Any]]) -> list[tuple[str, Any, Any]]:
     """Return, for each library: its name, how to restore its state, and that state."""
     captured: list[tuple[str, Any, Any]] = []
-    for library, read, write, _ in _built_in:
+    for library, read, write, _ in built_in:
         if not _is_imported(library):
             continue
         try:
             state = read()
         except Exception as error:
-            _warn(library, f"Reading them raised {summary(error)}")
+            _warn(library, f"Reading them raised {error_summary(error)}")
             continue
         if type(state) is not list or state:  # An empty list says that there is nothing to do.
             # By name, so that a worker which never imports the library never loads its adapter.
@@ -127,7 +101,7 @@ def _restore(library: str, write: Any, state: object) -> None:
     try:
         load_global(*write)(state)
     except Exception as error:
-        _warn(library, f"Restoring them raised {summary(error)}")
+        _warn(library, f"Restoring them raised {error_summary(error)}")
 
 
 def _warn(library: str, cause: str) -> None:
@@ -140,5 +114,5 @@ def _warn(library: str, cause: str) -> None:
 
 def marks() -> list[Callable[[], object]]:
     """Return the functions that take the imported libraries' settings back to what they are now."""
-    present = (adapter for adapter in _built_in if _is_imported(adapter.library))
+    present = (adapter for adapter in built_in if _is_imported(adapter.library))
     return [a.mark() if a.mark else functools.partial(a.restore, a.capture()) for a in present]

@@ -10,13 +10,21 @@ import sqlite3
 from collections.abc import Iterator
 from typing import Any
 
-from .._cpython import peek
-from .._libraries import sqlite_calls
-from .._libraries.sqlite_calls import MethodCall
-from .._pickling.cargo import Cargo
-from .._pickling.instances import make_blank
-from .._pickling.recipes import SCREENS, Call, Recipe, Refusal, attempt, attempt_step, reducer
-from .._records import NamedTuple
+from .._compat import struct_access
+from .._compat.records import NamedTuple
+from .._pickling.instances import make_empty
+from .._pickling.recipes import (
+    REFUSAL_CHECKS,
+    Attachments,
+    Call,
+    Recipe,
+    Refusal,
+    attempt,
+    attempt_step,
+    reducer,
+)
+from . import recorders
+from .recorders import MethodCall
 
 _WHAT = "a SQLite connection"
 _CURE = "Open it in the worker, in a function given to spawnsafe.register_setup."
@@ -51,7 +59,7 @@ def _quoted(name: str) -> str:
 @contextlib.contextmanager
 def _unobserved(connection: Any) -> Iterator[None]:
     """Keep the program's callbacks from seeing our queries, and its text factory from the rows."""
-    observers = [call for call in sqlite_calls.calls_on(connection) if call.name[:4] == "set_"]
+    observers = [call for call in recorders.sqlite_calls_on(connection) if call.name[:4] == "set_"]
     factory, connection.text_factory = connection.text_factory, str
     try:
         for name, args, kwargs in observers:
@@ -89,7 +97,7 @@ def contents_in_memory(connection: Any) -> bytes | str | None:
 
 def _databases(connection: Any) -> Iterator[tuple[str, str, bytes | str | None]]:
     for _, schema, file in _query(connection, "pragma database_list"):
-        uri = sqlite_calls.uris.get(id(connection), "") if schema == "main" else ""
+        uri = recorders.sqlite_uris.get(id(connection), "") if schema == "main" else ""
         if schema == "main" and not file:
             yield schema, uri if "memory" in uri else ":memory:", _contents(connection)
         elif not file and schema != "temp":
@@ -136,7 +144,7 @@ def _detect_types(connection: Any) -> int:
             stack.enter_context(contextlib.closing(sqlite3.connect(":memory:", detect_types=bit)))
             for bit in (0, sqlite3.PARSE_DECLTYPES, sqlite3.PARSE_COLNAMES)
         )
-        first, second = (peek.has_option(connection, plain, sample) for sample in samples)
+        first, second = (struct_access.has_option(connection, plain, sample) for sample in samples)
     return first * sqlite3.PARSE_DECLTYPES | second * sqlite3.PARSE_COLNAMES
 
 
@@ -168,18 +176,18 @@ def _stays_behind(connection: Any) -> bool:
     try:
         if not _is_closed(connection):
             with _unobserved(connection):
-                _check_callbacks(connection, sqlite_calls.calls_on(connection))
+                _check_callbacks(connection, recorders.sqlite_calls_on(connection))
     except (Refusal, sqlite3.Error):  # It may belong to another thread.
         return True
     return False
 
 
 @reducer(sqlite3.Connection)
-def _reduce_connection(connection: Any, cargo: Cargo) -> Recipe:
+def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
     if _is_closed(connection):
         return Recipe(_make_closed, (type(connection),))
-    cargo.one_each = True
-    calls = sqlite_calls.calls_on(connection)
+    attachments.one_each = True
+    calls = recorders.sqlite_calls_on(connection)
     names = ("isolation_level", "row_factory", "text_factory", "autocommit")
     attributes = {k: vars(_Base)[k].__get__(connection) for k in names if k in vars(_Base)}
     with _unobserved(connection):
@@ -191,7 +199,7 @@ def _reduce_connection(connection: Any, cargo: Cargo) -> Recipe:
     is_in_file = databases[0][2] is None
     if connection.in_transaction and is_in_file and attributes.get("autocommit") is not False:
         cause = f"It is {_WHAT} with changes that are not committed, which a worker cannot see."
-        cargo.doubts.append((connection, cause, "Commit before the workers start."))
+        attachments.doubts.append((connection, cause, "Commit before the workers start."))
     state = _State(
         databases,
         _detect_types(connection),
@@ -200,11 +208,11 @@ def _reduce_connection(connection: Any, cargo: Cargo) -> Recipe:
         connection.in_transaction and not is_in_file,
     )
     opening = Call(attempt_step, _WHAT, _open, connection, state, calls)
-    return Recipe(make_blank, (type(connection),), [opening])
+    return Recipe(make_empty, (type(connection),), [opening])
 
 
 def _make_closed(cls: type) -> object:
-    connection = make_blank(cls)
+    connection = make_empty(cls)
     _Base.__init__(connection, ":memory:")
     _Base.close(connection)
     return connection
@@ -215,7 +223,7 @@ def _open(connection: Any, state: _State, calls: list[MethodCall]) -> None:
     options = {"detect_types": state.detect_types, "check_same_thread": False, "uri": True}
     _Base.__init__(connection, name, isolation_level=None, **options)
     if name.startswith("file:"):
-        sqlite_calls.uris[id(connection)] = name
+        recorders.sqlite_uris[id(connection)] = name
     if contents:
         _fill(connection, contents)
     cursor = sqlite3.Cursor(connection)
@@ -252,12 +260,14 @@ def _has_unread_rows(cursor: Any) -> bool:
 
 
 @reducer(sqlite3.Cursor)
-def _reduce_cursor(cursor: Any, cargo: Cargo) -> Recipe:
+def _reduce_cursor(cursor: Any, attachments: Attachments) -> Recipe:
     if _has_unread_rows(cursor):
         cause = "It is a SQLite cursor with rows still to fetch, which a worker does not get."
-        cargo.doubts.append((cursor, cause, "Fetch them first, or run the query in the worker."))
+        attachments.doubts.append(
+            (cursor, cause, "Fetch them first, or run the query in the worker.")
+        )
     parts = (cursor, cursor.connection, cursor.row_factory, cursor.arraysize)
-    return Recipe(make_blank, (type(cursor),), [Call(attempt_step, "a cursor", _attach, *parts)])
+    return Recipe(make_empty, (type(cursor),), [Call(attempt_step, "a cursor", _attach, *parts)])
 
 
 def _attach(cursor: Any, connection: Any, row_factory: Any, arraysize: int) -> None:
@@ -266,7 +276,7 @@ def _attach(cursor: Any, connection: Any, row_factory: Any, arraysize: int) -> N
 
 
 @reducer(sqlite3.Row)
-def _reduce_row(row: Any, _cargo: Cargo) -> Recipe:
+def _reduce_row(row: Any, _attachments: Attachments) -> Recipe:
     parts = (type(row), tuple(sqlite3.Row.keys(row)), tuple(sqlite3.Row.__iter__(row)))
     return Recipe(attempt, ("a SQLite row", _make_row, parts))
 
@@ -281,4 +291,4 @@ def _cursor_with(names: tuple[str, ...]) -> sqlite3.Cursor:
         return connection.execute("select " + ", ".join(f"0 as {_quoted(n)}" for n in names))
 
 
-SCREENS[sqlite3.Connection] = _stays_behind
+REFUSAL_CHECKS[sqlite3.Connection] = _stays_behind

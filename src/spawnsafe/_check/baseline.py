@@ -10,12 +10,13 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._cpython import imports
-from .._cpython.warning_filters import no_warnings
-from .._libraries import baseline as libraries
-from .._pickling import graph
-from . import outlines, scope, settings, syntax
-from .outlines import Difference, Outline
+from .. import _state
+from .._compat import imports
+from .._compat.interpreter import no_warnings
+from .._inspect import graph, source_files
+from .._libraries import baseline
+from . import fingerprints, scope, settings
+from .fingerprints import Difference, Outline
 
 
 class Module(NamedTuple):
@@ -40,23 +41,26 @@ class Surroundings(NamedTuple):
             return cls("", dict(os.environ))
 
 
-is_fixed = False  # Until then, all that the program does would be done again by a worker's import.
-modules: dict[str, Module] = {}
-early: set[str] = set()  # Every worker imports these, since `__main__` does.
-surroundings: dict[str, Surroundings] = {}
-entries: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = {}  # Libraries', by their numbers.
-values_of_settings: dict[str, object] = {}
+is_fixed = _state.Value(
+    False
+)  # Until then, all that the program does would be done again by a worker's import.
+modules: dict[str, Module] = _state.own({})
+early: set[str] = _state.own(set())  # Every worker imports these, since `__main__` does.
+process_environment: dict[str, Surroundings] = _state.own({})
+entries: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = _state.own(
+    {}
+)  # Libraries', by their numbers.
+values_of_settings: dict[str, object] = _state.own({})
 # For a change that was made by a later import, the modules that were being imported.
-makers: dict[object, set[str]] = {}
+makers: dict[object, set[str]] = _state.own({})
 
 
 def fix() -> None:
     """Take the present state for the one that every worker's import would reach."""
-    global is_fixed
-    is_fixed = True
+    is_fixed.value = True
     add_new_modules()
     early.update(modules)
-    entries.update({entry.number: entry.present() for entry in libraries.suspects()})
+    entries.update({entry.number: entry.present() for entry in baseline.suspects()})
     for setting in settings.ALL:
         imports.when_imported(setting.library, functools.partial(_note_setting, setting))
 
@@ -70,7 +74,7 @@ def add_new_modules() -> None:
     for name, namespace in scope.own_modules().items():
         if name not in modules or modules[name].namespace is not namespace:
             modules[name] = Module(namespace, {}, stamp(str(namespace.get("__file__"))))
-            syntax.file(str(namespace.get("__file__")))
+            source_files.file(str(namespace.get("__file__")))
             redraw(name, list(namespace))
 
 
@@ -87,9 +91,9 @@ def redraw(module: str, names: list[str]) -> None:
     """Take some globals' present values for those that an import gives."""
     namespace, values, _ = modules[module]
     for name in (name for name in names if _is_data(name, namespace)):
-        values[name] = outlines.BLANK
+        values[name] = fingerprints.BLANK
         with no_warnings(), contextlib.suppress(Exception):  # Another thread is changing it.
-            values[name] = outlines.draw(namespace[name])
+            values[name] = fingerprints.draw(namespace[name])
 
 
 def _is_data(name: object, namespace: dict[str, Any]) -> bool:
@@ -105,7 +109,9 @@ def differences() -> Iterator[tuple[str, Difference]]:
             found: list[Difference] = []
             if _is_data(name, namespace):
                 with contextlib.suppress(RuntimeError, KeyError):  # Another thread is changing it.
-                    found += outlines.compare(values.get(name), [namespace], route, namespace[name])
+                    found += fingerprints.compare(
+                        values.get(name), [namespace], route, namespace[name]
+                    )
             elif name in values:
                 found.append(Difference([namespace], route, values[name].text, None))
             for one in found:
@@ -127,7 +133,7 @@ def makers_of(difference: Difference) -> set[str]:
     return makers.get((*_key(difference), difference.now), set())
 
 
-def contents_of(entry: libraries.Entry) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+def contents_of(entry: baseline.Entry) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """Return the keys and values that an object in a library would have."""
     return entries.get(entry.number, entry.recorded)
 
@@ -136,7 +142,7 @@ def _changes() -> set[object]:
     """Return the keys that `makers` would have for all that differs."""
     with no_warnings():
         found: set[object] = {(*_key(one), one.now) for _, one in differences()}
-    for entry in (entry for entry in libraries.suspects() if entry.storage.leads_on):
+    for entry in (entry for entry in baseline.suspects() if entry.storage.leads_on):
         found.update(set(map(id, entry.present()[1])).difference(map(id, contents_of(entry)[1])))
     found.update((one.name, repr(one.value())) for one in settings.ALL if one.is_loaded())
     return found
@@ -166,10 +172,12 @@ def importers(wanted: set[str]) -> frozenset[str]:
 @functools.cache
 def _imported_by(module: str) -> set[str]:
     namespace = modules[module].namespace
-    source = syntax.file(str(namespace.get("__file__")))
+    source = source_files.file(str(namespace.get("__file__")))
     statements = (node for node in source.parents if isinstance(node, ast.Import | ast.ImportFrom))
     named = [module]
-    named += (n for one in statements if source.runs_at_import(one) for n in syntax.imported(one))
+    named += (
+        n for one in statements if source.runs_at_import(one) for n in source_files.imported(one)
+    )
     package = f"{namespace.get('__package__')}."  # An import may be relative.
     dotted = [(start + name).split(".") for name in named for start in ("", package)]
     return {".".join(parts[: end + 1]) for parts in dotted for end in range(len(parts))}

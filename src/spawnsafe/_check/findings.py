@@ -10,6 +10,8 @@ import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from .._inspect import graph
+
 Site = tuple[str, int]
 
 
@@ -69,7 +71,7 @@ NOWHERE: Site = ("", 0)
 _STARTED = "started"
 
 
-class Tray:
+class FindingStore:
     """Each process appends to a file of its own, at once, since it may be killed at any time."""
 
     def __init__(self, folder: str) -> None:
@@ -121,3 +123,51 @@ def each_once(findings: Iterable[Finding]) -> list[Finding]:
         is_named = finding.code.startswith("SS2") and finding.subject
         first.setdefault((finding.code, finding.subject, is_named or finding.site), finding)
     return sorted(first.values(), key=lambda finding: (finding.site, finding.code, finding.path))
+
+
+# SECTION: What a worker is watched for: each is a finding if its code turns out to depend on it.
+
+
+# It counts if the worker reads the place, does anything with it, compares it by identity,
+# or changes it under one name and reads it under another.
+READ, TOUCH, COMPARE, ALIAS = range(4)
+
+
+class Slot(NamedTuple):
+    """A place that would hold something else."""
+
+    finding: Finding
+    when: int
+    start: tuple[Any, ...]  # A path in a module, or else None and an object that the worker gets.
+    route: graph.Route
+    is_sent: bool = False  # Whether arguments lead to its holder too, whose copy would be right.
+    cured_by: frozenset[str] = frozenset()  # Modules that would set it so as they are imported.
+    setters: frozenset[str] = frozenset()  # Words by which the worker would set it itself.
+    is_in_library: bool = False
+    is_assigned: bool = False  # Outright, so that code which fills it on demand makes another.
+
+
+class Changed(NamedTuple):
+    """A setting that would be another."""
+
+    finding: Finding
+    name: str
+    fresh: Any
+    now: Any
+    cured_by: frozenset[str]
+
+
+class Watches(NamedTuple):
+    modules: set[str]  # Those that the worker would have imported before it begins.
+    slots: list[Slot]
+    settings: list[Changed]
+    arrays: list[tuple[Any, Finding]]  # It counts if the worker writes to their memory.
+    calls: list[tuple[Any, Finding]]  # If it calls these functions.
+    imports: list[tuple[frozenset[str], Finding]]  # If it would import one of these modules.
+    draws: list[Finding]  # If it draws from the random module.
+    hashes: bool
+
+
+def differs(path: str) -> str:
+    """Return the message for something that a fresh import would not have."""
+    return f"Worker code uses {path}, which differs after a fresh import."

@@ -12,8 +12,10 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from .._cpython import mp
-from . import scope, syntax
+from .. import _state
+from .._compat import mp
+from .._inspect import source_files
+from . import scope
 from .findings import Code, Finding, Rewrite, Site
 
 # What `get_start_method()` answers: equal to "fork", but told from it, as that code is portable.
@@ -23,12 +25,12 @@ _CONDITION = re.compile(
     r"platform|system|win|^nt$|posix|darwin|mac|linux|start_methods|hasattr", re.I
 )
 
-pending: list[Finding] = []  # A library's requests, which count once a process starts.
+pending: list[Finding] = _state.own([])  # A library's requests, which count once a process starts.
 
 
 def listen(package: str, report: Callable[[Finding], None]) -> None:
     """Patch a package's contexts."""
-    context = mp.part(package, "context")
+    context = mp.submodule(package, "context")
     stock_context = context.BaseContext.get_context
 
     @functools.wraps(stock_context)
@@ -49,7 +51,7 @@ def listen_to_os(report: Callable[[Finding], None]) -> None:
     def before() -> None:
         frame = sys._getframe(1)
         if scope.is_own(frame.f_globals):
-            source = syntax.file(frame.f_code.co_filename)
+            source = source_files.file(frame.f_code.co_filename)
             statement = source.statement_at(frame.f_lineno)
             if statement is None or not _is_conditional(source, statement):
                 message = "os.fork() is called here. Windows has none."
@@ -94,7 +96,7 @@ def _note_request(caller: FrameType, report: Callable[[Finding], None]) -> None:
 
 def _literals(frame: FrameType) -> list[tuple[Site, bool]]:
     """Return where a frame's code may have got the word from, and if a condition guards that."""
-    source = syntax.file(frame.f_code.co_filename)
+    source = source_files.file(frame.f_code.co_filename)
     statement = source.statement_at(frame.f_lineno)
     if statement is None:
         return []
@@ -115,13 +117,15 @@ def _literals(frame: FrameType) -> list[tuple[Site, bool]]:
     return [((source.path, node.lineno), _is_conditional(source, node)) for node in near]
 
 
-def _is_conditional(source: syntax.File, node: ast.AST) -> bool:
+def _is_conditional(source: source_files.File, node: ast.AST) -> bool:
     for outer in source.around(node):
         if isinstance(outer, ast.If | ast.IfExp):
-            if any(map(_CONDITION.search, syntax.words(outer.test))):
+            if any(map(_CONDITION.search, source_files.words(outer.test))):
                 return True
         elif isinstance(outer, ast.Try):
-            caught = (syntax.words(handler.type) for handler in outer.handlers if handler.type)
+            caught = (
+                source_files.words(handler.type) for handler in outer.handlers if handler.type
+            )
             if any(names & {"ValueError", "AttributeError"} for names in caught):
                 return True
     return False

@@ -13,9 +13,11 @@ from importlib.machinery import ModuleSpec
 from types import FrameType
 from typing import Any, NamedTuple
 
-from .._cpython import imports
-from . import baseline, scope, syntax
-from .findings import Site
+from .. import _state
+from .._compat import imports
+from .._inspect import source_files
+from . import baseline, scope
+from .findings import Code, Finding, Rewrite, Site
 
 PRINTS, APPENDS, OVERWRITES, READS, HOOKS, SEEDS, MAKES, REMOVES = range(8)
 _CALLS = {"print": PRINTS, "sys.stdout.write": PRINTS, "input": PRINTS}
@@ -34,9 +36,11 @@ class Effect(NamedTuple):
     path: str = ""
 
 
-effects: dict[Effect, str] = {}  # With the absolute path, where there is one.
-stamps: dict[str, object] = {}  # Of the files that an import has written, when it had ended.
-_importing: dict[int, list[str]] = {}  # By thread, innermost last.
+effects: dict[Effect, str] = _state.own({})  # With the absolute path, where there is one.
+stamps: dict[str, object] = _state.own(
+    {}
+)  # Of the files that an import has written, when it had ended.
+_importing: dict[int, list[str]] = _state.own({})  # By thread, innermost last.
 
 
 def main_runs_again() -> bool:
@@ -71,11 +75,11 @@ def _observe(spec: ModuleSpec) -> contextlib.AbstractContextManager[object]:
 @contextlib.contextmanager
 def _import(name: str) -> Iterator[None]:
     stack = _importing.setdefault(threading.get_ident(), [])
-    baseline.surroundings.setdefault(name, baseline.Surroundings.current())
+    baseline.process_environment.setdefault(name, baseline.Surroundings.current())
     with contextlib.ExitStack() as undo:
         if not stack:
             undo.callback(_stamp_files)
-            if baseline.is_fixed:
+            if baseline.is_fixed.value:
                 undo.enter_context(baseline.importing(name))
             if sys.gettrace() is None:  # A debugger's, or coverage's, matters more.
                 sys.settrace(_trace)
@@ -111,7 +115,7 @@ class _Main:
     """Traces the top level of `__main__`, which goes in and out of its guards."""
 
     def __init__(self, path: str) -> None:
-        source = syntax.file(path)
+        source = source_files.file(path)
         self._guarded = source.guarded
         self._last = max({node.lineno for node in source.tree.body} - self._guarded, default=0)
         self._section: contextlib.ExitStack | None = None
@@ -125,7 +129,7 @@ class _Main:
         elif event == "line" and self._section is not None:
             self._section.close()
             self._section = None
-            if not baseline.is_fixed:
+            if not baseline.is_fixed.value:
                 baseline.fix()
             if frame.f_lineno >= self._last:
                 _stop_tracing()
@@ -161,9 +165,9 @@ def _note_calls(frame: FrameType) -> None:
 @functools.cache
 def _calls_in(path: str) -> dict[int, int]:
     """Return the lines with an effect. What goes to stderr is taken for no result."""
-    source, found = syntax.file(path), {}
+    source, found = source_files.file(path), {}
     for node in source.parents:
-        if isinstance(node, ast.Call) and syntax.last_word(node.func) in _SIGNS:
+        if isinstance(node, ast.Call) and source_files.last_word(node.func) in _SIGNS:
             files = [ast.unparse(word.value) for word in node.keywords if word.arg == "file"]
             kind = MAKES if _fails_next_time(node, source) else _CALLS.get(ast.unparse(node.func))
             is_in_lambda = isinstance(source.function_around(node), ast.Lambda)
@@ -172,13 +176,15 @@ def _calls_in(path: str) -> dict[int, int]:
     return {line: kind for line, kind in found.items() if line not in source.guarded}
 
 
-def _fails_next_time(call: ast.Call, source: syntax.File) -> bool:
+def _fails_next_time(call: ast.Call, source: source_files.File) -> bool:
     is_careful = any(word.arg == "exist_ok" for word in call.keywords) or len(call.args) > 2
     is_careful |= any(
         isinstance(outer, ast.If | ast.Try | ast.With) for outer in source.around(call)
     )
     has_fresh_name = not {"mkdtemp", "TemporaryDirectory", "rmtree"}.isdisjoint(source.words)
-    return syntax.last_word(call.func) in _FOLDER_MAKERS and not (is_careful or has_fresh_name)
+    return source_files.last_word(call.func) in _FOLDER_MAKERS and not (
+        is_careful or has_fresh_name
+    )
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
@@ -202,3 +208,38 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if kind != READS or not os.path.isabs(arguments[0]):
         effect = Effect(stack[-1], kind, scope.site_of(frame), arguments[0])
         effects.setdefault(effect, os.path.abspath(arguments[0]))
+
+
+# SECTION: Finds a start that a worker's own import of the program would reach again.
+
+
+def missing() -> Finding | None:
+    """Return the finding for a start that is happening now, if it has no guard."""
+    main_thread = sys._current_frames().get(threading.main_thread().ident or 0)
+    frames = [frame for frame in scope.callers(main_thread) if scope.is_own(frame.f_globals)]
+    for frame in frames:
+        source = source_files.file(frame.f_code.co_filename)
+        if frame.f_lineno in source.guarded or not source.lines:
+            return None
+        if frame.f_code.co_name == "<module>" and frame.f_globals["__name__"] == "__main__":
+            break
+    else:
+        return None
+    if not main_runs_again():
+        return None
+    top = next(one for one in frames if one.f_code.co_name == "<module>")
+    text = source_files.file(top.f_code.co_filename).lines[top.f_lineno - 1].strip()
+    finding = Finding(
+        Code.NO_GUARD.value,
+        scope.site_of(top),
+        str(top.f_globals["__name__"]),
+        "This line starts workers, and has no main guard. Under spawn each worker imports the"
+        " program, gets here, and fails to start workers of its own.",
+        Rewrite(
+            "Leave only imports and definitions at the top level, and put the rest under a guard.",
+            None,
+            f'if __name__ == "__main__":\n    ...\n    {text}',
+        ),
+        subject="guard",
+    )
+    return finding.with_site("started", scope.site_of(frames[0]))

@@ -9,12 +9,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .._cpython import kinds, layout, mp
-from .._pickling import graph, names
-from .._snapshot.preface import path_of_global
-from . import baseline, buffers, imports, outlines, rewrites, scope, syntax, watches
-from .findings import Code, Finding, Rewrite, Site
-from .watches import Slot
+from .._compat import layout, mp, pools
+from .._inspect import graph, names, source_files
+from .._snapshot.headers import path_of_global
+from . import baseline, findings, fingerprints, imports, rewrites, scope
+from .findings import Code, Finding, Rewrite, Site, Slot
 
 _EACH_TIME = re.compile(
     r"time|time_ns|perf_counter|monotonic|now|utcnow|uuid[14]|getpid|urandom|token_\w+|mk[ds]temp"
@@ -43,13 +42,15 @@ _UNDER_GUARD = (
 def globals_(kind: str | None, sent: set[int]) -> Iterator[Slot]:
     """Yield the globals that each import makes for itself."""
     for module, namespace in scope.own_modules().items():
-        source = syntax.file(str(namespace.get("__file__")))
+        source = source_files.file(str(namespace.get("__file__")))
         tainted: dict[str, tuple[str, Site]] = {}
         for statement, name in _assignments(source):
             why = _why_another(statement.value, source, module)
             if _has_random_weights(namespace.get(name), source):
                 why = "its weights are drawn with no seed"
-            derived = (tainted[word] for word in syntax.words(statement.value) if word in tainted)
+            derived = (
+                tainted[word] for word in source_files.words(statement.value) if word in tainted
+            )
             cause = (why, (source.path, statement.lineno)) if why else next(derived, None)
             tainted.pop(name, None)
             if cause is not None and name in namespace:
@@ -63,7 +64,7 @@ def globals_(kind: str | None, sent: set[int]) -> Iterator[Slot]:
             yield _slot(kind, module, ((graph.ATTRIBUTE, name),), why, site, namespace[name])
 
 
-def _assignments(source: syntax.File) -> Iterator[tuple[Any, str]]:
+def _assignments(source: source_files.File) -> Iterator[tuple[Any, str]]:
     nodes = (node for node in source.parents if isinstance(node, ast.Assign | ast.AnnAssign))
     for node in sorted(nodes, key=lambda node: node.lineno):
         if node.value is not None and source.runs_at_import(node):
@@ -79,12 +80,12 @@ def _assignments(source: syntax.File) -> Iterator[tuple[Any, str]]:
         yield ast.Assign([], ast.Constant(None), lineno=cls.lineno), cls.name
 
 
-def _why_another(value: ast.expr, source: syntax.File, module: str) -> str | None:
-    then = baseline.surroundings.get(module)
+def _why_another(value: ast.expr, source: source_files.File, module: str) -> str | None:
+    then = baseline.process_environment.get(module)
     now = baseline.Surroundings.current()
     calls = (n for n in ast.walk(value) if isinstance(n, ast.Call) and source.runs_at_import(n))
     for call in calls:
-        word, text = syntax.last_word(call.func), ast.unparse(call.func)
+        word, text = source_files.last_word(call.func), ast.unparse(call.func)
         is_global_draw = _DRAWS.fullmatch(word) and re.match(
             r"(np\.|numpy\.)?random\.|torch\.", text
         )
@@ -93,24 +94,24 @@ def _why_another(value: ast.expr, source: syntax.File, module: str) -> str | Non
         if is_global_draw and not _seeds(source):
             return f"{text}() has no seed"
         has_moved = then is not None and then.folder != now.folder
-        if word in _OF_FOLDER and has_moved and "__file__" not in syntax.words(value):
+        if word in _OF_FOLDER and has_moved and "__file__" not in source_files.words(value):
             return "the working directory has changed since"
-    if then and not {"environ", "getenv"}.isdisjoint(syntax.words(value)):
-        for word in syntax.words(value):
+    if then and not {"environ", "getenv"}.isdisjoint(source_files.words(value)):
+        for word in source_files.words(value):
             if then.environment.get(word) != now.environment.get(word):
                 return f"the environment variable {word} has changed since"
     return None
 
 
-def _has_random_weights(value: Any, source: syntax.File) -> bool:
-    if not buffers.is_model(value) or next(value.parameters(), None) is None or _seeds(source):
+def _has_random_weights(value: Any, source: source_files.File) -> bool:
+    if not fingerprints.is_model(value) or next(value.parameters(), None) is None or _seeds(source):
         return False
     return not any(map(_SETS_WEIGHTS.search, source.words))
 
 
-def _seeds(source: syntax.File) -> bool:
+def _seeds(source: source_files.File) -> bool:
     calls = (n for n in source.parents if isinstance(n, ast.Call) and source.runs_at_import(n))
-    return any("seed" in syntax.last_word(call.func).lower() for call in calls)
+    return any("seed" in source_files.last_word(call.func).lower() for call in calls)
 
 
 def _shared_parts(name: str, value: object) -> Iterator[tuple[graph.Route, object]]:
@@ -121,13 +122,15 @@ def _shared_parts(name: str, value: object) -> Iterator[tuple[graph.Route, objec
         elif len(pending) < _NEARBY and (
             issubclass(type(part), dict | list | tuple | type) or scope.is_own_code(type(part))
         ):
-            pending += (((*route, step), held) for step, held in outlines.parts_of(part, _NEARBY))
+            pending += (
+                ((*route, step), held) for step, held in fingerprints.parts_of(part, _NEARBY)
+            )
 
 
 def _is_shared(obj: Any) -> bool:
     """Whether fork would let a worker share it with the parent."""
-    if buffers.is_array(obj):
-        return buffers.is_shared(obj) and not hasattr(obj, "filename")
+    if fingerprints.is_array(obj):
+        return fingerprints.is_shared(obj) and not hasattr(obj, "filename")
     homes = [names.name_of(base)[0].split(".") for base in layout.class_field(type(obj), "__mro__")]
     if any(home[0] in mp.PACKAGES and home[-1] in _SHARED for home in homes):
         return True
@@ -147,7 +150,7 @@ def _slot(
     kind: str | None, module: str, route: graph.Route, why: str, site: Site, value: object
 ) -> Slot:
     name = path_of_global(module, route[0][1])
-    path = name + graph.spell(route[1:])
+    path = name + graph.format_route(route[1:])
     first = f"import {module}" if module != "__main__" else f"global {name}" * (len(route) == 1)
     finding = Finding(
         Code.MADE_AGAIN.value,
@@ -155,10 +158,10 @@ def _slot(
         path,
         f"Worker code uses {path}, which each worker's import makes again: {why}.",
         rewrites.for_state(kind, f"{path} = value", path, first),
-        (outlines.show(value), "another, of the worker's own"),
+        (fingerprints.show(value), "another, of the worker's own"),
         subject=path,
     )
-    return Slot(finding, watches.TOUCH, (module,), route)
+    return Slot(finding, findings.TOUCH, (module,), route)
 
 
 def effects(kind: str | None) -> Iterator[tuple[frozenset[str], Finding]]:
@@ -187,7 +190,7 @@ def effects(kind: str | None) -> Iterator[tuple[frozenset[str], Finding]]:
 def _was_edited(path: str) -> bool:
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read().split() != "".join(syntax.file(path).lines).split()
+            return file.read().split() != "".join(source_files.file(path).lines).split()
     except OSError:
         return True
 
@@ -214,7 +217,7 @@ def _describe(effect: imports.Effect, path: str, kind: str | None) -> tuple[str,
 def seeds(kind: str | None, modules: set[str]) -> Iterator[Finding]:
     """Yield the seeding of the random module by an import. A fork seeds it anew."""
     for effect in list(imports.effects):
-        if effect.kind == imports.SEEDS and effect.module in modules and kind != kinds.LOADER:
+        if effect.kind == imports.SEEDS and effect.module in modules and kind != pools.LOADER:
             yield Finding(
                 Code.IMPORT_EFFECT.value,
                 effect.site,

@@ -8,9 +8,8 @@ import keyword
 import re
 from types import FunctionType
 
-from .._cpython import kinds
-from .._pickling import definitions
-from . import syntax
+from .._compat import pools
+from .._inspect import function_source, source_files
 from .findings import Rewrite
 
 _VAGUE = {"target", "func", "args", "kwargs", "item", "result", "self", "closure", "state"}
@@ -22,12 +21,12 @@ def for_function(function: FunctionType, path: str) -> Rewrite:
     is_lambda = code.co_name == "<lambda>"
     where = "in place of the lambda" if is_lambda else "in place of the inner def"
     text = f"Define it at the top level of its module, and use this {where}."
-    definition = definitions.find(code, function.__globals__)
+    definition = function_source.find_definition(code, function.__globals__)
     if definition is None:
         return Rewrite(
             "Make it a def at the top level, and bind its values with functools.partial."
         )
-    node = definitions.parse(definition)
+    node = function_source.parse_definition(definition)
     name = _free_name(function, _word_for(path) if is_lambda else code.co_name)
     captured = [free for free in code.co_freevars if free not in (code.co_name, "__class__")]
     if any(isinstance(part, ast.Nonlocal) for part in ast.walk(node)):
@@ -73,9 +72,9 @@ def _take_computed_defaults(given: ast.arguments) -> list[str]:
     return taken
 
 
-def _as_def(node: definitions.Function, name: str, captured: list[str]) -> str:
+def _as_def(node: function_source.Function, name: str, captured: list[str]) -> str:
     made = ast.parse("def _(): pass").body[0] if isinstance(node, ast.Lambda) else node
-    assert not isinstance(made, ast.Lambda) and isinstance(made, syntax.SCOPES)
+    assert not isinstance(made, ast.Lambda) and isinstance(made, source_files.SCOPES)
     if isinstance(node, ast.Lambda):
         made.args, made.body = node.args, [ast.Return(node.body)]
     else:
@@ -90,14 +89,14 @@ def _as_def(node: definitions.Function, name: str, captured: list[str]) -> str:
     return ast.unparse(made)
 
 
-def for_made_class(source: syntax.File, call: ast.Call, name: str) -> Rewrite | None:
+def for_made_class(source: source_files.File, call: ast.Call, name: str) -> Rewrite | None:
     """Give a class that a call makes, such as a namedtuple, a name by which it can be found."""
     statement = source.parents[call]
     targets = getattr(statement, "targets", None) or [getattr(statement, "target", statement)]
     variable = (
         ast.unparse(targets[0]) if isinstance(statement, ast.Assign | ast.AnnAssign) else None
     )
-    scopes = (*syntax.SCOPES, ast.ClassDef)
+    scopes = (*source_files.SCOPES, ast.ClassDef)
     if variable is None or any(isinstance(outer, scopes) for outer in source.around(call)):
         return Rewrite(
             "Make the class at the top level of its module, under its own name, and use this in"
@@ -116,10 +115,10 @@ def for_made_class(source: syntax.File, call: ast.Call, name: str) -> Rewrite | 
 
 def for_state(kind: str | None, statement: str, argument: str | None, first: str = "") -> Rewrite:
     """Have each worker run a statement as it starts. There, `value` is the parent's `argument`."""
-    parameters = ["value"] * bool(argument) + ["worker_id"] * (kind == kinds.LOADER)
+    parameters = ["value"] * bool(argument) + ["worker_id"] * (kind == pools.LOADER)
     body = "".join(f"\n    {line}" for line in (first, statement) if line)
     define = f"def init_worker({', '.join(parameters)}):{body}"
-    if kind == kinds.LOADER:
+    if kind == pools.LOADER:
         use = f"functools.partial(init_worker, {argument})" if argument else "init_worker"
         text = "Set it in each worker: give the DataLoader this argument."
         return Rewrite(

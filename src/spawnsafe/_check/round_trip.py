@@ -12,9 +12,10 @@ import threading
 import traceback
 from typing import Any
 
-from .._cpython import mp
-from .._pickling import names
-from . import formats, guard, refusals, scope
+from .._compat import mp
+from .._inspect import names
+from .._launch import public_context
+from . import imports, output, pickling, scope
 from .findings import each_once
 
 _LAST_WORDS = 5  # Seconds.
@@ -33,7 +34,7 @@ def _dumps(obj: object, staying: list[object]) -> bytes:
             if type(part) is _Stays:
                 return part.place
             home = names.name_of(type(part))[0]
-            if home.partition(".")[0] in mp.PACKAGES or home == "spawnsafe._launch.explicit":
+            if home.partition(".")[0] in mp.PACKAGES or home == public_context.__name__:
                 staying.append(part)
                 return len(staying) - 1
             return None
@@ -64,12 +65,12 @@ def _echo(connection: Any) -> None:
 
 def round_trip(obj: object, name: str, timeout: float) -> tuple[Any, str | None]:
     """Return the copy, or else what has gone wrong."""
-    found = [*refusals.Survey([(name, obj)]).findings(), *filter(None, [guard.missing()])]
+    found = [*pickling.Survey([(name, obj)]).findings(), *filter(None, [imports.missing()])]
     failure = f"{name} would not survive stock spawn"
     if found:
         site = scope.own_site(sys._getframe())
         located = (one if one.site[0] else one.with_site("started", site) for one in found)
-        return None, f"{failure}:\n\n{formats.as_text(each_once(located))}"
+        return None, f"{failure}:\n\n{output.as_text(each_once(located))}"
     staying: list[object] = []
     try:
         answer, problem = _through_child(_dumps(obj, staying), timeout)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from types import FrameType, FunctionType
 from typing import Any
 
-from .._ownership import is_library_file, is_user_namespace, module_name_of, namespace_of
+from .._compat.layout import module_name_of, namespace_of
+from .._inspect.ownership import is_library_file, is_user_namespace
 from .findings import Site
 
 _PLUMBING = {"spawnsafe", "multiprocessing", "multiprocess", "concurrent", "importlib", "runpy"}

@@ -10,51 +10,49 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _install
-from .._cpython import imports as import_hooks
-from .._cpython import kinds, mp
-from .._guards import starts
+from .. import _install, _state
+from .._compat import mp, pools
+from .._compat.imports import when_imported
+from .._supervision import attach
 from . import forks, imports, scope
-from .findings import NOWHERE, Finding, Site, Tray
-from .watches import Watches
+from .findings import NOWHERE, Finding, FindingStore, Site, Watches
 
 _ESCORT = "_spawnsafe_checked"  # An attribute of a pool's or loader's queue.
-_tray: Tray | None = None
+_tray: _state.Value[FindingStore | None] = _state.Value(None)
 _busy = threading.local()
 
 
 def begin(folder: str, *, from_start: bool) -> None:
     """Check this process from now on. `from_start` says that `__main__` is yet to run."""
-    is_new = _tray is None
+    is_new = _tray.value is None
     _join(folder)
     if is_new:
         imports.follow(from_start=from_start)
 
 
 def _join(folder: str) -> None:
-    global _tray
-    if _tray is None:
-        starts.observers.append(_observe)
+    if _tray.value is None:
+        attach.observers.append(_observe)
         forks.listen_to_os(_put)
         _install.keep_patched(_patch)
-    _tray = Tray(folder)
+    _tray.value = FindingStore(folder)
 
 
 def _patch() -> None:
     for package in mp.PACKAGES:
-        import_hooks.when_imported(package, functools.partial(forks.listen, package, _put))
-    import_hooks.when_imported(mp.PACKAGES[0], _inspect_messages)
+        when_imported(package, functools.partial(forks.listen, package, _put))
+    when_imported(mp.PACKAGES[0], _inspect_messages)
 
 
 def _inspect_messages() -> None:
-    from . import messages
+    from . import pickling
 
-    messages.inspect_all(lambda find: _guarded(lambda: list(map(_put, find()))))
+    pickling.inspect_all(lambda find: _guarded(lambda: list(map(_put, find()))))
 
 
 def _put(finding: Finding) -> None:
-    if _tray is not None:
-        _tray.put(finding)
+    if _tray.value is not None:
+        _tray.value.put(finding)
 
 
 def _fail(error: Exception, *, is_tracing: bool = True) -> None:
@@ -62,9 +60,9 @@ def _fail(error: Exception, *, is_tracing: bool = True) -> None:
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     if is_tracing and any(scope.is_own(frame.f_globals) for frame in frames):
         raise error  # It is from a signal's handler, which has interrupted the tracer.
-    if _tray is not None and not isinstance(error, RecursionError):
+    if _tray.value is not None and not isinstance(error, RecursionError):
         place = traceback.extract_tb(error.__traceback__)[-1]
-        _tray.note_failure(f"{type(error).__name__} at {place.filename}:{place.lineno}")
+        _tray.value.note_failure(f"{type(error).__name__} at {place.filename}:{place.lineno}")
 
 
 def _guarded(action: Callable[[], Any]) -> Any:
@@ -111,21 +109,21 @@ class Escort:
 
 
 def _observe(start: Callable[[Any], Any], process: Any) -> Any:
-    assert _tray is not None
+    assert _tray.value is not None
     method = _method_of(process)
     if method is None:
         return start(process)
-    _tray.note_start()
-    kind = kinds.kind_of(process)
-    shared = vars(kinds.shared_queue(process)) if kind else {}
+    _tray.value.note_start()
+    kind = pools.worker_type_of(process)
+    shared = vars(pools.shared_queue(process)) if kind else {}
     after: list[Callable[[Any], None]] = []
     if _ESCORT not in shared:
         from .start import inspect
 
         site = scope.own_site(sys._getframe()) or NOWHERE
         watched = _guarded(lambda: inspect(process, method != "fork", site, after, _put))
-        shared[_ESCORT] = Escort(_tray.folder, watched, site)
-    with starts.escorted(process, shared[_ESCORT]):
+        shared[_ESCORT] = Escort(_tray.value.folder, watched, site)
+    with attach.with_worker_hook(process, shared[_ESCORT]):
         popen = start(process)
     for action in after:
         action(popen)
@@ -134,10 +132,12 @@ def _observe(start: Callable[[Any], Any], process: Any) -> Any:
 
 def _method_of(process: Any) -> str | None:
     """Return None for a process that no stock start method starts, such as loky's."""
-    if type(process).__module__ == "spawnsafe._launch.explicit":
+    from .._launch.public_context import ForkServerProcess, SpawnProcess
+
+    if type(process) in (SpawnProcess, ForkServerProcess):
         return None
     method = getattr(process, "_start_method", None)
     launcher = next(base for base in type(process).__mro__ if "_Popen" in vars(base))
     if launcher.__name__ == "Process":
-        method = mp.part(mp.package_of(process), "context")._default_context.get_start_method()
+        method = mp.submodule(mp.package_of(process), "context")._default_context.get_start_method()
     return (method or "fork") if method in (None, "fork", "spawn", "forkserver") else None

@@ -8,10 +8,10 @@ import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._cpython import imports, signals
-from .._cpython.warning_filters import no_warnings
-from .._pickling import graph
-from . import scope, syntax
+from .._compat import imports, interpreter
+from .._compat.interpreter import no_warnings
+from .._inspect import graph, source_files
+from . import scope
 
 RECURSION, FILTERS, LOGGING = "the recursion limit", "warnings.filters", "logging's setup"
 SIGNALS = "the signal handlers"
@@ -64,7 +64,10 @@ def _loggers(logging: Any) -> object:
 
 
 def _handlers(_module: object) -> object:
-    coded = ((number, getattr(one, "__code__", None)) for number, one in signals.handlers().items())
+    coded = (
+        (number, getattr(one, "__code__", None))
+        for number, one in interpreter.signal_handlers().items()
+    )
     return {
         signal.Signals(number).name: (code.co_name, code.co_filename, code.co_firstlineno)
         for number, code in coded
@@ -84,7 +87,7 @@ def _reducers(copyreg: Any) -> object:
 
 def _added_types(mimetypes: Any) -> object:
     """The table is filled from the system's files on first use, so only named keys count."""
-    sources = (syntax.file(str(one.get("__file__"))) for one in scope.own_modules().values())
+    sources = (source_files.file(str(one.get("__file__"))) for one in scope.own_modules().values())
     named = {word for source in sources if "add_type" in source.words for word in source.words}
     return {key: kind for key, kind in mimetypes.types_map.items() if key in named}
 

@@ -5,6 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
+from .. import _state
+from .._compat.mp import PACKAGES, submodule
+from .._inspect.ownership import bundled_libraries
+
 # macOS has fork, but its system libraries do not survive one.
 FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
 METHODS = ("spawn", "forkserver")
@@ -12,15 +16,15 @@ AVAILABLE_METHODS = METHODS[:1] if sys.platform == "win32" else METHODS
 PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 METHOD_VARIABLE, SEED_VARIABLE = "SPAWNSAFE_START_METHOD", "SPAWNSAFE_CHOSE_SEED"
 BEST = "best"  # For no method. On Windows, a variable that is set to nothing is removed.
-_STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_tools", "startup")
+_STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_cli", "startup")
 
 # What `spawnsafe run` hands down: its start method, and whether it chose the hash seed.
-Heritage = tuple[str | None, bool]
-heritage: Heritage | None = None
+RunOptions = tuple[str | None, bool]
+run_options: _state.Value[RunOptions | None] = _state.Value(None)
 # What else the command has asked for, one to a line: a check or a comparison, with its folder,
 # a report, with its options, or an account of each start.
 TASK_VARIABLE, CHECK, VERIFY, VERBOSE = "SPAWNSAFE_TASK", "check:", "verify:", "verbose"
-task: str | None = None
+task: _state.Value[str | None] = _state.Value(None)
 
 
 def joined(*tasks: str | None) -> str | None:
@@ -36,7 +40,7 @@ def under_run(
         "PYTHONPATH": search_path_with_startup(environment.get("PYTHONPATH")),
         METHOD_VARIABLE: method or BEST,
     }
-    if chosen := new_task or task:
+    if chosen := new_task or task.value:
         added[TASK_VARIABLE] = chosen
     if environment.get("PYTHONHASHSEED", "random") in ("random", ""):
         added["PYTHONHASHSEED"] = added[SEED_VARIABLE] = new_hash_seed()
@@ -62,7 +66,7 @@ def _own_hash_seed() -> str:
 
 
 # Read now: helpers that "seed everything" set the variable when it is too late to matter.
-hash_seed = _own_hash_seed()
+hash_seed = _state.Value(_own_hash_seed())
 
 
 def default_method() -> str:
@@ -87,7 +91,7 @@ class Installation:
     def __init__(self, method: str | None, *, has_children: bool) -> None:
         self.method = method
         self.has_children = has_children
-        self._arguments = (method, hash_seed, has_children, heritage)
+        self._arguments = (method, hash_seed.value, has_children, run_options.value)
 
     def __reduce__(self) -> tuple[object, ...]:
         source = (
@@ -99,3 +103,11 @@ class Installation:
             f"install_in_worker(*{self._arguments!r})\n"
         )
         return exec, (source, {})
+
+
+def worker_command(**handles: int) -> list[str]:
+    """Return the command line of a new interpreter that runs `spawn_main`."""
+    command: list[str] = submodule(PACKAGES[0], "spawn").get_command_line(**handles)
+    if bundled_libraries():  # Our hook in the bundle sees this before the script begins.
+        command[1] = "--spawnsafe-worker"
+    return command

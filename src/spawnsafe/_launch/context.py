@@ -6,7 +6,7 @@ import functools
 import sys
 from typing import Any
 
-from .._cpython import mp
+from .._compat import mp
 from .._pickling.recipes import CLASS_REDUCERS, Recipe
 from . import bootstrap
 
@@ -41,13 +41,13 @@ def process_class(package: str, method: str, installed: str | None) -> type:
         "_recipe": (package, method, installed),
         "__module__": __name__,
     }
-    return type("ForkProcess", (mp.part(package, "process").BaseProcess,), body)
+    return type("ForkProcess", (mp.submodule(package, "process").BaseProcess,), body)
 
 
 def context_class(package: str, method: str, installed: str | None, name: str) -> type:
     """Return a context class that calls itself `name`."""
     body = {"_name": Name(name), "Process": process_class(package, method, installed)}
-    return type("ForkContext", (mp.part(package, "context").BaseContext,), body)
+    return type("ForkContext", (mp.submodule(package, "context").BaseContext,), body)
 
 
 def _reduce_process_class(cls: type) -> Recipe | None:

@@ -7,34 +7,144 @@ Holders lead back to a module, and so give the object a path.
 
 from __future__ import annotations
 
-import atexit
+import _thread
+import abc
 import collections
+import contextvars
+import io
 import itertools
 import operator
 import sys
+import types
+import weakref
 from collections.abc import Iterable, Iterator
 from itertools import chain, compress, repeat
+from types import FunctionType
 from typing import Any
 
-from .._cpython import forks, layout
-from . import classification, storage
+from .. import _state
+from .._compat import layout, struct_access
+from .._compat.layout import SCALARS, module_name_of
+from .._inspect import ownership
+from .._inspect.names import full_name
+from .._inspect.ownership import defining_module, is_process_local
+from . import storage
 from .storage import Edit, Row, Storage
+
+# SECTION: Says whose an object is, and in which ways the objects of a class store their state.
+
+# A worker makes these for itself, or gets them by value. They are not recorded at all.
+NEVER_RECORDED = SCALARS.union(
+    map(id, (types.ModuleType, types.CodeType, types.FrameType, types.TracebackType, weakref.ref)),
+    map(id, (types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType)),
+    map(id, (types.WrapperDescriptorType, types.ClassMethodDescriptorType, *weakref.ProxyTypes)),
+)
+# What the instances of these modules' classes hold is the process's own, or an adapter's concern.
+_OPAQUE_MODULES = {"_frozen_importlib", "_frozen_importlib_external", "zipimport", "typing"}
+_OPAQUE_CLASSES = {"logging.Manager", "logging.PlaceHolder", "os._Environ", "inspect.Signature"}
+_OPAQUE_TYPES: tuple[type, ...] = (
+    *(types.ModuleType, types.BuiltinFunctionType, types.GeneratorType, weakref.ref),
+    *(types.GenericAlias, types.UnionType, BaseException, io.TextIOWrapper),
+)
+_BY_BASE: dict[int, Storage] = {
+    id(dict): storage.DICT,
+    id(collections.defaultdict): storage.DICT,
+    id(collections.OrderedDict): storage.ORDERED_DICT,
+    id(list): storage.LIST,
+    id(collections.deque): storage.DEQUE,
+    id(set): storage.SET,
+    id(frozenset): storage.MEMBERS,
+    id(tuple): storage.TUPLE,
+    id(types.CellType): storage.CELL,
+    id(contextvars.ContextVar): storage.CONTEXT_VALUE,
+    id(_thread._local): storage.THREAD_LOCAL,
+    id(struct_access.LRU_CACHE): storage.CACHE,
+    id(itertools.count): storage.COUNTER,
+    id(bytearray): storage.BUFFER,
+}
+_BY_NAME_OF_BASE: dict[str, Storage] = {
+    "array.array": storage.BUFFER,
+    "numpy.ndarray": storage.BUFFER,
+    "torch._C.TensorBase": storage.TENSOR,
+    "_random.Random": storage.RANDOM,
+    "_io.BytesIO": storage.PICKLED_STATE,
+    "_io.StringIO": storage.PICKLED_STATE,
+}
+
+
+def storages_of(cls: type) -> list[Storage]:
+    """Return the ways in which a class's instances store state."""
+    if cls is FunctionType:
+        return [storage.FUNCTION_ATTRIBUTES, storage.FUNCTION]
+    if issubclass(cls, type):
+        return [storage.CLASS, *[storage.VIRTUAL_SUBCLASSES] * issubclass(cls, abc.ABCMeta)]
+    module = module_name_of(cls)
+    if module in _OPAQUE_MODULES or full_name(cls) in _OPAQUE_CLASSES or is_process_local(module):
+        return []
+    if issubclass(cls, _OPAQUE_TYPES):
+        return []
+    found = _of_base(layout.native_base(cls))
+    if not layout.is_native(cls):
+        found.append(storage.INSTANCE_CLASS)
+    if layout.all_slots(cls):
+        found.append(storage.SLOTS)
+    if layout.dict_descriptor(cls) is not None and storage.THREAD_LOCAL not in found:
+        is_plain = layout.is_native(layout.defining_class(cls, "__getattribute__") or object)
+        own = layout.class_dict(layout.defining_class(cls, "__dict__") or object).get("__dict__")
+        if is_plain and own is layout.dict_descriptor(cls):
+            found.append(storage.ATTRIBUTES)
+        elif not layout.is_native(cls):
+            found.append(storage.HIDDEN_ATTRIBUTES)
+    return found
+
+
+def _of_base(base: type) -> list[Storage]:
+    known = _BY_BASE.get(id(base)) or _BY_NAME_OF_BASE.get(full_name(base))
+    known = known or next((_BY_BASE[id(b)] for b in base.__mro__ if id(b) in _BY_BASE), None)
+    if known is not None:
+        return [known]
+    if base is object or base is types.SimpleNamespace or id(base) in SCALARS:
+        return []
+    found = [storage.PARTS]
+    is_standard = module_name_of(base).partition(".")[0] in sys.stdlib_module_names
+    if not is_standard and not is_value_type(base) and not layout.defining_class(base, "__call__"):
+        if layout.defining_class(base, "__setstate__"):
+            found.append(storage.PICKLED_STATE)
+        else:
+            found = [storage.COMPILED_PARTS]
+        if storage.descriptors_of(base):
+            found.append(storage.COMPILED_ATTRIBUTES)
+    return found
+
+
+def is_value_type(cls: type) -> bool:
+    """Whether instances are compared and hashed by value, as dtypes are, and so never change."""
+    owner = layout.defining_class(cls, "__hash__") or object
+    return owner is not object and layout.class_dict(owner)["__hash__"] is not None
+
+
+def belongs_to_tool(value: object) -> bool:
+    """Whether a value is a hook of a shell, debugger or test runner, or one of ours."""
+    return is_process_local(defining_module(value)) and value is not storage.Empty
+
 
 _GROUP_SIZE = 256
 _MANY_GROUPS = 100
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _NO_HOLDER = -1
 
-lock = forks.Lock()
+lock = _state.Lock()
 # For the id of each recorded object, the number of its holder.
-holders: dict[int, int] = {}
+holders: dict[int, int] = _state.own({}, _state.AT_EXIT)
 # For the id of each recorded module's dict, the module's name.
-module_names: dict[int, str] = {}
+module_names: dict[int, str] = _state.own({}, _state.AT_EXIT)
 # For the id of an object that a later import has taken out of its holder, the key that it had.
-former_keys: dict[int, object] = {}
-_groups: list[Group] = []
-_open_groups: dict[tuple[str, bool, str], Group] = {}
-_kept: list[object] = []  # Objects in `holders` that no entry keeps alive.
+former_keys: dict[int, object] = _state.own({}, _state.AT_EXIT)
+_groups: list[Group] = _state.own([], _state.AT_EXIT)
+_open_groups: dict[tuple[str, bool, str], Group] = _state.own({}, _state.AT_EXIT)
+_kept: list[object] = _state.own(
+    [], _state.AT_EXIT
+)  # Objects in `holders` that no entry keeps alive.
 
 
 class Unknown:
@@ -131,7 +241,7 @@ def holder_of(obj: object) -> Entry | None:
 def suspects(packages: Iterable[str] | None = None) -> list[Entry]:
     """Return the entries that may differ from their objects, in some packages or in all."""
     wanted = None if packages is None else set(packages)
-    with lock, layout.remembering():
+    with lock, layout.caching_per_class():
         return [
             Entry(group.first_number + at)
             for group in _groups
@@ -202,7 +312,7 @@ class Recorder:
 
     def _enter(self, rows: list[Row], numbers: list[int]) -> None:
         parts = list(chain.from_iterable(rows))
-        skipped = map(classification.NEVER_RECORDED.__contains__, map(id, map(type, parts)))
+        skipped = map(NEVER_RECORDED.__contains__, map(id, map(type, parts)))
         wanted = list(map(operator.not_, skipped))
         parts = list(compress(parts, wanted))
         ids = list(map(id, parts))
@@ -222,7 +332,7 @@ class Recorder:
             self._add(how, stored)
 
     def _without_foreign(self, alike: list[Any]) -> list[Any]:
-        self._foreign.update(map(id, classification.users_among(alike)))
+        self._foreign.update(map(id, ownership.user_objects_among(alike)))
         if self._foreign.isdisjoint(map(id, alike)):
             return alike
         self._has_met_foreign = True
@@ -231,7 +341,7 @@ class Recorder:
     def _sort(self, alike: list[Any], by_storage: dict[Storage, list[Any]]) -> None:
         kind = type(alike[0])
         if id(kind) not in self._storages:
-            self._storages[id(kind)] = classification.storages_of(kind)
+            self._storages[id(kind)] = storages_of(kind)
             if id(kind) not in holders and self._storages[id(kind)]:
                 by_storage[storage.ITS_CLASS].append(alike[0])
         if issubclass(kind, type):
@@ -324,10 +434,3 @@ def run_together(recorders: list[Recorder]) -> None:
 
 def _can_change(cls: type) -> bool:
     return bool(layout.class_field(cls, "__flags__") & (_IMMUTABLE_TYPE | _HEAP_TYPE) == _HEAP_TYPE)
-
-
-@atexit.register
-def _release() -> None:
-    """Modules that are still referred to at exit are torn down differently, as destructors see."""
-    for table in (holders, module_names, former_keys, _groups, _open_groups, _kept):
-        table.clear()

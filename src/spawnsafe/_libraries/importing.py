@@ -8,7 +8,6 @@ those would cost too much they stay differences, and are carried, which gives th
 from __future__ import annotations
 
 import _thread
-import atexit
 import collections
 import contextlib
 import itertools
@@ -19,28 +18,39 @@ from importlib.machinery import ModuleSpec
 from types import FrameType
 from typing import Any
 
-from .. import _lifetime, _ownership
-from .._cpython import codec_tables, collector, layout, other_threads
-from .._ownership import is_library_file, is_user_module, namespace_of
-from . import baseline, recorded_calls, storage
-from .baseline import Entry
-from .classification import NEVER_RECORDED
-from .packages import FRAMEWORKS, is_process_local, package_of, recorded_late
-from .repeating import Import
+from .. import _state
+from .._compat import imports, interpreter, layout
+from .._compat.layout import namespace_of
+from .._inspect import ownership
+from .._inspect.ownership import (
+    FRAMEWORKS,
+    is_library_file,
+    is_process_local,
+    is_user_module,
+    package_of,
+    recorded_late,
+)
+from . import baseline, codec_tables, recorded_calls, storage
+from .baseline import NEVER_RECORDED, Entry
+from .import_replay import Import
 from .storage import Row
 
 # Each entry that is recorded pays for checking this many, which keeps checks to a tenth or so of
 # the time that imports take.
 _CHECKS_PER_ENTRY = 60
 
-requested: dict[str, Import] = {}  # The imports that the program has asked for, in order.
+requested: dict[str, Import] = _state.own(
+    {}
+)  # The imports that the program has asked for, in order.
 # What `sys.modules` had under each name when an import, or the first record, ended.
-imported: dict[str, object] = {}
-always_checks = False  # A worker that undoes its changes must know which of them imports made.
-_known: dict[str, object] = {}
-_importing: set[int] = set()
-_checked = 0
-_has_seen_imports = False
+imported: dict[str, object] = _state.own({}, _state.AT_EXIT)
+always_checks = _state.Value(
+    False
+)  # A worker that undoes its changes must know which of them imports made.
+_known: dict[str, object] = _state.own({}, _state.AT_EXIT)
+_importing: set[int] = _state.own(set())
+_checked = _state.Value(0)
+_has_seen_imports = _state.Value(False)
 
 
 class _Effects:
@@ -57,12 +67,12 @@ class _Effects:
             self.before.update((e.number, e.present()) for e in baseline.suspects([package]))
 
 
-_effects: dict[int, _Effects] = {}  # By the thread that is importing.
+_effects: dict[int, _Effects] = _state.own({})  # By the thread that is importing.
 
 
 def catch_up(*, is_exact: bool = False, until: str | None = None) -> None:
     """Record the library modules that are new. `is_exact` says that no user code has seen them."""
-    with baseline.lock, collector.paused(), layout.remembering():
+    with baseline.lock, interpreter.collector_paused(), layout.caching_per_class():
         baseline.leave_out([sys.modules])
         _set_aside_loggers()
         new = _new_modules(until)
@@ -74,7 +84,7 @@ def _looks_imported(name: str, module: object) -> bool:
     """Whether an entry that no import was seen to make is other than the program's own doing."""
     own_name = namespace_of(module).get("__name__")
     parent = sys.modules.get(name.rpartition(".")[0])
-    return own_name == name or (not _has_seen_imports and parent is not None)
+    return own_name == name or (not _has_seen_imports.value and parent is not None)
 
 
 def entries_not_imported() -> dict[str, object]:
@@ -112,7 +122,7 @@ def _record(
     loggers: dict[str, Any] | None = None,
 ) -> None:
     if not is_exact:
-        _ownership.carry_if_configured(modules)
+        ownership.carry_if_configured(modules)
     by_package: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     for name, module in modules.items():
         namespace = namespace_of(module)
@@ -127,7 +137,7 @@ def _record(
         else:
             by_package[package_of(name)][name] = namespace
     if by_package:
-        foreign = foreign.union(map(id, map(namespace_of, _ownership.user_modules().values())))
+        foreign = foreign.union(map(id, map(namespace_of, ownership.user_modules().values())))
     recorders = {}
     for package, namespaces in sorted(by_package.items(), key=lambda item: item[0] != ""):
         recorded_late.update(() if is_exact else namespaces)
@@ -154,8 +164,8 @@ def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object
     """Return the context in which to load a module."""
     if not is_of_library(spec):
         return contextlib.nullcontext()
-    if _ownership.is_django_app(spec.name, spec.origin or ""):
-        _ownership.by_value.add(spec.name)
+    if ownership.is_django_app(spec.name, spec.origin or ""):
+        ownership.carried_by_value.add(spec.name)
         return contextlib.nullcontext()
     return _nested_import(spec) if is_importing() else _outermost_import(spec)
 
@@ -200,7 +210,7 @@ def _nested_import(spec: ModuleSpec) -> Iterator[None]:
         effects.watch(package_of(spec.name))
     yield
     recorded_calls.wrap_setters(spec, is_importing)
-    _ownership.carry_if_configured({spec.name: sys.modules.get(spec.name)})
+    ownership.carry_if_configured({spec.name: sys.modules.get(spec.name)})
 
 
 @contextlib.contextmanager
@@ -219,7 +229,7 @@ def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[
             with _nested_import(spec):
                 yield
         finally:
-            with baseline.lock, collector.paused(), layout.remembering():
+            with baseline.lock, interpreter.collector_paused(), layout.caching_per_class():
                 _record_import(spec.name, effects.scope, effects.before)
     finally:
         _importing.discard(thread)
@@ -232,10 +242,10 @@ def _is_for_the_program(frame: FrameType | None) -> bool:
     while frame is not None:
         name = str(frame.f_globals.get("__name__"))
         has_left_hook |= "importlib" in name
-        if has_left_hook and name != "spawnsafe._cpython.imports":
+        if has_left_hook and name != imports.__name__:
             if is_process_local(name):
                 return False
-            if _ownership.is_user_namespace(frame.f_globals):
+            if ownership.is_user_namespace(frame.f_globals):
                 return True
         frame = frame.f_back
     return True
@@ -243,23 +253,21 @@ def _is_for_the_program(frame: FrameType | None) -> bool:
 
 def _scope_to_check(name: str) -> list[str] | None:
     """Return the packages in which to look for an import's effects, or None for all."""
-    global _checked
     package = package_of(name)
-    if always_checks:
+    if always_checks.value:
         return None
-    if not package or is_process_local(name) or other_threads.may_change_state():
+    if not package or is_process_local(name) or interpreter.other_threads_may_change_state():
         return []
     scope = None if name == package else ["", package]
     cost = baseline.size(scope)
-    if package not in FRAMEWORKS and _checked + cost > _CHECKS_PER_ENTRY * baseline.size():
+    if package not in FRAMEWORKS and _checked.value + cost > _CHECKS_PER_ENTRY * baseline.size():
         return []
-    _checked += cost
+    _checked.value += cost
     return scope
 
 
 def _record_import(name: str, scope: list[str] | None, before: dict[int, tuple[Row, Row]]) -> None:
-    global _has_seen_imports
-    _has_seen_imports = True
+    _has_seen_imports.value = True
     new = _new_modules()
     imported.update(new)
     if name in requested:
@@ -271,9 +279,9 @@ def _record_import(name: str, scope: list[str] | None, before: dict[int, tuple[R
     loggers = {k: v for k, v in _loggers().items() if id(v) not in baseline.holders}
     baseline.leave_out([loggers.pop("")] if "" in loggers else [])
     # A worker runs none of the user's modules, and so would not repeat their effects.
-    ran_users = any(map(is_user_module, new.keys() - set(_ownership.MAIN_NAMES)))
+    ran_users = any(map(is_user_module, new.keys() - set(ownership.MAIN_NAMES)))
     affected = [] if ran_users else baseline.suspects(scope)
-    _record(new, is_exact=name not in _ownership.by_value, foreign=foreign, loggers=loggers)
+    _record(new, is_exact=name not in ownership.carried_by_value, foreign=foreign, loggers=loggers)
     recorder = baseline.Recorder(package_of(name), is_exact=True, foreign=foreign)
     for entry in affected:
         if _accept(entry, before.get(entry.number)):
@@ -302,15 +310,8 @@ def _accept(entry: Entry, before: tuple[Row, Row] | None) -> bool:
     return edit is not None
 
 
-@_lifetime.at_end
+@_state.on(_state.AT_SNAPSHOT_END)
 def _forget_users_modules() -> None:
     for table in (_known, imported):
         for name in [name for name, module in table.items() if sys.modules.get(name) is not module]:
             del table[name]
-
-
-@atexit.register
-def _release() -> None:
-    """Modules that are still referred to at exit are torn down differently, as destructors see."""
-    _known.clear()
-    imported.clear()

@@ -10,9 +10,12 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from .._cpython.layout import SCALARS, is_address
-from .._ownership import namespace_of
-from . import baseline, classification, repeating, storage
+from .. import _state
+from .._compat import layout
+from .._compat.layout import SCALARS, is_address, namespace_of
+from .._inspect import ownership
+from .._inspect.names import full_name
+from . import baseline, import_replay, storage
 from .baseline import Entry
 
 Step = tuple[str, Any]  # The name of a `Storage`, and a key or a place in it.
@@ -73,7 +76,7 @@ def _means_the_same(key: Any, target: object) -> bool:
     if key is _NO_KEY or key is target or id(key) not in baseline.holders:
         return False
     links = links_to(key)
-    is_named = classification.is_definition(key) or classification.is_value_type(kind)
+    is_named = ownership.is_definition(key) or baseline.is_value_type(kind)
     return is_named or all(type(step) in (str, int) for _, step in links)
 
 
@@ -82,7 +85,7 @@ def follow(path: Path) -> Any:
     try:
         return _follow(path)
     except (LookupError, AttributeError):
-        if not repeating.import_postponed():  # One of those imports may have put it there.
+        if not import_replay.import_postponed():  # One of those imports may have put it there.
             raise
     return _follow(path)
 
@@ -96,11 +99,11 @@ def _follow(path: Path) -> Any:
         if found is storage.Empty and place == 0:
             found = getattr(module, key)  # The module makes it on first use.
         elif found is storage.Empty:
-            raise LookupError(f"a fresh import has no {spell(path[: place + 2])}")
+            raise LookupError(f"a fresh import has no {format_path(path[: place + 2])}")
     return found
 
 
-def spell(path: Path) -> str:
+def format_path(path: Path) -> str:
     """Return a path as the user would write it."""
     return "".join(spellings(path))
 
@@ -111,3 +114,39 @@ def spellings(path: Path) -> Iterator[str]:
     for how, key in path[1:]:
         form = storage.BY_ITS_NAME[how].form
         yield form.format(key) if id(type(key)) in SCALARS else "[...]"
+
+
+# SECTION: The paths in libraries whose changes stay behind without a warning.
+#
+# An adapter denies what belongs to one process, what it carries itself, and caches that a worker
+# fills again with equal values.
+
+
+denied: dict[str, str] = _state.own({})  # By path.
+
+
+def deny(reason: str, module: str, *names: str) -> None:
+    """Deny some names in a module, and all that only they hold. With no names, deny the module.
+
+    A name is a global, or `Class.attribute`, which also covers the class's instances.
+    `Class.*` covers all that they hold. The module
+    "*" stands for an attribute of any object.
+    """
+    denied.update(dict.fromkeys([f"{module}.{name}" for name in names] or [module], reason))
+
+
+def covering_names(module: str, links: list[tuple[Entry, Any]]) -> Iterator[str]:
+    """Yield each path that covers the end of some links, as `deny` and `exclude` are given it."""
+    yield from itertools.accumulate(module.split("."), "{}.{}".format)
+    if module.startswith("_cython_"):  # There is one for each version of Cython.
+        yield "_cython"
+    path = (module, *((entry.storage.name, key) for entry, key in links))
+    yield from itertools.islice(itertools.accumulate(spellings(path)), 1, None)
+    for entry, key in links:
+        if type(key) is str and entry.storage.form == ".{}":
+            yield f"*.{key}"
+            if entry.storage is not storage.GLOBALS:
+                cls = entry.obj if entry.storage is storage.CLASS else type(entry.obj)
+                yield from (f"{full_name(b)}.{key}" for b in layout.class_field(cls, "__mro__"))
+        if entry.storage not in (storage.GLOBALS, storage.CLASS):
+            yield from (f"{full_name(b)}.*" for b in layout.class_field(type(entry.obj), "__mro__"))

@@ -6,7 +6,6 @@ called: a function that is missed here keeps state that nothing reveals.
 
 from __future__ import annotations
 
-import atexit
 import functools
 import importlib
 import sys
@@ -14,12 +13,11 @@ from collections.abc import Callable
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from typing import Any
 
-from .._cpython import layout
-from .._cpython.layout import SCALARS
-from .._ownership import namespace_of
-from .._records import NamedTuple
-from .classification import is_definition
-from .packages import is_process_local, package_of
+from .. import _state
+from .._compat import layout
+from .._compat.layout import SCALARS, namespace_of
+from .._compat.records import NamedTuple
+from .._inspect.ownership import is_definition, is_process_local, package_of
 from .storage import identity
 
 _VERBS = (
@@ -51,8 +49,7 @@ class RecordedCall(NamedTuple):
 
 
 # In the order of their last occurrence. A later call replaces one that set the same thing.
-calls: dict[object, RecordedCall] = {}
-atexit.register(calls.clear)
+calls: dict[object, RecordedCall] = _state.own({}, _state.AT_EXIT)
 
 
 class Setter:

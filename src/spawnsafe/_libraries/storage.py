@@ -6,6 +6,7 @@ Each `Storage` reads many objects at once, in C where it can: torch alone has 15
 from __future__ import annotations
 
 import abc
+import binascii
 import collections
 import contextlib
 import contextvars
@@ -15,12 +16,13 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterable
-from types import CellType, FunctionType
+from types import CellType, FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
-from .._cpython import layout, stamps
-from .._cpython.layout import SCALARS
-from .._records import NamedTuple
+from .._compat import layout, struct_access
+from .._compat.interpreter import no_warnings
+from .._compat.layout import SCALARS
+from .._compat.records import NamedTuple
 
 Row = tuple[Any, ...]  # The keys, or the values, of one object.
 
@@ -66,9 +68,9 @@ class Storage:
         (keys,), (values,) = self.rows([obj])
         return values[keys.index(key) if keys else key]
 
-    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
         """Return what gives a stamp of the objects' contents."""
-        return lambda: stamps.addresses_in(gc.get_referents(*objects))
+        return lambda: struct_access.addresses_in(gc.get_referents(*objects))
 
     def edit(self, obj: Any, keys: Row, values: Row) -> Edit | None:
         """Return how an object differs from its earlier keys and values, if it does."""
@@ -119,7 +121,7 @@ class Items(Storage):
         self._base = base
         self.rank = NO_STEP if base is set else BY_PLACE
 
-    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
         held = super().stamper(objects)
         return lambda: (held(), list(map(self._base.__len__, objects)))
 
@@ -151,19 +153,19 @@ class Entries(Storage):
         return dict.get(self.table(obj), key, Empty)
 
     def _has_versions(self) -> bool:
-        return self._base is dict and stamps.dicts_have_versions()
+        return self._base is dict and struct_access.dicts_have_versions()
 
-    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
         tables = list(map(self.table, objects))
         if self._has_versions():
-            versions = stamps.of_words(tables, [stamps.VERSION_OFFSET])
+            versions = struct_access.word_reader(tables, [struct_access.VERSION_OFFSET])
             return lambda: (versions(), len(tables))  # The closure keeps the tables alive.
 
         def contents() -> object:
             views = [*map(self._base.keys, filled := [*filter(dict.__len__, tables)])]
             views += map(self._base.values, filled)
             held = list(itertools.chain.from_iterable(views))
-            return stamps.addresses_in(held), list(map(dict.__len__, tables))
+            return struct_access.addresses_in(held), list(map(dict.__len__, tables))
 
         return contents
 
@@ -202,11 +204,11 @@ class InstanceAttributes(Entries):
     """An instance can be given another `__dict__`, and a thread-local has one for each thread."""
 
     def _has_versions(self) -> bool:
-        return stamps.VERSIONS_COVER_INSTANCES and super()._has_versions()
+        return struct_access.VERSIONS_COVER_INSTANCES and super()._has_versions()
 
-    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
         contents = super().stamper(objects)
-        return lambda: (contents(), stamps.addresses_in(list(map(self.table, objects))))
+        return lambda: (contents(), struct_access.addresses_in(list(map(self.table, objects))))
 
 
 class ClassAttributes(Entries):
@@ -272,10 +274,12 @@ class Fields(Storage):
     @functools.cached_property
     def _offsets(self) -> list[int]:
         names = (name for name in self._keys if name != "__closure__")  # That one is read-only.
-        return [stamps.offset_of(self._sample, getattr(self._sample, name)) for name in names]
+        return [
+            struct_access.offset_of(self._sample, getattr(self._sample, name)) for name in names
+        ]
 
-    def stamper(self, objects: list[Any]) -> stamps.Stamper:
-        return stamps.of_words(objects, self._offsets)
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
+        return struct_access.word_reader(objects, self._offsets)
 
     def write(self, obj: Any, edit: Edit) -> None:
         for name, value in edit.assigned:
@@ -291,8 +295,8 @@ class InstanceClass(Storage):
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
         return [self._keys] * len(objects), list(zip(map(type, objects), strict=True))
 
-    def stamper(self, objects: list[Any]) -> stamps.Stamper:
-        return stamps.of_words(objects, [object.__basicsize__ - layout.WORD])
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
+        return struct_access.word_reader(objects, [object.__basicsize__ - layout.WORD])
 
     def write(self, obj: Any, edit: Edit) -> None:
         layout.class_dict(object)["__class__"].__set__(obj, edit.assigned[0][1])
@@ -303,7 +307,7 @@ class ContextValue(Storage):
 
     can_change = True
 
-    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
         return object  # No two are equal.
 
     def write(self, obj: Any, edit: Edit) -> None:
@@ -329,7 +333,7 @@ class VirtualSubclasses(Storage):
         keys = super().rows(objects)[1]
         return keys, [(True,) * len(row) for row in keys]
 
-    def stamper(self, objects: list[Any]) -> stamps.Stamper:
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
         return abc.get_cache_token  # Each registration raises it.
 
     def write(self, obj: Any, edit: Edit) -> None:
@@ -383,3 +387,209 @@ PARTS = Storage("parts", gc.get_referents)  # Of an object written in C, such as
 PARTS.form = ".<part {}>"
 MEMBERS = Storage("members", frozenset.__iter__)
 MEMBERS.rank = NO_STEP
+
+
+# SECTION: State that an object keeps in C, but lets Python read: buffers, caches, generators, options.
+
+
+_DEEPEST = 6
+
+
+class CopiedState(Storage):
+    """The record holds only a `summary`. If that changes, `export` gives what `restore` needs."""
+
+    can_change = True
+    leads_on = False
+
+    def __init__(
+        self,
+        name: str,
+        summary: Callable[[Any], object],
+        export: Callable[[Any], object],
+        restore: Callable[[Any, Any], object],
+    ) -> None:
+        super().__init__(name, lambda obj: [_unless_failing(summary, obj)], (name,))
+        self.form = ""
+        self._export = export
+        self._restore = restore
+
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
+        return lambda: self.rows(objects)[1]
+
+    def edit(self, obj: Any, keys: Row, values: Row) -> Edit | None:
+        if self.rows([obj])[1] == [values]:
+            return None
+        return Edit([(self.name, _unless_failing(self._export, obj))], [])
+
+    def write(self, obj: Any, edit: Edit) -> None:
+        ((_, state),) = edit.assigned
+        if state is Empty:
+            raise ValueError(f"its {self.name} cannot be read")
+        self._restore(obj, state)
+
+
+def _unless_failing(read: Callable[[Any], object], obj: object) -> object:
+    try:
+        return read(obj)
+    except Exception:  # Compiled code may refuse in any way.
+        return Empty
+
+
+def _checksum(obj: Any) -> object:
+    with memoryview(obj) as view:
+        return view.shape, binascii.crc32(view if view.c_contiguous else view.tobytes())
+
+
+def _export_buffer(obj: Any) -> object:
+    return obj.copy() if hasattr(obj, "copy") else obj[:]
+
+
+def _restore_buffer(obj: Any, contents: Any) -> None:
+    obj[... if hasattr(obj, "ndim") else slice(None)] = contents
+
+
+def _restore_tensor(tensor: Any, contents: Any) -> None:
+    if tensor.shape == contents.shape:
+        tensor.data.copy_(contents)
+    else:
+        tensor.data = contents
+
+
+def _summarise(state: Any, depth: int = 0) -> object:
+    if id(type(state)) in SCALARS:
+        return repr(state)
+    if depth < _DEEPEST and type(state) in (tuple, list, dict):
+        parts = itertools.chain(*state.items()) if type(state) is dict else state
+        return [_summarise(part, depth + 1) for part in parts]
+    checksum = _unless_failing(_checksum, state)
+    return type(state).__name__ if checksum is Empty else checksum
+
+
+def _pickled_state(obj: Any) -> object:
+    with no_warnings():
+        return obj.__reduce_ex__(2)[2]
+
+
+def _random_state(generator: Any) -> object:
+    return vars(layout.native_base(type(generator)))["getstate"](generator)
+
+
+def _restore_random(generator: Any, state: object) -> None:
+    vars(layout.native_base(type(generator)))["setstate"](generator, state)
+
+
+def _advance(counter: Any, wanted: str) -> None:
+    (start, *step), (end, *_) = (
+        map(int, text[6:-1].split(",")) for text in (repr(counter), wanted)
+    )
+    distance = (end - start) // (step[0] if step else 1)
+    next(itertools.islice(counter, distance, distance), None)
+
+
+def _export_cache(cache: Any) -> object:
+    return list(map(tuple, struct_access.cache_contents(cache)[1]))
+
+
+BUFFER = CopiedState("contents", _checksum, _export_buffer, _restore_buffer)
+TENSOR = CopiedState(
+    "values", lambda t: (t._version, t.data_ptr()), lambda t: t.detach(), _restore_tensor
+)
+# A hit counts as a change, since the caller may have altered the result that it was given.
+CACHE = CopiedState(
+    "entries", lambda c: tuple(c.cache_info()), _export_cache, struct_access.refill_cache
+)
+RANDOM = CopiedState("stream", lambda g: hash(_random_state(g)), _random_state, _restore_random)
+COUNTER = CopiedState("count", repr, repr, _advance)
+PICKLED_STATE = CopiedState(
+    "state",
+    lambda obj: _summarise(_pickled_state(obj)),
+    _pickled_state,
+    lambda obj, state: obj.__setstate__(state),
+)
+
+
+class CompiledParts(Storage):
+    """The Python objects that a compiled one holds. A change in them can be seen, but not made."""
+
+    can_change = True
+
+    def __init__(self) -> None:
+        super().__init__("compiled parts", _held_by)
+        self.form = ".<part {}>"
+
+    def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
+        is_same = len(values) == len(new_values) and all(map(_is_as_good, values, new_values))
+        return None if is_same else Edit([(self.name, Empty)], [])
+
+    def write(self, obj: Any, edit: Edit) -> None:
+        raise ValueError("it is compiled, and has no way to set its parts")
+
+
+def _is_as_good(old: object, new: object) -> bool:
+    """A compiled part that was None is one that is made on first use, as lxml's contexts are."""
+    is_compiled = layout.is_native(type(new)) and type(new).__module__ != "builtins"
+    return is_same(old, new) or (old is None and is_compiled)
+
+
+def _held_by(obj: object) -> list[object]:
+    """Its `__dict__`, which may be made at any time, is a storage of its own."""
+    descriptor = layout.dict_descriptor(type(obj))
+    if descriptor is None and not layout.all_slots(type(obj)):
+        return gc.get_referents(obj)
+    own = [] if descriptor is None else [descriptor.__get__(obj)]
+    own += (
+        part
+        for slot in layout.all_slots(type(obj))
+        for part in [_unless_failing(slot.__get__, obj)]
+    )
+    return [part for part in gc.get_referents(obj) if id(part) not in map(id, own)]
+
+
+class CompiledAttributes(Storage):
+    """Those that hold plain values, as in `h5py.get_config().track_order`."""
+
+    can_change = True
+    leads_on = False
+
+    def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
+        pairs = [dict(plain_attributes(obj)) for obj in objects]
+        return list(map(tuple, pairs)), [tuple(one.values()) for one in pairs]
+
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
+        return lambda: self.rows(objects)
+
+    def edit(self, obj: Any, keys: Row, values: Row) -> Edit | None:
+        edit = super().edit(obj, keys, values)
+        return Edit(edit.assigned, []) if edit and edit.assigned else None
+
+    def write(self, obj: Any, edit: Edit) -> None:
+        for name, value in edit.assigned:
+            descriptors_of(layout.native_base(type(obj)))[name].__set__(obj, value)
+
+
+@functools.cache
+def descriptors_of(base: type) -> dict[str, Any]:
+    """Return the public attributes of a compiled class that can be assigned."""
+    return {
+        name: value
+        for ancestor in reversed(layout.class_field(base, "__mro__"))
+        for name, value in layout.class_dict(ancestor).items()
+        if not name.startswith("_")
+        and type(value) in (GetSetDescriptorType, MemberDescriptorType, property)
+        and struct_access.is_writable(value)
+    }
+
+
+def plain_attributes(obj: object) -> list[tuple[str, object]]:
+    """Return those of them whose values are numbers or strings."""
+    found = []
+    for name, descriptor in descriptors_of(layout.native_base(type(obj))).items():
+        with contextlib.suppress(Exception), no_warnings():
+            value = descriptor.__get__(obj)
+            if id(type(value)) in SCALARS:
+                found.append((name, value))
+    return found
+
+
+COMPILED_ATTRIBUTES = CompiledAttributes("compiled attributes", tuple, ("",))
+COMPILED_PARTS = CompiledParts()

@@ -9,11 +9,19 @@ import typing
 import weakref
 from typing import Any
 
-from .._cpython import layout, peek
-from .cargo import Cargo
-from .instances import make_blank
-from .recipes import Call, Recipe, attempt, reducer
-from .tombstone import Tombstone
+from .._compat import layout, struct_access
+from .instances import make_empty
+from .placeholder import Placeholder
+from .recipes import (
+    REFUSAL_CHECKS,
+    Attachments,
+    Call,
+    Recipe,
+    Refusal,
+    attempt,
+    never_carried,
+    reducer,
+)
 
 _MOST_REPLAYED = 100_000
 _FEW = 64
@@ -21,19 +29,19 @@ _FEW = 64
 
 def initialised(cls: type, *args: Any) -> object:
     """Make an instance with its native base's `__new__` and `__init__`."""
-    obj = make_blank(cls, *args)
-    if type(obj) is not Tombstone:
+    obj = make_empty(cls, *args)
+    if type(obj) is not Placeholder:
         layout.native_base(cls).__init__(obj, *args)  # type: ignore[misc]
     return obj
 
 
 @reducer(staticmethod, classmethod, code=True)
-def _reduce_method_decorator(decorated: Any, _cargo: object) -> Recipe:
+def _reduce_method_decorator(decorated: Any, _attachments: object) -> Recipe:
     return Recipe(_decorate, (type(decorated), decorated.__func__))
 
 
 def _decorate(cls: type, function: object) -> object:
-    if type(function) is Tombstone:
+    if type(function) is Placeholder:
         return function
     decorated = initialised(cls, function)
     vars(decorated).clear()  # It has copied from a function that may not be filled yet.
@@ -41,27 +49,27 @@ def _decorate(cls: type, function: object) -> object:
 
 
 @reducer(property, code=True)
-def _reduce_property(found: property, _cargo: object) -> Recipe:
+def _reduce_property(found: property, _attachments: object) -> Recipe:
     parts = [vars(property)[name].__get__(found) for name in ("fget", "fset", "fdel")]
     return Recipe(_make_property, (type(found), *parts, found.__doc__))
 
 
 def _make_property(cls: type, getter: Any, setter: Any, deleter: Any, doc: str | None) -> object:
-    return getter if type(getter) is Tombstone else initialised(cls, getter, setter, deleter, doc)
+    return getter if type(getter) is Placeholder else initialised(cls, getter, setter, deleter, doc)
 
 
 @reducer(types.MemberDescriptorType, types.GetSetDescriptorType, code=True)
 @reducer(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
-def _reduce_descriptor(descriptor: Any, _cargo: object) -> Recipe:
+def _reduce_descriptor(descriptor: Any, _attachments: object) -> Recipe:
     return Recipe(_own_attribute, (descriptor.__objclass__, descriptor.__name__))
 
 
 def _own_attribute(cls: Any, name: str) -> object:
-    return cls if type(cls) is Tombstone else layout.class_dict(cls).get(name)
+    return cls if type(cls) is Placeholder else layout.class_dict(cls).get(name)
 
 
 @reducer(types.MappingProxyType, code=True)
-def _reduce_mapping_proxy(proxy: Any, _cargo: object) -> Recipe:
+def _reduce_mapping_proxy(proxy: Any, _attachments: object) -> Recipe:
     return Recipe(_make_mapping_proxy, (layout.proxied_mapping(proxy),))
 
 
@@ -70,7 +78,7 @@ def _make_mapping_proxy(mapping: Any) -> object:
 
 
 @reducer(*(f"builtins.{o}dict_{view}" for o in ("", "o") for view in ("keys", "values", "items")))
-def _reduce_dict_view(view: Any, _cargo: object) -> Recipe:
+def _reduce_dict_view(view: Any, _attachments: object) -> Recipe:
     return Recipe(_make_dict_view, (layout.proxied_mapping(view), type(view).__name__))
 
 
@@ -79,9 +87,9 @@ def _make_dict_view(mapping: Any, kind: str) -> object:
 
 
 @reducer(functools.partial)
-def _reduce_partial(partial: Any, _cargo: object) -> Recipe:
+def _reduce_partial(partial: Any, _attachments: object) -> Recipe:
     state = (partial.func, partial.args, partial.keywords)
-    return Recipe(make_blank, (type(partial), len), [Call(_fill_partial, partial, *state)])
+    return Recipe(make_empty, (type(partial), len), [Call(_fill_partial, partial, *state)])
 
 
 def _fill_partial(partial: Any, function: Any, args: Any, keywords: Any) -> None:
@@ -89,14 +97,14 @@ def _fill_partial(partial: Any, function: Any, args: Any, keywords: Any) -> None
     functools.partial.__setstate__(partial, state)  # type: ignore[attr-defined]
 
 
-@reducer(peek.LRU_CACHE, code=True)
-def _reduce_cache(wrapper: Any, cargo: Cargo | None) -> Recipe:
-    function, calls = peek.cache_contents(wrapper)
+@reducer(struct_access.LRU_CACHE, code=True)
+def _reduce_cache(wrapper: Any, attachments: Attachments | None) -> Recipe:
+    function, calls = struct_access.cache_contents(wrapper)
     hits, misses = wrapper.cache_info()[:2]
-    if cargo is None:  # A message takes the function, and leaves what it has computed.
+    if attachments is None:  # A message takes the function, and leaves what it has computed.
         calls, hits, misses = [], 0, 0
     elif len(calls) <= _FEW:  # A cached connection is better made again than left as a tombstone.
-        calls = [call for call in calls if not cargo.holds_leaf(call.result)]
+        calls = [call for call in calls if not attachments.holds_uncarried(call.result)]
     hollow = Call(functools.partial, len)
     fill = Call(_fill_cache, wrapper, hollow, function, [tuple(c) for c in calls], hits, misses)
     return Recipe(_make_cache, (hollow, wrapper.cache_parameters()), [fill])
@@ -110,7 +118,7 @@ def _fill_cache(
     wrapper: Any, hollow: Any, function: Any, calls: list[Any], hits: int, misses: int
 ) -> None:
     """Refill a cache by calling it while its function is a stand-in that knows the answers."""
-    if hollow.func is not len or peek.cache_contents(wrapper)[0] is not hollow:
+    if hollow.func is not len or struct_access.cache_contents(wrapper)[0] is not hollow:
         return
     answers: list[object] = []
     hollow.__setstate__((lambda *_, **__: answers.pop(), (), None, None))
@@ -128,31 +136,31 @@ def _fill_cache(
 
 
 @reducer(weakref.ref)
-def _reduce_reference(reference: Any, _cargo: object) -> Recipe:
+def _reduce_reference(reference: Any, _attachments: object) -> Recipe:
     target = weakref.ref.__call__(reference)
     return Recipe(_make_reference, (type(reference), target, reference.__callback__))
 
 
 @reducer(weakref.ProxyType, weakref.CallableProxyType)
-def _reduce_proxy(proxy: object, _cargo: object) -> Recipe:
-    return Recipe(_make_reference, (None, peek.proxy_target(proxy), None))
+def _reduce_proxy(proxy: object, _attachments: object) -> Recipe:
+    return Recipe(_make_reference, (None, struct_access.proxy_target(proxy), None))
 
 
 def _make_reference(cls: Any, target: Any, callback: Any) -> object:
     """The target lives on, as it would in a fork: the unpickler's memo is never released."""
     if target is None:
         target, callback = set(), None  # It dies as this function returns.
-    return weakref.proxy(target) if cls is None else make_blank(cls, target, callback)
+    return weakref.proxy(target) if cls is None else make_empty(cls, target, callback)
 
 
 @reducer(super)
-def _reduce_super(found: Any, _cargo: object) -> Recipe:
+def _reduce_super(found: Any, _attachments: object) -> Recipe:
     parts = (vars(super)[name].__get__(found) for name in ("__thisclass__", "__self__"))
     return Recipe(super, tuple(parts))
 
 
 @reducer(typing.TypeVar, typing.ParamSpec, "typing.TypeVarTuple", code=True)
-def _reduce_type_variable(variable: Any, _cargo: object) -> Recipe:
+def _reduce_type_variable(variable: Any, _attachments: object) -> Recipe:
     options = {}
     for name in ("bound", "covariant", "contravariant", "infer_variance"):
         if getattr(variable, f"__{name}__", None):
@@ -168,7 +176,7 @@ def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
 
 
 @reducer("typing.TypeAliasType", code=True)
-def _reduce_type_alias(alias: Any, _cargo: object) -> Recipe:
+def _reduce_type_alias(alias: Any, _attachments: object) -> Recipe:
     # The value may name the alias itself, so it is looked up on demand, as in the original.
     holder = types.CellType(alias.__value__)
     parts = (alias.__name__, alias.__module__, alias.__type_params__)
@@ -184,19 +192,19 @@ def _make_type_alias(name: str, module: str, parameters: Any, holder: list[Any])
 
 
 @reducer("annotationlib.ForwardRef", "typing.ForwardRef", code=True)
-def _reduce_forward_reference(reference: Any, _cargo: object) -> Recipe:
+def _reduce_forward_reference(reference: Any, _attachments: object) -> Recipe:
     options = {"module": reference.__forward_module__}
     return Recipe(_call, (type(reference), (reference.__forward_arg__,), options), (), False)
 
 
 @reducer("builtins.sentinel", code=True)
-def _reduce_sentinel(sentinel: Any, _cargo: object) -> Recipe:
+def _reduce_sentinel(sentinel: Any, _attachments: object) -> Recipe:
     return Recipe(type(sentinel), (sentinel.__name__,))
 
 
 @reducer("builtins.lazy_import", code=True)
-def _reduce_lazy_import(lazy: object, _cargo: object) -> Recipe:
-    return Recipe(_make_lazy_import, (peek.lazy_statement(lazy),))
+def _reduce_lazy_import(lazy: object, _attachments: object) -> Recipe:
+    return Recipe(_make_lazy_import, (struct_access.lazy_statement(lazy),))
 
 
 def _make_lazy_import(statement: str) -> object:
@@ -206,5 +214,61 @@ def _make_lazy_import(statement: str) -> object:
 
 
 @reducer(types.TracebackType)
-def _reduce_traceback(_traceback: object, _cargo: object) -> Recipe:
+def _reduce_traceback(_traceback: object, _attachments: object) -> Recipe:
     return Recipe(type(None), ())
+
+
+# SECTION: Generators: one that has not begun is made again, and one that is under way cannot be.
+
+
+_TAKES_ARGS, _TAKES_KEYWORDS = 0x04, 0x08
+
+
+@reducer(types.GeneratorType)
+def _reduce_generator(generator: Any, _attachments: object) -> Recipe:
+    if generator.gi_frame is None:
+        return Recipe(_exhausted, ())
+    if struct_access.is_under_way(generator):
+        raise _under_way("generator", generator.gi_code)
+    code, frame = generator.gi_code, generator.gi_frame
+    function = types.FunctionType(
+        code, frame.f_globals, None, None, struct_access.free_cells(generator)
+    )
+    values = dict(frame.f_locals)
+    names = iter(code.co_varnames)
+    args = [values[next(names)] for _ in range(code.co_argcount)]
+    kwargs = {
+        name: values[name] for _, name in zip(range(code.co_kwonlyargcount), names, strict=False)
+    }
+    if code.co_flags & _TAKES_ARGS:
+        args += values[next(names)]
+    if code.co_flags & _TAKES_KEYWORDS:
+        kwargs.update(values[next(names)])
+    return Recipe(attempt, ("a generator", _begin, (function, args, kwargs)))
+
+
+def _begin(function: Any, args: list[Any], kwargs: dict[str, Any]) -> object:
+    return function(*args, **kwargs)
+
+
+def _exhausted() -> object:
+    generator = (item for item in "")
+    generator.close()
+    return generator
+
+
+@never_carried(types.CoroutineType, types.AsyncGeneratorType)
+def _refuse_coroutine(coroutine: Any) -> Refusal:
+    return _under_way("coroutine", getattr(coroutine, "cr_code", None) or coroutine.ag_code)
+
+
+def _under_way(kind: str, code: types.CodeType) -> Refusal:
+    return Refusal(
+        f"It is a running {kind}, made at {code.co_filename}:{code.co_firstlineno},"
+        " and those cannot leave their process.",
+        "Create it in the worker (for a dataset, in __iter__), or store the function that"
+        " makes it.",
+    )
+
+
+REFUSAL_CHECKS[types.GeneratorType] = struct_access.is_under_way

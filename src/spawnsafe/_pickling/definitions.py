@@ -1,165 +1,304 @@
-"""Finds the text from which a function was compiled, and compiles such a text again."""
+"""Classes by value: an empty shell, filled with what the original holds now."""
 
 from __future__ import annotations
-import __future__
 
-import ast
+import abc
 import contextlib
-import functools
-import hashlib
-import io
-import linecache
-from collections.abc import Iterator, Sequence
-from types import CodeType
-from typing import Any, NamedTuple
+import marshal
+import os
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
 
-from .. import _switches
-from .._cpython import bytecode, likeness
-from .._cpython.warning_filters import no_warnings
-from . import typed_source
+from .. import _state
+from .._compat import layout
+from .._compat.layout import empty_class, module_name_of, namespace_of
+from .._inspect import bytecode
+from .._inspect.bytecode import is_dynamic
+from .placeholder import Placeholder, is_placeholder
+from .recipes import Call, Recipe, attempt, reducer, special_callable
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-Scopes = tuple[tuple[str, str], ...]  # From the outside in: "def" or "class", and its name.
-
-
-class Definition(NamedTuple):
-    """All that another Python needs to make a function's code. Every field is plain data."""
-
-    text: str  # A lambda, or a def with the indentation of its first line and no decorators.
-    line: int
-    scopes: Scopes
-    free: tuple[str, ...]
-    has_lazy_annotations: bool
-
-
-_SAVED = " (saved "
-_adopted: dict[str, Definition] = {}  # By the file name that their code was given.
+# SECTION: Functions by value: their code, their cells, and the globals that they are bound to.
 
 
-def find(code: CodeType, namespace: dict[str, Any] | None = None) -> Definition | None:
-    """Return the definition that compiles to this very code, if its text is still to be had."""
-    has_lazy_annotations = bool(code.co_flags & __future__.annotations.compiler_flag)
-    adopted = _adopted.get(code.co_filename)
-    for source in [_as_source(adopted)] if adopted else _sources(code, namespace):
-        for node, inner in _candidates(source, code):
-            scopes = (*adopted.scopes, *inner) if adopted else inner
-            text = _text_of(node, source)
-            found = Definition(text, node.lineno, scopes, code.co_freevars, has_lazy_annotations)
-            with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-                if likeness.are_alike(compile_again(found, code.co_filename), code):
-                    return found
-    return None
+_UNFILLED = "_spawnsafe_blank"
+_FIELDS = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
+_MODULE_FIELDS = ("__name__", "__file__", "__package__", "__doc__")
 
 
-def _sources(code: CodeType, namespace: dict[str, Any] | None) -> Iterator[str]:
-    typed = typed_source.entry_for(code)
-    if typed is not None:
-        yield "".join(line if line.endswith("\n") else f"{line}\n" for line in typed[2])
-    yield "".join(linecache.getlines(code.co_filename, namespace))
-    linecache.checkcache(code.co_filename)  # The module may have been edited and loaded again.
-    yield "".join(linecache.getlines(code.co_filename, namespace))
-    if code.co_filename == "<string>":
-        yield _switches.given_code()
+def reduce_function(
+    function: FunctionType, namespace: object, steps: Sequence[Call] = (), existing: object = None
+) -> Recipe:
+    """Return the recipe of a function bound to `namespace`, unless `existing` loads as one."""
+    fields = {name: getattr(function, name) for name in _FIELDS}
+    # From 3.14, annotations are computed on demand, and computing them may fail.
+    lazy = getattr(function, "__annotate__", None)
+    if lazy is not None:
+        fields["__annotate__"] = lazy
+    elif function.__annotations__:
+        fields["__annotations__"] = function.__annotations__
+    if getattr(function, "__type_params__", None):
+        fields["__type_params__"] = function.__type_params__  # type: ignore[attr-defined,unused-ignore]
+    shell = (function.__code__, namespace, function.__name__, _closure(function), existing)
+    return Recipe(_make_function, shell, [Call(_fill_function, function, fields), *steps], False)
 
 
-def _candidates(source: str, code: CodeType) -> list[tuple[Function, Scopes]]:
-    """Return those with the code's name: lines move when a file is edited."""
-    found = _functions_in(source).get(code.co_name, [])
-    return sorted(found, key=lambda pair: abs(first_line(pair[0]) - code.co_firstlineno))
+def _closure(function: FunctionType) -> tuple[CellType, ...] | None:
+    """An annotation's closure holds its class's very dict, of which it reads only a little."""
+    cells, code = function.__closure__, function.__code__
+    if cells is None or "__classdict__" not in code.co_freevars:
+        return cells
+    place = code.co_freevars.index("__classdict__")
+    names = bytecode.names(code).union(code.co_freevars)
+    read = {name: value for name, value in cells[place].cell_contents.items() if name in names}
+    return (*cells[:place], CellType(read), *cells[place + 1 :])
 
 
-def first_line(node: ast.stmt | ast.expr) -> int:
-    """Return the line at which a definition's code begins, which is its first decorator's."""
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+def _make_function(
+    code: CodeType, namespace: dict[str, Any], name: str, closure: Any, existing: object
+) -> object:
+    if existing is not None:
+        return existing
+    if type(namespace) is not dict and not issubclass(type(namespace), dict):
+        return namespace  # Its library could not be imported, and this is the tombstone.
+    function = FunctionType(code, namespace, name, None, closure)
+    function.__dict__[_UNFILLED] = True
+    return function
 
 
-@functools.lru_cache(maxsize=16)
-def _functions_in(source: str) -> dict[str, list[tuple[Function, Scopes]]]:
-    found: dict[str, list[tuple[Function, Scopes]]] = {}
-    try:
-        with no_warnings():
-            pending: list[tuple[ast.AST, Scopes]] = [(ast.parse(source), ())]
-    except (SyntaxError, ValueError, RecursionError):
-        return found
-    for node, scopes in pending:
-        inner = scopes
-        body: Sequence[ast.AST] = ()
-        if isinstance(node, Function | ast.ClassDef):
-            name = getattr(node, "name", "<lambda>")
-            inner = (*scopes, ("class" if isinstance(node, ast.ClassDef) else "def", name))
-            body = node.body if isinstance(node.body, list) else [node.body]
-            if not isinstance(node, ast.ClassDef):
-                found.setdefault(name, []).append((node, scopes))
-        inside = set(map(id, body))  # Defaults and decorators belong to the scope around.
-        pending += ((c, inner if id(c) in inside else scopes) for c in ast.iter_child_nodes(node))
-    return found
+def _fill_function(function: object, fields: dict[str, Any]) -> None:
+    if type(function) is FunctionType and function.__dict__.pop(_UNFILLED, False):
+        for name, value in fields.items():
+            setattr(function, name, value)
 
 
-def _text_of(node: Function, source: str) -> str:
-    lines = [line.encode() for line in source.split("\n")[node.lineno - 1 : node.end_lineno]]
-    lines[-1] = lines[-1][: node.end_col_offset]
-    if isinstance(node, ast.Lambda):
-        lines[0] = lines[0][node.col_offset :]
-    return b"\n".join(lines).decode()
+class UnregisteredModules:
+    """Carries globals that belong to no module in `sys.modules`, once for all their functions."""
+
+    def __init__(self) -> None:
+        self._modules: dict[int, tuple[Call, object]] = {}
+
+    def module_for(self, namespace: dict[str, Any]) -> Call:
+        """Return the stand-in for a module that owns these globals."""
+        if id(namespace) not in self._modules:
+            fields = {name: namespace[name] for name in _MODULE_FIELDS if name in namespace}
+            self._modules[id(namespace)] = (Call(_make_module, fields), namespace)
+        return self._modules[id(namespace)][0]
+
+    def reduce_function(self, function: FunctionType) -> Recipe:
+        """Return the recipe of a function, with what it needs of its globals."""
+        namespace = function.__globals__
+        if "__spec__" not in namespace:  # A dict that was given to exec(), and may be shared.
+            return reduce_function(function, namespace)
+        module = self.module_for(namespace)
+        wanted = bytecode.read_globals(function.__code__)
+        dynamic = is_dynamic(function.__code__)
+        values = module_globals(namespace, lambda name: dynamic or name in wanted)
+        return reduce_function(function, Call(vars, module), [Call(update_module, module, values)])
 
 
-def _as_source(definition: Definition) -> str:
-    """Return a file that has the definition at its own line."""
-    text, before = definition.text, "\n" * (definition.line - 1)
-    if text.startswith("lambda"):
-        return f"{before}({text})\n"
-    if text[0].isspace():
-        return f"{before[1:]}if 1:\n{text}\n"
-    return f"{before}{text}\n"
+def module_globals(namespace: dict[str, Any], wanted: Callable[[str], bool]) -> dict[str, Any]:
+    """Return a module's wanted globals, less those by which it was loaded."""
+    skipped = ("__builtins__", "__loader__", "__spec__")
+    return {k: v for k, v in namespace.copy().items() if k not in skipped and wanted(k)}
 
 
-def parse(definition: Definition) -> Function:
-    """Return a definition's tree, with its own line numbers."""
-    with no_warnings():
-        tree = ast.parse(_as_source(definition))
-    return next(node for node in ast.walk(tree) if isinstance(node, Function))
+def _make_module(fields: dict[str, Any]) -> ModuleType:
+    module = ModuleType("")
+    vars(module).update(fields, __builtins__=__builtins__)
+    return module
 
 
-def adopt(definition: Definition, origin: str) -> CodeType:
-    """Compile one from another program, so that tracebacks show it, and `find` finds it again."""
-    digest = hashlib.sha256(repr(definition).encode("utf-8", "backslashreplace")).hexdigest()[:12]
-    filename = f"{origin.partition(_SAVED)[0]}{_SAVED}{digest})"
-    code, source = compile_again(definition, filename), _as_source(definition)
-    linecache.cache[filename] = (len(source), None, io.StringIO(source).readlines(), filename)
-    _adopted[filename] = definition
-    return code
+def update_module(module: ModuleType, values: dict[str, Any]) -> None:
+    """Add globals to a module made by `Namespaces`."""
+    vars(module).update(values)
 
 
-def compile_again(definition: Definition, filename: str) -> CodeType:
-    """Return a definition's code. Nothing is run: defaults and annotations travel as values."""
-    node = parse(definition)
-    _strip(node)
-    scopes, free = definition.scopes, [name for name in definition.free if name != "__class__"]
-    if free and all(kind == "class" for kind, _ in scopes):  # They are a comprehension's.
-        scopes = (("def", "<outer>"), *scopes)
-    statement = ast.copy_location(ast.Expr(node), node) if isinstance(node, ast.Lambda) else node
-    for kind, name in reversed(scopes):
-        scope: Any = ast.parse(f"{kind} _(): pass").body[0]
-        scope.name, scope.body = name, [statement]
-        if kind == "def" and free:
-            scope.body += ast.parse(f"{' = '.join(free)} = None").body
-        statement = scope
-    flags = __future__.annotations.compiler_flag if definition.has_lazy_annotations else 0
-    with no_warnings():
-        code: CodeType = compile(
-            ast.Module([statement], []), filename, "exec", flags, dont_inherit=True
-        )
-    for _ in range(len(scopes) + 1):
-        (code,) = bytecode.children(code)
-    return code
+@reducer(CodeType, code=True)
+def _reduce_code(code: CodeType, _attachments: object) -> Recipe:
+    linecache = namespace_of(sys.modules.get("linecache"))
+    if code.co_filename in linecache.get("cache", ()) or linecache.get("_interactive_cache"):
+        from .._notebook import cell_source
+
+        entry = cell_source.linecache_entry(code)
+        if entry is not None:
+            return Recipe(cell_source.load_code_with_source, (marshal.dumps(code), entry))
+    return Recipe(marshal.loads, (marshal.dumps(code),))
 
 
-def _strip(node: Function) -> None:
-    given = node.args
-    given.defaults, given.kw_defaults = [], [None] * len(given.kwonlyargs)
-    for argument in ast.walk(given):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    if not isinstance(node, ast.Lambda):
-        node.returns = None
-        vars(node)["type_params"] = []
+@reducer(CellType, code=True)
+def _reduce_cell(cell: CellType, _attachments: object) -> Recipe:
+    steps = []
+    with contextlib.suppress(ValueError):  # An empty cell.
+        steps.append(Call(setattr, cell, "cell_contents", cell.cell_contents))
+    return Recipe(_make_cell, (), steps)
+
+
+def _make_cell() -> CellType:
+    return CellType()
+
+
+@reducer(MethodType)
+def reduce_method(method: MethodType, _attachments: object) -> Recipe:
+    """Bind the same function again: its name may be shadowed, mangled or missing."""
+    return special_callable(method) or Recipe(_make_method, (method.__func__, method.__self__))
+
+
+def _make_method(function: Any, owner: object) -> MethodType:
+    return MethodType(function, owner)
+
+
+_BLANK = "_spawnsafe_blank"
+# What the shell needs from the start: ctypes lays a class out as it is made.
+_IN_SHELL = ("__doc__", "_type_", "_length_", "_pack_", "_align_", "_layout_", "_anonymous_")
+_REMADE = ("_abc_impl", "__slotnames__", "__pointer_type__", _BLANK)
+
+# A token is a class's identity across processes, so that one that comes back is the original.
+_tokens: dict[int, bytes] = _state.own({}, _state.AT_SNAPSHOT_END)
+_classes: dict[bytes, weakref.ref[type]] = _state.own({}, _state.AT_SNAPSHOT_END)
+
+
+def token_of(cls: type) -> bytes:
+    """Return a class's token, giving it one if need be."""
+    token = _tokens.get(id(cls))
+    return _remember(cls, os.urandom(12)) if token is None else token
+
+
+def class_with(token: bytes) -> type | None:
+    """Return this process's class with a token, if it has one."""
+    reference = _classes.get(token)
+    return None if reference is None else reference()
+
+
+def _remember(cls: type, token: bytes) -> bytes:
+    key, tokens, classes = id(cls), _tokens, _classes
+
+    def forget(_reference: object) -> None:
+        tokens.pop(key, None)
+        classes.pop(token, None)
+
+    token = _tokens.setdefault(key, token)
+    _classes[token] = weakref.ref(cls, forget)
+    return token
+
+
+def reduce_class(cls: type, twin: object = None) -> Recipe:
+    """Return the recipe of a class.
+
+    `twin` may load as the receiver's own class from the same line of source, which is then used.
+    """
+    namespace = dict(layout.class_dict(cls))
+    body = {
+        "__module__": module_name_of(cls),
+        "__qualname__": layout.class_field(cls, "__qualname__"),
+    }
+    is_ctypes = module_name_of(layout.native_base(type(cls))) == "_ctypes"
+    is_ctypes |= module_name_of(layout.native_base(cls)) == "_ctypes"
+    if is_ctypes:
+        body.update({name: namespace[name] for name in _IN_SHELL if name in namespace})
+    if "__slots__" in namespace:
+        body["__slots__"] = slots_of(cls)
+    carried = [name for name, value in namespace.items() if not is_remade(cls, name, value)]
+    carried.sort(key=lambda name: fill_order(name, namespace[name]))
+    steps = [Call(_set_attribute, cls, name, namespace[name]) for name in carried]
+    steps.append(Call(_finish_class, cls, tuple(namespace), layout.virtual_subclasses(cls)))
+    bases = layout.class_field(cls, "__bases__")
+    shell = (token_of(cls), type(cls), layout.class_field(cls, "__name__"), bases, body, twin)
+    return Recipe(attempt, (f"the class {body['__qualname__']}", _make_class, shell), steps, False)
+
+
+def slots_of(cls: type) -> tuple[str, ...]:
+    """Return the slots that a class really has: its `__slots__` may have changed since."""
+    names = [slot.__name__ for slot in layout.own_slots(cls)]
+    for name, offset in (("__dict__", "__dictoffset__"), ("__weakref__", "__weakrefoffset__")):
+        inherited = layout.class_field(layout.class_field(cls, "__base__"), offset)
+        if layout.class_field(cls, offset) and not inherited:
+            names.append(name)
+    return tuple(dict.fromkeys(names))
+
+
+def is_remade(cls: type, name: str, value: Any) -> bool:
+    """Whether making the class makes this entry of its dict."""
+    kind = type(value)
+    if kind is MemberDescriptorType or kind is GetSetDescriptorType:
+        return value.__name__ == name and (value.__objclass__ is cls or name.startswith("__"))
+    if kind.__name__ == "CField" and layout.is_native(kind):
+        return True
+    return name in _REMADE or name in ("__ctype_le__", "__ctype_be__")
+
+
+def fill_order(name: str, value: object) -> int:
+    """Order the attributes so that an instance met on the way can be hashed and built."""
+    if name in ("__hash__", "__eq__", "_fields_"):
+        return 0
+    return 1 if type(value) in (FunctionType, staticmethod, classmethod, property) else 2
+
+
+def _make_class(
+    token: bytes,
+    metaclass: type,
+    name: str,
+    bases: tuple[type, ...],
+    body: dict[str, Any],
+    twin: Any,
+) -> object:
+    known = class_with(token)
+    if known is not None:
+        return known
+    if isinstance(twin, type) and twin.__name__ == name and id(twin) not in _tokens:
+        _remember(twin, token)
+        return twin
+    for part in (metaclass, *bases):
+        if is_placeholder(part):
+            return part
+    cls = empty_class(metaclass, name, bases, {**body, _BLANK: True})
+    if issubclass(metaclass, abc.ABCMeta):
+        layout.start_abstract_class(cls)
+    _remember(cls, token)
+    return cls
+
+
+def is_unfilled(cls: Any) -> bool:
+    """Whether a class is a shell that is still being filled."""
+    return type(cls) is not Placeholder and _BLANK in layout.class_dict(cls)
+
+
+def _set_attribute(cls: type, name: str, value: Any) -> None:
+    if not is_unfilled(cls):
+        return
+    if name == "__abstractmethods__":  # Its descriptor also sets the flag that forbids instances.
+        layout.class_dict(type)[name].__set__(cls, value)
+    elif name != "_fields_" or name not in layout.class_dict(cls):
+        layout.set_class_attribute(cls, name, value)
+
+
+def _finish_class(cls: Any, order: tuple[str, ...], virtual: list[Any]) -> None:
+    if not is_unfilled(cls):
+        return
+    layout.delete_class_attribute(cls, _BLANK)
+    put_in_order(layout.proxied_mapping(layout.class_dict(cls)), order)
+    for subclass in virtual:
+        register_virtual(cls, subclass)
+
+
+def register_virtual(base: Any, subclass: Any) -> None:
+    """Repeat `base.register(subclass)`."""
+    if type(base) is not Placeholder and type(subclass) is not Placeholder:
+        layout.register_virtual_subclass(base, subclass)
+
+
+def put_in_order(namespace: dict[str, Any], order: tuple[str, ...]) -> None:
+    """Give a dict's keys the order that they had in the parent."""
+    for name in order:
+        if name in namespace:
+            namespace[name] = namespace.pop(name)

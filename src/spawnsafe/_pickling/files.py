@@ -9,11 +9,10 @@ import stat
 import sys
 from typing import Any
 
-from .._cpython import peek
-from . import hooks
-from .cargo import Cargo
-from .instances import make_blank
-from .recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer
+from .._compat import struct_access
+from . import instances
+from .instances import make_empty
+from .recipes import Attachments, Call, Recipe, Refusal, attempt, attempt_step, reducer
 
 _FILE = "an open file"
 
@@ -33,19 +32,21 @@ def is_regular(raw: io.FileIO | None) -> bool:
 
 
 @reducer(io.FileIO)
-def _reduce_raw(raw: io.FileIO, cargo: Cargo) -> Recipe:
+def _reduce_raw(raw: io.FileIO, attachments: Attachments) -> Recipe:
     if raw.closed:
         return Recipe(_make_raw, (type(raw), None, raw.mode, None))
     number = raw.fileno()
-    descriptor = number if number <= 2 else cargo.descriptor(number)
-    private = (raw.name, raw.tell()) if id(raw) in cargo.private_files and is_regular(raw) else None
+    descriptor = number if number <= 2 else attachments.descriptor(number)
+    private = (
+        (raw.name, raw.tell()) if id(raw) in attachments.private_files and is_regular(raw) else None
+    )
     return Recipe(attempt, (_FILE, _make_raw, (type(raw), descriptor, raw.mode, private)))
 
 
 def _make_raw(
     cls: type, descriptor: int | None, mode: str, private: tuple[object, int] | None
 ) -> io.FileIO:
-    raw: io.FileIO = make_blank(cls)
+    raw: io.FileIO = make_empty(cls)
     if descriptor is None:
         io.FileIO.__init__(raw, os.devnull, mode.replace("x", "w"))
         raw.close()
@@ -92,26 +93,26 @@ def _reopen_descriptor(descriptor: int, flags: int) -> int:
 
 
 @reducer(io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
-def _reduce_buffered(file: Any, cargo: Cargo) -> Recipe:
+def _reduce_buffered(file: Any, attachments: Attachments) -> Recipe:
     steps = []
     if not file.closed and file.readable() and file.seekable():
         raw = raw_file(file)
         read_ahead = file.tell() < file.raw.tell()
         # Fork has workers race for one position. Nobody relies on that, and stock spawn has not.
-        racing = cargo.concurrent and not file.writable()
+        racing = attachments.concurrent and not file.writable()
         if raw is not None and (read_ahead or racing):
-            cargo.private_files.add(id(raw))
+            attachments.private_files.add(id(raw))
         if read_ahead:
             steps.append(Call(attempt_step, _FILE, _seek, file, file.tell()))
     return Recipe(attempt, (_FILE, _wrap, (type(file), file.raw, {})), steps)
 
 
 @reducer(io.TextIOWrapper)
-def _reduce_text(file: io.TextIOWrapper, cargo: Cargo) -> Recipe:
+def _reduce_text(file: io.TextIOWrapper, attachments: Attachments) -> Recipe:
     options = {
         "encoding": file.encoding,
         "errors": file.errors,
-        "newline": None if file.closed else peek.newline_mode(file),
+        "newline": None if file.closed else struct_access.newline_mode(file),
         "line_buffering": file.line_buffering,
         "write_through": file.write_through,
     }
@@ -119,7 +120,7 @@ def _reduce_text(file: io.TextIOWrapper, cargo: Cargo) -> Recipe:
     if not file.closed and file.readable() and file.seekable():
         position = _text_position(file)
         if position != file.buffer.tell():  # type: ignore[attr-defined]
-            cargo.private_files.add(id(raw_file(file)))
+            attachments.private_files.add(id(raw_file(file)))
             steps.append(Call(attempt_step, _FILE, _seek, file, position))
     return Recipe(attempt, (_FILE, _wrap, (type(file), file.buffer, options)), steps)
 
@@ -128,7 +129,7 @@ def _text_position(file: io.TextIOWrapper) -> int:
     try:
         return file.tell()
     except OSError:  # `next(file)` turns `tell` off.
-        pending = peek.undelivered_text(file)
+        pending = struct_access.undelivered_text(file)
     buffer: Any = file.buffer
     end = buffer.tell()
     if not pending:
@@ -155,7 +156,7 @@ def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> Any:
         raw.name = getattr(inner, "name", None)
         with _wrap(cls, io.BufferedRandom(raw) if options else raw, options) as closed:
             return closed
-    file = make_blank(cls)
+    file = make_empty(cls)
     base = next(base for base in cls.__mro__ if base.__module__ == "_io")
     base.__init__(file, inner, **options)
     return file
@@ -166,12 +167,12 @@ def _seek(file: Any, position: int) -> None:
 
 
 @reducer(io.StringIO, io.BytesIO)
-def _reduce_in_memory(file: Any, _cargo: Cargo) -> Recipe:
-    return Recipe(_closed, (type(file),)) if file.closed else hooks.reduce_by_hooks(file, None)
+def _reduce_in_memory(file: Any, _attachments: Attachments) -> Recipe:
+    return Recipe(_closed, (type(file),)) if file.closed else instances.reduce_by_hooks(file, None)
 
 
 def _closed(cls: type) -> object:
-    file = make_blank(cls)
+    file = make_empty(cls)
     native: Any = io.StringIO if issubclass(cls, io.StringIO) else io.BytesIO
     native.__init__(file)
     native.close(file)

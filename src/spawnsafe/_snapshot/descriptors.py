@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType
 from typing import Any
 
-from .._cpython import bytecode
-from .._pickling import graph
+from .._inspect import bytecode, graph
 from .program import Program
 
 # A program that holds a bare descriptor has got it from one of these, or from `os.open`.
@@ -75,7 +74,7 @@ def _makers(program: Program) -> list[CodeType]:
 
 def _numbers(holder: object, is_telling: Callable[[Any], bool], told: bool) -> Iterator[int]:
     """Yield the small numbers close within a value: all if `told`, or else the well-named ones."""
-    for (_, name), part in graph.nearby([holder], _is_out_of_scope, 64):
+    for (_, name), part in graph.breadth_first([holder], _is_out_of_scope, 64):
         if (type(part) is tuple or type(part) is list) and is_telling(name) and not told:
             yield from _numbers(part, is_telling, True)
         elif type(part) is int and 2 < part < _HIGHEST and (told or is_telling(name)):

@@ -11,32 +11,30 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from .._cpython import bytecode
-from .._libraries import baseline, compiled_state, paths, storage
+from .._compat.layout import namespace_of
+from .._inspect import bytecode, graph
+from .._inspect.ownership import is_definition, package_of, recorded_late
+from .._libraries import baseline, paths, storage
 from .._libraries.baseline import Entry, Group
-from .._libraries.classification import is_definition
-from .._libraries.packages import package_of, recorded_late
 from .._libraries.storage import Edit
-from .._ownership import namespace_of
-from .._pickling import graph
-from .._pickling.survey import Survey
+from .._pickling.pickler import Classifier
 from .library_changes import Difference
 from .program import Program
 
 _PER_THREAD = (storage.THREAD_LOCAL, storage.CONTEXT_VALUE)
 
 
-def differences(program: Program, survey: Survey) -> list[Difference]:
+def differences(program: Program, classifier: Classifier) -> list[Difference]:
     """Return edits that give a fresh import the values that the program may have set."""
-    guesser = _Guesser(program, survey)
+    guesser = _Guesser(program, classifier)
     found = [d for g in baseline.groups() if not g.is_exact for d in guesser.in_group(g)]
     for entry, guess in found:  # A value that was first found elsewhere has a path of its own.
         ids = (id(value) for _, value in guess.assigned)
-        survey.patched.update(at for at in ids if baseline.holders.get(at) == entry.number)
+        classifier.patched.update(at for at in ids if baseline.holders.get(at) == entry.number)
     for entry in baseline.suspects(set(map(package_of, recorded_late))):
         if not entry.group.is_exact and entry.storage in (storage.GLOBALS, storage.CLASS):
             edit = entry.edit() or Edit([], [])
-            survey.patched.update(id(v) for _, v in edit.assigned if type(v) is FunctionType)
+            classifier.patched.update(id(v) for _, v in edit.assigned if type(v) is FunctionType)
     return found
 
 
@@ -46,9 +44,9 @@ def _words_in(group: Group, _size: int) -> frozenset[str]:
 
 
 class _Guesser:
-    def __init__(self, program: Program, survey: Survey) -> None:
-        self._words = program.vocabulary
-        self._survey = survey
+    def __init__(self, program: Program, classifier: Classifier) -> None:
+        self._words = program.code_names
+        self._classifier = classifier
         self._packages = {name.partition(".")[0] for name in program.libraries}
         self._assigned = self._words.assigned | {name for _, name in self._set_by_calls}
 
@@ -72,14 +70,14 @@ class _Guesser:
     def in_group(self, group: Group) -> Iterator[Difference]:
         how = group.storage
         words = self._assigned if how.form == ".{}" else self._words.strings
-        is_whole = how.is_whole or how in _PER_THREAD or how is compiled_state.RANDOM
+        is_whole = how.is_whole or how in _PER_THREAD or how is storage.RANDOM
         has_words = how.can_change and not words.isdisjoint(_words_in(group, len(group.keys)))
         is_whole &= how in _PER_THREAD or group.package in self._packages
-        has_held = not self._survey.shared_containers.keys().isdisjoint(map(id, group.objects))
+        has_held = not self._classifier.shared_containers.keys().isdisjoint(map(id, group.objects))
         if not (is_whole or has_words or has_held):
             return
         for at, (obj, keys) in enumerate(zip(group.objects, group.keys, strict=True)):
-            is_held = id(obj) in self._survey.shared_containers
+            is_held = id(obj) in self._classifier.shared_containers
             if is_held or (is_whole and self._is_named(obj)) or how in _PER_THREAD:
                 yield from self._all_of(Entry(group.first_number + at), is_held)
             elif has_words and not words.isdisjoint(k for k in keys if type(k) is str):
@@ -99,7 +97,7 @@ class _Guesser:
         edit = entry.storage.edit(entry.obj, (), ())
         if edit is None or entry.storage is storage.GLOBALS:
             return
-        if not is_held and entry.storage is not compiled_state.RANDOM:
+        if not is_held and entry.storage is not storage.RANDOM:
             if edit.items is not None and not graph.is_plain(edit.items):
                 return
             is_named = entry.group.package in self._packages

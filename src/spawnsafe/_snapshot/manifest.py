@@ -7,20 +7,20 @@ from collections.abc import Iterator, Sequence
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from .._cpython import bytecode
-from .._cpython.layout import SCALARS
-from .._pickling import graph, names, notices, sites
-from .._pickling.cargo import Leaf
-from .._pickling.recipes import SIZES, find
-from . import choices
-from .preface import path_of_global
+from .. import _state
+from .._compat.layout import SCALARS
+from .._inspect import bytecode, graph, names, sites
+from .._pickling import placeholder
+from .._pickling.recipes import SIZES, Uncarried, find_for_class
+from . import worker_options
+from .headers import path_of_global
 from .program import Program
 from .pruning import Pruner, size_of
 
 _SAMPLE, _DEEPEST, _MOST_VISITS, _MOST_SHOWN = 24, 6, 20_000, 4
 _NOTABLE = 100_000
 _CONTAINERS = (dict, list, tuple, set, frozenset)
-_has_warned = False
+_has_warned = _state.Value(False)
 
 Weighed = tuple[str, int]
 
@@ -44,7 +44,7 @@ class _Scales:
             return []
         self._seen[id(obj)] = obj
         own = [(path, size_of(obj))]
-        is_whole = id(kind) in SCALARS or find(SIZES, kind) is not None
+        is_whole = id(kind) in SCALARS or find_for_class(SIZES, kind) is not None
         if is_whole or depth > _DEEPEST or len(self._seen) > _MOST_VISITS:
             return own
         base: Any = next((base for base in _CONTAINERS if issubclass(kind, base)), None)
@@ -57,7 +57,9 @@ class _Scales:
             return [(path, own[0][1] + weight * count // len(some))]
         edges = graph.edges(obj, _SAMPLE)
         inner = [
-            p for s, part in edges for p in self.parts(path + graph.spell((s,)), part, depth + 1)
+            p
+            for s, part in edges
+            for p in self.parts(path + graph.format_route((s,)), part, depth + 1)
         ]
         total = sum(size for _, size in own + inner)
         large = [(name, size) for name, size in inner if size * 10 >= total and "._" not in name]
@@ -75,16 +77,16 @@ def describe(
     direct: Sequence[tuple[str, object]],
     program: Program,
     carried: dict[str, set[str]],
-    leaves: list[Leaf],
+    uncarried: list[Uncarried],
 ) -> Manifest:
     """Return the manifest of a snapshot of `size` bytes."""
     scales = _Scales()
     sent = [part for label, value in direct for part in scales.parts(label, value)]
-    own = [entry for entry in _globals(program) if entry[:2] not in program.shells_own]
+    own = [entry for entry in _globals(program) if entry[:2] not in program.ipython_globals]
     for module, name, value in own:
         if name in carried[module] and not name.startswith("__"):
             sent += scales.parts(path_of_global(module, name), value)
-    left = [(names.describe(type(leaf.obj)), 0) for leaf in leaves]
+    left = [(names.describe(type(leaf.obj)), 0) for leaf in uncarried]
     for module, name, value in own:
         if name not in carried[module]:
             path = path_of_global(module, name)
@@ -99,25 +101,24 @@ def _heaviest(parts: list[Weighed]) -> list[Weighed]:
 
 def warn_of_heavy_global(size: int, program: Program, pruner: Pruner) -> None:
     """Do so if one makes at least a third of a snapshot, and the program did not ask for it."""
-    global _has_warned
-    heavy = set() if _has_warned else set(map(id, pruner.heavy))
+    heavy = set() if _has_warned.value else set(map(id, pruner.heavy))
     weighed = [
         (sum(weight for _, weight in _Scales().parts("", value)), module, name)
         for module, name, value in _globals(program)
         if id(value) in heavy
-        and (module, name) not in choices.overrides
+        and (module, name) not in worker_options.overrides
         and pruner.possible.wants(module, name)
     ]
     weight, module, name = max(weighed, default=(0, "", ""))
     if weight * 3 < size:
         return
-    _has_warned = True
+    _has_warned.value = True
     path = path_of_global(module, name)
     namers = (code for code in pruner.possible.code if name in bytecode.mentions(code))
     code = next(namers, None)
     keeper = "worker code reads its module's globals by computed names"
     keeper = keeper if code is None else f"{code.co_name} names it, at {sites.of_code(code)}"
-    notices.tell(
+    placeholder.print_notice(
         f"the global {path} is about {weight / 1e6:,.0f} MB, and is sent to the workers because"
         f" {keeper}. If they do not need it, call spawnsafe.exclude({path!r}). If they do,"
         f" spawnsafe.keep({path!r}) ends this warning."

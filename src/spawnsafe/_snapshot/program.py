@@ -8,18 +8,26 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from .._cpython import bytecode, layout
-from .._libraries.classification import is_definition, is_users
-from .._ownership import is_user_module, is_user_namespace, namespace_of, user_modules
-from .._pickling.tombstone import Obstacle
-from .._records import NamedTuple
-from . import choices, history
-from .source import running_frames, source_of
+from .._compat import layout
+from .._compat.layout import namespace_of
+from .._compat.records import NamedTuple
+from .._inspect import bytecode
+from .._inspect.ownership import (
+    is_definition,
+    is_user_module,
+    is_user_namespace,
+    is_user_object,
+    user_modules,
+)
+from .._inspect.source_files import running_frames, source_of
+from .._notebook import cell_source
+from .._pickling.placeholder import Obstacle
+from . import worker_options
 
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
 
 
-class Vocabulary(NamedTuple):
+class CodeNames(NamedTuple):
     """The words in the user's code."""
 
     named: frozenset[str]
@@ -35,7 +43,7 @@ class Program:
     """Answers questions about the user's code. Each answer is worked out on first use."""
 
     def __init__(self) -> None:
-        self.started = choices.STARTED
+        self.started = worker_options.STARTED.value
         self.left_behind: set[int] = set()  # The ids of the values that a worker will not have.
         self.names = user_modules()  # A module may be here under several.
         first: dict[int, str] = {}
@@ -43,7 +51,7 @@ class Program:
             first.setdefault(id(module), name)
         self.modules: dict[str, ModuleType] = {name: self.names[name] for name in first.values()}
         self.globals = {name: namespace_of(m).copy() for name, m in self.modules.items()}
-        self.shells_own: dict[tuple[str, str], Obstacle] = {}  # By module and name.
+        self.ipython_globals: dict[tuple[str, str], Obstacle] = {}  # By module and name.
         for name, namespace in self.globals.items():
             if "_ih" in namespace:
                 self._take_out_shell(name, namespace)
@@ -60,14 +68,14 @@ class Program:
 
     def _take_out_shell(self, module: str, namespace: dict[str, Any]) -> None:
         """Nothing is to be reached through the shell's own globals, or learned from them."""
-        from .._pickling import shell_globals
+        from .._notebook import ipython
 
         live = namespace.copy()
         for name in live:
-            obstacle = shell_globals.obstacle(live, name)
-            namespace[name] = None if obstacle else shell_globals.value(live, name)
+            obstacle = ipython.obstacle_for_global(live, name)
+            namespace[name] = None if obstacle else ipython.value_to_send(live, name)
             if obstacle:
-                self.shells_own[module, name] = obstacle
+                self.ipython_globals[module, name] = obstacle
 
     @staticmethod
     def frames() -> list[FrameType]:
@@ -78,7 +86,7 @@ class Program:
         """Yield the module, name and value of each global that is a user function or class."""
         for module, namespace in self.globals.items():
             for name, value in namespace.items():
-                if is_definition(value) and is_users(value):
+                if is_definition(value) and is_user_object(value):
                     yield module, name, value
 
     @functools.cached_property
@@ -91,7 +99,7 @@ class Program:
             if source.code is not None and source.code.co_names:
                 found.append(source.code)
                 files.add(source.path)
-        found += history.code()
+        found += cell_source.entered_code()
         for _, _, value in self.definitions():
             members = [value] if type(value) is FunctionType else layout.class_dict(value).values()
             codes = (member.__code__ for member in members if type(member) is FunctionType)
@@ -108,11 +116,11 @@ class Program:
         return frozenset().union(*map(bytecode.strings, self.code))
 
     @functools.cached_property
-    def vocabulary(self) -> Vocabulary:
+    def code_names(self) -> CodeNames:
         assigned = set().union(*map(bytecode.assigned_on_others, self.code))
         if not self.named.isdisjoint({"setattr", "delattr", "patch", "__dict__", "vars"}):
             assigned.update(text.rpartition(".")[2] for text in self.strings)
-        return Vocabulary(self.named, self.strings, frozenset(assigned))
+        return CodeNames(self.named, self.strings, frozenset(assigned))
 
     @functools.cached_property
     def is_guarded(self) -> bool:

@@ -1,0 +1,108 @@
+"""ctypes: its made-up classes, and values, which may live in shared memory."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from typing import Any
+
+from .._compat import layout, mp
+from .._compat.layout import module_name_of
+from .._pickling import buffers
+from .._pickling.recipes import (
+    CLASS_REDUCERS,
+    REFUSAL_CHECKS,
+    SIZES,
+    Attachments,
+    Call,
+    Recipe,
+    Refusal,
+    attempt,
+    never_carried,
+    reducer,
+)
+
+_POINTER, _FUNCTION = ctypes._Pointer, ctypes._CFuncPtr  # type: ignore[attr-defined,unused-ignore]
+_VALUES: tuple[Any, ...] = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure, ctypes.Union)
+
+
+def _reduce_class(cls: Any) -> Recipe | None:
+    """ctypes keeps one class for each array, pointer and function type."""
+    bases = layout.class_field(cls, "__bases__")
+    if len(bases) != 1 or module_name_of(bases[0]) != "_ctypes":
+        return None
+    if bases[0] is ctypes.Array and cls._type_ * cls._length_ is cls:
+        return Recipe(operator.mul, (cls._type_, cls._length_))
+    if bases[0] is _POINTER and cls.__name__.startswith("LP_"):
+        return Recipe(ctypes.POINTER, (cls._type_,))
+    if bases[0] is _FUNCTION and cls.__name__ == "CFunctionType":
+        return Recipe(ctypes.CFUNCTYPE, (cls._restype_, *cls._argtypes_))
+    return None
+
+
+CLASS_REDUCERS.append(_reduce_class)
+
+
+def _has_pointers(cls: Any) -> bool:
+    if issubclass(cls, (_POINTER, _FUNCTION)):
+        return True
+    if issubclass(cls, ctypes.Array):
+        return _has_pointers(cls._type_)
+    if issubclass(cls, ctypes._SimpleCData):
+        return cls._type_ in "zZPOX"
+    fields = (field for base in cls.__mro__ for field in vars(base).get("_fields_", ()))
+    return any(_has_pointers(field[1]) for field in fields)
+
+
+def _points_somewhere(value: Any) -> bool:
+    address, size = ctypes.addressof(value), ctypes.sizeof(value)
+    return _has_pointers(type(value)) and any(ctypes.string_at(address, size))
+
+
+@reducer(*_VALUES)
+def _reduce_value(value: Any, attachments: Attachments) -> Recipe:
+    if type(value) in (ctypes.c_char_p, ctypes.c_wchar_p) and value._b_needsfree_:
+        return Recipe(type(value), (value.value,))
+    if _points_somewhere(value):
+        raise _refuse_address(value)
+    address, size = ctypes.addressof(value), ctypes.sizeof(value)
+    steps = [Call(mp.allow_sending, value)] if mp.shares_heap_memory(value) else []
+    owner = None if value._b_needsfree_ else _lender(value)
+    place = buffers.memory_for(attachments, address, size, value, owner)
+    return Recipe(attempt, ("a ctypes value", _make_value, (type(value), place)), steps)
+
+
+def _lender(value: Any) -> object:
+    """Return what a value borrows its memory from, as far as that is recorded."""
+    while value._b_base_ is not None and not isinstance(value._b_base_, _POINTER):
+        value = value._b_base_
+    held = value._objects
+    for part in held.values() if type(held) is dict else [held]:
+        if type(part) is memoryview:
+            return part
+    return value
+
+
+def _make_value(cls: Any, place: memoryview) -> object:
+    return cls.from_buffer(place)
+
+
+@never_carried(_POINTER, _FUNCTION)
+def _refuse_address(value: object) -> Refusal:
+    return Refusal(
+        f"It is a ctypes {type(value).__name__}, and an address means nothing in another process.",
+        "Create it in the worker, or at the top level of a module, outside the main guard.",
+    )
+
+
+@never_carried(ctypes.CDLL)
+def _refuse_library(library: Any) -> Refusal:
+    return Refusal(
+        f"It is the C library {library._name!r}, whose state cannot be copied.",
+        "Load it in the worker, or at the top level of a module, outside the main guard.",
+    )
+
+
+for _kind in _VALUES:
+    SIZES[_kind] = lambda value: ctypes.sizeof(value) if value._b_needsfree_ else 0
+    REFUSAL_CHECKS[_kind] = _points_somewhere

@@ -1,0 +1,174 @@
+"""Drops the findings that a comment, or pyproject.toml, says to ignore."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import json
+import os
+import re
+import sys
+import tokenize
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._diagnose.console import printable
+from .findings import Code, Finding, Site
+
+# SECTION: Writes findings as text, as JSON, or as GitHub's annotations.
+
+
+_ROLES = {"used": "The worker uses it at", "started": "The worker is started at"}
+
+
+class Outcome(NamedTuple):
+    findings: list[Finding]
+    silenced: int
+    workers: int
+    problems: list[str]  # Why the check may have missed something.
+
+    def summary(self) -> str:
+        count = len(self.findings)
+        text = {0: "No findings", 1: "1 finding"}.get(count, f"{count} findings")
+        text += f" ({self.silenced} silenced)" if self.silenced else ""
+        if not self.workers:
+            return f"{text}. No worker was started, so none was checked."
+        return f"{text}, in {self.workers} worker{'s' * (self.workers > 1)}."
+
+
+def _short(path: str) -> str:
+    inside = os.path.join(os.getcwd(), "")
+    return os.path.abspath(path).removeprefix(inside) if path else "<unknown>"
+
+
+def _place(site: Site) -> str:
+    return f"{_short(site[0])}:{site[1]}"
+
+
+def heading(finding: Finding) -> tuple[str, str, str]:
+    """Return the place, the code and the message."""
+    return printable(_place(finding.site)), finding.code, printable(finding.message)
+
+
+def details(finding: Finding) -> list[str]:
+    """Return the lines that follow the heading. None holds a control character."""
+    lines = []
+    if finding.values is not None:
+        lines += [f"Under fork:  {finding.values[0]}", f"Under spawn: {finding.values[1]}"]
+    lines += (f"{_ROLES[role]} {_place(site)}." for role, site in finding.related)
+    text, *code = finding.rewrite
+    lines.append(f"Rewrite: {text}")
+    for place, block in enumerate(filter(None, code)):
+        lines += ["    ..."] * bool(place)
+        lines += (f"    {line}" for line in block.split("\n") if line)
+    return list(map(printable, lines))
+
+
+def as_text(findings: list[Finding]) -> str:
+    blocks = (["{}: {} {}".format(*heading(one)), *details(one)] for one in findings)
+    return "\n\n".join("\n    ".join(block) for block in blocks)
+
+
+def as_json(outcome: Outcome) -> str:
+    listed = [_fields(finding) for finding in outcome.findings]
+    return json.dumps({**outcome._asdict(), "findings": listed}, indent=2)
+
+
+def _fields(finding: Finding) -> dict[str, Any]:
+    values = finding.values and dict(zip(("fork", "spawn"), finding.values, strict=True))
+    return {
+        "code": finding.code,
+        "file": _short(finding.site[0]),
+        "line": finding.site[1],
+        "path": finding.path,
+        "message": finding.message,
+        "values": values,
+        "related": [{"role": r, "file": _short(s[0]), "line": s[1]} for r, s in finding.related],
+        "rewrite": finding.rewrite._asdict(),
+    }
+
+
+def as_annotation(finding: Finding) -> str:
+    path = printable(_short(finding.site[0]).replace(os.sep, "/"))
+    path = _escaped(path).replace(":", "%3A").replace(",", "%2C")
+    text = _escaped("\n".join([heading(finding)[2], *details(finding)]))
+    return f"::error file={path},line={max(finding.site[1], 1)},title={finding.code}::{text}"
+
+
+def _escaped(text: str) -> str:
+    return text.replace("%", "%25").replace("\n", "%0A").replace("##[", "## [")
+
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_COMMENT = re.compile(r"#\s*spawnsafe:\s*ignore\b(?:\s*\[([^\]]*)\])?")
+_KEYS = ("ignore", "per-file-ignores")
+
+
+class BadSettings(Exception):
+    """pyproject.toml cannot be understood."""
+
+
+class Silencer:
+    """Takes its settings from the nearest pyproject.toml at or above a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        found = (one / "pyproject.toml" for one in (folder, *folder.parents))
+        self._file = next(filter(Path.is_file, found), None)
+        settings = self._settings()
+        by_file = settings.get("per-file-ignores", {})
+        if unknown := settings.keys() - set(_KEYS):
+            raise self._error(f"{min(unknown)!r} is no setting: there are {' and '.join(_KEYS)}")
+        if not isinstance(by_file, dict):
+            raise self._error('per-file-ignores must be a table, as in {"old/*" = ["SS101"]}')
+        self._rules = [("*", self._codes(settings.get("ignore", [])))]
+        self._rules += ((pattern, self._codes(codes)) for pattern, codes in by_file.items())
+
+    def _error(self, text: str) -> BadSettings:
+        return BadSettings(f"{self._file}: [tool.spawnsafe]: {text}")
+
+    def _settings(self) -> dict[str, Any]:
+        try:
+            whole = tomllib.loads(self._file.read_text("utf-8")) if self._file else {}
+            return dict(whole.get("tool", {}).get("spawnsafe", {}))
+        except (OSError, ValueError, TypeError, AttributeError) as error:
+            raise BadSettings(f"{self._file} cannot be read: {error}") from None
+
+    def _codes(self, given: object) -> tuple[str, ...]:
+        if not isinstance(given, list):
+            raise self._error(f'{given!r} must be a list of codes, as in ["SS101"]')
+        for code in given:
+            if not isinstance(code, str) or not any(
+                one.value.startswith(code or "?") for one in Code
+            ):
+                raise self._error(f"{code!r} is neither a code nor the start of one")
+        return tuple(given)
+
+    def is_silenced(self, finding: Finding) -> bool:
+        """A comment counts on the finding's line, and on the other lines that it names."""
+        path = Path(os.path.abspath(finding.site[0]))
+        if self._file and path.is_relative_to(self._file.parent):
+            path = path.relative_to(self._file.parent)
+        for pattern, codes in self._rules:
+            if finding.code.startswith(codes) and fnmatch.fnmatch(path.as_posix(), pattern):
+                return True
+        sites = (finding.site, *(site for _, site in finding.related))
+        return any(finding.code.startswith(_comments(file).get(line, ())) for file, line in sites)
+
+
+@functools.cache
+def _comments(path: str) -> dict[int, tuple[str, ...]]:
+    """Return, by line, the starts of the codes that are silenced there."""
+    found = {}
+    try:
+        with open(path, "rb") as file:
+            for token in tokenize.tokenize(file.readline):
+                match = token.type == tokenize.COMMENT and _COMMENT.search(token.string)
+                if match:
+                    found[token.start[0]] = tuple((match[1] or "SS").replace(",", " ").split())
+    except (OSError, SyntaxError, ValueError, tokenize.TokenError):
+        pass
+    return found

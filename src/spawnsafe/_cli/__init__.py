@@ -1,0 +1,1 @@
+"""The `spawnsafe` command, and the plugins for pytest and PyInstaller."""

@@ -1,0 +1,75 @@
+"""Checks a pytest session, and fails the test in which each finding was made."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import _install
+from .._check import baseline, output, pickling, session
+from .._check.findings import FindingStore
+from .._check.output import BadSettings, Silencer
+from .._compat import lazy_install
+
+_wrapper: Any = pytest.hookimpl(hookwrapper=True)
+
+
+class Checker:
+    """The hooks of a session that was given `--spawnsafe`."""
+
+    def __init__(self, root: Path) -> None:
+        if lazy_install.is_disabled():
+            raise BadSettings(f"{lazy_install.DISABLE} is set, which turns everything off")
+        self._silencer = Silencer(root)
+        self._tray = FindingStore(tempfile.mkdtemp(prefix="spawnsafe-"))
+        self._owner = os.getpid()
+        self._outside: list[str] = []  # What no test has caused.
+        _install.install()
+        session.begin(self._tray.folder, from_start=False)
+
+    def close(self) -> None:
+        if os.getpid() == self._owner:
+            shutil.rmtree(self._tray.folder, ignore_errors=True)
+
+    def _news(self) -> str:
+        found, _, failures = self._tray.take()
+        text = output.as_text([one for one in found if not self._silencer.is_silenced(one)])
+        problems = (f"A part of the check itself failed, with {one}." for one in failures)
+        return "\n\n".join(filter(None, (text, *problems)))
+
+    def pytest_collection_finish(self) -> None:
+        baseline.add_new_modules()  # pytest may have loaded some without an import.
+        self._outside += filter(None, [self._news()])
+
+    def pytest_runtest_logstart(self) -> None:
+        pickling.judged.clear()
+
+    def _make_report(self, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if call.when == "setup" and report.passed:  # A fixture's finding fails the test itself.
+            return
+        text = self._news()
+        if text and report.failed:
+            report.sections.append(("spawnsafe", text))
+        elif text:
+            vars(report).pop("wasxfail", None)
+            report.outcome = "failed"
+            report.longrepr = f"This would go wrong under stock spawn:\n\n{text}"
+
+    pytest_runtest_makereport = _wrapper(_make_report)
+
+    def pytest_sessionfinish(self, session: Any) -> None:
+        self._outside += filter(None, [self._news()])
+        if self._outside and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._outside:
+            terminalreporter.section("spawnsafe: outside any test", red=True)
+            terminalreporter.write_line("\n\n".join(self._outside))

@@ -1,0 +1,273 @@
+"""Reads and writes classes and instances underneath whatever hooks their authors gave them."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import functools
+import gc
+import struct
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from types import (
+    BuiltinFunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    ModuleType,
+)
+from typing import Any, TypeVar
+
+from .. import _state
+
+
+def namespace_of(module: object) -> dict[str, Any]:
+    """Return a module's dict without waking a lazy module, or an empty one for a non-module."""
+    if issubclass(type(module), ModuleType):
+        namespace: dict[str, Any] = vars(ModuleType)["__dict__"].__get__(module)
+        return namespace
+    return {}
+
+
+def module_name_of(cls: type) -> str:
+    """Return a class's `__module__`, whatever its metaclass makes of that attribute."""
+    try:
+        name = vars(type)["__module__"].__get__(cls)
+    except AttributeError:
+        return ""
+    return name if type(name) is str else ""
+
+
+WORD = struct.calcsize("P")
+# Types are looked up by id throughout, since a metaclass can make a class unhashable.
+SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
+_IMMUTABLE, _HEAP = 1 << 8, 1 << 9
+_TYPE = vars(type)
+_T = TypeVar("_T")
+_answers: _state.Value[dict[tuple[object, int], tuple[Any, type]] | None] = _state.Value(None)
+_abc: Any = sys.modules["_abc"]
+
+
+@contextlib.contextmanager
+def caching_per_class() -> Iterator[None]:
+    """Cache what `per_class` functions find, for a while: a lasting cache would pin the classes."""
+    before, _answers.value = _answers.value, {}
+    try:
+        yield
+    finally:
+        _answers.value = before
+
+
+def per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
+    """Decorate a function whose answer depends on nothing but a class's layout and ancestry."""
+
+    def remembered(cls: type) -> _T:
+        answers = _answers.value
+        if answers is None:
+            return function(cls)
+        key = (function, id(cls))
+        if key not in answers:
+            answers[key] = (function(cls), cls)
+        answer: _T = answers[key][0]
+        return answer
+
+    return functools.wraps(function)(remembered)
+
+
+def is_address(value: object) -> bool:
+    """Whether a value is a number of the size that `id()` gives on a 64-bit system."""
+    return type(value) is int and 1 << 32 <= value < 1 << 48 and value % 8 == 0
+
+
+def class_dict(cls: type) -> Mapping[str, Any]:
+    """Return what the class itself defines."""
+    namespace: Mapping[str, Any] = _TYPE["__dict__"].__get__(cls)
+    return namespace
+
+
+def class_field(cls: type, name: str) -> Any:
+    """Read `__name__`, `__mro__` or the like, even if the metaclass overrides it."""
+    return _TYPE[name].__get__(cls)
+
+
+def defining_class(cls: type, name: str) -> type | None:
+    """Return the first class in the MRO that defines `name`."""
+    return next((base for base in class_field(cls, "__mro__") if name in class_dict(base)), None)
+
+
+def subclasses(cls: type) -> list[type]:
+    """Return a class's direct subclasses, even if it is a metaclass."""
+    return type.__subclasses__(cls)
+
+
+def own_slots(cls: type) -> list[MemberDescriptorType]:
+    """Return the descriptors that the class's own `__slots__` made."""
+    if "__slots__" not in class_dict(cls):
+        return []
+    members = (value for value in class_dict(cls).values() if type(value) is MemberDescriptorType)
+    return [member for member in members if member.__objclass__ is cls]
+
+
+@per_class
+def all_slots(cls: type) -> list[MemberDescriptorType]:
+    """Return the descriptors of all the slots that an instance has."""
+    return [slot for base in class_field(cls, "__mro__") for slot in own_slots(base)]
+
+
+def is_native(cls: type) -> bool:
+    """Whether the class is written in C, and so may hold state that Python cannot see."""
+    flags = class_field(cls, "__flags__")
+    if flags & _IMMUTABLE or not flags & _HEAP:
+        return True
+    new = class_dict(cls).get("__new__")
+    if type(new) is BuiltinFunctionType and new.__self__ is cls:
+        return True
+    base = class_field(cls, "__base__")
+    extra = class_field(cls, "__basicsize__") - class_field(base, "__basicsize__")
+    for pointer in ("__dictoffset__", "__weakrefoffset__"):
+        if class_field(cls, pointer) and not class_field(base, pointer):
+            extra -= WORD
+    return bool(extra > WORD * len(own_slots(cls)))
+
+
+@per_class
+def native_base(cls: type) -> type:
+    """Return the nearest ancestor that is written in C; `object` for an ordinary class."""
+    while not is_native(cls):
+        cls = class_field(cls, "__base__")
+    return cls
+
+
+@per_class
+def dict_descriptor(cls: type) -> Any:
+    """Return a descriptor for the instances' real `__dict__`, or None if they have none."""
+    if not class_field(cls, "__dictoffset__"):
+        return None
+    for base in class_field(cls, "__mro__"):
+        found = class_dict(base).get("__dict__")
+        if type(found) is MemberDescriptorType:
+            return found
+        if type(found) is GetSetDescriptorType and not is_native(base):
+            return found
+    return _GenericDict
+
+
+class _GenericDict:
+    """Reaches a `__dict__` that its class hides, as transparent proxies do."""
+
+    @staticmethod
+    def __get__(obj: object) -> Any:
+        import ctypes
+
+        prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
+        return prototype(("PyObject_GenericGetDict", ctypes.pythonapi))(ctypes.py_object(obj), None)
+
+    @staticmethod
+    def __set__(obj: object, value: object) -> None:
+        raise AttributeError("__dict__ can only be updated")
+
+
+def thread_local_dict(local: Any) -> dict[str, Any]:
+    """Return what a `threading.local` holds for this thread."""
+    values: dict[str, Any] = _thread._local.__getattribute__(local, "__dict__")
+    return values
+
+
+def proxied_mapping(proxy: Mapping[Any, Any]) -> Any:
+    """Return the mapping behind a `mappingproxy` or a dict view."""
+    return gc.get_referents(proxy)[0]
+
+
+def set_class_attribute(cls: type, name: str, value: object) -> None:
+    """Put a value in a class's dict without asking a metaclass written in Python."""
+    metaclass = type(cls)
+    assign: Any = native_base(metaclass).__setattr__
+    holder = defining_class(metaclass, name)
+    if holder is not None and hasattr(type(class_dict(holder)[name]), "__set__"):
+        proxied_mapping(class_dict(cls))[name] = value
+        # Any real assignment drops the interpreter's cached lookups for this class.
+        assign(cls, "_spawnsafe_touch", None)
+        delete_class_attribute(cls, "_spawnsafe_touch")
+    else:
+        assign(cls, name, value)
+
+
+def forget_lookups(cls: type) -> None:
+    """Drop what the interpreter has cached of a class, whose dict was written directly."""
+    import ctypes
+
+    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(cls)
+
+
+def delete_class_attribute(cls: type, name: str) -> None:
+    """Take a name out of a class's dict without asking a metaclass written in Python."""
+    delete: Any = native_base(type(cls)).__delattr__
+    delete(cls, name)
+
+
+def start_abstract_class(cls: type) -> None:
+    """Do what `ABCMeta.__new__` adds to `type.__new__`."""
+    _abc._abc_init(cls)
+
+
+def register_virtual_subclass(cls: type, subclass: type) -> None:
+    """Do what `ABCMeta.register` does."""
+    _abc._abc_register(cls, subclass)
+
+
+def forget_virtual_subclasses(cls: type) -> None:
+    """Undo every call of this ABC's `register`."""
+    _abc._reset_registry(cls)
+    for base in class_field(cls, "__mro__"):
+        if "_abc_impl" in class_dict(base):
+            _abc._reset_caches(base)
+
+
+def virtual_subclasses(cls: type) -> list[type]:
+    """Return the classes that were given to this ABC's `register`."""
+    if "_abc_impl" not in class_dict(cls):
+        return []
+    registered = (reference() for reference in _abc._get_dump(cls)[0])
+    return [subclass for subclass in registered if subclass is not None]
+
+
+# SECTION: Makes an empty class without running the hooks that ran when its original was defined.
+
+
+_lock = _state.Lock()
+
+
+def empty_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
+    """Make a class, skipping every metaclass and `__init_subclass__` that is written in Python.
+
+    What those did to the class, or to a registry, is in the snapshot already. They could not be
+    run again anyway: the keywords of the class statement are gone.
+    """
+    native: Any = native_base(metaclass)
+    ancestors = {id(cls): cls for base in bases for cls in class_field(base, "__mro__")}
+    with _lock:
+        hooks = [
+            (cls, class_dict(cls)["__init_subclass__"])
+            for cls in ancestors.values()
+            if "__init_subclass__" in class_dict(cls) and not is_native(cls)
+        ]
+        try:
+            for cls, hook in hooks:
+                set_class_attribute(cls, "__init_subclass__", _muted(hook))
+            made: type = native.__new__(metaclass, name, bases, body)
+            native.__init__(made, name, bases, body)
+        finally:
+            for cls, hook in hooks:
+                set_class_attribute(cls, "__init_subclass__", hook)
+    return made
+
+
+def _muted(hook: Any) -> object:
+    """Return a hook that does nothing in this thread, and works as before in the others."""
+    thread = threading.get_ident()
+
+    def init_subclass(cls: type, /, **keywords: object) -> None:
+        if threading.get_ident() != thread:
+            hook.__get__(None, cls)(**keywords)
+
+    return classmethod(init_subclass)

@@ -1,0 +1,437 @@
+"""The seams of `multiprocessing`, and of the `multiprocess` package, which has the same ones."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from .. import _state
+from . import layout
+from .layout import namespace_of
+
+PACKAGES = ("multiprocessing", "multiprocess")
+_MOST_PAUSES = 250
+NO_PROCESS = "<no process>"  # The name for which we ask what spawn would prepare.
+_STOCK_PREPARATION = ("log_", "authkey", "name", "sys_", "orig_dir", "dir", "start_", "init_main")
+
+
+def submodule(package: str, name: str) -> Any:
+    """Import one module of a package."""
+    return importlib.import_module(f"{package}.{name}")
+
+
+def loaded_submodules(name: str) -> list[Any]:
+    """Return the module of this name from each package that has imported it."""
+    found = (sys.modules.get(f"{package}.{name}") for package in PACKAGES)
+    return [module for module in found if module is not None]
+
+
+def package_of(obj: object) -> str:
+    """Return the package from whose classes a process, queue or lock descends."""
+    tops = (str(cls.__module__).partition(".")[0] for cls in reversed(type(obj).__mro__))
+    return next(top for top in tops if top in PACKAGES)
+
+
+@contextlib.contextmanager
+def spawning(popen: object) -> Iterator[None]:
+    """Let locks, queues and connections be pickled, and tell `popen` of their handles."""
+    before = [(context, context.get_spawning_popen()) for context in loaded_submodules("context")]
+    for context, _ in before:
+        context.set_spawning_popen(popen)
+    try:
+        yield
+    finally:
+        for context, previous in before:
+            context.set_spawning_popen(previous)
+
+
+def mark_passed_handles() -> Callable[[], None]:
+    """Return a function that forgets the descriptors which a start collects from now on."""
+    passed = getattr(submodule(PACKAGES[0], "context").get_spawning_popen(), "_fds", [])
+    return functools.partial(passed.__delitem__, slice(len(passed), None))
+
+
+def abandon_start() -> None:
+    """On Windows the process exists before it is pickled, and would print an EOFError. End it."""
+    popen = submodule(PACKAGES[0], "context").get_spawning_popen()
+    if hasattr(popen, "_handle"):
+        popen.terminate()
+
+
+def registered_reducers() -> dict[type, Callable[[Any], Any]]:
+    """Return the reducers that were registered for sending between processes."""
+    reducers = {}
+    for reduction in reversed(loaded_submodules("reduction")):
+        reducers.update(reduction.ForkingPickler._extra_reducers)
+    return reducers
+
+
+def name_for_caller(frame: FrameType, name: str) -> str:
+    """Return the start method that a context should admit to the code running in `frame`.
+
+    The standard library asks in two places. A lock that hears "fork" drops the name by which
+    another process finds it. An executor that hears "fork" starts all its workers at the first
+    `submit`, as we want, but refuses `max_tasks_per_child`.
+    """
+    module = frame.f_globals.get("__name__")
+    if module in ("multiprocessing.synchronize", "multiprocess.synchronize"):
+        return "spawn"
+    if module == "concurrent.futures.process":
+        return "fork" if frame.f_locals.get("max_tasks_per_child") is None else "spawn"
+    return name
+
+
+def call_of(process: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """Return the target, arguments and keywords of a process that is being started."""
+    state = vars(process)
+    return state.get("_target"), state.get("_args", ()), state.get("_kwargs", {})
+
+
+def set_call(process: Any, target: object, arguments: tuple[Any, ...]) -> None:
+    """Replace the target and arguments of a process that has not run yet."""
+    process._target, process._args = target, arguments
+
+
+def is_daemon(process: Any) -> bool:
+    """Whether a process is daemonic, or a subclass only hides that it was made so."""
+    return bool(process._config.get("daemon"))
+
+
+def hide_sentinel(process: Any) -> None:
+    """Make a `Pool` take a process for one that has no sentinel to wait for."""
+    process.__class__ = type(type(process).__name__, (type(process),), {"sentinel": property()})
+
+
+def identity_of(process: Any) -> dict[str, Any]:
+    """Return the attributes in which the processes of one pool differ."""
+    return {"_name": process._name, "_identity": process._identity}
+
+
+def number_of(process: Any) -> int:
+    """Return a process's place among those that its parent has made."""
+    return int(process._identity[-1])
+
+
+def is_exiting() -> bool:
+    """Whether multiprocessing has begun to clean up after this process."""
+    return any(util.is_exiting() for util in loaded_submodules("util"))
+
+
+def has_children() -> bool:
+    """Whether a process started from this one may still be running."""
+    return any(process._children for process in loaded_submodules("process"))
+
+
+def after_fork_hooks() -> dict[int, list[tuple[str, Callable[[Any], object]]]]:
+    """Map the id of each object given to `register_after_fork` to its package and function."""
+    hooks: dict[int, list[tuple[str, Callable[[Any], object]]]] = {}
+    for util in loaded_submodules("util"):
+        for _, identity, function in list(util._afterfork_registry):
+            hooks.setdefault(identity, []).append((util.__package__, function))
+    return hooks
+
+
+def add_after_fork_hook(obj: object, package: str, function: Callable[[Any], object]) -> None:
+    """Call `function(obj)` when this worker starts, and in whatever it starts in turn."""
+    submodule(package, "util").register_after_fork(obj, function)
+
+
+def run_after_fork_hooks() -> None:
+    """Call what was given to `register_after_fork`."""
+    for util in loaded_submodules("util"):
+        util._run_after_forkers()
+
+
+def flush_streams() -> None:
+    """Flush stdout and stderr, as multiprocessing does before it forks."""
+    submodule(PACKAGES[0], "util")._flush_std_streams()
+
+
+def unlink_locks_after_children(package: str) -> None:
+    """At exit, keep the names of locks until the children, which may be starting, have ended."""
+    util = submodule(package, "util")
+
+    def postpone() -> None:
+        for key, finalizer in list(util._finalizer_registry.items()):
+            if getattr(finalizer._callback, "__qualname__", "") == "SemLock._cleanup":
+                finalizer._weakref = None  # A daemon thread may be stopped halfway through it.
+                if util._finalizer_registry.pop(key, None) is not None:
+                    finalizer._key = (-1, key[1])
+                    util._finalizer_registry[finalizer._key] = finalizer
+        _await_calls_of(util.Finalize.__call__.__code__)
+
+    callbacks = (finalizer._callback for finalizer in list(util._finalizer_registry.values()))
+    if not any(getattr(callback, "__code__", None) is postpone.__code__ for callback in callbacks):
+        util.Finalize(None, postpone, exitpriority=1)
+
+
+def _await_calls_of(code: object) -> None:
+    """Give other threads a moment to leave some code."""
+    pause = _thread.allocate_lock()  # The program may have mocked time.sleep.
+    pause.acquire()
+
+    def is_inside(frame: FrameType | None) -> bool:
+        while frame is not None and frame.f_code is not code:
+            frame = frame.f_back
+        return frame is not None
+
+    for _ in range(_MOST_PAUSES):
+        others = (f for thread, f in sys._current_frames().items() if thread != _thread.get_ident())
+        if not any(map(is_inside, others)):
+            return
+        pause.acquire(timeout=0.002)
+
+
+def tracker_descriptors(package: str) -> dict[str, int]:
+    """Return the resource trackers' descriptors by package, starting that of `package`."""
+    if sys.platform == "win32":
+        return {}
+    submodule(package, "resource_tracker").ensure_running()
+    trackers = {
+        module.__package__: module._resource_tracker
+        for module in loaded_submodules("resource_tracker")
+    }
+    return {name: tracker._fd for name, tracker in trackers.items() if tracker._fd is not None}
+
+
+def adopt_tracker(package: str, descriptor: int) -> None:
+    """Make this worker report to its parent's resource tracker."""
+    tracker = submodule(package, "resource_tracker")._resource_tracker
+    tracker._fd, tracker._pid = descriptor, None
+
+
+def ensure_main_spec() -> None:
+    """Spawn's preparation reads this global, which `%reset` and some debuggers remove."""
+    namespace_of(sys.modules.get("__main__")).setdefault("__spec__", None)
+
+
+def preparation(package: str) -> dict[str, Any]:
+    """Return what stock spawn would prepare in a worker, less `__main__` and the start method.
+
+    Tools such as coverage add entries of their own, which put them in the worker as they load.
+    """
+    spawn, default = submodule(package, "spawn"), submodule(package, "context")._default_context
+    chosen = default._actual_context
+    ensure_main_spec()
+    try:
+        data = spawn.get_preparation_data(NO_PROCESS)
+    finally:
+        default._actual_context = chosen  # Before 3.14, asking fixes the default start method.
+    prepared = {"authkey": bytes(data["authkey"]), "orig_dir": data["orig_dir"]}
+    added = [value for name, value in data.items() if not name.startswith(_STOCK_PREPARATION)]
+    if added:
+        prepared["added"] = bytes(submodule(package, "reduction").ForkingPickler.dumps(added))
+    return prepared
+
+
+def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]) -> int:
+    """Run a process in this worker and clean up after it as fork would; return the exit code."""
+    import atexit
+
+    def after_fork() -> None:
+        del process._after_fork
+        before_run()
+
+    package = package_of(process)
+    process._after_fork = after_fork
+    atexit._clear()
+    atexit.register(submodule(package, "util")._exit_function)
+    code: int = process._bootstrap(parent_sentinel)
+    # Newer versions run a forked child's own atexit hooks; older ones have cleaned up already.
+    if not is_exiting():
+        atexit._run_exitfuncs()
+    return code
+
+
+def interpreter_flags() -> list[str]:
+    """Return the options that start another interpreter with this one's settings."""
+    import subprocess
+
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    return flags
+
+
+@contextlib.contextmanager
+def importing_main() -> Iterator[None]:
+    """Make an attempt to start a process raise, as it does while stock spawn imports `__main__`."""
+    process = submodule(PACKAGES[0], "process").current_process()
+    process._inheriting = True
+    try:
+        yield
+    finally:
+        del process._inheriting
+
+
+def is_pool_supervisor(thread: object) -> bool:
+    """Whether a thread is the one from which a `Pool` replaces its workers."""
+    return getattr(getattr(thread, "_target", None), "__name__", "") == "_handle_workers"
+
+
+def prepare(package: str, data: dict[str, Any]) -> None:
+    """Apply what `preparation` returned."""
+    for name in dict.fromkeys((PACKAGES[0], package)):
+        submodule(name, "spawn").prepare(data)
+    if "added" in data:
+        submodule(package, "reduction").ForkingPickler.loads(data["added"])
+
+
+def passes_a_handle(reducer: Callable[[Any], Any]) -> bool:
+    """Whether a registered reducer duplicates a handle, or moves memory, when it is called."""
+    module, name = str(reducer.__module__), getattr(reducer, "__name__", "")
+    is_stock = module.partition(".")[0] in PACKAGES
+    has_handle = is_stock and name.endswith(("connection", "socket", "arena", "ctype"))
+    return has_handle or module.startswith("torch.multiprocessing")
+
+
+def is_connection(cls: type) -> bool:
+    """Whether a class's instances are ends of a `Pipe`."""
+    return any(base.__name__ == "_ConnectionBase" for base in layout.class_field(cls, "__mro__"))
+
+
+# SECTION: What ties a process to its parent in `multiprocessing`, and what it would leave behind.
+
+
+def was_forked() -> bool:
+    """Whether the process whose `_bootstrap` is running came from a plain fork of its parent."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_name not in ("_launch", "_main"):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__", "").endswith(".popen_fork")
+
+
+def parents_ends(popen: Any) -> list[int]:
+    """Return the descriptors by whose closing a worker learns that its parent has gone."""
+    finalizer = getattr(popen, "finalizer", None)
+    if finalizer is None or not finalizer.still_active():
+        return []
+    return [
+        number for number in finalizer._args if type(number) is int and number != popen.sentinel
+    ]
+
+
+def before_temporary_folder(callback: Callable[[], None]) -> Callable[[], None]:
+    """Call back when multiprocessing asks for its temporary folder. Returns what undoes this."""
+    stock = {util: util.get_temp_dir for util in loaded_submodules("util")}
+
+    def get_temp_dir(util: Any) -> Any:
+        callback()
+        return stock[util]()
+
+    def undo() -> None:
+        for util, function in stock.items():
+            util.get_temp_dir = function
+
+    for util in stock:
+        util.get_temp_dir = functools.partial(get_temp_dir, util)
+    return undo
+
+
+def remove_own_files() -> None:
+    """Remove the sockets and the temporary folder that multiprocessing has made in this process."""
+    for util in loaded_submodules("util"):
+        for finalizer in reversed(list(util._finalizer_registry.values())):
+            if getattr(finalizer._callback, "__name__", "") in ("unlink", "_remove_temp_dir"):
+                with contextlib.suppress(OSError):
+                    finalizer()
+
+
+def is_serving_clients() -> bool:
+    """Whether this process is a manager to which some process is connected."""
+    threads = sys.modules["threading"].enumerate()
+    targets = (getattr(thread, "_target", None) for thread in threads)
+    return any(getattr(target, "__name__", "") == "handle_request" for target in targets)
+
+
+def has_stock_launcher(process: object) -> bool:
+    """Whether a process starts in multiprocessing's way or in ours. loky has one of its own."""
+    owner = next((cls for cls in type(process).__mro__ if "_Popen" in vars(cls)), object)
+    return owner.__module__.partition(".")[0] in (*PACKAGES, "spawnsafe")
+
+
+def stop_process(process: Any, grace: float) -> None:
+    """Terminate a process, unless it has ended or does so in time."""
+    popen = process._popen
+    if popen is not None and popen.wait(grace) is None:
+        popen.terminate()
+
+
+def end_joined_process(frame: FrameType) -> None:
+    """Terminate the process for which a frame is waiting on Windows, if it is doing that."""
+    if str(frame.f_globals.get("__name__")).endswith(".popen_spawn_win32"):
+        frame.f_locals["self"].terminate()
+
+
+# SECTION: The private state of multiprocessing's locks, queues, connections and shared memory.
+
+
+# What a queue makes anew in each process, or needs only in the one that made it.
+QUEUE_MACHINERY = frozenset(
+    {"pending_work_items", "thread_wakeup", "shutdown_lock"}
+    | {"_notempty", "_buffer", "_thread", "_jointhread", "_joincancelled", "_close"}
+    | {"_send_bytes", "_recv_bytes", "_poll", "put", "full", "_spawnsafe_guard"}
+)
+
+
+def is_fork_only(semlock: Any) -> bool:
+    """Whether a native semaphore has dropped the name by which another process could open it."""
+    return sys.platform != "win32" and semlock.name is None
+
+
+def rebuild_semaphore(cls: Any, handle: int, kind: int, maximum: int, name: str | None) -> object:
+    """Open a native semaphore that another process made."""
+    return cls._rebuild(handle, kind, maximum, name)
+
+
+def restart_queue(queue: Any) -> None:
+    """Give a queue the state that it has after a fork."""
+    if hasattr(queue, "_reset"):
+        queue._reset()
+    else:
+        queue._poll = queue._reader.poll
+
+
+def connection_state(connection: Any, handle: object) -> list[tuple[str, Any]]:
+    """Return a connection's attributes, with another handle."""
+    state = {**vars(connection), "_handle": handle}
+    return [(name, value) for name, value in state.items() if name != "_send_ov"]
+
+
+def block_state(block: Any, descriptor: Any) -> list[tuple[str, Any]]:
+    """Return the attributes of a `SharedMemory` or a heap's arena, passing its descriptor."""
+    state = dict(vars(block))
+    for name in ("_fd", "fd"):
+        if state.get(name, -1) >= 0:
+            state[name] = descriptor(state[name])
+    return list(state.items())
+
+
+def note_heap_descriptor(block: Any) -> None:
+    """An arena's descriptor is closed by a finaliser, which stays in the process that made it."""
+    if "fd" in vars(block):
+        _state.open_descriptors.append(block.fd)
+
+
+def disarm_finalizer(finalizer: Any) -> None:
+    """Make a copy of the parent's `Finalize` do nothing: its key could be one of this process's."""
+    finalizer._key = finalizer._weakref = finalizer._callback = None
+    finalizer._args, finalizer._kwargs = (), {}
+
+
+def shares_heap_memory(value: object) -> Any:
+    """Return the heap block behind a `RawValue` or `RawArray`, or None for other ctypes values."""
+    descriptor = layout.dict_descriptor(type(value))
+    return None if descriptor is None else descriptor.__get__(value).get("_wrapper")
+
+
+def allow_sending(value: Any) -> None:
+    """Let a shared ctypes value go to a process that stock spawn starts."""
+    package = package_of(value._wrapper)
+    submodule(package, "reduction").register(
+        type(value), submodule(package, "sharedctypes").reduce_ctype
+    )

@@ -1,0 +1,1 @@
+"""Finds out, without starting a worker, why an object cannot be sent, and what it weighs."""

@@ -1,0 +1,69 @@
+"""Puts sizes, and text from the program, in a form that can be shown."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Sequence
+from typing import IO
+
+# SECTION: Prints to a terminal or a pipe, so that all stays text: nothing is read as markup.
+
+
+Line = Sequence[tuple[str, str]]  # Pieces of text, each with a style of rich's.
+
+_USUAL_WIDTH = 100
+
+
+def width_of(stream: IO[str]) -> int:
+    """Return the columns that lines should keep within."""
+    given = os.environ.get("COLUMNS", "")
+    if given.isdigit() and int(given):
+        return int(given)
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        return os.get_terminal_size(stream.fileno()).columns or _USUAL_WIDTH
+    return _USUAL_WIDTH
+
+
+def is_terminal(stream: IO[str]) -> bool:
+    return bool(os.environ.get("FORCE_COLOR")) or getattr(stream, "isatty", bool)()
+
+
+def plain(*texts: str) -> list[Line]:
+    """Return lines with no style."""
+    return [[(text, "")] for text in texts]
+
+
+def write(stream: IO[str], lines: Iterable[Line], *, may_style: bool = True) -> None:
+    """What the stream cannot encode is escaped. With NO_COLOR, no escape sequence is written."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    safe = [
+        [
+            (text.encode(encoding, "backslashreplace").decode(encoding), style)
+            for text, style in line
+        ]
+        for line in lines
+    ]
+    if may_style and is_terminal(stream) and not os.environ.get("NO_COLOR"):
+        from rich.console import Console
+        from rich.text import Text
+
+        console = Console(file=stream, force_jupyter=False, soft_wrap=True)
+        for line in safe:
+            console.print(Text.assemble(*line))
+    else:
+        stream.writelines("".join(text for text, _ in line) + "\n" for line in safe)
+    stream.flush()
+
+
+def size_in_words(size: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}" if unit == "bytes" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} GB"
+
+
+def printable(line: str) -> str:
+    """Names and messages come from the program, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

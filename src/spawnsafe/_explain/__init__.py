@@ -1,1 +1,0 @@
-"""`explain()`: what stops an object from reaching a worker, and what makes it heavy."""

@@ -1,0 +1,1 @@
+"""Reads objects, bytecode and source files, and runs none of the program's code."""

@@ -1,0 +1,171 @@
+"""Says which names a piece of compiled code reads, assigns and imports."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from types import CodeType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import dis
+
+_IDENTIFIER = re.compile(r"[^\W\d]\w*")
+_LONGEST_TEXT = 4096
+_OWN = (("self",), ("cls",))
+_STORES = ("STORE_ATTR", "DELETE_ATTR")
+_cached = functools.lru_cache(maxsize=16_384)
+
+
+def children(code: CodeType) -> list[CodeType]:
+    """Return the functions, classes and comprehensions written directly inside some code."""
+    return [constant for constant in code.co_consts if type(constant) is CodeType]
+
+
+def family(code: CodeType) -> Iterator[CodeType]:
+    """Yield some code, and all code written inside it."""
+    yield code
+    for child in children(code):
+        yield from family(child)
+
+
+def identifiers(text: str) -> list[str]:
+    """Return the words of a string that could be names."""
+    return _IDENTIFIER.findall(text[:_LONGEST_TEXT])
+
+
+@_cached
+def names(code: CodeType) -> frozenset[str]:
+    """Return every global, attribute and module that the code names."""
+    return frozenset(name for member in family(code) for name in member.co_names)
+
+
+@_cached
+def strings(code: CodeType) -> frozenset[str]:
+    """Return the string constants in the code, less docstrings."""
+    found: set[str] = set()
+    for member in family(code):
+        pending = list(member.co_consts)
+        if pending and type(pending[0]) is str and _has_docstring(member):
+            del pending[0]
+        for constant in pending:
+            if type(constant) is str:
+                found.add(constant)
+            elif type(constant) in (tuple, frozenset):
+                pending += constant
+    return frozenset(found)
+
+
+@_cached
+def mentions(code: CodeType) -> frozenset[str]:
+    """Return the names, and the words in strings: `df.query("a > @limit")` reads a global."""
+    return names(code).union(*map(identifiers, strings(code)))
+
+
+@_cached
+def read_globals(code: CodeType) -> frozenset[str]:
+    """Return exactly the globals and builtins that the code looks up."""
+    found = _arguments(code, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+    return frozenset(found)
+
+
+@_cached
+def rebound(code: CodeType) -> frozenset[str]:
+    """Return the names that the code assigns under a `global` statement."""
+    return frozenset(_arguments(code, "STORE_GLOBAL"))
+
+
+@_cached
+def assigned_attributes(code: CodeType) -> frozenset[str]:
+    """Return the attribute names that the code assigns or deletes."""
+    return frozenset(_arguments(code, *_STORES))
+
+
+@_cached
+def read_attributes(code: CodeType) -> frozenset[str]:
+    """Return the attribute names that the code looks up."""
+    return frozenset(_arguments(code, "LOAD_ATTR"))
+
+
+@_cached
+def assigned_on_others(code: CodeType) -> frozenset[str]:
+    """Return those of `assigned_attributes` that are assigned on something but `self` or `cls`."""
+    found = set()
+    for member in _members_with(code, _STORES):
+        steps = (step for step in _disassembled(member) if step.opname != "EXTENDED_ARG")
+        for before, step in itertools.pairwise(steps):
+            owner = before.argval[-1:] if type(before.argval) is tuple else (before.argval,)
+            if step.opname in _STORES and owner not in _OWN:
+                found.add(step.argval)
+    return frozenset(found)
+
+
+@_cached
+def imports(code: CodeType) -> tuple[str, ...]:
+    """Return, in order, each module that the code imports, and `module.name` for each `from`."""
+    found = []
+    module = ""
+    for instruction in _instructions(code, "IMPORT_NAME", "IMPORT_FROM"):
+        if instruction.opname == "IMPORT_NAME":
+            module = instruction.argval
+            found.append(module)
+        else:
+            found.append(f"{module}.{instruction.argval}")
+    return tuple(found)
+
+
+def _has_docstring(code: CodeType) -> bool:
+    if code.co_names[:1] == ("__doc__",):
+        return True
+    raw = code.co_code  # A function's docstring is its first constant, and is never loaded.
+    loads = _opcodes(("LOAD_CONST", "RETURN_CONST"))
+    return not any(op in loads and not arg for op, arg in zip(raw[::2], raw[1::2], strict=True))
+
+
+def _arguments(code: CodeType, *operations: str) -> Iterator[str]:
+    return (instruction.argval for instruction in _instructions(code, *operations))
+
+
+def _instructions(code: CodeType, *operations: str) -> Iterator[dis.Instruction]:
+    for member in _members_with(code, operations):
+        yield from (step for step in _disassembled(member) if step.opname in operations)
+
+
+def _members_with(code: CodeType, operations: tuple[str, ...]) -> Iterator[CodeType]:
+    """Yield the code that is worth disassembling, which is slow."""
+    opcodes = _opcodes(operations)
+    return (member for member in family(code) if not opcodes.isdisjoint(member.co_code[::2]))
+
+
+# Most workers never look at bytecode, so these two import late.
+@functools.cache
+def _opcodes(operations: tuple[str, ...]) -> frozenset[int]:
+    from opcode import opmap
+
+    return frozenset(opmap[name] for name in operations if name in opmap)
+
+
+def _disassembled(code: CodeType) -> Iterator[dis.Instruction]:
+    import dis
+
+    return dis.get_instructions(code)
+
+
+def stores_items(code: CodeType) -> bool:
+    """Whether the code puts something in a container by key."""
+    return "setdefault" in names(code) or any(_instructions(code, "STORE_SUBSCR"))
+
+
+_EVALUATORS = frozenset({"globals", "eval", "exec"})
+
+
+def is_dynamic(code: CodeType) -> bool:
+    """Whether code can reach globals that it does not name. A call of `model.eval()` cannot."""
+    named = names(code)
+    if "f_globals" in named or "__globals__" in named:
+        return True
+    if named.isdisjoint(_EVALUATORS):
+        return False
+    return "builtins" in named or not _EVALUATORS.isdisjoint(read_globals(code))

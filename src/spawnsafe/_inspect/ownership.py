@@ -1,0 +1,336 @@
+"""Tells the user's modules, which travel by value, from libraries, which a worker imports."""
+
+from __future__ import annotations
+
+import functools
+import io
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
+from operator import is_not
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from .. import _state
+from .._compat import layout
+from .._compat.layout import module_name_of, namespace_of
+
+# SECTION: The packages that are set apart as a whole: slow frameworks, and tools that run programs.
+
+
+# These take seconds to import, and nobody imports one for its effect on another.
+ON_TORCH = frozenset(
+    {"torch", "torchvision", "torchaudio", "torchmetrics", "lightning", "pytorch_lightning"}
+    | {"lightning_fabric", "transformers", "accelerate", "timm", "diffusers", "peft"}
+)
+# But these add operators to torch, so a worker that has torch needs them too.
+WITH_TORCH = frozenset({"torch", "torchvision", "torchaudio"})
+FRAMEWORKS = ON_TORCH | {"tensorflow", "keras", "jax", "flax"}
+# torch imports these for the first optimizer. They take as long as torch itself.
+SELDOM_NEEDED = ("torch._dynamo", "torch._inductor", "torch.distributed.", "torch.fx.experimental")
+
+# Shells, debuggers and test runners. Their state describes the process that they are running.
+_PROCESS_LOCAL = frozenset(
+    {"spawnsafe", "sitecustomize", "IPython", "ipykernel", "jupyter_client", "comm", "_pyrepl"}
+    | {"debugpy", "coverage", "pytest", "_pytest", "xdist", "execnet", "PyInstaller"}
+    | {"marimo", "spyder_kernels", "thonny"}
+)
+_PROCESS_LOCAL_PREFIXES = ("pydev", "_pydev", "pytest_", "pyimod")
+
+recorded_late: set[str] = _state.own(
+    set()
+)  # Modules that the program may have changed before their record.
+
+
+def package_of(module: str) -> str:
+    """Return a module's top-level package. The standard library counts as one, with no name."""
+    top = module.partition(".")[0]
+    return "" if top in sys.stdlib_module_names else top
+
+
+def is_process_local(module: str) -> bool:
+    """Whether a module belongs to such a tool."""
+    top = module.partition(".")[0]
+    return top in _PROCESS_LOCAL or top.startswith(_PROCESS_LOCAL_PREFIXES)
+
+
+MAIN_NAMES = ("__main__", "__mp_main__")
+
+BUNDLED_LIBRARIES = "spawnsafe-libraries.txt"  # Our hook puts this list in PyInstaller's bundles.
+
+_SITE_FOLDERS = {"site-packages", "dist-packages"}
+_ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize"}
+# Extension modules add helpers under these names to sys.modules, with no file.
+_RUNTIME_PREFIXES = ("_", "cython_", "swig_", "pybind", "nanobind")
+_EXTENSIONS = tuple(EXTENSION_SUFFIXES)
+_STANDARD = os.path.dirname(getattr(os, "__file__", None) or sys.executable)
+_judged: dict[str, ModuleType] = _state.own(
+    {}, _state.AT_EXIT
+)  # Modules that are known to be libraries.
+OWN_VARIABLE, LIBRARIES_VARIABLE = "SPAWNSAFE_OWN_PACKAGES", "SPAWNSAFE_LIBRARIES"
+# Whether each package that the user has marked is a library. The longest name comes first.
+_marked: dict[str, bool] = _state.own({})
+# Modules of libraries that a fresh import cannot make again, and which so travel by value.
+carried_by_value: set[str] = _state.own(set())
+
+
+def mark_packages(marks: dict[str, bool] | None = None) -> dict[str, bool]:
+    """Take on a parent's marks, if they are given. Return those that hold."""
+    if marks is not None and marks != _marked:
+        _marked.clear()
+        _marked.update(sorted(marks.items(), key=lambda mark: -len(mark[0])))
+        _judged.clear()
+        is_library_file.cache_clear()
+    return _marked
+
+
+def _marks_in_environment() -> dict[str, bool]:
+    return {
+        name: variable == LIBRARIES_VARIABLE
+        for variable in (OWN_VARIABLE, LIBRARIES_VARIABLE)
+        for name in os.environ.get(variable, "").replace(",", " ").split()
+    }
+
+
+def carry_if_configured(modules: dict[str, object]) -> None:
+    """Have those go by value that use Django, if it has its settings.
+
+    Their imports read those settings and register models, so they depend on the moment.
+    """
+    if _django_settings() is None:
+        return
+    for name, module in modules.items():
+        namespace = namespace_of(module)
+        homes = {name, *map(_module_of_global, list(namespace.values()))}
+        uses_django = any(
+            home.partition(".")[0] == "django" or home in carried_by_value for home in homes
+        )
+        is_source = str(namespace.get("__file__")).endswith(".py")
+        if is_source and uses_django and name.partition(".")[0] not in _ALWAYS_LIBRARIES:
+            carried_by_value.add(name)
+            _judged.pop(name, None)
+
+
+def is_django_app(name: str, path: str) -> bool:
+    """Whether a module that is about to be imported is sure to go by value for that reason."""
+    settings = _django_settings()
+    if settings is None or not path.endswith(".py"):
+        return False
+    apps = ["django", *vars(settings).get("INSTALLED_APPS", ())]
+    return name.partition(".")[0] in {str(app).partition(".")[0] for app in apps}
+
+
+def _django_settings() -> object | None:
+    settings = namespace_of(sys.modules.get("django.conf")).get("settings")
+    wrapped: object = object() if settings is None else vars(settings).get("_wrapped", object())
+    return None if type(wrapped) is object else wrapped
+
+
+def _module_of_global(value: Any) -> str:
+    if type(value) is FunctionType:
+        return str(value.__globals__.get("__name__"))
+    if issubclass(type(value), ModuleType):
+        return str(namespace_of(value).get("__name__"))
+    return module_name_of(value if issubclass(type(value), type) else type(value))
+
+
+def is_user_module(name: object) -> bool:
+    """Whether `sys.modules[name]` is `__main__`, or a module that is not installed as a copy."""
+    if type(name) is not str or name not in sys.modules:
+        return False
+    return name == "__main__" or is_user_namespace(namespace_of(sys.modules.get(name)))
+
+
+def is_user_namespace(namespace: dict[str, Any]) -> bool:
+    """Whether these globals belong to the user's code."""
+    name = namespace.get("__name__")
+    if type(name) is not str:
+        return False
+    if name in carried_by_value:
+        return True
+    location = namespace.get("__file__")
+    if name in MAIN_NAMES:  # A kernel, a debugger or coverage was that before it gave way.
+        is_main = namespace is namespace_of(sys.modules.get("__main__"))
+        return is_main or type(location) is not str or not _is_launcher(namespace, location)
+    if type(location) is not str:
+        location = _first_folder(namespace.get("__path__"))
+    if location is not None:
+        return not is_library_file(name, location)
+    parent = name.rpartition(".")[0]
+    if parent:
+        return parent in sys.modules and is_user_module(parent)
+    spec = namespace.get("__spec__")
+    if spec is not None:
+        loader = module_name_of(type(getattr(spec, "loader", None)))
+        return loader != name and is_user_module(loader)
+    return name not in sys.stdlib_module_names and not name.startswith(_RUNTIME_PREFIXES)
+
+
+def _is_launcher(namespace: dict[str, Any], location: str) -> bool:
+    in_use = namespace_of(sys.modules.get("__main__")).get("__file__")
+    return location != in_use and is_library_file(namespace["__name__"], location)
+
+
+def are_judged_libraries(names: list[str]) -> bool:
+    """Whether `user_modules` has found all these to be libraries. That is quick to ask."""
+    judged = map(_judged.get, names, itertools.repeat(_judged))
+    return not any(map(is_not, map(sys.modules.get, names), judged))
+
+
+def user_modules() -> dict[str, ModuleType]:
+    """Return the user's modules by name, in the order in which their imports finished."""
+    present = sys.modules.copy()
+    modules = {}
+    for name in itertools.compress(
+        present, map(is_not, present.values(), map(_judged.get, present))
+    ):
+        if is_user_module(name):
+            modules[name] = present[name]
+        elif namespace_of(present[name]).get("__spec__") is not None:
+            _judged[name] = present[name]
+    for name in MAIN_NAMES:
+        if name in modules:
+            modules[name] = modules.pop(name)
+    return modules
+
+
+def is_user_class(cls: type) -> bool:
+    """Whether a class was defined by the user's code."""
+    name = module_name_of(cls)
+    for home in (name, name.partition(".")[0]):  # numpy's recarray names a module that loads late.
+        if home in sys.modules:
+            return is_user_module(home)
+    # Native types often name a module that does not exist; so do files loaded by their path.
+    return bool(name) and type(vars(cls).get("__module__")) is str and "__weakref__" in dir(cls)
+
+
+@functools.cache
+def is_library_file(name: str, path: str) -> bool:
+    """Whether the module `name`, found at `path`, is one that a worker should import."""
+    top = name.partition(".")[0]
+    if top in _ALWAYS_LIBRARIES or path.endswith(_EXTENSIONS) or path in ("built-in", "frozen"):
+        return True
+    for package in _marked:
+        if name == package or name.startswith(f"{package}."):
+            return _marked[package]
+    if name.endswith(("_pb2", "_pb2_grpc")):  # protoc writes these, and their classes live in C.
+        return True
+    if bundled_libraries():
+        return top in bundled_libraries() or top in sys.stdlib_module_names or top[:3] == "pyi"
+    if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.
+        return True
+    path = os.path.normcase(os.path.abspath(path))
+    if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STANDARD):
+        return True
+    folders = (os.path.abspath(entry) for entry in sys.path if type(entry) is str)
+    return any(_is_under(path, folder) and top in _installed_in(folder) for folder in folders)
+
+
+@functools.cache
+def bundled_libraries() -> frozenset[str]:
+    """Return the top-level names of the libraries, if this is a bundle that was built with us."""
+    folder = getattr(sys, "_MEIPASS", None)
+    return frozenset(() if folder is None else _read(folder, BUNDLED_LIBRARIES).split())
+
+
+def _first_folder(search_path: Any) -> str | None:
+    try:
+        folder = next(iter(search_path))
+    except Exception:  # Anything may be stored as __path__.
+        return None
+    return folder if type(folder) is str else None
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return path.startswith(os.path.join(os.path.normcase(folder), ""))
+
+
+@functools.cache
+def _installed_in(folder: str) -> set[str]:
+    """Return the packages that `pip install --target` has put in a folder.
+
+    importlib.metadata would do, but this runs inside imports, and must not start any.
+    """
+    records = (_read(folder, e, "RECORD") for e in _entries(folder) if e.endswith(".dist-info"))
+    return {line.split("/")[0].split(".")[0] for text in records for line in text.splitlines()}
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _read(*parts: str) -> str:
+    try:
+        with io.FileIO(os.path.join(*parts)) as file:  # The program may have mocked open().
+            return file.readall().decode("utf-8", "replace").strip()
+    except OSError:
+        return ""
+
+
+mark_packages(_marks_in_environment())
+
+_MOCK = "unittest.mock"
+
+
+def is_definition(obj: object) -> bool:
+    """Whether an object is a function or a class."""
+    return type(obj) is FunctionType or issubclass(type(obj), type)
+
+
+def is_user_object(obj: object) -> bool:
+    """Whether an object is a function or class of the user's, or an instance of such a class."""
+    if type(obj) is FunctionType:
+        return is_user_namespace(obj.__globals__)
+    kind = type(obj)
+    return is_user_class(obj if issubclass(kind, type) else kind)  # type: ignore[arg-type]
+
+
+def user_objects_among(alike: list[Any]) -> list[Any]:
+    """Return the user's objects, mocks included, among many of one type."""
+    kind = type(alike[0])
+    if kind is FunctionType:
+        homes = {id(function.__globals__): function for function in alike}
+        own = {home for home, function in homes.items() if is_user_object(function)}
+        return [function for function in alike if id(function.__globals__) in own] if own else []
+    if issubclass(kind, type):
+        modules = dict(zip(map(module_name_of, alike), alike, strict=True))
+        names = {name for name, cls in modules.items() if is_user_object(cls)}
+        return [cls for cls in alike if module_name_of(cls) in names and not _is_stray(cls)]
+    is_mock = module_name_of(kind) == _MOCK and hasattr(kind, "assert_called")
+    return alike if is_mock or (is_user_class(kind) and not _is_stray(kind)) else []
+
+
+def _is_stray(cls: type) -> bool:
+    """Extension modules make classes that claim a module which does not exist."""
+    if module_name_of(cls) in sys.modules:
+        return False
+    return FunctionType not in map(type, layout.class_dict(cls).values())
+
+
+def defining_module(obj: Any) -> str:
+    """Return the module that defines a function or class, or that of another object's class."""
+    while type(obj) in (functools.partial, MethodType, classmethod, staticmethod):
+        obj = obj.func if type(obj) is functools.partial else obj.__func__
+    if type(obj) is FunctionType:
+        return str(obj.__globals__.get("__name__"))
+    return module_name_of(obj if issubclass(type(obj), type) else type(obj))
+
+
+def functions_in(namespace: Any) -> Iterator[FunctionType]:
+    """Yield the functions among a module's globals or a class's attributes, and their methods."""
+    for value in list(namespace.values()):
+        is_own_class = issubclass(type(value), type) and defining_module(value) == namespace.get(
+            "__name__"
+        )
+        for member in layout.class_dict(value).values() if is_own_class else [value]:
+            if type(member) in (classmethod, staticmethod):
+                member = member.__func__
+            while type(member) is FunctionType:
+                yield member
+                wrapped = member.__dict__.get("__wrapped__")
+                member = None if wrapped is member else wrapped

@@ -1,0 +1,117 @@
+"""The context of `get_context()`. It patches nothing, so its own queues and pipes carry code."""
+
+from __future__ import annotations
+
+import functools
+from multiprocessing import connection, context, process, queues, reduction
+from typing import Any
+
+from .._compat import mp, pools
+from .._messages.sending import Envelope
+from .._supervision.attach import launch
+from .context import Name, start
+
+
+def _enveloped(obj: object, role: str | None = None) -> object:
+    pickler = reduction.ForkingPickler
+    return obj if hasattr(pickler, "reducer_override") else Envelope(obj, pickler, role)
+
+
+class _Sender:
+    """Mixed into a connection's class."""
+
+    def send(self, obj: object) -> None:
+        super().send(_enveloped(obj))  # type: ignore[misc]
+
+    def __reduce__(self) -> Any:
+        return mp.registered_reducers()[type(self).__mro__[2]](self)
+
+
+class Connection(_Sender, connection.Connection):  # type: ignore[type-arg,unused-ignore]
+    """A connection that can send lambdas and local classes."""
+
+
+class PipeConnection(_Sender, getattr(connection, "PipeConnection", connection.Connection)):  # type: ignore[misc]
+    """The same, for Windows' pipes."""
+
+
+def _upgrade(end: Any) -> Any:
+    end.__class__ = Connection if type(end) is connection.Connection else PipeConnection
+    return end
+
+
+class _Putter:
+    """Mixed into a queue's class."""
+
+    _role: str | None = "queue"
+
+    def put(self, obj: object, *args: Any, **kwargs: Any) -> None:
+        super().put(_enveloped(obj, self._role), *args, **kwargs)  # type: ignore[misc]
+
+
+class Queue(_Putter, queues.Queue):  # type: ignore[type-arg]
+    """A `Queue` that can carry lambdas and local classes."""
+
+
+class JoinableQueue(_Putter, queues.JoinableQueue):  # type: ignore[type-arg]
+    """A `JoinableQueue` that can carry lambdas and local classes."""
+
+
+class SimpleQueue(_Putter, queues.SimpleQueue):  # type: ignore[type-arg]
+    """A `SimpleQueue` that can carry lambdas and local classes."""
+
+    _role = None  # It pickles in `put`, which can therefore raise.
+
+    def __init__(self, *, ctx: Any) -> None:
+        super().__init__(ctx=ctx)
+        _upgrade(pools.ends_of(self).writer)  # A Pool with no guard writes its tasks to this.
+
+
+def _start(method: str, worker: Any) -> object:
+    return launch(functools.partial(start, method, method), worker)
+
+
+class Context(context.BaseContext):
+    """What `spawnsafe.get_context()` returns."""
+
+    def Pipe(self, duplex: bool = True) -> Any:
+        return tuple(map(_upgrade, connection.Pipe(duplex)))
+
+    def Queue(self, maxsize: int = 0) -> Any:
+        return Queue(maxsize, ctx=self)
+
+    def JoinableQueue(self, maxsize: int = 0) -> Any:
+        return JoinableQueue(maxsize, ctx=self)
+
+    def SimpleQueue(self) -> Any:
+        return SimpleQueue(ctx=self)
+
+
+class SpawnProcess(process.BaseProcess):
+    """A process that starts from a snapshot, in a fresh interpreter."""
+
+    _start_method = None
+    _Popen = staticmethod(functools.partial(_start, "spawn"))
+
+
+class ForkServerProcess(SpawnProcess):
+    """A process that starts from a snapshot, forked from the template."""
+
+    _Popen = staticmethod(functools.partial(_start, "forkserver"))
+
+
+class SpawnContext(Context):
+    """Starts each worker in a fresh interpreter."""
+
+    _name = Name("spawn")
+    Process = SpawnProcess
+
+
+class ForkServerContext(Context):
+    """Forks each worker from a template that has imported the libraries."""
+
+    _name = Name("forkserver")
+    Process = ForkServerProcess
+
+
+CONTEXTS = {"spawn": SpawnContext(), "forkserver": ForkServerContext()}

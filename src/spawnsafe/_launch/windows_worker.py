@@ -1,0 +1,75 @@
+"""Passes handles to a worker on Windows, and opens them there."""
+
+from __future__ import annotations
+
+import sys
+
+assert sys.platform == "win32"
+
+import msvcrt
+import os
+import pickle
+import socket
+from multiprocessing import reduction
+from multiprocessing.connection import PipeConnection
+from typing import Any
+
+from .._pickling.recipes import Handle
+from . import process_resources
+from .start_messages import StartMessage
+
+# SECTION: How a worker that is used again reports its end, and gets its next orders, on Windows.
+
+
+def passed_streams() -> tuple[int, ...]:
+    """Return the streams that come with each life. Python cannot write to a replaced console."""
+    return tuple(number for number in (1, 2) if not os.isatty(number))
+
+
+class JobChannel:
+    """One pipe serves every life."""
+
+    def __init__(self, handle: int) -> None:
+        self._pipe: Any = PipeConnection(handle)
+        self._streams = passed_streams()
+
+    def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
+        """Report a clean end, and wait. Raises EOFError if there is no more work."""
+        process_resources.release_streams(self._streams)
+        os.chdir(os.path.abspath(os.sep))  # A process's current folder cannot be deleted.
+        self._pipe.send_bytes(b"idle")
+        start_message, handles = pickle.loads(self._pipe.recv_bytes())
+        self._pipe.send_bytes(b"busy")
+        return start_message, handles, parent_sentinel
+
+
+def duplicate(handle: Handle, process: int, pid: int) -> Handle:
+    """Give a process its own copy of a handle."""
+    kind, value = handle
+    if kind == "socket":
+        borrowed = socket.socket(fileno=value)
+        try:
+            return Handle(kind, borrowed.share(pid))
+        finally:
+            borrowed.detach()
+    source = msvcrt.get_osfhandle(value) if kind == "fd" else value
+    return Handle(kind, reduction.duplicate(source, process))
+
+
+def open_handles(handles: list[Handle], numbered: dict[int, int]) -> list[int]:
+    """In a worker, turn those copies into descriptors, sockets and plain handles."""
+    opened: dict[int, int] = {}
+    for number, place in sorted(numbered.items(), reverse=True):
+        descriptor = msvcrt.open_osfhandle(handles[place].value, os.O_NOINHERIT)
+        opened[place] = number
+        if descriptor != number:
+            os.dup2(descriptor, number, inheritable=False)
+            os.close(descriptor)
+    return [opened[at] if at in opened else _open(handle) for at, handle in enumerate(handles)]
+
+
+def _open(handle: Handle) -> int:
+    kind, value = handle
+    if kind == "socket":
+        return socket.fromshare(value).detach()
+    return int(value) if kind == "handle" else msvcrt.open_osfhandle(value, os.O_NOINHERIT)

@@ -1,0 +1,1 @@
+"""Pickles what running processes send each other: tasks, results and queue items."""

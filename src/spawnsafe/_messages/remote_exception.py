@@ -1,0 +1,142 @@
+"""Brings an exception back from a worker, even if a part of it cannot be pickled or loaded."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from .._compat.records import NamedTuple
+from .._errors import NotCarriedError
+from .._inspect import graph, names
+from .._pickling import instances
+from .._pickling.placeholder import Obstacle, Placeholder, error_summary
+
+_MOST_CAUSES = 16
+
+
+class _Packed(NamedTuple):
+    """An exception's pickle, and the pieces from which to make it if that does not load."""
+
+    whole: bytes | None
+    cls: bytes | None
+    text: str
+    seed: _Piece
+    arguments: list[_Piece]
+    fields: list[tuple[str, _Piece]]
+    attributes: list[tuple[str, _Piece]]
+
+
+class _Piece(NamedTuple):
+    pickled: bytes | None
+    plain: object  # The value if it is plain data, and otherwise a description.
+    is_plain: bool
+
+
+class Raised:
+    """Loads as `error`. Its cause is `remote(text)`, as in any pool, and behind that its own."""
+
+    def __init__(self, error: BaseException, text: str | None, remote: type, pickler: Any) -> None:
+        self._chain = [error]
+        while (cause := self._chain[-1].__cause__) is not None and len(self._chain) < _MOST_CAUSES:
+            if any(cause is earlier for earlier in self._chain):
+                break
+            self._chain.append(cause)
+        self._text = text or '\n"""\n{}"""'.format("".join(traceback.format_exception(error)))
+        self._remote = remote
+        self._pickler = pickler
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        chain = list(map(self._pack, self._chain))
+        return _arrive, (chain, self._remote, self._text, self._pickler.loads)
+
+    def _dump(self, value: object) -> bytes | None:
+        try:
+            return bytes(self._pickler.dumps(value))
+        except (Exception, SystemExit):
+            return None
+
+    def _pack(self, error: BaseException) -> _Packed:
+        whole = self._dump(error)
+
+        def piece(value: object) -> _Piece:
+            if _is_small(value):
+                return _Piece(None, value, True)
+            # A second pickle of what is in the first could be large, or hold a second handle.
+            pickled = self._dump(value) if whole is None else None
+            return _Piece(pickled, names.describe(type(value)), False)
+
+        (_, arguments), *fields = instances.exception_fields(error)
+        return _Packed(
+            whole,
+            self._dump(type(error)),
+            error_summary(error),
+            piece(
+                instances.exception_new_args(error)
+                if instances.is_builtin_exception(type(error))
+                else error
+            ),
+            list(map(piece, arguments)),
+            [(name, piece(value)) for name, value in fields],
+            [(name, piece(value)) for name, value in graph.attributes(error)],
+        )
+
+
+def _is_small(value: Any) -> bool:
+    is_text = type(value) is str or type(value) is bytes
+    return len(value) < 1 << 20 if is_text else graph.is_plain(value)
+
+
+def _arrive(chain: list[_Packed], remote: type, text: str, loads: Callable[[bytes], Any]) -> object:
+    error, *causes = (_unpack(packed, loads) for packed in chain)
+    effect = error
+    for cause in (remote(text), *causes):
+        instances.fill_exception(
+            effect, ([("__cause__", cause)], [])
+        )  # A frozen dataclass would refuse.
+        effect = cause
+    return error
+
+
+def _unpack(packed: _Packed, loads: Callable[[bytes], Any]) -> BaseException:
+    with contextlib.suppress(Exception, SystemExit):
+        error = loads(packed.whole or b"")
+        if isinstance(error, BaseException):
+            return error
+    try:
+        return _from_pieces(packed, loads)
+    except (Exception, SystemExit) as failure:
+        return NotCarriedError(
+            f"A worker raised {packed.text}\n"
+            f"  That exception could not be rebuilt here ({error_summary(failure)}).\n"
+            "  Define its class where this process can import it, or raise a built-in one."
+        )
+
+
+def _from_pieces(packed: _Packed, loads: Callable[[bytes], Any]) -> BaseException:
+    def value_of(piece: _Piece, name: str | None = None) -> Any:
+        if piece.is_plain:
+            return piece.plain
+        with contextlib.suppress(Exception, SystemExit):
+            return loads(piece.pickled or b"")
+        if name is None:  # The message is made of these, so it must be possible to print them.
+            return f"<{piece.plain}, not carried>"
+        cause = f"It is {piece.plain}, and the exception could not be sent with it."
+        remedy = "Give the exception plain values, such as the text that it needs."
+        return Placeholder(
+            Obstacle(cause, remedy, f"{cls.__name__}.{name}", "stayed in the worker")
+        )
+
+    if packed.cls is None:
+        raise TypeError("its class cannot be pickled")
+    cls, seed = loads(packed.cls), value_of(packed.seed)
+    if type(seed) is not tuple:
+        raise TypeError("its parts cannot be pickled")
+    error: BaseException = instances.make_exception(cls, seed)
+    fields = [("args", tuple(map(value_of, packed.arguments)))]
+    fields += ((name, value_of(piece)) for name, piece in packed.fields)
+    instances.fill_exception(
+        error, (fields, [(k, value_of(piece, k)) for k, piece in packed.attributes])
+    )
+    return error

@@ -1,0 +1,111 @@
+"""The `dumps` that messages go through. All that deals with a failure is imported at the first."""
+
+from __future__ import annotations
+
+import _thread
+import functools
+import io
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from .. import _state
+from .._compat import mp, pools
+
+# Set where this process prints to a notebook: half a line must be there before what comes of it.
+flushes_first = _state.Value(False)
+
+
+class _InProgress(_thread._local):
+    """The message that `dump` is pickling in this thread, and its role.
+
+    The role cannot be an argument of `dumps`, which programs replace with their own.
+    """
+
+    message: tuple[object, str | None] | None = None
+
+
+_in_progress = _InProgress()
+
+
+def guarded_dumps(pickler: type, *, ours: bool) -> Any:
+    """Return a new `dumps` for a `ForkingPickler`. `ours` says that it is not dill's."""
+    stock = next(vars(base)["dumps"] for base in pickler.__mro__ if "dumps" in vars(base))
+
+    def dumps(cls: type, obj: object, *args: Any, **kwargs: Any) -> Any:
+        if flushes_first.value:
+            mp.flush_streams()
+        try:
+            return stock.__get__(None, cls)(obj, *args, **kwargs)
+        except BaseException as error:
+            from .send_errors import recover
+
+            return recover(cls, obj, error, role_of(obj, sys._getframe(1)), ours)
+
+    return classmethod(dumps)
+
+
+def guarded_dump(stock: Callable[..., None]) -> Callable[..., None]:
+    """Return a new `reduction.dump`, by which stock spawn sends a process."""
+
+    @functools.wraps(stock)
+    def dump(obj: object, file: Any, protocol: int | None = None) -> None:
+        # On Windows this file is the worker's pipe, which must not get half of a pickle.
+        whole, undo = io.BytesIO(), mp.mark_passed_handles()
+        try:
+            stock(obj, whole, protocol)
+        except Exception as error:
+            from .send_errors import recover_start
+
+            undo()
+            file.write(recover_start(obj, error))
+        else:
+            file.write(whole.getbuffer())
+
+    return dump
+
+
+def dump(pickler: Any, obj: object, role: str | None) -> Any:
+    """Pickle a "task", a "result", an item for a "queue", or for None anything else."""
+    outer = _in_progress.message
+    _in_progress.message = (obj, role)
+    try:
+        return pickler.dumps(obj)
+    finally:
+        _in_progress.message = outer
+
+
+def role_of(obj: object, caller: FrameType) -> str | None:
+    """Return the role of a message that `caller` has passed to `ForkingPickler.dumps`."""
+    message = _in_progress.message
+    if message is not None and message[0] is obj:
+        return message[1]
+    return pools.feeder_role(caller, obj)
+
+
+def carrying_code(pickler: Any) -> Any:
+    """Return a `ForkingPickler` that does what `install()` would make it do."""
+    is_stock = getattr(pickler, "__module__", None) == "multiprocessing.reduction"
+    return _subclass(pickler) if is_stock and not hasattr(pickler, "reducer_override") else pickler
+
+
+@functools.cache
+def _subclass(pickler: type) -> type:
+    from .message_pickler import reducer_override
+
+    body = {"reducer_override": reducer_override, "dumps": guarded_dumps(pickler, ours=True)}
+    return type("Pickler", (pickler,), body)
+
+
+class Envelope:
+    """Carries an object, in one of the roles of `dump`, through a pickler that is not patched."""
+
+    def __init__(self, obj: object, pickler: type, role: str | None = None) -> None:
+        self._obj = obj
+        self._pickler = pickler
+        self._role = role
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        pickler = carrying_code(self._pickler)
+        return pickler.loads, (bytes(dump(pickler, self._obj, self._role)),)

@@ -1,0 +1,1 @@
+"""IPython, Jupyter and the interactive prompt."""

@@ -1,0 +1,87 @@
+"""Stops the workers when a notebook's cell is interrupted.
+
+A script would end, and take them along. A kernel lives on, and they would work through their tasks.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+import time
+import traceback
+import weakref
+from typing import Any
+
+from .. import _state
+from .._compat import mp, pools
+from .._errors import WorkerLostError
+from .._supervision import executor_guard
+
+_GRACE = 0.5  # Seconds for a process to clean up, where it has heard the interrupt itself.
+_owners: weakref.WeakSet[Any] = _state.own(weakref.WeakSet())  # Pools and executors.
+_started: weakref.WeakSet[Any] = _state.own(
+    weakref.WeakSet()
+)  # The running cell's other processes.
+
+
+def attend(shell: Any, process: Any) -> None:
+    """Note a process that is about to start."""
+    if not mp.has_stock_launcher(process) or pools.is_manager_server(process):
+        return
+    if _after_cell not in shell.events.callbacks["post_run_cell"]:
+        shell.events.register("post_run_cell", _after_cell)
+    executor_guard.waits_for_tasks.value = False
+    if sys.platform == "win32":
+        _heed_interrupts()
+    pools.tie_to_parent(process)
+    if pools.worker_type_of(process) in (pools.POOL, pools.EXECUTOR):
+        owner = pools.owner_of(mp.call_of(process)[1][0])
+        if owner is not None:
+            _owners.add(owner)
+    elif threading.current_thread() is threading.main_thread():
+        _started.add(process)
+
+
+def _after_cell(result: Any) -> None:
+    error, seen = getattr(result, "error_in_exec", None), set()
+    # Lightning, for one, answers an interrupt with another exception.
+    while error is not None and not isinstance(error, KeyboardInterrupt) and id(error) not in seen:
+        seen.add(id(error))
+        error = error.__context__
+    if isinstance(error, KeyboardInterrupt):
+        _stop_workers()
+    _started.clear()
+
+
+def _stop_workers() -> None:
+    for owner in list(_owners):
+        if pools.is_pool(owner):
+            pools.abort_pool(owner, WorkerLostError("The pool was terminated by an interrupt."))
+        else:
+            pools.abort_executor(owner)
+    deadline = time.monotonic() + (0 if sys.platform == "win32" else _GRACE)
+    for process in list(_started):
+        mp.stop_process(process, max(0, deadline - time.monotonic()))
+    _state.ON_CELL_INTERRUPT.fire()
+
+
+@functools.cache
+def _heed_interrupts() -> None:
+    """On Windows the kernel only notes an interrupt, and no wait for a worker ends for that."""
+    poller = sys.modules.get("ipykernel.parentpoller")
+    if poller is not None:
+        poller.interrupt_main = _interrupt  # type: ignore[attr-defined]
+
+
+def _interrupt() -> None:
+    if sys.platform == "win32":
+        from .._compat import windows
+
+        stuck_in = windows.interrupt_and_wait(_GRACE)
+        if stuck_in is not None:
+            try:
+                mp.end_joined_process(stuck_in)
+                _stop_workers()
+            except Exception:  # This thread must live to hear the next interrupt.
+                traceback.print_exc()

@@ -1,0 +1,218 @@
+"""Buffers under fork's rule: private memory stays private, and shared memory stays shared."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import gc
+import io
+import mmap
+import os
+import pickle
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .. import _state
+from .._compat import interpreter, layout, struct_access
+from .._compat.layout import module_name_of
+from .._inspect import graph
+from .recipes import (
+    Attachments,
+    Call,
+    Recipe,
+    Refusal,
+    attempt,
+    attempt_step,
+    find_for_class,
+    private_maps,
+    reducer,
+)
+
+_MAP_HOLDERS = {
+    "multiprocessing.heap": "Arena",
+    "multiprocess.heap": "Arena",
+    "multiprocessing.shared_memory": "SharedMemory",
+    "multiprocess.shared_memory": "SharedMemory",
+    "numpy": "memmap",
+}
+# A worker freezes what it inherits, which hides it from the collector's list of objects.
+_inherited_maps: weakref.WeakSet[mmap.mmap] = _state.own(weakref.WeakSet())
+# For a library's type that lends out memory: if that is shared, its stand-in and its address.
+BUFFER_OWNERS: dict[type | str, Callable[[Any, Attachments], tuple[Call, int] | None]] = {}
+
+
+def memory_for(
+    attachments: Attachments, address: int, size: int, holder: object, owner: Any
+) -> Call:
+    """Return the stand-in for a view of some memory, which `holder` keeps alive.
+
+    `owner` is the object that the memory was borrowed from, or None if `holder` allocated it.
+    """
+    while type(owner) is memoryview:
+        owner = owner.obj
+    borrowed = None if owner is None else find_for_class(BUFFER_OWNERS, type(owner))
+    if borrowed is not None and size:
+        shared = borrowed(owner, attachments)
+        if shared is not None:
+            return Call(attempt, "a buffer", window, (shared[0], address - shared[1], size))
+    if owner is not None and size and not is_private_map(owner):
+        if not (
+            isinstance(owner, (mmap.mmap, bytearray, array.array)) or owns_ctypes_memory(owner)
+        ):
+            owner = None if type(owner) is bytes else mapping_at(attachments, address, size)
+        if owner is not None:
+            start = address - struct_access.buffer_address(owner)
+            return Call(attempt, "a buffer", window, (owner, start, size))
+    return attachments.block(address, size, holder)
+
+
+def window(owner: Any, start: int, size: int) -> memoryview:
+    """Return some of a buffer's bytes."""
+    view = memoryview(owner)
+    if view.format != "B" or view.ndim != 1:
+        view = pickle.PickleBuffer(owner).raw()
+    return view[start : start + size]
+
+
+def is_private_map(obj: object) -> bool:
+    """Whether an object is an arena that this worker was started with."""
+    return any(obj is mapping for mapping in private_maps)
+
+
+def owns_ctypes_memory(obj: Any) -> bool:
+    """Whether an object is a ctypes value with memory of its own."""
+    return module_name_of(layout.native_base(type(obj))) == "_ctypes" and bool(obj._b_needsfree_)
+
+
+def mapping_at(attachments: Attachments, address: int, size: int) -> mmap.mmap | None:
+    """Return the `mmap` that covers some memory, if there is one."""
+    if "mappings" not in attachments.notes:
+        maps = {id(found): found for found in _live_maps() if not is_private_map(found)}
+        attachments.notes["mappings"] = [
+            (struct_access.buffer_address(m), m) for m in maps.values() if not m.closed
+        ]
+    for start, mapping in attachments.notes["mappings"]:
+        if start <= address and address + size <= start + len(mapping):
+            return mapping  # type: ignore[no-any-return]
+    return None
+
+
+def _live_maps() -> Iterator[mmap.mmap]:
+    yield from _inherited_maps
+    holders = [
+        getattr(sys.modules.get(module), name, None) for module, name in _MAP_HOLDERS.items()
+    ]
+    kinds = (kind for kind in (mmap.mmap, memoryview, *holders) if kind is not None)
+    for found in interpreter.of_types(gc.get_objects(), kinds):
+        parts = [found, *(value for _, value in graph.attributes(found))]
+        if type(found) is memoryview:
+            with contextlib.suppress(ValueError):  # It was released.
+                parts = [found.obj]
+        yield from (part for part in parts if isinstance(part, mmap.mmap))
+
+
+@reducer(memoryview)
+def _reduce_memoryview(view: memoryview, attachments: Attachments) -> Recipe:
+    try:
+        address = struct_access.buffer_address(view)
+    except ValueError:
+        return Recipe(_released_view, ())
+    stride = 1
+    size = view.nbytes
+    if not view.c_contiguous:
+        if view.ndim != 1 or view.strides is None or view.strides[0] % view.itemsize:
+            raise TypeError("its items are not evenly spaced")
+        stride = view.strides[0] // view.itemsize
+        size = ((len(view) - 1) * abs(stride) + 1) * view.itemsize
+        address -= size - view.itemsize if stride < 0 else 0
+    memory = memory_for(attachments, address, size, view, view.obj)
+    parts = (memory, view.format, view.shape if stride == 1 else None, stride, view.readonly)
+    return Recipe(attempt, ("a memoryview", _make_view, parts))
+
+
+def _released_view() -> memoryview:
+    with memoryview(b"") as view:
+        return view
+
+
+def _make_view(
+    memory: memoryview, code: Any, shape: tuple[int, ...] | None, stride: int, readonly: bool
+) -> memoryview:
+    code = code.lstrip("@<=")
+    view = memory.cast(code, shape) if shape and memory else memory.cast(code)[::stride]
+    return view.toreadonly() if readonly else view
+
+
+@reducer(mmap.mmap)
+def _reduce_map(mapping: mmap.mmap, attachments: Attachments) -> Recipe:
+    cls = type(mapping)
+    if mapping.closed:
+        return Recipe(_closed_map, (cls,))
+    facts = struct_access.map_facts(mapping)
+    access = _true_access(mapping, facts.access)
+    steps = [Call(attempt_step, "an mmap", mmap.mmap.seek, mapping, mapping.tell())]
+    source: object = facts.tag
+    if access == mmap.ACCESS_COPY:  # What the parent wrote to it is in no file.
+        contents = attachments.block(struct_access.buffer_address(mapping), len(mapping), mapping)
+        return Recipe(_copied_map, (cls, contents), steps)
+    if facts.file is not None:
+        on_windows = sys.platform == "win32"
+        source = (
+            attachments.handle("file", facts.file)
+            if on_windows
+            else attachments.descriptor(facts.file)
+        )
+    elif source is None:
+        raise Refusal(
+            "It is an anonymous mmap, which only a forked process can share.",
+            "Use multiprocessing.RawArray or shared_memory.SharedMemory, or map a temporary file.",
+        )
+    else:
+        attachments.keep_alive.append(mapping)
+    parts = (cls, source, len(mapping), access, facts.offset)
+    return Recipe(attempt, ("an mmap", _make_map, parts), steps)
+
+
+def _true_access(mapping: mmap.mmap, stated: str) -> int:
+    """A map made with `flags=MAP_PRIVATE` says ACCESS_DEFAULT, as a shared one does."""
+    if stated == "ACCESS_DEFAULT":
+        address = struct_access.buffer_address(mapping)
+        with contextlib.suppress(OSError), io.FileIO("/proc/self/maps") as regions:
+            for region in regions.readall().splitlines():
+                bounds, permissions = region.split()[:2]
+                start, end = (int(bound, 16) for bound in bounds.split(b"-"))
+                if start <= address < end and permissions.endswith(b"p"):
+                    return mmap.ACCESS_COPY
+    access: int = getattr(mmap, stated)
+    return access
+
+
+def _closed_map(cls: type[mmap.mmap]) -> mmap.mmap:
+    with mmap.mmap.__new__(cls, -1, 1) as mapping:
+        return mapping
+
+
+def _copied_map(cls: type[mmap.mmap], contents: memoryview) -> mmap.mmap:
+    mapping = mmap.mmap.__new__(cls, -1, len(contents), access=mmap.ACCESS_COPY)
+    mapping[:] = contents
+    _inherited_maps.add(mapping)
+    return mapping
+
+
+def _make_map(cls: Any, source: int | str, size: int, access: int, offset: int) -> mmap.mmap:
+    make: Any = mmap.mmap.__new__
+    if isinstance(source, str):
+        mapping: mmap.mmap = make(cls, -1, size, tagname=source, access=access)
+    else:
+        try:
+            # On Windows, mapping a file moves its position, which the parent shares.
+            position = os.lseek(source, 0, os.SEEK_CUR) if sys.platform == "win32" else None
+            mapping = make(cls, source, size, access=access, offset=offset)
+            if position is not None:
+                os.lseek(source, position, os.SEEK_SET)
+        finally:
+            os.close(source)
+    _inherited_maps.add(mapping)
+    return mapping

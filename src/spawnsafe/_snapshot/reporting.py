@@ -1,0 +1,106 @@
+"""What `run --verbose` and `run --verify` are told of each start."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from time import perf_counter
+from types import FrameType
+
+from .. import _state
+from .._compat.records import NamedTuple
+from .._errors import NotCarriedWarning
+from .._inspect.ownership import is_user_namespace
+from .._pickling import placeholder
+
+# SECTION: Warns, once for each path, of what a worker may have otherwise than its parent.
+
+
+_told: set[str] = _state.own(set())
+
+
+class Loss(NamedTuple):
+    """One such thing, with three sentences about it."""
+
+    path: str
+    outcome: str
+    cause: str
+    cure: str
+
+    @classmethod
+    def of_library(cls, path: str, cause: str) -> Loss:
+        """Describe a library's global that stays as a fresh import leaves it."""
+        return cls(
+            path,
+            "has changed since its import, and workers do not get that change.",
+            cause,
+            "If they need it, repeat the change in a function given to spawnsafe.register_setup."
+            f" If they do not, call spawnsafe.exclude({path!r}).",
+        )
+
+    @classmethod
+    def of_remade(cls, path: str, cause: str, cure: str | None = None) -> Loss:
+        """Describe one of the program's globals, of which a worker has a new one."""
+        usual = (
+            "Make it in a function given to spawnsafe.register_setup. If a new one will do,"
+            f" call spawnsafe.keep({path!r})."
+        )
+        outcome = "is made again in each worker, and may differ from the parent's."
+        return cls(path, outcome, cause, cure or usual)
+
+    @classmethod
+    def of_seed(cls, path: str) -> Loss:
+        """Describe a compiled function that seeds a generator, whose position cannot be read."""
+        return cls(
+            path,
+            "is called again in each worker, whose random numbers so begin anew.",
+            "Under fork they would go on from wherever the parent has got to.",
+            "Seed each worker yourself, in a function given to spawnsafe.register_setup, and call"
+            f" spawnsafe.exclude({path!r}).",
+        )
+
+    def message(self) -> str:
+        return f"{self.path} {self.outcome}\n  {self.cause}\n  {self.cure}"
+
+
+def warn_of_losses(losses: Iterable[Loss]) -> None:
+    """Do so from the program's own line, by which filters can then select."""
+    for loss in losses:
+        if loss.path not in _told:
+            warnings.warn(loss.message(), NotCarriedWarning, stacklevel=_level_of_user())
+            _told.add(loss.path)  # Under the filter "error", every start raises.
+
+
+def _level_of_user() -> int:
+    frame: FrameType | None = sys._getframe(1)
+    level = 1
+    while frame is not None and not is_user_namespace(frame.f_globals):
+        frame, level = frame.f_back, level + 1
+    return 1 if frame is None else level
+
+
+OTHER_THREADS = Loss(
+    "The program's state",
+    "may have changed while it was being copied for a worker.",
+    "Another thread could not be paused, since it held a lock that a pickling hook needs.",
+    "Start the workers before that thread, or while it is idle.",
+)
+
+is_verbose = _state.Value(False)
+stages: dict[str, float] = _state.own({})  # The seconds that this worker has taken to get ready.
+
+
+@contextlib.contextmanager
+def timing(stage: str) -> Iterator[None]:
+    """Add a block to `stages`."""
+    began = perf_counter()
+    yield
+    stages[stage] = perf_counter() - began
+
+
+def print_verbose(text: str) -> None:
+    """Print a line, under `run --verbose`."""
+    if is_verbose.value:
+        placeholder.print_notice(text)

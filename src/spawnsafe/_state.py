@@ -1,0 +1,156 @@
+"""Owns what spawnsafe keeps for the length of a process, and resets it at the right moments.
+
+A module declares each of its mutable variables here, with the events at which it starts afresh:
+
+    _tokens: dict[int, bytes] = _state.own({}, _state.AT_SNAPSHOT_END)   # Emptied in place.
+    _current = _state.Value(None, _state.AFTER_FORK)                     # Read as `.value`.
+    _lock = _state.Lock()                                                # Free in a forked child.
+
+A variable with no event lasts as long as the process, and a forked child inherits it. Cleanup that
+is more than a reset goes in a function decorated with `on(event)`.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import os
+import sys
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+
+class _Container(Protocol):
+    def clear(self) -> None: ...
+
+
+_T = TypeVar("_T")
+_ContainerT = TypeVar("_ContainerT", bound=_Container)
+_Callback = TypeVar("_Callback", bound=Callable[[], object])
+
+
+class Event:
+    """A moment at which state is reset. Callbacks run in the order of their registration."""
+
+    def __init__(self) -> None:
+        self.callbacks: list[Callable[[], object]] = []
+
+    def fire(self) -> None:
+        for callback in self.callbacks:
+            callback()
+
+
+# In the child of a real fork, which has none of its parent's threads or child processes.
+AFTER_FORK = Event()
+# In a reusable DataLoader worker, as it drops one snapshot to wait for the next.
+AT_SNAPSHOT_END = Event()
+# As the interpreter exits. A reference that we still held to a module or class of the user's would
+# make CPython tear that module down later, when its destructors no longer find their globals.
+AT_EXIT = Event()
+# In a notebook's kernel, when the user has interrupted a cell.
+ON_CELL_INTERRUPT = Event()
+
+atexit.register(AT_EXIT.fire)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=AFTER_FORK.fire)
+
+
+def on(event: Event) -> Callable[[_Callback], _Callback]:
+    """Decorate a function that is to be called at an event."""
+
+    def register(callback: _Callback) -> _Callback:
+        event.callbacks.append(callback)
+        return callback
+
+    return register
+
+
+def own(container: _ContainerT, *cleared: Event) -> _ContainerT:
+    """Return a dict, list or set, which is from now on emptied at these events."""
+    for event in cleared:
+        event.callbacks.append(container.clear)
+    return container
+
+
+class Value(Generic[_T]):
+    """A variable that gets its first value back at these events."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: _T, *reset: Event) -> None:
+        self.value = value
+        for event in reset:
+            event.callbacks.append(lambda: setattr(self, "value", value))
+
+
+class Lock:
+    """A reentrant lock that a forked child finds free, whichever thread held it in the parent."""
+
+    def __init__(self) -> None:
+        self._renew()
+        AFTER_FORK.callbacks.append(self._renew)
+
+    def _renew(self) -> None:
+        self._lock = _thread.RLock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        # A child that was forked inside the block has a new lock, which it does not hold.
+        if self._lock._is_owned():  # type: ignore[attr-defined]
+            self._lock.release()
+
+
+# Held while multiprocessing forks. Code that takes a lock which a child would inherit, such as
+# that of `sys.stderr`, holds this too.
+forking = Lock()
+
+# Objects of the present snapshot that must not be finalised or freed before it ends.
+kept_alive: list[object] = own([], AT_SNAPSHOT_END)
+# Descriptors that came with the snapshot, and belong to objects that never close them.
+open_descriptors: list[int] = own([])
+
+
+def end_snapshot() -> None:
+    """Let go of all that spawnsafe itself holds of a worker's snapshot."""
+    AT_SNAPSHOT_END.fire()
+    while open_descriptors:
+        os.close(open_descriptors.pop())
+
+
+_periodic: set[Callable[[], bool]] = own(set(), AFTER_FORK)
+_periodic_lock = Lock()
+_timer_is_running = Value(False, AFTER_FORK)
+
+
+def repeat_periodically(callback: Callable[[], bool]) -> None:
+    """Call `callback()` about once a second until it returns False, to expire cached state.
+
+    The timer is a bare `_thread`, which neither shows in the program's `threading.enumerate()` nor
+    delays its exit. It runs only while there is a callback.
+    """
+    with _periodic_lock:
+        _periodic.add(callback)
+        if not _timer_is_running.value:
+            try:
+                _thread.start_new_thread(_run_timer, ())
+            except RuntimeError:  # The interpreter is exiting, or is out of threads.
+                return
+            _timer_is_running.value = True
+
+
+def _run_timer() -> None:
+    pause = _thread.allocate_lock()  # Not `time.sleep`, which the program may have mocked.
+    pause.acquire()
+    while True:
+        pause.acquire(timeout=1)
+        with _periodic_lock:
+            due = list(_periodic)
+            _periodic.clear()
+        unfinished = [callback for callback in due if callback()]
+        with _periodic_lock:
+            _periodic.update(unfinished)
+            if not _periodic:
+                _timer_is_running.value = False
+                return
