@@ -54,6 +54,7 @@ deny("Its adapter carries the one that can change.", "sys", "flags")
 deny("Fork seeds it anew.", "random", "_inst")
 deny("Fork seeds it anew.", "tempfile", "_name_sequence")
 deny("They belong to the parent's clock.", "uuid", "_last_timestamp")
+deny("A worker asks the system again, and gets the same.", "platform", "_uname_cache")
 deny("They are the parent's children.", "subprocess", "_active")
 deny("A forked worker runs no finaliser at its exit.", "weakref", "finalize")
 deny(

@@ -144,7 +144,10 @@ def changed_in_libraries(kind: str | None, program: Program) -> Iterator[tuple[S
     importing.catch_up()
     classifier = Classifier(program.code_names.assigns)
     extra = late_record.differences(program, classifier) if recorded_late else []
+    reported_as_settings = {setting.stored_in for setting in settings.SETTINGS}
     for changed in library_changes.changed_globals(extra):
+        if changed.name in reported_as_settings:
+            continue
         for entry, edit in changed.differences:
             path = paths.path_of(entry.obj)
             if path is None or not entry.storage.leads_on:

@@ -29,6 +29,7 @@ class Setting(NamedTuple):
     setters: str
     cure: str  # A line of code, in which {} stands for the value.
     getters: str = ""  # Functions of the library's that count if they are given a changed key.
+    stored_in: str = ""  # The global that holds it, whose changes are no finding of their own.
 
     def is_loaded(self) -> bool:
         return imports.is_loaded(self.library)
@@ -176,7 +177,7 @@ ALL = (
     Setting("matplotlib.rcParams", "matplotlib", _plot_settings, "", "rc rc_context use",
             "matplotlib.rcParams.update({})", "__getitem__"),
     Setting("pandas' options", "pandas", _options, "", "set_option option_context",
-            "pd.set_option(...)", "get_option _get_option"),
+            "pd.set_option(...)", "get_option _get_option", "pandas._config.config._global_config"),
 )
 # fmt: on
 RANDOM_DRAWS = frozenset(f"{_DRAWS} getrandbits randrange sample choices gauss".split())

@@ -285,8 +285,8 @@ def keeps_descriptor():
     epoch(lambda _: 0)
 
 
-def keeps_half_a_set_up():
-    """The library's counter must go back, and the rest of its state cannot."""
+def set_up_on_first_use():
+    """The library has set itself up during the epoch, and all of that is undone."""
     for _ in range(2):
         epoch(lambda _: lazy.rate_and_count())
 
