@@ -144,7 +144,7 @@ def changed_in_libraries(kind: str | None, program: Program) -> Iterator[tuple[S
     importing.catch_up()
     classifier = Classifier(program.code_names.assigns)
     extra = late_record.differences(program, classifier) if recorded_late else []
-    reported_as_settings = {setting.stored_in for setting in settings.SETTINGS}
+    reported_as_settings = {setting.stored_in for setting in settings.ALL}
     for changed in library_changes.changed_globals(extra):
         if changed.name in reported_as_settings:
             continue

@@ -10,12 +10,7 @@ import struct
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from types import (
-    BuiltinFunctionType,
-    GetSetDescriptorType,
-    MemberDescriptorType,
-    ModuleType,
-)
+from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeVar
 
 from .. import _state

@@ -162,9 +162,7 @@ def _patch_real_fork(package: str) -> None:
         if len(sys._current_frames()) > 1:  # A child would wait for ever for a half-done import.
             import pickletools  # noqa: F401
 
-            from .._messages import (
-                send_errors,  # noqa: F401
-            )
+            from .._messages import send_errors  # noqa: F401
         with _state.forking:  # Another thread's child would inherit this one's pipe.
             mp.flush_streams()  # Or what another thread has printed meanwhile would come twice.
             with _with_setups(process):

@@ -212,9 +212,7 @@ def _import_common_modules() -> None:
 
     from .._messages import message_pickler  # noqa: F401
     from .._pickling import pickler  # noqa: F401
-    from .._supervision import (
-        worker_loops,  # noqa: F401
-    )
+    from .._supervision import worker_loops  # noqa: F401
 
 
 def _is_forkable() -> bool:
