@@ -1,4 +1,7 @@
-"""What happens when a message cannot be pickled: a second try if it is deep, or a better error."""
+"""Handles a message that cannot be pickled: retries a deep one, and otherwise explains the error.
+
+`sending` imports this module at the first failure, so a program that has none never loads it.
+"""
 
 from __future__ import annotations
 
@@ -11,21 +14,24 @@ from typing import Any, NoReturn
 
 from .._compat import layout, memory_usage, mp, pools
 from .._compat.interpreter import no_warnings
-from .._diagnose.dry_runs import StockDryRun
+from .._diagnose.dry_runs import DryRun, StockDryRun
 from .._errors import NotCarriedError
 from .._inspect import graph, sites
-from .._inspect.graph import GraphWalk
 from .._pickling import deep, placeholder
 from .._pickling.placeholder import error_summary
 from .._pickling.recipes import Attachments, Call
 from . import message_pickler
 
-_MOST_NAMED = 3
+LabelledValues = list[tuple[str, object]]  # Such as `[("func", f), ("args[0]", 1)]`.
+
 _OUTCOME = "cannot be sent to another process"
 
 
 def recover(pickler: Any, obj: object, error: BaseException, role: str | None, ours: bool) -> Any:
-    """Return the bytes to send after all, or raise. `ours` says that the pickler is not dill's."""
+    """Return the bytes to send for a message whose pickling has raised `error`, or raise.
+
+    `role` is as in `sending.dump`. `ours` is false for the `multiprocess` package's dill pickler.
+    """
     if not isinstance(error, (Exception, SystemExit)):
         raise error
     if isinstance(error, RecursionError) and ours:
@@ -34,17 +40,17 @@ def recover(pickler: Any, obj: object, error: BaseException, role: str | None, o
         except Exception as second:
             error = second.with_traceback(None)
     has_culprit = ours and not isinstance(error, (NotCarriedError, RecursionError, MemoryError))
-    found = _diagnose(labelled_parts(obj, role)) if has_culprit else ""
+    diagnosis = _diagnose(labelled_parts(obj, role)) if has_culprit else ""
     if role == "queue" and not _is_log_record(obj):
-        return _in_place_of_item(pickler, error, found)
-    if isinstance(error, SystemExit) and role in ("task", "queue"):  # A thread would silently end.
+        return _dump_failure_for_queue(pickler, error, diagnosis)
+    if isinstance(error, SystemExit) and role in ("task", "queue"):
         error = _exit_as_error(error)
-    _annotate(error, found)
+    _annotate(error, diagnosis)
     raise error
 
 
 def recover_start(process: Any, error: Exception) -> Any:
-    """The same, for a process that stock spawn is starting."""
+    """Do what `recover` does, for a `Process` that stock spawn is pickling in order to start it."""
     try:
         if isinstance(error, RecursionError):
             return _dump_deep(mp.submodule(mp.PACKAGES[0], "reduction").ForkingPickler, process)
@@ -58,7 +64,6 @@ def recover_start(process: Any, error: Exception) -> Any:
 
 
 def _dump_deep(pickler: Any, obj: object) -> memoryview:
-    """Pickle a message to any depth."""
     file = io.BytesIO()
     writer = deep.DeepPickler(file, 4)
     writer.dispatch_table = pickler(io.BytesIO()).dispatch_table
@@ -69,82 +74,100 @@ def _dump_deep(pickler: Any, obj: object) -> memoryview:
 
 
 def _exit_as_error(error: SystemExit) -> Exception:
-    """Return what to raise for an exit in a thread that must go on."""
-    made = NotCarriedError(
+    """Return the error to raise instead of one that would silently end the sending thread."""
+    replacement = NotCarriedError(
         f"A message {_OUTCOME}.\n"
         f"  Pickling it raised {error_summary(error)}\n"
         "  Mend the __reduce__ or __getstate__ that exits."
     )
-    made.__cause__ = error
-    return made
+    replacement.__cause__ = error
+    return replacement
 
 
 def _annotate(error: BaseException, text: str) -> None:
-    """Add to an error's traceback. Its type and text stay those that the program may expect."""
+    """Add a note to an error, leaving its type and message, which the program may test."""
     if not text:
         return
     with contextlib.suppress(Exception):  # Its class may refuse attributes.
         if text not in getattr(error, "__notes__", ()):
             vars(error).setdefault("__notes__", []).append(text)
-        if sys.version_info < (3, 11) and error.__cause__ is None:  # Notes are not shown yet.
+        if sys.version_info < (3, 11) and error.__cause__ is None:  # 3.10 prints no notes.
             error.__cause__ = NotCarriedError(text)
 
 
-def _diagnose(roots: list[tuple[str, object]]) -> str:
-    """Return the path, cause and remedy of what stops some labelled values from being sent."""
+def _diagnose(roots: LabelledValues) -> str:
     dry_run = StockDryRun(functools.partial(message_pickler.reducer_override, SimpleNamespace()))
-    walk = GraphWalk(dry_run.visitor_for)
+    return describe_refusals(dry_run, roots, _OUTCOME, "cannot be sent either", 3, cites_code=True)
+
+
+def describe_refusals(
+    dry_run: DryRun,
+    roots: LabelledValues,
+    outcome: str,
+    outcome_of_rest: str,
+    most_named: int,
+    *,
+    cites_code: bool = False,
+) -> str:
+    """Return the path, cause and remedy of each object under `roots` that `dry_run` refuses.
+
+    The first `most_named` read "<path> <outcome>.", and the others "<count> more
+    <outcome_of_rest>." `cites_code` says that the dry run's causes already tell where a function,
+    class or generator was defined. The result is "" if nothing is refused, or the dry run fails.
+    """
+    walk, texts = graph.GraphWalk(dry_run.visitor_for), []
     try:
         with no_warnings():
             walk.take(value for _, value in roots)
-        named = dry_run.refused[:_MOST_NAMED]
+        named = dry_run.refused[:most_named]
         places = walk.places(roots, [obj for obj, _ in named])
-    except Exception:  # The first error must not be lost to a second.
+        for (obj, obstacle), (route, holders) in zip(named, places, strict=True):
+            is_cited = cites_code and sites.of_definition(obj)
+            origin = None if is_cited else sites.of_object(route, holders, obj)
+            texts.append(obstacle.message(graph.format_route(route), outcome, origin and origin[0]))
+    except Exception:  # The error that is being explained must not be lost to a second one.
         return ""
-    texts = []
-    for (obj, obstacle), (route, holders) in zip(named, places, strict=True):
-        origin = None if sites.of_definition(obj) else sites.of_object(route, holders, obj)
-        texts.append(obstacle.message(graph.format_route(route), _OUTCOME, origin and origin[0]))
     if len(dry_run.refused) > len(named):
-        texts.append(f"{len(dry_run.refused) - len(named):,} more cannot be sent either.")
+        texts.append(f"{len(dry_run.refused) - len(named):,} more {outcome_of_rest}.")
     return "\n".join(texts)
 
 
-def labelled_parts(obj: Any, role: str | None) -> list[tuple[str, object]]:
+def labelled_parts(obj: Any, role: str | None) -> LabelledValues:
     """Label a message's contents as the user knows them."""
     if role == "task":
-        return _call_parts(*pools.call_in_task(obj))
+        function, args, kwargs, chunk = pools.call_in_task(obj)
+        parts: LabelledValues = [("func", function)]
+        parts += ((f"args[{index}]", value) for index, value in enumerate(args))
+        parts += ((f"kwargs[{name!r}]", value) for name, value in kwargs.items())
+        return parts + [("item", item) for item in chunk]
     if role == "result":
         return [("result", pools.value_in_result(obj))]
     loader = sys.modules.get("torch.utils.data._utils.worker")
     if loader and loader.get_worker_info() and type(obj) is tuple and len(obj) == 2:
-        return [("batch", obj[1]), ("item", obj)]
+        return [("batch", obj[1]), ("item", obj)]  # A DataLoader worker sends (index, batch).
     return [("item", obj)]
 
 
-def _call_parts(function: Any, args: Any, kwargs: Any, chunk: Any) -> list[tuple[str, object]]:
-    parts = [("func", function), *((f"args[{at}]", value) for at, value in enumerate(args))]
-    parts += ((f"kwargs[{name!r}]", value) for name, value in kwargs.items())
-    return parts + [("item", item) for item in chunk]
-
-
 def _is_log_record(obj: object) -> bool:
-    """An error at the other end would stop a `QueueListener`, and so lose all later records."""
+    """A log record is never replaced by a `failure`, which would stop the `QueueListener`."""
     return layout.defining_class(type(obj), "getMessage") is not None
 
 
-def _in_place_of_item(pickler: Any, error: BaseException, found: str) -> Any:
-    if found or not mp.is_exiting():  # At exit, what shares a tensor may simply have gone.
+def _dump_failure_for_queue(pickler: Any, error: BaseException, diagnosis: str) -> Any:
+    """Return a message that makes `get()` raise. Stock `Queue` drops the item, so `get()` hangs."""
+    # At exit, pickling a tensor may fail only because what shares its memory has shut down.
+    if diagnosis or not mp.is_exiting():
         placeholder.print_notice(
             f"get() will raise in place of an item put on a queue: {error_summary(error)}"
         )
     advice = memory_usage.page_file_advice(error)
     if "No space left" in error_summary(error):
         advice = "Tensors travel through /dev/shm, which is full. In Docker, raise --shm-size."
-    if advice or not found:
+    if advice or not diagnosis:
         remedy = advice or "Put plain values on the queue, or mend that."
-        found = f"  Pickling it raised {error_summary(error)}\n  {remedy}"
-    return pickler.dumps(failure(f"An item that was put on this queue could not be sent.\n{found}"))
+        diagnosis = f"  Pickling it raised {error_summary(error)}\n  {remedy}"
+    text = f"An item that was put on this queue could not be sent.\n{diagnosis}"
+    return pickler.dumps(failure(text))
 
 
 def failure(text: str) -> Call:
