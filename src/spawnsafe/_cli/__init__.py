@@ -1,1 +1,1 @@
-"""The `spawnsafe` command, and the plugins for pytest and PyInstaller."""
+"""The `spawnsafe` command (`main` and a module for each subcommand), and two tools' plugins."""

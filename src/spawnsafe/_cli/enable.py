@@ -1,4 +1,8 @@
-"""`spawnsafe status`: what is on, and the versions that a bug report needs."""
+"""`spawnsafe enable`, `disable` and `status`, which manage one `.pth` file in site-packages.
+
+As Python starts, it runs each line of such a file that begins with `import`. Ours calls
+`_enabled.arm`. Users' environments hold that file, so its name and its line never change.
+"""
 
 from __future__ import annotations
 
@@ -17,42 +21,45 @@ from .._compat import lazy_install
 from .._launch import bootstrap
 from .._saving.atomic_file import replacing
 
-# SECTION: `spawnsafe enable` and `disable`: one file in site-packages, which Python runs as it starts.
-
-
-# Python reads these files in order, and an editable install's must have put us on the path.
-_NAME = "zz_spawnsafe_enabled.pth"
+# Python reads `.pth` files in sorted order, and that of an editable spawnsafe must precede ours.
+_PTH_NAME = "zz_spawnsafe_enabled.pth"
 _TEXT = "# Written by `spawnsafe enable`. `spawnsafe disable` removes it, and so may you.\n{}\n"
 _CODE = "try:\n from spawnsafe._enabled import arm\nexcept ImportError:\n pass\nelse:\n arm({!r})"
-_PROBE = "import multiprocessing, sys; sys.exit('spawnsafe._install' not in sys.modules)"
+_TEST = "import multiprocessing, sys; sys.exit('spawnsafe._install' not in sys.modules)"
+# `status` shows these.
+_PACKAGES = (
+    *("torch", "numpy", "pandas", "lightning", "pytorch-lightning", "transformers", "datasets"),
+    *("multiprocess", "ipython", "ipykernel", "debugpy", "coverage", "pytest"),
+)
+_VARIABLES = (lazy_install.DISABLE, "SPAWNSAFE_REUSE", "PYTHONHASHSEED")
 
 
 class Failure(Exception):
     """A command could not do its work, and has changed nothing."""
 
 
-def _candidates() -> list[Path]:
+def _pth_paths() -> list[Path]:
     """Return where the file may be: first in the environment, then in the user's own packages."""
     folders = [sysconfig.get_path("purelib")]
     if site.ENABLE_USER_SITE and sys.prefix == sys.base_prefix:
         folders.append(site.getusersitepackages())
-    return [Path(folder, _NAME) for folder in folders]
+    return [Path(folder, _PTH_NAME) for folder in folders]
 
 
-def current_setting() -> tuple[Path, str | None] | None:
+def _current_setting() -> tuple[Path, str | None] | None:
     """Return the file that enables this interpreter, and its start method."""
-    for path in _candidates():  # The user's is read first, so the other has the last word.
+    for path in _pth_paths():  # Python reads the user's file first, so the environment's wins.
         with contextlib.suppress(OSError):
-            found = re.search(r"arm\('(\w+)'\)", path.read_text("ascii", "replace"))
-            return path, found and found[1]
+            match = re.search(r"arm\('(\w+)'\)", path.read_text("ascii", "replace"))
+            return path, match and match[1]
     return None
 
 
 def enable(method: str | None) -> str:
     """Write the file, and return what to tell the user."""
-    path, *users = _candidates()
-    if users and not path.exists() and users[0].parent == Path(bootstrap.PACKAGE_ROOT):
-        path = users[0]
+    path, *user_paths = _pth_paths()
+    if user_paths and not path.exists() and user_paths[0].parent == Path(bootstrap.PACKAGE_ROOT):
+        path = user_paths[0]  # spawnsafe was installed with `pip install --user`.
     text = _TEXT.format(f"import sys; exec({_CODE.format(method)!r}, {{}})")
     try:
         before = path.read_bytes() if path.exists() else None
@@ -79,14 +86,15 @@ def _write(path: Path, contents: bytes) -> None:
 
 
 def _takes_effect() -> bool:
+    """Try a new Python, in a folder where no file of the user's can shadow a module."""
     environment = {**os.environ, lazy_install.DISABLE: "0"}
-    command, folder = [sys.executable, "-c", _PROBE], sysconfig.get_path("stdlib")
+    command, folder = [sys.executable, "-c", _TEST], sysconfig.get_path("stdlib")
     return not subprocess.run(command, env=environment, cwd=folder, capture_output=True).returncode
 
 
 def disable() -> str:
     """Remove the file, and return what to tell the user."""
-    present = [path for path in _candidates() if path.exists()]
+    present = [path for path in _pth_paths() if path.exists()]
     for path in present:
         try:
             path.unlink()
@@ -95,34 +103,26 @@ def disable() -> str:
     return f"{'Disabled' if present else 'It was not enabled'} for {sys.executable}."
 
 
-_PACKAGES = (
-    *("torch", "numpy", "pandas", "lightning", "pytorch-lightning", "transformers", "datasets"),
-    *("multiprocess", "ipython", "ipykernel", "debugpy", "coverage", "pytest"),
-)
-_VARIABLES = (lazy_install.DISABLE, "SPAWNSAFE_REUSE", "PYTHONHASHSEED")
-
-
 def status() -> str:
-    """Return the report. It imports none of the packages, since one may be what is broken."""
-    setting = current_setting()
+    """Return what is on, and packages' versions. It imports none, since one may be broken."""
+    setting, run_options = _current_setting(), bootstrap.run_options.value
+    method = run_options[0] if run_options else setting[1] if setting else None
+    python = f"{platform.python_implementation()} {platform.python_version()}"
     versions = {name: _version(name) for name in _PACKAGES}
     rows = {
         "spawnsafe": f"{_version('spawnsafe') or 'not installed'}, in {bootstrap.PACKAGE_ROOT}",
         "enabled": "no" if setting is None else f"yes, by {setting[0]}",
-        "run": "no"
-        if bootstrap.run_options.value is None
-        else "yes, this is beneath `spawnsafe run`",
-        "workers": _workers((bootstrap.run_options.value or (setting and setting[1],))[0]),
-        "python": f"{platform.python_implementation()} {platform.python_version()},"
-        f" {sys.executable}",
+        "run": "no" if run_options is None else "yes, this is beneath `spawnsafe run`",
+        "workers": _describe_workers(method),
+        "python": f"{python}, {sys.executable}",
         "platform": f"{platform.platform()}, {os.cpu_count()} CPUs",
         "variables": ", ".join(f"{k}={os.environ[k]}" for k in _VARIABLES if k in os.environ),
-        "packages": ", ".join(f"{name} {found}" for name, found in versions.items() if found),
+        "packages": ", ".join(f"{name} {version}" for name, version in versions.items() if version),
     }
     return "\n".join(f"{label + ':':<11}{text or 'none'}" for label, text in rows.items())
 
 
-def _workers(method: str | None) -> str:
+def _describe_workers(method: str | None) -> str:
     if lazy_install.is_disabled():
         return f"stock Python's, since {lazy_install.DISABLE} turns everything off"
     if method is None and bootstrap.FORK_IS_SAFE and sys.version_info < (3, 14):

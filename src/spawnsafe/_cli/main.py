@@ -1,13 +1,13 @@
-"""Parses the `spawnsafe` command."""
+"""Parses the `spawnsafe` command line, and imports only the subcommand that it calls."""
 
 from __future__ import annotations
 
 import sys
+from typing import TYPE_CHECKING
 
 from .._launch import bootstrap
 from .run import run
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
 
@@ -16,8 +16,8 @@ _USAGES = {
     "run": f"spawnsafe run [--verbose] [--verify] [--report] [--trace FILE] {_PROGRAM}",
     "check": f"spawnsafe check [--format {{text,json,github}}] {_PROGRAM}",
 }
-_WITH_VALUE = ("--start-method", "--trace", "--format")
-_USUAL = [["run"], *(["run", "--start-method", method] for method in bootstrap.AVAILABLE_METHODS)]
+_OPTIONS_WITH_VALUE = ("--start-method", "--trace", "--format")
+_USUAL_RUNS = [["run"], *(["run", "--start-method", name] for name in bootstrap.AVAILABLE_METHODS)]
 _NO_PROGRAM: tuple[list[str], ...] = ([], ["-m"], ["-c"], ["--"])
 _COMMANDS = {
     "run": "run a program as python would, with fork's results in its workers",
@@ -26,30 +26,37 @@ _COMMANDS = {
     "disable": "undo enable",
     "status": "say what is on, with the versions that a bug report needs",
 }
+_RUN_FLAGS = {
+    "--verbose": "say for each start what was carried, and how",
+    "--verify": "compare each worker with its parent. The status is 1 if anything differs",
+    "--report": "say at exit whether the workers have helped",
+}
 
 
 def main() -> int:
     """Run the command, and return its exit status."""
-    own, program = _split(sys.argv[1:])
-    # Importing argparse would cost every run as much as starting Python does.
-    usual = [word for word in own if word != "--report"]
-    if usual in _USUAL and own[0] == "run" and program not in _NO_PROGRAM and not sys.flags.no_site:
-        return run(usual[2] if usual[1:] else None, program, _task("--report" in own, None))
-    given = _parse(own, program)
-    if given.command == "check":
+    ours, program = _split(sys.argv[1:])
+    # The usual forms of `run` do without argparse, whose import takes as long as Python's start.
+    words = [word for word in ours if word != "--report"]
+    is_usual = words in _USUAL_RUNS and ours[0] == "run"
+    if is_usual and program not in _NO_PROGRAM and not sys.flags.no_site:
+        return run(words[2] if words[1:] else None, program, _report_task("--report" in ours, None))
+    options = _parse(ours, program)
+    if options.command == "check":
         from .check import check
 
-        return check(given.format, given.start_method, program)
-    if given.verify:
+        return check(options.format, options.start_method, program)
+    if options.verify:
         from .verify import verify
 
-        return verify(given.start_method, program, given.task)
-    if given.command == "run":
-        return run(given.start_method, program, given.task)
-    return _manage(given.command, given.start_method)
+        return verify(options.start_method, program, options.task)
+    if options.command == "run":
+        return run(options.start_method, program, options.task)
+    return _manage_environment(options.command, options.start_method)
 
 
-def _task(report: bool, trace: str | None) -> str | None:
+def _report_task(report: bool, trace: str | None) -> str | None:
+    """Return the line of `bootstrap.TASK_VARIABLE` for `--report` and `--trace`, if any."""
     if not report and trace is None:
         return None
     from .._report.session import Options
@@ -57,7 +64,8 @@ def _task(report: bool, trace: str | None) -> str | None:
     return Options.checked(report, trace).as_task()
 
 
-def _manage(command: str, method: str | None) -> int:
+def _manage_environment(command: str, method: str | None) -> int:
+    from .._diagnose import console
     from . import enable
 
     actions = {
@@ -70,19 +78,18 @@ def _manage(command: str, method: str | None) -> int:
     except enable.Failure as failure:
         print(f"spawnsafe {command}: {failure}", file=sys.stderr)
         return 1
-    encoding = sys.stdout.encoding
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    console.write(sys.stdout, console.plain(text), may_style=False)
     return 0
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     import argparse
 
     parser = argparse.ArgumentParser(
         prog="spawnsafe", description="Run programs written for fork, unmodified, without fork."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    each = {
+    parsers = {
         name: commands.add_parser(
             name, help=text, description=f"{text[0].upper()}{text[1:]}.", allow_abbrev=False
         )
@@ -90,47 +97,38 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     }
     parser.set_defaults(start_method=None, report=False, trace=None, verbose=False, verify=False)
     for name, usage in _USAGES.items():
-        each[name].usage = usage
-        each[name].epilog = (
+        parsers[name].usage = usage
+        parsers[name].epilog = (
             "SCRIPT is a file, a folder or a zip, and COMMAND one such as pytest or torchrun."
             " All that follows is the program's."
         )
-    each["run"].add_argument(
-        "--verbose", action="store_true", help="say for each start what was carried, and how"
-    )
-    each["run"].add_argument(
-        "--verify",
-        action="store_true",
-        help="compare each worker with its parent. The status is 1 if anything differs",
-    )
-    each["run"].add_argument(
-        "--report", action="store_true", help="say at exit whether the workers have helped"
-    )
-    each["run"].add_argument("--trace", metavar="FILE", help="write a timeline for Perfetto")
-    each["check"].add_argument(
+    for flag, text in _RUN_FLAGS.items():
+        parsers["run"].add_argument(flag, action="store_true", help=text)
+    parsers["run"].add_argument("--trace", metavar="FILE", help="write a timeline for Perfetto")
+    parsers["check"].add_argument(
         "--format",
         choices=("text", "json", "github"),
         default="text",
         help="how to write the findings. The status is 1 if there are any, 2 if unchecked",
     )
     for name in ("run", "check", "enable"):
-        each[name].add_argument(
+        parsers[name].add_argument(
             "--start-method",
             metavar="{spawn,forkserver}",
             help="never fork the program, and start workers this way (default: the platform's way)",
         )
-    return parser, each
+    return parser, parsers
 
 
-def _parse(own: list[str], program: list[str]) -> argparse.Namespace:
+def _parse(ours: list[str], program: list[str]) -> argparse.Namespace:
     """Return the command and its options, or exit with the help or with what is wrong."""
-    parser, each = _parsers()
-    parsed = parser.parse_args(own)
-    refuse = each[parsed.command].error
+    parser, parsers = _make_parsers()
+    parsed = parser.parse_args(ours)
+    refuse = parsers[parsed.command].error
     try:
         bootstrap.check_method(parsed.start_method)
         verbose = bootstrap.VERBOSE if parsed.verbose else None
-        parsed.task = bootstrap.joined(_task(parsed.report, parsed.trace), verbose)
+        parsed.task = bootstrap.joined(_report_task(parsed.report, parsed.trace), verbose)
     except ValueError as error:
         refuse(str(error))
     if parsed.command in _USAGES and program in _NO_PROGRAM:
@@ -142,8 +140,9 @@ def _parse(own: list[str], program: list[str]) -> argparse.Namespace:
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Separate our arguments from the program's, which argparse would try to understand."""
-    for place, word in enumerate(arguments[1:] if "".join(arguments[:1]) in _USAGES else (), 1):
+    takes_program = bool(arguments) and arguments[0] in _USAGES
+    for index, word in enumerate(arguments[1:] if takes_program else (), 1):
         starts_program = word in ("-", "--") or word[:2] in ("-m", "-c") or word[:1] != "-"
-        if starts_program and arguments[place - 1] not in _WITH_VALUE:
-            return arguments[:place], arguments[place:]
+        if starts_program and arguments[index - 1] not in _OPTIONS_WITH_VALUE:
+            return arguments[:index], arguments[index:]
     return arguments, []

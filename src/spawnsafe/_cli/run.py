@@ -2,6 +2,7 @@
 
 So argv, `sys.path[0]`, tracebacks and exit status are Python's own. A new interpreter is needed
 anyway, since parent and workers can agree on `hash(str)` only if the seed is chosen before start.
+The environment alone carries the request, and `startup/sitecustomize.py` acts on it.
 """
 
 from __future__ import annotations
@@ -16,37 +17,100 @@ from collections.abc import Iterator
 from .._compat import lazy_install
 from .._launch import bootstrap
 
-# SECTION: Works out what `spawnsafe run PROGRAM` is to start: this interpreter, or a command.
+_PYTHON_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz", ".pyzw", ".zip")
+_BINARY_STARTS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # ELF, and two of Mach-O.
+_SIMPLE_FLAGS = set("bBEiIOPqsu")  # Options of `python` that take no value.
 
 
-_FOR_PYTHON = (".py", ".pyw", ".pyc", ".pyz", ".pyzw", ".zip")
+def run(method: str | None, program: list[str], task: str | None) -> int:
+    """Replace this process with the program. Windows cannot, so there return its exit status."""
+    command, environment = prepare(method, program, task)
+    try:
+        if sys.platform == "win32":
+            return _run_on_windows(command, environment)
+        else:
+            # Python ignores these two signals, and a shell script would inherit that.
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(number, signal.SIG_DFL)
+            os.execve(command[0], command, environment)
+    except OSError as error:
+        print(f"spawnsafe run: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+        return 2
+
+
+if sys.platform == "win32":
+
+    def _run_on_windows(command: list[str], environment: dict[str, str]) -> int:
+        import ctypes
+
+        from .._compat import windows
+
+        command = [windows.bypass_redirector(command[0], environment), *command[1:]]
+        for number in (signal.SIGINT, signal.SIGBREAK):  # The console sends the program these too.
+            signal.signal(number, lambda *_: None)
+        with subprocess.Popen(command, env=environment, close_fds=False) as child:
+            windows.end_with_this_process(int(child._handle))  # type: ignore[attr-defined]
+            return ctypes.c_int32(child.wait()).value  # `sys.exit` takes a signed 32-bit number.
+
+
+def prepare(
+    method: str | None, program: list[str], task: str | None
+) -> tuple[list[str], dict[str, str]]:
+    """Return the command and the environment that run a program with spawnsafe."""
+    if program[0] == "--" and find_command(program[1]):
+        program = program[1:]
+    if path := find_command(program[0]):
+        executable, flags, rest = _split_flags(path, program[1:])
+    else:
+        executable, flags, rest = sys.executable, _interpreter_flags(), program
+    environment = dict(os.environ)
+    if not lazy_install.is_disabled():
+        # These flags would hide our PYTHONPATH and PYTHONHASHSEED. For the same effect without
+        # them, remove the user's variables, and give the other flags that -I implies.
+        if "-E" in flags or "-I" in flags:
+            environment = {k: v for k, v in environment.items() if not k.startswith("PYTHON")}
+            isolation = ["-s", *["-P"] * (sys.version_info >= (3, 11))] if "-I" in flags else []
+            flags = [flag for flag in flags if flag not in ("-E", "-I")] + isolation
+        environment = bootstrap.under_run(environment, method, task)
+    return [executable, *flags, *rest], environment
+
+
+def _interpreter_flags() -> list[str]:
+    """Return this interpreter's options, as in `python -O -m spawnsafe run`, to pass them on."""
+    flags = ["-u"] if getattr(sys.stdout, "write_through", False) else []
+    if sys.orig_argv[1:2] in (["-m"], sys.argv[:1]):  # None were given, and variables carry over.
+        return flags
+    from .._compat import mp
+
+    return [*mp.interpreter_flags(), *flags]
 
 
 def find_command(word: str) -> str | None:
     """Return the file to execute, or None for a program that is to be given to this Python."""
-    is_script = os.path.isfile(word) and word.lower().endswith(_FOR_PYTHON)
+    is_script = os.path.isfile(word) and word.lower().endswith(_PYTHON_SUFFIXES)
     if word.startswith("-") or is_script:
         return None
     if os.path.isfile(word):
-        return os.path.abspath(word) if _is_foreign(word) else None
+        return os.path.abspath(word) if _is_other_executable(word) else None
     if any(os.path.exists(os.path.join(word, f"__main__.{end}")) for end in ("py", "pyc")):
         return None
     import shutil
     import sysconfig
 
-    # The environment need not be activated.
+    # Our environment's own folders come first, since it may not have been activated.
     folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), *os.get_exec_path()]
-    found = shutil.which(word, path=os.pathsep.join(folders))
-    return found and os.path.abspath(found)
+    path = shutil.which(word, path=os.pathsep.join(folders))
+    return path and os.path.abspath(path)
 
 
-def _is_foreign(path: str) -> bool:
+def _is_other_executable(path: str) -> bool:
+    """Whether a file is a program of its own, rather than a script for Python."""
     if sys.platform == "win32":
         return path.lower().endswith((".exe", ".bat", ".cmd"))
     line = _first_line(path) if os.access(path, os.X_OK) else b""
     if line.startswith(b"#!"):
         return b"python" not in line
-    return line.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"))  # And Mach-O.
+    return line.startswith(_BINARY_STARTS)
 
 
 def _first_line(path: str) -> bytes:
@@ -57,99 +121,34 @@ def _first_line(path: str) -> bytes:
         return b""
 
 
-def split_options(command: str, arguments: list[str]) -> tuple[str, list[str], list[str]]:
-    """Return what to execute, Python's options if they make it ignore PYTHONPATH, and the rest.
+def _split_flags(command: str, arguments: list[str]) -> tuple[str, list[str], list[str]]:
+    """Return the executable, Python's flags and the rest, if the flags include -E or -I.
 
-    Those are in `python -I`, or in a script's first line, as pipx writes it.
+    They may be in `arguments`, or in a `#!` line as pipx writes it. With neither, nothing is split.
     """
     line = _first_line(command)
     words = [*os.fsdecode(line[2:]).split(), command] if line.startswith(b"#!") else [command]
     interpreter, *rest = [*words, *arguments]
     flags = []
-    while rest and rest[0][:1] == "-" and rest[0][1:] and set(rest[0][1:]) <= set("bBEiIOPqsu"):
+    while rest and rest[0][:1] == "-" and rest[0][1:] and set(rest[0][1:]) <= _SIMPLE_FLAGS:
         flags += [f"-{letter}" for letter in rest.pop(0)[1:]]
     is_python = os.path.basename(interpreter).lower().startswith("python")
-    is_deaf = is_python and not {"-E", "-I"}.isdisjoint(flags)
-    return (interpreter, flags, rest) if is_deaf else (command, [], arguments)
-
-
-# SECTION: Runs a program beneath a command that has something to say when it has ended.
-
-
-def execute(command: list[str], environment: dict[str, str]) -> int:
-    """Run a command on this process's streams, and return its exit status."""
-    with subprocess.Popen(command, env=environment) as child, passing_signals(child):
-        return child.wait()
+    is_isolated = is_python and not {"-E", "-I"}.isdisjoint(flags)
+    return (interpreter, flags, rest) if is_isolated else (command, [], arguments)
 
 
 @contextlib.contextmanager
 def passing_signals(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Have the child end when this process is told to."""
+    """Have `child` end when this process is told to, for a command that outlasts the program."""
     if sys.platform == "win32":
         from .._compat import windows
 
         windows.end_with_this_process(int(child._handle))  # type: ignore[attr-defined]
     stopping = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
     before = {n: signal.signal(n, lambda number, _: child.send_signal(number)) for n in stopping}
-    before[signal.SIGINT] = signal.signal(
-        signal.SIGINT, lambda *_: None
-    )  # The program gets it too.
+    before[signal.SIGINT] = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches both.
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def run(method: str | None, program: list[str], task: str | None = None) -> int:
-    """Run a program, and return its exit status where this process is still there."""
-    command, environment = prepare(method, program, task)
-    try:
-        return _execute(command, environment)
-    except OSError as error:
-        print(f"spawnsafe run: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
-        return 2
-
-
-def prepare(
-    method: str | None, program: list[str], task: str | None
-) -> tuple[list[str], dict[str, str]]:
-    """Return the command and the environment that run a program with spawnsafe."""
-    if program[0] == "--" and find_command(program[1]):
-        program = program[1:]
-    found = find_command(program[0])
-    if found is None:
-        executable, flags, rest = sys.executable, _interpreter_flags(), program
-    else:
-        executable, flags, rest = split_options(found, program[1:])
-    environment = dict(os.environ)
-    if not lazy_install.is_disabled():
-        if "-E" in flags or "-I" in flags:  # We need two variables read, so the others are removed.
-            environment = {k: v for k, v in environment.items() if not k.startswith("PYTHON")}
-            isolation = ["-s", *["-P"] * (sys.version_info >= (3, 11))] if "-I" in flags else []
-            flags = [flag for flag in flags if flag not in ("-E", "-I")] + isolation
-        environment = bootstrap.under_run(environment, method, task)
-    return [executable, *flags, *rest], environment
-
-
-def _execute(command: list[str], environment: dict[str, str]) -> int:
-    if sys.platform == "win32":
-        from .run_windows import supervise
-
-        return supervise(command, environment)
-    else:
-        import _signal  # type: ignore[import-not-found,unused-ignore]
-
-        # Python ignores these, and a shell script would inherit that.
-        for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
-            _signal.signal(number, _signal.SIG_DFL)
-        os.execve(command[0], command, environment)
-
-
-def _interpreter_flags() -> list[str]:
-    flags = ["-u"] if getattr(sys.stdout, "write_through", False) else []
-    if sys.orig_argv[1:2] in (["-m"], sys.argv[:1]):  # None were given, and variables carry over.
-        return flags
-    from .._compat import mp
-
-    return [*mp.interpreter_flags(), *flags]

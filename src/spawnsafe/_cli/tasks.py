@@ -1,4 +1,4 @@
-"""Begins, as an interpreter starts, what else the command has asked for."""
+"""Begins the check, verification or report that the command asked for, for `sitecustomize`."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from .._launch import bootstrap
 
 
 def begin(tasks: str) -> None:
-    """Do so here, and in the Python programs that this one starts."""
+    """Begin the task on each line of `tasks`, and pass them on to child programs."""
     bootstrap.task.value = "\n".join(map(_begin, tasks.split("\n")))
     os.putenv(bootstrap.TASK_VARIABLE, bootstrap.task.value)
 
 
 def _begin(task: str) -> str:
-    """Return the task for the programs beneath this one."""
+    """Begin one task, importing only what it needs. Return the line to pass on in its place."""
     if task.startswith(bootstrap.CHECK):
         from .._check import session
 

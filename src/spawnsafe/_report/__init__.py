@@ -1,1 +1,5 @@
-"""`run --report`: measures each DataLoader and pool, and says whether its workers have helped."""
+"""`run --report`, `--trace` and `--verbose`: what workers cost, and whether they have helped.
+
+`session` turns measuring on. `measuring` times the parent and `task_timer` the workers. At the end,
+`verdicts` works the times out into figures and advice, and `output` writes those.
+"""

@@ -1,4 +1,9 @@
-"""Times the program's side: where it starts workers, and where it waits for them."""
+"""Times the parent: where it starts workers, and where it waits for them.
+
+`Recorder` patches those places, and keeps a `SiteStats` for each line of the program that makes a
+pool or loader. That has a `PoolStats` for each pool or epoch, which reads its workers' times from
+`task_timer`. All times are in nanoseconds.
+"""
 
 from __future__ import annotations
 
@@ -12,391 +17,406 @@ from collections.abc import Callable
 from threading import get_ident
 from time import perf_counter_ns
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._compat import imports, monkeypatch, mp, pools
 from .._inspect.ownership import is_user_namespace
 from .._notebook import ipython
 from .._snapshot import worker_options
 from .._supervision import attach
-from . import task_timer
-from .task_timer import Gauge
+from .task_timer import LATEST_END, SPANS, TASK_START, TaskTimer
 
-# SECTION: In the parent, what has been measured of the loaders and pools that one line has made.
+if TYPE_CHECKING:
+    from .._snapshot.manifest import Manifest
 
+Span = tuple[int, int]  # A start and an end.
+Memory = tuple[int, int | None]  # Private and shared bytes, or the resident size and None.
+_Function = Callable[..., Any]
 
-Span = tuple[int, int]  # All times are in nanoseconds, on a clock that the processes share.
-
-MOST_SPANS = 20_000  # For each worker of a trace.
-_PATIENCE = 400  # Looking at the workers' memory may take one part of the time in so many.
-
-
-class Worker(NamedTuple):
-    pid: int
-    started: int
-    ready: int  # 0 if it has never asked for a task.
-    first: int
-    last: int
-    busy: int
-    cpu: int
-    count_: int
-    spans: list[Span]
-
-
-def _is_running(popen: Callable[[], Any]) -> bool:
-    return getattr(popen(), "returncode", 0) is None
-
-
-class _Crew:
-    """Workers that share a gauge. It is let go of when they have ended."""
-
-    def __init__(self, process: Any, size: int, spans: int) -> None:
-        self.gauge = Gauge(process, size, spans)
-        self.members: list[tuple[int, int, int, Callable[[], Any]]] = []
-
-    def running(self) -> list[int]:
-        return [pid for pid, _, _, popen in self.members if _is_running(popen)]
-
-    def read(self, taken: int) -> list[Worker]:
-        """A pool may end a worker just after its last result, which the program has `taken`."""
-        words, found = self.gauge.board.words, []
-        running, now = self.running(), perf_counter_ns()
-        for pid, started, slot, _ in self.members:
-            ready, first, since, busy, cpu, count = words[slot : slot + task_timer.SPANS]
-            stamps = words[slot + task_timer.SPANS : slot + self.gauge.width][: 2 * count].tolist()
-            last = now if since and pid in running else max(words[task_timer.LATEST], since, taken)
-            busy += last - since if since else 0
-            spans = list(zip(stamps[::2], stamps[1::2], strict=True)) + [(since, last)] * bool(
-                since
-            )
-            found.append(
-                Worker(pid, started, ready, first, last, busy, cpu, count + bool(since), spans)
-            )
-        return found
-
-
-class Team:
-    """The workers of one pool, or of one epoch."""
-
-    def __init__(self, size: int, started: int) -> None:
-        self.size = size
-        self.started = started
-        self.taken = 0  # When the program last took one of its results.
-        self.crews: list[_Crew] = []
-        self._ended: list[Worker] = []
-
-    def workers(self) -> list[Worker]:
-        """Return them in the order of their starts."""
-        found = [*self._ended, *(worker for crew in self.crews for worker in crew.read(self.taken))]
-        return sorted(found, key=lambda worker: worker.started)
-
-    def is_running(self) -> bool:
-        """Whether its newest worker is."""
-        members = self.crews[-1].members if self.crews else []
-        return bool(members) and _is_running(members[-1][3])
-
-    def has_worked_since(self, moment: int) -> bool:
-        for crew in self.crews:
-            words = crew.gauge.board.words
-            if words[task_timer.LATEST] >= moment:
-                return True
-            for _, _, slot, popen in crew.members:
-                if words[slot + task_timer.SINCE] and _is_running(popen):
-                    return True
-        return False
-
-    def put_away(self) -> None:
-        """Close the gauges that no worker uses any more."""
-        for crew in [crew for crew in self.crews if crew.members and not crew.running()]:
-            with contextlib.suppress(ValueError):  # Another thread has just done so.
-                self.crews.remove(crew)
-                self._ended += crew.read(self.taken)
-
-
-class Tally:
-    """`kind` is one of `kinds`."""
-
-    def __init__(self, kind: str, label: str, size: int, *, keeps_spans: bool) -> None:
-        self.kind, self.label, self.size = kind, label, size
-        self.keeps_spans = keeps_spans
-        self.teams: list[Team] = []
-        self.active: list[Team] = []
-        self.manifest: Any = None
-        self.memory: tuple[int, int | None] | None = None  # Private and shared, at most.
-        self.loops = self.batches = 0
-        self.elapsed = self.waited = self.stopping = 0
-        self.waits: list[Span] = []
-        self._next_look = 0
-
-    def new_team(self, started: int) -> Team:
-        team = Team(self.size, started)
-        self.teams.append(team)
-        self.active.append(team)
-        return team
-
-    def put_away(self) -> None:
-        for team in self.active[:]:
-            had_crews = bool(team.crews)
-            team.put_away()
-            if had_crews and not team.crews and team in self.active:
-                self.active.remove(team)
-
-    def start(self, team: Team, start: Callable[[Any], Any], process: Any) -> Any:
-        """Start one of a team's workers."""
-        started = perf_counter_ns()
-        crew = team.crews[-1] if team.crews else None
-        if crew is None or crew.gauge.slot_of(process) is None:
-            try:
-                crew = _Crew(process, team.size, MOST_SPANS * self.keeps_spans)
-            except OSError:  # The worker matters more than its figures.
-                return start(process)
-            team.crews.append(crew)
-            self.active += [team] * (team not in self.active)
-        worker_options.listener.value = self._note_manifest if self.manifest is None else None
-        try:
-            with attach.with_worker_hook(process, crew.gauge):
-                popen = start(process)
-        finally:
-            worker_options.listener.value = None
-        slot = crew.gauge.slot_of(process)
-        if popen.pid is not None and slot is not None:
-            crew.members.append((popen.pid, started, slot, weakref.ref(popen)))
-        return popen
-
-    def _note_manifest(self, manifest: object) -> None:
-        self.manifest = manifest
-
-    def note_wait(self, start: int, end: int, *, is_at_work: bool = True) -> None:
-        """Count a time in which the program could do nothing but wait, for workers at work."""
-        self.waited += end - start
-        if self.keeps_spans and len(self.waits) < 10 * MOST_SPANS:
-            self.waits.append((start, end))
-        if is_at_work and end >= self._next_look:
-            self.look_at_memory(end)
-
-    def look_at_memory(self, now: int) -> None:
-        """Do so if it is due."""
-        if now >= self._next_look and self.active:
-            try:
-                from . import machine
-            except ImportError:  # This Python lies beneath the command, and has no psutil.
-                self._next_look = sys.maxsize
-                return
-            begun = perf_counter_ns()
-            pids = [pid for team in self.active for crew in team.crews for pid in crew.running()]
-            for used in filter(None, map(machine.memory_of, pids[:4])):
-                self.memory = max(used, self.memory or used, key=lambda pair: pair[0])
-            if self.memory is not None:
-                self._next_look = now + _PATIENCE * (perf_counter_ns() - begun)
-
-
-_MARK = "_spawnsafe_report"  # An attribute of a loader, an executor, or a pool's queue.
-_COARSE = 1_000_000  # Nanoseconds.
+_MAX_SPANS = 20_000  # For each worker of a trace. The parent gets ten times as many.
+_SAMPLING_PAUSE = 400  # After reading workers' memory, pause for 400 times as long as that took.
+_MILLISECOND = 1_000_000
+# On a loader or an executor, the line that made it. On a pool's task queue, its statistics.
+_MARK = "_spawnsafe_report"
 _NAMES = {pools.LOADER: "DataLoader", pools.POOL: "Pool", pools.EXECUTOR: "ProcessPoolExecutor"}
 
 
-class _Loop:
-    """One pass over a loader."""
+class WorkerStats(NamedTuple):
+    pid: int
+    started: int
+    ready: int  # When it first asked for a task, or 0.
+    first_start: int  # Of its first task, or 0.
+    last_end: int  # Of the latest task of any worker with the same timer.
+    busy: int
+    cpu: int
+    tasks: int
+    spans: list[Span]
 
-    def __init__(self, tally: Tally, started: int) -> None:
-        self.tally = tally
-        self.team: Team | None = None
-        self.started = self.last = started
+
+class _Worker(NamedTuple):
+    pid: int
+    started: int
+    slot: int
+    popen: weakref.ref[Any]
+
+    def is_running(self) -> bool:
+        return getattr(self.popen(), "returncode", 0) is None
 
 
-class Probes:
-    """`tallies` has what they have measured."""
+class _TimerGroup(NamedTuple):
+    """Workers that share a timer. A pool needs more than one when it replaces workers."""
+
+    timer: TaskTimer
+    workers: list[_Worker]
+
+    def running_pids(self) -> list[int]:
+        return [worker.pid for worker in self.workers if worker.is_running()]
+
+    def read(self, last_result: int) -> list[WorkerStats]:
+        words, stats = self.timer.table.words, []
+        running, now = self.running_pids(), perf_counter_ns()
+        for pid, started, slot, _ in self.workers:
+            ready, first, task_start, busy, cpu, count = words[slot : slot + SPANS]
+            times = words[slot + SPANS : slot + self.timer.slot_width][: 2 * count].tolist()
+            spans = list(zip(times[::2], times[1::2], strict=True))
+            end = max(words[LATEST_END], task_start, last_result)
+            if task_start:  # It is in a task, or the pool ended it just after it sent the result.
+                end = now if pid in running else end
+                busy, count = busy + end - task_start, count + 1
+                spans.append((task_start, end))
+            stats.append(WorkerStats(pid, started, ready, first, end, busy, cpu, count, spans))
+        return stats
+
+
+class PoolStats:
+    """The workers of one pool or executor, or those that a loader starts for an epoch."""
+
+    def __init__(self, site: SiteStats, started: int) -> None:
+        self.site, self.started = site, started
+        self.last_result = 0  # When the program last took a result.
+        self.groups: list[_TimerGroup] = []
+        self._ended: list[WorkerStats] = []
+        site.pools.append(self)
+        site.active_pools.append(self)
+
+    def start_worker(self, start: _Function, process: Any) -> Any:
+        """Return `start(process)`, which is a `Popen`, with a timer in the new worker."""
+        site, started = self.site, perf_counter_ns()
+        group = self.groups[-1] if self.groups else None
+        if group is None or group.timer.slot_of(process) is None:
+            try:
+                group = _TimerGroup(TaskTimer(process, site.size, site.max_spans), [])
+            except OSError:  # There is no room for a timer, and the worker must start anyway.
+                return start(process)
+            self.groups.append(group)
+            if self not in site.active_pools:
+                site.active_pools.append(self)
+        worker_options.listener.value = site.note_manifest if site.manifest is None else None
+        try:
+            with attach.with_worker_hook(process, group.timer):
+                popen = start(process)
+        finally:
+            worker_options.listener.value = None
+        slot = group.timer.slot_of(process)
+        if popen.pid is not None and slot is not None:
+            group.workers.append(_Worker(popen.pid, started, slot, weakref.ref(popen)))
+        return popen
+
+    def workers(self) -> list[WorkerStats]:
+        """Return the times of all its workers, in the order of their starts."""
+        current = [worker for group in self.groups for worker in group.read(self.last_result)]
+        return sorted(self._ended + current, key=lambda worker: worker.started)
+
+    def newest_is_running(self) -> bool:
+        workers = self.groups[-1].workers if self.groups else []
+        return bool(workers) and workers[-1].is_running()
+
+    def has_worked_since(self, moment: int) -> bool:
+        """Whether a task has ended since `moment`, or one is running."""
+        for timer, workers in self.groups:
+            words = timer.table.words
+            if words[LATEST_END] >= moment:
+                return True
+            for worker in workers:
+                if words[worker.slot + TASK_START] and worker.is_running():
+                    return True
+        return False
+
+    def release_timers(self) -> None:
+        """Read and drop the timers whose workers have all ended, since each holds descriptors."""
+        for group in [group for group in self.groups if group.workers and not group.running_pids()]:
+            with contextlib.suppress(ValueError):  # Another thread has just removed the group.
+                self.groups.remove(group)
+                self._ended += group.read(self.last_result)
+
+
+class SiteStats:
+    """Totals for the pools or loaders of `size` workers that one line of the program has made."""
+
+    def __init__(self, kind: str, label: str, size: int, max_spans: int) -> None:
+        self.kind, self.label, self.size, self.max_spans = kind, label, size, max_spans
+        self.pools: list[PoolStats] = []
+        self.active_pools: list[PoolStats] = []  # Those that may still have workers.
+        self.manifest: Manifest | None = None  # Of the first snapshot.
+        self.memory: Memory | None = None  # The most that was seen in a worker.
+        self.epochs = self.batches = self.elapsed = self.stopping = 0  # For loaders only.
+        self.waited = self._next_sample = 0
+        self.waits: list[Span] = []
+
+    def release_timers(self) -> None:
+        for pool in self.active_pools[:]:
+            had_groups = bool(pool.groups)
+            pool.release_timers()
+            if had_groups and not pool.groups and pool in self.active_pools:
+                self.active_pools.remove(pool)
+
+    def note_manifest(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+
+    def note_wait(self, start: int, end: int, *, workers_are_up: bool = True) -> None:
+        """Count a time in which the program could do nothing but wait for these workers."""
+        self.waited += end - start
+        if len(self.waits) < 10 * self.max_spans:
+            self.waits.append((start, end))
+        if workers_are_up:
+            self.sample_memory_if_due(end)
+
+    def sample_memory_if_due(self, now: int) -> None:
+        """Update `memory` from up to four running workers."""
+        if now < self._next_sample or not self.active_pools:
+            return
+        if not import_psutil():
+            self._next_sample = sys.maxsize
+            return
+        began = perf_counter_ns()
+        groups = [group for pool in self.active_pools for group in pool.groups]
+        pids = [pid for group in groups for pid in group.running_pids()]
+        for used in filter(None, map(_memory_of, pids[:4])):
+            self.memory = max(used, self.memory or used, key=lambda memory: memory[0])
+        if self.memory is not None:
+            self._next_sample = now + _SAMPLING_PAUSE * (perf_counter_ns() - began)
+
+
+def import_psutil() -> bool:
+    """Return False if psutil is missing, as it may be in another Python that the program starts."""
+    try:
+        import psutil  # noqa: F401
+    except ImportError:
+        return False
+    return True
+
+
+def _memory_of(pid: int) -> Memory | None:
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
+        with contextlib.suppress(psutil.AccessDenied, OSError):  # macOS refuses this.
+            used = process.memory_full_info()
+            if used.uss:
+                return used.uss, max(0, used.rss - used.uss)
+        resident = process.memory_info().rss
+        return (resident, None) if resident else None
+    return None
+
+
+class _Epoch:
+    """One pass over a loader. `pool` stays None if the pass starts no workers."""
+
+    def __init__(self, site: SiteStats) -> None:
+        self.site = site
+        self.pool: PoolStats | None = None
+        self.started = self._last_call_end = perf_counter_ns()
+
+    def note_call(self, start: int, *, workers_are_up: bool) -> int:
+        """Count an `iter()` or `next()` that has just ended as waiting, and return its length."""
+        end = perf_counter_ns()
+        self.site.note_wait(start, end, workers_are_up=workers_are_up)
+        self.site.elapsed += end - self._last_call_end
+        self._last_call_end = end
+        return end - start
+
+
+class Recorder:
+    """Owns the patches that measure, and the `sites` that they fill."""
 
     def __init__(self, *, keeps_spans: bool) -> None:
-        self.tallies: dict[tuple[str, str, int], Tally] = {}
-        self._keeps_spans = keeps_spans
-        self._opening: dict[int, _Loop] = {}  # By thread.
-        self._loops: dict[int, _Loop] = {}  # By the id of an iterator.
-        self._pools: dict[int, list[tuple[Tally, Team]]] = {}  # By the thread that made them.
-        self._follows_waits = False
+        self.sites: dict[tuple[str, str, int], SiteStats] = {}
+        self._max_spans = _MAX_SPANS if keeps_spans else 0
+        self._starting: dict[int, _Epoch] = {}  # By the thread that is in `DataLoader.__iter__`.
+        self._epochs: dict[int, _Epoch] = {}  # By the id of a loader's iterator.
+        self._pools: dict[int, list[PoolStats]] = {}  # By the thread that made them.
+        self._waits_are_patched = False
 
     def install(self) -> None:
         """Patch torch and the executor, now or once they are imported."""
-        self._follows_waits = False
+        self._waits_are_patched = False
         imports.when_imported("torch.utils.data.dataloader", self._patch_loader)
-        imports.when_imported("concurrent.futures.process", self._patch_executor)
+        imports.when_imported("concurrent.futures.process", _patch_executor)
 
-    def forget(self) -> None:
-        """Begin anew, as a forked child does."""
-        for table in (self.tallies, self._opening, self._loops, self._pools):
+    def clear(self) -> None:
+        for site in self.sites.values():  # End the cycles, so that the timers close at once.
+            site.pools, site.active_pools = [], []
+        for table in (self.sites, self._starting, self._epochs, self._pools):
             table.clear()
 
-    def _tally(self, kind: str, site: str, size: int) -> Tally:
-        for tally in list(self.tallies.values()):
-            tally.put_away()
-        key = (kind, site, size)
-        if key not in self.tallies:
-            label = f"{_NAMES[kind]} at {site}"
-            self.tallies[key] = Tally(kind, label, size, keeps_spans=self._keeps_spans)
-        return self.tallies[key]
+    def _site_stats(self, kind: str, owner: object, size: int) -> SiteStats:
+        """Return the totals for the line that made `owner`, a pool, executor or loader."""
+        line = vars(owner).get(_MARK) or _calling_line()
+        for site in list(self.sites.values()):
+            site.release_timers()
+        key = (kind, line, size)
+        if key not in self.sites:
+            self.sites[key] = SiteStats(kind, f"{_NAMES[kind]} at {line}", size, self._max_spans)
+        return self.sites[key]
 
-    def observe(self, start: Callable[[Any], Any], process: Any) -> Any:
-        """Start a worker of a loader, pool or executor."""
-        kind, thread, now = pools.worker_type_of(process), get_ident(), perf_counter_ns()
-        loop = self._opening.get(thread)
-        if kind == pools.LOADER and loop is not None:
-            loop.team = loop.team or loop.tally.new_team(loop.started)
-            return loop.tally.start(loop.team, start, process)
-        if kind is None or kind == pools.LOADER:
-            return start(process)
+    def start_worker(self, kind: str, start: _Function, process: Any) -> Any:
+        """Return `start(process)` for a worker of a loader, pool or executor, and measure it."""
+        thread, now = get_ident(), perf_counter_ns()
+        if kind == pools.LOADER:
+            epoch = self._starting.get(thread)
+            if epoch is None:
+                return start(process)
+            epoch.pool = epoch.pool or PoolStats(epoch.site, epoch.started)
+            return epoch.pool.start_worker(start, process)
         queue = pools.shared_queue(process)
-        if _MARK not in vars(queue):
+        pool: PoolStats | None = vars(queue).get(_MARK)
+        if pool is None:
             owner = pools.owner_of(queue)
             if owner is None:
                 return start(process)
-            tally = self._tally(kind, vars(owner).get(_MARK) or _site(), pools.size_of(owner))
-            vars(queue)[_MARK] = pair = (tally, tally.new_team(now))
-            mine = [one for one in self._pools.get(thread, ()) if one[1].crews]
-            self._pools[thread] = [*mine, pair]
-            self._follow_waits()
-        tally, team = vars(queue)[_MARK]
-        tally.put_away()
-        popen = tally.start(team, start, process)
-        if (tally, team) in self._pools.get(thread, ()):
-            tally.note_wait(now, perf_counter_ns(), is_at_work=False)
+            site = self._site_stats(kind, owner, pools.size_of(owner))
+            pool = vars(queue)[_MARK] = PoolStats(site, now)
+            unfinished = [older for older in self._pools.get(thread, ()) if older.groups]
+            self._pools[thread] = [*unfinished, pool]
+            self._patch_waits()
+        pool.site.release_timers()
+        popen = pool.start_worker(start, process)
+        if pool in self._pools.get(thread, ()):  # A replacement starts in the pool's own thread.
+            pool.site.note_wait(now, perf_counter_ns(), workers_are_up=False)
         return popen
 
-    def _patch_executor(self) -> None:
-        _note_site_of(sys.modules["concurrent.futures.process"].ProcessPoolExecutor)
-
-    def _follow_waits(self) -> None:
-        """Every call that waits for a pool's results ends up in one of the first two."""
-        if self._follows_waits:
+    def _patch_waits(self) -> None:
+        """Every call that blocks on a pool ends up in `Condition.wait` or in `Thread.join`."""
+        if self._waits_are_patched:
             return
-        self._follows_waits = True
-        _wrap(threading.Condition, "wait", self._waiting)
-        _wrap(threading.Thread, "join", self._joining)
-        for package in mp.PACKAGES:
-            imports.when_imported(
-                f"{package}.pool", functools.partial(self._patch_results, package)
-            )
-        imports.when_imported("concurrent.futures._base", self._patch_futures)
+        self._waits_are_patched = True
+        _patch(threading.Condition, "wait", self._wrap_wait)
+        _patch(threading.Thread, "join", self._wrap_join)
 
-    def _patch_results(self, package: str) -> None:
-        _wrap(mp.submodule(package, "pool").IMapIterator, "__next__", self._taking)
+        def patch_getter(module: str, cls: str, method: str) -> None:
+            _patch(getattr(sys.modules[module], cls), method, self._wrap_result_getter)
 
-    def _patch_futures(self) -> None:
-        _wrap(sys.modules["concurrent.futures._base"].Future, "result", self._taking)
+        getters = [(f"{package}.pool", "IMapIterator", "__next__") for package in mp.PACKAGES]
+        for getter in (*getters, ("concurrent.futures._base", "Future", "result")):
+            imports.when_imported(getter[0], functools.partial(patch_getter, *getter))
 
-    def _waiting(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        pools_of = self._pools.get
+    def _wrap_wait(self, stock: _Function) -> _Function:
+        """A thread's wait counts for each of its pools that was at work in that time."""
 
-        def wait(waited: object, timeout: float | None = None) -> Any:
-            mine = pools_of(get_ident())
-            if not mine:
-                return stock(waited, timeout)
+        def wait(obj: object, timeout: float | None = None) -> Any:
+            thread_pools = self._pools.get(get_ident())
+            if not thread_pools:
+                return stock(obj, timeout)
             start = perf_counter_ns()
-            result = stock(waited, timeout)
+            result = stock(obj, timeout)
             end = perf_counter_ns()
-            for tally, team in mine:
-                if team.has_worked_since(start):
-                    team.taken = end
-                    tally.note_wait(start, end)
+            for pool in thread_pools:
+                if pool.has_worked_since(start):
+                    pool.last_result = end
+                    pool.site.note_wait(start, end)
             return result
 
         return wait
 
-    def _joining(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        wait = self._waiting(stock)
+    def _wrap_join(self, stock: _Function) -> _Function:
+        wait = self._wrap_wait(stock)
 
         def join(thread: object, timeout: float | None = None) -> Any:
             now = perf_counter_ns()
-            for tally, team in self._pools.get(get_ident(), ()):
-                if team.has_worked_since(now):  # They will have ended by the time this returns.
-                    tally.look_at_memory(now)
+            for pool in self._pools.get(get_ident(), ()):
+                if pool.has_worked_since(now):  # Its workers may have ended when `join` returns.
+                    pool.site.sample_memory_if_due(now)
             return wait(thread, timeout)
 
         return join
 
-    def _taking(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        pools_of = self._pools.get
+    def _wrap_result_getter(self, stock: _Function) -> _Function:
+        """A slow consumer never waits, so this notes when it takes the newest pool's results."""
 
-        def take(holder: object, timeout: float | None = None) -> Any:
-            result = stock(holder, timeout)
-            if mine := pools_of(get_ident()):
-                team, now = mine[-1][1], perf_counter_ns()
-                if now - team.taken > _COARSE and team.is_running():
-                    team.taken = now
+        def get_result(obj: object, timeout: float | None = None) -> Any:
+            result = stock(obj, timeout)
+            if thread_pools := self._pools.get(get_ident()):
+                pool, now = thread_pools[-1], perf_counter_ns()
+                if now - pool.last_result > _MILLISECOND and pool.newest_is_running():
+                    pool.last_result = now
             return result
 
-        return take
+        return get_result
 
     def _patch_loader(self) -> None:
         module = sys.modules["torch.utils.data.dataloader"]
-        _note_site_of(module.DataLoader)
-        _wrap(module.DataLoader, "__iter__", self._opening_loop)
-        _wrap(module._BaseDataLoaderIter, "__next__", self._fetching)
+        _patch(module.DataLoader, "__init__", _wrap_init)
+        _patch(module.DataLoader, "__iter__", self._wrap_loader_iter)
+        _patch(module._BaseDataLoaderIter, "__next__", self._wrap_loader_next)
 
-    def _opening_loop(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        def open_loop(loader: Any) -> Any:
-            tally = self._tally(
-                pools.LOADER, vars(loader).get(_MARK) or _site(), loader.num_workers
-            )
-            thread = get_ident()
-            loop = self._opening[thread] = _Loop(tally, perf_counter_ns())
+    def _wrap_loader_iter(self, stock: _Function) -> _Function:
+        def start_epoch(loader: Any) -> Any:
+            site = self._site_stats(pools.LOADER, loader, loader.num_workers)
+            epoch = self._starting[get_ident()] = _Epoch(site)
             try:
                 iterator = stock(loader)
             finally:
-                self._opening.pop(thread, None)
-            tally.loops += 1
-            _note_step(loop, loop.started, is_at_work=False)
-            if id(iterator) not in self._loops:
-                weakref.finalize(iterator, self._loops.pop, id(iterator), None).atexit = False
-            self._loops[id(iterator)] = loop
+                self._starting.pop(get_ident(), None)
+            site.epochs += 1
+            epoch.note_call(epoch.started, workers_are_up=False)
+            if id(iterator) not in self._epochs:  # `persistent_workers` keeps one iterator.
+                weakref.finalize(iterator, self._epochs.pop, id(iterator), None).atexit = False
+            self._epochs[id(iterator)] = epoch
             return iterator
 
-        return open_loop
+        return start_epoch
 
-    def _fetching(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        def fetch(iterator: object) -> Any:
-            loop = self._loops.get(id(iterator))
-            if loop is None:
+    def _wrap_loader_next(self, stock: _Function) -> _Function:
+        def next_batch(iterator: object) -> Any:
+            epoch = self._epochs.get(id(iterator))
+            if epoch is None:
                 return stock(iterator)
             start = perf_counter_ns()
             try:
                 batch = stock(iterator)
-            except StopIteration:
-                took = _note_step(loop, start, is_at_work=False) - start
-                loop.tally.stopping += took if loop.team else 0
+            except StopIteration:  # torch has shut the workers down in this call.
+                length = epoch.note_call(start, workers_are_up=False)
+                epoch.site.stopping += length if epoch.pool else 0
                 raise
-            loop.tally.batches += 1
-            _note_step(loop, start)
+            epoch.site.batches += 1
+            epoch.note_call(start, workers_are_up=True)
             return batch
 
-        return fetch
+        return next_batch
 
 
-def _note_step(loop: _Loop, start: int, *, is_at_work: bool = True) -> int:
-    end = perf_counter_ns()
-    loop.tally.note_wait(start, end, is_at_work=is_at_work)
-    loop.tally.elapsed += end - loop.last
-    loop.last = end
-    return end
-
-
-def _wrap(cls: type, name: str, wrapper_for: Callable[[Any], Any]) -> None:
+def _patch(cls: type, name: str, wrap: Callable[[_Function], _Function]) -> None:
     stock = vars(cls)[name]
-    monkeypatch.replace(cls, name, functools.wraps(stock)(wrapper_for(stock)))
+    monkeypatch.replace(cls, name, functools.wraps(stock)(wrap(stock)))
 
 
-def _note_site_of(cls: type) -> None:
-    def noting(stock: Callable[..., None]) -> Callable[..., None]:
-        def initialise(made: object, *args: Any, **kwargs: Any) -> None:
-            vars(made).setdefault(_MARK, _site())
-            stock(made, *args, **kwargs)
-
-        return initialise
-
-    _wrap(cls, "__init__", noting)
+def _patch_executor() -> None:
+    _patch(sys.modules["concurrent.futures.process"].ProcessPoolExecutor, "__init__", _wrap_init)
 
 
-def _site() -> str:
-    """Return the line of the program's that has led here."""
+def _wrap_init(stock: _Function) -> _Function:
+    """Note the line that makes a loader or an executor, whose workers start at another line."""
+
+    def init(obj: object, *args: Any, **kwargs: Any) -> None:
+        vars(obj).setdefault(_MARK, _calling_line())
+        stock(obj, *args, **kwargs)
+
+    return init
+
+
+def _calling_line() -> str:
+    """Return the innermost line of user code on the stack, such as "train.py:13"."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and not is_user_namespace(frame.f_globals):
         frame = frame.f_back
@@ -406,6 +426,6 @@ def _site() -> str:
     cell = shell and getattr(shell.compile, "_filename_map", {}).get(path)
     if cell is not None:
         return f"cell {cell}, line {frame.f_lineno}"
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError):  # The current folder may have been removed.
         path = os.path.abspath(path).removeprefix(os.path.join(os.getcwd(), ""))
     return f"{path}:{frame.f_lineno}"

@@ -1,4 +1,4 @@
-"""Prints the report."""
+"""Prints the report, and writes the trace."""
 
 from __future__ import annotations
 
@@ -13,73 +13,72 @@ from .._diagnose import console
 from .._diagnose.console import Line, printable, size_in_words
 from .._saving.atomic_file import replacing
 from . import verdicts
-from .machine import Machine
-from .measuring import Span, Tally
+from .measuring import Memory, SiteStats, Span
 from .verdicts import Figures
 
-# SECTION: Writes the timeline in the Trace Event format, which Perfetto and Chrome open.
+_MAX_LISTED = 4  # Parts of a snapshot in one row.
+_NAME_WIDTH = 15  # Columns for a row's name. Under `_NARROW` columns, it gets a line of its own.
+_NARROW = 50
 
 
-def write(path: str, tallies: list[Tally], origin: int) -> None:
-    """Each tally is shown as a process: one track for the program, and one for each worker."""
-    events = [event for pair in enumerate(tallies, 1) for event in _events(*pair, origin)]
+def write_trace(path: str, sites: list[SiteStats], origin: int) -> None:
+    """Write a timeline from `origin` on, in the Trace Event format of Perfetto and Chrome."""
+    events = [event for pair in enumerate(sites, 1) for event in _trace_events(*pair, origin)]
     with replacing(path) as file:
         file.write(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode())
 
 
-def _events(number: int, tally: Tally, origin: int) -> Iterator[dict[str, Any]]:
-    def named(what: str, track: int, name: str) -> dict[str, Any]:
+def _trace_events(number: int, site: SiteStats, origin: int) -> Iterator[dict[str, Any]]:
+    """Show a site as a process, with a thread (a track) for the program and for each worker."""
+
+    def label(what: str, track: int, name: str) -> dict[str, Any]:
         return {"ph": "M", "name": what, "pid": number, "tid": track, "args": {"name": name}}
 
-    def lasting(name: str, track: int, span: Span) -> dict[str, Any]:
-        start, length = (span[0] - origin) / 1000, max(0, span[1] - span[0]) / 1000
+    def bar(name: str, track: int, span: Span) -> dict[str, Any]:
+        start, length = (span[0] - origin) / 1000, max(0, span[1] - span[0]) / 1000  # Microseconds.
         return {"ph": "X", "name": name, "pid": number, "tid": track, "ts": start, "dur": length}
 
-    track = number << 20
-    yield named("process_name", track, tally.label)
-    yield named("thread_name", track, f"program, pid {os.getpid()}")
-    yield from (lasting("wait" if tally.size else "load", track, span) for span in tally.waits)
-    piece = "batch" if tally.kind == pools.LOADER else "task"
-    tracks: dict[int, int] = {}
-    for worker in (worker for team in tally.teams for worker in team.workers()):
+    track = number << 20  # No two sites share a track's id.
+    yield label("process_name", track, site.label)
+    yield label("thread_name", track, f"program, pid {os.getpid()}")
+    yield from (bar("wait" if site.size else "load", track, span) for span in site.waits)
+    task = "batch" if site.kind == pools.LOADER else "task"
+    tracks: dict[int, int] = {}  # By pid, since a reusable worker serves several epochs.
+    for worker in (worker for pool in site.pools for worker in pool.workers()):
         if worker.pid not in tracks:
             tracks[worker.pid] = track + len(tracks) + 1
-            yield named("thread_name", tracks[worker.pid], f"worker, pid {worker.pid}")
+            yield label("thread_name", tracks[worker.pid], f"worker, pid {worker.pid}")
         if worker.ready:
-            yield lasting("start-up", tracks[worker.pid], (worker.started, worker.ready))
-        yield from (lasting(piece, tracks[worker.pid], span) for span in worker.spans)
+            yield bar("start-up", tracks[worker.pid], (worker.started, worker.ready))
+        yield from (bar(task, tracks[worker.pid], span) for span in worker.spans)
 
 
-_MOST_LISTED, _NARROW, _NAME_WIDTH = 4, 50, 15
-
-
-def show(everything: list[Figures], heading: str, stream: IO[str], *, is_plain: bool) -> None:
-    """In a file or a pipe, the verdict stays on one line."""
-    width = console.width_of(stream)
-    lines = [*_wrapped(heading, "", "bold", width)]
-    for one in everything:
-        lines += [[], *_wrapped(one.label, f": {_extent(one)}", "bold cyan", width)]
-        lines += (line for name, text in _rows(one) for line in _row(name, text, width))
-    is_free = not console.is_terminal(stream) and "COLUMNS" not in os.environ
-    if everything:
-        said = verdicts.overall(everything, Machine.current())
-        lines += [[], *_wrapped("Verdict:", f" {said}", "bold", 9999 if is_free else width)]
+def print_report(sites: list[SiteStats], heading: str, stream: IO[str], *, is_plain: bool) -> None:
+    """Print each site's figures, then the verdict, which in a file or a pipe stays on one line."""
+    figures, width = list(map(verdicts.figures_of, sites)), console.width_of(stream)
+    lines = [*_wrap(heading, "", "bold", width)]
+    for site in figures:
+        lines += [[], *_wrap(site.label, f": {_totals(site)}", "bold cyan", width)]
+        lines += (line for name, text in _rows(site) for line in _wrap_row(name, text, width))
+    if figures:
+        is_unlimited = not console.is_terminal(stream) and "COLUMNS" not in os.environ
+        verdict = verdicts.overall(figures, verdicts.Machine.current())
+        lines += [[], *_wrap("Verdict:", f" {verdict}", "bold", 9999 if is_unlimited else width)]
     else:
-        lines += _wrapped(
-            "", "No DataLoader or pool was used, so there is nothing to judge.", "", width
-        )
+        verdict = "No DataLoader or pool was used, so there is nothing to judge."
+        lines += _wrap("", verdict, "", width)
     console.write(stream, lines, may_style=not is_plain)
 
 
-def _wrapped(start: str, rest: str, style: str, width: int) -> Iterator[Line]:
+def _wrap(start: str, rest: str, style: str, width: int) -> Iterator[Line]:
+    """Break `start + rest` into lines, with `style` on `start` only."""
     styled = len(printable(start))
     for text in textwrap.wrap(printable(start + rest), width, break_on_hyphens=False):
         yield [(text[:styled], style), (text[styled:], "")]
         styled = max(0, styled - len(text) - 1)
 
 
-def _row(name: str, text: str, width: int) -> Iterator[Line]:
-    """On a narrow terminal, the text goes under its name."""
+def _wrap_row(name: str, text: str, width: int) -> Iterator[Line]:
     indent, start = _NAME_WIDTH, f"  {name}"
     if width < _NARROW:
         yield [(start, "dim")]
@@ -89,45 +88,42 @@ def _row(name: str, text: str, width: int) -> Iterator[Line]:
         start = ""
 
 
-def _count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+def _count(number: int, noun: str, ending: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else ending}"
 
 
-def _extent(one: Figures) -> str:
-    is_loader = one.kind == pools.LOADER
-    parts = (
-        _count(one.workers, "worker"),
-        _count(one.rounds, "epoch" if is_loader else "pool"),
-        _count(one.tasks, "batch", "batches") if is_loader else _count(one.tasks, "task"),
-    )
-    return f"{', '.join(parts)} in {one.elapsed:.2f} s"
+def _totals(site: Figures) -> str:
+    is_loader = site.kind == pools.LOADER
+    rounds = _count(site.rounds, "epoch" if is_loader else "pool")
+    tasks = _count(site.tasks, "batch", "es") if is_loader else _count(site.tasks, "task")
+    return f"{_count(site.workers, 'worker')}, {rounds}, {tasks} in {site.elapsed:.2f} s"
 
 
-def _rows(one: Figures) -> list[tuple[str, str]]:
-    waiting = ("waiting", f"{one.waiting:.0%} of the loop")
-    if not one.workers:
-        return [("waiting", f"{waiting[1]}, which loads its own data")]
-    each = f", {one.start_up / one.starts:.2f} s for each of {one.starts}" if one.starts > 1 else ""
-    rows = [("start-up", f"{one.start_up:.2f} s{each}")]
-    if one.manifest is None:
+def _rows(site: Figures) -> list[tuple[str, str]]:
+    if not site.workers:
+        return [("waiting", f"{site.waiting:.0%} of the loop, which loads its own data")]
+    seconds, starts = site.start_up, site.starts
+    each = f", {seconds / starts:.2f} s for each of {starts}" if starts > 1 else ""
+    rows = [("start-up", f"{seconds:.2f} s{each}")]
+    if site.manifest is None:
         rows.append(("sent", "no snapshot: the workers were forked, or stock spawn's"))
     else:
-        rows.append(("sent", f"a snapshot of {size_in_words(one.manifest.size)}"))
-        if one.manifest.heaviest:
-            rows.append(("heaviest", f"{_listed(one.manifest.heaviest)}, by their size in memory"))
-        rows.append(("left behind", _listed(one.manifest.left_behind) or "nothing"))
-    rows.append(("memory", _memory(one.memory)))
-    rows.append(("busy", f"{one.busy:.0%} of the time, {one.work:.2f} s in all"))
-    return [*rows, (waiting[0], f"{waiting[1]}, once the workers were up")]
+        rows.append(("sent", f"a snapshot of {size_in_words(site.manifest.size)}"))
+        if heaviest := _list_parts(site.manifest.heaviest):
+            rows.append(("heaviest", f"{heaviest}, by their size in memory"))
+        rows.append(("left behind", _list_parts(site.manifest.left_behind) or "nothing"))
+    rows.append(("memory", _describe_memory(site.memory)))
+    rows.append(("busy", f"{site.busy:.0%} of the time, {site.work:.2f} s in all"))
+    return [*rows, ("waiting", f"{site.waiting:.0%} of the loop, once the workers were up")]
 
 
-def _listed(parts: list[tuple[str, int]]) -> str:
+def _list_parts(parts: list[tuple[str, int]]) -> str:
     named = [f"{path} ({size_in_words(size)})" if size else path for path, size in parts]
-    more = f", and {len(named) - _MOST_LISTED} more" if len(named) > _MOST_LISTED else ""
-    return ", ".join(named[:_MOST_LISTED]) + more
+    more = f", and {len(named) - _MAX_LISTED} more" if len(named) > _MAX_LISTED else ""
+    return ", ".join(named[:_MAX_LISTED]) + more
 
 
-def _memory(memory: tuple[int, int | None] | None) -> str:
+def _describe_memory(memory: Memory | None) -> str:
     if memory is None:
         return "not measured: the workers ended too soon"
     private, shared = memory

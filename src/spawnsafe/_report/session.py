@@ -1,9 +1,10 @@
-"""Switches measuring on in a process, and gives the report."""
+"""Turns measuring on in a process, for the command or for a notebook, and has the report made."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -15,15 +16,15 @@ from .._compat import imports, monkeypatch, pools
 from .._compat.records import NamedTuple
 from .._pickling import placeholder
 from .._supervision import attach
-from .measuring import Probes
-
-# SECTION: What the command has asked to be measured.
-
+from . import measuring
 
 _PREFIX = "report:"
+_current: _state.Value[Session | None] = _state.Value(None)
 
 
 class Options(NamedTuple):
+    """What `--report` and `--trace FILE` have asked for."""
+
     prints: bool
     trace: str | None
     is_first: bool = True  # Whether this is the process that the command has started.
@@ -41,6 +42,7 @@ class Options(NamedTuple):
         return cls(prints, path)
 
     def as_task(self) -> str:
+        """Return a line for `bootstrap.TASK_VARIABLE`, such as "report:11/tmp/trace.json"."""
         return f"{_PREFIX}{self.prints:d}{self.is_first:d}{self.trace or ''}"
 
     @classmethod
@@ -56,44 +58,40 @@ class Options(NamedTuple):
         return f"{stem}.{os.getpid()}{extension}"
 
 
-_current: _state.Value[Session | None] = _state.Value(None)
-
-
 class Session:
-    """With options that ask for nothing at exit, it is a notebook's."""
+    """The measuring of one process. A notebook's has options that ask for nothing at exit."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.probes = Probes(keeps_spans=options.trace is not None)
-        self.owner = os.getpid()
+        self.recorder = measuring.Recorder(keeps_spans=options.trace is not None)
+        self.pid = os.getpid()  # A forked child inherits the session, and must not repeat it.
         self._origin = perf_counter_ns()
 
     def attach(self) -> None:
-        """Put the probes in place, until the patches are undone."""
+        """Begin to measure, until the patches are undone."""
         attach.observers.append(self.observe)
         monkeypatch.on_undo(lambda: attach.observers.remove(self.observe))
-        self.probes.install()
-        with contextlib.suppress(ImportError):  # After torch, an import takes ten times as long.
-            from . import machine  # noqa: F401
+        self.recorder.install()
+        measuring.import_psutil()  # Once torch is loaded, an import takes ten times as long.
 
     def observe(self, start: Callable[[Any], Any], process: Any) -> Any:
-        if pools.worker_type_of(process) is not None:
-            return self.probes.observe(start, process)
+        if kind := pools.worker_type_of(process):
+            return self.recorder.start_worker(kind, start, process)
         if not (self.options.prints or self.options.trace) or pools.is_manager_server(process):
             return start(process)
-        with attach.with_worker_hook(process, _InChild(self.options)):
+        hook = functools.partial(_report_in_child, self.options._replace(is_first=False))
+        with attach.with_worker_hook(process, hook):
             return start(process)
 
     def show(self, heading: str, stream: IO[str], *, is_plain: bool = False) -> None:
-        from . import output, verdicts
+        from . import output
 
-        everything = list(map(verdicts.figures_of, list(self.probes.tallies.values())))
-        output.show(everything, heading, stream, is_plain=is_plain)
+        output.print_report(list(self.recorder.sites.values()), heading, stream, is_plain=is_plain)
 
     def finish(self) -> None:
-        """Do what the options ask for. A process beneath the first does so if it has any news."""
-        options, tallies = self.options, list(self.probes.tallies.values())
-        if self.owner != os.getpid() or not (tallies or options.is_first):
+        """Print the report and write the trace. A descendant does not if it has had no workers."""
+        options, sites = self.options, list(self.recorder.sites.values())
+        if self.pid != os.getpid() or not (sites or options.is_first):
             return
         imports.watch()  # No snapshot follows, and to record more imports would take time.
         try:
@@ -108,30 +106,25 @@ class Session:
             from . import output
 
             try:
-                output.write(path, tallies, self._origin)
+                output.write_trace(path, sites, self._origin)
             except OSError as error:
                 placeholder.print_notice(f"the trace could not be written: {error}")
 
 
-class _InChild:
-    """Gives a bare process, such as a rank, a report of its own."""
-
-    def __init__(self, options: Options) -> None:
-        self._options = options._replace(is_first=False)
-
-    @contextlib.contextmanager
-    def __call__(self, _process: object) -> Iterator[None]:
-        session = begin(self._options)
-        session.options, session.owner = self._options, os.getpid()
-        session.probes.forget()
-        try:
-            yield
-        finally:
-            session.finish()
+@contextlib.contextmanager
+def _report_in_child(options: Options, _process: object) -> Iterator[None]:
+    """The worker hook that gives a bare `Process`, such as a rank, a report of its own."""
+    session = begin(options)  # After a real fork, this is a copy of the parent's session.
+    session.options, session.pid = options, os.getpid()
+    session.recorder.clear()
+    try:
+        yield
+    finally:
+        session.finish()
 
 
 def begin(options: Options) -> Session:
-    """Measure whenever spawnsafe is installed. Return the session that does."""
+    """Return this process's session, which measures whenever spawnsafe is installed."""
     if _current.value is None:
         _current.value = Session(options)
         _install.keep_patched(_current.value.attach)
@@ -139,7 +132,7 @@ def begin(options: Options) -> Session:
 
 
 def begin_for_command(task: str) -> str:
-    """Return the task for the Python programs beneath this one."""
+    """Report at exit, and return the task for the Python programs that this one starts."""
     options = Options.from_task(task)
     atexit.register(begin(options).finish)
     return options._replace(is_first=False).as_task()

@@ -1,4 +1,8 @@
-"""In a worker, times each task, and writes that where the parent can read it at any moment."""
+"""Times a worker's tasks, in shared memory that the parent can read even if the worker is killed.
+
+The memory holds 64-bit integers: first the end of any worker's latest task, then a slot for each
+worker. Times are from `perf_counter_ns`, a clock that all processes share.
+"""
 
 from __future__ import annotations
 
@@ -11,95 +15,97 @@ from typing import Any
 from .._compat import mp, pools
 from .._supervision.worker_loops import StatusTable
 
-# The board's first word has the end of the latest task. Each worker then has these, and its spans.
-LATEST, FIRST_SLOT = 0, 1
-READY, FIRST, SINCE, BUSY, CPU, COUNT, SPANS = range(7)
-_WORTH_A_CALL = 2_000_000  # Nanoseconds. Asking for the CPU time is a system call.
+LATEST_END, _FIRST_SLOT = 0, 1
+# A slot: when the worker first asked for a task; when its first and its present task (or 0) began;
+# its total busy and CPU time; its finished tasks; and from SPANS on, each task's start and end.
+READY, FIRST_START, TASK_START, BUSY, CPU, COUNT, SPANS = range(7)
+_CPU_INTERVAL = 2_000_000  # Nanoseconds between readings of the CPU time, which are system calls.
 
 
-class Gauge:
-    """Goes with up to `size` workers that are started one after another."""
+class TaskTimer:
+    """The worker hook for up to `size` consecutively numbered processes, from `process` on."""
 
-    def __init__(self, process: Any, size: int, spans: int) -> None:
-        self.size = size
-        self.width = SPANS + 2 * spans
-        self.board = StatusTable.for_workers(mp.package_of(process), FIRST_SLOT + size * self.width)
-        self._first = mp.number_of(process)
+    def __init__(self, process: Any, size: int, max_spans: int) -> None:
+        self._size, self._first_number = size, mp.number_of(process)
+        self.slot_width = SPANS + 2 * max_spans
+        length = _FIRST_SLOT + size * self.slot_width
+        self.table = StatusTable.for_workers(mp.package_of(process), length)
 
     def slot_of(self, process: Any) -> int | None:
-        """Return the place of a worker's first word, or None if it is not one of these."""
-        place = mp.number_of(process) - self._first
-        return FIRST_SLOT + place * self.width if 0 <= place < self.size else None
+        """Return the index at which a worker's slot begins, or None if it has no slot here."""
+        index = mp.number_of(process) - self._first_number
+        return _FIRST_SLOT + index * self.slot_width if 0 <= index < self._size else None
 
     @contextlib.contextmanager
     def __call__(self, process: Any) -> Iterator[None]:
+        """In the worker, wrap the queue from which its loop takes tasks."""
         slot = self.slot_of(process)
         if slot is None:
             yield
             return
-        watch = _Stopwatch(self.board.words[LATEST:], self.board.words[slot : slot + self.width])
+        watch = _Stopwatch(self.table.words, self.table.words[slot : slot + self.slot_width])
         target, arguments, _ = mp.call_of(process)
-        given = list(arguments)
-        if pools.is_guarded(process):
-            given[pools.GUARDED_LOOP] = functools.partial(_loop, watch, given[pools.GUARDED_LOOP])
+        args = list(arguments)
+        if pools.is_guarded(process):  # The guard's target hands the loop a queue of its own.
+            args[pools.GUARDED_LOOP] = functools.partial(_run_loop, watch, args[pools.GUARDED_LOOP])
         else:
-            place = pools.LOADER_INDEXES if pools.worker_type_of(process) == pools.LOADER else 0
-            given[place] = _TimedQueue(watch, given[place])
-        mp.set_call(process, target, tuple(given))
+            index = pools.LOADER_INDEXES if pools.worker_type_of(process) == pools.LOADER else 0
+            args[index] = _TimedQueue(watch, args[index])
+        mp.set_call(process, target, tuple(args))
         try:
             yield
         finally:
-            watch.stop()
+            watch.end_task()
 
 
-def _loop(watch: _Stopwatch, loop: Callable[..., None], tasks: Any, *rest: Any) -> None:
+def _run_loop(watch: _Stopwatch, loop: Callable[..., None], tasks: Any, *rest: Any) -> None:
     loop(_TimedQueue(watch, tasks), *rest)
 
 
 class _Stopwatch:
-    """A worker is busy from the moment that it has a task until it asks for the next."""
+    """Fills a slot. A worker is busy from the moment that it has a task until it asks again."""
 
-    def __init__(self, latest: Any, own: Any) -> None:
-        self._latest, self._own = latest, own
-        self._since = self._busy = self._count = self._cpu_at_start = self._cpu_due = 0
-        self._most_spans = (len(own) - SPANS) // 2
+    def __init__(self, words: memoryview, slot: memoryview) -> None:
+        self._words, self._slot = words, slot
+        self._task_start = self._busy = self._count = self._cpu_at_start = self._cpu_due = 0
+        self._max_spans = (len(slot) - SPANS) // 2
 
-    def timing(self, get: Callable[..., Any]) -> Callable[..., Any]:
-        """Wrap what takes a task. This runs for each, so it does little."""
-        own, stop = self._own, self.stop
+    def wrap_get(self, get: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a task queue's `get`. The wrapper runs for every task, so it does little."""
+        slot, end_task = self._slot, self.end_task
 
-        def timed(*args: Any, **kwargs: Any) -> Any:
-            if self._since:
-                stop()
-            elif not own[READY]:
-                own[READY], self._cpu_at_start = perf_counter_ns(), process_time_ns()
+        def timed_get(*args: Any, **kwargs: Any) -> Any:
+            if self._task_start:
+                end_task()
+            elif not slot[READY]:
+                slot[READY], self._cpu_at_start = perf_counter_ns(), process_time_ns()
             task = get(*args, **kwargs)
-            if task is not None:
-                own[SINCE] = self._since = perf_counter_ns()
+            if task is not None:  # None tells the worker to exit.
+                slot[TASK_START] = self._task_start = perf_counter_ns()
                 if not self._count:
-                    own[FIRST] = self._since
+                    slot[FIRST_START] = self._task_start
             return task
 
-        return timed
+        return timed_get
 
-    def stop(self) -> None:
-        own, since, count = self._own, self._since, self._count
-        if since:
-            self._latest[0] = now = perf_counter_ns()
-            own[SINCE] = self._since = 0
-            own[BUSY] = self._busy = self._busy + now - since
-            if count < self._most_spans:
-                own[SPANS + 2 * count], own[SPANS + 2 * count + 1] = since, now
-            own[COUNT] = self._count = count + 1
+    def end_task(self) -> None:
+        slot, start, count = self._slot, self._task_start, self._count
+        if start:
+            self._words[LATEST_END] = now = perf_counter_ns()
+            slot[TASK_START] = self._task_start = 0
+            slot[BUSY] = self._busy = self._busy + now - start
+            if count < self._max_spans:
+                slot[SPANS + 2 * count], slot[SPANS + 2 * count + 1] = start, now
+            slot[COUNT] = self._count = count + 1
             if now > self._cpu_due:
-                own[CPU] = process_time_ns() - self._cpu_at_start
-                self._cpu_due = now + _WORTH_A_CALL
+                slot[CPU] = process_time_ns() - self._cpu_at_start
+                self._cpu_due = now + _CPU_INTERVAL
 
 
 class _TimedQueue:
     def __init__(self, watch: _Stopwatch, queue: Any) -> None:
         self._queue = queue
-        self.get = watch.timing(queue.get)
+        self.get = watch.wrap_get(queue.get)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._queue, name)

@@ -1,188 +1,213 @@
-"""Says what limits a loader or a pool, and what to do about it."""
+"""Works the measured times out into figures, and says what limits a loader or a pool.
+
+The *consumer* is the program's own loop over the results. docs/report.md has the rules as a table.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import math
-from typing import Any, NamedTuple
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._compat import pools
-from .machine import Machine
-from .measuring import Tally, Team, Worker
+from .measuring import Memory, PoolStats, SiteStats, WorkerStats
 
-# SECTION: Works a tally's times out into the figures that the report shows.
-
+if TYPE_CHECKING:
+    from .._snapshot.manifest import Manifest
 
 _SECOND = 1e9
+_MIN_WAITING = 0.15  # A consumer that waits for a smaller share of the time is itself the limit.
+_MIN_BUSY = 0.6  # So is one whose workers have a task for a smaller share of the time.
+_MIN_WORK = 0.5  # Fewer seconds of loading do not pay for starting workers.
+_MIN_CPU = 0.5  # Workers that use a smaller share of the CPU time on offer are mostly waiting.
+_MEMORY_TO_USE = 0.8  # The share of the free memory that more workers may take.
+
+
+class Machine(NamedTuple):
+    cores: int
+    spare_memory: int
+
+    @classmethod
+    def current(cls) -> Machine:
+        """Return what this process may use, within a container's limits, which psutil ignores."""
+        import psutil
+
+        cores, cgroup = os.cpu_count() or 1, Path("/sys/fs/cgroup")
+        with contextlib.suppress(AttributeError, psutil.Error):  # macOS has no `cpu_affinity`.
+            cores = len(psutil.Process().cpu_affinity()) or cores
+        spare = psutil.virtual_memory().available
+        with contextlib.suppress(OSError, ValueError):  # With no limit, these files say "max".
+            quota, period = map(int, (cgroup / "cpu.max").read_text().split())
+            cores = min(cores, math.ceil(quota / period))
+        with contextlib.suppress(OSError, ValueError):
+            used = dict(line.split() for line in (cgroup / "memory.stat").read_text().splitlines())
+            spare = min(spare, int((cgroup / "memory.max").read_text()) - int(used.get("anon", 0)))
+        return cls(cores, spare)
 
 
 class Figures(NamedTuple):
-    """Times are in seconds, summed over all the epochs or pools."""
+    """What the report shows of one site. Times are in seconds, summed over its epochs or pools."""
 
     kind: str
     label: str
     workers: int
     rounds: int  # Epochs, or pools.
-    starts: int  # Those of them that had to start their workers.
+    starts: int  # The rounds that had to start their workers.
     tasks: int
     elapsed: float
     waited: float  # By the program, start-up included.
-    start_up: float  # With the time that ending the workers has taken.
+    start_up: float  # For a loader, with the time that ending its workers has taken.
     work: float
     cpu: float
-    memory: tuple[int, int | None] | None
-    manifest: Any
+    memory: Memory | None
+    manifest: Manifest | None
 
     @property
-    def steady(self) -> float:
-        """The time in which the workers were up."""
+    def uptime(self) -> float:
+        """The time in which the workers were up. It is never 0, so that it can be divided by."""
         return max(self.elapsed - self.start_up, 1e-9)
 
     @property
     def waiting(self) -> float:
-        """The share of that time in which the program waited."""
-        return min(1.0, max(0.0, self.waited - self.start_up) / self.steady)
+        """The share of `uptime` in which the program waited."""
+        return min(1.0, max(0.0, self.waited - self.start_up) / self.uptime)
 
     @property
     def busy(self) -> float:
-        """The share of that time in which a worker had a task."""
-        return min(1.0, self.work / (self.steady * max(self.workers, 1)))
+        """The share of `uptime` in which a worker had a task."""
+        return min(1.0, self.work / (self.uptime * max(self.workers, 1)))
 
 
-def figures_of(tally: Tally) -> Figures:
-    teams = [(team, team.workers()) for team in tally.teams]
-    workers = [worker for _, members in teams for worker in members]
-    start_up = sum(_start_up_seconds(*pair) for pair in teams) + tally.stopping
-    is_loader = tally.kind == pools.LOADER
+def figures_of(site: SiteStats) -> Figures:
+    by_pool = [(pool, pool.workers()) for pool in site.pools]
+    workers = [worker for _, members in by_pool for worker in members]
+    start_up = sum(_start_up_time(*pair) for pair in by_pool) + site.stopping
+    is_loader = site.kind == pools.LOADER
     if is_loader:
-        start_up = min(start_up, tally.waited)
-    elapsed = tally.elapsed if is_loader else sum(_elapsed(*pair) for pair in teams)
+        start_up = min(start_up, site.waited)
+    elapsed = site.elapsed if is_loader else sum(_elapsed_time(*pair) for pair in by_pool)
     return Figures(
-        tally.kind,
-        tally.label,
-        tally.size,
-        tally.loops if is_loader else len(teams),
-        len(teams),
-        tally.batches if is_loader else sum(worker.count_ for worker in workers),
-        max(elapsed, start_up, tally.waited) / _SECOND,
-        tally.waited / _SECOND,
-        start_up / _SECOND,
-        (sum(worker.busy for worker in workers) if tally.size else tally.waited) / _SECOND,
-        sum(worker.cpu for worker in workers) / _SECOND,
-        tally.memory,
-        tally.manifest,
+        kind=site.kind,
+        label=site.label,
+        workers=site.size,
+        rounds=site.epochs if is_loader else len(by_pool),
+        starts=len(by_pool),
+        tasks=site.batches if is_loader else sum(worker.tasks for worker in workers),
+        elapsed=max(elapsed, start_up, site.waited) / _SECOND,
+        waited=site.waited / _SECOND,
+        start_up=start_up / _SECOND,
+        work=(sum(worker.busy for worker in workers) if site.size else site.waited) / _SECOND,
+        cpu=sum(worker.cpu for worker in workers) / _SECOND,
+        memory=site.memory,
+        manifest=site.manifest,
     )
 
 
-def _ready(team: Team, workers: list[Worker]) -> int:
-    """Return when the workers were up, on average: work begins with the first."""
-    moments = [worker.ready for worker in workers[: team.size] if worker.ready]
-    return sum(moments) // len(moments) if moments else team.started
+def _mean_ready(pool: PoolStats, workers: list[WorkerStats]) -> int:
+    """Return when the original workers were up, on average: work does not wait for the last."""
+    moments = [worker.ready for worker in workers[: pool.site.size] if worker.ready]
+    return sum(moments) // len(moments) if moments else pool.started
 
 
-def _start_up_seconds(team: Team, workers: list[Worker]) -> int:
-    replacements = (one.ready - one.started for one in workers[team.size :] if one.ready)
-    return _ready(team, workers) - team.started + sum(replacements) // team.size
+def _start_up_time(pool: PoolStats, workers: list[WorkerStats]) -> int:
+    """A replacement worker counts in part, since the others work on while it starts."""
+    replacing = sum(new.ready - new.started for new in workers[pool.site.size :] if new.ready)
+    return _mean_ready(pool, workers) - pool.started + replacing // pool.site.size
 
 
-def _elapsed(team: Team, workers: list[Worker]) -> int:
-    """A pool's time runs to its last result, less that in which it waited for its first task."""
-    ready = _ready(team, workers)
-    first = min((worker.first for worker in workers if worker.first), default=0)
-    end = max(ready, team.taken, *(worker.last for worker in workers)) if first else ready
-    return end - team.started - max(0, first - ready)
+def _elapsed_time(pool: PoolStats, workers: list[WorkerStats]) -> int:
+    """Return the time up to a pool's last result, less the pool's wait for its first task."""
+    ready = _mean_ready(pool, workers)
+    first = min((worker.first_start for worker in workers if worker.first_start), default=0)
+    end = max(ready, pool.last_result, *(worker.last_end for worker in workers)) if first else ready
+    return end - pool.started - max(0, first - ready)
 
 
-_NOTICEABLE = 0.15  # Of the time. Less waiting than this is not worth a change.
-_FULLY_USED = 0.6
-_WORTH_WORKERS = 0.5  # Seconds of loading.
-_MOSTLY_WAITING = 0.5
-_MEMORY_TO_USE = 0.8
-
-
-def overall(everything: list[Figures], machine: Machine) -> str:
-    """Return the verdict on the one that has cost the program the most time."""
-    worst = max(everything, key=lambda one: max(one.waited, one.start_up))
-    where = f"For the {worst.label}: " if len(everything) > 1 else ""
+def overall(sites: list[Figures], machine: Machine) -> str:
+    """Return the verdict on the site that has cost the program the most time."""
+    worst = max(sites, key=lambda site: max(site.waited, site.start_up))
+    where = f"For the {worst.label}: " if len(sites) > 1 else ""
     return where + verdict_on(worst, machine)
 
 
-def verdict_on(one: Figures, machine: Machine) -> str:
-    if not one.workers:
-        return _without_workers(one, machine)
-    if not one.tasks and one.kind != pools.LOADER:
+def verdict_on(site: Figures, machine: Machine) -> str:
+    if not site.workers:
+        return _verdict_without_workers(site, machine)
+    if not site.tasks and site.kind != pools.LOADER:
         return "The workers were given no task, so there is nothing to judge."
-    waited_later = one.waiting * one.steady
-    is_largest = one.start_up > one.steady - waited_later  # It is more than the consumer's time.
-    if is_largest and one.start_up > one.work:
-        return _start_up(one, f"{_how_often(one)}, for {one.work:.2f} s of work")
-    if is_largest and one.starts > 1 and one.start_up > waited_later:
-        return _start_up(one, f"{_how_often(one)}, more than all other waiting")
-    if one.waiting < _NOTICEABLE:
+    waited_later = site.waiting * site.uptime
+    exceeds_consumer = site.start_up > site.uptime - waited_later  # The consumer's own time.
+    if exceeds_consumer and site.start_up > site.work:
+        return _blame_start_up(site, f"for {site.work:.2f} s of work")
+    if exceeds_consumer and site.starts > 1 and site.start_up > waited_later:
+        return _blame_start_up(site, "more than all other waiting")
+    if site.waiting < _MIN_WAITING:
         return (
-            f"The consumer is the limit: it waits {one.waiting:.0%} of the time. More workers will"
+            f"The consumer is the limit: it waits {site.waiting:.0%} of the time. More workers will"
             " not help. To go faster, speed up what the loop does with the results."
         )
-    if one.busy < _FULLY_USED:
-        pieces = "batches" if one.kind == pools.LOADER else "tasks"
+    if site.busy < _MIN_BUSY:
+        pieces = "batches" if site.kind == pools.LOADER else "tasks"
         return (
-            f"The consumer is the limit: the workers are idle {1 - one.busy:.0%} of the time while"
+            f"The consumer is the limit: the workers are idle {1 - site.busy:.0%} of the time while"
             f" it hands out {pieces} and receives them. More workers will not help. Make the"
             f" {pieces} more even, and their data smaller."
         )
-    advice = _more(one, machine)
-    return f"The workers are the limit: the program waits {one.waiting:.0%} of the time. {advice}"
+    advice = _advise_more(site, machine)
+    return f"The workers are the limit: the program waits {site.waiting:.0%} of the time. {advice}"
 
 
-def _how_often(one: Figures) -> str:
-    return f"{one.start_up:.2f} s" + (f" in {one.starts} starts" if one.starts > 1 else "")
-
-
-def _start_up(one: Figures, evidence: str) -> str:
-    if one.kind == pools.LOADER:
-        ways = ["set persistent_workers=True", "use num_workers=0"]
+def _blame_start_up(site: Figures, comparison: str) -> str:
+    if site.kind == pools.LOADER:
+        keep_workers, drop_workers = "set persistent_workers=True", "use num_workers=0"
     else:
-        ways = ["make one pool and keep it", "do the work with no pool"]
-    ways = ways[1:] if one.starts == 1 else ways[::-1] if one.start_up > one.work else ways[:1]
-    advice = ", or ".join(ways)
-    return f"Start-up outweighs the work: {evidence}. {advice[0].upper()}{advice[1:]}."
+        keep_workers, drop_workers = "make one pool and keep it", "do the work with no pool"
+    cost, advice = f"{site.start_up:.2f} s", drop_workers
+    if site.starts != 1:
+        advice = f"{drop_workers}, or {keep_workers}" if site.start_up > site.work else keep_workers
+    if site.starts > 1:
+        cost += f" in {site.starts} starts"
+    return f"Start-up outweighs the work: {cost}, {comparison}. {advice[0].upper()}{advice[1:]}."
 
 
-def _without_workers(one: Figures, machine: Machine) -> str:
-    if one.waiting < _NOTICEABLE:
+def _verdict_without_workers(site: Figures, machine: Machine) -> str:
+    if site.waiting < _MIN_WAITING:
         return (
-            f"The consumer is the limit: loading takes {one.waiting:.0%} of the time. More workers"
+            f"The consumer is the limit: loading takes {site.waiting:.0%} of the time. More workers"
             " will not help. To go faster, speed up what the loop does with the batches."
         )
-    if one.work < _WORTH_WORKERS:
-        return f"Start-up would outweigh the work, which is {one.work:.2f} s. Keep num_workers=0."
-    limit = f"Loading is the limit: it takes {one.waiting:.0%} of the time, with no workers."
-    is_short = one.work / one.rounds < _WORTH_WORKERS
-    return f"{limit} {_more(one, machine)}" + " Set persistent_workers=True too." * is_short
+    if site.work < _MIN_WORK:
+        return f"Start-up would outweigh the work, which is {site.work:.2f} s. Keep num_workers=0."
+    limit = f"Loading is the limit: it takes {site.waiting:.0%} of the time, with no workers."
+    is_short = site.work / site.rounds < _MIN_WORK
+    return f"{limit} {_advise_more(site, machine)}" + " Set persistent_workers=True too." * is_short
 
 
-def _more(one: Figures, machine: Machine) -> str:
-    consumer = max(one.steady * (1 - one.waiting), 1e-9)
-    needed = max(one.workers + 1, math.ceil(round(one.work / consumer, 1)))
-    needed = min(needed, math.ceil(one.tasks / one.rounds))
-    each = one.memory[0] if one.memory else 0
-    room = one.workers + int(_MEMORY_TO_USE * machine.spare_memory / each) if each else needed
-    argument = {pools.LOADER: "num_workers", pools.POOL: "processes"}.get(one.kind, "max_workers")
+def _advise_more(site: Figures, machine: Machine) -> str:
+    """Suggest as many workers as would keep up with the consumer, within cores and memory."""
+    consumer_time = max(site.uptime * (1 - site.waiting), 1e-9)
+    needed = max(site.workers + 1, math.ceil(round(site.work / consumer_time, 1)))  # 4.02 gives 4.
+    needed = min(needed, math.ceil(site.tasks / site.rounds))
+    each = site.memory[0] if site.memory else 0
+    fitting = site.workers + int(_MEMORY_TO_USE * machine.spare_memory / each) if each else needed
+    argument = {pools.LOADER: "num_workers", pools.POOL: "processes"}.get(site.kind, "max_workers")
     cores = f"{machine.cores} core{'s' * (machine.cores > 1)}"
-    best = min(needed, machine.cores, room)
-    if best > one.workers:
+    best = min(needed, machine.cores, fitting)
+    if best > site.workers:
         memory = (
-            f", and memory for {room} workers" if room < needed and room < machine.cores else ""
+            f", and memory for {fitting} workers" if fitting < min(needed, machine.cores) else ""
         )
         return f"Try {argument}={best}: this machine has {cores}{memory}."
-    if needed <= one.workers:
+    if needed <= site.workers:
         return "Each has one task at most, so split the work into more."
-    if room <= one.workers:
+    if fitting <= site.workers:
         return (
             "There is no memory for another, so make each one's data smaller, or its work cheaper."
         )
-    is_waiting = one.cpu < _MOSTLY_WAITING * min(one.work, one.steady * machine.cores)
-    if is_waiting:
-        best = min(needed, room, 2 * one.workers)
+    if site.cpu < _MIN_CPU * min(site.work, site.uptime * machine.cores):
+        best = min(needed, fitting, 2 * site.workers)
         return f"They mostly wait, and need few of the {cores}, so try {argument}={best}."
     return (
         f"They already use this machine's {cores}, so more will not help: make their work cheaper."

@@ -10,42 +10,43 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
-_FLAGS = os.O_WRONLY | getattr(os, "O_BINARY", 0)
-_TRIES, _PAUSE = 20, 0.05
+_CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a new file, which takes the place of `path` if the block ends with no error.
 
-    A link is followed, and the old file's permissions are kept. A pipe or device is written to.
+    A link is followed, and the old file's permissions are kept. A pipe or device is not replaced.
     """
-    given = os.fsdecode(path)
-    target = os.path.realpath(given)
+    given_path = os.fsdecode(path)
+    target = os.path.realpath(given_path)
     try:
-        old: int | None = os.stat(given).st_mode
+        old_mode: int | None = os.stat(given_path).st_mode
     except FileNotFoundError:
-        old = None
-    if old is not None and not stat.S_ISREG(old):
-        with open(given, "wb") as file:
+        old_mode = None
+    if old_mode is not None and not stat.S_ISREG(old_mode):
+        with open(given_path, "wb") as file:
             yield file
         return
     folder, name = os.path.split(target)
+    # 50 characters of up to 4 bytes each keep the temporary name within the usual 255 bytes.
     temporary = os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}.tmp")
+    permissions = 0o666 if old_mode is None else stat.S_IMODE(old_mode)
     try:
-        descriptor, has_name = _create(temporary, 0o666 if old is None else stat.S_IMODE(old))
+        descriptor, has_name = _create(temporary, permissions)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, given) from None
+        raise OSError(error.errno, error.strerror, given_path) from None
     try:
         with open(descriptor, "wb") as file:
             yield file
             file.flush()
             os.fsync(descriptor)
             if not has_name:
-                _name(descriptor, temporary)
-        if old is not None:
+                _give_name(descriptor, temporary)
+        if old_mode is not None:
             with contextlib.suppress(OSError):  # Some file systems have no permissions.
-                os.chmod(temporary, stat.S_IMODE(old))
+                os.chmod(temporary, permissions)
         _rename(temporary, target)
     finally:
         with contextlib.suppress(OSError):
@@ -53,16 +54,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _create(temporary: str, mode: int) -> tuple[int, bool]:
-    """Linux can write the file before it has a name, and then a kill leaves nothing behind."""
+    """Return a new file's descriptor, and whether it has a name. A kill leaves no nameless file."""
     if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError, AttributeError):
             return os.open(os.path.dirname(temporary), os.O_RDWR | os.O_TMPFILE, mode), False
-    return os.open(temporary, _FLAGS | os.O_CREAT | os.O_EXCL, mode | stat.S_IWUSR), True
+    return os.open(temporary, _CREATE_FLAGS, mode | stat.S_IWUSR), True
 
 
-def _name(descriptor: int, temporary: str) -> None:
+def _give_name(descriptor: int, temporary: str) -> None:
     source = f"/proc/self/fd/{descriptor}"
-    try:  # Only with a folder's descriptor does Python use the call that follows this link.
+    try:  # `src_dir_fd` makes `os.link` call linkat(), which unlike link() follows a /proc link.
         os.link(source, temporary, src_dir_fd=descriptor, follow_symlinks=True)
     except OSError:
         import shutil
@@ -74,9 +75,9 @@ def _name(descriptor: int, temporary: str) -> None:
 
 
 def _rename(temporary: str, target: str) -> None:
-    """On Windows it fails while a reader, such as a virus scanner, has either file open."""
-    for _ in range(_TRIES if sys.platform == "win32" else 0):
+    """Try for a second on Windows, which refuses while, say, a virus scanner has a file open."""
+    for _ in range(20 if sys.platform == "win32" else 0):
         with contextlib.suppress(PermissionError):
             return os.replace(temporary, target)
-        time.sleep(_PAUSE)
+        time.sleep(0.05)
     os.replace(temporary, target)

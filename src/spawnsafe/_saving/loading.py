@@ -1,4 +1,9 @@
-"""What each kind of part in a saved file makes. Files count on these kinds and their arguments."""
+"""Builds the parts of a saved file: `_stored.build(1, kind, *args)` calls `KINDS[kind](*args)`.
+
+Existing files depend on the kinds and on the order of their arguments, so neither may change.
+A class is made empty, gets a "member" step for each attribute, and is finished by "done". Its
+`__init_subclass__` and metaclass do not run, except an enum's, and no existing class is changed.
+"""
 
 from __future__ import annotations
 
@@ -21,93 +26,87 @@ from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType
 from typing import Any
 
 from .._compat import layout
-from .._compat.layout import empty_class
 from .._inspect import function_source
-from .._pickling import definitions
-from .._pickling.builtin_types import initialised
-from .._pickling.instances import make_empty, set_attributes
-from .._pickling.recipes import identity
+from .._pickling import builtin_types, definitions, instances, recipes
 
-# SECTION: Makes the classes of a saved file. It runs none of their hooks, and changes no other class.
-
-
-# While a class is being filled, this attribute lists what waits for that to end.
+# Only an unfinished class has this attribute. It lists the "done" steps of subclasses that wait.
 _WAITING = "_spawnsafe_waiting"
 _PSEUDO_TYPES = {"field_classvar": typing.ClassVar, "field_initvar": dataclasses.InitVar}
 
 
-def shell(make: Callable[..., type]) -> Callable[..., type]:
-    """In the process that has saved a class, it is the very class, as with stock pickle."""
+def _unless_known(make: Callable[..., type]) -> Callable[..., type]:
+    """Wrap a maker of classes, so that the process that saved a class gets the original back."""
 
-    def load(token: bytes, name: str, module: str, qualified: str, *parts: Any) -> type:
+    def load(token: bytes, name: str, module: str, qualname: str, *parts: Any) -> type:
         cls = definitions.class_with(token)
         if cls is None:
-            cls = make(name, {"__module__": module, "__qualname__": qualified}, *parts)
+            cls = make(name, {"__module__": module, "__qualname__": qualname}, *parts)
             layout.set_class_attribute(cls, _WAITING, [])
         return cls
 
     return load
 
 
-def make_class(
+def _make_class(
     name: str, body: dict[str, Any], metaclass: type, bases: tuple[type, ...], slots: Any
 ) -> type:
-    cls = empty_class(
-        metaclass, name, bases, body if slots is None else {**body, "__slots__": slots}
-    )
+    body = body if slots is None else {**body, "__slots__": slots}
+    cls = layout.empty_class(metaclass, name, bases, body)
     if issubclass(metaclass, abc.ABCMeta):
         layout.start_abstract_class(cls)
     return cls
 
 
-def make_namedtuple(name: str, body: dict[str, Any], fields: Any, defaults: Any) -> type:
+def _make_namedtuple(name: str, body: dict[str, Any], fields: Any, defaults: Any) -> type:
     make: Any = collections.namedtuple
     cls: type = make(name, fields, rename=True, defaults=defaults)
     cls.__module__, cls.__qualname__ = body["__module__"], body["__qualname__"]
     return cls
 
 
-def make_enum(
+def _make_enum(
     name: str, body: dict[str, Any], metaclass: Any, bases: tuple[type, ...], members: list[Any]
 ) -> type:
-    def new(cls: type, content: tuple[Any, ...], value: object) -> object:
-        member = make_empty(cls, *content)
+    """Make an enum, bypassing its `__new__` and `__init__`. Members are (name, args, value)."""
+
+    def new(cls: type, new_args: tuple[Any, ...], value: object) -> object:
+        member = instances.make_empty(cls, *new_args)
         member._value_ = value
         return member
 
     namespace = metaclass.__prepare__(name, bases)
     hooks = {"__new__": new, "__init__": lambda *_: None} if members else {}
-    for key, value in [*body.items(), *hooks.items(), *((one[0], one[1:]) for one in members)]:
+    for key, value in [*body.items(), *hooks.items(), *((row[0], row[1:]) for row in members)]:
         namespace[key] = value
     cls: type = metaclass(name, bases, namespace)
-    for key in ("__init__", "__new_member__") if members else ():
+    for key in ("__init__", "__new_member__") if members else ():  # What is left of `hooks`.
         layout.delete_class_attribute(cls, key)
     return cls
 
 
-def _is_open(cls: type) -> bool:
+def _is_unfinished(cls: type) -> bool:
     return _WAITING in layout.class_dict(cls)
 
 
-def fill_members(cls: Any, states: dict[str, dict[str, Any]]) -> None:
-    for name, state in states.items() if _is_open(cls) else ():
-        set_attributes(cls.__members__[name], list(state.items()))
+def _fill_enum_members(cls: Any, states: dict[str, dict[str, Any]]) -> None:
+    for name, state in states.items() if _is_unfinished(cls) else ():
+        instances.set_attributes(cls.__members__[name], list(state.items()))
 
 
-def set_member(cls: type, name: str, value: Any) -> None:
-    if _is_open(cls) and name in ("__abstractmethods__", "__annotations__"):
-        layout.class_dict(type)[name].__set__(cls, value)
-    elif _is_open(cls):
+def _set_class_attribute(cls: type, name: str, value: Any) -> None:
+    if _is_unfinished(cls) and name in ("__abstractmethods__", "__annotations__"):
+        layout.class_dict(type)[name].__set__(cls, value)  # `type` has setters for these two.
+    elif _is_unfinished(cls):
         layout.set_class_attribute(cls, name, value)
 
 
-def finish_class(cls: type, order: tuple[str, ...], virtual: list[type], dataclass: Any) -> None:
-    """In a cycle, a class may be complete before its base is, whose fields a dataclass needs."""
-    if not _is_open(cls):
+def _finish_class(cls: type, order: tuple[str, ...], virtual: list[type], dataclass: Any) -> None:
+    """Finish a class after its bases, whose fields a dataclass needs. A cycle can delay a base."""
+    if not _is_unfinished(cls):
         return
-    base = next(filter(_is_open, layout.class_field(cls, "__mro__")[1:]), None)
+    base = next(filter(_is_unfinished, layout.class_field(cls, "__mro__")[1:]), None)
     if base is not None:
-        again = functools.partial(finish_class, cls, order, virtual, dataclass)
+        again = functools.partial(_finish_class, cls, order, virtual, dataclass)
         layout.class_dict(base)[_WAITING].append(again)
         return
     waiting = layout.class_dict(cls)[_WAITING]
@@ -122,16 +121,20 @@ def finish_class(cls: type, order: tuple[str, ...], virtual: list[type], datacla
 
 
 def _make_dataclass(cls: Any, options: dict[str, bool], fields: dict[str, Any]) -> None:
+    """Have this Python generate a dataclass's methods. `fields` has (kind, options) by name."""
     before, annotations = dict(layout.class_dict(cls)), dict(getattr(cls, "__annotations__", {}))
     slots = {slot.__name__ for slot in layout.all_slots(cls)}
     for name, (kind, given) in fields.items():
-        if name in slots and "default" in given and not given["init"]:  # No class attribute has it.
-            given = {**given, "default_factory": functools.partial(_same, given["default"])}
-            del given["default"]
-        given = {k: v for k, v in given.items() if k != "kw_only" or kind != "field_classvar"}
+        given = dict(given)
+        # `__init__` would leave such a default to a class attribute, whose place the slot takes.
+        if name in slots and "default" in given and not given["init"]:
+            given["default_factory"] = functools.partial(recipes.identity, given.pop("default"))
+        if kind == "field_classvar":  # `dataclass` refuses a ClassVar that has `kw_only`.
+            given.pop("kw_only", None)
         layout.set_class_attribute(cls, name, dataclasses.field(**given))
-    # A type that is written as text would be looked up in the loader's module of that name.
-    cls.__annotations__ = {name: _PSEUDO_TYPES.get(one[0], object) for name, one in fields.items()}
+    # `dataclass` resolves string annotations in `sys.modules[cls.__module__]`, which here may be
+    # another module or none. So the class has real types and our module during that call.
+    cls.__annotations__ = {k: _PSEUDO_TYPES.get(kind, object) for k, (kind, _) in fields.items()}
     module, cls.__module__ = cls.__module__, __name__
     dataclasses.dataclass(**options)(cls)
     cls.__module__, cls.__annotations__ = module, annotations
@@ -143,11 +146,7 @@ def _make_dataclass(cls: Any, options: dict[str, bool], fields: dict[str, Any]) 
             layout.delete_class_attribute(cls, name)
 
 
-def _same(value: object) -> object:
-    return value
-
-
-def _source(filename: str, *fields: Any) -> CodeType:
+def _compile_source(filename: str, *fields: Any) -> CodeType:
     definition = function_source.Definition(*fields)
     try:
         return function_source.adopt_definition(definition, filename)
@@ -158,7 +157,7 @@ def _source(filename: str, *fields: Any) -> CodeType:
         ) from None
 
 
-def _bytecode(
+def _load_bytecode(
     where: str, implementation: str, version: str, magic: bytes, compiled: bytes, checksum: int
 ) -> CodeType:
     if (implementation, magic) != (sys.implementation.name, MAGIC_NUMBER):
@@ -174,57 +173,54 @@ def _bytecode(
     return code
 
 
-def _function(code: CodeType, module: ModuleType, cells: dict[str, CellType]) -> FunctionType:
+def _make_function(code: CodeType, module: ModuleType, cells: dict[str, CellType]) -> FunctionType:
     closure = tuple(cells[name] if name in cells else CellType() for name in code.co_freevars)
     return FunctionType(code, vars(module), None, None, closure)
 
 
-def _module(name: str, package: str | None) -> ModuleType:
-    """It holds some functions' globals, and is never put in `sys.modules`."""
+def _make_module(name: str, package: str | None) -> ModuleType:
+    """Return a module for the globals of loaded functions. It is never put in `sys.modules`."""
     module = ModuleType(name)
     vars(module).update(__package__=package, __builtins__=__builtins__)
     return module
 
 
-def _import(name: str) -> None:
-    with contextlib.suppress(ImportError):  # Only the names in some code have suggested it.
+def _try_import(name: str) -> None:
+    with contextlib.suppress(ImportError):  # `reducers._submodule_imports` only guesses.
         importlib.import_module(name)
 
 
-def _cache(function: Any, parameters: dict[str, Any]) -> object:
-    return functools.lru_cache(**parameters)(function)
+def _make_cached_property(function: Any, name: str | None) -> object:
+    descriptor = functools.cached_property(function)
+    descriptor.attrname = name
+    return descriptor
 
 
-def _cached_property(function: Any, name: str | None) -> object:
-    made = functools.cached_property(function)
-    made.attrname = name
-    return made
-
-
-def _typing(kind: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> object:
+def _make_typing_object(kind: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> object:
+    """Call `typing.<kind>`. Python 3.10 has no TypeVarTuple, and gets a TypeVar in its place."""
     return getattr(typing, kind, typing.TypeVar)(*arguments, **options)
 
 
 KINDS: dict[str, Callable[..., Any]] = {
-    "source": _source,
-    "bytecode": _bytecode,
-    "function": _function,
+    "source": _compile_source,
+    "bytecode": _load_bytecode,
+    "function": _make_function,
     "cell": CellType,
-    "module": _module,
-    "import": _import,
-    "same": identity,
+    "module": _make_module,
+    "import": _try_import,
+    "same": recipes.identity,
     "attribute": setattr,
     "method": MethodType,
-    "descriptor": initialised,
-    "cache": _cache,
-    "cached_property": _cached_property,
+    "descriptor": builtin_types.initialised,
+    "cache": lambda function, parameters: functools.lru_cache(**parameters)(function),
+    "cached_property": _make_cached_property,
     "mappingproxy": MappingProxyType,
-    "typing": _typing,
+    "typing": _make_typing_object,
     "path": pathlib.Path,
-    "class": shell(make_class),
-    "namedtuple": shell(make_namedtuple),
-    "enum": shell(make_enum),
-    "members": fill_members,
-    "member": set_member,
-    "done": finish_class,
+    "class": _unless_known(_make_class),
+    "namedtuple": _unless_known(_make_namedtuple),
+    "enum": _unless_known(_make_enum),
+    "members": _fill_enum_members,
+    "member": _set_class_attribute,
+    "done": _finish_class,
 }

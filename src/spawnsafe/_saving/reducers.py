@@ -1,4 +1,14 @@
-"""Chooses what a file holds by value. All else is left to pickle."""
+"""Reduces what a saved file holds by value, and leaves all else to stock pickle.
+
+An object is saved as a *part*, a call of `_stored.build` that `loading` answers, and then *steps*,
+which are calls that fill the object. A step may refer to the object, which is how cycles load:
+
+    lambda x: x * scale     part:  part("function", code, module, cells)
+                            steps: part("attribute", module, "scale", 3), ...
+
+The loader may be another Python. So code is saved as source where that can be found, and what the
+standard library has generated in a dataclass, namedtuple or enum is left for the loader to make.
+"""
 
 from __future__ import annotations
 
@@ -14,63 +24,96 @@ import os
 import pathlib
 import platform
 import sys
-import typing
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.util import MAGIC_NUMBER
-from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from .. import _stored
 from .._compat import layout, struct_access
 from .._compat.layout import module_name_of, namespace_of
-from .._inspect import bytecode, function_source, graph, names
-from .._inspect.bytecode import is_dynamic
-from .._inspect.ownership import MAIN_NAMES, is_definition, is_user_module
+from .._inspect import bytecode, function_source, graph, names, ownership
 from .._messages import peers
 from .._pickling import definitions, instances
 from .._pickling.recipes import Call
 
-# SECTION: How a reducer names a part of the stored format.
+_Reduced = tuple[Any, ...]  # What `__reduce__` returns.
+
+_NAMING_FIELDS = ("__name__", "__qualname__", "__module__", "__doc__")
+_FUNCTION_FIELDS = (*_NAMING_FIELDS, "__defaults__", "__kwdefaults__")
+# Entries of a class's dict that differ from one Python to the next.
+_VERSION_SPECIFIC = {"__annotations__", "__annotate__", "__annotate_func__", "__type_params__"}
+_VERSION_SPECIFIC |= {"__annotations_cache__", "__classdictcell__", "__static_attributes__"}
+_VERSION_SPECIFIC |= {"__firstlineno__"}
+# What the standard library generates, and the modules that define the methods which it adds.
+_ENUM_MEMBER_ENTRIES = {"_value_", "_name_", "__objclass__", "_sort_order_", "_inverted_"}
+_NAMEDTUPLE_ENTRIES = {"_fields", "_field_defaults", "__new__", "__slots__", "__match_args__"}
+_NAMEDTUPLE_ENTRIES |= {"__orig_bases__"}
+_DATACLASS_ENTRIES = {"__dataclass_fields__", "__dataclass_params__"}
+_DATACLASS_METHODS = {"__init__", "__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__"}
+_DATACLASS_METHODS |= {"__lt__", "__le__", "__gt__", "__ge__"}
+_GENERATING_MODULES = {"dataclasses", "reprlib", "collections", "enum", "typing"}
+# The keywords of `dataclass` and of `field` that are saved. Every Python from 3.10 takes them.
+_DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
+_FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "hash", "compare", "kw_only")
 
 
-Reduced = tuple[Any, ...]
+class Reducer:
+    """The `reducer_override` of one pickler."""
+
+    def __init__(self) -> None:
+        self._functions = _FunctionReducer()
+        self._is_stock = True  # So far, the bytes are those that stock pickle would write.
+
+    def __call__(self, obj: Any) -> Any:
+        reduced = (None if self._is_stock else _reduce_unportable(obj)) or self._reduce(obj)
+        self._is_stock &= reduced is None
+        return reduced or NotImplemented
+
+    def _reduce(self, obj: Any) -> _Reduced | None:
+        cls = type(obj)
+        if cls is FunctionType and not _is_saved_by_name(obj):
+            return _reduce_singledispatch(obj) or self._functions.reduce_function(obj)
+        if issubclass(cls, type):
+            is_by_name = _is_saved_by_name(obj) or layout.is_native(obj)
+            return None if is_by_name else _reduce_class(obj, self._functions)
+        if cls is MethodType and not _is_found_by_getattr(obj):
+            return _reduced(_part("method", obj.__func__, obj.__self__))
+        if issubclass(cls, ModuleType):
+            return self._functions.reduce_module(obj)
+        if cls is CodeType:
+            return _reduced(_code_part(obj))
+        return _reduce_other(obj, cls)
 
 
-def part(kind: str, *arguments: object) -> Call:
-    """Return the stand-in for what `loading.KINDS[kind]` answers."""
+def _part(kind: str, *arguments: object) -> Call:
+    """Return what loads as `loading.KINDS[kind](*arguments)`."""
     return Call(_stored.build, _stored.VERSION, kind, *arguments)
 
 
-def reduced(made: Call, steps: Sequence[Call] = ()) -> Reduced:
-    """Steps run once the object exists, so they may refer to it. In a cycle they may run twice."""
+def _reduced(make: Call, steps: Sequence[Call] = ()) -> _Reduced:
+    """Pass the steps as pickle's state, which loads after `make`. In a cycle they may run twice."""
     if not steps:
-        return made.function, made.args
-    return made.function, made.args, tuple(steps), None, None, _stored.finish
+        return make.function, make.args
+    return make.function, make.args, tuple(steps), None, None, _stored.finish
 
 
-def is_importable(module: str) -> bool:
-    """Whether another program could import a module, given the same path."""
-    if module in MAIN_NAMES or not module:
+def _is_importable(module: str | None) -> bool:
+    """Whether another program could import a module, given the same `sys.path`."""
+    if not module or module in ownership.MAIN_NAMES:
         return False
-    return not is_user_module(module) or peers.is_importable(module)
+    return not ownership.is_user_module(module) or peers.is_importable(module)
 
 
-def has_name(obj: Any) -> bool:
+def _is_saved_by_name(obj: Any) -> bool:
     """Whether stock pickle's reference to a function or class would lead another program to it."""
-    module, qualified = names.name_of(obj)
-    return names.look_up(module, qualified) is obj and is_importable(module)
+    module, qualname = names.name_of(obj)
+    return names.look_up(module, qualname) is obj and _is_importable(module)
 
 
-# SECTION: Saves a function: its source, its cells, and the globals that it names.
-
-
-_FEW = 100
-_FIELDS = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
-
-
-def annotations_of(obj: Any) -> dict[str, Any]:
-    """From 3.14 they are computed on demand, by code that no older Python has."""
+def _annotations_of(obj: Any) -> dict[str, Any]:
+    """Return values, or else strings: the `__annotate__` of 3.14 would not run on older Pythons."""
     if sys.version_info >= (3, 14):
         import annotationlib
 
@@ -79,412 +122,323 @@ def annotations_of(obj: Any) -> dict[str, Any]:
                 return dict(annotationlib.get_annotations(obj, format=form))
         return {}
     else:
-        found = vars(obj).get("__annotations__") if isinstance(obj, type) else obj.__annotations__
-        return dict(found) if isinstance(found, dict) else {}
+        value = vars(obj).get("__annotations__") if isinstance(obj, type) else obj.__annotations__
+        return dict(value) if isinstance(value, dict) else {}
 
 
-def code_part(code: CodeType, namespace: dict[str, Any] | None = None) -> Call:
+def _code_part(code: CodeType, namespace: dict[str, Any] | None = None) -> Call:
     """Return the source if it still compiles to this code, and else the bytecode."""
     definition = function_source.find_definition(code, namespace)
     if definition is not None:
-        return part("source", os.path.basename(code.co_filename), *definition)
+        return _part("source", os.path.basename(code.co_filename), *definition)
     compiled = marshal.dumps(code)
     where = f"{code.co_name} ({code.co_filename}:{code.co_firstlineno})"
     python = (sys.implementation.name, platform.python_version(), MAGIC_NUMBER)
-    return part("bytecode", where, *python, compiled, zlib.crc32(compiled))
+    return _part("bytecode", where, *python, compiled, zlib.crc32(compiled))
 
 
-class _Plan(NamedTuple):
-    made: Call
-    early: list[Call]  # Steps that lead to nothing more of the program's.
+class _FunctionPlan(NamedTuple):
+    make: Call
+    early: list[Call]  # Steps whose values hold nothing else that is saved by value.
     late: list[Call]
 
 
-class Functions:
-    """The functions of one pickle that share cells or globals still do, once they are loaded."""
+class _FunctionReducer:
+    """Reduces functions and modules. Those that share cells or globals still do once loaded."""
 
     def __init__(self) -> None:
-        self._plans: dict[int, tuple[_Plan, object]] = {}
-        self._stand_ins: dict[int, tuple[Call, object]] = {}  # For code, cells and globals.
+        # Both are by the id of an original, which each entry holds so that the id stays in use.
+        self._plans: dict[int, tuple[_FunctionPlan, object]] = {}
+        self._parts: dict[int, tuple[Call, object]] = {}  # For code, cells and globals.
 
-    def reduce_function(self, function: FunctionType) -> Reduced:
-        plan = self._plan(function)
-        return reduced(part("same", plan.made), [*plan.early, *plan.late])
+    def reduce_function(self, function: FunctionType) -> _Reduced:
+        plan = self.plan(function)  # "same", since `_filling_steps` may have saved `plan.make`.
+        return _reduced(_part("same", plan.make), [*plan.early, *plan.late])
 
-    def early(self, function: FunctionType, owner: type) -> tuple[Call, list[Call]]:
-        """Return a method that is not filled yet, and the steps that can be taken at once.
+    def reduce_module(self, module: ModuleType) -> _Reduced:
+        namespace = namespace_of(module)
+        name = names.registered_name(namespace)
+        if _is_importable(name):
+            return _reduced(Call(importlib.import_module, name))
+        parent, _, child = str(namespace.get("__name__")).rpartition(".")
+        if _is_importable(parent) and names.look_up(parent, child) is module:
+            return _reduced(Call(getattr, Call(importlib.import_module, parent), child))
+        if name in ownership.MAIN_NAMES:
+            raise TypeError("the script itself is no part of a file")
+        wanted = [key for key in namespace if not key.startswith("__")]
+        steps = list(self._global_steps(namespace, wanted, None))
+        return _reduced(_part("same", self._module_part(namespace)), steps)
 
-        What a method names may hold an instance of its class, which needs the other methods.
-        """
-        plan = self._plan(function)
-        return plan.made, [*plan.early, *(step for step in plan.late if step.args[-1] is owner)]
-
-    def _once(self, original: object, make: Callable[[], Call]) -> Call:
-        if id(original) not in self._stand_ins:
-            self._stand_ins[id(original)] = (make(), original)
-        return self._stand_ins[id(original)][0]
-
-    def _plan(self, function: FunctionType) -> _Plan:
+    def plan(self, function: FunctionType) -> _FunctionPlan:
+        """Return the calls that make and fill a function, which are the same each time."""
         if id(function) in self._plans:
             return self._plans[id(function)][0]
         code, namespace = function.__code__, function.__globals__
         home = names.registered_name(namespace)
-        if home is not None and is_importable(home) and not is_user_module(home):
-            module, steps = Call(importlib.import_module, home), []
+        if home and _is_importable(home) and not ownership.is_user_module(home):
+            module, steps = Call(importlib.import_module, home), []  # A library's closure.
         else:
-            module = self._stand_in(namespace)
-            named = bytecode.mentions(code) if is_dynamic(code) else bytecode.read_globals(code)
-            steps = list(self._bindings(namespace, named, code))
+            module = self._module_part(namespace)
+            names_in = bytecode.mentions if bytecode.is_dynamic(code) else bytecode.read_globals
+            steps = list(self._global_steps(namespace, names_in(code), code))
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        empty = {name: self._once(cell, lambda: part("cell")) for name, cell in cells.items()}
-        made = part("function", self._once(code, lambda: code_part(code, namespace)), module, empty)
-        fields = {name: getattr(function, name) for name in _FIELDS}
-        fields.update(__dict__=vars(function), __annotations__=annotations_of(function))
-        steps += (part("attribute", made, name, value) for name, value in fields.items())
-        held = {name: cell.cell_contents for name, cell in cells.items() if _has_contents(cell)}
-        steps += _submodules(held.values(), code)
-        steps += (part("attribute", empty[name], "cell_contents", held[name]) for name in held)
-        early = [step for step in steps if _is_simple(step.args[-1])]
-        plan = _Plan(made, early, [step for step in steps if not _is_simple(step.args[-1])])
+        empty = {name: self._shared(cell, lambda: _part("cell")) for name, cell in cells.items()}
+        code_part = self._shared(code, lambda: _code_part(code, namespace))
+        make = _part("function", code_part, module, empty)
+        fields = {name: getattr(function, name) for name in _FUNCTION_FIELDS}
+        fields.update(__dict__=vars(function), __annotations__=_annotations_of(function))
+        steps += (_part("attribute", make, name, value) for name, value in fields.items())
+        contents = {}
+        for name, cell in cells.items():
+            with contextlib.suppress(ValueError):  # The cell is empty.
+                contents[name] = cell.cell_contents
+        steps += _submodule_imports(contents.values(), code)
+        steps += (_part("attribute", empty[k], "cell_contents", v) for k, v in contents.items())
+        plan = _FunctionPlan(make, [], [])
+        for step in steps:  # The last argument of a step is the value that it sets.
+            (plan.early if _is_self_contained(step.args[-1]) else plan.late).append(step)
         self._plans[id(function)] = (plan, function)
         return plan
 
-    def reduce_module(self, module: ModuleType) -> Reduced:
-        namespace = namespace_of(module)
-        name = names.registered_name(namespace)
-        if name is not None and is_importable(name):
-            return reduced(Call(importlib.import_module, name))
-        parent, _, child = str(namespace.get("__name__")).rpartition(".")
-        if is_importable(parent) and names.look_up(parent, child) is module:
-            return reduced(Call(getattr, Call(importlib.import_module, parent), child))
-        if name in MAIN_NAMES:
-            raise TypeError("the script itself is no part of a file")
-        own = [key for key in namespace if not key.startswith("__")]
-        return reduced(
-            part("same", self._stand_in(namespace)), list(self._bindings(namespace, own, None))
-        )
+    def _shared(self, original: object, make_part: Callable[[], Call]) -> Call:
+        """Return the one part for `original`. Pickle's memo then has it load as one object."""
+        if id(original) not in self._parts:
+            self._parts[id(original)] = (make_part(), original)
+        return self._parts[id(original)][0]
 
-    def _stand_in(self, namespace: dict[str, Any]) -> Call:
+    def _module_part(self, namespace: dict[str, Any]) -> Call:
         fields = (str(namespace.get("__name__")), namespace.get("__package__"))
-        return self._once(namespace, lambda: part("module", *fields))
+        return self._shared(namespace, lambda: _part("module", *fields))
 
-    def _bindings(
-        self, namespace: dict[str, Any], named: Iterable[str], code: CodeType | None
+    def _global_steps(
+        self, namespace: dict[str, Any], wanted: Iterable[str], code: CodeType | None
     ) -> Iterator[Call]:
-        values = {name: namespace[name] for name in sorted(named) if name in namespace}
+        """Yield the steps that set the `wanted` globals in the loader's copy of `namespace`."""
+        values = {name: namespace[name] for name in sorted(wanted) if name in namespace}
         values.pop("__builtins__", None)
         home = names.registered_name(namespace)
-        yield from _submodules(values.values(), code) if code else ()
+        yield from _submodule_imports(values.values(), code) if code else ()
         for name, value in values.items():
             inner = namespace_of(value)
-            if code and inner and _is_private_module(inner) and inner is not namespace:
-                yield from self._bindings(inner, bytecode.names(code), None)
-                value = self._stand_in(inner)
-            elif home and _is_its_modules_own(value) and is_importable(home):
+            if code and inner and _is_module_by_value(inner) and inner is not namespace:
+                # For code that says `helpers.scale`, only `scale` is saved of `helpers`.
+                yield from self._global_steps(inner, bytecode.names(code), None)
+                value = self._module_part(inner)
+            elif home and _is_sentinel_or_lock(value) and _is_importable(home):
+                # The module's importable functions use the original, so a copy would not do.
                 value = Call(getattr, Call(importlib.import_module, home), name)
-            yield part("attribute", self._stand_in(namespace), name, value)
+            yield _part("attribute", self._module_part(namespace), name, value)
 
 
-def _has_contents(cell: CellType) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return False
-    return True
+def _is_self_contained(value: object) -> bool:
+    """Whether a value is saved by name, or is plain data. Only 100 items are looked at."""
+    if ownership.is_definition(value):
+        return _is_saved_by_name(value)
+    module = names.registered_name(namespace_of(value)) if namespace_of(value) else None
+    return graph.is_plain(value, 100) or _is_importable(module)
 
 
-def _is_simple(value: object) -> bool:
-    if is_definition(value):
-        return has_name(value)
-    name = names.registered_name(namespace_of(value)) if namespace_of(value) else None
-    return graph.is_plain(value, _FEW) or (name is not None and is_importable(name))
-
-
-def _is_private_module(namespace: dict[str, Any]) -> bool:
+def _is_module_by_value(namespace: dict[str, Any]) -> bool:
     name = names.registered_name(namespace)
-    return not is_importable(name) if name else "." not in str(namespace.get("__name__"))
+    return not _is_importable(name) if name else "." not in str(namespace.get("__name__"))
 
 
-def _is_its_modules_own(value: object) -> bool:
-    """A copy of a sentinel or a lock would be of no use with the module's other functions."""
+def _is_sentinel_or_lock(value: object) -> bool:
     return type(value) is object or names.name_of(type(value))[0] == "_thread"
 
 
-def _submodules(values: Iterable[object], code: CodeType) -> list[Call]:
-    """Importing `xml` is not enough for code that says `xml.dom`."""
-    packages = [namespace_of(value) for value in values]
-    starts = tuple(
-        f"{one['__name__']}." for one in packages if "__path__" in one and "__name__" in one
-    )
-    named = bytecode.names(code)
-    below = (name for name in sorted(sys.modules) if name.startswith(starts)) if starts else ()
-    wanted = (
-        n
-        for n in below
-        for s in starts
-        if n.startswith(s) and named.issuperset(n[len(s) :].split("."))
-    )
-    return [part("import", name) for name in dict.fromkeys(wanted)]
+def _submodule_imports(values: Iterable[object], code: CodeType) -> list[Call]:
+    """Return steps that import `xml.dom`, say, if `xml` is in `values` and `code` names `dom`."""
+    namespaces = map(namespace_of, values)
+    prefixes = [f"{ns['__name__']}." for ns in namespaces if "__path__" in ns and "__name__" in ns]
+    words = bytecode.names(code)
+    return [
+        _part("import", name)
+        for name in (sorted(sys.modules) if prefixes else ())
+        if any(name.startswith(p) and words.issuperset(name[len(p) :].split(".")) for p in prefixes)
+    ]
 
 
-# SECTION: Saves a class. What the standard library has generated is left for the loader's to make again.
-
-
-# These differ from one Python to the next.
-_INTERNAL = {"__annotations__", "__annotate__", "__annotate_func__", "__annotations_cache__"}
-_INTERNAL |= {"__classdictcell__", "__type_params__", "__static_attributes__", "__firstlineno__"}
-_OF_DATACLASSES = {"__dataclass_fields__", "__dataclass_params__"}
-_DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
-_FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "hash", "compare", "kw_only")
-_OF_MEMBERS = {"_value_", "_name_", "__objclass__", "_sort_order_", "_inverted_"}
-_OF_NAMEDTUPLES = {"_fields", "_field_defaults", "__new__", "__slots__", "__match_args__"}
-_OF_NAMEDTUPLES |= {"__orig_bases__"}
-_DATACLASS_METHODS = {
-    f"__{name}__" for name in ("init", "repr", "eq", "hash", "setattr", "delattr")
-}
-_DATACLASS_METHODS |= {"__lt__", "__le__", "__gt__", "__ge__"}
-_GENERATING = {"dataclasses", "reprlib", "collections", "enum", "typing"}
-
-
-def reduce_class(cls: type, functions: Functions) -> Reduced:
-    own = layout.class_dict(cls)
-    members = {
-        k: v for k, v in own.items() if k not in _INTERNAL and not definitions.is_remade(cls, k, v)
-    }
-    identity = (
-        definitions.token_of(cls),
-        layout.class_field(cls, "__name__"),
-        module_name_of(cls),
-        cls.__qualname__,
-    )
-    bases = layout.class_field(cls, "__bases__")
-    dataclass, before_members = None, []
+def _reduce_class(cls: type, functions: _FunctionReducer) -> _Reduced:
+    namespace, bases = layout.class_dict(cls), layout.class_field(cls, "__bases__")
+    members = {k: v for k, v in namespace.items() if not definitions.is_remade(cls, k, v)}
+    members = {k: v for k, v in members.items() if k not in _VERSION_SPECIFIC}
+    name = layout.class_field(cls, "__name__")
+    header = (definitions.token_of(cls), name, module_name_of(cls), cls.__qualname__)
+    dataclass, steps = None, []
     if issubclass(cls, enum.Enum):
-        made = part(
-            "enum", *identity, type(cls), bases, [_member(*p) for p in cls.__members__.items()]
-        )
+        constants = cls.__members__.items()
+        make = _part("enum", *header, type(cls), bases, [_enum_member(*pair) for pair in constants])
         members = {k: v for k, v in members.items() if _is_written_in_enum(cls, k, v)}
-        before_members = [
-            part("members", cls, {k: _own_state(v) for k, v in cls.__members__.items()})
-        ]
-    elif bases[:1] == (tuple,) and "_fields" in own and "_field_defaults" in own:
-        made = part("namedtuple", *identity, own["_fields"], cls.__new__.__defaults__)
-        members = {k: v for k, v in members.items() if _is_added_to_namedtuple(cls, k, v)}
+        steps.append(_part("members", cls, {k: _enum_member_state(v) for k, v in constants}))
+    elif bases[:1] == (tuple,) and "_fields" in namespace and "_field_defaults" in namespace:
+        make = _part("namedtuple", *header, namespace["_fields"], cls.__new__.__defaults__)
+        generated = _NAMEDTUPLE_ENTRIES.union(namespace["_fields"])
+        members = {k: v for k, v in members.items() if k not in generated and not _is_generated(v)}
     else:
-        made = part(
-            "class",
-            *identity,
-            type(cls),
-            bases,
-            definitions.slots_of(cls) if "__slots__" in own else None,
-        )
-        if "__dataclass_params__" in own:
+        slots = definitions.slots_of(cls) if "__slots__" in namespace else None
+        make = _part("class", *header, type(cls), bases, slots)
+        if "__dataclass_params__" in namespace:
             members, dataclass = _split_dataclass(cls, members)
-        if _is_generated(members.get("__subclasshook__")):  # A Protocol's.
+        if _is_generated(members.get("__subclasshook__")):  # `typing.Protocol` adds one.
             del members["__subclasshook__"]
-    if annotations := annotations_of(cls):
+    if annotations := _annotations_of(cls):
         members["__annotations__"] = annotations
-    done = part("done", cls, tuple(own), layout.virtual_subclasses(cls), dataclass)
-    return reduced(made, [*before_members, *_filling(cls, members, functions), done])
+    done = _part("done", cls, tuple(namespace), layout.virtual_subclasses(cls), dataclass)
+    return _reduced(make, [*steps, *_filling_steps(cls, members, functions), done])
 
 
-def _filling(cls: type, members: dict[str, Any], functions: Functions) -> list[Call]:
-    """Order the steps so that the class can be used by what is loaded on the way."""
+def _filling_steps(cls: type, members: dict[str, Any], functions: _FunctionReducer) -> list[Call]:
+    """Return the steps that set a class's attributes, ordered so that it is usable on the way.
+
+    A method's globals may hold an instance of the class, whose loading calls `__hash__`, say. So
+    small constants and all methods are set first, with only those steps that load nothing more.
+    """
     early = []
     for name, value in members.items():
-        if type(value) is FunctionType and not has_name(value):
-            made, steps = functions.early(value, cls)
-            early += [part("member", cls, name, made), *steps]
+        if type(value) is FunctionType and not _is_saved_by_name(value):
+            plan = functions.plan(value)
+            early += [_part("member", cls, name, plan.make), *plan.early]
+            early += (step for step in plan.late if step.args[-1] is cls)  # As for `super()`.
         elif name in ("__parameters__", "__abstractmethods__") or graph.is_plain(value, 10):
-            early.append(part("member", cls, name, value))
+            early.append(_part("member", cls, name, value))
     ordered = sorted(members.items(), key=lambda pair: definitions.fill_order(*pair))
-    return [*early, *(part("member", cls, name, value) for name, value in ordered)]
+    return [*early, *(_part("member", cls, name, value) for name, value in ordered)]
 
 
 def _is_generated(value: Any) -> bool:
-    """Whether it is a function that the standard library has put in the class."""
+    """Whether a class's attribute is a function that the standard library has put there."""
     function = getattr(value, "__func__", value)
     if type(function) is not FunctionType:
         return False
+    # `dataclasses` wraps `__repr__` against recursion, and compiles its methods with `exec`.
     function = inspect.unwrap(function) if function.__name__ == "__repr__" else function
     code = function.__code__
     if code.co_filename != "<string>":
-        return function.__globals__.get("__name__") in _GENERATING
+        return function.__globals__.get("__name__") in _GENERATING_MODULES
     if sys.version_info >= (3, 11):
         return "__create_fn__" in code.co_qualname
     else:
         return code.co_name in _DATACLASS_METHODS and bool(code.co_flags & inspect.CO_NESTED)
 
 
-def _member(name: str, member: enum.Enum) -> tuple[str, tuple[Any, ...], object]:
-    native: Any = layout.native_base(type(member))
+def _enum_member(name: str, member: enum.Enum) -> tuple[str, tuple[Any, ...], object]:
+    native: Any = layout.native_base(type(member))  # Such as `int`, for an `IntEnum`.
     return name, () if native is object else native.__getnewargs__(member), member._value_
 
 
-def _own_state(member: enum.Enum) -> dict[str, Any]:
-    return {name: value for name, value in graph.attributes(member) if name not in _OF_MEMBERS}
+def _enum_member_state(member: enum.Enum) -> dict[str, Any]:
+    return {k: v for k, v in graph.attributes(member) if k not in _ENUM_MEMBER_ENTRIES}
 
 
 def _is_written_in_enum(cls: Any, name: str, value: Any) -> bool:
+    """Whether an enum's attribute is from its author, and is not a member or what makes members."""
     if name in cls.__members__ or name in ("__new__", "__new_member__", "_new_member_"):
         return False
-    is_code = type(getattr(value, "__func__", value)) is FunctionType
+    is_function = type(getattr(value, "__func__", value)) is FunctionType
     is_reserved = name.startswith("_") and name.endswith("_") and name != "__doc__"
-    return not is_reserved or (is_code and not _is_generated(value))
-
-
-def _is_added_to_namedtuple(cls: Any, name: str, value: object) -> bool:
-    return name not in (*_OF_NAMEDTUPLES, *cls._fields) and not _is_generated(value)
+    return not is_reserved or (is_function and not _is_generated(value))
 
 
 def _split_dataclass(cls: Any, members: dict[str, Any]) -> tuple[dict[str, Any], object]:
-    """Return what the class's author wrote, and how to make it a dataclass again."""
+    """Return the members that the author wrote, and the arguments of `loading._make_dataclass`."""
     options = {name: getattr(cls.__dataclass_params__, name) for name in _DATACLASS_OPTIONS}
-    own = annotations_of(cls)
-    fields = {name: _field(one) for name, one in cls.__dataclass_fields__.items() if name in own}
-    written = {
-        k: v
-        for k, v in members.items()
-        if k not in _OF_DATACLASSES and not (k[:2] == "__" and _is_generated(v))
-    }
-    if "__slots__" in members and options["frozen"]:
+    annotated = _annotations_of(cls)  # The other fields are inherited.
+    fields = {k: _describe_field(v) for k, v in cls.__dataclass_fields__.items() if k in annotated}
+    written = {k: v for k, v in members.items() if k not in _DATACLASS_ENTRIES}
+    written = {k: v for k, v in written.items() if not (k[:2] == "__" and _is_generated(v))}
+    if "__slots__" in members and options["frozen"]:  # Only `slots=True` would add these again.
         written.update({k: members[k] for k in ("__getstate__", "__setstate__") if k in members})
-    if written.get("__hash__", cls) is None:
-        del written["__hash__"]
-        written.update({} if options["eq"] else {"__hash__": None})
+    if options["eq"] and "__hash__" in written and written["__hash__"] is None:
+        del written["__hash__"]  # `eq=True` sets this again.
     return written, (options, fields)
 
 
-def _field(field: dataclasses.Field[Any]) -> tuple[str, dict[str, Any]]:
+def _describe_field(field: dataclasses.Field[Any]) -> tuple[str, dict[str, Any]]:
+    """Return "field", "field_classvar" or "field_initvar", and the keywords for `field()`."""
     given = {name: getattr(field, name) for name in _FIELD_OPTIONS}
     options = {name: value for name, value in given.items() if value is not dataclasses.MISSING}
     kind: str = field._field_type.name  # type: ignore[attr-defined]
     return kind.removeprefix("_").lower(), {**options, "metadata": dict(field.metadata)}
 
 
-_VARIABLES = ("TypeVar", "ParamSpec", "TypeVarTuple")
-
-
-class Reducer:
-    """Gives `reducer_override` its answers for one pickler."""
-
-    def __init__(self) -> None:
-        self._functions = Functions()
-        self._is_plain = True  # So far, the pickle is the one that stock pickle would write.
-
-    def __call__(self, obj: Any) -> Any:
-        answer = (None if self._is_plain else _by_lasting_name(obj)) or self._reduce(obj)
-        self._is_plain &= answer is NotImplemented
-        return answer
-
-    def _reduce(self, obj: Any) -> Any:
-        kind = type(obj)
-        if kind is FunctionType:
-            if has_name(obj):
-                return NotImplemented
-            return _reduce_dispatcher(obj) or self._functions.reduce_function(obj)
-        if issubclass(kind, type):
-            is_plain = has_name(obj) or layout.is_native(obj)
-            return NotImplemented if is_plain else reduce_class(obj, self._functions)
-        if kind is MethodType:
-            return (
-                NotImplemented
-                if _is_found_again(obj)
-                else reduced(part("method", obj.__func__, obj.__self__))
-            )
-        if issubclass(kind, ModuleType):
-            return self._functions.reduce_module(obj)
-        if kind is CodeType:
-            return reduced(code_part(obj))
-        return _reduce_trapping(obj, kind) or NotImplemented
-
-
-def _by_lasting_name(obj: Any) -> Reduced | None:
-    """Pickle's own names for these exist only in some Pythons, or on some systems."""
-    if obj is enum.EnumMeta:
-        return reduced(Call(getattr, enum, "EnumMeta"))
+def _reduce_unportable(obj: Any) -> _Reduced | None:
+    """Reduce what pickle would save by a name that only some Pythons or systems can load."""
+    if obj is enum.EnumMeta:  # From 3.11 its name is `EnumType`.
+        return _reduced(Call(getattr, enum, "EnumMeta"))
     if type(obj) is pathlib.PosixPath or type(obj) is pathlib.WindowsPath:
-        return reduced(part("path", obj.as_posix()))
+        return _reduced(_part("path", obj.as_posix()))
     return None
 
 
-def _reduce_dispatcher(function: Any) -> Reduced | None:
-    """What `singledispatch` makes holds a cache of weak references."""
-    is_one = function.__globals__ is vars(functools) and "dispatch" in function.__code__.co_freevars
-    if not is_one or "registry" not in vars(function):
+def _reduce_singledispatch(function: Any) -> _Reduced | None:
+    """Have the loader call `singledispatch` again, since its closure holds weak references."""
+    if function.__globals__ is not vars(functools) or "registry" not in vars(function):
+        return None
+    if "dispatch" not in function.__code__.co_freevars:
         return None
     cases = function.registry.items()
     steps = [Call(operator.methodcaller("register", *case), function) for case in cases]
-    names_ = ("__name__", "__qualname__", "__module__", "__doc__")
-    steps += (part("attribute", function, name, getattr(function, name)) for name in names_)
-    return reduced(Call(functools.singledispatch, function.registry[object]), steps)
+    steps += (_part("attribute", function, k, getattr(function, k)) for k in _NAMING_FIELDS)
+    return _reduced(Call(functools.singledispatch, function.registry[object]), steps)
 
 
-def _is_found_again(method: MethodType) -> bool:
-    """Pickle asks the owner for the method's name, which may be shadowed, mangled or missing."""
+def _is_found_by_getattr(method: MethodType) -> bool:
+    """Whether pickle's `getattr(owner, name)` works: a name may be shadowed, mangled or missing."""
     owner = method.__self__
-    found = inspect.getattr_static(owner, getattr(method.__func__, "__name__", ""), None)
-    is_same = (found.__func__ if isinstance(found, classmethod) else found) is method.__func__
-    return is_same and has_name(owner if isinstance(owner, type) else type(owner))
+    entry = inspect.getattr_static(owner, getattr(method.__func__, "__name__", ""), None)
+    is_same = (entry.__func__ if isinstance(entry, classmethod) else entry) is method.__func__
+    return is_same and _is_saved_by_name(owner if isinstance(owner, type) else type(owner))
 
 
-def _reduce_trapping(obj: Any, kind: type) -> Reduced | None:
-    """Reduce what classes and decorated functions are made of."""
-    if issubclass(kind, staticmethod | classmethod):
-        return reduced(part("descriptor", kind, obj.__func__))
-    if issubclass(kind, property):
-        made = part("descriptor", kind, obj.fget, obj.fset, obj.fdel, obj.__doc__)
-        return reduced(made, _attributes(obj))
-    if kind is struct_access.LRU_CACHE:
-        if hasattr(obj, "__qualname__") and has_name(obj):
+def _reduce_other(obj: Any, cls: type) -> _Reduced | None:
+    """Reduce descriptors, wrappers of functions, and the other things that pickle gets wrong."""
+    if issubclass(cls, staticmethod | classmethod):
+        return _reduced(_part("descriptor", cls, obj.__func__))
+    if issubclass(cls, property):
+        make = _part("descriptor", cls, obj.fget, obj.fset, obj.fdel, obj.__doc__)
+        return _reduced(make, _attribute_steps(obj))
+    if cls is struct_access.LRU_CACHE:
+        if hasattr(obj, "__qualname__") and _is_saved_by_name(obj):
             return None
-        made = part("cache", obj.__wrapped__, obj.cache_parameters())
-        return reduced(
-            made, _attributes(obj, "cache_parameters", "__annotate__", "__type_params__")
-        )
-    if kind is functools.cached_property:
-        return reduced(part("cached_property", obj.func, obj.attrname))
-    if kind is functools.singledispatchmethod:
-        return reduced(Call(kind, obj.func), [part("attribute", obj, "dispatcher", obj.dispatcher)])
-    if kind is functools.partialmethod:
-        return reduced(Call(functools.partial(kind, **obj.keywords), obj.func, *obj.args))
-    if (
-        issubclass(kind, BaseException)
-        and not has_name(kind)
-        and instances.pickle_gets_exception_wrong(kind)
-    ):
-        answer = instances.reduce_exception_for_message(
-            obj
-        )  # Pickle would call __init__ with its `args`.
-        return None if answer[0] is instances.make_exception else answer
-    if kind is MappingProxyType:
-        return reduced(part("mappingproxy", dict(obj)))
-    return (
-        _reduce_annotation(obj, kind.__name__)
-        if kind.__module__ in ("typing", "annotationlib")
-        else None
-    )
+        steps = _attribute_steps(obj, "cache_parameters", "__annotate__", "__type_params__")
+        return _reduced(_part("cache", obj.__wrapped__, obj.cache_parameters()), steps)
+    if cls is functools.cached_property:
+        return _reduced(_part("cached_property", obj.func, obj.attrname))
+    if cls is functools.singledispatchmethod:
+        step = _part("attribute", obj, "dispatcher", obj.dispatcher)
+        return _reduced(Call(cls, obj.func), [step])
+    if cls is functools.partialmethod:
+        return _reduced(Call(functools.partial(cls, **obj.keywords), obj.func, *obj.args))
+    is_local_error = issubclass(cls, BaseException) and not _is_saved_by_name(cls)
+    if is_local_error and instances.pickle_gets_exception_wrong(cls):
+        reduced = instances.reduce_exception_for_message(obj)  # This does not call `__init__`.
+        # A file may name no function of ours outside `_stored`.
+        return None if reduced[0] is instances.make_exception else reduced
+    if cls is MappingProxyType:
+        return _reduced(_part("mappingproxy", dict(obj)))
+    if cls.__module__ in ("typing", "annotationlib"):
+        return _reduce_typing_object(obj, cls.__name__)
+    return None
 
 
-def _attributes(obj: object, *skipped: str) -> list[Any]:
-    own = getattr(obj, "__dict__", {}).items()
-    return [part("attribute", obj, name, value) for name, value in own if name not in skipped]
+def _attribute_steps(obj: object, *skipped: str) -> list[Call]:
+    items = getattr(obj, "__dict__", {}).items()
+    return [_part("attribute", obj, name, value) for name, value in items if name not in skipped]
 
 
-def _reduce_annotation(obj: Any, kind: str) -> Reduced | None:
+def _reduce_typing_object(obj: Any, kind: str) -> _Reduced | None:
     if kind == "ForwardRef":
-        return reduced(part("typing", kind, (obj.__forward_arg__,), {}))
-    if kind not in (*_VARIABLES, "NewType", "TypeAliasType"):
+        return _reduced(_part("typing", kind, (obj.__forward_arg__,), {}))
+    if kind not in ("TypeVar", "ParamSpec", "TypeVarTuple", "NewType", "TypeAliasType"):
         return None
     module = str(getattr(obj, "__module__", ""))
-    if names.look_up(module, obj.__name__) is obj and is_importable(module):
+    if names.look_up(module, obj.__name__) is obj and _is_importable(module):
         return None
-    if kind == "TypeAliasType":  # It may name itself, and an older Python has none.
-        return reduced(part("same", typing.Any))
+    if kind == "TypeAliasType":  # An alias may refer to itself, and Python has none before 3.12.
+        return _reduced(_part("same", Any))
     if kind == "NewType":
-        return reduced(part("typing", kind, (obj.__name__, obj.__supertype__), {}))
-    given = {
-        name: getattr(obj, f"__{name}__", None) for name in ("bound", "covariant", "contravariant")
-    }
+        return _reduced(_part("typing", kind, (obj.__name__, obj.__supertype__), {}))
+    options = {k: getattr(obj, f"__{k}__", None) for k in ("bound", "covariant", "contravariant")}
     arguments = (obj.__name__, *getattr(obj, "__constraints__", ()))
-    return reduced(part("typing", kind, arguments, {k: v for k, v in given.items() if v}))
+    return _reduced(_part("typing", kind, arguments, {k: v for k, v in options.items() if v}))

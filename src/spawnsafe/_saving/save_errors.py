@@ -1,12 +1,12 @@
-"""Says, after the traceback of a failed `torch.save` or `pickle.dump`, how to save after all."""
+"""Explains a failed save: what `spawnsafe.save` cannot save, or that it could have helped."""
 
 from __future__ import annotations
 
 import copyreg
 import functools
-import pickle
 import re
 import traceback
+from pickle import PicklingError
 from typing import Any
 
 from .. import _adapters
@@ -19,15 +19,16 @@ from .._pickling.placeholder import Obstacle, error_summary
 from .._pickling.recipes import SizeEstimate
 from .reducers import Reducer
 
-# SECTION: Finds, after a failure, the paths of what cannot be saved.
-
-
 _MOST_NAMED = 5
 _REMEDY = "Remove it before saving, or drop it in the __getstate__ of the class that holds it."
+# Phrases of pickle's errors for a function or class that cannot be found by its name.
+_NAME_ERRORS = "local object|lambda|attribute lookup|not found as|not the same object"
+# An error that passes through these modules is not from a plain `torch.save` or `pickle.dump`.
+_IGNORED = ("spawnsafe.", "multiprocessing.", "multiprocess.", "concurrent.", "dill", "cloudpickle")
 
 
-class _Trial(StockDryRun):
-    """A file gets nothing from the reducers that are for other processes."""
+class _SaveDryRun(StockDryRun):
+    """Tries objects as `spawnsafe.pickle` would, without multiprocessing's reducers for handles."""
 
     def __init__(self) -> None:
         super().__init__(Reducer())
@@ -45,11 +46,11 @@ class _Trial(StockDryRun):
 
 
 def describe(obj: object) -> str:
-    """Return the message, or nothing if the failure was not the object's."""
+    """Return the path and cause of each part of `obj` that cannot be saved, or "" for none."""
     roots, texts = [("obj", obj)], []
     try:
         _adapters.load()
-        dry_run = _Trial()
+        dry_run = _SaveDryRun()
         walk = GraphWalk(dry_run.visitor_for)
         with no_warnings():
             walk.take([obj])
@@ -67,28 +68,26 @@ def describe(obj: object) -> str:
     return "\n".join(texts)
 
 
-_OF_NAMES = re.compile(r"local object|lambda|attribute lookup|not found as|not the same object")
-_OURS = ("spawnsafe.", "multiprocessing.", "multiprocess.", "concurrent.", "dill", "cloudpickle")
-
-
 def tell(error: BaseException) -> None:
-    """Do so if that is the error that has ended the program."""
+    """Suggest `spawnsafe.save` if `error`, which ended the program, is from a stock save."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    homes = [str(frame.f_globals.get("__name__")) for frame in frames]
-    text = (
-        str(error) if isinstance(error, pickle.PicklingError | AttributeError | TypeError) else ""
-    )
-    is_refusal = isinstance(error, pickle.PicklingError) or re.search("pickl|local object", text)
-    if not is_refusal or not frames or any(home.startswith(_OURS) for home in homes):
+    modules = [str(frame.f_globals.get("__name__")) for frame in frames]
+    text = str(error) if isinstance(error, (PicklingError, AttributeError, TypeError)) else ""
+    is_from_pickle = isinstance(error, PicklingError) or re.search("pickl|local object", text)
+    if not is_from_pickle or not frames or any(name.startswith(_IGNORED) for name in modules):
         return
-    if "torch.serialization" in homes:
-        way = "spawnsafe.save(obj, path), or torch.save(obj, path, pickle_module=spawnsafe.pickle),"
-    elif not {"dump", "dumps"}.isdisjoint(frames[-1].f_code.co_names) or homes[-1] == "pickle":
-        way = "spawnsafe.save(obj, path), or spawnsafe.pickle.dump(obj, file),"
+    # The C pickler has no frame, so its sign is a last frame whose code names `dump` or `dumps`.
+    if "torch.serialization" in modules:
+        other_way = "torch.save(obj, path, pickle_module=spawnsafe.pickle)"
+    elif not {"dump", "dumps"}.isdisjoint(frames[-1].f_code.co_names) or modules[-1] == "pickle":
+        other_way = "spawnsafe.pickle.dump(obj, file)"
     else:
         return
-    does = "saves lambdas, closures and local classes"
-    does = does if _OF_NAMES.search(text) else "names the path of each part that cannot be saved"
+    if re.search(_NAME_ERRORS, text):
+        benefit = "saves lambdas, closures and local classes"
+    else:
+        benefit = "names the path of each part that cannot be saved"
     placeholder.print_notice(
-        f"{way} {does}. If spawnsafe.save fails, an earlier file at that path stays whole."
+        f"spawnsafe.save(obj, path), or {other_way}, {benefit}. If spawnsafe.save fails, an earlier"
+        " file at that path stays whole."
     )

@@ -4,5 +4,5 @@ import os
 
 
 def hook_folders() -> list[str]:
-    """Return where they are."""
+    """Return the folder of `hook-spawnsafe.py` and `rthooks.dat`."""
     return [os.path.dirname(__file__)]

@@ -11,23 +11,26 @@ from spawnsafe._adapters import LIBRARIES
 from spawnsafe._inspect.ownership import BUNDLED_LIBRARIES
 
 _FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_LIST = os.path.join(CONF["workpath"], BUNDLED_LIBRARIES)
+_LIBRARY_LIST = os.path.join(CONF["workpath"], BUNDLED_LIBRARIES)
 
 
 def _our_modules() -> list[str]:
-    """Many are imported by name, and some cannot be imported where this runs."""
-    found: list[str] = []
+    """List our modules, since PyInstaller cannot see imports by name, such as the adapters'.
+
+    `collect_submodules` imports packages to list them, whereas walking the folder runs no code.
+    """
+    modules: list[str] = []
     for folder, _, files in os.walk(_FOLDER):
         parts = os.path.relpath(folder, os.path.dirname(_FOLDER)).split(os.sep)
         names = (file[:-3] for file in files if file.endswith(".py") and file[:2] != "__")
-        found += (".".join([*parts, name]) for name in names if "_cli" not in parts)
-    return found
+        modules += (".".join([*parts, name]) for name in names if "_cli" not in parts)
+    return modules
 
 
-with open(_LIST, "w", encoding="utf-8") as file:
+with open(_LIBRARY_LIST, "w", encoding="utf-8") as file:
     file.write("\n".join(sorted(metadata.packages_distributions())))
 
-datas = [(_LIST, ".")]
+datas = [(_LIBRARY_LIST, ".")]
 hiddenimports = [*_our_modules(), *collect_submodules("multiprocessing"), "pickletools"]
 # An adapter or a tool must not bring a library that the program does not use.
 excludedimports = sorted(LIBRARIES - sys.stdlib_module_names | {"psutil", "rich", "tomli"})

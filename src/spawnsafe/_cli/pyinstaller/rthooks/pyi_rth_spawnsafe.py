@@ -1,7 +1,10 @@
-"""Lets a bundle that is started as a worker, or as the resource tracker, go without its script."""
+"""Keeps a bundle that is started as a worker, or as the resource tracker, from running its script.
+
+A bundle's executable ignores `-c`. PyInstaller runs this hook in `__main__`, hence the `del` below.
+"""
 
 
-def _stand_by() -> None:
+def _divert_helper_processes() -> None:
     import os
     import sys
     from types import FrameType
@@ -10,7 +13,7 @@ def _stand_by() -> None:
     is_worker = sys.argv[1:2] == ["--spawnsafe-worker"]
 
     def divert(frame: FrameType, event: str, _argument: object) -> None:
-        """Take over as the script begins, since other packages' hooks may come after this one."""
+        """Take over when the script's frame begins, so that other packages' hooks have all run."""
         is_hook = os.path.basename(frame.f_code.co_filename).startswith("pyi_rth")
         if event != "call" or frame.f_back or is_hook or frame.f_code.co_name != "<module>":
             return
@@ -28,5 +31,5 @@ def _stand_by() -> None:
         sys.setprofile(divert)
 
 
-_stand_by()
-del _stand_by
+_divert_helper_processes()
+del _divert_helper_processes
