@@ -14,6 +14,7 @@ import dataclasses
 import functools
 import importlib
 import marshal
+import operator
 import pathlib
 import platform
 import sys
@@ -127,8 +128,11 @@ def _make_dataclass(cls: Any, options: dict[str, bool], fields: dict[str, Any]) 
     for name, (kind, given) in fields.items():
         given = dict(given)
         # `__init__` would leave such a default to a class attribute, whose place the slot takes.
+        # The factory is no function of ours, so that the class can be saved again.
         if name in slots and "default" in given and not given["init"]:
-            given["default_factory"] = functools.partial(recipes.identity, given.pop("default"))
+            given["default_factory"] = functools.partial(
+                operator.getitem, [given.pop("default")], 0
+            )
         if kind == "field_classvar":  # `dataclass` refuses a ClassVar that has `kw_only`.
             given.pop("kw_only", None)
         layout.set_class_attribute(cls, name, dataclasses.field(**given))

@@ -10,16 +10,14 @@ from pickle import PicklingError
 from typing import Any
 
 from .. import _adapters
-from .._compat.interpreter import no_warnings
 from .._diagnose.dry_runs import StockDryRun
-from .._inspect import graph, names, sites
-from .._inspect.graph import GraphWalk
+from .._inspect import names
+from .._messages.send_errors import describe_refusals
 from .._pickling import placeholder
 from .._pickling.placeholder import Obstacle, error_summary
 from .._pickling.recipes import SizeEstimate
 from .reducers import Reducer
 
-_MOST_NAMED = 5
 _REMEDY = "Remove it before saving, or drop it in the __getstate__ of the class that holds it."
 # Phrases of pickle's errors for a function or class that cannot be found by its name.
 _NAME_ERRORS = "local object|lambda|attribute lookup|not found as|not the same object"
@@ -35,10 +33,11 @@ class _SaveDryRun(StockDryRun):
         self._registered = {id(cls): reduce for cls, reduce in copyreg.dispatch_table.items()}
 
     def _is_plain(self, cls: type) -> bool:
+        # Before 3.12 a `cached_property` holds a lock, which `Reducer` leaves out.
         return cls is not functools.cached_property and super()._is_plain(cls)
 
     def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
-        pass
+        """Refuse no array or tensor: what cannot go to another process may still be saved."""
 
     def _refuse(self, obj: object, error: BaseException) -> None:
         cause = f"It is {names.describe(type(obj))}, and pickling it raises {error_summary(error)}"
@@ -47,25 +46,13 @@ class _SaveDryRun(StockDryRun):
 
 def describe(obj: object) -> str:
     """Return the path and cause of each part of `obj` that cannot be saved, or "" for none."""
-    roots, texts = [("obj", obj)], []
     try:
         _adapters.load()
         dry_run = _SaveDryRun()
-        walk = GraphWalk(dry_run.visitor_for)
-        with no_warnings():
-            walk.take([obj])
-        named = dry_run.refused[:_MOST_NAMED]
-        places = walk.places(roots, [part for part, _ in named])
-        for (part, obstacle), (route, holders) in zip(named, places, strict=True):
-            origin = sites.of_object(route, holders, part)
-            texts.append(
-                obstacle.message(graph.format_route(route), "cannot be saved", origin and origin[0])
-            )
-    except Exception:  # The first error must not be lost to a second.
+    except Exception:  # The error that is being explained must not be lost to a second one.
         return ""
-    if len(dry_run.refused) > len(named):
-        texts.append(f"{len(dry_run.refused) - len(named):,} more cannot be saved either.")
-    return "\n".join(texts)
+    outcome = "cannot be saved"
+    return describe_refusals(dry_run, [("obj", obj)], outcome, f"{outcome} either", most_named=5)
 
 
 def tell(error: BaseException) -> None:
