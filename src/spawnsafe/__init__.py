@@ -44,8 +44,8 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import _api, _install
 
-        found = globals()[name] = getattr(_api, name, None) or getattr(_install, name)
-        return found
+        function = globals()[name] = getattr(_api, name, None) or getattr(_install, name)
+        return function
 
     def __dir__():
         return sorted({*globals(), *__all__})

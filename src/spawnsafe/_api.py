@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from ._compat import lazy_install
 from ._inspect.ownership import MAIN_NAMES, is_user_module
@@ -28,16 +28,13 @@ def get_context(method: str | None = None) -> SpawnContext:
     and values that its workers share from this same context.
     """
     bootstrap.check_method(method)
-    context: Any
     if lazy_install.is_disabled():
         import multiprocessing
 
-        context = multiprocessing.get_context(method)
-    else:
-        from ._launch.public_context import CONTEXTS
+        return cast("SpawnContext", multiprocessing.get_context(method))
+    from ._launch.public_context import CONTEXTS
 
-        context = CONTEXTS[method or bootstrap.default_method()]
-    return context  # type: ignore[no-any-return]
+    return cast("SpawnContext", CONTEXTS[method or bootstrap.default_method()])
 
 
 def explain(obj: object, name: str | None = None) -> Explanation:
@@ -58,8 +55,8 @@ def variable_for(obj: object, caller: FrameType) -> str:
     code = caller.f_code
     variables = {**caller.f_globals, **caller.f_locals}
     mentioned = (*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names)
-    found = (word for word in mentioned if variables.get(word, code) is obj)
-    return next(filter(str.isidentifier, found), "obj")
+    names = (name for name in mentioned if name in variables and variables[name] is obj)
+    return next(filter(str.isidentifier, names), "obj")  # pytest adds names like "@py_assert1".
 
 
 def keep(*names: str) -> None:
@@ -82,7 +79,7 @@ def exclude(*names: str) -> None:
 
 def _override(function: str, names: tuple[str, ...], *, travels: bool) -> None:
     caller = sys._getframe(2).f_globals.get("__name__")
-    chosen, paths = {}, {}
+    variables, paths = {}, {}  # Nothing is recorded unless every name is good.
     for name in names:
         if not isinstance(name, str):
             raise TypeError(
@@ -92,7 +89,7 @@ def _override(function: str, names: tuple[str, ...], *, travels: bool) -> None:
         module, _, variable = name.rpartition(".")
         module = module or str(caller)
         if variable.isidentifier() and is_user_module(module):
-            chosen["__main__" if module in MAIN_NAMES else module, variable] = travels
+            variables["__main__" if module in MAIN_NAMES else module, variable] = travels
         elif _is_in_library(name):
             paths[name] = travels
         else:
@@ -100,7 +97,7 @@ def _override(function: str, names: tuple[str, ...], *, travels: bool) -> None:
                 f"{function}() cannot use {name!r}: it is neither a global in one of the program's"
                 " own imported modules, nor a path in an imported library"
             )
-    worker_options.overrides.update(chosen)
+    worker_options.overrides.update(variables)
     worker_options.library_overrides.update(paths)
 
 
@@ -108,11 +105,8 @@ def _is_in_library(path: str) -> bool:
     """Whether a path leads into a library. A global that is not there yet may still be made."""
     package, *rest = path.partition("[")[0].split(".")
     is_library = package in sys.modules and not is_user_module(package)
-    return (
-        is_library
-        and bool(rest)
-        and all(step[:1].isidentifier() or step[:1] == "<" for step in rest)
-    )
+    are_steps = all(step[:1].isidentifier() or step[:1] == "<" for step in rest)  # "<closure x>".
+    return is_library and bool(rest) and are_steps
 
 
 def register_adapter(

@@ -1,4 +1,4 @@
-"""What an enabled environment runs as each interpreter starts.
+"""What an enabled environment runs as each interpreter starts, so it imports next to nothing.
 
 Users' environments hold a file that calls `arm`, so its name and arguments never change.
 """

@@ -1,4 +1,4 @@
-"""The exceptions that spawnsafe raises."""
+"""The exceptions that spawnsafe raises. `import spawnsafe` loads this, so it imports nothing."""
 
 
 class NotCarriedError(RuntimeError):
@@ -21,9 +21,9 @@ class WorkerLostError(RuntimeError):
 
 
 class NotCarriedWarning(RuntimeWarning):
-    """Workers may have something otherwise than their parent, and nothing there would raise.
+    """A value in the workers may differ from the parent's, and using it would not raise.
 
-    The message names it by its path, says why, and what to change. It is given once for each path.
+    The message gives the value's path, the reason, and what to change. Each path warns once.
     """
 
     __module__ = "spawnsafe"

@@ -1,14 +1,11 @@
-"""The only two names of ours that a saved file holds. They can never move or change.
-
-docs/saving.md describes the format.
-"""
+"""The only two names of ours that a saved file holds. They can never move or change."""
 
 from __future__ import annotations
 
 from pickle import UnpicklingError
 from typing import Any
 
-VERSION = 1
+VERSION = 1  # Of the format, which docs/saving.md describes.
 
 
 def build(version: int, kind: str, *parts: Any) -> Any:
@@ -26,4 +23,4 @@ def build(version: int, kind: str, *parts: Any) -> Any:
 
 
 def finish(_obj: object, _steps: object) -> None:
-    """End an object's steps, which have done their work by being loaded."""
+    """Do nothing. An object's steps are calls of `build`, which ran as `_steps` was unpickled."""

@@ -47,15 +47,16 @@ class Pickler(_pickle.Pickler):
     def reducer_override(self, obj: _typing.Any) -> _typing.Any:
         if self._reducer is None:
             self._reducer = _reducing.Reducer()
-        has_own = type(obj) in getattr(self, "dispatch_table", _copyreg.dispatch_table)
-        return NotImplemented if has_own else self._reducer(obj)
+        # This raises for an unhashable class, as stock pickle's own lookup in that table does.
+        is_registered = type(obj) in getattr(self, "dispatch_table", _copyreg.dispatch_table)
+        return NotImplemented if is_registered else self._reducer(obj)
 
     def clear_memo(self) -> None:
         self._reducer = None
         super().clear_memo()
 
     def dump(self, obj: _typing.Any) -> None:
-        """Raises PicklingError, with its path, for what cannot be saved."""
+        """Write an object. Raise PicklingError, with its path, for a part that cannot be saved."""
         try:
             super().dump(obj)
         except (OSError, MemoryError, RecursionError):

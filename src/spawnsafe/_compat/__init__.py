@@ -1,4 +1,4 @@
-"""The private names of the standard library, and CPython's object layouts.
+"""Confines what spawnsafe knows of CPython's internals: private names, and layouts of objects.
 
-These change in patch releases, so features are probed and versions are not compared.
+Private names change even in patch releases, so the code probes for a feature wherever it can.
 """

@@ -1,4 +1,8 @@
-"""Watches imports, so that a module can be patched, or looked at, as soon as it has loaded."""
+"""Watches imports, so that a module can be patched or recorded as soon as it has loaded.
+
+`watch` replaces `importlib._bootstrap._load_unlocked`, through which CPython executes each new
+module. Unlike a finder in `sys.meta_path`, this leaves every module's spec and loader as they are.
+"""
 
 from __future__ import annotations
 
@@ -9,59 +13,57 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from .. import _state
-from .lazy_install import stock_load as _stock_load
+from .lazy_install import importlib_bootstrap, stock_load
 
 Observer = Callable[[ModuleSpec], AbstractContextManager[object]]
 
-_machinery: Any = sys.modules["_frozen_importlib"]
-_waiting: dict[str, list[Callable[[], object]]] = _state.own({})
+# An import runs inside these contexts, outermost first. Only `around` covers its callbacks too.
+around: _state.Value[Observer] = _state.Value(nullcontext)
+_watcher: _state.Value[Observer] = _state.Value(nullcontext)
+observers: list[Observer] = _state.own([])
+
+_callbacks: dict[str, list[Callable[[], object]]] = _state.own({})  # By the module they await.
 _loading: set[str] = _state.own(set())
 _lazy_modules: dict[str, Any] = _state.own({})
-_observer: _state.Value[Observer] = _state.Value(nullcontext)
-around: _state.Value[Observer] = _state.Value(
-    nullcontext
-)  # It surrounds the observers, and the callbacks too.
-observers: list[Observer] = _state.own([])  # These stay, whatever `watch` is given.
 
 
 def _load(spec: ModuleSpec) -> object:
     with around.value(spec):
-        return _observed_load(spec)
-
-
-def _observed_load(spec: ModuleSpec) -> object:
-    _loading.add(spec.name)
-    try:
-        with _observer.value(spec), ExitStack() as stack:
-            for observer in observers:
-                stack.enter_context(observer(spec))
-            module = _stock_load(spec)
-    finally:
-        _loading.discard(spec.name)
-    for callback in _waiting.pop(spec.name, ()):
-        callback()
-    return module
+        _loading.add(spec.name)
+        try:
+            with _watcher.value(spec):
+                if observers:
+                    with ExitStack() as stack:
+                        for observer in observers:
+                            stack.enter_context(observer(spec))
+                        module = stock_load(spec)
+                else:
+                    module = stock_load(spec)
+        finally:
+            _loading.discard(spec.name)
+        for callback in _callbacks.pop(spec.name, ()):
+            callback()
+        return module
 
 
 # Tracebacks, and the stack level of a warning, skip importlib's frames by their file name.
-for _function in (_load, _observed_load):
-    _function.__code__ = _function.__code__.replace(co_filename=_stock_load.__code__.co_filename)
+_load.__code__ = _load.__code__.replace(co_filename=stock_load.__code__.co_filename)
 
 
 def watch(observer: Observer = nullcontext) -> None:
-    """Run every import from now on inside `observer(spec)`."""
-    _observer.value = observer
-    _machinery._load_unlocked = _load
+    """Run every later import inside `observer(spec)`, in place of the last call's observer."""
+    _watcher.value = observer
+    importlib_bootstrap._load_unlocked = _load
 
 
 def unwatch() -> None:
-    """Give the import system back, and forget the callbacks that still wait."""
-    _waiting.clear()
-    _machinery._load_unlocked = _stock_load
+    """Restore the stock import system, and forget the pending callbacks of `when_imported`."""
+    _callbacks.clear()
+    importlib_bootstrap._load_unlocked = stock_load
 
 
 def is_loaded(name: str) -> bool:
-    """Whether a module's import has ended."""
+    """Whether a module's import has finished. A lazy module's has not begun."""
     return name in sys.modules and name not in _loading and name not in _lazy_modules
 
 
@@ -72,7 +74,7 @@ def add_lazy_modules(placeholders: dict[str, Any]) -> None:
 
 
 def remove_lazy_modules() -> None:
-    """Take those out again."""
+    """Take out of `sys.modules` what `add_lazy_modules` put there."""
     while _lazy_modules:
         name, placeholder = _lazy_modules.popitem()
         if sys.modules.get(name) is placeholder:
@@ -84,15 +86,15 @@ def when_imported(name: str, callback: Callable[[], object]) -> None:
     if is_loaded(name):
         callback()
     else:
-        _waiting.setdefault(name, []).append(callback)
+        _callbacks.setdefault(name, []).append(callback)
 
 
 def mark_callbacks() -> Callable[[], None]:
-    """Return a function that forgets the callbacks which are added from now on."""
-    before = {name: callbacks[:] for name, callbacks in _waiting.items()}
+    """Return a function that puts the pending callbacks of `when_imported` back as they are."""
+    before = {name: callbacks[:] for name, callbacks in _callbacks.items()}
 
     def undo() -> None:
-        _waiting.clear()
-        _waiting.update({name: callbacks[:] for name, callbacks in before.items()})
+        _callbacks.clear()
+        _callbacks.update({name: callbacks[:] for name, callbacks in before.items()})
 
     return undo

@@ -1,6 +1,7 @@
-"""Stops the program's other threads for a while, so that what is read meanwhile is of one moment.
+"""Pauses parts of the interpreter while spawnsafe works: the collector, warnings, other threads.
 
-Python has no call for that. Each thread is given a trace function, which waits at its next line.
+A snapshot must be of one moment, as a fork is, but Python has no call that stops a thread. So
+`other_threads_paused` gives each thread a C trace function, which blocks at the thread's next line.
 """
 
 from __future__ import annotations
@@ -21,10 +22,20 @@ from typing import Any
 
 from .. import _state
 
-# SECTION: Pauses the garbage collector, and searches its list of objects.
-
+# Levels of recursion for which the C stack has room. Linux gives threads the largest stacks.
+_SAFE_DEPTH = 2000 if sys.platform != "linux" else 10_000
+# A thread that runs only these modules' code moves messages and output, and changes no other state.
+_SERVICE_MODULES = (
+    *("threading", "multiprocess", "concurrent.futures.process", "spawnsafe", "selectors", "queue"),
+    *("socket", "tqdm", "torch.utils.data", "ipykernel", "IPython", "zmq", "tornado", "asyncio"),
+    *("pydev", "_pydev", "debugpy", "execnet", "decorator", "contextlib"),
+)
+_DEADLOCK_SECONDS = 0.5  # A pause ends once the process has used under 1% of a core for this long.
+_signal: Any = importlib.import_module("_signal")  # `signal` without its slow conversions to enums.
+_SIGNALS = _signal.valid_signals()
 
 _collector_is_paused = _state.Value(False)
+_pause: _state.Value[ThreadPause | None] = _state.Value(None)
 
 
 @contextlib.contextmanager
@@ -42,44 +53,35 @@ def collector_paused() -> Iterator[None]:
 
 
 def collector_is_enabled() -> bool:
-    """Whether the program has the collector on, whatever `paused` has done."""
+    """Whether the program has the collector on, whatever `collector_paused` has done."""
     return _collector_is_paused.value or gc.isenabled()
 
 
 def of_types(objects: list[Any], kinds: Iterable[object]) -> list[Any]:
-    """Return the objects of exactly these types. C code does it all, so millions are no trouble."""
+    """Return the objects of exactly these types. `map` and `compress` keep the loop in C."""
     wanted = set(map(id, kinds))
     return list(itertools.compress(objects, map(wanted.__contains__, map(id, map(type, objects)))))
 
 
-# SECTION: Keeps the C pickler from overflowing the stack, where the program has raised the limit.
-
-
-_SAFE_DEPTH = 2000 if sys.platform != "linux" else 10_000
-
-
 @contextlib.contextmanager
 def bounded_recursion() -> Iterator[None]:
-    """From Python 3.12 C code has a limit of its own, and this does nothing."""
+    """Lower a raised recursion limit, so that the C pickler raises before its stack overflows."""
     limit = sys.getrecursionlimit()
-    if sys.version_info >= (3, 12) or limit <= _SAFE_DEPTH:
+    if sys.version_info >= (3, 12) or limit <= _SAFE_DEPTH:  # From 3.12, C has a limit of its own.
         yield
         return
-    sys.setrecursionlimit(min(limit, _deepest_thread() + _SAFE_DEPTH))
+    sys.setrecursionlimit(min(limit, _deepest_stack() + _SAFE_DEPTH))
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
 
 
-def _deepest_thread() -> int:
+def _deepest_stack() -> int:
     import traceback
 
     stacks = map(traceback.walk_stack, sys._current_frames().values())
-    return 2 * max(sum(1 for _ in stack) for stack in stacks)  # Calls through C count too.
-
-
-# SECTION: Hides warnings for a while, and leaves no trace.
+    return 2 * max(sum(1 for _ in stack) for stack in stacks)  # Doubled for calls through C.
 
 
 @contextlib.contextmanager
@@ -97,39 +99,24 @@ def no_warnings() -> Iterator[None]:
         filters[:] = [other for other in filters if other is not entry]
 
 
-# SECTION: Reads all signal handlers at once, without the `signal` module's slow conversions to enums.
-
-
-_signal: Any = importlib.import_module("_signal")
-_NUMBERS = _signal.valid_signals()
-
-
 def signal_handlers() -> dict[int, Any]:
     """Return each signal's handler: a callable, None, or the number of SIG_DFL or SIG_IGN."""
-    return {number: _signal.getsignal(number) for number in _NUMBERS}
-
-
-# Threads that run only these modules' code move messages and output, and change no other state.
-_SERVICES = (
-    *("threading", "multiprocess", "concurrent.futures.process", "spawnsafe", "selectors", "queue"),
-    *("socket", "tqdm", "torch.utils.data", "ipykernel", "IPython", "zmq", "tornado", "asyncio"),
-    *("pydev", "_pydev", "debugpy", "execnet", "decorator", "contextlib"),
-)
-_PATIENCE = 0.5  # Seconds in which the pausing thread uses no processor time.
+    return {number: _signal.getsignal(number) for number in _SIGNALS}
 
 
 def other_threads_may_change_state() -> bool:
-    """Whether another thread is running anything but a service."""
+    """Whether another thread is running code from outside `_SERVICE_MODULES`."""
     frames = sys._current_frames()
     del frames[_thread.get_ident()]
-    return any(not module.startswith(_SERVICES) for top in frames.values() for module in _of(top))
+    modules = (module for frame in frames.values() for module in _modules_on_stack(frame))
+    return not all(module.startswith(_SERVICE_MODULES) for module in modules)
 
 
-def _of(frame: FrameType | None) -> Iterator[str]:
+def _modules_on_stack(frame: FrameType | None) -> Iterator[str]:
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
         is_timer = module == "threading" and type(frame.f_locals.get("self")).__name__ == "Timer"
-        yield "a timer" if is_timer else module
+        yield "a timer" if is_timer else module  # A waiting Timer may call any code at any moment.
         frame = frame.f_back
 
 
@@ -138,30 +125,27 @@ class ThreadPause:
 
     def __init__(self) -> None:
         self.owner = _thread.get_ident()
-        self.was_cut_short = False  # A thread held a lock for which the owner was waiting.
-        self._gate = _thread.allocate_lock()
-        self._gate.acquire()
+        self.was_cut_short = False  # The owner was blocked, as on a paused thread's lock.
+        self._ended = _thread.allocate_lock()
+        self._ended.acquire()
 
     def wait(self) -> None:
         """Block until the pause ends, or its owner is itself blocked."""
         used = process_time()
         while not self.was_cut_short:
-            if self._gate.acquire(timeout=_PATIENCE):
-                self._gate.release()
+            if self._ended.acquire(timeout=_DEADLOCK_SECONDS):
+                self._ended.release()
                 return
             before, used = used, process_time()
-            self.was_cut_short |= used - before < _PATIENCE / 100
+            self.was_cut_short |= used - before < _DEADLOCK_SECONDS / 100
 
     def end(self) -> None:
-        self._gate.release()
-
-
-_pause: _state.Value[ThreadPause | None] = _state.Value(None)
+        self._ended.release()
 
 
 @contextlib.contextmanager
 def other_threads_paused() -> Iterator[ThreadPause]:
-    """Do so inside this block. A debugger's or profiler's hook is never replaced."""
+    """Pause the other threads in this block. A debugger's or profiler's hook is never replaced."""
     pause = ThreadPause()
     hook = "Trace" if sys.gettrace() is None else "Profile" if sys.getprofile() is None else None
     if _pause.value is not None or hook is None or not other_threads_may_change_state():
@@ -169,7 +153,7 @@ def other_threads_paused() -> Iterator[ThreadPause]:
         return
     _pause.value = pause
     try:
-        _set_in_all_threads(hook, _c_function())
+        _set_in_all_threads(hook, _c_trace_function())
         (sys.settrace if hook == "Trace" else sys.setprofile)(None)
         yield pause
     finally:
@@ -179,7 +163,8 @@ def other_threads_paused() -> Iterator[ThreadPause]:
 
 
 @functools.cache
-def _c_function() -> Any:
+def _c_trace_function() -> Any:
+    """Return a `Py_tracefunc` that makes every thread but the pause's owner wait."""
     import ctypes
 
     def on_event(*_arguments: object) -> int:
@@ -202,7 +187,8 @@ def _set_in_all_threads(hook: str, function: Any) -> None:
     if sys.version_info >= (3, 12):
         api(f"PyEval_Set{hook}AllThreads", 2)(function, None)
         return
-    # One call does it all, with no bytecode in between, so no thread can end and free its state.
+    # 3.10 and 3.11 have only `_PyEval_SetTrace(tstate, ...)`. The lazy iterators list the thread
+    # states and call it with no bytecode in between, so no thread can end and free its state.
     states: list[int] = []
     first = map(api("PyInterpreterState_ThreadHead", 1), [api("PyInterpreterState_Get", 0)()])
     rest = itertools.takewhile(bool, map(api("PyThreadState_Next", 1), states))

@@ -1,4 +1,9 @@
-"""Reads and writes classes and instances underneath whatever hooks their authors gave them."""
+"""Reads and writes modules, classes and instances without running the hooks of their authors.
+
+`cls.__mro__` or `vars(obj)` may call a metaclass, a proxy or a lazy module, which could raise, lie
+or import something. So these functions use the descriptors of `type` and `ModuleType` directly.
+Classes are looked up by id throughout, since a metaclass can make a class unhashable.
+"""
 
 from __future__ import annotations
 
@@ -8,16 +13,26 @@ import functools
 import gc
 import struct
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeVar
 
 from .. import _state
 
+WORD = struct.calcsize("P")  # The size of a pointer.
+SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
+_IMMUTABLETYPE, _HEAPTYPE = 1 << 8, 1 << 9  # Py_TPFLAGS_* in CPython's object.h.
+_TYPE = vars(type)
+_T = TypeVar("_T")
+_abc: Any = sys.modules["_abc"]  # The C functions behind `ABCMeta`, from Modules/_abc.c.
+
+# Maps a `per_class` function and a class's id to the result, and the class to keep that id in use.
+_cache: _state.Value[dict[tuple[object, int], tuple[Any, type]] | None] = _state.Value(None)
+_subclass_hooks_lock = _state.Lock()
+
 
 def namespace_of(module: object) -> dict[str, Any]:
-    """Return a module's dict without waking a lazy module, or an empty one for a non-module."""
+    """Return a module's dict without loading a lazy module, or an empty dict for a non-module."""
     if issubclass(type(module), ModuleType):
         namespace: dict[str, Any] = vars(ModuleType)["__dict__"].__get__(module)
         return namespace
@@ -25,52 +40,42 @@ def namespace_of(module: object) -> dict[str, Any]:
 
 
 def module_name_of(cls: type) -> str:
-    """Return a class's `__module__`, whatever its metaclass makes of that attribute."""
+    """Return a class's `__module__`, or "" if that is missing or no string."""
     try:
-        name = vars(type)["__module__"].__get__(cls)
+        name = _TYPE["__module__"].__get__(cls)
     except AttributeError:
         return ""
     return name if type(name) is str else ""
 
 
-WORD = struct.calcsize("P")
-# Types are looked up by id throughout, since a metaclass can make a class unhashable.
-SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
-_IMMUTABLE, _HEAP = 1 << 8, 1 << 9
-_TYPE = vars(type)
-_T = TypeVar("_T")
-_answers: _state.Value[dict[tuple[object, int], tuple[Any, type]] | None] = _state.Value(None)
-_abc: Any = sys.modules["_abc"]
-
-
 @contextlib.contextmanager
 def caching_per_class() -> Iterator[None]:
-    """Cache what `per_class` functions find, for a while: a lasting cache would pin the classes."""
-    before, _answers.value = _answers.value, {}
+    """Cache `per_class` results in this block. A lasting cache would keep the classes alive."""
+    before, _cache.value = _cache.value, {}
     try:
         yield
     finally:
-        _answers.value = before
+        _cache.value = before
 
 
 def per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
-    """Decorate a function whose answer depends on nothing but a class's layout and ancestry."""
+    """Decorate a function whose result depends on nothing but a class's layout and ancestry."""
 
-    def remembered(cls: type) -> _T:
-        answers = _answers.value
-        if answers is None:
+    def cached(cls: type) -> _T:
+        cache = _cache.value
+        if cache is None:
             return function(cls)
         key = (function, id(cls))
-        if key not in answers:
-            answers[key] = (function(cls), cls)
-        answer: _T = answers[key][0]
-        return answer
+        if key not in cache:
+            cache[key] = (function(cls), cls)
+        result: _T = cache[key][0]
+        return result
 
-    return functools.wraps(function)(remembered)
+    return functools.wraps(function)(cached)
 
 
 def is_address(value: object) -> bool:
-    """Whether a value is a number of the size that `id()` gives on a 64-bit system."""
+    """Whether a value could be an `id()` on a 64-bit system: aligned, and of 33 to 48 bits."""
     return type(value) is int and 1 << 32 <= value < 1 << 48 and value % 8 == 0
 
 
@@ -105,18 +110,19 @@ def own_slots(cls: type) -> list[MemberDescriptorType]:
 
 @per_class
 def all_slots(cls: type) -> list[MemberDescriptorType]:
-    """Return the descriptors of all the slots that an instance has."""
+    """Return the descriptors of the slots of a class and all its bases."""
     return [slot for base in class_field(cls, "__mro__") for slot in own_slots(base)]
 
 
 def is_native(cls: type) -> bool:
     """Whether the class is written in C, and so may hold state that Python cannot see."""
     flags = class_field(cls, "__flags__")
-    if flags & _IMMUTABLE or not flags & _HEAP:
+    if flags & _IMMUTABLETYPE or not flags & _HEAPTYPE:
         return True
     new = class_dict(cls).get("__new__")
     if type(new) is BuiltinFunctionType and new.__self__ is cls:
         return True
+    # A class statement adds only a word for each slot, for `__dict__` and for `__weakref__`.
     base = class_field(cls, "__base__")
     extra = class_field(cls, "__basicsize__") - class_field(base, "__basicsize__")
     for pointer in ("__dictoffset__", "__weakrefoffset__"):
@@ -139,11 +145,11 @@ def dict_descriptor(cls: type) -> Any:
     if not class_field(cls, "__dictoffset__"):
         return None
     for base in class_field(cls, "__mro__"):
-        found = class_dict(base).get("__dict__")
-        if type(found) is MemberDescriptorType:
-            return found
-        if type(found) is GetSetDescriptorType and not is_native(base):
-            return found
+        descriptor = class_dict(base).get("__dict__")
+        if type(descriptor) is MemberDescriptorType:
+            return descriptor
+        if type(descriptor) is GetSetDescriptorType and not is_native(base):
+            return descriptor
     return _GenericDict
 
 
@@ -169,7 +175,7 @@ def thread_local_dict(local: Any) -> dict[str, Any]:
 
 
 def proxied_mapping(proxy: Mapping[Any, Any]) -> Any:
-    """Return the mapping behind a `mappingproxy` or a dict view."""
+    """Return the mapping behind a `mappingproxy` or a dict view, which is its only referent."""
     return gc.get_referents(proxy)[0]
 
 
@@ -179,7 +185,7 @@ def set_class_attribute(cls: type, name: str, value: object) -> None:
     assign: Any = native_base(metaclass).__setattr__
     holder = defining_class(metaclass, name)
     if holder is not None and hasattr(type(class_dict(holder)[name]), "__set__"):
-        proxied_mapping(class_dict(cls))[name] = value
+        proxied_mapping(class_dict(cls))[name] = value  # `assign` would call the descriptor.
         # Any real assignment drops the interpreter's cached lookups for this class.
         assign(cls, "_spawnsafe_touch", None)
         delete_class_attribute(cls, "_spawnsafe_touch")
@@ -188,7 +194,7 @@ def set_class_attribute(cls: type, name: str, value: object) -> None:
 
 
 def forget_lookups(cls: type) -> None:
-    """Drop what the interpreter has cached of a class, whose dict was written directly."""
+    """Drop the interpreter's cached lookups for a class whose dict was written directly."""
     import ctypes
 
     ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(cls)
@@ -226,21 +232,15 @@ def virtual_subclasses(cls: type) -> list[type]:
     return [subclass for subclass in registered if subclass is not None]
 
 
-# SECTION: Makes an empty class without running the hooks that ran when its original was defined.
-
-
-_lock = _state.Lock()
-
-
 def empty_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
     """Make a class, skipping every metaclass and `__init_subclass__` that is written in Python.
 
-    What those did to the class, or to a registry, is in the snapshot already. They could not be
-    run again anyway: the keywords of the class statement are gone.
+    What those hooks did to the class, or to a registry, is in the snapshot already. They could
+    not be run again anyway: the keywords of the class statement are gone.
     """
     native: Any = native_base(metaclass)
     ancestors = {id(cls): cls for base in bases for cls in class_field(base, "__mro__")}
-    with _lock:
+    with _subclass_hooks_lock:
         hooks = [
             (cls, class_dict(cls)["__init_subclass__"])
             for cls in ancestors.values()
@@ -259,10 +259,10 @@ def empty_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[
 
 def _muted(hook: Any) -> object:
     """Return a hook that does nothing in this thread, and works as before in the others."""
-    thread = threading.get_ident()
+    thread = _thread.get_ident()
 
     def init_subclass(cls: type, /, **keywords: object) -> None:
-        if threading.get_ident() != thread:
+        if _thread.get_ident() != thread:
             hook.__get__(None, cls)(**keywords)
 
     return classmethod(init_subclass)

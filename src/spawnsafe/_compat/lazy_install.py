@@ -1,14 +1,27 @@
-"""Waits for one of some modules to be imported. Every program pays for this, so it is tiny."""
+"""Decides whether spawnsafe comes on in a process, and puts that off until a module is imported.
+
+Every program of an enabled environment imports this file, so it must import nothing that the
+interpreter has not loaded already: neither `typing`, `__future__` nor `_state`.
+"""
 
 import os
 import sys
 
-# SECTION: What decides whether spawnsafe comes on in a process at all.
-
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from types import FrameType
+    from typing import Any
 
 DISABLE = "SPAWNSAFE_DISABLE"
-# The code stands just before its arguments.
+# After `python -c CODE a b`, sys.argv is ["-c", "a", "b"] and sys.orig_argv ends [CODE, "a", "b"].
 _CODE = "".join(sys.orig_argv[-len(sys.argv) :][:1]) if sys.argv[:1] == ["-c"] else ""
+
+importlib_bootstrap: "Any" = sys.modules["_frozen_importlib"]
+stock_load = importlib_bootstrap._load_unlocked  # CPython executes each new module through this.
+_waiting: "list[tuple[tuple[str, ...], Callable[[], object]]]" = []  # The arguments of `wait_for`.
+_after_import: "dict[int, Callable[[], object]]" = {}  # By the id of a spec.
 
 
 def is_disabled() -> bool:
@@ -22,34 +35,22 @@ def given_code() -> str:
 
 
 def is_helper_process() -> bool:
-    """Whether multiprocessing has started this interpreter, whose parent then says what to do."""
+    """Whether multiprocessing started this interpreter. If so, the parent installs spawnsafe."""
     entries = ("spawn import spawn_main", "resource_tracker import main", "forkserver import main")
-    return any(f"from multiprocess{end}.{at}" in _CODE for end in ("ing", "") for at in entries)
-
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from importlib.machinery import ModuleSpec
-    from types import FrameType
-    from typing import Any
-
-_machinery: "Any" = sys.modules["_frozen_importlib"]
-_waiting: "list[tuple[tuple[str, ...], Callable[[], object]]]" = []
-_endings: "dict[int, Callable[[], object]]" = {}  # By the id of a spec.
-stock_load = _machinery._load_unlocked
+    packages = ("multiprocessing", "multiprocess")
+    return any(f"from {package}.{entry}" in _CODE for package in packages for entry in entries)
 
 
 def _load(spec: "ModuleSpec") -> object:
     if _waiting and spec.name in _waiting[0][0]:
-        wake()
-        if _machinery._load_unlocked is not _load:
-            return _machinery._load_unlocked(spec)
+        call_back_now()
+        if importlib_bootstrap._load_unlocked is not _load:  # Let the new hook see this import.
+            return importlib_bootstrap._load_unlocked(spec)
     try:
         return stock_load(spec)
     finally:
-        if id(spec) in _endings:
-            _endings.pop(id(spec))()
+        if id(spec) in _after_import:
+            _after_import.pop(id(spec))()
 
 
 # Tracebacks, and the stack level of a warning, skip importlib's frames by their file name.
@@ -59,37 +60,37 @@ _load.__code__ = _load.__code__.replace(co_filename=stock_load.__code__.co_filen
 def wait_for(names: "tuple[str, ...]", callback: "Callable[[], object]") -> None:
     """Call back just before the first of these modules is loaded, or now if one has been."""
     _waiting[:] = [(names, callback)]
-    _machinery._load_unlocked = _load
+    importlib_bootstrap._load_unlocked = _load
     if not sys.modules.keys().isdisjoint(names):
-        wake()
+        call_back_now()
 
 
-def wake() -> None:
-    """Call back now, if that is still to happen."""
+def call_back_now() -> None:
+    """Call the callback given to `wait_for`, unless it has been called or cancelled."""
     if _waiting:
-        callback = _waiting[0][1]
+        _, callback = _waiting[0]
         cancel()
         callback()
 
 
 def cancel() -> None:
-    """Stop waiting."""
+    """Undo `wait_for`."""
     _waiting.clear()
-    if _machinery._load_unlocked is _load:
-        _machinery._load_unlocked = stock_load
+    if importlib_bootstrap._load_unlocked is _load:
+        importlib_bootstrap._load_unlocked = stock_load
 
 
-def under_way() -> "list[ModuleSpec]":
-    """Return the imports in this thread that began during the wait, outermost first."""
-    found: list[ModuleSpec] = []
+def imports_in_progress() -> "list[ModuleSpec]":
+    """Return this thread's unfinished imports that began since `wait_for`, outermost first."""
+    specs: list[ModuleSpec] = []
     frame: FrameType | None = sys._getframe()
-    while frame is not None:
+    while frame is not None:  # The stack is read once, so that `_load` need keep no record.
         if frame.f_code is _load.__code__ and frame.f_locals["spec"].name in sys.modules:
-            found.insert(0, frame.f_locals["spec"])
+            specs.insert(0, frame.f_locals["spec"])
         frame = frame.f_back
-    return found
+    return specs
 
 
-def at_end_of(spec: "ModuleSpec", callback: "Callable[[], object]") -> None:
-    """Call back when one of those imports ends."""
-    _endings[id(spec)] = callback
+def after_import(spec: "ModuleSpec", callback: "Callable[[], object]") -> None:
+    """Call back when one of the `imports_in_progress` ends."""
+    _after_import[id(spec)] = callback

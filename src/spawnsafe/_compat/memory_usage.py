@@ -1,4 +1,4 @@
-"""Explains Windows' error 1455, by which it says that RAM and page file are both promised away."""
+"""Measures this process's memory, and explains Windows' error for having run out of it."""
 
 from __future__ import annotations
 
@@ -6,51 +6,45 @@ import sys
 
 from .. import _state
 
-copy_on_write_sizes: list[int] = _state.own(
-    [], _state.AT_SNAPSHOT_END
-)  # The sizes of those that it maps copy-on-write, or has tried to.
-
-
-# SECTION: What this process has used of the system's.
+_ERROR_COMMITMENT_LIMIT = 1455  # RAM and page file together cannot back another allocation.
+# A failed import, and torch, report that error only as text.
+_ERROR_TEXTS = ("WinError 1455", "<1455>", "paging file is too small")
+# The sizes of the snapshot's segments that this worker maps copy-on-write, or has tried to.
+copy_on_write_sizes: list[int] = _state.own([], _state.AT_SNAPSHOT_END)
 
 
 def handles_and_memory() -> tuple[int, int]:
-    """Return the count of handles, on Windows, and the most memory used so far."""
+    """Return the count of open handles (0 except on Windows), and the peak memory in bytes."""
     if sys.platform == "win32":
         from . import windows
 
-        return windows.own_usage()
+        return windows.handles_and_peak_memory()
     else:
         import resource
 
-        unit = 1 if sys.platform == "darwin" else 1024
+        unit = 1 if sys.platform == "darwin" else 1024  # macOS counts bytes, and Linux KiB.
         return 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-_ERROR = 1455
-# A failed import, and torch, give only text.
-_SIGNS = ("WinError 1455", "<1455>", "paging file is too small")
-
-
 def is_page_file_error(error: BaseException) -> bool:
-    """Whether an error, or its cause, is that one."""
-    chain = [error, error.__cause__, error.__context__]
-    for link in filter(None, chain):
+    """Whether an exception, its cause or its context is Windows' error 1455."""
+    for link in filter(None, [error, error.__cause__, error.__context__]):
         texts = (str.__str__(part) for part in link.args if isinstance(part, str))
-        if getattr(link, "winerror", None) == _ERROR or any(s in t for t in texts for s in _SIGNS):
+        has_number = getattr(link, "winerror", None) == _ERROR_COMMITMENT_LIMIT
+        if has_number or any(known in text for text in texts for known in _ERROR_TEXTS):
             return True
     return False
 
 
 def page_file_advice(error: BaseException, mapped: int | None = None) -> str | None:
-    """Return what each worker costs and what to change, or None if the error is another one."""
+    """Return what each worker costs and what to change, or None unless `is_page_file_error`."""
     if not is_page_file_error(error):
         return None
-    data = (sum(copy_on_write_sizes) if mapped is None else mapped) / 1e6
+    megabytes = (sum(copy_on_write_sizes) if mapped is None else mapped) / 1e6
     return (
         "Windows has no memory left to promise: RAM and page file are both spoken for.\n"
-        f"  Each worker is charged {data:,.0f} MB for the arrays that it inherits, and again for"
-        f" its libraries; this process has reached {handles_and_memory()[1] / 1e6:,.0f} MB.\n"
+        f"  Each worker is charged {megabytes:,.0f} MB for the arrays that it inherits, and again"
+        f" for its libraries; this process has reached {handles_and_memory()[1] / 1e6:,.0f} MB.\n"
         "  Use fewer workers, or a larger, fixed page file. Read-only arrays cost nothing"
         " (array.flags.writeable = False), spawnsafe.exclude() leaves a global behind, and"
         " OPENBLAS_NUM_THREADS=1 makes numpy cheaper."

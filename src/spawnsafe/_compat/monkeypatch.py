@@ -8,18 +8,14 @@ from typing import Any
 from .. import _state
 
 _ABSENT = object()
-
 _undo: list[Callable[[], object]] = _state.own([])
 
 
 def replace(owner: Any, name: str, value: object) -> None:
     """Set an attribute, or a dict's item, and remember how to put back what was there."""
     is_dict = type(owner) is dict
-    before = (
-        (owner if is_dict else vars(owner)).get(name, _ABSENT)
-        if name != "__code__"
-        else owner.__code__
-    )
+    namespace = owner if is_dict else vars(owner)
+    before = owner.__code__ if name == "__code__" else namespace.get(name, _ABSENT)
     assign, delete = (dict.__setitem__, dict.__delitem__) if is_dict else (setattr, delattr)
     assign(owner, name, value)
     if before is _ABSENT:
@@ -29,11 +25,11 @@ def replace(owner: Any, name: str, value: object) -> None:
 
 
 def on_undo(callback: Callable[[], object]) -> None:
-    """Have something else undone with the patches."""
+    """Have `undo_all` call a function too."""
     _undo.append(callback)
 
 
 def undo_all() -> None:
-    """Put everything back."""
+    """Undo every replacement, the latest first."""
     while _undo:
         _undo.pop()()

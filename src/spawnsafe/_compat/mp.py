@@ -1,8 +1,13 @@
-"""The seams of `multiprocessing`, and of the `multiprocess` package, which has the same ones."""
+"""Reaches the private state of `multiprocessing`: processes, start-up, exit, locks and queues.
+
+The `multiprocess` package is a copy of it that pickles with dill. So a function here either takes
+a `package`, which is one of `PACKAGES`, or acts on each package that is imported.
+"""
 
 from __future__ import annotations
 
 import _thread
+import atexit
 import contextlib
 import functools
 import importlib
@@ -13,23 +18,37 @@ from typing import Any
 
 from .. import _state
 from . import layout
-from .layout import namespace_of
+from .records import NamedTuple
 
 PACKAGES = ("multiprocessing", "multiprocess")
-_MOST_PAUSES = 250
-NO_PROCESS = "<no process>"  # The name for which we ask what spawn would prepare.
+NO_PROCESS = "<no process>"  # The process name with which we call `spawn.get_preparation_data`.
+# The prefixes of the keys that the stock `get_preparation_data` returns.
 _STOCK_PREPARATION = ("log_", "authkey", "name", "sys_", "orig_dir", "dir", "start_", "init_main")
+# Attributes that a queue does not take to a worker: those of an executor's `_SafeQueue`, those
+# that `Queue._reset` makes anew, and those that a guard adds.
+QUEUE_MACHINERY = frozenset(
+    {"pending_work_items", "thread_wakeup", "shutdown_lock"}
+    | {"_notempty", "_buffer", "_thread", "_jointhread", "_joincancelled", "_close"}
+    | {"_send_bytes", "_recv_bytes", "_poll", "put", "full", "_spawnsafe_guard"}
+)
+
+
+class ProcessCall(NamedTuple):
+    """What `BaseProcess.run` calls."""
+
+    target: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 def submodule(package: str, name: str) -> Any:
-    """Import one module of a package."""
     return importlib.import_module(f"{package}.{name}")
 
 
 def loaded_submodules(name: str) -> list[Any]:
     """Return the module of this name from each package that has imported it."""
-    found = (sys.modules.get(f"{package}.{name}") for package in PACKAGES)
-    return [module for module in found if module is not None]
+    modules = (sys.modules.get(f"{package}.{name}") for package in PACKAGES)
+    return [module for module in modules if module is not None]
 
 
 def package_of(obj: object) -> str:
@@ -52,13 +71,13 @@ def spawning(popen: object) -> Iterator[None]:
 
 
 def mark_passed_handles() -> Callable[[], None]:
-    """Return a function that forgets the descriptors which a start collects from now on."""
+    """Return a function that drops what is added from now on to the spawning `Popen._fds`."""
     passed = getattr(submodule(PACKAGES[0], "context").get_spawning_popen(), "_fds", [])
     return functools.partial(passed.__delitem__, slice(len(passed), None))
 
 
 def abandon_start() -> None:
-    """On Windows the process exists before it is pickled, and would print an EOFError. End it."""
+    """End a process that failed to pickle: on Windows it is running, and would print EOFError."""
     popen = submodule(PACKAGES[0], "context").get_spawning_popen()
     if hasattr(popen, "_handle"):
         popen.terminate()
@@ -73,11 +92,11 @@ def registered_reducers() -> dict[type, Callable[[Any], Any]]:
 
 
 def name_for_caller(frame: FrameType, name: str) -> str:
-    """Return the start method that a context should admit to the code running in `frame`.
+    """Return what a context's `get_start_method` should tell the code running in `frame`.
 
-    The standard library asks in two places. A lock that hears "fork" drops the name by which
-    another process finds it. An executor that hears "fork" starts all its workers at the first
-    `submit`, as we want, but refuses `max_tasks_per_child`.
+    Told "fork", `SemLock.__init__` unlinks the name by which another process opens the lock.
+    `ProcessPoolExecutor.__init__` then starts all workers at the first `submit`, as we want, but
+    refuses `max_tasks_per_child`. Any other caller is told `name`.
     """
     module = frame.f_globals.get("__name__")
     if module in ("multiprocessing.synchronize", "multiprocess.synchronize"):
@@ -87,10 +106,10 @@ def name_for_caller(frame: FrameType, name: str) -> str:
     return name
 
 
-def call_of(process: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    """Return the target, arguments and keywords of a process that is being started."""
+def call_of(process: Any) -> ProcessCall:
+    """Return the target and arguments of a process. `BaseProcess.start` ends by deleting them."""
     state = vars(process)
-    return state.get("_target"), state.get("_args", ()), state.get("_kwargs", {})
+    return ProcessCall(state.get("_target"), state.get("_args", ()), state.get("_kwargs", {}))
 
 
 def set_call(process: Any, target: object, arguments: tuple[Any, ...]) -> None:
@@ -99,12 +118,12 @@ def set_call(process: Any, target: object, arguments: tuple[Any, ...]) -> None:
 
 
 def is_daemon(process: Any) -> bool:
-    """Whether a process is daemonic, or a subclass only hides that it was made so."""
+    """Whether a process was made daemonic, even if a subclass overrides `daemon` to hide that."""
     return bool(process._config.get("daemon"))
 
 
 def hide_sentinel(process: Any) -> None:
-    """Make a `Pool` take a process for one that has no sentinel to wait for."""
+    """Make `hasattr(process, "sentinel")` false, so that `Pool._get_worker_sentinels` skips it."""
     process.__class__ = type(type(process).__name__, (type(process),), {"sentinel": property()})
 
 
@@ -143,24 +162,28 @@ def add_after_fork_hook(obj: object, package: str, function: Callable[[Any], obj
 
 
 def run_after_fork_hooks() -> None:
-    """Call what was given to `register_after_fork`."""
     for util in loaded_submodules("util"):
         util._run_after_forkers()
 
 
 def flush_streams() -> None:
-    """Flush stdout and stderr, as multiprocessing does before it forks."""
+    """Flush stdout and stderr, as `popen_fork.Popen` does before it forks."""
     submodule(PACKAGES[0], "util")._flush_std_streams()
 
 
 def unlink_locks_after_children(package: str) -> None:
-    """At exit, keep the names of locks until the children, which may be starting, have ended."""
+    """At exit, keep the names of locks until the children, which may be starting, have ended.
+
+    `util._exit_function` runs the finalisers of priority 0 and above, joins the children, and runs
+    the rest. So a finaliser of priority 1 moves each `SemLock._cleanup` from priority 0 to -1.
+    """
     util = submodule(package, "util")
 
     def postpone() -> None:
         for key, finalizer in list(util._finalizer_registry.items()):
             if getattr(finalizer._callback, "__qualname__", "") == "SemLock._cleanup":
-                finalizer._weakref = None  # A daemon thread may be stopped halfway through it.
+                # If the lock is collected, a daemon thread could run this and be stopped halfway.
+                finalizer._weakref = None
                 if util._finalizer_registry.pop(key, None) is not None:
                     finalizer._key = (-1, key[1])
                     util._finalizer_registry[finalizer._key] = finalizer
@@ -172,7 +195,7 @@ def unlink_locks_after_children(package: str) -> None:
 
 
 def _await_calls_of(code: object) -> None:
-    """Give other threads a moment to leave some code."""
+    """Wait, for up to half a second, until no other thread is running this code object."""
     pause = _thread.allocate_lock()  # The program may have mocked time.sleep.
     pause.acquire()
 
@@ -181,7 +204,7 @@ def _await_calls_of(code: object) -> None:
             frame = frame.f_back
         return frame is not None
 
-    for _ in range(_MOST_PAUSES):
+    for _ in range(250):
         others = (f for thread, f in sys._current_frames().items() if thread != _thread.get_ident())
         if not any(map(is_inside, others)):
             return
@@ -207,14 +230,14 @@ def adopt_tracker(package: str, descriptor: int) -> None:
 
 
 def ensure_main_spec() -> None:
-    """Spawn's preparation reads this global, which `%reset` and some debuggers remove."""
-    namespace_of(sys.modules.get("__main__")).setdefault("__spec__", None)
+    """Restore `__main__.__spec__`, which spawn reads, and `%reset` and some debuggers remove."""
+    layout.namespace_of(sys.modules.get("__main__")).setdefault("__spec__", None)
 
 
 def preparation(package: str) -> dict[str, Any]:
     """Return what stock spawn would prepare in a worker, less `__main__` and the start method.
 
-    Tools such as coverage add entries of their own, which put them in the worker as they load.
+    Tools such as coverage add entries, whose unpickling starts the tool in the worker.
     """
     spawn, default = submodule(package, "spawn"), submodule(package, "context")._default_context
     chosen = default._actual_context
@@ -230,9 +253,19 @@ def preparation(package: str) -> dict[str, Any]:
     return prepared
 
 
+def prepare(package: str, data: dict[str, Any]) -> None:
+    """Apply what `preparation` returned."""
+    for name in dict.fromkeys((PACKAGES[0], package)):
+        submodule(name, "spawn").prepare(data)
+    if "added" in data:
+        submodule(package, "reduction").ForkingPickler.loads(data["added"])
+
+
 def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]) -> int:
-    """Run a process in this worker and clean up after it as fork would; return the exit code."""
-    import atexit
+    """Run a process in this worker and clean up after it as fork would; return the exit code.
+
+    `BaseProcess._bootstrap` calls `_after_fork` just before `run`, so `before_run` replaces that.
+    """
 
     def after_fork() -> None:
         del process._after_fork
@@ -243,7 +276,8 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
     atexit._clear()
     atexit.register(submodule(package, "util")._exit_function)
     code: int = process._bootstrap(parent_sentinel)
-    # Newer versions run a forked child's own atexit hooks; older ones have cleaned up already.
+    # Older versions call `_exit_function` in `_bootstrap`. Newer ones, such as 3.13, leave that to
+    # atexit, and so run a forked child's own atexit hooks too.
     if not is_exiting():
         atexit._run_exitfuncs()
     return code
@@ -269,16 +303,8 @@ def importing_main() -> Iterator[None]:
 
 
 def is_pool_supervisor(thread: object) -> bool:
-    """Whether a thread is the one from which a `Pool` replaces its workers."""
+    """Whether a thread runs `Pool._handle_workers`, which replaces a pool's workers."""
     return getattr(getattr(thread, "_target", None), "__name__", "") == "_handle_workers"
-
-
-def prepare(package: str, data: dict[str, Any]) -> None:
-    """Apply what `preparation` returned."""
-    for name in dict.fromkeys((PACKAGES[0], package)):
-        submodule(name, "spawn").prepare(data)
-    if "added" in data:
-        submodule(package, "reduction").ForkingPickler.loads(data["added"])
 
 
 def passes_a_handle(reducer: Callable[[Any], Any]) -> bool:
@@ -294,12 +320,10 @@ def is_connection(cls: type) -> bool:
     return any(base.__name__ == "_ConnectionBase" for base in layout.class_field(cls, "__mro__"))
 
 
-# SECTION: What ties a process to its parent in `multiprocessing`, and what it would leave behind.
-
-
 def was_forked() -> bool:
     """Whether the process whose `_bootstrap` is running came from a plain fork of its parent."""
     frame: FrameType | None = sys._getframe()
+    # `_bootstrap` is called by `popen_fork.Popen._launch`, or else by `spawn._main`.
     while frame is not None and frame.f_code.co_name not in ("_launch", "_main"):
         frame = frame.f_back
     return frame is not None and frame.f_globals.get("__name__", "").endswith(".popen_fork")
@@ -307,16 +331,14 @@ def was_forked() -> bool:
 
 def parents_ends(popen: Any) -> list[int]:
     """Return the descriptors by whose closing a worker learns that its parent has gone."""
-    finalizer = getattr(popen, "finalizer", None)
+    finalizer = getattr(popen, "finalizer", None)  # `Popen._launch` gives it the ends to close.
     if finalizer is None or not finalizer.still_active():
         return []
-    return [
-        number for number in finalizer._args if type(number) is int and number != popen.sentinel
-    ]
+    return [fd for fd in finalizer._args if type(fd) is int and fd != popen.sentinel]
 
 
 def before_temporary_folder(callback: Callable[[], None]) -> Callable[[], None]:
-    """Call back when multiprocessing asks for its temporary folder. Returns what undoes this."""
+    """Call back before each `util.get_temp_dir()`. Return a function that undoes this."""
     stock = {util: util.get_temp_dir for util in loaded_submodules("util")}
 
     def get_temp_dir(util: Any) -> Any:
@@ -342,40 +364,29 @@ def remove_own_files() -> None:
 
 
 def is_serving_clients() -> bool:
-    """Whether this process is a manager to which some process is connected."""
+    """Whether this is a manager with clients, each of which has a `handle_request` thread."""
     threads = sys.modules["threading"].enumerate()
     targets = (getattr(thread, "_target", None) for thread in threads)
     return any(getattr(target, "__name__", "") == "handle_request" for target in targets)
 
 
 def has_stock_launcher(process: object) -> bool:
-    """Whether a process starts in multiprocessing's way or in ours. loky has one of its own."""
+    """Whether a process's `_Popen` is multiprocessing's or ours, and not, say, loky's."""
     owner = next((cls for cls in type(process).__mro__ if "_Popen" in vars(cls)), object)
     return owner.__module__.partition(".")[0] in (*PACKAGES, "spawnsafe")
 
 
 def stop_process(process: Any, grace: float) -> None:
-    """Terminate a process, unless it has ended or does so in time."""
+    """Terminate a process, unless it ends within `grace` seconds."""
     popen = process._popen
     if popen is not None and popen.wait(grace) is None:
         popen.terminate()
 
 
 def end_joined_process(frame: FrameType) -> None:
-    """Terminate the process for which a frame is waiting on Windows, if it is doing that."""
+    """If `frame` is in `popen_spawn_win32.Popen.wait`, terminate the process that it waits for."""
     if str(frame.f_globals.get("__name__")).endswith(".popen_spawn_win32"):
         frame.f_locals["self"].terminate()
-
-
-# SECTION: The private state of multiprocessing's locks, queues, connections and shared memory.
-
-
-# What a queue makes anew in each process, or needs only in the one that made it.
-QUEUE_MACHINERY = frozenset(
-    {"pending_work_items", "thread_wakeup", "shutdown_lock"}
-    | {"_notempty", "_buffer", "_thread", "_jointhread", "_joincancelled", "_close"}
-    | {"_send_bytes", "_recv_bytes", "_poll", "put", "full", "_spawnsafe_guard"}
-)
 
 
 def is_fork_only(semlock: Any) -> bool:
@@ -384,12 +395,12 @@ def is_fork_only(semlock: Any) -> bool:
 
 
 def rebuild_semaphore(cls: Any, handle: int, kind: int, maximum: int, name: str | None) -> object:
-    """Open a native semaphore that another process made."""
+    """Open a `_multiprocessing.SemLock` that another process made."""
     return cls._rebuild(handle, kind, maximum, name)
 
 
 def restart_queue(queue: Any) -> None:
-    """Give a queue the state that it has after a fork."""
+    """Give a `Queue` or `SimpleQueue` the attributes that its `__setstate__` would make."""
     if hasattr(queue, "_reset"):
         queue._reset()
     else:
@@ -397,13 +408,13 @@ def restart_queue(queue: Any) -> None:
 
 
 def connection_state(connection: Any, handle: object) -> list[tuple[str, Any]]:
-    """Return a connection's attributes, with another handle."""
+    """Return a connection's attributes with another handle, less Windows' pending write."""
     state = {**vars(connection), "_handle": handle}
     return [(name, value) for name, value in state.items() if name != "_send_ov"]
 
 
 def block_state(block: Any, descriptor: Any) -> list[tuple[str, Any]]:
-    """Return the attributes of a `SharedMemory` or a heap's arena, passing its descriptor."""
+    """Return the attributes of a `SharedMemory` or `heap.Arena`, with `descriptor(fd)` for fd."""
     state = dict(vars(block))
     for name in ("_fd", "fd"):
         if state.get(name, -1) >= 0:
@@ -412,7 +423,7 @@ def block_state(block: Any, descriptor: Any) -> list[tuple[str, Any]]:
 
 
 def note_heap_descriptor(block: Any) -> None:
-    """An arena's descriptor is closed by a finaliser, which stays in the process that made it."""
+    """Close a `heap.Arena`'s descriptor as the snapshot ends: its finaliser stays in the parent."""
     if "fd" in vars(block):
         _state.open_descriptors.append(block.fd)
 
@@ -432,6 +443,5 @@ def shares_heap_memory(value: object) -> Any:
 def allow_sending(value: Any) -> None:
     """Let a shared ctypes value go to a process that stock spawn starts."""
     package = package_of(value._wrapper)
-    submodule(package, "reduction").register(
-        type(value), submodule(package, "sharedctypes").reduce_ctype
-    )
+    reduce_ctype = submodule(package, "sharedctypes").reduce_ctype
+    submodule(package, "reduction").register(type(value), reduce_ctype)

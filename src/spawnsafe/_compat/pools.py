@@ -1,4 +1,15 @@
-"""The private parts of `Pool` and the queues, and the shapes of tasks and results."""
+"""Reaches the private parts of `Pool`, `ProcessPoolExecutor` and torch's `DataLoader`.
+
+A worker is recognised by its target, and its arguments by their positions:
+
+    pool.worker(inqueue, outqueue, initializer, initargs, ...)
+    process._process_worker(call_queue, result_queue, initializer, initargs, ...)
+    worker._worker_loop(dataset_kind, dataset, index_queue, data_queue, done_event, ...)
+
+A pool's task is `(job, index, function, args, kwargs)`, and its result `(job, index, (succeeded,
+value))`. A *waiter* is the `ApplyResult`, `MapResult` or `IMapIterator` in `Pool._cache[job]`. Only
+the first two have an `_event`.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +23,19 @@ from collections.abc import Callable
 from types import FrameType, SimpleNamespace
 from typing import Any
 
+from .. import _state
 from . import mp
 
-# SECTION: Tells the workers of pools, executors and DataLoaders by their targets.
-
-
 POOL, EXECUTOR, LOADER = "pool", "executor", "loader"
-_TARGETS = {
+_INITIALIZER = 2
+GUARDED_LOOP = 4  # The position of the standard loop among a guarded worker's arguments.
+LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE = 2, 3, 4  # index_queue, data_queue and done_event.
+_LOADER_LABELS = {1: "dataset", 6: "collate_fn", 9: "worker_init_fn"}
+_TIED = "_spawnsafe_tied"  # The attribute that `tie_to_parent` sets.
+# The method of `Pool`, and those of the executor, that start workers.
+_STARTERS = {"_repopulate_pool", "_spawn_process", "_adjust_process_count"}
+_INTEGER_OPCODES = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1"}
+_STOCK_TARGETS = {
     ("multiprocessing.pool", "worker"): POOL,
     ("multiprocess.pool", "worker"): POOL,
     ("torch.multiprocessing.pool", "clean_worker"): POOL,
@@ -26,33 +43,28 @@ _TARGETS = {
     ("torch.utils.data._utils.worker", "_worker_loop"): LOADER,
     ("torchdata.stateful_dataloader.worker", "_worker_loop"): LOADER,
 }
-_TIED = "_spawnsafe_tied"
-INITIALIZER = 2  # Its place among the arguments of a pool's or executor's worker.
-GUARDED_LOOP = 4  # For one that is guarded, the place of the standard loop.
-_LOADER_LABELS = {1: "dataset", 6: "collate_fn", 9: "worker_init_fn"}
-# Places among the arguments of a loader's worker: its own queue, and two things that all share.
-LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE = 2, 3, 4
+_worker_types = _state.own(dict(_STOCK_TARGETS))
 
 
 def register_guarded_target(target: Callable[..., object], worker_type: str) -> None:
     """Have `worker_type_of` know a function that we run in place of a standard worker loop."""
-    _TARGETS[target.__module__, target.__name__] = worker_type
+    _worker_types[target.__module__, target.__name__] = worker_type
 
 
 def worker_type_of(process: object) -> str | None:
-    """Return whose worker a process is, or None for a bare one."""
-    target = mp.call_of(process)[0]
-    return _TARGETS.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
+    """Return POOL, EXECUTOR or LOADER, or None for any other process."""
+    target = mp.call_of(process).target
+    return _worker_types.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
 
 
 def shared_queue(process: object) -> Any:
     """Return an argument that all the workers of one pool, executor or loader have in common."""
-    return mp.call_of(process)[1][LOADER_RESULTS if worker_type_of(process) == LOADER else 0]
+    return mp.call_of(process).args[LOADER_RESULTS if worker_type_of(process) == LOADER else 0]
 
 
 def is_guarded(process: object) -> bool:
-    """Whether a pool's or executor's worker has our target, whose first argument is its desk."""
-    return getattr(mp.call_of(process)[0], "__module__", "").startswith("spawnsafe.")
+    """Whether a guard has replaced the target of a pool's or executor's worker with ours."""
+    return getattr(mp.call_of(process).target, "__module__", "").startswith("spawnsafe.")
 
 
 def ends_with_parent(process: Any) -> bool:
@@ -61,7 +73,7 @@ def ends_with_parent(process: Any) -> bool:
 
 
 def tie_to_parent(process: object) -> None:
-    """Make that so for any process, before it starts."""
+    """Make `ends_with_parent` true of a process that has not started yet."""
     vars(process)[_TIED] = True
 
 
@@ -73,28 +85,21 @@ def is_manager_server(process: object) -> bool:
 
 def target_and_arguments(process: object) -> list[tuple[str, object]]:
     """Return a process's target and arguments, under the names by which the user knows them."""
-    target, arguments, keywords = mp.call_of(process)
-    kind = worker_type_of(process)
-    if kind == LOADER:
-        return [(label, arguments[place]) for place, label in _LOADER_LABELS.items()]
-    if kind is not None:
-        initializer, given = arguments[INITIALIZER : INITIALIZER + 2]
-        listed = given if isinstance(given, (tuple, list)) else ()
-        return [
-            ("initializer", initializer),
-            *((f"initargs[{n}]", a) for n, a in enumerate(listed)),
-        ]
-    parts = [("target", target), *((f"args[{n}]", value) for n, value in enumerate(arguments))]
-    return [*parts, *((f"kwargs[{name!r}]", value) for name, value in keywords.items())]
-
-
-_STARTERS = {"_repopulate_pool", "_spawn_process", "_adjust_process_count"}
-_INTEGERS = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1"}
+    target, args, kwargs = mp.call_of(process)
+    worker_type = worker_type_of(process)
+    if worker_type == LOADER:
+        return [(label, args[position]) for position, label in _LOADER_LABELS.items()]
+    if worker_type is not None:
+        initializer, initargs = args[_INITIALIZER : _INITIALIZER + 2]
+        numbered = enumerate(initargs if isinstance(initargs, (tuple, list)) else ())
+        return [("initializer", initializer), *((f"initargs[{n}]", arg) for n, arg in numbered)]
+    parts = [("target", target), *((f"args[{n}]", arg) for n, arg in enumerate(args))]
+    return [*parts, *((f"kwargs[{name!r}]", value) for name, value in kwargs.items())]
 
 
 def owner_of(queue: object) -> Any:
     """Return the pool or executor that is starting a worker for a queue, or None."""
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = sys._getframe()  # Neither the process nor the queue refers to it.
     while frame is not None:
         if frame.f_code.co_name in _STARTERS:
             owner = frame.f_locals.get("self")
@@ -105,7 +110,7 @@ def owner_of(queue: object) -> Any:
 
 
 def is_pool(owner: object) -> bool:
-    """Whether it is a `Pool`, and not an executor."""
+    """Whether what `owner_of` returned is a `Pool`, and not an executor."""
     return hasattr(owner, "_inqueue")
 
 
@@ -115,7 +120,7 @@ def size_of(owner: Any) -> int:
 
 
 def abort_pool(pool: Any, error: Exception) -> None:
-    """Terminate a pool that has unfinished work, and fail that: `Pool` would leave it waiting."""
+    """Terminate a pool that has unfinished work, and fail each waiter, which `Pool` would not."""
     waiters = list(pool._cache.values())
     if waiters:
         pool.terminate()
@@ -132,7 +137,7 @@ def abort_pool(pool: Any, error: Exception) -> None:
 
 
 def has_stock_queues(owner: Any) -> bool:
-    """Whether its messages are pickled and read in the standard way. joblib's are not."""
+    """Whether a pool or executor sends and reads messages in the stock way. joblib's do not."""
     results = owner._outqueue if is_pool(owner) else owner._result_queue
     if type(results).__module__.partition(".")[0] not in (*mp.PACKAGES, "spawnsafe"):
         return False
@@ -160,21 +165,21 @@ def pickler_of(package: str, module: str) -> Any:
 
 
 def leading_numbers(message: bytes, count: int) -> tuple[int, ...]:
-    """Return the numbers by which a task or result is known, without loading it."""
+    """Return the first integers in a pickled task or result, its ids, without loading it."""
     import pickletools
 
-    found = (value for op, value, _ in pickletools.genops(message) if op.name in _INTEGERS)
-    return tuple(itertools.islice(found, count))  # type: ignore[arg-type]
+    numbers = (value for op, value, _ in pickletools.genops(message) if op.name in _INTEGER_OPCODES)
+    return tuple(itertools.islice(numbers, count))  # type: ignore[arg-type]
 
 
 def call_in_task(task: Any) -> tuple[Any, Any, Any, Any]:
     """Return a task's function, arguments and keywords, and the items that it is mapped over."""
     if type(task) is tuple:
         function, args, kwargs = task[2:]
-        if getattr(function, "__name__", None) in ("mapstar", "starmapstar"):
+        if getattr(function, "__name__", None) in ("mapstar", "starmapstar"):  # From `Pool.map`.
             return args[0][0], (), {}, args[0][1]
         return function, args, kwargs, ()
-    if getattr(getattr(task.fn, "func", None), "__name__", None) == "_process_chunk":
+    if getattr(getattr(task.fn, "func", None), "__name__", None) == "_process_chunk":  # From `map`.
         return task.fn.args[0], (), {}, [item for call in task.args[0] for item in call]
     return task.fn, task.args, task.kwargs, ()
 
@@ -186,7 +191,7 @@ def value_in_result(message: Any) -> object:
 
 
 def feeder_role(frame: FrameType, obj: object) -> str | None:
-    """Return "queue" or "task" if `frame` is the feeder of a plain queue or of an executor's."""
+    """If `frame` is `Queue._feed`, return "task" for an executor's call, or else "queue"."""
     if frame.f_code.co_name != "_feed" or "onerror" not in frame.f_code.co_varnames:
         return None
     if type(obj).__module__ == "concurrent.futures.process":
@@ -202,31 +207,35 @@ def take_over_pool(
     finish: Callable[[None], None],
     stop: Callable[[], None],
 ) -> None:
-    """Reroute a pool whose threads have not started.
+    """Route a pool's tasks through `put` and its results through `get`, before its threads start.
 
-    `finish` is called when no more tasks will come, and `stop` as `terminate()` begins.
+    `finish` replaces the `outqueue.put(None)` by which `_handle_tasks` says that no tasks remain.
+    `stop` replaces the `inqueue._rlock.acquire()` with which `_terminate_pool` starts its drain.
     """
     pool._quick_put, pool._quick_get, pool._outqueue.put = put, get, finish
     pool._inqueue._rlock = SimpleNamespace(acquire=stop)
-    # The stock list also has the pipe of results, and so that thread spins while any wait there.
+    # The stock list also has the pipe of results, so `_handle_workers` spins while one is unread.
     sentinels = [pool._change_notifier._reader]
     pool._get_sentinels = lambda: sentinels
     pool._map_async = functools.partial(_map_async, weakref.ref(pool))
 
 
 def _map_async(
-    reference: Any, func: Any, items: Any, mapper: Any, size: Any = None, *rest: Any, **more: Any
+    pool_ref: Any, func: Any, items: Any, mapper: Any, chunksize: Any = None, *args: Any, **kw: Any
 ) -> Any:
-    """The stock one divides by the count of workers, which is lower while one is being replaced."""
-    pool, size = reference(), more.pop("chunksize", size)
-    if size is None and pool._state == "RUN":
+    """Call `Pool._map_async` with the chunk size that it would choose for a full pool.
+
+    It divides by the count of workers, which is lower, or zero, while one is being replaced.
+    """
+    pool = pool_ref()
+    if chunksize is None and pool._state == "RUN":
         items = items if hasattr(items, "__len__") else list(items)
-        size = -(-len(items) // (4 * max(pool._processes, len(pool._pool))))
-    return type(pool)._map_async(pool, func, items, mapper, size, *rest, **more)
+        chunksize = -(-len(items) // (4 * max(pool._processes, len(pool._pool))))
+    return type(pool)._map_async(pool, func, items, mapper, chunksize, *args, **kw)
 
 
 def pool_parts(pool: Any) -> tuple[int, dict[int, Any], Callable[[], None]]:
-    """Return a pool's size, its unfinished results by job, and what wakes its supervisor."""
+    """Return a pool's size, its waiters by job, and a function that wakes `_handle_workers`."""
     notifier = pool._change_notifier
     return pool._processes, pool._cache, lambda: notifier.put(None)
 
@@ -237,14 +246,14 @@ def is_terminated() -> bool:
 
 
 def has_callbacks(waiter: Any) -> bool:
-    """Whether finishing a pool's result runs code of the user's."""
+    """Whether finishing a waiter runs the user's code."""
     return bool(getattr(waiter, "_callback", None) or getattr(waiter, "_error_callback", None))
 
 
 def settle(waiter: Any, place: int, outcome: tuple[bool, Any], *, at_once: bool) -> None:
-    """Give a pool's result a task's outcome. `at_once` spares a `map` the wait for the rest.
+    """Give a waiter one task's outcome. With `at_once`, a `map` does not await its other tasks.
 
-    If a callback raises, the result is still finished, which `Pool` would leave undone.
+    The waiter is finished even if a callback raises, where the stock `_set` would leave it waiting.
     """
     has_event = hasattr(waiter, "_event")
     try:
@@ -261,43 +270,38 @@ def settle(waiter: Any, place: int, outcome: tuple[bool, Any], *, at_once: bool)
 
 
 def would_go_unseen(waiter: Any) -> bool:
-    """Whether a first error, if it came now, would be seen only by a call of `get`."""
+    """Whether an error now would be a waiter's first, and be seen only by a call of `get`."""
     is_first = getattr(waiter, "_success", True)
     return hasattr(waiter, "_event") and is_first and not waiter._error_callback
 
 
 def unwrap(wrapped: Any) -> tuple[BaseException, str] | None:
-    """Return the exception and the traceback that a pool's worker has wrapped, or None."""
+    """Return the exception and traceback text in a `pool.ExceptionWithTraceback`, or else None."""
     is_wrapped = type(wrapped).__name__ == "ExceptionWithTraceback"
     return (wrapped.exc, wrapped.tb) if is_wrapped else None
 
 
-def pool_remote_traceback(package: str) -> type:
-    """Return the class by which a worker's traceback is shown."""
-    found: type = mp.submodule(package, "pool").RemoteTraceback
-    return found
-
-
-# SECTION: The private parts of `ProcessPoolExecutor`.
-
-
-def wrap_exceptions_with(wrap: Callable[[BaseException, Any], object]) -> None:
-    """Replace the wrapper in an executor's worker. It dies of an exception that is frozen."""
-    _futures()._ExceptionWithTraceback = wrap
-
-
-def executor_remote_traceback() -> type:
-    """Return the class by which a worker's traceback is shown."""
-    found: type = _futures()._RemoteTraceback
-    return found
+def pool_remote_traceback(package: str) -> Any:
+    """Return the exception class by which a pool shows a worker's traceback."""
+    return mp.submodule(package, "pool").RemoteTraceback
 
 
 def _futures() -> Any:
     return mp.submodule("concurrent.futures", "process")
 
 
+def executor_remote_traceback() -> Any:
+    """Return the exception class by which an executor shows a worker's traceback."""
+    return _futures()._RemoteTraceback
+
+
+def wrap_exceptions_with(wrap: Callable[[BaseException, Any], object]) -> None:
+    """Replace the executor's wrapper of errors, which kills its worker if the error is frozen."""
+    _futures()._ExceptionWithTraceback = wrap
+
+
 def failed_result_item(work_id: int, error: BaseException, exit_pid: int) -> object:
-    """Return an executor's result that is an error."""
+    """Return the `_ResultItem` of a failed call. `exit_pid` is 0 unless its worker is exiting."""
     item = _futures()._ResultItem(work_id, exception=error)
     item.exit_pid = exit_pid or None
     return item
@@ -307,7 +311,9 @@ def wrap_calls(call_queue: Any, wrap: Callable[[object], object]) -> None:
     """Make one executor's call queue pickle `wrap(call)` in place of each call."""
     stock = _futures()._CallItem
 
-    class Wrapped(stock):  # type: ignore[misc,valid-type]  # The queue's error handler wants this base.
+    # `_SafeQueue._on_queue_feeder_error` checks for this base. The pickle begins with `work_id`,
+    # for `leading_numbers`, and loads as the second item.
+    class Wrapped(stock):  # type: ignore[misc,valid-type]
         def __reduce__(self) -> tuple[Any, ...]:
             return operator.getitem, ([self.work_id, wrap(stock(**vars(self)))], 1)
 
@@ -320,7 +326,7 @@ def wrap_calls(call_queue: Any, wrap: Callable[[object], object]) -> None:
 
 
 def mix_into_manager(call_queue: Any, mixin: type, **attributes: object) -> None:
-    """Give an executor's manager thread a further base, when it first looks at its queue."""
+    """Add a base and attributes to an executor's manager thread, at its first `queue.full()`."""
     queue = weakref.ref(call_queue)
 
     def full() -> bool:
@@ -328,7 +334,7 @@ def mix_into_manager(call_queue: Any, mixin: type, **attributes: object) -> None
         thread: Any = threading.current_thread()
         if is_manager_thread(thread):
             del calls.full
-            thread.__class__ = _mixed(mixin, thread.__class__)
+            thread.__class__ = _with_mixin(mixin, thread.__class__)
             vars(thread).update(attributes)
         return bool(type(calls).full(calls))
 
@@ -336,17 +342,16 @@ def mix_into_manager(call_queue: Any, mixin: type, **attributes: object) -> None
 
 
 @functools.cache
-def _mixed(mixin: type, base: type) -> type:
+def _with_mixin(mixin: type, base: type) -> type:
     return type(base.__name__, (mixin, base), {})
 
 
 def is_manager_thread(thread: object) -> bool:
-    """Whether a thread is an executor's manager."""
     return isinstance(thread, _futures()._ExecutorManagerThread)
 
 
 def announce_worker(executor: Any, process: Any, popen: Any) -> None:
-    """Make a running manager watch a new worker. `submit` wakes it before that one exists."""
+    """Make a running manager thread watch a new worker: `submit` wakes it before starting one."""
     if executor._executor_manager_thread not in (None, threading.current_thread()):
         process._popen, process._sentinel = popen, popen.sentinel
         executor._processes[popen.pid] = process
@@ -366,16 +371,16 @@ def abort_executor(executor: Any) -> None:
 
 
 def mark_broken(executor: Any, text: str) -> None:
-    """Make `submit` raise from now on."""
+    """Make `submit` raise `BrokenProcessPool`, unless the executor is None."""
     if executor is not None:
         executor._broken = text
 
 
 def is_shutting_down(executor: Any) -> bool:
-    """Whether an executor, or None for one that has gone, takes no more work."""
+    """Whether an executor takes no more work. None stands for one that has been collected."""
     return executor is None or bool(executor._shutdown_thread) or executors_are_exiting()
 
 
 def executors_are_exiting() -> bool:
-    """Whether the interpreter has begun to wait for all executors."""
+    """Whether `concurrent.futures.process._python_exit` has begun to wait for all executors."""
     return bool(_futures()._global_shutdown)

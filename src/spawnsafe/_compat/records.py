@@ -1,6 +1,6 @@
-"""A `NamedTuple` that is quick to define.
+"""A `NamedTuple` that is quick to define. Its module needs `from __future__ import annotations`.
 
-typing's compiles every annotation, which costs each new worker a tenth of its start.
+`typing.NamedTuple` compiles every annotation, which costs each new worker a tenth of its start.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ else:
         def __new__(cls, name, _bases, body):
             fields = list(body["__annotations__"])
             defaults = [body.pop(field) for field in fields if field in body]
-            made = collections.namedtuple(name, fields, defaults=defaults)
+            record = collections.namedtuple(name, fields, defaults=defaults)
             for key, value in body.items():
                 if callable(value) or not key.startswith("__") or key in ("__module__", "__doc__"):
-                    setattr(made, key, value)
-            return made
+                    setattr(record, key, value)
+            return record
 
     NamedTuple = type.__new__(_Record, "NamedTuple", (), {})

@@ -1,7 +1,9 @@
-"""Tells quickly that none of many objects has changed, from words of their memory.
+"""Reads state that built-in objects keep in their C structs and do not offer to Python.
 
-A stamp that is equal to an earlier one proves that. One that differs proves nothing, and the
-caller then compares the objects themselves.
+Each function names the CPython struct, or the order of `gc.get_referents`, that it relies on. Where
+possible it checks what it reads against what the object does offer. An unknown layout raises
+ValueError, so that the object becomes a placeholder and not a wrong copy. `ctypes` is imported
+late, since most workers need none of this.
 """
 
 from __future__ import annotations
@@ -9,6 +11,7 @@ from __future__ import annotations
 import functools
 import gc
 import io
+import itertools
 import operator
 import os
 import struct
@@ -20,16 +23,23 @@ from typing import Any
 from .layout import WORD
 from .records import NamedTuple
 
-# SECTION: Reads state that built-in objects keep but do not offer, without changing them.
-#
-# Whatever is read from raw memory is first checked against what the object does offer. A layout
-# that is not recognised raises, which makes the object a tombstone and never a wrong copy.
+# Returns some words of memory. Equal stamps prove that the objects are unchanged. Different stamps
+# prove nothing, and the caller then compares the objects themselves.
+Stamper = Callable[[], object]
 
-
+LRU_CACHE: type = type(functools.lru_cache(len))
+# From 3.13, an attribute can be stored without changing the version of the instance's `__dict__`.
+VERSIONS_COVER_INSTANCES = sys.version_info < (3, 13)
+VERSION_OFFSET = object.__basicsize__ + WORD  # PyDictObject.ma_version_tag, after ma_used.
+_ITEMS_OFFSET = object.__basicsize__ + WORD  # PyListObject.ob_item, after ob_size.
+_HEADER_WORDS = object.__basicsize__ // WORD  # PyObject, which ends with the type.
+_PYBUF_STRIDES, _PYBUF_READ = 0x18, 0x100
+_MANY_WORDS = 16  # Above this count, reading with numpy repays its overhead.
 _UNKNOWN = "this version of Python lays it out in an unknown way"
 
 
 def _words(obj: object) -> list[int]:
+    """Return an object's C struct as signed words."""
     import ctypes
 
     count = type(obj).__basicsize__ // WORD
@@ -43,8 +53,8 @@ def buffer_address(buffer: Any) -> int:
     view = (ctypes.c_void_p * 12)()  # Room for a Py_buffer, which begins with the address.
     acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p, ctypes.c_int)
     release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
-    any_strides = 0x18
-    acquire(("PyObject_GetBuffer", ctypes.pythonapi))(ctypes.py_object(buffer), view, any_strides)
+    get_buffer = acquire(("PyObject_GetBuffer", ctypes.pythonapi))
+    get_buffer(ctypes.py_object(buffer), view, _PYBUF_STRIDES)
     address: int = view[0] or 0
     release(("PyBuffer_Release", ctypes.pythonapi))(view)
     return address
@@ -62,10 +72,8 @@ def memory_at(address: int, size: int) -> memoryview:
     import ctypes
 
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)
-    read_only = 0x100
-    view: memoryview = prototype(("PyMemoryView_FromMemory", ctypes.pythonapi))(
-        address, size, read_only
-    )
+    from_memory = prototype(("PyMemoryView_FromMemory", ctypes.pythonapi))
+    view: memoryview = from_memory(address, size, _PYBUF_READ)
     return view
 
 
@@ -85,12 +93,14 @@ def map_facts(mapping: Any) -> MapFacts:
 
     described = dict(part.split("=") for part in mmap.mmap.__repr__(mapping)[:-1].split(", ")[1:])
     offset, access = int(described["offset"]), described["access"]
+    # mmap_object has data, size, pos, offset and exports. Then comes fd, or on Windows map_handle,
+    # file_handle and tagname.
     words = _words(mapping)
     known = [buffer_address(mapping), len(mapping), mapping.tell(), offset]
     start = words.index(known[0])
     if words[start : start + 4] != known:
         raise ValueError(_UNKNOWN)
-    rest = start + 5  # Past the count of exports.
+    rest = start + 5
     if sys.platform == "win32":
         file, pointer = words[rest + 1 : rest + 3]
         tag = None
@@ -105,21 +115,23 @@ def map_facts(mapping: Any) -> MapFacts:
 
 
 def newline_mode(file: io.TextIOWrapper) -> str | None:
-    """Return the `newline` argument with which a text file was opened."""
-    held = gc.get_referents(file)
-    texts = [item for item in held if type(item) is str and item is not file.encoding]
+    """Return the `newline` argument with which a text file was opened: `readnl` in textio.c."""
+    referents = gc.get_referents(file)  # `readnl`, unless null, is the string after the encoding.
+    texts = [item for item in referents if type(item) is str and item is not file.encoding]
     if not file.readable():
         return texts[0] if texts and texts[0] in ("", "\n", "\r", "\r\n") else None
-    for decoder in held:
+    for decoder in referents:
         if type(decoder) is io.IncrementalNewlineDecoder:
-            # Universal newlines. An empty string could be the mode or the decoded text.
-            last = _words(file).index(id(decoder))
-            return "" if _words(file)[last + 1] else None
+            # The mode is "" or None. "" could also be decoded text, so read the field itself.
+            words = _words(file)
+            return "" if words[words.index(id(decoder)) + 1] else None
     return texts[0]
 
 
 def undelivered_text(file: io.TextIOWrapper) -> str:
     """Return the text that a file being iterated over has decoded and not yet handed out."""
+    # In textio.c, `decoded_chars` is the string before `errors` among the referents, and the field
+    # after it is `decoded_chars_used`.
     words = _words(file)
     texts = [item for item in gc.get_referents(file) if type(item) is str]
     decoded = texts[texts.index(file.errors or "strict") - 1]
@@ -131,61 +143,55 @@ def undelivered_text(file: io.TextIOWrapper) -> str:
 
 
 class CachedCall(NamedTuple):
-    """One entry of an `lru_cache`."""
-
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     result: Any
 
 
-LRU_CACHE: type = type(functools.lru_cache(len))
-
-
 def cache_contents(wrapper: Any) -> tuple[Any, list[CachedCall]]:
     """Return an `lru_cache`'s function, and its entries from the oldest to the newest."""
-    *linked, table, function, mark = gc.get_referents(wrapper)[1:-3]
+    # `lru_cache_tp_traverse` visits the type; a key, result and type for each entry of a bounded
+    # cache; the dict of entries, the function and the keyword mark; and three more fields.
+    *links, table, function, mark = gc.get_referents(wrapper)[1:-3]
     parameters = wrapper.cache_parameters()
     if type(mark) is not object or type(table) is not dict:
         raise ValueError(_UNKNOWN)
-    bounded = parameters["maxsize"] is not None
+    is_bounded, is_typed = parameters["maxsize"] is not None, parameters["typed"]
     calls = []
-    for key, result in zip(linked[::3], linked[1::3], strict=True) if bounded else table.items():
+    for key, result in zip(links[::3], links[1::3], strict=True) if is_bounded else table.items():
+        # The key of f(1, b=2) is (1, mark, "b", 2), to which a typed cache adds (int, int).
         key = key if type(key) is tuple else (key,)
-        split = next((at for at, item in enumerate(key) if item is mark), None)
+        split = next((index for index, item in enumerate(key) if item is mark), None)
         if split is None:
-            calls.append(
-                CachedCall(key[: len(key) // 2] if parameters["typed"] else key, {}, result)
-            )
+            calls.append(CachedCall(key[: len(key) // 2] if is_typed else key, {}, result))
             continue
         named = key[split + 1 :]
-        if parameters["typed"]:  # One type follows for each argument.
+        if is_typed:
             named = named[: (len(named) - split) // 3 * 2]
-        calls.append(
-            CachedCall(key[:split], dict(zip(named[::2], named[1::2], strict=True)), result)
-        )
+        kwargs = dict(zip(named[::2], named[1::2], strict=True))
+        calls.append(CachedCall(key[:split], kwargs, result))
     return function, calls
 
 
 def refill_cache(wrapper: Any, calls: list[Any]) -> None:
-    """Give an `lru_cache` these entries, by calling it while a stand-in knows the answers."""
+    """Give an `lru_cache` these entries, by calling it with its `func` field set to a stub."""
     import ctypes
 
-    answers: list[object] = []
+    results: list[object] = []
 
-    def stand_in(*_args: object, **_kwargs: object) -> object:
-        return answers.pop()
+    def stub(*_args: object, **_kwargs: object) -> object:
+        return results.pop()
 
     function = cache_contents(wrapper)[0]
-    at = id(wrapper) + WORD * _words(wrapper).index(id(function))
-    pointer = ctypes.c_ssize_t.from_address(at)
+    field = ctypes.c_ssize_t.from_address(id(wrapper) + WORD * _words(wrapper).index(id(function)))
     wrapper.cache_clear()
-    pointer.value = id(stand_in)
+    field.value = id(stub)
     try:
         for args, kwargs, result in calls:
-            answers[:] = [result]
+            results[:] = [result]
             wrapper(*args, **kwargs)
     finally:
-        pointer.value = id(function)
+        field.value = id(function)
 
 
 def is_writable(descriptor: Any) -> bool:
@@ -194,44 +200,44 @@ def is_writable(descriptor: Any) -> bool:
 
     if type(descriptor) is property:
         return descriptor.fset is not None
-    definition = _words(descriptor)[-1]  # A PyGetSetDef, or a PyMemberDef.
+    definition = _words(descriptor)[-1]  # Points to a PyGetSetDef or a PyMemberDef.
     if type(descriptor) is GetSetDescriptorType:
-        return bool(ctypes.c_ssize_t.from_address(definition + 2 * WORD).value)
-    return not ctypes.c_int.from_address(definition + 3 * WORD).value & 1
+        return bool(ctypes.c_ssize_t.from_address(definition + 2 * WORD).value)  # Its `set`.
+    return not ctypes.c_int.from_address(definition + 3 * WORD).value & 1  # READONLY in `flags`.
 
 
 def has_option(obj: object, without: object, with_it: object) -> bool:
-    """Whether an object in C was made with an option, in which alone two samples differ.
+    """Whether a compiled object, such as an lxml parser, was made with an option that it hides.
 
-    Only the fields that hold flags are compared: a pointer differs between any two objects.
+    The two samples differ only in that option. `obj` has it if it matches `with_it` in the bits in
+    which the samples differ. Words that look like pointers, which always differ, are skipped.
     """
     import ctypes
 
-    count = type(without).__basicsize__ // 4
-    words = zip(*map(_words, (obj, without, with_it)), strict=False)
-    pointers = {
-        place
-        for place, pair in enumerate(words)
-        if any(1 << 32 <= word < 1 << 48 and word & 0xFFFFFFFF > 1 << 24 for word in pair)
-        or place < object.__basicsize__ // WORD
+    objects = (obj, without, with_it)
+    flags_limit = 1 << 24  # A larger 32-bit field is taken for half of a pointer.
+    skipped_words = {
+        index
+        for index, words in enumerate(zip(*map(_words, objects), strict=False))
+        if any(1 << 32 <= word < 1 << 48 and word & 0xFFFFFFFF > flags_limit for word in words)
+        or index < _HEADER_WORDS
     }
-    fields = ((ctypes.c_uint32 * count).from_address(id(one)) for one in (obj, without, with_it))
-    verdicts = {
-        own & (off ^ on) == on & (off ^ on)
-        for place, (own, off, on) in enumerate(zip(*fields, strict=True))
-        if off != on and place * 4 // WORD not in pointers and max(off, on) < 1 << 24
+    as_fields = ctypes.c_uint32 * (type(without).__basicsize__ // 4)
+    fields = zip(*map(as_fields.from_address, map(id, objects)), strict=True)
+    matches = {
+        actual & (off ^ on) == on & (off ^ on)
+        for index, (actual, off, on) in enumerate(fields)
+        if off != on and index * 4 // WORD not in skipped_words and max(off, on) < flags_limit
     }
-    if not verdicts:
+    if not matches:
         raise ValueError(_UNKNOWN)
-    return all(verdicts)
+    return all(matches)
 
 
 def local_arguments(local: object) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Return the arguments with which a `threading.local` initialises itself in each thread."""
-    held = gc.get_referents(local)
-    for place, item in enumerate(held[:-1]):
-        if type(item) is tuple:
-            following = held[place + 1]
+    for item, following in itertools.pairwise(gc.get_referents(local)):
+        if type(item) is tuple:  # `local_traverse` visits `args`, and then `kw` if there is one.
             named = type(following) is dict and all(type(key) is str for key in following)
             return item, following if named else {}
     return (), {}
@@ -239,16 +245,13 @@ def local_arguments(local: object) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 def proxy_target(proxy: object) -> object:
     """Return what a `weakref.proxy` refers to, or None once that is gone."""
-    import ctypes
-
-    address = _words(proxy)[object.__basicsize__ // WORD]
-    return ctypes.cast(address, ctypes.py_object).value
+    return object_at(_words(proxy)[_HEADER_WORDS])  # PyWeakReference.wr_object.
 
 
 def cycle_position(cycle: object, saved: list[Any]) -> int:
     """Return the index of the item that an `itertools.cycle` on a later round yields next."""
     words = _words(cycle)
-    position = words[words.index(id(saved)) + 1]
+    position = words[words.index(id(saved)) + 1]  # In cycleobject, `index` follows `saved`.
     if not 0 <= position <= len(saved):
         raise ValueError(_UNKNOWN)
     return position
@@ -256,19 +259,17 @@ def cycle_position(cycle: object, saved: list[Any]) -> int:
 
 def object_within(obj: object, cls: type) -> object:
     """Return an instance of `cls` that a native object points to but does not offer, or None."""
-    import ctypes
-
     reader, writer = os.pipe()
     try:
         for word in _words(obj)[2:]:
-            if word <= 0xFFFF or word % WORD:
+            if word <= 0xFFFF or word % WORD:  # Too small or unaligned for a pointer.
                 continue
-            try:  # The system reports a bad address, where reading it ourselves would crash.
+            try:  # Read `ob_type` through a pipe: at a bad address that fails, and does not crash.
                 os.write(writer, memory_at(word + object.__basicsize__ - WORD, WORD))
             except OSError:
                 continue
             if int.from_bytes(os.read(reader, WORD), sys.byteorder) == id(cls):
-                return ctypes.cast(word, ctypes.py_object).value
+                return object_at(word)
     finally:
         os.close(reader)
         os.close(writer)
@@ -276,7 +277,7 @@ def object_within(obj: object, cls: type) -> object:
 
 
 def is_under_way(generator: Any) -> bool:
-    """Whether a generator has begun and not ended."""
+    """Whether a generator has begun and not ended. 3.10 has no `gi_suspended`."""
     frame = generator.gi_frame
     if frame is None:
         return False
@@ -285,8 +286,8 @@ def is_under_way(generator: Any) -> bool:
 
 def free_cells(generator: Any) -> tuple[CellType, ...]:
     """Return the closure of the function that made a generator."""
-    code, held = generator.gi_code, gc.get_referents(generator)
-    for part in held:
+    code = generator.gi_code
+    for part in gc.get_referents(generator):
         if type(part) is FunctionType and part.__code__ is code:
             return part.__closure__ or ()
     # In 3.10 the frame keeps no function, and has the free variables last.
@@ -295,7 +296,8 @@ def free_cells(generator: Any) -> tuple[CellType, ...]:
 
 
 def lazy_statement(lazy: object) -> str:
-    """Return a statement that makes an unresolved lazy import again, and binds only that."""
+    """Return a statement that makes an unresolved lazy import (3.15) again, and binds only that."""
+    # The referents are a lazy import and an attribute of it, or else have a module's name second.
     parts = gc.get_referents(lazy)
     if type(parts[0]) is not type(lazy):
         return f"lazy import {parts[1]}"
@@ -307,28 +309,19 @@ def lazy_statement(lazy: object) -> str:
     return f"lazy import {parts[1]} as {attribute}"
 
 
-Stamper = Callable[[], object]
-
-# From 3.13, an attribute can be stored without the instance's `__dict__` noticing.
-VERSIONS_COVER_INSTANCES = sys.version_info < (3, 13)
-VERSION_OFFSET = object.__basicsize__ + WORD  # In a dict, it follows the count of items.
-_ITEMS_OFFSET = object.__basicsize__ + WORD  # In a list, so does the address of the items.
-_FEW = 16
-
-
 @functools.cache
 def _memory() -> memoryview:
-    """Return all memory as words. A view cannot begin at address 0, so it begins one word later."""
+    """Return all memory as words. No view can begin at 0, so `address // WORD - 1` is the index."""
     return memory_at(WORD, sys.maxsize // WORD * WORD).cast("P")
 
 
 def word_reader(objects: Iterable[object], offsets: Iterable[int]) -> Stamper:
-    """Return what reads the words at some offsets in objects, which the caller must keep alive."""
+    """Return a reader of the words at these offsets in objects, which the caller keeps alive."""
     starts = [id(obj) // WORD - 1 for obj in objects]
     places = [start + offset // WORD for offset in offsets for start in starts]
     # numpy reads scattered words several times faster. A program with many objects often has it.
     array = getattr(sys.modules.get("numpy._core._multiarray_umath"), "ndarray", None)
-    if len(places) > _FEW and type(array) is type:
+    if len(places) > _MANY_WORDS and type(array) is type:
         memory = array(len(_memory()), "P", _memory())
         indexes = array(len(places), "p", struct.pack(f"{len(places)}n", *places))
         return lambda: memory[indexes].tobytes()
@@ -349,14 +342,15 @@ def offset_of(holder: object, part: object) -> int:
 
 @functools.cache
 def dicts_have_versions() -> bool:
-    """Whether a dict holds a number that grows with each change, as it does up to Python 3.13."""
+    """Whether a dict has a `ma_version_tag` that each change increases (PEP 509, up to 3.13)."""
     if WORD < 8 or sys.version_info >= (3, 14) or "t" in getattr(sys, "abiflags", ""):
         return False
     probe: dict[str, object] = {}
     read: Any = word_reader([probe], [VERSION_OFFSET])
-    ways = ("a = 1", "a = 2", "global a; a = 3", "globals().update(a=4)", "del a")
+    changes = ["a = 1", "a = 2", "global a; a = 3", "globals().update(a=4)", "del a"]
+    changes += ["globals().setdefault('a')", "globals().popitem()", "globals().clear()"]
     seen = []
-    for way in (*ways, "globals().setdefault('a')", "globals().popitem()", "globals().clear()"):
-        exec(way, probe)
+    for change in changes:
+        exec(change, probe)
         seen.append(read())
     return seen == sorted(set(seen))

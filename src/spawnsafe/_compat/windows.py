@@ -1,4 +1,8 @@
-"""Windows' job objects, by which the end of this process is the end of others."""
+"""The Windows calls that start a process, end it with its parent, and make Ctrl-C end a wait.
+
+On Windows, Ctrl-C does not interrupt a wait for a lock, and so not `Future.result()` or
+`AsyncResult.get()`. The handler that `heed_ctrl_c` installs releases that lock.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,13 @@ import time
 from ctypes import wintypes
 from types import FrameType
 
-# SECTION: The calls of `_winapi` that starting a process needs.
+from .. import _state
+
+_EXTENDED_LIMIT_INFORMATION = 9  # A JOBOBJECTINFOCLASS.
+_KILL_ON_JOB_CLOSE, _SILENT_BREAKAWAY_OK = 0x2000, 0x1000  # JOB_OBJECT_LIMIT_* flags.
+_kernel = ctypes.WinDLL("kernel32")
+_kernel.CreateJobObjectW.restype = wintypes.HANDLE
+_job_lock = _state.Lock()
 
 
 def create_pipe(size: int) -> tuple[int, int]:
@@ -39,53 +49,41 @@ def create_process(
 
 
 def close_handles(*handles: int) -> None:
-    """Close each handle."""
     for handle in handles:
         _winapi.CloseHandle(handle)
 
 
 def bypass_redirector(executable: str, environment: dict[str, str]) -> str:
-    """Return the interpreter behind a venv's python.exe, whose pid and handle are not Python's."""
+    """Return the interpreter that a venv's python.exe would start, as `popen_spawn_win32` does."""
     base = getattr(sys, "_base_executable", sys.executable)
-    own = os.path.normcase(sys.executable)
-    if os.path.normcase(executable) != own or os.path.normcase(base) == own:
+    current = os.path.normcase(sys.executable)
+    if os.path.normcase(executable) != current or os.path.normcase(base) == current:
         return executable
     environment["__PYVENV_LAUNCHER__"] = sys.executable
     return str(base)
 
 
-def own_usage() -> tuple[int, int]:
-    """Return how many handles this process has, and its largest working set so far."""
-    import ctypes
-
-    kernel, process = ctypes.WinDLL("kernel32"), ctypes.c_void_p(-1)
-    count = ctypes.c_ulong()
-    kernel.GetProcessHandleCount(process, ctypes.byref(count))
-    # PROCESS_MEMORY_COUNTERS: two 32-bit numbers, then eight sizes, of which this is the first.
+def handles_and_peak_memory() -> tuple[int, int]:
+    process, count = ctypes.c_void_p(-1), ctypes.c_ulong()  # -1 stands for the current process.
+    _kernel.GetProcessHandleCount(process, ctypes.byref(count))
+    # PROCESS_MEMORY_COUNTERS: two 32-bit numbers, then eight sizes from PeakWorkingSetSize on.
     counters = (ctypes.c_size_t * (8 + 8 // ctypes.sizeof(ctypes.c_size_t)))()
-    kernel.K32GetProcessMemoryInfo(process, counters, ctypes.sizeof(counters))
+    _kernel.K32GetProcessMemoryInfo(process, counters, ctypes.sizeof(counters))
     return count.value, counters[-8]
 
 
 def has_ended(process: int, milliseconds: int) -> bool:
-    """Wait for a process to end."""
+    """Whether the process with this handle ends within the time."""
     return _winapi.WaitForSingleObject(process, milliseconds) == _winapi.WAIT_OBJECT_0
-
-
-# SECTION: Lets Ctrl-C reach a main thread that waits for a result. On Windows no lock's wait heeds it.
-
-
-_console_kernel = ctypes.WinDLL("kernel32")
 
 
 def has_console() -> bool:
     """Whether this process has a console, which its workers then share."""
-    return bool(_console_kernel.GetConsoleCP())
+    return bool(_kernel.GetConsoleCP())
 
 
 @ctypes.WINFUNCTYPE(wintypes.BOOL, wintypes.DWORD)  # type: ignore[untyped-decorator]
-def _on_event(event: int) -> bool:
-    """End the wait only where the interrupt is sure to raise, so that nothing else sees it end."""
+def _on_console_event(event: int) -> bool:
     return event == signal.CTRL_C_EVENT and _end_wait()
 
 
@@ -94,6 +92,10 @@ def _main_frame() -> FrameType | None:
 
 
 def _end_wait() -> bool:
+    """Interrupt the main thread if it is in `Condition.wait`, and return whether it was.
+
+    With a SIGINT handler that does not raise, the program would see its wait end for no reason.
+    """
     frame = _main_frame()
     is_waiting = frame is not None and frame.f_code is threading.Condition.wait.__code__
     raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -106,9 +108,9 @@ def _end_wait() -> bool:
 
 
 def interrupt_and_wait(seconds: float) -> FrameType | None:
-    """Do as Ctrl-C does. Return the main thread's frame if it then stays in a wait for a worker."""
+    """Act as Ctrl-C. Return the main thread's frame if it still waits for a worker `seconds` on."""
     frame = _main_frame()
-    place = frame and frame.f_lasti
+    instruction = frame and frame.f_lasti
     if _end_wait():
         return None
     signal.raise_signal(signal.SIGINT)  # Unlike `interrupt_main`, it ends a sleep or a pipe's wait.
@@ -116,21 +118,14 @@ def interrupt_and_wait(seconds: float) -> FrameType | None:
     if not module.startswith(("threading", "multiprocess", "concurrent.futures", "spawnsafe.")):
         return None
     time.sleep(seconds)
-    return frame if frame and _main_frame() is frame and frame.f_lasti == place else None
+    return frame if frame and _main_frame() is frame and frame.f_lasti == instruction else None
 
 
 @functools.cache
 def heed_ctrl_c() -> None:
-    """Do so from now on."""
-    _console_kernel.SetConsoleCtrlHandler(_on_event, True)
-    atexit.register(_console_kernel.SetConsoleCtrlHandler, _on_event, False)
-
-
-_EXTENDED_LIMITS = 9
-_KILL_ON_CLOSE, _CHILDREN_STAY_OUT = 0x2000, 0x1000
-_kernel = ctypes.WinDLL("kernel32")
-_kernel.CreateJobObjectW.restype = wintypes.HANDLE
-_lock = _thread.allocate_lock()
+    """Make Ctrl-C interrupt the main thread's `Condition.wait`, until the process exits."""
+    _kernel.SetConsoleCtrlHandler(_on_console_event, True)
+    atexit.register(_kernel.SetConsoleCtrlHandler, _on_console_event, False)
 
 
 class _Limits(ctypes.Structure):
@@ -149,15 +144,15 @@ class _Limits(ctypes.Structure):
 
 
 def end_with_this_process(process: int) -> None:
-    """Tie a process, given by its handle, to this one. Where jobs are refused, it runs untied."""
-    with _lock:
+    """Put a process, given by its handle, in a job that ends with this process, if permitted."""
+    with _job_lock:
         _kernel.AssignProcessToJobObject(_job(), wintypes.HANDLE(process))
 
 
 @functools.cache
 def _job() -> wintypes.HANDLE:
     job = wintypes.HANDLE(_kernel.CreateJobObjectW(None, None))
-    limits = _Limits(flags=_KILL_ON_CLOSE | _CHILDREN_STAY_OUT)
+    limits = _Limits(flags=_KILL_ON_JOB_CLOSE | _SILENT_BREAKAWAY_OK)  # Grandchildren stay out.
     size = ctypes.sizeof(limits)
-    _kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, ctypes.byref(limits), size)
+    _kernel.SetInformationJobObject(job, _EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), size)
     return job

@@ -1,4 +1,8 @@
-"""What `install()` changes in multiprocessing, and the record by which that is undone."""
+"""Makes the changes that `install()` stands for, in `multiprocessing`, `os` and `subprocess`.
+
+Each goes through `monkeypatch.replace`, so that `uninstall()` can undo it. The wrappers import
+the rest of spawnsafe when they are called, so a program that starts no worker never loads it.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
@@ -19,24 +23,27 @@ from .._messages import sending
 from .._snapshot import worker_options
 
 _ABSENT = object()
+_putenv, _unsetenv = os.putenv, os.unsetenv  # The stock ones.
 
 
 def patch_package(package: str, method: str | None) -> None:
     """Give each start method of an imported package the meaning that it has under spawnsafe."""
     from .._launch.context import Name, context_class, start
 
+    def patch_on_import(module: str, patch: Callable[..., None], *args: object) -> None:
+        imports.when_imported(f"{package}.{module}", functools.partial(patch, package, *args))
+
     context = mp.submodule(package, "context")
     default, concrete = context._default_context, context._concrete_contexts
     mechanism = method or bootstrap.default_method()
     stock_default = default._default_context
-    if "fork" not in concrete:
-        made = context_class(package, mechanism, method, "fork")
-        replace(concrete, "fork", made())
-        replace(context, "ForkContext", made)
-        replace(context, "ForkProcess", made.Process)  # type: ignore[attr-defined]
+    if "fork" not in concrete:  # Windows.
+        fork_context = context_class(package, mechanism, method, "fork")
+        replace(concrete, "fork", fork_context())
+        replace(context, "ForkContext", fork_context)
+        replace(context, "ForkProcess", fork_context.Process)  # type: ignore[attr-defined]
         # Modules hold this method already bound, so its code is what must change.
-        listing = type(default).get_all_start_methods
-        replace(listing, "__code__", _get_all_start_methods.__code__)
+        replace(type(default).get_all_start_methods, "__code__", _get_all_start_methods.__code__)
         chosen = concrete["fork"]
     elif method is not None or not bootstrap.FORK_IS_SAFE:
         # The classes are changed, since libraries hold instances from before the install.
@@ -44,27 +51,24 @@ def patch_package(package: str, method: str | None) -> None:
         replace(context.ForkProcess, "_Popen", staticmethod(launcher))
         replace(context.ForkContext, "_name", Name("fork"))
         chosen = concrete["fork"]
-    else:
-        imports.when_imported(f"{package}.popen_fork", functools.partial(_patch_real_fork, package))
+    else:  # "fork" stays real. From 3.14 it is not the default, which then gets snapshots.
+        patch_on_import("popen_fork", _patch_real_fork)
         forks = stock_default is concrete["fork"]
         chosen = stock_default if forks else context_class(package, mechanism, None, "fork")()
     _change_default(default, stock_default, chosen)
     if not bootstrap.FORK_IS_SAFE:
-        _patch_choice(context.BaseContext)
-    imports.when_imported(
-        f"{package}.spawn", functools.partial(_patch_stock_spawn, package, method)
-    )
-    imports.when_imported(
-        f"{package}.popen_spawn_posix", functools.partial(_patch_stock_launch, package)
-    )
+        _patch_get_context(context.BaseContext)
+    patch_on_import("spawn", _patch_stock_spawn, method)
+    patch_on_import("popen_spawn_posix", _patch_stock_launch)
     _patch_process(mp.submodule(package, "process").BaseProcess)
-    pickler, ours = context.reduction.ForkingPickler, package == "multiprocessing"
-    replace(pickler, "dumps", sending.guarded_dumps(pickler, ours=ours))
-    if ours:  # The other one pickles with dill, which sends code itself.
-        replace(pickler, "reducer_override", _first_message)
+    pickler, is_stdlib = context.reduction.ForkingPickler, package == "multiprocessing"
+    replace(pickler, "dumps", sending.guarded_dumps(pickler, ours=is_stdlib))
+    if is_stdlib:  # `multiprocess` pickles with dill, which sends code by value itself.
+        replace(pickler, "reducer_override", _first_reducer_override)
 
 
-def _patch_choice(base: Any) -> None:
+def _patch_get_context(base: Any) -> None:
+    """Give "fork" to a library that asks for "spawn" only because of the platform."""
     stock = base.get_context
 
     @functools.wraps(stock)
@@ -84,8 +88,8 @@ def _get_all_start_methods(self: object) -> list[str]:
 
 def _change_default(default: Any, stock: object, chosen: object) -> None:
     replace(default, "_default_context", chosen)
-    # Making a lock fixes the default too, and that is no request for it by name.
-    if default._actual_context is stock and stock is not chosen and not _asks_by_name():
+    # `_actual_context` is set by `set_start_method`, which we respect, but also by making a lock.
+    if default._actual_context is stock and stock is not chosen and not _names_set_start_method():
         default._actual_context = chosen
 
     def release() -> None:
@@ -95,23 +99,24 @@ def _change_default(default: Any, stock: object, chosen: object) -> None:
     on_undo(release)
 
 
-def _asks_by_name() -> bool:
+def _names_set_start_method() -> bool:
     from .._snapshot.program import Program
 
     return "set_start_method" in Program().named
 
 
-def _first_message(pickler: Any, obj: object) -> object:
-    """Load the message pickler on first use: a program with no workers never needs it."""
+def _first_reducer_override(pickler: Any, obj: object) -> object:
+    """Load the message pickler, and put its `reducer_override` in place of this function."""
     from .._messages.message_pickler import reducer_override
 
     owner = next(cls for cls in type(pickler).__mro__ if "reducer_override" in vars(cls))
-    if vars(owner)["reducer_override"] is _first_message:
+    if vars(owner)["reducer_override"] is _first_reducer_override:
         owner.reducer_override = reducer_override  # type: ignore[attr-defined]
     return reducer_override(pickler, obj)
 
 
 def _patch_process(base: Any) -> None:
+    """Send every `start` through `attach.launch`, and run every child inside its worker hooks."""
     stock_start, stock_bootstrap = base.start, base._bootstrap
 
     @functools.wraps(stock_start)
@@ -119,7 +124,7 @@ def _patch_process(base: Any) -> None:
         from .._supervision.attach import launch
 
         def guarded_popen(process: object) -> object:
-            del vars(self)["_Popen"]  # It must not travel with the process.
+            del vars(self)["_Popen"]  # This closure must not be pickled with the process.
             return launch(self._Popen, process)
 
         if "_Popen" in vars(self):
@@ -145,6 +150,7 @@ def _patch_process(base: Any) -> None:
 
 
 def _patch_real_fork(package: str) -> None:
+    """Prepare for each real fork, and make it safe while other threads are running."""
     popen = mp.submodule(package, "popen_fork").Popen
     stock = popen._launch
 
@@ -159,7 +165,8 @@ def _patch_real_fork(package: str) -> None:
             from .._notebook import output
 
             output.worker_output_pipes()
-        if len(sys._current_frames()) > 1:  # A child would wait for ever for a half-done import.
+        if len(sys._current_frames()) > 1:
+            # Import now what sending may need: a child would hang on a thread's half-done import.
             import pickletools  # noqa: F401
 
             from .._messages import send_errors  # noqa: F401
@@ -181,10 +188,13 @@ def _with_setups(process: Any) -> Iterator[None]:
         return
     from .._launch import worker
 
-    own, run = vars(process).get("run", _ABSENT), process.run
+    instance_run, run = vars(process).get("run", _ABSENT), process.run
 
     def put_back() -> None:
-        vars(process).pop("run") if own is _ABSENT else setattr(process, "run", own)
+        if instance_run is _ABSENT:
+            del vars(process)["run"]
+        else:
+            process.run = instance_run
 
     def set_up_and_run() -> None:
         put_back()
@@ -199,6 +209,7 @@ def _with_setups(process: Any) -> Iterator[None]:
 
 
 def _patch_stock_spawn(package: str, method: str | None) -> None:
+    """Make a child of stock spawn install spawnsafe, as it unpickles its preparation data."""
     spawn = mp.submodule(package, "spawn")
     stock = spawn.get_preparation_data
 
@@ -224,20 +235,24 @@ def _patch_stock_spawn(package: str, method: str | None) -> None:
 
 
 def _patch_stock_launch(package: str) -> None:
-    """The parent reads the pipe too, so writing would never end if the worker died first."""
+    """Keep `popen_spawn_posix.Popen._launch` from hanging if the child dies before it reads.
+
+    That method writes to a pipe whose read end, `child_r`, it still holds, so the write never
+    fails. It closes that number later, so we put another descriptor there instead of closing it.
+    """
     popen, util = mp.submodule(package, "popen_spawn_posix").Popen, mp.submodule(package, "util")
     stock_launch, stock_spawn = popen._launch, util.spawnv_passfds
 
     @functools.wraps(stock_spawn)
     def spawnv_passfds(*args: Any) -> Any:
         pid, caller = stock_spawn(*args), sys._getframe(1)
-        if caller.f_code is stock_launch.__code__:  # It closes the number later, so that must stay.
+        if caller.f_code is stock_launch.__code__:
             os.dup2(caller.f_locals["child_w"], caller.f_locals["child_r"], inheritable=False)
         return pid
 
     @functools.wraps(stock_launch)
     def launch(self: object, process: object) -> None:
-        with contextlib.suppress(BrokenPipeError):  # Its exit code will say so.
+        with contextlib.suppress(BrokenPipeError):  # The child's exit code tells of its death.
             stock_launch(self, process)
 
     replace(util, "spawnv_passfds", spawnv_passfds)
@@ -274,3 +289,86 @@ def patch_os() -> None:
             return added
 
         replace(os, "add_dll_directory", add_dll_directory)
+
+
+def pass_on_to_subprocesses(run_options: bootstrap.RunOptions) -> None:
+    """Pass `spawnsafe run` on to the Python programs that this one starts.
+
+    The variables go in the real environment, which children inherit, and not in `os.environ`, so
+    the program sees what it would under `python`. They are also added to an explicit `env=`.
+    """
+    method, chose_seed = bootstrap.run_options.value = run_options
+    _put_search_path(os.environ.get("PYTHONPATH"))
+    _putenv(bootstrap.METHOD_VARIABLE, method or bootstrap.BEST)
+    if chose_seed:
+        _putenv(bootstrap.SEED_VARIABLE, bootstrap.hash_seed.value)
+    on_undo(_restore_environment)
+    replace(os, "putenv", _keeping_search_path(os.putenv))
+    replace(os, "unsetenv", _keeping_search_path(os.unsetenv))
+    for name in ("execve", "posix_spawn", "posix_spawnp"):
+        if hasattr(os, name):
+            replace(os, name, _extending_env(getattr(os, name), position=2))
+    imports.when_imported("subprocess", _patch_subprocess)
+
+
+def _restore_environment() -> None:
+    bootstrap.run_options.value = None
+    for name in ("PYTHONPATH", bootstrap.METHOD_VARIABLE, bootstrap.SEED_VARIABLE):
+        if name in os.environ:
+            _putenv(name, os.environ[name])
+        else:
+            _unsetenv(name)
+
+
+def _put_search_path(given: str | None) -> None:
+    _putenv("PYTHONPATH", bootstrap.search_path_with_startup(given))
+
+
+def _keeping_search_path(stock: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `putenv` or `unsetenv`, so that the real PYTHONPATH keeps our `sitecustomize`."""
+
+    @functools.wraps(stock)
+    def change(name: Any, /, *value: Any) -> None:
+        stock(name, *value)
+        if bootstrap.run_options.value is not None and os.fsdecode(name) == "PYTHONPATH":
+            _put_search_path(os.fsdecode(value[0]) if value else None)
+
+    return change
+
+
+def _patch_subprocess() -> None:
+    popen = sys.modules["subprocess"].Popen
+    replace(popen, "_execute_child", _extending_env(popen._execute_child, position=7))
+
+
+def _extending_env(stock: Callable[..., Any], *, position: int) -> Callable[..., Any]:
+    """Wrap a function whose second argument is a command, and that has `env` at `position`."""
+
+    @functools.wraps(stock)
+    def start(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > position:
+            args = (*args[:position], _child_env(args[1], args[position]), *args[position + 1 :])
+        elif "env" in kwargs and len(args) > 1:
+            kwargs["env"] = _child_env(args[1], kwargs["env"])
+        return stock(*args, **kwargs)
+
+    return start
+
+
+def _child_env(command: Any, given: Any) -> Any:
+    """Add our variables to a Python's environment, or to one that has half of `os.environ`.
+
+    Any other environment was built from nothing, and is meant to be exact.
+    """
+    if bootstrap.run_options.value is None or not isinstance(given, Mapping):
+        return given
+    try:
+        environment = {os.fsdecode(k): os.fsdecode(v) for k, v in given.items()}
+        first = command[0] if isinstance(command, (list, tuple)) else command
+        is_python = os.path.basename(os.fsdecode(first)).lower().startswith("python")
+    except (TypeError, IndexError):  # The stock function will say what is wrong.
+        return given
+    is_copy = 2 * len(environment.items() & os.environ.items()) >= len(os.environ)
+    if bootstrap.METHOD_VARIABLE in environment or not (is_python or is_copy):
+        return given
+    return bootstrap.under_run(environment, bootstrap.run_options.value[0])

@@ -1,4 +1,7 @@
-"""Tells the horizon what a worker has when it starts by real fork, or by stock spawn."""
+"""Serves the parent's starts that take no snapshot: real fork, and spawn asked for by name.
+
+`peers` is told what such a child has, so that messages can send the rest by value.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,12 @@ from .._inspect.source_files import source_of
 from .._messages import peers
 from .._pickling import definitions
 
+_PLATFORM = re.compile(r"(?i)windows|win32|^nt$|darwin|macos|osx|^(is|on)_?(win|mac|linux)|^linux$")
+_NEARBY_LINES = 3
+
 
 def note_fork() -> None:
-    """A forked child has every name, and every class: give those their tokens first."""
+    """Record that a forked child has every name and class. Classes get their tokens beforehand."""
     peers.load_deferred.value(None)
     modules = user_modules()
     inherited = [
@@ -43,9 +49,10 @@ def _all_classes() -> Iterator[type]:
 
 
 def note_fresh_import(preparation: dict[str, Any]) -> None:
-    """A spawned child has what importing gives it. Spare it a main that is not there."""
+    """Record that a spawned child has what importing gives it: nothing under the main guard."""
     if not os.path.exists(preparation.get("init_main_from_path", os.curdir)):
-        del preparation["init_main_from_path"]
+        del preparation["init_main_from_path"]  # Such as "<stdin>", which the child cannot run.
+    # `spawn._fixup_main_from_name` skips a package's `__main__`, and `..._from_path` skips IPython.
     by_name = preparation.get("init_main_from_name", "__main__").rpartition(".")[2] != "__main__"
     by_path = os.path.basename(preparation.get("init_main_from_path", "ipython")) != "ipython"
     names: dict[str, Collection[str]] = {}
@@ -58,19 +65,11 @@ def note_fresh_import(preparation: dict[str, Any]) -> None:
     peers.note_start(names, ())
 
 
-# SECTION: Recognises a library that asks for spawn only because of the platform.
-#
-# Its users wrote their programs on Linux, where the same line gave them fork.
-
-
-_PLATFORM = re.compile(
-    r"windows|win32|^nt$|darwin|macos|osx|^(is|on)_?(win|mac|linux)|^linux$", re.I
-)
-_NEARBY = 3  # Lines.
-
-
 def is_platform_fallback(frame: FrameType | None) -> bool:
-    """Whether the code that is asking names fork, spawn and a platform around that line."""
+    """Whether a library's call is like `get_context("spawn" if ON_WINDOWS else "fork")`.
+
+    Its users wrote their programs on Linux, where the same line gave them fork.
+    """
     while frame is not None and _package_of(frame) in mp.PACKAGES:
         frame = frame.f_back
     if frame is None or is_user_namespace(frame.f_globals):
@@ -78,7 +77,7 @@ def is_platform_fallback(frame: FrameType | None) -> bool:
     code, line = frame.f_code, frame.f_lineno
     if "fork" not in code.co_consts:
         return False
-    spans = [(a, b) for a, b, at in code.co_lines() if at and abs(at - line) <= _NEARBY]
+    spans = [(a, b) for a, b, at in code.co_lines() if at and abs(at - line) <= _NEARBY_LINES]
     near = (i for i in dis.get_instructions(code) if any(a <= i.offset < b for a, b in spans))
     words = {instruction.argval for instruction in near if type(instruction.argval) is str}
     return {"fork", "spawn"} <= words and any(map(_PLATFORM.search, words))

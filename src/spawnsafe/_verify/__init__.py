@@ -1,1 +1,1 @@
-"""`run --verify`: compares each worker with its parent, by a walk of its own."""
+"""`run --verify`: compares each worker with its parent at the moment of the snapshot."""

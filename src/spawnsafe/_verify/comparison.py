@@ -1,4 +1,10 @@
-"""Walks a worker's objects in step with its parent's picture, and lists where they part."""
+"""Records all that the parent can reach from `sys.modules`, and compares a worker with that.
+
+Objects of two processes cannot be compared directly. So `record_graph`, in the parent, reduces each
+to a *label* ("a builtins.dict") and *parts*, each reached by a *step* (".name", "[0]"). In the
+worker, `differences` follows the same steps. This walk shares no rules with the snapshot's or with
+`_inspect.graph`, on purpose: it must notice the state that they overlook.
+"""
 
 from __future__ import annotations
 
@@ -16,49 +22,65 @@ import re
 import sys
 import types
 import weakref
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from .._compat import layout, struct_access
 from .._compat.layout import SCALARS, module_name_of, namespace_of
 from .._compat.records import NamedTuple
+from .._inspect.names import full_name
 from .._inspect.ownership import is_process_local
 from .._libraries import baseline
-from .._libraries.baseline import belongs_to_tool
 from .._pickling.placeholder import is_placeholder
 
-# SECTION: Says what one object is and what it holds, in terms that mean the same in two processes.
+_Parts = Iterator[tuple[str, Any]]  # Steps, and the objects that they lead to.
 
-
-Parts = Iterator[tuple[str, Any]]  # Each with the step that leads to it, as it is written.
-
+ABSENT, NOT_CARRIED = "nothing", "a placeholder, which raises when it is used"
 _LONGEST_SHOWN = 60
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}")
-# Their contents describe the process, or the way in which they were made.
-_CLOSED: tuple[Any, ...] = (
+_SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque)
+# These are not entered: their contents describe the process, or the way in which they were made.
+_OPAQUE: tuple[Any, ...] = (
     *(types.ModuleType, types.FrameType, types.TracebackType, types.GeneratorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, io.IOBase, BaseException),
     *(_thread.LockType, _thread.RLock, *weakref.ProxyTypes, weakref.ref, contextvars.Context),
 )
-_SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque)
+# Prefixes of the names of classes whose instances are meant to differ in each process.
+_PER_PROCESS_CLASSES = (
+    *("multiprocessing.", "multiprocess.", "billiard.", "threading.", "concurrent.futures."),
+    *("_frozen_importlib", "zipimport.", "typing.", "weakref.finalize", "ctypes.CDLL"),
+    *("logging.Manager", "logging.PlaceHolder"),
+)
+
+
+class Node(NamedTuple):
+    """One object of the parent's."""
+
+    label: str
+    parts: dict[str, str | int | None]  # By step: a label, a node's index, or None if exempt.
+    is_as_imported: bool  # It is a library's, and as its import left it.
+
+
+class Difference(NamedTuple):
+    path: str
+    in_parent: str
+    in_worker: str
+    # Whether both have a value here from an import: a time, say, or the order of a set.
+    is_from_import: bool = False
 
 
 def is_scalar(value: object) -> bool:
     return id(type(value)) in SCALARS
 
 
-def name_of(cls: type) -> str:
-    return f"{module_name_of(cls)}.{layout.class_field(cls, '__qualname__')}"
-
-
 def label(obj: Any) -> str:
     """Return what an object is, apart from the other objects that it holds."""
     kind = type(obj)
     if is_scalar(obj):
-        return _scalar(obj)
+        return _scalar_label(obj)
     if issubclass(kind, type):
-        return f"the class {name_of(obj)}"
+        return f"the class {full_name(obj)}"
     if kind is types.FunctionType:
         return f"the function {obj.__code__.co_name} of {obj.__globals__.get('__name__')}"
     if kind is types.CodeType:
@@ -72,15 +94,16 @@ def label(obj: Any) -> str:
     state = None
     with contextlib.suppress(Exception):  # Compiled code may refuse in any way.
         state = _compiled_state(obj, layout.native_base(kind))
-    return f"a {name_of(kind)}" + ("" if state is None else f" ({_ADDRESS.sub('', str(state))})")
+    return f"a {full_name(kind)}" + ("" if state is None else f" ({_ADDRESS.sub('', str(state))})")
 
 
-def _scalar(value: Any) -> str:
+def _scalar_label(value: Any) -> str:
     if type(value) is int and value == _thread.get_ident():
         return "the thread's ident"
     if type(value) is int and abs(value) >> 32:
+        # Ids, and hashes made of them, differ by process. A Unix time in ms is as large.
         is_id = abs(value) < 1 << 48 and (value % 8 == 0 or value >> 40)
-        is_time = 1e12 < value < 4e12  # In milliseconds.
+        is_time = 1e12 < value < 4e12
         return "an address" if is_id and not is_time else hex(value)[:_LONGEST_SHOWN]
     text = repr(value)
     if "0x" in text:
@@ -91,57 +114,50 @@ def _scalar(value: Any) -> str:
 
 
 def _compiled_state(obj: Any, base: Any) -> object:
-    name = name_of(base)
-    if base is object or issubclass(base, (*_CLOSED, dict, set, frozenset, *_SEQUENCES)):
-        return (
-            obj.getvalue() and _scalar(obj.getvalue())
-            if base in (io.BytesIO, io.StringIO)
-            else None
-        )
+    """Summarise what an object keeps in its compiled base class, or return None."""
+    name = full_name(base)
+    if base in (io.BytesIO, io.StringIO):
+        return obj.getvalue() and _scalar_label(obj.getvalue())
+    if base is object or issubclass(base, (*_OPAQUE, dict, set, frozenset, *_SEQUENCES)):
+        return None
     if id(base) in SCALARS:
-        return _scalar(base(*base.__getnewargs__(obj)))
+        return _scalar_label(base(*base.__getnewargs__(obj)))
     if name == "_random.Random":
         return f"at {hash(base.getstate(obj)):x}"
     if name == "torch._C.TensorBase":
         return obj.dtype, tuple(obj.shape), _checksum(obj.detach().contiguous().numpy())
     if name == "numpy.ndarray":
         plain = base.view(obj, base)
-        return (
-            plain.dtype,
-            plain.shape,
-            None if plain.dtype.hasobject else _checksum(plain.tobytes()),
-        )
+        checksum = None if plain.dtype.hasobject else _checksum(plain.tobytes())
+        return plain.dtype, plain.shape, checksum
     if name in ("builtins.bytearray", "array.array"):
         return _checksum(obj)
     if name == "sqlite3.Connection":
-        return _checksum("".join(base.iterdump(obj)).encode()) if _is_in_memory(obj) else None
+        file = obj.execute("pragma database_list").fetchone()[2]
+        return None if file else _checksum("".join(base.iterdump(obj)).encode())
     is_value = layout.defining_class(base, "__hash__") is not object and base.__hash__ is not None
     if base is itertools.count or (is_value and not callable(obj) and not gc.is_tracked(obj)):
-        return _scalar(base.__repr__(obj))
+        return _scalar_label(base.__repr__(obj))
     return None
-
-
-def _is_in_memory(connection: Any) -> bool:
-    return not connection.execute("pragma database_list").fetchone()[2]
 
 
 def _checksum(buffer: Any) -> str:
     return f"checksum {binascii.crc32(buffer):x}"
 
 
-def parts(obj: Any) -> Parts:
+def parts(obj: Any) -> _Parts:
     """Yield what an object holds."""
     kind = type(obj)
     if issubclass(kind, type):
         yield from _attributes(layout.class_dict(obj))
         if issubclass(kind, abc.ABCMeta):
-            registered = map(name_of, layout.virtual_subclasses(obj))
+            registered = map(full_name, layout.virtual_subclasses(obj))
             yield from ((f".<registered {name}>", True) for name in registered)
     elif kind is types.FunctionType:
-        yield from _of_function(obj)
+        yield from _function_parts(obj)
     elif kind is types.BuiltinFunctionType:
         yield ".__self__", obj.__self__
-    elif not issubclass(kind, _CLOSED) and kind is not types.CodeType:
+    elif not issubclass(kind, _OPAQUE) and kind is not types.CodeType:
         yield ".__class__", kind
         yield from _items(obj, layout.native_base(kind))
         descriptor = layout.dict_descriptor(kind)
@@ -152,7 +168,7 @@ def parts(obj: Any) -> Parts:
                 yield f".{slot.__name__}", slot.__get__(obj)
 
 
-def globals_of(module: object) -> Parts:
+def globals_of(module: object) -> _Parts:
     """Yield a module's globals, less its submodules, which are compared by themselves."""
     namespace = namespace_of(module)
     for step, value in _attributes(namespace):
@@ -160,11 +176,11 @@ def globals_of(module: object) -> Parts:
             yield step, value
 
 
-def _attributes(table: Any) -> Parts:
+def _attributes(table: Any) -> _Parts:
     return ((f".{name}", value) for name, value in list(table.items()))
 
 
-def _of_function(function: types.FunctionType) -> Parts:
+def _function_parts(function: types.FunctionType) -> _Parts:
     for name in ("__code__", "__defaults__", "__kwdefaults__"):
         yield f".{name}", getattr(function, name)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -173,13 +189,12 @@ def _of_function(function: types.FunctionType) -> Parts:
     yield from _attributes(function.__dict__)
 
 
-def _items(obj: Any, base: Any) -> Parts:
+def _items(obj: Any, base: Any) -> _Parts:
     if issubclass(base, dict):
-        yield from _numbered("[{}]", [(label(k), v) for k, v in list(dict.items(obj))])
+        yield from _by_label("[{}]", [(label(k), v) for k, v in list(dict.items(obj))])
     elif issubclass(base, (set, frozenset)):
-        yield from _numbered(
-            ".<member {}>", [(label(one), True) for one in list(base.__iter__(obj))]
-        )
+        members = list(base.__iter__(obj))
+        yield from _by_label(".<member {}>", [(label(member), True) for member in members])
     elif issubclass(base, _SEQUENCES):
         yield from ((f"[{at}]", item) for at, item in enumerate(list(base.__iter__(obj))))
     elif base is _thread._local:
@@ -190,56 +205,23 @@ def _items(obj: Any, base: Any) -> Parts:
     elif base is struct_access.LRU_CACHE:
         calls = struct_access.cache_contents(obj)[1]
         plain = (call for call in calls if all(map(is_scalar, call.args)) and not call.kwargs)
-        yield from _numbered(".<result for {}>", [(_arguments(c.args), c.result) for c in plain])
+        results = [(", ".join(map(label, call.args)), call.result) for call in plain]
+        yield from _by_label(".<result for {}>", results)
     elif base is property:
-        yield from (
-            (f".{name}", vars(base)[name].__get__(obj)) for name in ("fget", "fset", "fdel")
-        )
+        for name in ("fget", "fset", "fdel"):
+            yield f".{name}", vars(base)[name].__get__(obj)
     elif base is types.MappingProxyType:
         yield "", layout.proxied_mapping(obj)
     elif module_name_of(base) in ("builtins", "functools") and base is not object:
         held = (part for part in gc.get_referents(obj) if part is not type(obj))
-        yield from (
-            (f".<part {at}>", part) for at, part in enumerate(held) if type(part) is not dict
-        )
+        yield from ((f".<part {n}>", part) for n, part in enumerate(held) if type(part) is not dict)
 
 
-def _arguments(values: tuple[Any, ...]) -> str:
-    return ", ".join(map(label, values))
-
-
-def _numbered(form: str, pairs: list[tuple[str, Any]]) -> Parts:
-    """Keys that cannot be told apart across processes are only counted."""
+def _by_label(form: str, pairs: list[tuple[str, Any]]) -> _Parts:
+    """Yield a step for each key's label. Where keys share a label, yield only how many do."""
     counts = collections.Counter(key for key, _ in pairs)
     for key, value in pairs:
         yield (form.format(key), value) if counts[key] == 1 else (form.format(key), counts[key])
-
-
-# SECTION: Writes down, in the parent, all that can be reached from `sys.modules`.
-
-
-# An object's label and its parts. Each part is a label, a node's number, or None if not compared.
-# The flag says that it is a library's, and as its import left it.
-Node = tuple[str, dict[str, str | int | None], bool]
-# Those that a worker is meant to have for itself.
-_OWN_CLASSES = (
-    *(
-        "multiprocessing.",
-        "multiprocess.",
-        "threading.",
-        "concurrent.futures.",
-        "_frozen_importlib",
-    ),
-    *(
-        "logging.Manager",
-        "logging.PlaceHolder",
-        "zipimport.",
-        "typing.",
-        "weakref.finalize",
-        "ctypes.CDLL",
-        "billiard.",
-    ),
-)
 
 
 class Exemptions:
@@ -247,10 +229,10 @@ class Exemptions:
 
     def __init__(self, paths: Collection[str]) -> None:
         self._paths = paths
-        self._objects = {id(found) for found in map(_at, paths) if not is_scalar(found)}
+        self._objects = {id(obj) for obj in map(_look_up, paths) if not is_scalar(obj)}
         self._objects.update((id(sys.modules), id(sys.stdout), id(sys.stderr), id(sys.stdin)))
-        self._objects.discard(id(()))
-        self._last_words = {f".{path.rpartition('.')[2]}" for path in paths}
+        self._objects.discard(id(()))  # There is only one empty tuple.
+        self._last_steps = {f".{path.rpartition('.')[2]}" for path in paths}
 
     def has_module(self, name: str) -> bool:
         words = name.split(".")
@@ -259,134 +241,112 @@ class Exemptions:
 
     def has_step(self, owner: object, step: str) -> bool:
         """Whether an attribute is exempt, whatever its value."""
-        if step not in self._last_words:
+        if step not in self._last_steps:
             return False
         if namespace_of(owner):
             names = [str(namespace_of(owner).get("__name__"))]
         else:
             cls: Any = owner if issubclass(type(owner), type) else type(owner)
-            names = list(map(name_of, layout.class_field(cls, "__mro__")))
+            names = list(map(full_name, layout.class_field(cls, "__mro__")))
         return any(f"{name}{step}" in self._paths for name in ("*", *names))
 
     def has_value(self, value: object) -> bool:
-        if id(value) in self._objects or name_of(type(value)).startswith(_OWN_CLASSES):
+        if id(value) in self._objects or full_name(type(value)).startswith(_PER_PROCESS_CLASSES):
             return True
-        if issubclass(type(value), type) and self.has_module(name_of(value)):  # type: ignore[arg-type]
+        if issubclass(type(value), type) and self.has_module(full_name(value)):  # type: ignore[arg-type]
             return True
         classes = layout.class_field(type(value), "__mro__")
-        return belongs_to_tool(value) or any(f"{name_of(c)}.*" in self._paths for c in classes)
+        is_listed = any(f"{full_name(cls)}.*" in self._paths for cls in classes)
+        return is_listed or baseline.belongs_to_tool(value)
 
 
-def _at(path: str) -> object:
+def _look_up(path: str) -> object:
+    """Return the object at a dotted path, or None, with no `getattr` that might import or raise."""
     words = path.split(".")
     for end in range(len(words) - 1, 0, -1):
-        module: object = sys.modules.get(".".join(words[:end]))
-        if module is not None:
-            return functools.reduce(_attribute, words[end:], module)
+        obj: object = sys.modules.get(".".join(words[:end]))
+        if obj is not None:
+            with contextlib.suppress(TypeError):
+                return functools.reduce(lambda owner, name: vars(owner).get(name), words[end:], obj)
+            break
     return None
 
 
-def _attribute(owner: object, name: str) -> object:
-    with contextlib.suppress(TypeError):
-        return vars(owner).get(name)
-    return None
-
-
-def take(
-    extra: Iterable[tuple[str, object]], exemptions: Exemptions
+def record_graph(
+    extra_roots: dict[str, object], exemptions: Exemptions
 ) -> tuple[dict[str, int], list[Node]]:
-    """Return the nodes, and by name the numbers of those of the modules and some other roots."""
-    modules: dict[str, object] = {
-        name: module
-        for name, module in sys.modules.copy().items()
-        if namespace_of(module).get("__name__") == name and not exemptions.has_module(name)
-    }
-    modules = {**dict.fromkeys(["__main__"]), **dict(sorted(modules.items(), key=_depth))}
-    roots = [*modules.items(), *extra]
-    objects = [obj for _, obj in roots]
-    numbers = {id(obj): at for at, obj in enumerate(objects)}
+    """Return the index of each root by name, and the nodes. The modules are the first roots."""
+    # The order decides which of two paths of equal length is reported.
+    modules: dict[str, object] = {"__main__": None}
+    for name, module in sorted(sys.modules.copy().items(), key=lambda item: item[0].count(".")):
+        if namespace_of(module).get("__name__") == name and not exemptions.has_module(name):
+            modules[name] = module
+    roots = {**modules, **extra_roots}
+    objects = list(roots.values())  # It grows as the walk goes.
+    indexes = {id(obj): index for index, obj in enumerate(objects)}
     changed = {id(entry.obj) for entry in baseline.suspects()}
     nodes: list[Node] = []
-    for at, obj in enumerate(objects):
-        held: dict[str, str | int | None] = {}
-        for step, part in globals_of(obj) if at < len(modules) else parts(obj):
+    for index, obj in enumerate(objects):
+        is_module = index < len(modules)
+        recorded: dict[str, str | int | None] = {}
+        for step, part in globals_of(obj) if is_module else parts(obj):
             if exemptions.has_step(obj, step):
-                held[step] = None
+                recorded[step] = None
             elif is_scalar(part) or namespace_of(part):
-                held[step] = label(part)
-            elif id(part) in numbers:
-                held[step] = numbers[id(part)]
+                recorded[step] = label(part)
+            elif id(part) in indexes:
+                recorded[step] = indexes[id(part)]
             elif exemptions.has_value(part):
-                held[step] = None
+                recorded[step] = None
             else:
-                held[step] = numbers[id(part)] = len(objects)
+                recorded[step] = indexes[id(part)] = len(objects)
                 objects.append(part)
-        key = id(namespace_of(obj)) if at < len(modules) else id(obj)
-        nodes.append((label(obj), held, key in baseline.holders and key not in changed))
-    return {name: at for at, (name, _) in enumerate(roots)}, nodes
-
-
-def _depth(entry: tuple[str, object]) -> int:
-    return entry[0].count(".")
-
-
-ABSENT, NOT_CARRIED = "nothing", "a placeholder, which raises when it is used"
-_MUTABLE = (dict, list, set)
-
-
-class Difference(NamedTuple):
-    path: str
-    in_parent: str
-    in_worker: str
-    # Whether both have a value here from an import: a time, say, or the order of a set.
-    is_from_import: bool = False
+        key = id(namespace_of(obj) if is_module else obj)
+        nodes.append(Node(label(obj), recorded, key in baseline.holders and key not in changed))
+    return {name: index for index, name in enumerate(roots)}, nodes
 
 
 def differences(
-    roots: dict[str, int], nodes: list[Node], extra: dict[str, object], exemptions: Exemptions
+    roots: dict[str, int], nodes: list[Node], extra_roots: dict[str, object], exemptions: Exemptions
 ) -> Iterator[Difference]:
-    """Yield each at its shortest path. Nothing beneath a difference is compared."""
-    own = {**sys.modules, **extra}
-    pending = collections.deque((name, at, own[name]) for name, at in roots.items() if name in own)
-    met = {at: (path, obj) for path, at, obj in pending}
+    """Yield each difference from the parent, at its shortest path, and none from beneath it."""
+    ours = {**sys.modules, **extra_roots}
+    pending = collections.deque((name, n, ours[name]) for name, n in roots.items() if name in ours)
+    matched = {index: (path, obj) for path, index, obj in pending}  # Each node's counterpart.
+    missing = object()
     while pending:
-        path, at, obj = pending.popleft()
-        theirs = nodes[at][1]
-        is_module = roots.get(path) == at and path not in extra
-        ours = dict(globals_of(obj) if is_module else parts(obj))
-        for step in (step for step in ours if step not in theirs):
-            if _is_extra(obj, step, ours[step], exemptions):
-                yield Difference(_joined(path, step), ABSENT, label(ours[step]), nodes[at][2])
-        for step, expected in theirs.items():
-            if expected is None:
+        path, index, obj = pending.popleft()
+        node = nodes[index]
+        is_module = roots.get(path) == index and path not in extra_roots
+        our_parts = dict(globals_of(obj) if is_module else parts(obj))
+        for step, part in our_parts.items():
+            if step not in node.parts and _is_unexpected(obj, step, part, exemptions):
+                yield Difference(_joined(path, step), ABSENT, label(part), node.is_as_imported)
+        for step, expected in node.parts.items():
+            part = our_parts.get(step, missing)
+            is_cached = step.startswith(".<result") and (part is missing or is_scalar(part))
+            if expected is None or (is_cached and node.is_as_imported):
                 continue
-            part = ours.get(step, ours)
-            if step.startswith(".<result") and (part is ours or is_scalar(part)) and nodes[at][2]:
+            if isinstance(expected, int) and expected in matched and matched[expected][1] is part:
                 continue
-            wanted = nodes[expected][0] if isinstance(expected, int) else expected
-            if type(expected) is int and expected in met and met[expected][1] is part:
-                continue
-            found = ABSENT if part is ours else NOT_CARRIED if is_placeholder(part) else label(part)
-            if found != wanted:
-                if part is ours or not exemptions.has_value(part) or found is NOT_CARRIED:
-                    yield Difference(
-                        _joined(path, step),
-                        wanted,
-                        found,
-                        (nodes[at][2] or (type(expected) is int and nodes[expected][2]))
-                        and found not in (ABSENT, NOT_CARRIED),
-                    )
-            elif type(expected) is int and expected not in met:
-                met[expected] = (_joined(path, step), part)
-                pending.append((met[expected][0], expected, part))
-            elif type(expected) is int and type(part) in _MUTABLE:
-                yield Difference(
-                    _joined(path, step), f"the same as {met[expected][0]}", "a copy", nodes[at][2]
-                )
+            child = nodes[expected] if isinstance(expected, int) else Node(expected, {}, False)
+            part_path = _joined(path, step)
+            if part is missing or is_placeholder(part):
+                yield Difference(part_path, child.label, ABSENT if part is missing else NOT_CARRIED)
+            elif (our_label := label(part)) != child.label:
+                if not exemptions.has_value(part):
+                    is_from_import = node.is_as_imported or child.is_as_imported
+                    yield Difference(part_path, child.label, our_label, is_from_import)
+            elif isinstance(expected, int) and expected not in matched:
+                matched[expected] = (part_path, part)
+                pending.append((part_path, expected, part))
+            elif isinstance(expected, int) and type(part) in (dict, list, set):
+                in_parent = f"the same as {matched[expected][0]}"  # One object has become two.
+                yield Difference(part_path, in_parent, "a copy", node.is_as_imported)
 
 
-def _is_extra(owner: Any, step: str, value: object, exemptions: Exemptions) -> bool:
-    """Loading a snapshot makes calls and imports, and so adds to caches and to ABCs."""
+def _is_unexpected(owner: Any, step: str, value: object, exemptions: Exemptions) -> bool:
+    """Whether a part that the parent lacks counts. Loading adds cache entries, ABCs and modules."""
     if step.startswith((".<result", ".<registered")) or namespace_of(value):
         return False
     return not exemptions.has_step(owner, step) and not exemptions.has_value(value)

@@ -1,4 +1,8 @@
-"""Has each start leave a picture in a folder, and each worker the differences that it finds."""
+"""Runs the comparison at each start, through files in a folder that `run --verify` provides.
+
+The parent writes its graph there as it takes a snapshot. Each worker appends a line of JSON to a
+`RESULTS` file, just before its target runs: the count of objects, and the differences.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,6 @@ from typing import Any
 from .. import _adapters, _install
 from .._check import settings
 from .._compat import interpreter, layout, monkeypatch, pools
-from .._compat.interpreter import no_warnings
 from .._libraries import paths
 from .._messages import peers
 from .._snapshot import capture, worker_options
@@ -23,22 +26,22 @@ from .._supervision.attach import observers, with_worker_hook
 from . import comparison
 
 RESULTS = ".result"
-_numbers = itertools.count()
 
 
 @functools.cache
 def begin_verifying(folder: str) -> None:
-    """Do so for every worker that this process starts from a snapshot."""
+    """Verify every worker that this process starts from a snapshot."""
+    numbers = itertools.count()
 
     def observe(start: Callable[[Any], Any], process: Any) -> Any:
-        check = _Check(os.path.join(folder, f"{os.getpid()}-{next(_numbers)}"))
-        take_picture = functools.partial(check.take_picture, process)
-        capture.snapshot_observers.append(take_picture)
+        verifier = _Verifier(os.path.join(folder, f"{os.getpid()}-{next(numbers)}"))
+        write_graph = functools.partial(verifier.write_graph, process)
+        capture.snapshot_observers.append(write_graph)
         try:
-            with with_worker_hook(process, check):
+            with with_worker_hook(process, verifier):
                 return start(process)
         finally:
-            capture.snapshot_observers.remove(take_picture)
+            capture.snapshot_observers.remove(write_graph)
 
     def attach() -> None:
         observers.append(observe)
@@ -47,17 +50,17 @@ def begin_verifying(folder: str) -> None:
     _install.keep_patched(attach)
 
 
-class _Check:
-    """It travels with a snapshot, and so knows in a worker which picture is its parent's."""
+class _Verifier:
+    """A worker hook that travels with a snapshot, and names the file of the parent's graph."""
 
     def __init__(self, file: str) -> None:
         self._file = file
 
-    def take_picture(self, process: object, _account: capture.SnapshotSummary) -> None:
-        with no_warnings():
-            taken = comparison.take(_other_roots(process).items(), _exemptions())
+    def write_graph(self, process: object, _summary: capture.SnapshotSummary) -> None:
+        with interpreter.no_warnings():
+            roots, nodes = comparison.record_graph(_extra_roots(process), _exemptions())
         with io.FileIO(self._file, "w") as file:  # The program may have mocked open().
-            file.write(marshal.dumps(taken))
+            file.write(marshal.dumps((roots, list(map(tuple, nodes)))))  # It takes no subclasses.
 
     @contextlib.contextmanager
     def __call__(self, process: object) -> Iterator[None]:
@@ -70,23 +73,23 @@ class _Check:
         peers.load_deferred.value(None)
         _adapters.load()
         with io.FileIO(self._file) as file, interpreter.collector_paused():
-            roots, nodes = marshal.loads(file.readall())
-        with no_warnings(), interpreter.collector_paused(), layout.caching_per_class():
-            found = list(comparison.differences(roots, nodes, _other_roots(process), _exemptions()))
+            roots, rows = marshal.loads(file.readall())
+            nodes = list(map(comparison.Node._make, rows))
+        with interpreter.no_warnings(), interpreter.collector_paused(), layout.caching_per_class():
+            found = list(comparison.differences(roots, nodes, _extra_roots(process), _exemptions()))
         with io.FileIO(f"{self._file}-{os.getpid()}{RESULTS}", "a") as file:
             file.write(json.dumps([len(nodes), found]).encode() + b"\n")
 
 
 def _exemptions() -> comparison.Exemptions:
+    overrides = worker_options.overrides
     excluded = [path for path, travels in worker_options.library_overrides.items() if not travels]
-    excluded += (
-        ".".join(name) for name, travels in worker_options.overrides.items() if not travels
-    )
+    excluded += [".".join(name) for name, travels in overrides.items() if not travels]
     return comparison.Exemptions({*paths.denied, *excluded})
 
 
-def _other_roots(process: object) -> dict[str, object]:
+def _extra_roots(process: object) -> dict[str, object]:
     """Return the worker's arguments, and the settings that libraries keep behind calls."""
-    values = {one.name: repr(one.value()) for one in settings.ALL if one.is_loaded()}
+    values = {each.name: repr(each.value()) for each in settings.ALL if each.is_loaded()}
     arguments = dict(pools.target_and_arguments(process))
     return {"<settings>": values, "<the worker's>": arguments}
