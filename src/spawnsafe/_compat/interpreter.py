@@ -22,7 +22,7 @@ from typing import Any
 
 from .. import _state
 
-# Levels of recursion for which the C stack has room. Linux gives threads the largest stacks.
+# Levels of recursion for which the C stack has room. Stacks are smaller on Windows and macOS.
 _SAFE_DEPTH = 2000 if sys.platform != "linux" else 10_000
 # A thread that runs only these modules' code moves messages and output, and changes no other state.
 _SERVICE_MODULES = (

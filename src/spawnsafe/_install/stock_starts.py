@@ -70,7 +70,7 @@ def is_platform_fallback(frame: FrameType | None) -> bool:
 
     Its users wrote their programs on Linux, where the same line gave them fork.
     """
-    while frame is not None and _package_of(frame) in mp.PACKAGES:
+    while frame is not None and str(frame.f_globals.get("__name__")).split(".")[0] in mp.PACKAGES:
         frame = frame.f_back
     if frame is None or is_user_namespace(frame.f_globals):
         return False
@@ -81,7 +81,3 @@ def is_platform_fallback(frame: FrameType | None) -> bool:
     near = (i for i in dis.get_instructions(code) if any(a <= i.offset < b for a, b in spans))
     words = {instruction.argval for instruction in near if type(instruction.argval) is str}
     return {"fork", "spawn"} <= words and any(map(_PLATFORM.search, words))
-
-
-def _package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]

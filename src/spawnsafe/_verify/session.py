@@ -60,7 +60,7 @@ class _Verifier:
         with interpreter.no_warnings():
             roots, nodes = comparison.record_graph(_extra_roots(process), _exemptions())
         with io.FileIO(self._file, "w") as file:  # The program may have mocked open().
-            file.write(marshal.dumps((roots, list(map(tuple, nodes)))))  # It takes no subclasses.
+            file.write(marshal.dumps((roots, list(map(tuple, nodes)))))  # Exact tuples only.
 
     @contextlib.contextmanager
     def __call__(self, process: object) -> Iterator[None]:
