@@ -70,18 +70,15 @@ def bounded_recursion() -> Iterator[None]:
     if sys.version_info >= (3, 12) or limit <= _SAFE_DEPTH:  # From 3.12, C has a limit of its own.
         yield
         return
-    sys.setrecursionlimit(min(limit, _deepest_stack() + _SAFE_DEPTH))
+    import traceback
+
+    stacks = map(traceback.walk_stack, sys._current_frames().values())
+    deepest = 2 * max(sum(1 for _ in stack) for stack in stacks)  # Doubled for calls through C.
+    sys.setrecursionlimit(min(limit, deepest + _SAFE_DEPTH))
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
-
-
-def _deepest_stack() -> int:
-    import traceback
-
-    stacks = map(traceback.walk_stack, sys._current_frames().values())
-    return 2 * max(sum(1 for _ in stack) for stack in stacks)  # Doubled for calls through C.
 
 
 @contextlib.contextmanager

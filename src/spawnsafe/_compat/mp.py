@@ -138,7 +138,7 @@ def number_of(process: Any) -> int:
 
 
 def is_exiting() -> bool:
-    """Whether multiprocessing has begun to clean up after this process."""
+    """Whether `util._exit_function` has begun to clean up after this process."""
     return any(util.is_exiting() for util in loaded_submodules("util"))
 
 

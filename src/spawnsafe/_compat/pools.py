@@ -115,7 +115,7 @@ def is_pool(owner: object) -> bool:
 
 
 def size_of(owner: Any) -> int:
-    """Return how many workers a pool or executor is to have."""
+    """Return how many workers a pool or executor is meant to have."""
     return int(owner._processes if is_pool(owner) else owner._max_workers)
 
 

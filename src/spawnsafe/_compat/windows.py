@@ -78,7 +78,6 @@ def has_ended(process: int, milliseconds: int) -> bool:
 
 
 def has_console() -> bool:
-    """Whether this process has a console, which its workers then share."""
     return bool(_kernel.GetConsoleCP())
 
 

@@ -113,6 +113,10 @@ def _scalar_label(value: Any) -> str:
     return f"{text[:_LONGEST_SHOWN]}... (checksum {binascii.crc32(text.encode()):x})"
 
 
+def _checksum(buffer: Any) -> str:
+    return f"checksum {binascii.crc32(buffer):x}"
+
+
 def _compiled_state(obj: Any, base: Any) -> object:
     """Summarise what an object keeps in its compiled base class, or return None."""
     name = full_name(base)
@@ -139,10 +143,6 @@ def _compiled_state(obj: Any, base: Any) -> object:
     if base is itertools.count or (is_value and not callable(obj) and not gc.is_tracked(obj)):
         return _scalar_label(base.__repr__(obj))
     return None
-
-
-def _checksum(buffer: Any) -> str:
-    return f"checksum {binascii.crc32(buffer):x}"
 
 
 def parts(obj: Any) -> _Parts:
@@ -266,7 +266,7 @@ def _look_up(path: str) -> object:
     for end in range(len(words) - 1, 0, -1):
         obj: object = sys.modules.get(".".join(words[:end]))
         if obj is not None:
-            with contextlib.suppress(TypeError):
+            with contextlib.suppress(TypeError):  # A step on the way has no `__dict__`.
                 return functools.reduce(lambda owner, name: vars(owner).get(name), words[end:], obj)
             break
     return None
