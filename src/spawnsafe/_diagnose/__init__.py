@@ -1,1 +1,1 @@
-"""Finds out, without starting a worker, why an object cannot be sent, and what it weighs."""
+"""Finds out, without starting a worker, why an object cannot be sent and how large it is."""

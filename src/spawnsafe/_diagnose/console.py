@@ -1,4 +1,4 @@
-"""Puts sizes, and text from the program, in a form that can be shown."""
+"""Prints to a terminal or a pipe, so that no text from the program is read as markup."""
 
 from __future__ import annotations
 
@@ -7,11 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import IO
 
-# SECTION: Prints to a terminal or a pipe, so that all stays text: nothing is read as markup.
-
-
-Line = Sequence[tuple[str, str]]  # Pieces of text, each with a style of rich's.
-
+Line = Sequence[tuple[str, str]]  # Pieces of text, each with a `rich` style.
 _USUAL_WIDTH = 100
 
 
@@ -35,15 +31,13 @@ def plain(*texts: str) -> list[Line]:
 
 
 def write(stream: IO[str], lines: Iterable[Line], *, may_style: bool = True) -> None:
-    """What the stream cannot encode is escaped. With NO_COLOR, no escape sequence is written."""
+    """Write lines, escaping what the stream cannot encode. Style only a terminal's."""
     encoding = getattr(stream, "encoding", None) or "utf-8"
-    safe = [
-        [
-            (text.encode(encoding, "backslashreplace").decode(encoding), style)
-            for text, style in line
-        ]
-        for line in lines
-    ]
+
+    def encodable(text: str) -> str:
+        return text.encode(encoding, "backslashreplace").decode(encoding)
+
+    safe = [[(encodable(text), style) for text, style in line] for line in lines]
     if may_style and is_terminal(stream) and not os.environ.get("NO_COLOR"):
         from rich.console import Console
         from rich.text import Text
@@ -65,5 +59,5 @@ def size_in_words(size: float) -> str:
 
 
 def printable(line: str) -> str:
-    """Names and messages come from the program, and must not steer the terminal."""
+    """Escape control characters, with which the program's text could steer the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

@@ -1,4 +1,13 @@
-"""Tries what a pickler would do with each object, without changing it, and notes refusals."""
+"""Finds all that a pickler would refuse in an object, where pickling stops at the first error.
+
+A dry run calls each object's reducer, writes nothing, and goes on to the objects in the answer:
+
+    dry_run = StockDryRun()
+    GraphWalk(dry_run.visitor_for).take([obj])  # This fills `dry_run.refused`.
+
+It serves `explain()`, `check`, and the errors for what cannot be sent or saved. It undoes what a
+`__getstate__` does to its object, and calls no hook that looks as if it closes something.
+"""
 
 from __future__ import annotations
 
@@ -12,20 +21,36 @@ import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
 from typing import Any
 
 from .._compat import layout, mp
 from .._compat.layout import SCALARS, namespace_of
 from .._inspect import bytecode, graph, names, sites
-from .._inspect.graph import Visitor
 from .._pickling import instances
 from .._pickling.placeholder import Obstacle, Placeholder, error_summary, obstacle_of
 from .._pickling.recipes import SIZE_ESTIMATORS, Attachments, Call, SizeEstimate, find_for_class
 
-# SECTION: Says why plain pickle refuses an object, and what to change, for each kind of object.
+Parts = Sequence[Any]
 
+_PLAIN_TYPES = graph.CONTAINERS | SCALARS
+# With one of these as its base in C, an instance pickles as just what the collector sees in it.
+_TRANSPARENT_BASES = _PLAIN_TYPES.union(
+    map(id, (object, types.SimpleNamespace)),
+    map(id, (collections.OrderedDict, collections.defaultdict, collections.deque)),
+)
+_MUTABLE = frozenset(map(id, (dict, list, set)))
+_PICKLING_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_ex__")
+_DESTRUCTIVE = re.compile(r"(^|_)(close|shutdown|terminate|disconnect|unlink|kill|release)($|_)")
+_SAMPLE = 100  # So many instances speak for the rest of their class, if those hold only plain data.
+_DEEPEST = 4  # Levels that are looked into, of plain data and of a reducer's answer.
+_SPARE_CALLS, _CALLS_PER_INSTANCE = 1000, 4  # See `DryRun._calls_left`.
+_PROTOCOL = 4
 
+_ENDLESS = Obstacle(
+    "Pickling it never ends: each __reduce__ or __getstate__ makes another object like it.",
+    "Make that method return plain values.",
+)
 _BY_INHERITANCE = (
     "Give it to the worker as it starts (in args or initargs), or use a Manager's in its place."
 )
@@ -64,14 +89,252 @@ _REMEDIES = {
 }
 
 
-class Nameless(Exception):
+class DryRun(abc.ABC):
+    """Supplies a `GraphWalk` with visitors that act as one pickler would."""
+
+    def __init__(self) -> None:
+        self.refused: list[tuple[Any, Obstacle]] = []
+        self.unchecked: list[Any] = []  # Their hooks would have closed something.
+        # Reducers may be called a few times for each instance that exists. More calls than that
+        # mean that they keep making new instances, and that pickling would never end.
+        self._calls_left = _SPARE_CALLS
+        self._registered = instances.registered_reducers()
+
+    @abc.abstractmethod
+    def _parts(self, obj: Any) -> Parts:
+        """Return what the pickler would go on to, and note a refusal."""
+
+    @abc.abstractmethod
+    def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
+        """Note refusals among arrays or tensors, whose reducers would copy or move their memory."""
+
+    def _visit_arrays(
+        self, estimator: Callable[[list[Any]], SizeEstimate], group: list[Any]
+    ) -> Parts:
+        estimate = estimator(group)
+        self._judge(group, estimate)
+        return [(group[0], [type(group[0])]), *estimate.parts]
+
+    def _is_plain(self, cls: type) -> bool:
+        """Whether pickling goes on to just what an instance holds."""
+        if id(cls) in self._registered or _python_hooks(cls, _PICKLING_HOOKS):
+            return False
+        if not issubclass(cls, tuple) and _python_hooks(cls, ("__getnewargs__",)):
+            return False
+        return id(layout.native_base(cls)) in _TRANSPARENT_BASES
+
+    def visitor_for(self, cls: type) -> graph.Visitor:
+        """Return how to find the parts of a class's instances."""
+        if id(cls) in graph.CONTAINERS or cls is Call:
+            return None
+        if not layout.is_native(cls):  # Each instance holds a reference to its class.
+            self._calls_left += _CALLS_PER_INSTANCE * sys.getrefcount(cls)
+        if cls is Attachments:  # It stands for the launcher, in what a handle's reducer returns.
+            return lambda _: ()
+        if cls is Placeholder:
+            return self._note_placeholders
+        estimate = find_for_class(SIZE_ESTIMATORS, cls)
+        if estimate is not None:
+            return functools.partial(self._visit_arrays, estimate)
+        if self._is_plain(cls):
+            return None
+        if cls is types.FunctionType:
+            return self._visit_functions
+        code = _python_hooks(cls, _PICKLING_HOOKS)
+        if any(_DESTRUCTIVE.search(name) for hook in code for name in bytecode.names(hook)):
+            return self._note_unchecked
+        has_code = bool(code) or id(cls) in self._registered
+        return functools.partial(
+            self._visit, self._parts_without_side_effects if has_code else self._parts
+        )
+
+    def _note_placeholders(self, group: list[Any]) -> Parts:
+        self.refused += ((obj, obstacle_of(obj)) for obj in group)
+        return ()
+
+    def _note_unchecked(self, group: list[Any]) -> Parts:
+        self.unchecked += group
+        return ()
+
+    def _visit(self, parts: Callable[[Any], Parts], group: list[Any]) -> list[graph.Holding]:
+        if not layout.is_native(type(group[0])):
+            self._calls_left -= len(group)
+        if self._calls_left < 0:
+            self._calls_left = _SPARE_CALLS
+            self.refused.append((group[0], _ENDLESS))
+            return []
+        before = len(self.refused)
+        found = [(obj, parts(obj)) for obj in group[:_SAMPLE]]
+        rest, refusals = group[_SAMPLE:], self.refused[before:]
+        if rest and len(refusals) in (0, _SAMPLE) and _hold_plain_data(rest):
+            self.refused += ((obj, refusals[0][1]) for obj in rest if refusals)
+            return found
+        return found + [(obj, parts(obj)) for obj in rest]
+
+    def _visit_functions(self, group: list[Any]) -> list[graph.Holding]:
+        """Reduce one closure of each `def` or lambda. The others differ only in what they hold."""
+        found, refusals = [], {}
+        for function in group:
+            key = (id(function.__code__), function.__qualname__)
+            if key not in refusals or "<" not in function.__qualname__:
+                before = len(self.refused)
+                found.append((function, self._parts(function)))
+                refusals[key] = self.refused[before:]
+            else:
+                self.refused += [(function, obstacle) for _, obstacle in refusals[key]]
+                held = gc.get_referents(*function.__closure__ or ())
+                found.append((function, [*held, function.__defaults__, function.__kwdefaults__]))
+        return found
+
+    def _parts_without_side_effects(self, obj: Any) -> Parts:
+        """Return `_parts(obj)`, and undo a `__getstate__` that deletes from `self.__dict__`."""
+        descriptor = layout.dict_descriptor(type(obj))
+        own_dict = {} if descriptor is None else descriptor.__get__(obj)
+        attributes = list(graph.attributes(obj))
+        containers = [own_dict, *(value for _, value in attributes if id(type(value)) in _MUTABLE)]
+        saved = [(container, container.copy()) for container in containers]
+        try:
+            parts = self._parts(obj)
+            changed = [container for container, before in saved if _differ(container, before)]
+            return list(_with_copies(parts, changed)) if changed else parts
+        finally:
+            for container, before in saved:
+                _put_back(container, before)
+            if descriptor is not None and descriptor.__get__(obj) is not own_dict:
+                descriptor.__set__(obj, own_dict)
+            values = dict(attributes)
+            for slot in layout.all_slots(type(obj)):
+                with contextlib.suppress(AttributeError):
+                    name = slot.__name__
+                    slot.__set__(obj, values[name]) if name in values else slot.__delete__(obj)
+
+
+class StockDryRun(DryRun):
+    """Acts as multiprocessing's pickler, with `override` as its `reducer_override`."""
+
+    def __init__(
+        self, override: Callable[[Any], Any] | None = None, *, keeps_states: bool = True
+    ) -> None:
+        super().__init__()
+        self._override = override
+        # By id, a copy of the state dict that each object's hooks have returned. Only `check`
+        # reads these, and it has no override.
+        self.states: dict[int, Any] = {}
+        self._keeps_states = keeps_states and override is None
+
+    def _is_plain(self, cls: type) -> bool:
+        return super()._is_plain(cls) and not _python_hooks(
+            cls, ("__getattr__", "__getattribute__")
+        )
+
+    def _refuse(self, obj: object, error: BaseException) -> None:
+        as_message = self._override is not None
+        self.refused.append((obj, stock_obstacle(obj, error, as_message=as_message)))
+
+    def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
+        self.refused += estimate.refused
+
+    def _parts(self, obj: Any) -> Parts:
+        try:
+            reduced = self._reduce(obj)
+            state = reduced[2] if type(reduced) is tuple and len(reduced) > 2 else None
+            if self._keeps_states and type(state) is dict:
+                self.states[id(obj)] = state.copy()
+            return parts_of(reduced)
+        except (Exception, SystemExit) as error:
+            self._refuse(obj, error)
+        # What a lambda holds will be in the way too, once the lambda has been rewritten.
+        return [part for _, part in graph.edges(obj)] if type(obj) is types.FunctionType else ()
+
+    def _reduce(self, obj: Any) -> Any:
+        """Follow `pickle.Pickler.save`. Return None for a handle, or for what goes by name."""
+        cls: Any = type(obj)
+        reduced = NotImplemented if self._override is None else self._override(obj)
+        registered = self._registered.get(id(cls))
+        if reduced is not NotImplemented:
+            return reduced
+        if mp.passes_a_handle(registered) if registered else mp.is_connection(cls):
+            return None
+        if self._override is None and names.name_of(cls)[0] == "multiprocessing.synchronize":
+            return None  # Under spawn, a lock would come from the spawn context, and be picklable.
+        if registered is None and (cls is types.FunctionType or issubclass(cls, type)):
+            if not any(obj is type(one) for one in (None, NotImplemented, ...)):
+                _check_name(obj, *names.name_of(obj))
+            return None
+        reduced = registered(obj) if registered else obj.__reduce_ex__(_PROTOCOL)
+        if isinstance(reduced, str):
+            module = getattr(obj, "__module__", None) or names.module_holding(obj, reduced)
+            _check_name(obj, module, reduced)
+        elif type(reduced) is not tuple or not callable(reduced[0]):
+            raise TypeError("its __reduce__ returns neither a name nor a call")
+        return reduced
+
+
+def _check_name(obj: object, module: str, qualified: str) -> None:
+    with contextlib.suppress(Exception):
+        if "<" not in qualified and names.load_global(module, qualified) is obj:
+            return
+    if obj is not NotImplemented and obj is not ...:
+        raise _NotFoundByName(qualified)
+
+
+def parts_of(reduced: Any) -> Parts:
+    """Return the objects in what a reducer has answered."""
+    if type(reduced) is not tuple:
+        return ()
+    filled: tuple[Any, ...] = (*reduced, None, None, None, None)
+    function, arguments, state, items, pairs, setter = filled[:6]
+    return [function, *arguments, state, setter, *(items or ()), *chain.from_iterable(pairs or ())]
+
+
+def _python_hooks(cls: type, hook_names: tuple[str, ...]) -> list[types.CodeType]:
+    """Return the code of the named methods, where a class has them in Python and not in C."""
+    owners = ((layout.defining_class(cls, name), name) for name in hook_names)
+    found = (layout.class_dict(owner)[name] for owner, name in owners if owner is not None)
+    return [hook.__code__ for hook in found if type(hook) is types.FunctionType]
+
+
+def _hold_plain_data(group: list[Any]) -> bool:
+    """Whether some instances hold only scalars, in shallow containers. The loops are in C."""
+    cls, level = type(group[0]), group
+    for _ in range(_DEEPEST):
+        level = gc.get_referents(*level)
+        level = list(compress(level, map(operator.is_not, level, repeat(cls))))
+        if not _PLAIN_TYPES.issuperset(map(id, map(type, level))):
+            return False
+    return not level and not issubclass(cls, type)
+
+
+def _with_copies(parts: Parts, changed: list[Any], depth: int = _DEEPEST) -> Iterator[Any]:
+    """Yield the parts, but copies of the `changed` containers, which are about to be put back."""
+    for part in parts:
+        if depth and (type(part) is tuple or type(part) is Call):
+            yield from _with_copies(gc.get_referents(part), changed, depth - 1)
+        else:
+            yield part.copy() if any(part is container for container in changed) else part
+
+
+def _differ(container: Any, before: Any) -> bool:
+    def ids_in(obj: Any) -> list[int]:
+        return list(map(id, [*obj, *obj.values()] if isinstance(obj, dict) else obj))
+
+    return ids_in(container) != ids_in(before)
+
+
+def _put_back(container: Any, before: Any) -> None:
+    if _differ(container, before):
+        container.clear()
+        (container.extend if type(container) is list else container.update)(before)
+
+
+class _NotFoundByName(Exception):
     """Pickle would send an object by a name that does not lead to it."""
 
 
 def stock_obstacle(obj: Any, error: BaseException, *, as_message: bool) -> Obstacle:
-    """Return the obstacle for an object at which pickling has raised."""
-    if isinstance(error, Nameless):
-        return _without_name(obj, error.args[0])
+    """Say why pickling an object has raised `error`, and what to change."""
+    if isinstance(error, _NotFoundByName):
+        return _obstacle_of_name(obj, error.args[0])
     site = sites.of_definition(obj)
     bases = [".".join(names.name_of(base)) for base in layout.class_field(type(obj), "__mro__")]
     remedies = (text for base in bases for key, text in _REMEDIES.items() if base.startswith(key))
@@ -84,7 +347,7 @@ def stock_obstacle(obj: Any, error: BaseException, *, as_message: bool) -> Obsta
     return Obstacle(f"It is {what}, and pickle cannot send those.", remedy)
 
 
-def _without_name(obj: Any, qualified: str) -> Obstacle:
+def _obstacle_of_name(obj: Any, qualified: str) -> Obstacle:
     is_class = issubclass(type(obj), type)
     kind, site = "class" if is_class else "function", sites.of_definition(obj)
     at = f", defined at {site}" if site else ""
@@ -111,249 +374,3 @@ def _without_name(obj: Any, qualified: str) -> Obstacle:
         f"It is the {kind} {qualified}{at}, but {module}.{qualified} is missing or something else.",
         "Define it once, at the top level of a module, and let no decorator or reload replace it.",
     )
-
-
-Parts = Sequence[Any]
-
-CONTAINERS = frozenset(map(id, (dict, list, tuple, set, frozenset, bytearray)))
-_SEE_THROUGH = (CONTAINERS | SCALARS).union(
-    map(id, (object, types.SimpleNamespace)),
-    map(id, (collections.OrderedDict, collections.defaultdict, collections.deque)),
-)
-_MUTABLE = frozenset(map(id, (dict, list, set)))
-_WRITERS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_ex__")
-_DESTRUCTIVE = re.compile(r"(^|_)(close|shutdown|terminate|disconnect|unlink|kill|release)($|_)")
-_SAMPLE, _DEEPEST = 100, 4
-_SPARE, _MADE_PER_OBJECT = 1000, 4
-_PROTOCOL = 4
-_ENDLESS = Obstacle(
-    "Pickling it never ends: each __reduce__ or __getstate__ makes another object like it.",
-    "Make that method return plain values.",
-)
-
-
-class DryRun(abc.ABC):
-    """Gives a census its visitors."""
-
-    def __init__(self) -> None:
-        self.refused: list[tuple[Any, Obstacle]] = []
-        self.unchecked: list[Any] = []  # Their hooks would have closed something.
-        # Of objects with hooks. Many more than exist can come only from hooks that make each other.
-        self._allowance = _SPARE
-        self._registered = instances.registered_reducers()
-
-    @abc.abstractmethod
-    def _parts(self, obj: Any) -> Parts:
-        """Return what the pickler would go on to, and note a refusal."""
-
-    @abc.abstractmethod
-    def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
-        """Note refusals among arrays or tensors, whose reducers would copy or move their memory."""
-
-    def _glance(self, look: Callable[[list[Any]], SizeEstimate], group: list[Any]) -> Parts:
-        estimate = look(group)
-        self._judge(group, estimate)
-        return [(group[0], [type(group[0])]), *estimate.parts]
-
-    def _is_plain(self, cls: type) -> bool:
-        """Whether pickling goes on to just what an instance holds."""
-        if id(cls) in self._registered or _own_code(cls, _WRITERS):
-            return False
-        if not issubclass(cls, tuple) and _own_code(cls, ("__getnewargs__",)):
-            return False
-        return id(layout.native_base(cls)) in _SEE_THROUGH
-
-    def visitor_for(self, cls: type) -> Visitor:
-        """Return how to find the parts of a class's instances."""
-        if id(cls) in CONTAINERS or cls is Call:
-            return None
-        if not layout.is_native(cls):  # Each instance holds a reference to its class.
-            self._allowance += _MADE_PER_OBJECT * sys.getrefcount(cls)
-        if (
-            cls is Attachments
-        ):  # It stands for the launcher, in what the reducers of handles answer.
-            return lambda _: ()
-        if cls is Placeholder:
-            return self._note_tombstones
-        estimate = find_for_class(SIZE_ESTIMATORS, cls)
-        if estimate is not None:
-            return functools.partial(self._glance, estimate)
-        if self._is_plain(cls):
-            return None
-        if cls is types.FunctionType:
-            return self._visit_functions
-        code = _own_code(cls, _WRITERS)
-        if any(_DESTRUCTIVE.search(name) for hook in code for name in bytecode.names(hook)):
-            return self._pass_over
-        has_code = bool(code) or id(cls) in self._registered
-        return functools.partial(self._visit, self._undisturbed if has_code else self._parts)
-
-    def _note_tombstones(self, group: list[Any]) -> Parts:
-        self.refused += ((obj, obstacle_of(obj)) for obj in group)
-        return ()
-
-    def _pass_over(self, group: list[Any]) -> Parts:
-        self.unchecked += group
-        return ()
-
-    def _visit(self, parts: Callable[[Any], Parts], group: list[Any]) -> list[tuple[Any, Parts]]:
-        cls = type(group[0])
-        self._allowance -= 0 if layout.is_native(cls) else len(group)
-        if self._allowance < 0:
-            self._allowance = _SPARE
-            self.refused.append((group[0], _ENDLESS))
-            return []
-        before = len(self.refused)
-        found = [(obj, parts(obj)) for obj in group[:_SAMPLE]]
-        rest, refusals = group[_SAMPLE:], self.refused[before:]
-        if rest and len(refusals) in (0, _SAMPLE) and _hold_plain_data(rest):
-            self.refused += ((obj, refusals[0][1]) for obj in rest if refusals)
-            return found
-        return found + [(obj, parts(obj)) for obj in rest]
-
-    def _visit_functions(self, group: list[Any]) -> list[tuple[Any, Parts]]:
-        """Closures that one piece of code has made differ only in what they hold."""
-        found, verdicts = [], {}
-        for function in group:
-            key = (id(function.__code__), function.__qualname__)
-            if key not in verdicts or "<" not in key[1]:
-                before = len(self.refused)
-                found.append((function, self._parts(function)))
-                verdicts[key] = self.refused[before:]
-            else:
-                self.refused += [(function, obstacle) for _, obstacle in verdicts[key]]
-                held = gc.get_referents(*function.__closure__ or ())
-                found.append((function, [*held, function.__defaults__, function.__kwdefaults__]))
-        return found
-
-    def _undisturbed(self, obj: Any) -> Parts:
-        """Hooks often take things out of the very `__dict__`, so it is put back as it was."""
-        descriptor = layout.dict_descriptor(type(obj))
-        own = {} if descriptor is None else descriptor.__get__(obj)
-        attributes = list(graph.attributes(obj))
-        held = [own, *(value for _, value in attributes if id(type(value)) in _MUTABLE)]
-        saved = [(container, container.copy()) for container in held]
-        try:
-            parts = self._parts(obj)
-            changed = [container for container, before in saved if _differ(container, before)]
-            return list(_with_copies(parts, changed)) if changed else parts
-        finally:
-            for container, before in saved:
-                _put_back(container, before)
-            if descriptor is not None and descriptor.__get__(obj) is not own:
-                descriptor.__set__(obj, own)
-            values = dict(attributes)
-            for slot in layout.all_slots(type(obj)):
-                with contextlib.suppress(AttributeError):
-                    name = slot.__name__
-                    slot.__set__(obj, values[name]) if name in values else slot.__delete__(obj)
-
-
-class StockDryRun(DryRun):
-    """multiprocessing's own pickler, or with `override` the one that sends our messages."""
-
-    def __init__(self, override: Callable[[Any], Any] | None = None) -> None:
-        super().__init__()
-        self._override = override
-        self.states: dict[int, Any] = {}  # By id, what objects' own `__getstate__` has answered.
-
-    def _is_plain(self, cls: type) -> bool:
-        return super()._is_plain(cls) and not _own_code(cls, ("__getattr__", "__getattribute__"))
-
-    def _refuse(self, obj: object, error: BaseException) -> None:
-        as_message = self._override is not None
-        self.refused.append((obj, stock_obstacle(obj, error, as_message=as_message)))
-
-    def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
-        self.refused += estimate.refused
-
-    def _parts(self, obj: Any) -> Parts:
-        try:
-            reduced = self._reduce(obj)
-            if type(reduced) is tuple and len(reduced) > 2 and type(reduced[2]) is dict:
-                self.states[id(obj)] = reduced[2].copy()
-            return parts_of(reduced)
-        except (Exception, SystemExit) as error:
-            self._refuse(obj, error)
-        # What a lambda holds will be in the way too, once the lambda has been rewritten.
-        return [part for _, part in graph.edges(obj)] if type(obj) is types.FunctionType else ()
-
-    def _reduce(self, obj: Any) -> Any:
-        cls: Any = type(obj)
-        reduced = NotImplemented if self._override is None else self._override(obj)
-        registered = self._registered.get(id(cls))
-        if reduced is not NotImplemented:
-            return reduced
-        if mp.passes_a_handle(registered) if registered else mp.is_connection(cls):
-            return None
-        if self._override is None and names.name_of(cls)[0] == "multiprocessing.synchronize":
-            return None  # Where spawn is the start method, it is made fit to be an argument.
-        if registered is None and (cls is types.FunctionType or issubclass(cls, type)):
-            if not any(obj is type(one) for one in (None, NotImplemented, ...)):
-                _check_name(obj, *names.name_of(obj))
-            return None
-        reduced = registered(obj) if registered else obj.__reduce_ex__(_PROTOCOL)
-        if isinstance(reduced, str):
-            module = getattr(obj, "__module__", None) or names.module_holding(obj, reduced)
-            _check_name(obj, module, reduced)
-        elif type(reduced) is not tuple or not callable(reduced[0]):
-            raise TypeError("its __reduce__ returns neither a name nor a call")
-        return reduced
-
-
-def _check_name(obj: object, module: str, qualified: str) -> None:
-    with contextlib.suppress(Exception):
-        if "<" not in qualified and names.load_global(module, qualified) is obj:
-            return
-    if obj is not NotImplemented and obj is not ...:
-        raise Nameless(qualified)
-
-
-def parts_of(reduced: Any) -> Parts:
-    """Return the objects in what a reducer has answered."""
-    if type(reduced) is not tuple:
-        return ()
-    filled: tuple[Any, ...] = (*reduced, None, None, None, None)
-    function, arguments, state, items, pairs, setter = filled[:6]
-    return [function, *arguments, state, setter, *(items or ()), *_flat(pairs or ())]
-
-
-def _flat(pairs: Any) -> Iterator[Any]:
-    return (part for pair in pairs for part in pair)
-
-
-def _own_code(cls: type, hook_names: tuple[str, ...]) -> list[types.CodeType]:
-    authors = ((layout.defining_class(cls, name), name) for name in hook_names)
-    found = (layout.class_dict(author)[name] for author, name in authors if author is not None)
-    return [hook.__code__ for hook in found if type(hook) is types.FunctionType]
-
-
-def _hold_plain_data(group: list[Any]) -> bool:
-    cls, level = type(group[0]), group
-    for _ in range(_DEEPEST):
-        level = gc.get_referents(*level)
-        level = list(compress(level, map(operator.is_not, level, repeat(cls))))
-        if not (SCALARS | CONTAINERS).issuperset(map(id, map(type, level))):
-            return False
-    return not level and not issubclass(cls, type)
-
-
-def _with_copies(parts: Parts, changed: list[Any], depth: int = _DEEPEST) -> Iterator[Any]:
-    for part in parts:
-        if depth and (type(part) is tuple or type(part) is Call):
-            yield from _with_copies(gc.get_referents(part), changed, depth - 1)
-        else:
-            yield part.copy() if any(part is container for container in changed) else part
-
-
-def _differ(container: Any, before: Any) -> bool:
-    def contents(of: Any) -> list[int]:
-        return list(map(id, [*of, *of.values()] if isinstance(of, dict) else of))
-
-    return contents(container) != contents(before)
-
-
-def _put_back(container: Any, before: Any) -> None:
-    if _differ(container, before):
-        container.clear()
-        (container.extend if type(container) is list else container.update)(before)

@@ -1,4 +1,8 @@
-"""Puts an explanation together from a trial of each pickler."""
+"""Implements `spawnsafe.explain()`: what stops an object from being sent, and how large it is.
+
+The object is weighed, and given two dry runs: as stock pickle would send it, and as a snapshot
+would. The fields of `Explanation`, `Obstacle` and `Part`, and the printed text, are public.
+"""
 
 from __future__ import annotations
 
@@ -13,22 +17,12 @@ from typing import Any, NamedTuple
 
 from .. import _adapters
 from .._compat import interpreter, layout, mp
-from .._compat.interpreter import no_warnings
-from .._compat.layout import namespace_of
 from .._inspect import graph, names, sites
-from .._inspect.graph import FoundRoute, GraphWalk, named_globals
+from .._inspect.graph import FoundRoute, GraphWalk
 from .._inspect.ownership import is_user_namespace
 from .._libraries import baseline, importing
-from .._pickling import placeholder
+from .._pickling import placeholder, recipes
 from .._pickling.pickler import Classifier, SnapshotReducer
-from .._pickling.recipes import (
-    PLAIN_COPY_REDUCERS,
-    REDUCERS,
-    REFUSAL_CHECKS,
-    Attachments,
-    SizeEstimate,
-    find_for_class,
-)
 from .._snapshot import capture, rerun_plan
 from .._snapshot.program import Program
 from .._snapshot.pruning import Pruner
@@ -36,7 +30,10 @@ from . import sizes
 from .console import printable, size_in_words
 from .dry_runs import DryRun, Parts, StockDryRun, parts_of
 
-# SECTION: What `explain()` returns, and how that is shown.
+Refused = list[tuple[Any, placeholder.Obstacle]]
+
+_MOST_ALIKE = 20  # Objects that are listed for one obstacle.
+_SURELY_SHALLOW, _SURELY_TOO_DEEP = 100, 1_000_000  # Levels of nesting, for stock pickle.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,24 +78,24 @@ class Explanation:
     def __repr__(self) -> str:
         lines = [_headline(self)]
         for obstacle in self.obstacles:
-            lines += ["", f"{_subject(obstacle)} stops {_victims(obstacle)}."]
+            lines += ["", f"{_subject(obstacle)} stops {_what_it_stops(obstacle)}."]
             lines += (f"  {line}" for line in (obstacle.cause, obstacle.remedy))
         if self.unchecked:
-            lines += ["", _unchecked(self)]
+            lines += ["", _unchecked_line(self)]
         if self.heaviest:
             lines += ["", "Heaviest parts:"]
             lines += (f"  {size_in_words(p.size):>9}  {p.path} ({p.type})" for p in self.heaviest)
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
-        rows = [(_subject(o), _victims(o), o.cause, o.remedy) for o in self.obstacles]
+        rows = [(_subject(o), _what_it_stops(o), o.cause, o.remedy) for o in self.obstacles]
         parts = [(part.path, part.type, size_in_words(part.size)) for part in self.heaviest]
         return "".join(
             (
                 f"<p><b>{html.escape(_headline(self))}</b></p>",
-                _table(("Obstacle", "Stops", "Why", "What to change"), rows),
-                f"<p>{html.escape(_unchecked(self))}</p>" if self.unchecked else "",
-                _table(("Heaviest parts", "Type", "Size"), parts),
+                _html_table(("Obstacle", "Stops", "Why", "What to change"), rows),
+                f"<p>{html.escape(_unchecked_line(self))}</p>" if self.unchecked else "",
+                _html_table(("Heaviest parts", "Type", "Size"), parts),
             )
         )
 
@@ -106,12 +103,12 @@ class Explanation:
 def _headline(report: Explanation) -> str:
     stock = sum(obstacle.count for obstacle in report.obstacles if obstacle.stops_pickle)
     ours = sum(obstacle.count for obstacle in report.obstacles if obstacle.stops_spawnsafe)
-    verdict = f"{_many(stock)} stock pickle, and {_many(ours)} spawnsafe"
-    verdict = verdict if stock or ours else "nothing stops stock pickle or spawnsafe"
-    return f"{report.name} ({report.type}, {size_in_words(report.size)}): {verdict}."
+    summary = f"{_count_in_words(stock)} stock pickle, and {_count_in_words(ours)} spawnsafe"
+    summary = summary if stock or ours else "nothing stops stock pickle or spawnsafe"
+    return f"{report.name} ({report.type}, {size_in_words(report.size)}): {summary}."
 
 
-def _many(count: int) -> str:
+def _count_in_words(count: int) -> str:
     return {0: "nothing stops", 1: "1 obstacle stops"}.get(count, f"{count:,} obstacles stop")
 
 
@@ -120,17 +117,17 @@ def _subject(obstacle: Obstacle) -> str:
     return obstacle.path + others
 
 
-def _victims(obstacle: Obstacle) -> str:
+def _what_it_stops(obstacle: Obstacle) -> str:
     if obstacle.stops_pickle and obstacle.stops_spawnsafe:
         return "both stock pickle and spawnsafe"
     return "stock pickle only" if obstacle.stops_pickle else "spawnsafe only"
 
 
-def _unchecked(report: Explanation) -> str:
+def _unchecked_line(report: Explanation) -> str:
     return f"Not checked, since pickling them closes something: {', '.join(report.unchecked)}."
 
 
-def _table(heads: tuple[str, ...], rows: list[Any]) -> str:
+def _html_table(heads: tuple[str, ...], rows: list[Any]) -> str:
     def row(tag: str, cells: tuple[str, ...]) -> str:
         first, *rest = map(html.escape, cells)
         texts = [f"<code>{first}</code>" if tag == "td" else first, *rest]
@@ -140,11 +137,8 @@ def _table(heads: tuple[str, ...], rows: list[Any]) -> str:
     return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>" if rows else ""
 
 
-# SECTION: Finds what a snapshot would leave behind, by asking its own reducers.
-
-
 class SnapshotDryRun(DryRun):
-    """Takes the object for an argument of a worker."""
+    """Acts as the snapshot's pickler, as if the object were an argument of a worker."""
 
     def __init__(self) -> None:
         _adapters.load()
@@ -152,33 +146,31 @@ class SnapshotDryRun(DryRun):
         super().__init__()
         self._program = Program()
         self.classifier = Classifier(self._program.code_names.assigns)
-        self._attachments = Attachments(concurrent=True)
+        self._attachments = recipes.Attachments(concurrent=True)
         self._attachments.is_argument = lambda _: True
         self._reducer = SnapshotReducer(self._attachments, self.classifier)
 
-    def run(self, obj: object, shortcuts: dict[int, tuple[GraphWalk, list[Any]]]) -> GraphWalk:
-        """Fill `refused` with what would not reach a worker."""
+    def run(self, obj: object, shortcuts: dict[int, graph.Shortcut]) -> GraphWalk:
+        """Fill `refused` with what would neither reach a worker, nor be made there by a rerun."""
         walk = GraphWalk(self.visitor_for, [baseline.holders], self.classifier.is_libraries)
         walk.shortcuts = shortcuts
-        namespaces = map(namespace_of, sys.modules.copy().values())
+        namespaces = map(layout.namespace_of, sys.modules.copy().values())
         walk.seen.update(map(id, [sys.modules, *filter(None, namespaces)]))
         with mp.spawning(self._attachments):
             walk.take([obj])
-        uncarried = self._attachments.uncarried
-        pruner = Pruner(self._program, self.classifier, [obj], False)
-        remade = rerun_plan.plan_for_uncarried(
-            uncarried, self._program, pruner, self.classifier
-        ).remade
+        program, classifier, uncarried = self._program, self.classifier, self._attachments.uncarried
+        pruner = Pruner(program, classifier, [obj], closed=False)
+        remade = rerun_plan.plan_for_uncarried(uncarried, program, pruner, classifier).remade
         self.refused = [pair for pair in self.refused if id(pair[0]) not in remade]
         return walk
 
     def _is_plain(self, cls: type) -> bool:
-        special = find_for_class(REDUCERS, cls)
-        return super()._is_plain(cls) and (not special or special in PLAIN_COPY_REDUCERS)
+        special = recipes.find_for_class(recipes.REDUCERS, cls)
+        return super()._is_plain(cls) and (not special or special in recipes.PLAIN_COPY_REDUCERS)
 
-    def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
-        screen = find_for_class(REFUSAL_CHECKS, type(group[0]))
-        for obj in filter(screen, group) if screen else ():
+    def _judge(self, group: list[Any], estimate: recipes.SizeEstimate) -> None:
+        is_refused = recipes.find_for_class(recipes.REFUSAL_CHECKS, type(group[0]))
+        for obj in filter(is_refused, group) if is_refused else ():
             if not getattr(obj, "is_cuda", False):  # As an argument, it goes by torch's reducer.
                 self._parts(obj)
 
@@ -186,22 +178,17 @@ class SnapshotDryRun(DryRun):
         uncarried = self._attachments.uncarried
         before = len(uncarried)
         parts = list(parts_of(self._reducer(obj)))
-        self.refused += ((leaf.obj, leaf.obstacle) for leaf in uncarried[before:])
+        self.refused += ((item.obj, item.obstacle) for item in uncarried[before:])
         if type(obj) is FunctionType and is_user_namespace(obj.__globals__):
-            parts += (value for _, value in named_globals(obj))
+            parts += (value for _, value in graph.named_globals(obj))
         return parts
 
 
-_MOST_ALIKE = 20
-_SURELY_SHALLOW, _SURELY_TOO_DEEP = 100, 1_000_000
-Refused = list[tuple[Any, placeholder.Obstacle]]
-
-
-class _Found(NamedTuple):
+class _Refusal(NamedTuple):
     obj: object
     obstacle: placeholder.Obstacle
     place: FoundRoute
-    alike: int
+    alike: int  # How many objects it stands for.
 
 
 def explain_object(obj: object, name: str) -> Explanation:
@@ -210,68 +197,67 @@ def explain_object(obj: object, name: str) -> Explanation:
         capture.snapshot_lock(),
         interpreter.collector_paused(),
         layout.caching_per_class(),
-        no_warnings(),
+        interpreter.no_warnings(),
     ):
-        ours, stock = SnapshotDryRun(), StockDryRun()
+        ours, stock = SnapshotDryRun(), StockDryRun(keeps_states=False)
         is_plain = layout.per_class(
             lambda cls: not (ours.visitor_for(cls) or stock.visitor_for(cls))
         )
-        scales = sizes.Scales(ours.classifier, is_plain)
-        size, heavy = scales.weigh(name, obj)
-        our_census = ours.run(obj, scales.shortcuts)
-        walk = GraphWalk(stock.visitor_for)
-        walk.shortcuts = scales.shortcuts
-        with mp.spawning(
-            Attachments(concurrent=True)
-        ):  # Locks and queues can be a process's arguments.
-            walk.take([obj])
+        weigher = sizes.Weigher(ours.classifier, is_plain)
+        size, branches = weigher.weigh(name, obj)
+        our_walk = ours.run(obj, weigher.shortcuts)
+        stock_walk = GraphWalk(stock.visitor_for)
+        stock_walk.shortcuts = weigher.shortcuts
+        with mp.spawning(recipes.Attachments(concurrent=True)):  # Locks pickle only at a start.
+            stock_walk.take([obj])
         roots = [(name, obj)]
-        of_stock = list(_located(stock.refused, walk, roots))
-        of_ours = list(_located(ours.refused, our_census, roots))
-        unchecked = walk.places(roots, stock.unchecked[:_MOST_ALIKE])
-    obstacles = [
-        *_merged(of_stock, of_ours, stock.refused, ours.refused),
-        *depth_obstacles(name, obj, walk.depth),
-    ]
-    parts = (Part(graph.format_route(part.route), _type(part.obj), part.size) for part in heavy)
+        stock_found = list(_locate(stock.refused, stock_walk, roots))
+        our_found = list(_locate(ours.refused, our_walk, roots))
+        unchecked = stock_walk.places(roots, stock.unchecked[:_MOST_ALIKE])
+    merged = _merge(stock_found, our_found, stock.refused, ours.refused)
+    obstacles = (*merged, *depth_obstacles(name, obj, stock_walk.depth))
+    parts = (Part(graph.format_route(b.route), _type_name(b.obj), b.size) for b in branches)
     paths = (graph.format_route(place.route) for place in unchecked)
-    return Explanation(name, _type(obj), size, tuple(obstacles), tuple(parts), tuple(paths))
+    return Explanation(name, _type_name(obj), size, obstacles, tuple(parts), tuple(paths))
 
 
-def _located(
+def _locate(
     refused: Refused, walk: GraphWalk, roots: list[tuple[str, object]]
-) -> Iterator[_Found]:
-    """Of many that are alike, the last one that is yielded stands for the rest."""
+) -> Iterator[_Refusal]:
+    """Find routes to the first few objects with each obstacle. The last stands for the rest."""
     alike = collections.defaultdict(list)
     for part, obstacle in refused:
         alike[obstacle].append(part)
-    # The collector goes through some containers backwards, so the first may be at either end.
+    # `gc.get_referents` reverses lists and tuples, so the first items may be at either end.
     ends = {k: [*v[:_MOST_ALIKE], *v[_MOST_ALIKE:][-_MOST_ALIKE:]] for k, v in alike.items()}
     places = iter(walk.places(roots, [part for parts in ends.values() for part in parts]))
     for obstacle, parts in ends.items():
-        found = [_Found(part, obstacle, next(places), 1) for part in parts]
+        found = [_Refusal(part, obstacle, next(places), 1) for part in parts]
         found.sort(key=lambda one: [index for _, index in one.place.route if type(index) is int])
         *first, last = found[:_MOST_ALIKE]
         yield from (*first, last._replace(alike=len(alike[obstacle]) - len(first)))
 
 
-def _merged(
-    of_stock: list[_Found], of_ours: list[_Found], all_stock: Refused, all_ours: Refused
+def _merge(
+    stock_found: list[_Refusal], our_found: list[_Refusal], all_stock: Refused, all_ours: Refused
 ) -> Iterable[Obstacle]:
-    """What stops both is told in spawnsafe's words, since they leave fewer ways out."""
+    """List each obstacle once. What stops both gets spawnsafe's remedy, which is the stricter."""
     stops_ours, stops_stock = ({id(part) for part, _ in each} for each in (all_ours, all_stock))
     # Stock pickle may get a little further into an object before it too gives up.
-    stops_stock.update(id(holder) for found in of_stock for holder in found.place.holders)
-    listed = [_obstacle(found, id(found.obj) in stops_stock, True) for found in of_ours]
+    stops_stock.update(id(holder) for found in stock_found for holder in found.place.holders)
+    listed = [
+        _public_obstacle(found, stock=id(found.obj) in stops_stock, ours=True)
+        for found in our_found
+    ]
     listed += (
-        _obstacle(found, True, False)
-        for found in of_stock
+        _public_obstacle(found, stock=True, ours=False)
+        for found in stock_found
         if stops_ours.isdisjoint(map(id, (found.obj, *found.place.holders)))
     )
     return {(obstacle.path, obstacle.cause): obstacle for obstacle in listed}.values()
 
 
-def _obstacle(found: _Found, stock: bool, ours: bool) -> Obstacle:
+def _public_obstacle(found: _Refusal, *, stock: bool, ours: bool) -> Obstacle:
     obj, (route, holders) = found.obj, found.place
     while names.name_of(type(holders[-1]))[0].partition(".")[0] in mp.PACKAGES:
         # The user knows the queue, not the semaphores inside it.
@@ -281,7 +267,7 @@ def _obstacle(found: _Found, stock: bool, ours: bool) -> Obstacle:
     if origin is not None:
         cause, where = f"{cause} {origin[0]}", origin[1]
     path, remedy = graph.format_route(route), found.obstacle.remedy
-    return Obstacle(path, _type(obj), where, stock, ours, cause, remedy, found.alike)
+    return Obstacle(path, _type_name(obj), where, stock, ours, cause, remedy, found.alike)
 
 
 def depth_obstacles(name: str, obj: object, depth: int) -> list[Obstacle]:
@@ -290,11 +276,11 @@ def depth_obstacles(name: str, obj: object, depth: int) -> list[Obstacle]:
         return []
     cause = f"It is nested at least {depth:,} levels deep, and pickle recurses for each."
     remedy = "Keep the nodes in a list, and link them by their indexes."
-    return [Obstacle(name, _type(obj), None, True, False, cause, remedy)]
+    return [Obstacle(name, _type_name(obj), None, True, False, cause, remedy)]
 
 
 def _can_pickle_to(depth: int) -> bool:
-    if sys.version_info < (3, 12):  # A trial could overflow the C stack, if the limit is high.
+    if sys.version_info < (3, 12):  # Trying could overflow the C stack, if the limit is high.
         return 2 * depth < sys.getrecursionlimit()
     nested: list[Any] = []
     for _ in range(min(depth, _SURELY_TOO_DEEP)):
@@ -306,5 +292,5 @@ def _can_pickle_to(depth: int) -> bool:
     return True
 
 
-def _type(obj: object) -> str:
+def _type_name(obj: object) -> str:
     return names.describe(type(obj)).partition(" ")[2]

@@ -1,1 +1,1 @@
-"""Reads objects, bytecode and source files, and runs none of the program's code."""
+"""Answers questions about the program's objects, bytecode and source, without running its code."""

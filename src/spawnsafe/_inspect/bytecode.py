@@ -1,4 +1,7 @@
-"""Says which names a piece of compiled code reads, assigns and imports."""
+"""Says which names a code object reads, assigns and imports, and whether it may compute others.
+
+Every answer covers the functions, classes and comprehensions that are nested in the code.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,9 @@ if TYPE_CHECKING:
     import dis
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
-_LONGEST_TEXT = 4096
-_OWN = (("self",), ("cls",))
+_LONGEST_TEXT = 4096  # Characters of a string that are searched for names.
 _STORES = ("STORE_ATTR", "DELETE_ATTR")
+_EVALUATORS = frozenset({"globals", "eval", "exec"})
 _cached = functools.lru_cache(maxsize=16_384)
 
 
@@ -67,37 +70,37 @@ def mentions(code: CodeType) -> frozenset[str]:
 @_cached
 def read_globals(code: CodeType) -> frozenset[str]:
     """Return exactly the globals and builtins that the code looks up."""
-    found = _arguments(code, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-    return frozenset(found)
+    return _arguments(code, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 
 
 @_cached
 def rebound(code: CodeType) -> frozenset[str]:
     """Return the names that the code assigns under a `global` statement."""
-    return frozenset(_arguments(code, "STORE_GLOBAL"))
+    return _arguments(code, "STORE_GLOBAL")
 
 
 @_cached
 def assigned_attributes(code: CodeType) -> frozenset[str]:
     """Return the attribute names that the code assigns or deletes."""
-    return frozenset(_arguments(code, *_STORES))
+    return _arguments(code, *_STORES)
 
 
 @_cached
 def read_attributes(code: CodeType) -> frozenset[str]:
     """Return the attribute names that the code looks up."""
-    return frozenset(_arguments(code, "LOAD_ATTR"))
+    return _arguments(code, "LOAD_ATTR")
 
 
 @_cached
 def assigned_on_others(code: CodeType) -> frozenset[str]:
-    """Return those of `assigned_attributes` that are assigned on something but `self` or `cls`."""
+    """Return the attribute names that the code assigns on anything but `self` or `cls`."""
     found = set()
     for member in _members_with(code, _STORES):
         steps = (step for step in _disassembled(member) if step.opname != "EXTENDED_ARG")
         for before, step in itertools.pairwise(steps):
+            # From 3.13, one instruction such as LOAD_FAST_LOAD_FAST may load two variables.
             owner = before.argval[-1:] if type(before.argval) is tuple else (before.argval,)
-            if step.opname in _STORES and owner not in _OWN:
+            if step.opname in _STORES and owner not in (("self",), ("cls",)):
                 found.add(step.argval)
     return frozenset(found)
 
@@ -116,16 +119,63 @@ def imports(code: CodeType) -> tuple[str, ...]:
     return tuple(found)
 
 
+def stores_items(code: CodeType) -> bool:
+    """Whether the code puts something in a container by key."""
+    return "setdefault" in names(code) or any(_instructions(code, "STORE_SUBSCR"))
+
+
+# The next functions all ask whether code can get at a global without naming it. Their words differ
+# with what is at stake. A pruned global is gone, so pruning heeds even `getattr`. A late import is
+# made by the module's `__getattr__`, so it fears only what bypasses that hook and reads the dict.
+
+
+def is_dynamic(code: CodeType) -> bool:
+    """Whether code may read any global of its own module. A call of `model.eval()` does not."""
+    named = names(code)
+    if "f_globals" in named or "__globals__" in named:
+        return True
+    if named.isdisjoint(_EVALUATORS):
+        return False
+    return "builtins" in named or not _EVALUATORS.isdisjoint(read_globals(code))
+
+
+def may_look_up_modules(named: frozenset[str]) -> bool:
+    """For pruning: whether code with these `names` may get hold of any module."""
+    return {"sys", "modules"} <= named or not named.isdisjoint({"import_module", "__import__"})
+
+
+def may_look_up_attributes(named: frozenset[str]) -> bool:
+    """For pruning: whether such code may read any global of the modules that it names."""
+    return not named.isdisjoint({"getattr", "vars", "__dict__", "attrgetter", "getmembers"})
+
+
+def may_look_up_functions(named: frozenset[str]) -> bool:
+    """For pruning: whether such code may choose a task by name, as in `globals()[args.task]`."""
+    return not named.isdisjoint({"globals", "eval", "getattr", "vars"})
+
+
+def may_list_attributes(named: frozenset[str]) -> bool:
+    """For late imports: whether such code may read the dict of a module that it names."""
+    return not named.isdisjoint({"vars", "dir", "__dict__"})
+
+
+def may_read_any_namespace(code: CodeType) -> bool:
+    """For late imports: whether code may read the dict of a module that it does not name."""
+    named = names(code)
+    inspects = not named.isdisjoint({"get_type_hints", "getmembers"})
+    return is_dynamic(code) or inspects or {"sys", "modules"} <= named
+
+
 def _has_docstring(code: CodeType) -> bool:
-    if code.co_names[:1] == ("__doc__",):
+    if code.co_names[:1] == ("__doc__",):  # A module's code begins by storing its docstring.
         return True
     raw = code.co_code  # A function's docstring is its first constant, and is never loaded.
     loads = _opcodes(("LOAD_CONST", "RETURN_CONST"))
     return not any(op in loads and not arg for op, arg in zip(raw[::2], raw[1::2], strict=True))
 
 
-def _arguments(code: CodeType, *operations: str) -> Iterator[str]:
-    return (instruction.argval for instruction in _instructions(code, *operations))
+def _arguments(code: CodeType, *operations: str) -> frozenset[str]:
+    return frozenset(instruction.argval for instruction in _instructions(code, *operations))
 
 
 def _instructions(code: CodeType, *operations: str) -> Iterator[dis.Instruction]:
@@ -134,15 +184,14 @@ def _instructions(code: CodeType, *operations: str) -> Iterator[dis.Instruction]
 
 
 def _members_with(code: CodeType, operations: tuple[str, ...]) -> Iterator[CodeType]:
-    """Yield the code that is worth disassembling, which is slow."""
+    """Yield only the code that has one of these operations, since disassembling is slow."""
     opcodes = _opcodes(operations)
     return (member for member in family(code) if not opcodes.isdisjoint(member.co_code[::2]))
 
 
-# Most workers never look at bytecode, so these two import late.
 @functools.cache
 def _opcodes(operations: tuple[str, ...]) -> frozenset[int]:
-    from opcode import opmap
+    from opcode import opmap  # Late, like `dis`: most workers never look at bytecode.
 
     return frozenset(opmap[name] for name in operations if name in opmap)
 
@@ -151,21 +200,3 @@ def _disassembled(code: CodeType) -> Iterator[dis.Instruction]:
     import dis
 
     return dis.get_instructions(code)
-
-
-def stores_items(code: CodeType) -> bool:
-    """Whether the code puts something in a container by key."""
-    return "setdefault" in names(code) or any(_instructions(code, "STORE_SUBSCR"))
-
-
-_EVALUATORS = frozenset({"globals", "eval", "exec"})
-
-
-def is_dynamic(code: CodeType) -> bool:
-    """Whether code can reach globals that it does not name. A call of `model.eval()` cannot."""
-    named = names(code)
-    if "f_globals" in named or "__globals__" in named:
-        return True
-    if named.isdisjoint(_EVALUATORS):
-        return False
-    return "builtins" in named or not _EVALUATORS.isdisjoint(read_globals(code))

@@ -1,4 +1,9 @@
-"""Walks what an object holds, without running any of its code, and names the way there."""
+"""Walks the objects that an object holds, and names the route to each, as in `rows[0].db`.
+
+`walk` is lazy and takes one edge at a time. It suits a bounded look around, such as "is there a
+socket near this argument?", and runs none of the objects' code. `GraphWalk` visits everything,
+a level at a time, so that C does the work for millions of objects.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +11,13 @@ import collections
 import contextlib
 import functools
 import gc
-import itertools
 import operator
 import sys
 import threading
+import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import compress, count, repeat, takewhile
-from types import (
-    BuiltinFunctionType,
-    CodeType,
-    FrameType,
-    FunctionType,
-    GeneratorType,
-    MethodType,
-    ModuleType,
-)
+from itertools import chain, compress, count, islice, repeat, takewhile
+from types import FunctionType
 from typing import Any
 
 from .._compat import layout, struct_access
@@ -29,14 +26,22 @@ from .._compat.records import NamedTuple
 from . import bytecode
 from .ownership import is_user_class
 
-# A format string and its argument: one step of a path such as `rows[0].<closure db>`.
-Step = tuple[str, Any]
+Step = tuple[str, Any]  # A format string and its argument: `(ATTRIBUTE, "db")` reads ".db".
 Route = tuple[Step, ...]
+Edge = tuple[Step, Any]  # A step, and the object to which it leads.
+Holding = tuple[Any, Sequence[Any]]  # An object, and its parts.
+# Given objects of one type, returns their parts. None means: all that `gc.get_referents` finds.
+Visitor = Callable[[list[Any]], Iterable[Holding]] | None
 
 ROOT, ATTRIBUTE, ITEM = "{}", ".{}", "[{}]"
 CLOSURE, GLOBAL = ".<closure {}>", ".<global {}>"
+_STATE: Step = (".<{}>", "state")  # Stands for steps through what a `__reduce__` has returned.
+CONTAINERS = frozenset(map(id, (dict, list, tuple, set, frozenset, bytearray)))
 _SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque, set, frozenset)
-_OPAQUE = (ModuleType, CodeType, FrameType)
+_OPAQUE = (types.ModuleType, types.CodeType, types.FrameType)
+_BATCH = 512  # So many objects are worth handing to C at once.
+_FEW_TYPES = 6  # For up to so many types, a pass in C for each beats one pass in Python.
+_LONGEST_DETOUR = 8  # How many objects of a path one named step may stand for.
 
 
 def attributes(obj: object) -> Iterator[tuple[str, Any]]:
@@ -50,7 +55,7 @@ def attributes(obj: object) -> Iterator[tuple[str, Any]]:
             yield slot.__name__, slot.__get__(obj)
 
 
-def edges(obj: Any, limit: int | None = None) -> Iterator[tuple[Step, Any]]:
+def edges(obj: Any, limit: int | None = None) -> Iterator[Edge]:
     """Yield what an object holds directly, and at most `limit` of a container's items."""
     kind = type(obj)
     if kind is FunctionType:
@@ -58,76 +63,113 @@ def edges(obj: Any, limit: int | None = None) -> Iterator[tuple[Step, Any]]:
     elif issubclass(kind, type):
         if is_user_class(obj):
             yield from (((ATTRIBUTE, k), v) for k, v in list(layout.class_dict(obj).items()))
-    elif kind is MethodType or kind is BuiltinFunctionType:
+    elif kind is types.MethodType or kind is types.BuiltinFunctionType:
         yield (ATTRIBUTE, "__self__"), obj.__self__
-        if kind is MethodType:
+        if kind is types.MethodType:
             yield (ATTRIBUTE, "__func__"), obj.__func__
-    elif kind is GeneratorType:
+    elif kind is types.GeneratorType:
         if obj.gi_frame is not None and not struct_access.is_under_way(obj):
             yield from (((".<local {}>", k), v) for k, v in dict(obj.gi_frame.f_locals).items())
     elif not issubclass(kind, _OPAQUE):
-        yield from _items(obj, limit)
+        yield from _native_edges(obj, limit)
         yield from (((ATTRIBUTE, name), value) for name, value in attributes(obj))
 
 
-def _function_edges(function: FunctionType) -> Iterator[tuple[Step, Any]]:
+def _function_edges(function: FunctionType) -> Iterator[Edge]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError):  # The cell is empty.
             yield (CLOSURE, name), cell.cell_contents
     for name in ("__defaults__", "__kwdefaults__"):
         yield (ATTRIBUTE, name), getattr(function, name)
     yield from (((ATTRIBUTE, name), value) for name, value in list(function.__dict__.items()))
 
 
-def _items(obj: Any, limit: int | None) -> Iterator[tuple[Step, Any]]:
+def _native_edges(obj: Any, limit: int | None) -> Iterator[Edge]:
+    """Yield what an object holds in C. The base class's methods bypass a subclass's overrides."""
     kind = type(obj)
     if issubclass(kind, dict):
-        for place, (key, value) in enumerate(list(itertools.islice(dict.items(obj), limit))):
+        for index, (key, value) in enumerate(list(islice(dict.items(obj), limit))):
             if id(type(key)) in SCALARS:
                 yield ("[{!r}]", key), value
             else:
-                yield (".<key {}>", place), key
-                yield (".<value {}>", place), value
+                yield (".<key {}>", index), key
+                yield (".<value {}>", index), value
         return
     for base in _SEQUENCES:
         if issubclass(kind, base):
-            items = list(itertools.islice(base.__iter__(obj), limit))
-            yield from (((ITEM, place), item) for place, item in enumerate(items))
+            items = list(islice(base.__iter__(obj), limit))
+            yield from (((ITEM, index), item) for index, item in enumerate(items))
             return
     if issubclass(kind, threading.local):
-        mine = threading.local.__getattribute__(obj, "__dict__")
-        yield from (((ATTRIBUTE, name), value) for name, value in list(mine.items()))
+        this_threads = threading.local.__getattribute__(obj, "__dict__")
+        yield from (((ATTRIBUTE, name), value) for name, value in list(this_threads.items()))
     elif issubclass(kind, functools.partial):
         yield from (((ATTRIBUTE, n), getattr(obj, n)) for n in ("func", "args", "keywords"))
-    elif layout.native_base(kind) is not object and not hasattr(kind, "throw"):
-        own = layout.dict_descriptor(kind)
-        skipped = (kind, None if own is None else own.__get__(obj))
+    elif layout.native_base(kind) is not object and not hasattr(kind, "throw"):  # No coroutines.
+        descriptor = layout.dict_descriptor(kind)
+        skipped = (kind, None if descriptor is None else descriptor.__get__(obj))
         parts = [part for part in gc.get_referents(obj) if not any(part is s for s in skipped)]
-        yield from (((".<part {}>", place), part) for place, part in enumerate(parts[:limit]))
+        yield from (((".<part {}>", index), part) for index, part in enumerate(parts[:limit]))
 
 
-def breadth_first(
-    root: object, stop: Callable[[Any], bool], budget: int
-) -> Iterator[tuple[Step, Any]]:
-    """Yield, nearest first, up to `budget` things that `root` holds, but none inside a `stop`."""
-    seen = {id(root)}
-    pending = collections.deque([root])
-    while pending:
-        for step, part in edges(pending.popleft(), budget // 4 + 1):
+def named_globals(function: FunctionType) -> Iterator[Edge]:
+    """Yield the globals that a function reads, which `edges` leaves out."""
+    namespace = function.__globals__
+    for name in sorted(bytecode.read_globals(function.__code__)):
+        if name in namespace:
+            yield (GLOBAL, name), namespace[name]
+
+
+def unnamed(*objects: object) -> Iterator[Edge]:
+    """Return edges to some objects, for a walk whose routes are never shown."""
+    return zip(repeat((ROOT, "")), objects)
+
+
+def walk(
+    roots: Iterable[Edge],
+    edges_of: Callable[[Any, int], Iterable[Edge]],
+    stop: Callable[[Any], bool] = lambda _: False,
+    budget: int = sys.maxsize,
+    seen: dict[int, object] | None = None,
+) -> Iterator[tuple[Any, Step, Any]]:
+    """Yield `(holder, step, part)` for the roots, whose holder is None, and then breadth first.
+
+    A scalar comes whenever it is met. Any other object comes once, and is entered in `seen` by id.
+    Unless `stop(obj)`, the walk later goes on to `edges_of(obj, budget_left)`. It ends silently
+    after `budget` parts.
+    """
+    seen = {} if seen is None else seen
+    pending: collections.deque[Any] = collections.deque()
+    holder, outgoing = None, roots
+    while True:
+        for step, part in outgoing:
             if id(type(part)) not in SCALARS:
                 if id(part) in seen:
                     continue
-                seen.add(id(part))
-                if not stop(part):
-                    pending.append(part)
-            yield step, part
+                seen[id(part)] = part
+                pending.append(part)
+            yield holder, step, part
             budget -= 1
             if budget <= 0:
                 return
+        if not pending:
+            return
+        holder = pending.popleft()
+        outgoing = () if stop(holder) else edges_of(holder, budget)
+
+
+def breadth_first(root: object, stop: Callable[[Any], bool], budget: int) -> Iterator[Edge]:
+    """Yield, nearest first, up to `budget` parts of `root`, but none inside a `stop` object."""
+    parts = walk(_some_edges(root, budget), _some_edges, stop, budget, {id(root): root})
+    return map(operator.itemgetter(1, 2), parts)
+
+
+def _some_edges(obj: object, budget: int) -> Iterator[Edge]:
+    return edges(obj, budget // 4 + 1)  # One long list must not use up the whole budget.
 
 
 def routes(
-    roots: Iterable[tuple[Step, Any]],
+    roots: Iterable[Edge],
     targets: Collection[int],
     stop: Callable[[Any], bool] = lambda _: False,
     limit: int | None = None,
@@ -138,27 +180,27 @@ def routes(
     `limit` bounds the items looked at in each container, and `longest` the steps in a route.
     """
     found: dict[int, Route] = {}
-    came_by: dict[int, tuple[Step, int | None, object]] = {}
-    pending: collections.deque[tuple[int | None, int, Iterable[tuple[Step, Any]]]]
-    pending = collections.deque([(None, 1, roots)])
-    while pending and len(found) < len(targets):
-        holder, length, held = pending.popleft()
-        for step, part in held:
-            if id(type(part)) in SCALARS or id(part) in came_by:
-                continue
-            came_by[id(part)] = (step, holder, part)
+    came_from: dict[int, tuple[Any, Step]] = {}
+    lengths = {id(None): 0}
+
+    def is_end(obj: object) -> bool:
+        return id(obj) in targets or lengths[id(obj)] >= longest or stop(obj)
+
+    for holder, step, part in walk(roots, lambda obj, _: edges(obj, limit), is_end):
+        if len(found) == len(targets):
+            break
+        if id(type(part)) not in SCALARS:
+            came_from[id(part)] = holder, step
+            lengths[id(part)] = lengths[id(holder)] + 1
             if id(part) in targets:
-                found[id(part)] = _route_to(id(part), came_by)
-            elif length < longest and not stop(part):
-                pending.append((id(part), length + 1, edges(part, limit)))
+                found[id(part)] = _route_to(part, came_from)
     return found
 
 
-def _route_to(target: int, came_by: dict[int, tuple[Step, int | None, object]]) -> Route:
+def _route_to(obj: object, came_from: dict[int, tuple[Any, Step]]) -> Route:
     steps = []
-    at: int | None = target
-    while at is not None:
-        step, at, _ = came_by[at]
+    while obj is not None:
+        obj, step = came_from[id(obj)]
         steps.append(step)
     return tuple(reversed(steps))
 
@@ -176,20 +218,21 @@ def along(root: object, route: Route) -> Iterator[Any]:
 
 
 def format_route(route: Route) -> str:
-    """Return a route as the user would write it."""
+    """Return a route as the user would write it. Of a long route, only the two ends are shown."""
     words = [form.format(argument) for form, argument in route]
     return "".join(words if len(words) <= 16 else [*words[:8], " ... ", *words[-8:]])
 
 
 def is_plain(value: object, budget: int = 2000) -> bool:
     """Whether a value is a modest amount of numbers and strings in built-in containers."""
+    # Unlike `walk`, this counts a shared part each time, so that a cycle exhausts the budget.
     pending: list[Any] = [value]
     for part in pending:
         kind = type(part)
         if kind is dict:
-            pending += itertools.islice(itertools.chain.from_iterable(part.items()), budget)
+            pending += islice(chain.from_iterable(part.items()), budget)
         elif kind is list or kind is tuple or kind is set or kind is frozenset:
-            pending += itertools.islice(part, budget)
+            pending += islice(part, budget)
         elif id(kind) not in SCALARS:
             return False
         if len(pending) > budget:
@@ -197,80 +240,89 @@ def is_plain(value: object, budget: int = 2000) -> bool:
     return True
 
 
-# SECTION: Visits all that an object leads to, level by level, so that C does most of the work.
-
-
-# Given objects of one type, yields each one that has parts, with those. None stands for a visitor
-# that would yield just what the garbage collector sees.
-Visitor = Callable[[list[Any]], Iterable[tuple[Any, Sequence[Any]]]] | None
-Observer = Callable[[type, list[Any]], object]
-
-_STATE: Step = (".<{}>", "state")
-_SLICE, _LOOK_AHEAD, _FEW_TYPES = 512, 8, 6
-
-
 class FoundRoute(NamedTuple):
-    """The way to an object, and for each step the object from which it is taken."""
+    """The route to an object, and for each step the object from which it is taken."""
 
     route: Route
     holders: list[Any]
 
 
-class GraphWalk:
-    """`visitor_for(cls)` says how to find the parts of a class's instances.
+class Shortcut(NamedTuple):
+    """Lets a `GraphWalk` skip a large collection, which another `walk` has been through."""
 
-    `passes_over(obj)` is asked about the objects whose ids are in any of `suspects`.
+    walk: GraphWalk
+    unvisited: list[Any]  # The parts at which that walk stopped.
+
+
+class _Level(NamedTuple):
+    """The objects at one distance from the roots."""
+
+    plain: list[Any]  # Their types have no visitor. Their parts are not kept, to save memory.
+    visited: list[Holding]
+
+
+class GraphWalk:
+    """Visits all that some objects lead to. `map` and `compress` keep its loops in C.
+
+    `visitor_for(cls)` says how to find the parts of a class's instances. An object is skipped if
+    its id is in one of the `suspects` and `skips(obj)` is true, or if `only(obj)` is false.
     """
 
     def __init__(
         self,
         visitor_for: Callable[[type], Visitor],
         suspects: Sequence[Collection[int]] = (),
-        passes_over: Callable[[Any], bool] = bool,
+        skips: Callable[[Any], bool] = bool,
+        only: Callable[[Any], bool] | None = None,
     ) -> None:
         self.seen: set[int] = set()  # Ids that are added here beforehand are never visited.
-        # By id, collections that another census has been through, and the parts that it left.
-        self.shortcuts: dict[int, tuple[GraphWalk, list[Any]]] = {}
+        self.shortcuts: dict[int, Shortcut] = {}  # By the id of the collection.
         self._visitor_for = visitor_for
         self._visitors: dict[int, Visitor] = {}
-        # By level. Some of these exist only for pickling, and their ids must not recur.
-        self._met: list[tuple[int, list[Any]]] = []
         self._suspects = suspects
-        self._passes_over = passes_over
-        self._levels: list[tuple[list[Any], list[tuple[Any, Sequence[Any]]]]] = []
+        self._skips = skips
+        self._only = only
+        self._levels: list[_Level] = []
+        # Each group of one type, with the index of its level. This also keeps alive the objects
+        # that reducers have made, whose ids would otherwise be used again.
+        self._groups: list[tuple[int, list[Any]]] = []
 
     @property
     def depth(self) -> int:
-        """A number of levels that the graph has at least."""
-        taken = (other.depth for key, (other, _) in self.shortcuts.items() if key in self.seen)
-        return max([len(self._levels), *taken])
+        """A lower bound on the number of levels in the graph."""
+        inner = (short.walk.depth for key, short in self.shortcuts.items() if key in self.seen)
+        return max([len(self._levels), *inner])
 
-    def take(self, roots: Iterable[object], each: Observer | None = None) -> None:
-        """Visit all that the roots lead to, and show it to `each`. Scalars may be shown twice."""
-        level = list(roots)
-        while level:
-            plain: list[Any] = []
-            visited: list[tuple[Any, Sequence[Any]]] = []
-            for cls, group in _by_type(level, with_scalars=each is not None):
+    def take(
+        self, roots: Iterable[object], each: Callable[[type, list[Any]], object] | None = None
+    ) -> None:
+        """Visit all that the roots lead to, calling `each(cls, group)`. Scalars may come twice."""
+        objects = list(roots)
+        while objects:
+            if self._only is not None:
+                objects = list(filter(self._only, objects))
+            level = _Level([], [])
+            for cls, group in _group_by_type(objects, with_scalars=each is not None):
                 if id(cls) not in SCALARS:
-                    group = self._new(group, visited)
+                    group = self._to_visit(group, level)
                     if id(cls) not in self._visitors:
                         self._visitors[id(cls)] = self._visitor_for(cls)
                     visitor = self._visitors[id(cls)]
                     if visitor is None:
-                        plain += group
+                        level.plain.extend(group)
                     elif group:
-                        visited += visitor(group)
+                        level.visited.extend(visitor(group))
                 if each is not None and group:
                     each(cls, group)
-            self._levels.append((plain, visited))
-            level = gc.get_referents(*plain)
-            for _, parts in visited:
-                level += parts
+            self._levels.append(level)
+            objects = gc.get_referents(*level.plain)
+            for _, parts in level.visited:
+                objects += parts
 
-    def _new(self, group: list[Any], visited: list[tuple[Any, Sequence[Any]]]) -> list[Any]:
+    def _to_visit(self, group: list[Any], level: _Level) -> list[Any]:
+        """Mark a group as seen. Return it less the objects that are old, skipped or shortcuts."""
         if len(group) == 1 or all(map(operator.is_, group, repeat(group[0]))):
-            if id(group[0]) in self.seen:
+            if id(group[0]) in self.seen:  # A million instances all lead to one class.
                 return []
             by_id = {id(group[0]): group[0]}
         else:
@@ -278,17 +330,17 @@ class GraphWalk:
             for key in self.seen.intersection(by_id):
                 del by_id[key]
         self.seen.update(by_id)
-        self._met.append((len(self._levels), group))
-        for key in _common(by_id, self.shortcuts):
-            visited.append((by_id.pop(key), self.shortcuts[key][1]))
+        self._groups.append((len(self._levels), group))
+        for key in _common_ids(by_id, self.shortcuts) if self.shortcuts else ():
+            level.visited.append((by_id.pop(key), self.shortcuts[key].unvisited))
         for suspects in self._suspects:
-            for key in _common(by_id, suspects):
-                if self._passes_over(by_id[key]):
+            for key in _common_ids(by_id, suspects):
+                if self._skips(by_id[key]):
                     del by_id[key]
         return list(by_id.values())
 
     def places(self, roots: Iterable[tuple[str, object]], targets: list[Any]) -> list[FoundRoute]:
-        """Return a short way to each of some objects that were met, from the labelled roots."""
+        """Return a short route from the labelled roots to each target, which `take` has met."""
         holders = self._holders(targets)
         labels = {id(root): label for label, root in reversed(list(roots))}
         on_the_way = {*holders, *map(id, holders.values())}
@@ -296,77 +348,80 @@ class GraphWalk:
 
         def steps_from(obj: object) -> dict[int, Step]:
             if id(obj) not in steps:
-                held = _edges_to(obj, on_the_way)
-                steps[id(obj)] = {id(part): step for step, part in reversed(held)}
+                outgoing = _edges_to(obj, on_the_way)
+                steps[id(obj)] = {id(part): step for step, part in reversed(outgoing)}
             return steps[id(obj)]
 
         found = []
         for target in targets:
-            chain = [target]
-            while id(chain[-1]) in holders and id(chain[-1]) not in labels:
-                chain.append(holders[id(chain[-1])])
-            found.append(_named(chain[::-1], labels.get(id(chain[-1]), "..."), steps_from))
+            path = [target]
+            while id(path[-1]) in holders and id(path[-1]) not in labels:
+                path.append(holders[id(path[-1])])
+            found.append(_name_steps(path[::-1], labels.get(id(path[-1]), "..."), steps_from))
         return found
 
     def _holders(self, targets: list[Any]) -> dict[int, Any]:
-        """Map the targets, and all on the way to them, to the object that first led to each."""
-        wanted_at: dict[int, set[int]] = {}
+        """Map the ids of the targets, and of all on the way, to the object that first led to each.
+
+        `take` records no holders, for speed. They are searched for here, deepest level first.
+        """
+        wanted_at: dict[int, set[int]] = {}  # By level.
         missing, kinds = set(map(id, targets)), set(map(id, map(type, targets)))
-        for at, group in self._met:
+        for depth, group in self._groups:
             if missing and id(type(group[0])) in kinds:
                 here = missing.intersection(map(id, group))
-                wanted_at.setdefault(at, set()).update(here)
+                wanted_at.setdefault(depth, set()).update(here)
                 missing -= here
         holders: dict[int, Any] = {}
-        for at in reversed(range(max(wanted_at, default=0))):
-            wanted = wanted_at.pop(at + 1, set())
-            for obj, parts in self._holding(wanted, *self._levels[at]):
+        for depth in reversed(range(max(wanted_at, default=0))):
+            wanted = wanted_at.pop(depth + 1, set())
+            for obj, parts in self._possible_holders(wanted, self._levels[depth]):
                 found = list(compress(parts, map(wanted.__contains__, map(id, parts))))
                 if found:
                     wanted.difference_update(map(id, found))
-                    wanted_at.setdefault(at, set()).add(id(obj))
+                    wanted_at.setdefault(depth, set()).add(id(obj))
                     if id(obj) in self.shortcuts:
-                        holders.update(self.shortcuts[id(obj)][0]._holders(found))
+                        holders.update(self.shortcuts[id(obj)].walk._holders(found))
                     else:
                         holders.update(dict.fromkeys(map(id, found), obj))
         return holders
 
-    def _holding(
-        self, wanted: set[int], plain: list[Any], visited: list[tuple[Any, Sequence[Any]]]
-    ) -> Iterator[tuple[Any, Sequence[Any]]]:
-        """Yield the objects of a level that may hold what is still wanted, with their parts."""
-        yield from takewhile(lambda _: wanted, visited)
-        for start in takewhile(lambda _: wanted, range(0, len(plain), _SLICE)):
-            some = plain[start : start + _SLICE]
-            if len(some) == 1 or not wanted.isdisjoint(map(id, self._held_by(some))):
-                yield from ((obj, self._held_by([obj])) for obj in some)
+    def _possible_holders(self, wanted: set[int], level: _Level) -> Iterator[Holding]:
+        """Yield the objects that may hold a wanted id, until the caller has emptied `wanted`."""
+        yield from takewhile(lambda _: wanted, level.visited)
+        for start in takewhile(lambda _: wanted, range(0, len(level.plain), _BATCH)):
+            batch = level.plain[start : start + _BATCH]
+            if len(batch) == 1 or not wanted.isdisjoint(map(id, self._referents(batch))):
+                yield from ((obj, self._referents([obj])) for obj in batch)
 
-    def _held_by(self, objects: list[Any]) -> list[Any]:
-        """An instance may have gained a real `__dict__` since it was visited."""
+    def _referents(self, objects: list[Any]) -> list[Any]:
+        """Return the objects' parts, looking through any `__dict__` that is newer than the walk.
+
+        From 3.11, CPython keeps attributes in the instance until something asks for its dict.
+        """
         parts = gc.get_referents(*objects)
         dicts = compress(parts, map(operator.is_, map(type, parts), repeat(dict)))
-        return parts + gc.get_referents(*(own for own in dicts if id(own) not in self.seen))
+        return parts + gc.get_referents(*(part for part in dicts if id(part) not in self.seen))
 
 
-def _common(by_id: dict[int, Any], others: Collection[int]) -> list[int]:
+def _common_ids(by_id: dict[int, Any], others: Collection[int]) -> list[int]:
     fewer, more = (by_id, others) if len(by_id) < len(others) else (others, by_id)
     return list(filter(more.__contains__, fewer)) if fewer else []
 
 
-def _by_type(level: list[Any], *, with_scalars: bool) -> Iterable[tuple[type, list[Any]]]:
-    if len(level) > _SLICE:
-        kinds = list(map(type, level))
+def _group_by_type(objects: list[Any], *, with_scalars: bool) -> Iterable[tuple[type, list[Any]]]:
+    if len(objects) > _BATCH:
+        kinds = list(map(type, objects))
         with contextlib.suppress(TypeError):  # A metaclass has made its class unhashable.
             distinct = dict.fromkeys(kinds)
             if len(distinct) == 1:
-                return [(kinds[0], level)]
+                return [(kinds[0], objects)]
             wanted = [cls for cls in distinct if with_scalars or id(cls) not in SCALARS]
             if len(wanted) <= _FEW_TYPES:
-                return [
-                    (c, list(compress(level, map(operator.is_, kinds, repeat(c))))) for c in wanted
-                ]
+                masks = ((cls, map(operator.is_, kinds, repeat(cls))) for cls in wanted)
+                return [(cls, list(compress(objects, mask))) for cls, mask in masks]
     groups: dict[int, tuple[type, list[Any]]] = {}
-    for obj in level:
+    for obj in objects:
         key = id(type(obj))
         if key in groups:
             groups[key][1].append(obj)
@@ -375,45 +430,37 @@ def _by_type(level: list[Any], *, with_scalars: bool) -> Iterable[tuple[type, li
     return groups.values()
 
 
-def named_globals(function: FunctionType) -> Iterator[tuple[Step, Any]]:
-    """Yield the globals that a function reads."""
-    namespace = function.__globals__
-    for name in sorted(bytecode.read_globals(function.__code__)):
-        if name in namespace:
-            yield (GLOBAL, name), namespace[name]
-
-
-def _edges_with_class_and_globals(obj: object) -> Iterator[tuple[Step, Any]]:
-    """Yield what an object holds, and also its class and the globals that it reads."""
-    yield from edges(obj)
-    if type(obj) is FunctionType:
-        yield from named_globals(obj)
-    yield (ATTRIBUTE, "__class__"), type(obj)
-
-
-def _edges_to(obj: Any, wanted: set[int]) -> list[tuple[Step, Any]]:
+def _edges_to(obj: Any, wanted: set[int]) -> list[Edge]:
+    """Return the edges to the wanted ids, counting the object's class and a function's globals."""
     if type(obj) is list or type(obj) is tuple:
-        places = compress(count(), map(wanted.__contains__, map(id, obj)))
-        return [((ITEM, place), obj[place]) for place in places]
-    return [edge for edge in _edges_with_class_and_globals(obj) if id(edge[1]) in wanted]
+        indexes = compress(count(), map(wanted.__contains__, map(id, obj)))
+        return [((ITEM, index), obj[index]) for index in indexes]
+    globals_read = named_globals(obj) if type(obj) is FunctionType else ()
+    outgoing = chain(edges(obj), globals_read, [((ATTRIBUTE, "__class__"), type(obj))])
+    return [(step, part) for step, part in outgoing if id(part) in wanted]
 
 
-def _named(
-    chain: list[Any], label: str, steps_from: Callable[[Any], dict[int, Step]]
+def _name_steps(
+    path: list[Any], label: str, steps_from: Callable[[Any], dict[int, Step]]
 ) -> FoundRoute:
-    """Name the steps of a chain, less the objects that exist only for pickling."""
+    """Turn a path of objects into a route, leaving out the objects that exist only for pickling.
+
+    `[loader, its state dict, lock]` gives `loader.lock` if the loader has that attribute, and
+    otherwise `loader.<state>['lock']`.
+    """
     route, holders = [(ROOT, label)], [None]
     at = 0
-    while at < len(chain) - 1:
-        steps = steps_from(chain[at])
-        ahead = range(min(at + _LOOK_AHEAD, len(chain) - 1), at, -1)
-        to = next((place for place in ahead if id(chain[place]) in steps), None)
-        is_hidden = to is None or (route[-1] == _STATE and type(chain[at]) is tuple)
-        if to is not None and not is_hidden and type(chain[at]).__name__ != "Call":
-            route.append(steps[id(chain[to])])
-            holders.append(chain[at])
+    while at < len(path) - 1:
+        holder, steps = path[at], steps_from(path[at])
+        farthest_first = range(min(at + _LONGEST_DETOUR, len(path) - 1), at, -1)
+        to = next((index for index in farthest_first if id(path[index]) in steps), None)
+        is_arguments = route[-1] == _STATE and type(holder) is tuple
+        # `_pickling.recipes.Call` is known by name, since that package imports this one.
+        if to is not None and not is_arguments and type(holder).__name__ != "Call":
+            route.append(steps[id(path[to])])
+            holders.append(holder)
         elif route[-1] != _STATE:
             route.append(_STATE)
-            holders.append(chain[at])
+            holders.append(holder)
         at = to or at + 1
     return FoundRoute(tuple(route), holders)

@@ -1,4 +1,4 @@
-"""Refers to modules, functions and classes by name, where a name really leads to them."""
+"""Gives the names of modules, functions and classes, and finds those objects by their names."""
 
 from __future__ import annotations
 
@@ -18,6 +18,11 @@ def name_of(obj: Any) -> tuple[str, str]:
         return module_name_of(obj), layout.class_field(obj, "__qualname__")
     module = getattr(obj, "__module__", None)
     return module if type(module) is str else "", obj.__qualname__
+
+
+def full_name(cls: type) -> str:
+    """Return a class's module and qualified name, joined by a dot."""
+    return ".".join(name_of(cls))
 
 
 def describe(cls: type) -> str:
@@ -41,7 +46,7 @@ def look_up(module: str, qualified: str) -> Any:
 
 
 def module_holding(obj: object, name: str) -> str:
-    """Search the imported modules for one that has an object under this name."""
+    """Name the first imported module that has `obj` as its global `name`, if any."""
     modules = sys.modules.copy().items()
     return next((key for key, module in modules if namespace_of(module).get(name) is obj), "")
 
@@ -75,8 +80,3 @@ def registered_name(namespace: dict[str, Any]) -> str | None:
         if type(name) is str and namespace_of(sys.modules.get(name)) is namespace:
             return name
     return None
-
-
-def full_name(cls: type) -> str:
-    """Return a class's module and qualified name."""
-    return f"{module_name_of(cls)}.{layout.class_field(cls, '__qualname__')}"

@@ -1,14 +1,25 @@
-"""Tells the user's modules, which travel by value, from libraries, which a worker imports."""
+"""Tells user code, which travels by value, from libraries, which a worker imports.
+
+The rule: `__main__` is user code, and so is every module that was not installed as a copy, which
+includes a project installed with `pip install -e`. A library is the standard library, an extension
+module, or what lies in `site-packages` or was put in a folder by `pip install --target`. A function
+or class belongs to its module, and an instance to its class. There are four exceptions:
+
+- SPAWNSAFE_OWN_PACKAGES and SPAWNSAFE_LIBRARIES mark packages as the one or the other.
+- protoc's `_pb2` modules are libraries, since their classes live in C.
+- Modules that use Django, and are imported once it has its settings, count as user code.
+- In a PyInstaller bundle, the libraries are those that were listed when it was built.
+"""
 
 from __future__ import annotations
 
 import functools
 import io
-import itertools
 import os
 import sys
 from collections.abc import Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import compress, repeat
 from operator import is_not
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -17,19 +28,15 @@ from .. import _state
 from .._compat import layout
 from .._compat.layout import module_name_of, namespace_of
 
-# SECTION: The packages that are set apart as a whole: slow frameworks, and tools that run programs.
+MAIN_NAMES = ("__main__", "__mp_main__")
+BUNDLED_LIBRARIES = "spawnsafe-libraries.txt"  # Our hook puts this list in PyInstaller's bundles.
 
-
-# These take seconds to import, and nobody imports one for its effect on another.
+# Frameworks take seconds to import, so a worker that does not need one imports it late.
 ON_TORCH = frozenset(
     {"torch", "torchvision", "torchaudio", "torchmetrics", "lightning", "pytorch_lightning"}
     | {"lightning_fabric", "transformers", "accelerate", "timm", "diffusers", "peft"}
 )
-# But these add operators to torch, so a worker that has torch needs them too.
-WITH_TORCH = frozenset({"torch", "torchvision", "torchaudio"})
 FRAMEWORKS = ON_TORCH | {"tensorflow", "keras", "jax", "flax"}
-# torch imports these for the first optimizer. They take as long as torch itself.
-SELDOM_NEEDED = ("torch._dynamo", "torch._inductor", "torch.distributed.", "torch.fx.experimental")
 
 # Shells, debuggers and test runners. Their state describes the process that they are running.
 _PROCESS_LOCAL = frozenset(
@@ -39,9 +46,20 @@ _PROCESS_LOCAL = frozenset(
 )
 _PROCESS_LOCAL_PREFIXES = ("pydev", "_pydev", "pytest_", "pyimod")
 
-recorded_late: set[str] = _state.own(
-    set()
-)  # Modules that the program may have changed before their record.
+_SITE_FOLDERS = {"site-packages", "dist-packages"}
+_ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize"}
+# Extension modules add helpers under these names to sys.modules, with no file.
+_RUNTIME_PREFIXES = ("_", "cython_", "swig_", "pybind", "nanobind")
+_EXTENSIONS = tuple(EXTENSION_SUFFIXES)
+_STDLIB_FOLDER = os.path.dirname(getattr(os, "__file__", None) or sys.executable)
+
+_known_libraries: dict[str, ModuleType] = _state.own({}, _state.AT_EXIT)
+# Whether each package that the user has marked is a library. The longest name comes first.
+_marked: dict[str, bool] = _state.own({})
+# Library modules that a fresh import cannot make again, and that therefore count as user code.
+carried_by_value: set[str] = _state.own(set())
+# Library modules that the program may have changed before their baseline was recorded.
+recorded_late: set[str] = _state.own(set())
 
 
 def package_of(module: str) -> str:
@@ -51,53 +69,33 @@ def package_of(module: str) -> str:
 
 
 def is_process_local(module: str) -> bool:
-    """Whether a module belongs to such a tool."""
+    """Whether a module belongs to a shell, a debugger, a test runner or spawnsafe."""
     top = module.partition(".")[0]
     return top in _PROCESS_LOCAL or top.startswith(_PROCESS_LOCAL_PREFIXES)
 
 
-MAIN_NAMES = ("__main__", "__mp_main__")
-
-BUNDLED_LIBRARIES = "spawnsafe-libraries.txt"  # Our hook puts this list in PyInstaller's bundles.
-
-_SITE_FOLDERS = {"site-packages", "dist-packages"}
-_ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize"}
-# Extension modules add helpers under these names to sys.modules, with no file.
-_RUNTIME_PREFIXES = ("_", "cython_", "swig_", "pybind", "nanobind")
-_EXTENSIONS = tuple(EXTENSION_SUFFIXES)
-_STANDARD = os.path.dirname(getattr(os, "__file__", None) or sys.executable)
-_judged: dict[str, ModuleType] = _state.own(
-    {}, _state.AT_EXIT
-)  # Modules that are known to be libraries.
-OWN_VARIABLE, LIBRARIES_VARIABLE = "SPAWNSAFE_OWN_PACKAGES", "SPAWNSAFE_LIBRARIES"
-# Whether each package that the user has marked is a library. The longest name comes first.
-_marked: dict[str, bool] = _state.own({})
-# Modules of libraries that a fresh import cannot make again, and which so travel by value.
-carried_by_value: set[str] = _state.own(set())
-
-
 def mark_packages(marks: dict[str, bool] | None = None) -> dict[str, bool]:
-    """Take on a parent's marks, if they are given. Return those that hold."""
+    """Return, by marked package, whether it is a library. A worker passes its parent's `marks`."""
     if marks is not None and marks != _marked:
         _marked.clear()
         _marked.update(sorted(marks.items(), key=lambda mark: -len(mark[0])))
-        _judged.clear()
+        _known_libraries.clear()
         is_library_file.cache_clear()
     return _marked
 
 
 def _marks_in_environment() -> dict[str, bool]:
     return {
-        name: variable == LIBRARIES_VARIABLE
-        for variable in (OWN_VARIABLE, LIBRARIES_VARIABLE)
+        name: variable == "SPAWNSAFE_LIBRARIES"
+        for variable in ("SPAWNSAFE_OWN_PACKAGES", "SPAWNSAFE_LIBRARIES")
         for name in os.environ.get(variable, "").replace(",", " ").split()
     }
 
 
 def carry_if_configured(modules: dict[str, object]) -> None:
-    """Have those go by value that use Django, if it has its settings.
+    """Add to `carried_by_value` the new modules that use Django, if Django has its settings.
 
-    Their imports read those settings and register models, so they depend on the moment.
+    Their imports read those settings and register models, so a worker's import would differ.
     """
     if _django_settings() is None:
         return
@@ -110,11 +108,11 @@ def carry_if_configured(modules: dict[str, object]) -> None:
         is_source = str(namespace.get("__file__")).endswith(".py")
         if is_source and uses_django and name.partition(".")[0] not in _ALWAYS_LIBRARIES:
             carried_by_value.add(name)
-            _judged.pop(name, None)
+            _known_libraries.pop(name, None)
 
 
 def is_django_app(name: str, path: str) -> bool:
-    """Whether a module that is about to be imported is sure to go by value for that reason."""
+    """Whether a module that is about to be imported is Django's, or one of INSTALLED_APPS."""
     settings = _django_settings()
     if settings is None or not path.endswith(".py"):
         return False
@@ -123,6 +121,7 @@ def is_django_app(name: str, path: str) -> bool:
 
 
 def _django_settings() -> object | None:
+    """Return Django's settings if they are loaded. Until then, `_wrapped` is a bare `object()`."""
     settings = namespace_of(sys.modules.get("django.conf")).get("settings")
     wrapped: object = object() if settings is None else vars(settings).get("_wrapped", object())
     return None if type(wrapped) is object else wrapped
@@ -151,14 +150,14 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
     if name in carried_by_value:
         return True
     location = namespace.get("__file__")
-    if name in MAIN_NAMES:  # A kernel, a debugger or coverage was that before it gave way.
+    if name in MAIN_NAMES:  # A kernel, a debugger or coverage was `__main__` before the program.
         is_main = namespace is namespace_of(sys.modules.get("__main__"))
-        return is_main or type(location) is not str or not _is_launcher(namespace, location)
+        return is_main or type(location) is not str or not _is_former_main(namespace, location)
     if type(location) is not str:
         location = _first_folder(namespace.get("__path__"))
     if location is not None:
         return not is_library_file(name, location)
-    parent = name.rpartition(".")[0]
+    parent = name.rpartition(".")[0]  # With no file, a module goes by its package or its loader.
     if parent:
         return parent in sys.modules and is_user_module(parent)
     spec = namespace.get("__spec__")
@@ -168,29 +167,28 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
     return name not in sys.stdlib_module_names and not name.startswith(_RUNTIME_PREFIXES)
 
 
-def _is_launcher(namespace: dict[str, Any], location: str) -> bool:
+def _is_former_main(namespace: dict[str, Any], location: str) -> bool:
     in_use = namespace_of(sys.modules.get("__main__")).get("__file__")
     return location != in_use and is_library_file(namespace["__name__"], location)
 
 
 def are_judged_libraries(names: list[str]) -> bool:
-    """Whether `user_modules` has found all these to be libraries. That is quick to ask."""
-    judged = map(_judged.get, names, itertools.repeat(_judged))
-    return not any(map(is_not, map(sys.modules.get, names), judged))
+    """Whether `user_modules` has already found all these to be libraries. The loop is in C."""
+    known = map(_known_libraries.get, names, repeat(object()))
+    return not any(map(is_not, map(sys.modules.get, names), known))
 
 
 def user_modules() -> dict[str, ModuleType]:
     """Return the user's modules by name, in the order in which their imports finished."""
     present = sys.modules.copy()
     modules = {}
-    for name in itertools.compress(
-        present, map(is_not, present.values(), map(_judged.get, present))
-    ):
+    is_unknown = map(is_not, present.values(), map(_known_libraries.get, present))
+    for name in compress(present, is_unknown):  # In C, since there may be thousands of libraries.
         if is_user_module(name):
             modules[name] = present[name]
         elif namespace_of(present[name]).get("__spec__") is not None:
-            _judged[name] = present[name]
-    for name in MAIN_NAMES:
+            _known_libraries[name] = present[name]
+    for name in MAIN_NAMES:  # `__main__` is the first to begin, and the last to finish.
         if name in modules:
             modules[name] = modules.pop(name)
     return modules
@@ -215,14 +213,14 @@ def is_library_file(name: str, path: str) -> bool:
     for package in _marked:
         if name == package or name.startswith(f"{package}."):
             return _marked[package]
-    if name.endswith(("_pb2", "_pb2_grpc")):  # protoc writes these, and their classes live in C.
+    if name.endswith(("_pb2", "_pb2_grpc")):
         return True
     if bundled_libraries():
         return top in bundled_libraries() or top in sys.stdlib_module_names or top[:3] == "pyi"
     if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.
         return True
     path = os.path.normcase(os.path.abspath(path))
-    if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STANDARD):
+    if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STDLIB_FOLDER):
         return True
     folders = (os.path.abspath(entry) for entry in sys.path if type(entry) is str)
     return any(_is_under(path, folder) and top in _installed_in(folder) for folder in folders)
@@ -230,7 +228,7 @@ def is_library_file(name: str, path: str) -> bool:
 
 @functools.cache
 def bundled_libraries() -> frozenset[str]:
-    """Return the top-level names of the libraries, if this is a bundle that was built with us."""
+    """Return the top-level names of the libraries, if this is a PyInstaller bundle."""
     folder = getattr(sys, "_MEIPASS", None)
     return frozenset(() if folder is None else _read(folder, BUNDLED_LIBRARIES).split())
 
@@ -253,15 +251,12 @@ def _installed_in(folder: str) -> set[str]:
 
     importlib.metadata would do, but this runs inside imports, and must not start any.
     """
-    records = (_read(folder, e, "RECORD") for e in _entries(folder) if e.endswith(".dist-info"))
-    return {line.split("/")[0].split(".")[0] for text in records for line in text.splitlines()}
-
-
-def _entries(folder: str) -> list[str]:
     try:
-        return os.listdir(folder)
+        entries = os.listdir(folder)
     except OSError:
-        return []
+        return set()
+    records = (_read(folder, entry, "RECORD") for entry in entries if entry.endswith(".dist-info"))
+    return {line.split("/")[0].split(".")[0] for text in records for line in text.splitlines()}
 
 
 def _read(*parts: str) -> str:
@@ -270,11 +265,6 @@ def _read(*parts: str) -> str:
             return file.readall().decode("utf-8", "replace").strip()
     except OSError:
         return ""
-
-
-mark_packages(_marks_in_environment())
-
-_MOCK = "unittest.mock"
 
 
 def is_definition(obj: object) -> bool:
@@ -291,22 +281,22 @@ def is_user_object(obj: object) -> bool:
 
 
 def user_objects_among(alike: list[Any]) -> list[Any]:
-    """Return the user's objects, mocks included, among many of one type."""
+    """Return the user's objects, mocks included, among many of one type. Asks once per module."""
     kind = type(alike[0])
     if kind is FunctionType:
         homes = {id(function.__globals__): function for function in alike}
-        own = {home for home, function in homes.items() if is_user_object(function)}
-        return [function for function in alike if id(function.__globals__) in own] if own else []
+        users = {home for home, function in homes.items() if is_user_object(function)}
+        return [func for func in alike if id(func.__globals__) in users] if users else []
     if issubclass(kind, type):
         modules = dict(zip(map(module_name_of, alike), alike, strict=True))
         names = {name for name, cls in modules.items() if is_user_object(cls)}
-        return [cls for cls in alike if module_name_of(cls) in names and not _is_stray(cls)]
-    is_mock = module_name_of(kind) == _MOCK and hasattr(kind, "assert_called")
-    return alike if is_mock or (is_user_class(kind) and not _is_stray(kind)) else []
+        return [cls for cls in alike if module_name_of(cls) in names and not _is_compiled(cls)]
+    is_mock = module_name_of(kind) == "unittest.mock" and hasattr(kind, "assert_called")
+    return alike if is_mock or (is_user_class(kind) and not _is_compiled(kind)) else []
 
 
-def _is_stray(cls: type) -> bool:
-    """Extension modules make classes that claim a module which does not exist."""
+def _is_compiled(cls: type) -> bool:
+    """Whether a class seems an extension's: no such module exists, and no method is Python."""
     if module_name_of(cls) in sys.modules:
         return False
     return FunctionType not in map(type, layout.class_dict(cls).values())
@@ -323,14 +313,16 @@ def defining_module(obj: Any) -> str:
 
 def functions_in(namespace: Any) -> Iterator[FunctionType]:
     """Yield the functions among a module's globals or a class's attributes, and their methods."""
+    module = namespace.get("__name__")
     for value in list(namespace.values()):
-        is_own_class = issubclass(type(value), type) and defining_module(value) == namespace.get(
-            "__name__"
-        )
-        for member in layout.class_dict(value).values() if is_own_class else [value]:
+        is_local_class = issubclass(type(value), type) and defining_module(value) == module
+        for member in layout.class_dict(value).values() if is_local_class else [value]:
             if type(member) in (classmethod, staticmethod):
                 member = member.__func__
             while type(member) is FunctionType:
                 yield member
                 wrapped = member.__dict__.get("__wrapped__")
                 member = None if wrapped is member else wrapped
+
+
+mark_packages(_marks_in_environment())

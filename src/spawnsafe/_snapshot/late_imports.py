@@ -1,12 +1,14 @@
-"""Finds the frameworks that a worker is unlikely to need, and the globals that depend on them.
+"""Decides, in the parent, which imports a worker makes only when something asks for them.
 
-Those globals go in a second pickle, which a worker loads only if something asks for one. So a
-wrong guess costs time, and never changes a result.
+If a script imports torch and its pool only parses text, the workers need not wait for torch.
+`plan_deferral` finds such frameworks, and the globals that depend on them. Those globals go in a
+second pickle, which a worker loads on demand. So a wrong guess costs time, and changes no result.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -15,20 +17,8 @@ from typing import Any
 from .._compat import layout
 from .._compat.layout import SCALARS, module_name_of, namespace_of
 from .._compat.records import NamedTuple
-from .._inspect import bytecode, graph
-from .._inspect.bytecode import is_dynamic
-from .._inspect.ownership import (
-    FRAMEWORKS,
-    ON_TORCH,
-    SELDOM_NEEDED,
-    WITH_TORCH,
-    are_judged_libraries,
-    is_user_class,
-    is_user_module,
-    is_user_object,
-    package_of,
-    recorded_late,
-)
+from .._inspect import bytecode, graph, ownership
+from .._inspect.ownership import is_user_class, is_user_object, package_of
 from .._inspect.source_files import source_of
 from .._libraries import import_replay, importing
 from .._libraries.import_replay import Import
@@ -36,11 +26,20 @@ from .._messages import peers
 from .._pickling.pickler import Classifier
 from .program import Program
 
-# SECTION: Says which of the parent's imports a worker repeats at once, and which when something asks.
+# torchvision and torchaudio add operators to torch, so a worker that has torch needs them too.
+_TORCH_OPERATORS = frozenset({"torch", "torchvision", "torchaudio"})
+# torch imports these for the first optimizer. They take as long as torch itself.
+_SELDOM_NEEDED = ("torch._dynamo", "torch._inductor", "torch.distributed.", "torch.fx.experimental")
+_MOST_PARTS, _MOST_ITEMS = 400, 20  # Objects to look at: for each value, and in one container.
+_ANY_GLOBAL = "*"  # Stands for a global whose name is computed.
 
 
 class ImportPlan:
-    """`frameworks` are those to import late. Without `may_wait`, nothing is left for later."""
+    """Splits the parent's imports into those that a worker repeats `now`, and those made `late`.
+
+    `frameworks` are late. With `may_wait`, so are `_SELDOM_NEEDED`, and the state of libraries that
+    only a tool has imported.
+    """
 
     def __init__(self, program: Program, frameworks: frozenset[str], *, may_wait: bool) -> None:
         self.now: list[Import] = []
@@ -48,12 +47,12 @@ class ImportPlan:
         self._frameworks = frameworks
         self._may_wait = may_wait
         named = set(program.libraries)
-        for one in _all_imports(program):
-            is_seldom = may_wait and one.name.startswith(SELDOM_NEEDED) and one.name not in named
-            is_late = is_seldom or package_of(one.name) in frameworks
-            (self.late if is_late else self.now).append(one)
-        self._modules_now = {name for one in self.now for name in (one.name, *one.brought)}
-        self._modules_late = {name for one in self.late for name in (one.name, *one.brought)}
+        for entry in _all_imports(program):
+            is_seldom = entry.name.startswith(_SELDOM_NEEDED) and entry.name not in named
+            is_late = (may_wait and is_seldom) or package_of(entry.name) in frameworks
+            (self.late if is_late else self.now).append(entry)
+        self._modules_now = {name for entry in self.now for name in (entry.name, *entry.brought)}
+        self._modules_late = {name for entry in self.late for name in (entry.name, *entry.brought)}
         self._packages_now = {"", "spawnsafe", *map(package_of, self._modules_now)}
         self._packages_late = set(map(package_of, self._modules_late))
 
@@ -64,7 +63,7 @@ class ImportPlan:
             return True
         if package not in self._packages_now:
             return self._may_wait
-        is_seldom = module in self._modules_late and module.startswith(SELDOM_NEEDED)
+        is_seldom = module in self._modules_late and module.startswith(_SELDOM_NEEDED)
         return is_seldom and module not in self._modules_now
 
     def is_programs(self, module: str) -> bool:
@@ -74,71 +73,75 @@ class ImportPlan:
 
 
 def _all_imports(program: Program) -> list[Import]:
-    """Those that were seen are in their order. Any others came before them, or with them."""
-    seen = {one.name: one for one in (*import_replay.inherited, *importing.requested.values())}
+    """Return the imports of libraries, in the order in which the import hook saw them.
+
+    An import that it did not see came before `install()`, or was a part of another.
+    """
+    recorded = (*import_replay.inherited, *importing.requested.values())
+    seen = {entry.name: entry for entry in recorded}
     unseen = [Import(name, []) for name in program.libraries if name not in seen]
-    earlier = [one for one in unseen if one.name in recorded_late]
-    later = [one for one in unseen if one.name not in recorded_late]
+    earlier = [entry for entry in unseen if entry.name in ownership.recorded_late]
+    later = [entry for entry in unseen if entry.name not in ownership.recorded_late]
     found = []
-    for one in (*earlier, *seen.values(), *later):
-        names = list(dict.fromkeys((one.name, *one.brought)))
-        if not are_judged_libraries(names):
+    for entry in (*earlier, *seen.values(), *later):
+        names = list(dict.fromkeys((entry.name, *entry.brought)))
+        if not ownership.are_judged_libraries(names):
             names = list(filter(_is_library, names))
         if names:
-            file = one.file if names[0] == one.name else None
-            found.append(one._replace(name=names[0], brought=names[1:], file=file))
+            file = entry.file if names[0] == entry.name else None
+            found.append(entry._replace(name=names[0], brought=names[1:], file=file))
     return found
 
 
 def _is_library(name: str) -> bool:
+    """Whether `sys.modules[name]` is a library, and still the module that its import made."""
     module = sys.modules.get(name)
     if module is None or importing.imported.get(name, module) is not module:
         return False
-    return not is_user_module(name)
-
-
-_SEES_ALL = frozenset({"get_type_hints", "getmembers"})
-_SEES_MODULES = frozenset({"vars", "dir", "__dict__"})
-_MOST_PARTS, _MOST_ITEMS = 400, 20
-_ANY = "*"  # Stands for a global whose name is computed.
+    return not ownership.is_user_module(name)
 
 
 class Deferral(NamedTuple):
     """What a worker goes without, until it asks."""
 
     frameworks: frozenset[str] = frozenset()
-    names: frozenset[str] = frozenset()  # In whichever of the user's modules they are.
+    names: frozenset[str] = frozenset()  # Of globals, in any of the user's modules.
 
     def is_undone_by(self, codes: Iterable[CodeType], kinds: Iterable[type]) -> bool:
-        """Whether the functions and instances in the first pickle need any of it."""
-        if any(not self.frameworks.isdisjoint(_packages(kind)) for kind in kinds):
+        """Whether the functions and instances in the first pickle need anything deferred."""
+        if any(not self.frameworks.isdisjoint(_packages_of_bases(kind)) for kind in kinds):
             return True
-        return any(_sees_all(c) or not self.names.isdisjoint(bytecode.mentions(c)) for c in codes)
+        return any(
+            bytecode.may_read_any_namespace(code) or self.names & bytecode.mentions(code)
+            for code in codes
+        )
 
 
 def plan_deferral(
     program: Program, classifier: Classifier, roots: list[object], *, closed: bool
 ) -> Deferral:
-    """Choose for a worker that starts with `roots` and, unless `closed`, may be sent tasks."""
-    imported = FRAMEWORKS.intersection(name.partition(".")[0] for name in program.libraries)
+    """Plan for a worker that starts with `roots` and, unless `closed`, may be sent tasks."""
+    imported = ownership.FRAMEWORKS.intersection(
+        name.partition(".")[0] for name in program.libraries
+    )
     imported -= peers.asked_for
-    if closed:  # A loader's worker is torch's own code.
-        imported -= WITH_TORCH
+    if closed:  # It is a DataLoader's worker, which runs torch's own code.
+        imported -= _TORCH_OPERATORS
     if not imported or not _can_load_late(program):
         return Deferral()
-    needs = _Needs(program, classifier)
-    words = set().union(*map(needs.of, roots), () if closed else needs.of_likely_tasks())
-    words = needs.closure(words)
+    dependencies = _Dependencies(program, classifier)
+    words = set().union(*map(dependencies.words_of, roots))
+    words = dependencies.closure(words if closed else words | dependencies.words_of_likely_tasks())
     frameworks = imported - words
-    if not words.isdisjoint(ON_TORCH):
-        frameworks -= WITH_TORCH
-    if not frameworks or _ANY in words:
+    if not words.isdisjoint(ownership.ON_TORCH):
+        frameworks -= _TORCH_OPERATORS
+    if not frameworks or _ANY_GLOBAL in words:
         return Deferral()
-    return Deferral(frameworks, needs.dependents({*frameworks, _ANY}))
+    return Deferral(frameworks, dependencies.dependents({*frameworks, _ANY_GLOBAL}))
 
 
 def _can_load_late(program: Program) -> bool:
-    """The user's modules need a hook by which to ask."""
+    """Whether a worker can add its hooks to the user's modules, and no class would be missed."""
     hooks = {"__getattr__", "__dir__"}
     if any(type(module) is not ModuleType for module in program.modules.values()):
         return False
@@ -147,87 +150,89 @@ def _can_load_late(program: Program) -> bool:
     return "__subclasses__" not in program.named
 
 
-def _sees_all(code: CodeType) -> bool:
-    named = bytecode.names(code)
-    return is_dynamic(code) or not named.isdisjoint(_SEES_ALL) or {"sys", "modules"} <= named
-
-
-def _words_in(hints: Any) -> Iterator[str]:
-    """A library may evaluate annotations that are strings."""
+def _words_in_hints(hints: Any) -> Iterator[str]:
+    """Yield the names in annotations that are strings, which a library may evaluate."""
     for hint in hints.values() if type(hints) is dict else ():
         yield from bytecode.identifiers(hint) if type(hint) is str else ()
 
 
-def _packages(cls: type) -> Iterator[str]:
+def _hints(function: FunctionType) -> object:
+    """Return a function's annotations. From 3.14, return their code: reading them would run it."""
+    return getattr(function, "__annotate__", None) or function.__annotations__
+
+
+def _packages_of_bases(cls: type) -> Iterator[str]:
     return (module_name_of(base).partition(".")[0] for base in layout.class_field(cls, "__mro__"))
 
 
-class _Needs:
-    """Says, in words, what a value needs: the names of globals, and of packages."""
+class _Dependencies:
+    """Says what a value needs, as a set of words: the names of globals and of packages, mixed.
+
+    After `import torch as T`, a function that calls `T.ones` needs "T", and that global "torch".
+    """
 
     def __init__(self, program: Program, classifier: Classifier) -> None:
         self._program = program
         self._classifier = classifier
-        self._modules = {
+        self._module_globals = {  # The globals whose values are user modules.
             name
             for namespace in program.globals.values()
             for name, value in namespace.items()
             if namespace_of(value).get("__name__") in program.names
         }
 
-    def of(self, value: object) -> set[str]:
-        words: set[str] = set()
-        pending = [value]
-        seen: set[int] = set()
-        for part in pending:
-            if id(type(part)) not in SCALARS and id(part) not in seen and len(seen) < _MOST_PARTS:
-                seen.add(id(part))
-                pending += self._enter(part, words)
-        return words
+    def words_of(self, value: object) -> set[str]:
+        """Return what a value and its nearer parts need directly."""
+        walk = graph.walk(graph.unnamed(value), self._edges)
+        parts = (part for _, _, part in walk if id(type(part)) not in SCALARS)
+        return set().union(*map(self._words_of_part, itertools.islice(parts, _MOST_PARTS)))
 
-    def _enter(self, part: Any, words: set[str]) -> Iterable[object]:
-        kind = type(part)
-        if kind is FunctionType and is_user_object(part):
-            words |= self._of_code(part.__code__)
-            hints = getattr(part, "__annotate__", None) or part.__annotations__
-            words.update(_words_in(hints))
-            return [hints, *(held for _, held in graph.edges(part))]
+    def _edges(self, obj: Any, _: int) -> Iterable[graph.Edge]:
+        """Return the parts that travel with an object. What goes by name has none."""
+        kind = type(obj)
+        if kind is FunctionType and is_user_object(obj):
+            return [*graph.unnamed(_hints(obj)), *graph.edges(obj)]
+        if issubclass(kind, type) and is_user_class(obj):
+            bases = layout.class_field(obj, "__bases__")
+            return graph.unnamed(*bases, kind, *layout.class_dict(obj).values())
+        if kind is BuiltinFunctionType or issubclass(kind, (FunctionType, ModuleType, type)):
+            return ()
+        parts = () if self._classifier.is_libraries(obj) else graph.edges(obj, _MOST_ITEMS)
+        return [*graph.unnamed(kind), *parts]
+
+    def _words_of_part(self, obj: Any) -> Iterable[str]:
+        kind = type(obj)
+        if kind is FunctionType and is_user_object(obj):
+            return [*self._words_of_code(obj.__code__), *_words_in_hints(_hints(obj))]
         if kind is FunctionType or kind is BuiltinFunctionType:
-            words.add(str(part.__module__).partition(".")[0])
-        elif issubclass(kind, ModuleType):
-            words.add(str(namespace_of(part).get("__name__")).partition(".")[0])
-        elif issubclass(kind, type):
-            words.update(_packages(part))
-            if is_user_class(part):
-                namespace = layout.class_dict(part)
-                words.update(_words_in(namespace.get("__annotations__")))
-                return [*layout.class_field(part, "__bases__"), kind, *namespace.values()]
-        elif not self._classifier.is_libraries(part):
-            return [kind, *(held for _, held in graph.edges(part, _MOST_ITEMS))]
-        else:
-            return [kind]
+            return [str(obj.__module__).partition(".")[0]]
+        if issubclass(kind, ModuleType):
+            return [str(namespace_of(obj).get("__name__")).partition(".")[0]]
+        if issubclass(kind, type):
+            hints = layout.class_dict(obj).get("__annotations__") if is_user_class(obj) else None
+            return [*_packages_of_bases(obj), *_words_in_hints(hints)]
         return ()
 
-    def _of_code(self, code: CodeType) -> set[str]:
+    def _words_of_code(self, code: CodeType) -> set[str]:
         words = {*bytecode.mentions(code)}
-        words.update([word.partition(".")[0] for word in words if "." in word])
+        words.update([word.partition(".")[0] for word in words if "." in word])  # `import a.b`
         named = bytecode.names(code)
-        sees_modules = not named.isdisjoint(_SEES_MODULES) and not named.isdisjoint(self._modules)
-        if sees_modules or _sees_all(code):
-            words.add(_ANY)
+        lists_module = bytecode.may_list_attributes(named) and named & self._module_globals
+        if lists_module or bytecode.may_read_any_namespace(code):
+            words.add(_ANY_GLOBAL)
         return words
 
     @functools.cached_property
-    def _by_name(self) -> dict[str, set[str]]:
+    def _words_by_global(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
         for namespace in self._program.globals.values():
             for name, value in namespace.items():
                 if not name.startswith("__"):
-                    words = bytecode.identifiers(value) if type(value) is str else self.of(value)
-                    found.setdefault(name, set()).update(words)
+                    words_of = bytecode.identifiers if type(value) is str else self.words_of
+                    found.setdefault(name, set()).update(words_of(value))
         return found
 
-    def of_likely_tasks(self) -> set[str]:
+    def words_of_likely_tasks(self) -> set[str]:
         """Return what is needed by the functions that the running code passes around or makes."""
         program = self._program
         words: set[str] = set()
@@ -236,11 +241,11 @@ class _Needs:
         for namespace in program.globals.values():
             source = source_of(namespace)
             passed.update(source.passed_around if source.path in files else ())
-        for code in program.running:
+        for code in program.running:  # Code from "<stdin>" or "<string>" has no source to read.
             passed.update(bytecode.read_globals(code) if code.co_filename[:1] == "<" else ())
             for child in bytecode.children(code):
                 if code.co_name != "<module>" or child.co_name == "<lambda>":
-                    words |= self._of_code(child)
+                    words |= self._words_of_code(child)
         for _, name, value in program.definitions():
             members = () if type(value) is FunctionType else layout.class_dict(value).items()
             methods = (k for k, v in members if type(v) is FunctionType and k[:2] != "__")
@@ -250,18 +255,19 @@ class _Needs:
 
     def closure(self, words: set[str]) -> set[str]:
         """Return some words, and all that the globals of those names need in turn."""
-        return _spread(words, self._by_name)
+        return _transitive(words, self._words_by_global)
 
     def dependents(self, words: set[str]) -> frozenset[str]:
         """Return the globals that need any of some words, however indirectly."""
         users: dict[str, set[str]] = {}
-        for name, needed in self._by_name.items():
+        for name, needed in self._words_by_global.items():
             for word in needed:
                 users.setdefault(word, set()).add(name)
-        return frozenset(_spread(words, users) & self._by_name.keys())
+        return frozenset(_transitive(words, users) & self._words_by_global.keys())
 
 
-def _spread(words: set[str], links: dict[str, set[str]]) -> set[str]:
+def _transitive(words: set[str], links: dict[str, set[str]]) -> set[str]:
+    """Return some words, and all that `links` leads to from them."""
     found, pending = set(words), list(words)
     for word in pending:
         new = links.get(word, set()) - found

@@ -1,34 +1,33 @@
-"""The user's modules and code, as they are at the moment of a snapshot."""
+"""Describes the user's modules and code, as they are in the parent at the moment of a snapshot.
+
+Each snapshot makes one `Program`, which pruning, late imports and reruns all consult.
+"""
 
 from __future__ import annotations
 
 import functools
 import sys
 from collections.abc import Iterator
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .._compat import layout
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
-from .._inspect import bytecode
-from .._inspect.ownership import (
-    is_definition,
-    is_user_module,
-    is_user_namespace,
-    is_user_object,
-    user_modules,
-)
+from .._inspect import bytecode, ownership
+from .._inspect.ownership import is_definition, is_user_module, is_user_namespace, is_user_object
 from .._inspect.source_files import running_frames, source_of
 from .._notebook import cell_source
 from .._pickling.placeholder import Obstacle
 from . import worker_options
 
+# With any of these in the code, a string constant may be the name of a module, or of an attribute.
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
+_ASSIGNERS = {"setattr", "delattr", "patch", "__dict__", "vars"}
 
 
 class CodeNames(NamedTuple):
-    """The words in the user's code."""
+    """The names, string constants and assigned attributes in the user's code."""
 
     named: frozenset[str]
     strings: frozenset[str]
@@ -45,16 +44,17 @@ class Program:
     def __init__(self) -> None:
         self.started = worker_options.STARTED.value
         self.left_behind: set[int] = set()  # The ids of the values that a worker will not have.
-        self.names = user_modules()  # A module may be here under several.
-        first: dict[int, str] = {}
+        self.names = ownership.user_modules()  # By name. A module may have several names.
+        first_names: dict[int, str] = {}
         for name, module in self.names.items():
-            first.setdefault(id(module), name)
-        self.modules: dict[str, ModuleType] = {name: self.names[name] for name in first.values()}
+            first_names.setdefault(id(module), name)
+        self.modules = {name: self.names[name] for name in first_names.values()}
+        # By module, a copy of its globals.
         self.globals = {name: namespace_of(m).copy() for name, m in self.modules.items()}
         self.ipython_globals: dict[tuple[str, str], Obstacle] = {}  # By module and name.
         for name, namespace in self.globals.items():
-            if "_ih" in namespace:
-                self._take_out_shell(name, namespace)
+            if "_ih" in namespace:  # IPython's input history.
+                self._hide_ipython_globals(name, namespace)
         frames = self.frames()
         self.running = [frame.f_code for frame in frames]
         # For each module whose top level is still running, the line that it has got to.
@@ -66,8 +66,8 @@ class Program:
             if frame.f_globals is namespace_of(module)
         }
 
-    def _take_out_shell(self, module: str, namespace: dict[str, Any]) -> None:
-        """Nothing is to be reached through the shell's own globals, or learned from them."""
+    def _hide_ipython_globals(self, module: str, namespace: dict[str, Any]) -> None:
+        """Blank out IPython's own globals, such as `Out`, so that nothing is reached by them."""
         from .._notebook import ipython
 
         live = namespace.copy()
@@ -118,36 +118,34 @@ class Program:
     @functools.cached_property
     def code_names(self) -> CodeNames:
         assigned = set().union(*map(bytecode.assigned_on_others, self.code))
-        if not self.named.isdisjoint({"setattr", "delattr", "patch", "__dict__", "vars"}):
+        if not self.named.isdisjoint(_ASSIGNERS):
             assigned.update(text.rpartition(".")[2] for text in self.strings)
         return CodeNames(self.named, self.strings, frozenset(assigned))
 
     @functools.cached_property
     def is_guarded(self) -> bool:
-        """Whether stock spawn could import `__main__`, which it cannot do in a notebook."""
-        source, line = (
-            source_of(self.globals.get("__main__", {})),
-            self.top_level_at.get("__main__"),
-        )
-        return source.path is not None and (
-            line is None or not source.tree or source.is_guarded(line)
-        )
+        """Whether stock spawn could import `__main__`: it is a file, and within its main guard."""
+        source = source_of(self.globals.get("__main__", {}))
+        line = self.top_level_at.get("__main__")
+        if source.path is None:
+            return False
+        return line is None or not source.tree or source.is_guarded(line)
 
     @functools.cached_property
     def libraries(self) -> list[str]:
         """The library modules that the user's code has imported, in that order."""
         wanted = [name for code in self.code for name in bytecode.imports(code)]
         for namespace in self.globals.values():
-            held = (namespace_of(value).get("__name__") for value in namespace.values())
-            wanted += (name for name in held if type(name) is str)
+            held_modules = (namespace_of(value).get("__name__") for value in namespace.values())
+            wanted += (name for name in held_modules if type(name) is str)
         if not self.named.isdisjoint(_IMPORTERS):
             wanted += sorted(self.strings)
         loaded = sys.modules.copy()
-        tops = {name.partition(".")[0] for name in wanted if name in loaded}
+        packages = {name.partition(".")[0] for name in wanted if name in loaded}
         # `import scipy` is enough for `scipy.stats`, once something else has imported that.
-        prefixes = tuple(f"{top}." for top in tops)
-        below = (name for name in loaded if type(name) is str and name.startswith(prefixes))
-        wanted += (name for name in below if self.named.issuperset(name.split(".")[1:]))
+        prefixes = tuple(f"{package}." for package in packages)
+        submodules = (name for name in loaded if type(name) is str and name.startswith(prefixes))
+        wanted += (name for name in submodules if self.named.issuperset(name.split(".")[1:]))
         present = (name for name in dict.fromkeys(wanted) if loaded.get(name) is not None)
         return [
             name

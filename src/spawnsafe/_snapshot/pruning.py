@@ -1,4 +1,9 @@
-"""Decides which of the user's globals stay behind."""
+"""Decides which of the user's globals stay behind, in the parent, at each snapshot.
+
+Fork gives a worker every global for free, but a snapshot pays for each. So a global is pruned if
+it is heavy or holds one end of a pipe or socket, and no code that the worker may run names it.
+`Reach` finds what that code names. In a worker, a pruned global is a placeholder.
+"""
 
 from __future__ import annotations
 
@@ -7,88 +12,84 @@ import gc
 import io
 from collections.abc import Iterable
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from .._compat import layout, struct_access
 from .._compat.layout import SCALARS, namespace_of
+from .._diagnose.sizes import own_size
 from .._inspect import bytecode, graph, names
-from .._inspect.bytecode import is_dynamic
 from .._inspect.ownership import is_definition, is_user_class, is_user_namespace
 from .._inspect.source_files import source_of
 from .._pickling import files
 from .._pickling.pickler import Classifier
 from .._pickling.placeholder import Obstacle
-from .._pickling.recipes import SIZES, find_for_class
 from . import worker_options
 from .headers import path_of_global
 from .program import Program
 
-# SECTION: Works out which globals the code that a worker may run can name.
-
-
-_INLINE = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
-_CONTAINERS = frozenset(map(id, (dict, list, tuple, set, frozenset)))
-_BY_NAME = frozenset({"getattr", "vars", "__dict__", "attrgetter", "getmembers"})
+_HEAVY_BYTES, _HEAVY_PARTS = 256 * 1024, 12_000  # A global that reaches either is heavy.
+_COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
+# Classes, by the last part of their module's name, so that `multiprocess`'s copies match too.
+_CHANNELS = {("connection", "_ConnectionBase"), ("_socket", "socket")}
+_QUEUES = {("queues", "Queue"), ("queues", "SimpleQueue"), ("managers", "BaseProxy")}
 
 
 class Reach:
-    """Follows objects to their code, and that code's names to more objects, to a fixed point."""
+    """What a worker can get at: objects lead to their code, and that code's names to more objects.
+
+    A name stands for the globals so named in all the user's modules, since `config.TABLE` and
+    `TABLE` look alike in `co_names`.
+    """
 
     def __init__(self, program: Program, classifier: Classifier) -> None:
-        self.wanted: set[str] = set()
-        self.objects: dict[int, object] = {}
+        self.wanted: set[str] = set()  # The names that reachable code mentions.
+        self.objects: set[int] = set()  # The ids of reachable objects that the collector tracks.
         self.code: list[CodeType] = []
-        self._whole: set[str] = set()  # Modules that are read by computed names.
+        self._whole_modules: set[str] = set()  # Modules that are read by computed names.
         self._program = program
         self._classifier = classifier
-        self._pending: list[object] = []
+        self._pending: list[object] = []  # Objects that are yet to be handed to the walk.
+        self._kept_alive: list[list[object]] = []  # So that the ids in `objects` stay theirs.
         self._module_names = {id(namespace_of(m)): name for name, m in program.modules.items()}
-        self._values: dict[str, list[object]] = {}
+        self._values_by_name: dict[str, list[object]] = {}
         for namespace in program.globals.values():
             for name, value in namespace.items():
-                self._values.setdefault(name, []).append(value)
+                self._values_by_name.setdefault(name, []).append(value)
 
     def wants(self, module: str, name: str) -> bool:
         """Whether reachable code may read a global."""
-        return name in self.wanted or module in self._whole
+        return name in self.wanted or module in self._whole_modules
 
     def add_objects(self, objects: Iterable[object]) -> None:
-        """Reach out from some objects."""
-        self._pending += objects
-        while self._pending:
-            # A level at a time, so that a million records are walked by C code.
-            level, self._pending = self._pending, []
-            fresh = {id(obj): obj for obj in filter(gc.is_tracked, level)}
-            for known in fresh.keys() & self.objects.keys():
-                del fresh[known]
-            self.objects.update(fresh)
-            plain = [
-                obj for obj in fresh.values() if id(type(obj)) in _CONTAINERS or self._enter(obj)
-            ]
-            self._pending += gc.get_referents(*plain)
+        """Add some objects, and all that they and the pending objects lead to."""
+        # The walk is no attribute, since a cycle would outlive `Pruner.forget_reach`. An object
+        # that the collector does not track, such as a tuple of strings, leads to no code.
+        walk = graph.GraphWalk(self._visitor_for, only=gc.is_tracked)
+        walk.seen = self.objects
+        roots, self._pending = [*self._pending, *objects], []
+        walk.take(roots, lambda _, group: self._kept_alive.append(group))
+
+    def _visitor_for(self, cls: type) -> graph.Visitor:
+        return None if id(cls) in graph.CONTAINERS else self._visit
+
+    def _visit(self, group: list[Any]) -> list[graph.Holding]:
+        referents = gc.get_referents(*filter(self._enter, group))
+        parts, self._pending = self._pending + referents, []
+        return [(group, parts)]  # No routes are asked for, so the group can stand as holder.
 
     def add_tasks(self, *, likely_only: bool) -> None:
         """Add the code that could be sent to a worker later.
 
-        A function that is running now has started the workers, and is taken not to be their task,
-        unless it names itself.
-        With `likely_only`, so is one that the program only ever calls.
+        A function that is running has started the workers, and is taken not to be their task,
+        unless it names itself. With `likely_only`, nor is a function that is only ever called.
         """
         program = self._program
-        sources = [source_of(namespace) for namespace in program.globals.values()]
-        certain = all(s.tree is not None or s.path is None for s in sources)
-        certain &= source_of(program.globals.get("__main__", {})).tree is not None
-        certain &= program.named.isdisjoint({"globals", "eval", "getattr", "vars"})
-        passed = (
-            frozenset().union(*(s.passed_around for s in sources))
-            if likely_only and certain
-            else None
-        )
+        passed = self._names_passed_around() if likely_only else None
         running = set(map(id, program.running))
         defined = set()
         for _, name, value in program.definitions():
             is_function = type(value) is FunctionType
-            defined.add(getattr(value, "__name__", None) if is_function else value.__name__)
+            defined.add(value.__name__)
             is_running = is_function and id(value.__code__) in running
             is_running = is_running and name not in bytecode.read_globals(value.__code__)
             if not is_function or (not is_running and (passed is None or name in passed)):
@@ -96,38 +97,45 @@ class Reach:
             else:
                 self._add_nested(value.__code__, value.__globals__)
         for module, namespace in program.globals.items():
-            for name, value in namespace.items():  # Partials, wrappers and callable instances.
-                if (
-                    callable(value)
-                    and (passed is None or name in passed)
-                    and not is_definition(value)
-                ):
+            for name, value in namespace.items():
+                may_be_task = callable(value) and (passed is None or name in passed)
+                if may_be_task and not is_definition(value):
+                    # A wrapper such as `lru_cache`'s holds its code. Any other callable is pickled
+                    # with its task, so only its class needs the worker's globals.
                     self._pending.append(value if hasattr(type(value), "__get__") else type(value))
-            top = source_of(namespace).code
-            if top is not None and module in program.top_level_at:
-                self._add_nested(top, namespace_of(program.modules[module]), defined)
+            top_level = source_of(namespace).code
+            if top_level is not None and module in program.top_level_at:
+                self._add_nested(top_level, namespace_of(program.modules[module]), defined)
         for code in program.running:
             self._add_nested(code, namespace_of(program.modules.get("__main__")), defined)
         self.add_objects(())
 
+    def _names_passed_around(self) -> frozenset[str] | None:
+        """Return the names that are used other than in a call, or None if any name may be."""
+        program = self._program
+        sources = [source_of(namespace) for namespace in program.globals.values()]
+        has_source = all(source.tree is not None or source.path is None for source in sources)
+        has_source &= source_of(program.globals.get("__main__", {})).tree is not None
+        if not has_source or bytecode.may_look_up_functions(program.named):
+            return None
+        return frozenset().union(*(source.passed_around for source in sources))
+
     def _add_nested(
-        self, code: CodeType, namespace: dict[str, Any], skip: Iterable[Any] = ()
+        self, code: CodeType, namespace: dict[str, Any], defined: Iterable[str] = ()
     ) -> None:
         """Add the functions that some code is yet to make, without what it names itself."""
         for child in bytecode.children(code):
-            if child.co_name in _INLINE:
+            name = child.co_name
+            if name in _COMPREHENSIONS:
                 self._add_nested(child, namespace)
-            elif (
-                code.co_name != "<module>"
-                or child.co_name == "<lambda>"
-                or child.co_name not in skip
-            ):
+            elif code.co_name != "<module>" or name == "<lambda>" or name not in defined:
                 self._add_code(child, namespace)
 
     def _enter(self, obj: Any) -> bool:
-        """Deal with an object that is no plain container; say whether to follow its parts."""
+        """Add an object's code, and return whether to follow all that the collector sees in it."""
         kind = type(obj)
         if kind is FunctionType:
+            # Globals with no `__spec__` are no module's, as after `exec`, and travel by value too.
             if is_user_namespace(obj.__globals__) or "__spec__" not in obj.__globals__:
                 self._add_code(obj.__code__, obj.__globals__)
             self._pending += (part for _, part in graph.edges(obj))
@@ -146,48 +154,41 @@ class Reach:
 
     def _add_code(self, code: CodeType, namespace: dict[str, Any]) -> None:
         self.code.append(code)
-        mentioned = bytecode.mentions(code)
         named = bytecode.names(code)
-        if is_dynamic(code):
+        if bytecode.is_dynamic(code):
             self._keep_whole(namespace)
-        if {"sys", "modules"} <= named or not named.isdisjoint({"import_module", "__import__"}):
+        if bytecode.may_look_up_modules(named):
             for module in self._program.modules.values():
                 self._keep_whole(namespace_of(module))
-        elif not named.isdisjoint(_BY_NAME):
+        elif bytecode.may_look_up_attributes(named):
             for name in named:
-                for value in (*self._values.get(name, ()), self._program.names.get(name)):
+                for value in (*self._values_by_name.get(name, ()), self._program.names.get(name)):
                     self._keep_whole(namespace_of(value))
         if id(namespace) not in self._module_names:
             self._pending += (namespace[name] for name in named if name in namespace)
-        self._want(mentioned)
+        self._want(bytecode.mentions(code))
 
     def _want(self, names: Iterable[str]) -> None:
         for name in set(names) - self.wanted:
             self.wanted.add(name)
-            for value in self._values.get(name, ()):
-                if type(value) is str:  # It may be a query or a template.
+            for value in self._values_by_name.get(name, ()):
+                if type(value) is str:  # A query or a format string may name further globals.
                     self._want(bytecode.identifiers(value))
                 elif not issubclass(type(value), ModuleType):
                     self._pending.append(value)
 
     def _keep_whole(self, namespace: dict[str, Any]) -> None:
+        """Want every global in `namespace`, if it is a user module's."""
         module = self._module_names.get(id(namespace))
-        if module is not None and module not in self._whole:
-            self._whole.add(module)
-            values = self._program.globals[module].items()
-            self._pending += (
-                v for k, v in values if not k.startswith("__") and not namespace_of(v)
-            )
-
-
-LIGHT = 256 * 1024
-_MOST_PARTS = 12_000
-_CHANNELS = {("connection", "_ConnectionBase"), ("_socket", "socket")}
-_SELF_CONTAINED = {("queues", "Queue"), ("queues", "SimpleQueue"), ("managers", "BaseProxy")}
+        if module is not None and module not in self._whole_modules:
+            self._whole_modules.add(module)
+            for name, value in self._program.globals[module].items():
+                if not name.startswith("__") and not namespace_of(value):
+                    self._pending.append(value)
 
 
 class Pruner:
-    """Keeps a global back if it is heavy or ties up a channel, and no worker code names it."""
+    """Prunes for a worker that starts with `roots` and, unless `closed`, may be sent tasks."""
 
     def __init__(
         self, program: Program, classifier: Classifier, roots: object, closed: bool
@@ -195,9 +196,9 @@ class Pruner:
         self._program = program
         self._classifier = classifier
         self._roots = roots
-        self.sent_anyway: set[int] = set()
-        self.heavy: list[object] = []  # The heavy globals that travel.
-        self.closed = closed  # Whether the worker runs nothing but what it is started with.
+        self.sent_anyway: set[int] = set()  # The ids of the worker's target and arguments.
+        self.heavy: list[object] = []  # The heavy globals, and channels, that travel.
+        self.closed = closed
 
     @functools.cached_property
     def likely(self) -> Reach:
@@ -216,13 +217,10 @@ class Pruner:
 
     def _reach(self, *, likely_only: bool) -> Reach:
         reach = Reach(self._program, self._classifier)
-        kept = [
-            self._program.globals.get(m, {}).get(n)
-            for (m, n), on in worker_options.overrides.items()
-            if on
-        ]
-        reach.wanted.update(name for (_, name), on in worker_options.overrides.items() if on)
-        reach.add_objects([self._roots, *kept])
+        kept = [key for key, is_kept in worker_options.overrides.items() if is_kept]
+        reach.wanted.update(name for _, name in kept)
+        values = [self._program.globals.get(module, {}).get(name) for module, name in kept]
+        reach.add_objects([self._roots, *values])
         if not self.closed:
             reach.add_tasks(likely_only=likely_only)
         return reach
@@ -236,64 +234,50 @@ class Pruner:
             return None if override else Obstacle("spawnsafe.exclude() named it.", remedy, path)
         if (module, name) in self._program.ipython_globals:
             return self._program.ipython_globals[module, name]
-        verdict = None if id(value) in self.sent_anyway else weigh(value, self._classifier)
-        if verdict is None:
+        cost = None if id(value) in self.sent_anyway else _cost_of_sending(value, self._classifier)
+        if cost is None:
             return None
-        reach = self.likely if verdict == "channel" else self.possible
-        if reach.wants(module, name) or (
-            verdict == "heavy" and self._has_it_under_spawn(module, name)
-        ):
+        # A worker that holds a channel open keeps its reader from seeing the end of the file, so
+        # a channel needs the stronger reason to travel.
+        reach = self.likely if cost == "channel" else self.possible
+        if reach.wants(module, name) or (cost == "heavy" and self._is_made_by_import(module, name)):
             self.heavy.append(value)
             return None
-        reason = "large" if verdict == "heavy" else "a channel, which a worker would hold open"
+        reason = "large" if cost == "heavy" else "a channel, which a worker would hold open"
         return Obstacle(
             f"It is {reason}, and no code that the worker was expected to run names it.",
             f"Call spawnsafe.keep({path!r}) before starting the worker.",
             path,
         )
 
-    def _has_it_under_spawn(self, module: str, name: str) -> bool:
-        """Any library may look such a global up by a computed name, and find it there."""
+    def _is_made_by_import(self, module: str, name: str) -> bool:
+        """Whether a stock spawn worker has a global. Any library may then look it up by name."""
         made = source_of(self._program.globals[module]).made_by_import
         return name in made and self._program.is_guarded
 
 
-def weigh(value: object, classifier: Classifier) -> str | None:
+def _cost_of_sending(value: object, classifier: Classifier) -> Literal["heavy", "channel"] | None:
     """Return "heavy", "channel" if a value holds one end of a pipe or socket, or None."""
     kind = type(value)
     if kind is FunctionType or issubclass(kind, (type, ModuleType)):
         return None
     if id(kind) in SCALARS:
-        return "heavy" if size_of(value) > LIGHT else None
+        return "heavy" if own_size(value) > _HEAVY_BYTES else None
 
     def stop(part: object) -> bool:
         return classifier.is_boundary(part) or _is_queue(part)
 
     total = count = 0
-    for count, (_, part) in enumerate(graph.breadth_first([value], stop, _MOST_PARTS), 1):  # noqa: B007
+    for _, part in graph.breadth_first([value], stop, _HEAVY_PARTS):
+        count += 1
         if id(type(part)) not in SCALARS and classifier.is_libraries(part):
             continue
         if _is_channel(part):
             return "channel"
-        total += size_of(part)
-        if total > LIGHT:
+        total += own_size(part)
+        if total > _HEAVY_BYTES:
             return "heavy"
-    return "heavy" if count >= _MOST_PARTS else None
-
-
-def size_of(obj: Any) -> int:
-    """Return the bytes that an object takes, less its parts."""
-    try:
-        return int(_measure(type(obj))(obj))
-    except Exception:  # Its library cannot say, so it counts as small.
-        return 0
-
-
-@layout.per_class
-def _measure(cls: type) -> Any:
-    if issubclass(cls, type):
-        return lambda _: 0
-    return find_for_class(SIZES, cls) or layout.native_base(cls).__sizeof__
+    return "heavy" if count >= _HEAVY_PARTS else None
 
 
 @layout.per_class
@@ -303,8 +287,8 @@ def _ancestry(cls: type) -> set[tuple[str, str]]:
 
 
 def _is_queue(obj: object) -> bool:
-    """A queue holds both ends of its pipe, so nobody waits for it to be closed."""
-    return not _ancestry(type(obj)).isdisjoint(_SELF_CONTAINED)
+    """Whether an object is a queue or a proxy, whose pipe nobody waits to see closed."""
+    return not _ancestry(type(obj)).isdisjoint(_QUEUES)
 
 
 def _is_channel(obj: Any) -> bool:

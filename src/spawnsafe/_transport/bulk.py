@@ -1,8 +1,9 @@
 """Sends large collections of plain data, such as a dataset's manifest, past the pickler.
 
 Pickle spends most of its time, and as much memory as the data, on a memo of every object. marshal
-needs none for an object with one reference. Where anything else refers to a part, that part is
-given to the pickler as a seed, so that one object still stays one object.
+needs none for an object with one reference. So the parent marshals the collection, and makes it a
+memo entry, which the pickler only refers to. A part to which anything else refers is a memo entry
+too: after `first = rows[0]`, a worker must still find that `first is rows[0]`.
 """
 
 from __future__ import annotations
@@ -12,24 +13,25 @@ import gc
 import marshal
 import operator
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from itertools import compress, repeat
 from typing import Any
 
-from .._compat.layout import SCALARS
 from .._compat.records import NamedTuple
 from .._inspect import graph
 
 _CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
+_CONTAINER_IDS = frozenset(map(id, _CONTAINERS))
 _WITH_IDENTITY = _CONTAINERS | {str, bytes}  # Pickle keeps none for numbers.
 _PLAIN = _WITH_IDENTITY | {int, float, bool, complex, type(None)}
-_LARGE = 4000  # Items.
-_MOST_LOOKED_AT, _MOST_ITEMS, _DEEPEST = 500, 50, 50
+_LARGE = 4000  # Items. A smaller collection is left to pickle.
+_SEARCH_BUDGET, _SEARCH_WIDTH = 500, 50  # Parts to look at: for each root, and in one container.
+_DEEPEST = 50  # Levels of nesting. A deeper collection is left to pickle.
 _SLICE = 2000  # Items scanned at a time, so that they stay in the processor's cache.
 
 
 class Bulk(NamedTuple):
-    """Some objects, and the bytes from which `marshal.loads` makes a list of their copies."""
+    """The memo entries, and the bytes from which `marshal.loads` makes a list of their copies."""
 
     seeds: list[object]
     contents: bytes
@@ -43,61 +45,74 @@ def gather(
     `taken()` is called only if there are some, before their references are counted. It gives the
     ids of objects that must not be copied, since the worker has its own.
     """
-    large = list(_large_parts(roots, stop))
+    seen: dict[int, object] = {}
+    large = [part for root in roots for part in _large_near(root, stop, seen)]
+    seen.clear()  # Its references would make the parts in it look shared.
     if not large:
         return None
     scan = _Scan(taken())
-    found = list(filter(scan.add, large))
+    plain = list(filter(scan.add, large))
     del large
-    seeds = list({id(part): part for part in (*found, *scan.referred_to_from_outside())}.values())
-    is_worth_it = 0 < len(seeds) < scan.size // 4
+    entries = list({id(part): part for part in (*plain, *scan.referred_to_from_outside())}.values())
+    is_worth_it = 0 < len(entries) < scan.size // 4  # Each entry costs a place in pickle's memo.
     del scan  # Its references would make marshal keep track of those objects.
     try:
-        return Bulk(seeds, marshal.dumps(seeds)) if is_worth_it else None
+        return Bulk(entries, marshal.dumps(entries)) if is_worth_it else None
     except ValueError:  # Another thread has just put something else there.
         return None
 
 
-def _large_parts(roots: Iterable[object], stop: Callable[[Any], bool]) -> Iterator[Any]:
-    seen: set[int] = set()
-    for root in roots:
-        pending: list[Any] = [root]
-        for part in pending:
-            if id(type(part)) in SCALARS or id(part) in seen:
-                continue
-            seen.add(id(part))
-            if any(type(part) is kind for kind in _CONTAINERS) and len(part) >= _LARGE:
-                yield part
-            elif len(pending) < _MOST_LOOKED_AT and not stop(part):
-                pending += (held for _, held in graph.edges(part, _MOST_ITEMS))
+def _is_large(obj: Any) -> bool:
+    return id(type(obj)) in _CONTAINER_IDS and len(obj) >= _LARGE
+
+
+def _large_near(root: object, stop: Callable[[Any], bool], seen: dict[int, object]) -> list[Any]:
+    """Return the large collections near a root, apart from those that are `seen` already."""
+    looked_at = 1  # Unlike the walk's own budget, this lets the last object be read to its end.
+
+    def edges_of(obj: object, _: int) -> list[graph.Edge]:
+        nonlocal looked_at
+        if looked_at >= _SEARCH_BUDGET or _is_large(obj) or stop(obj):
+            return []
+        edges = list(graph.edges(obj, _SEARCH_WIDTH))
+        looked_at += len(edges)
+        return edges
+
+    walk = graph.walk(graph.unnamed(root), edges_of, seen=seen)
+    return [part for _, _, part in walk if _is_large(part)]
 
 
 def _parts_of(level: list[Any]) -> tuple[list[Any], list[bool]]:
     """Return what some objects hold, and for each part whether it has other references."""
     parts = gc.get_referents(*level)
-    return parts, list(map(operator.gt, map(sys.getrefcount, parts), repeat(_SOLE)))
+    return parts, list(map(operator.gt, map(sys.getrefcount, parts), repeat(_UNSHARED)))
 
 
-def _sole_count() -> int:
+def _refcount_of_unshared_part() -> int:
+    """Measure what `_parts_of` sees for a part to which only its container refers."""
     holder = [object()]
     parts = gc.get_referents(holder)
     return max(map(sys.getrefcount, parts))
 
 
-_SOLE = _sole_count()  # What `_parts_of` sees for a part that only its container refers to.
+_UNSHARED = _refcount_of_unshared_part()
 
 
 class _Scan:
-    """Checks that collections are plain, and counts the references within them. C does the work."""
+    """Checks that collections are plain, and counts the references within them, in loops in C.
+
+    It is no `graph.GraphWalk`, which keeps every object that it meets: that would raise the very
+    reference counts that are read here, and cost as much memory as pickle's memo.
+    """
 
     def __init__(self, taken: Collection[int]) -> None:
-        self.size = 0
+        self.size = 0  # The number of parts.
         self._taken = taken
-        self._shared: dict[int, Any] = {}
+        self._shared: dict[int, Any] = {}  # The parts that have several references, by id.
         self._references: collections.Counter[int] = collections.Counter()
 
     def add(self, root: Any) -> bool:
-        """Take in a collection if it is plain; say whether it was."""
+        """Count a collection's references and return True, unless marshal cannot copy it."""
         if id(root) in self._shared:
             return False
         shared = {id(root): root}
@@ -111,7 +126,7 @@ class _Scan:
                     return False
                 size += len(level)
                 if any(flags):
-                    level = self._first_meetings(level, flags, shared, references)
+                    level = self._count_shared(level, flags, shared, references)
                 level, flags = _parts_of(level)
                 if not level:
                     break
@@ -126,7 +141,7 @@ class _Scan:
         self._references.update(references)
         return True
 
-    def _first_meetings(
+    def _count_shared(
         self,
         level: list[Any],
         has_others: list[bool],
@@ -146,8 +161,8 @@ class _Scan:
         """Return the parts that have more references than the collections account for."""
         counts = list(map(sys.getrefcount, self._shared.values()))
         outside = map(operator.sub, counts, map(self._references.__getitem__, self._shared))
-        # Our own references are one fewer than `_SOLE`, which includes a container's.
-        return list(compress(self._shared.values(), map(operator.ge, outside, repeat(_SOLE))))
+        # Our own references are one fewer than `_UNSHARED`, which includes a container's.
+        return list(compress(self._shared.values(), map(operator.ge, outside, repeat(_UNSHARED))))
 
 
 def _are_plain(level: list[Any]) -> bool:
