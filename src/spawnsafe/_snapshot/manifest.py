@@ -26,8 +26,8 @@ class Manifest(NamedTuple):
     """A snapshot's exact size, and estimates for its parts. Each list has the heaviest first."""
 
     size: int
-    heaviest: list[PartSize]
-    left_behind: list[PartSize]
+    heaviest: list[tuple[str, int]]  # Paths and sizes.
+    left_behind: list[tuple[str, int]]
 
 
 def _globals(program: Program) -> Iterator[tuple[str, str, object]]:
@@ -57,8 +57,8 @@ def describe(
     return Manifest(size, _by_size(notable)[:_MOST_SHOWN], _by_size(dict.fromkeys(left)))
 
 
-def _by_size(parts: Iterable[PartSize]) -> list[PartSize]:
-    return sorted(parts, key=lambda part: -part.size)
+def _by_size(parts: Iterable[PartSize]) -> list[tuple[str, int]]:
+    return sorted(parts, key=lambda part: -part[1])
 
 
 def warn_of_heavy_global(size: int, program: Program, pruner: Pruner) -> None:
