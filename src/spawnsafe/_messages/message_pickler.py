@@ -1,7 +1,10 @@
 """Lets lambdas, closures and local classes be tasks, results and queue items.
 
-A message is an ordinary pickle, and all that pickle can send is sent as it always was. Only code
-that the receiver may not have goes by value. It is bound to the receiver's globals.
+A message is an ordinary pickle, and whatever pickle can send by name goes by name. Only code that
+a peer may lack goes by value. Such code is bound to the receiver's globals, as it is under fork.
+
+A global that the code reads and a peer may lack is *delivered* with it. The receiver keeps a
+delivered value until the sender rebinds the name, which it sees from the value's *stamp*.
 """
 
 from __future__ import annotations
@@ -11,14 +14,8 @@ import enum
 import functools
 import os
 import sys
-from types import (
-    CodeType,
-    FunctionType,
-    GetSetDescriptorType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-)
+import types
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .. import _state
@@ -27,56 +24,64 @@ from .._compat.layout import SCALARS, namespace_of
 from .._errors import NotCarriedError
 from .._inspect import bytecode, graph, names
 from .._inspect.ownership import MAIN_NAMES, is_user_module
-from .._pickling import (
-    builtin_types,  # noqa: F401
-    definitions,
-    instances,
-)
+from .._pickling import builtin_types as builtin_types  # Importing it fills `CODE_REDUCERS`.
+from .._pickling import definitions, instances
 from .._pickling.placeholder import Placeholder
 from .._pickling.recipes import CODE_REDUCERS, Call, Recipe, find_for_class
 from . import peers
 
-# Globals that came with a message: the sender's stamp for each, and the value that it was given.
-_delivered: dict[tuple[int, str], tuple[object, object]] = _state.own({}, _state.AT_SNAPSHOT_END)
-# The last value that was sent for each global, and its stamp. Holding it keeps its id from reuse.
-_sent: dict[tuple[int, str], tuple[object, bytes]] = _state.own(
-    {}, _state.AT_SNAPSHOT_END, _state.AT_EXIT
+_GlobalKey = tuple[int, str]  # The id of a module's dict, and a name in it.
+
+# In a receiver: the stamp and the value of each delivered global.
+_delivered: dict[_GlobalKey, tuple[object, object]] = _state.own({}, _state.AT_SNAPSHOT_END)
+# In a sender: the last value that was sent for each global, and its stamp.
+_sent: dict[_GlobalKey, tuple[object, bytes]]
+_sent = _state.own({}, _state.AT_SNAPSHOT_END, _state.AT_EXIT)
+_singletons_kept_alive: list[object] = _state.own([])  # `_singletons` knows them by their ids.
+
+# The limits of `_is_cheap_to_send`.
+_CHEAP_PARTS, _CHEAP_BYTES = 200, 16_384
+_CHEAP_TYPES = SCALARS.union(
+    map(id, (dict, list, tuple, set, FunctionType, property, staticmethod, classmethod)),
+    map(id, (types.GetSetDescriptorType, types.MemberDescriptorType)),
 )
-_LIGHT_PARTS, _LIGHT_BYTES = 200, 16_384
-_LIGHT_TYPES = SCALARS.union(
-    map(id, (dict, list, tuple, set, FunctionType, GetSetDescriptorType, MemberDescriptorType)),
-    map(id, (property, staticmethod, classmethod)),
-)
-_kept: list[object] = _state.own([])  # Objects that are known by their ids.
+
+
+class _ByValue:
+    """Marks a pickler whose message holds code by value, whose parts pickle alone would refuse."""
+
+    def __init__(self) -> None:
+        self.unregistered = definitions.UnregisteredModules()
+        self.class_ids: set[int] = set()
+
+
+def _mark_by_value(pickler: Any) -> _ByValue:
+    state: _ByValue = vars(pickler).setdefault("_by_value", _ByValue())
+    return state
 
 
 def reducer_override(pickler: Any, obj: Any) -> Any:
-    """The method that `ForkingPickler` gains."""
+    """Reduce what stock pickle would get wrong. This becomes a method of `ForkingPickler`."""
     kind = type(obj)
     if kind is FunctionType:  # This runs for every task, so the usual answer is remembered.
         name = (obj.__module__, obj.__qualname__)
         if name in peers.settled and getattr(sys.modules.get(name[0]), name[1], None) is obj:
             return NotImplemented
     if kind is FunctionType or kind is struct_access.LRU_CACHE:
-        return NotImplemented if _is_known(obj) else _reduce_function(pickler, obj)
+        return NotImplemented if _goes_by_name(obj) else _reduce_function(pickler, obj)
     if issubclass(kind, type):
         has_reducer = kind is not type and kind in getattr(pickler, "dispatch_table", ())
-        return NotImplemented if has_reducer or _is_known(obj) else _reduce_class(pickler, obj)
+        return NotImplemented if has_reducer or _goes_by_name(obj) else _reduce_class(pickler, obj)
     if kind is MethodType:
-        found = getattr(obj.__self__, getattr(obj.__func__, "__name__", ""), None)
-        return definitions.reduce_method(obj, None).reduced() if found is None else NotImplemented
+        named = getattr(obj.__self__, getattr(obj.__func__, "__name__", ""), None)
+        return definitions.reduce_method(obj, None).reduced() if named is None else NotImplemented
     if issubclass(kind, BaseException) and kind not in getattr(pickler, "dispatch_table", ()):
-        return (
-            instances.reduce_exception_for_message(obj)
-            if instances.pickle_gets_exception_wrong(kind)
-            else NotImplemented
-        )
-    if "_by_value" in vars(pickler):
-        return _reduce_part(pickler, obj)
-    return NotImplemented
+        needs_help = instances.pickle_gets_exception_wrong(kind)
+        return instances.reduce_exception_for_message(obj) if needs_help else NotImplemented
+    return _reduce_part(pickler, obj) if "_by_value" in vars(pickler) else NotImplemented
 
 
-def _is_known(obj: Any) -> bool:
+def _goes_by_name(obj: Any) -> bool:
     """Whether the receiver will find a function or class by its name."""
     try:
         module, qualified = names.name_of(obj)
@@ -84,86 +89,74 @@ def _is_known(obj: Any) -> bool:
         return True
     if names.look_up(module, qualified) is obj:
         return _may_rely_on(module, qualified.partition(".")[0], obj)
-    if issubclass(type(obj), type):
-        return layout.is_native(obj)
-    return False
+    return issubclass(type(obj), type) and layout.is_native(obj)  # A C type cannot go by value.
 
 
 def _may_rely_on(module: str, name: str, value: object) -> bool:
     """Whether to leave a global out of a message, for the receiver to use its own.
 
-    One that only the newer children have is sent for the older ones' sake, but only if that is
-    cheap and cannot fail: a message to a newer child must work as it does under fork.
+    A global that was defined between two children's starts is sent for the older child's sake, but
+    only if that is cheap and cannot fail: a message to the newer one must work as under fork.
     """
     peers.note_use(module, name)
     if peers.has_name(module, name):
         peers.settled.add((module, name))
         return True
-    return peers.newest_has_name(module, name) and not _is_light(value)
+    return peers.newest_has_name(module, name) and not _is_cheap_to_send(value)
 
 
-def _is_light(value: object) -> bool:
-    """Whether a value is a little code and plain data."""
-    parts = [part for _, part in graph.breadth_first([value], lambda _: False, _LIGHT_PARTS)]
+def _is_cheap_to_send(value: object) -> bool:
+    """Whether a value consists of no more than a little code and plain data."""
+    parts = [part for _, part in graph.breadth_first([value], lambda _: False, _CHEAP_PARTS)]
     size = 0
     for part in parts:
         kind = type(part)
-        if id(kind) not in _LIGHT_TYPES and not issubclass(kind, (type, ModuleType)):
+        if id(kind) not in _CHEAP_TYPES and not issubclass(kind, (type, ModuleType)):
             return False
         size += len(part) if kind in (str, bytes) else 0
-        if kind in (dict, list, tuple, set) and len(part) > _LIGHT_PARTS // 4:
+        if kind in (dict, list, tuple, set) and len(part) > _CHEAP_PARTS // 4:
             return False
-    return len(parts) < _LIGHT_PARTS and size < _LIGHT_BYTES
-
-
-def _namespaces(pickler: Any) -> definitions.UnregisteredModules:
-    """Note that this message holds code by value, whose parts pickle alone would refuse."""
-    found: definitions.UnregisteredModules = vars(pickler).setdefault(
-        "_by_value", definitions.UnregisteredModules()
-    )
-    return found
+    return len(parts) < _CHEAP_PARTS and size < _CHEAP_BYTES
 
 
 def _reduce_function(pickler: Any, function: Any) -> Any:
-    namespaces = _namespaces(pickler)
-    if type(function) is not FunctionType:
+    state = _mark_by_value(pickler)
+    if type(function) is not FunctionType:  # An `lru_cache` wrapper.
         return _reduce_part(pickler, function)
     namespace = function.__globals__
     module = "__main__" if namespace is _main_globals() else names.registered_name(namespace)
     if module is None:
-        return namespaces.reduce_function(function).reduced()
+        return state.unregistered.reduce_function(function).reduced()
     bound = Call(_globals_for, module, function.__code__)
-    late = [
+    deliveries = [
         Call(_deliver, bound, name, _sendable(namespace, name), _stamp(namespace, name))
         for name in sorted(bytecode.read_globals(function.__code__))
         if name in namespace and not _may_rely_on(module, name, namespace[name])
     ]
     claimed = names.name_of(function)
-    existing = Call(_receivers_own, *claimed) if names.look_up(*claimed) is function else None
-    return definitions.reduce_function(function, bound, late, existing).reduced()
+    existing = Call(_find_existing, *claimed) if names.look_up(*claimed) is function else None
+    return definitions.reduce_function(function, bound, deliveries, existing).reduced()
 
 
 def _sendable(namespace: dict[str, Any], name: str) -> object:
-    if "_ih" not in namespace:
+    """Return what to deliver for a global."""
+    if "_ih" not in namespace:  # IPython's input history marks a notebook's globals.
         return namespace[name]
     from .._notebook import ipython
 
-    obstacle = ipython.obstacle_for_global(namespace, name)
-    return (
-        ipython.value_to_send(namespace, name) if obstacle is None else Call(Placeholder, obstacle)
-    )
+    if (obstacle := ipython.obstacle_for_global(namespace, name)) is not None:
+        return Call(Placeholder, obstacle)
+    return ipython.value_to_send(namespace, name)
 
 
 def _reduce_class(pickler: Any, cls: type) -> Any:
-    if peers.has_class(cls) or (peers.newest_has_class(cls) and not _is_light(cls)):
+    if peers.has_class(cls) or (peers.newest_has_class(cls) and not _is_cheap_to_send(cls)):
         return _inherited_class, (definitions.token_of(cls), names.name_of(cls)[1])
-    _namespaces(pickler)
+    _mark_by_value(pickler).class_ids.add(id(cls))
     module, qualified = names.name_of(cls)
     alias = qualified if names.look_up(module, qualified) is cls else _alias(cls, module)
-    twin = None if alias is None else Call(_receivers_own, module, alias)
-    recipe = definitions.reduce_class(cls, twin)
-    vars(pickler).setdefault("_classes", set()).add(id(cls))
-    return recipe.reduced()
+    existing = None if alias is None else Call(_find_existing, module, alias)
+    return definitions.reduce_class(cls, existing).reduced()
 
 
 def _alias(cls: type, module: str) -> str | None:
@@ -172,8 +165,8 @@ def _alias(cls: type, module: str) -> str | None:
         if value is cls:
             return name
         if issubclass(type(value), type) and names.name_of(value)[0] == module:
-            for inner, held in layout.class_dict(value).items():
-                if held is cls:
+            for inner, member in layout.class_dict(value).items():
+                if member is cls:
                     return f"{name}.{inner}"
     return None
 
@@ -184,13 +177,11 @@ def _reduce_part(pickler: Any, obj: Any) -> Any:
     if issubclass(cls, ModuleType):
         name = names.registered_name(namespace_of(obj))
         return NotImplemented if name is None else (names.load_module, (name,))
-    reference = _library_singleton(obj)
-    if reference is not None:
+    if (reference := _library_singleton(obj)) is not None:
         return names.load_global, reference
-    if id(cls) in vars(pickler).get("_classes", ()) and issubclass(cls, enum.Enum):
+    if id(cls) in pickler._by_value.class_ids and issubclass(cls, enum.Enum):
         return _reduce_member(obj)
-    special = find_for_class(CODE_REDUCERS, cls)
-    if special is not None:
+    if (special := find_for_class(CODE_REDUCERS, cls)) is not None:
         recipe = special(obj, None)
     elif cls is functools.cached_property:  # Before 3.12 it holds a lock.
         return Recipe(cls, (obj.func,), [Call(setattr, obj, "attrname", obj.attrname)]).reduced()
@@ -203,18 +194,18 @@ def _reduce_part(pickler: Any, obj: Any) -> Any:
 
 
 def _reduce_member(member: enum.Enum) -> Any:
-    """Pickle looks an enum's member up in its class, which here needs the member to be built."""
+    """Copy a member of an enum sent by value. Pickle would look it up in the unfilled class."""
     native: Any = layout.native_base(type(member))
     content = () if native is object else native.__getnewargs__(member)
-    own = [pair for pair in graph.attributes(member) if type(pair[1]) is not type(member)]
-    return _make_member, (type(member), content, own)
+    state = [pair for pair in graph.attributes(member) if type(pair[1]) is not type(member)]
+    return _make_member, (type(member), content, state)
 
 
-def _make_member(cls: Any, content: tuple[Any, ...], own: list[tuple[str, Any]]) -> object:
-    if not definitions.is_unfilled(cls):
-        return cls(dict(own)["_value_"])
+def _make_member(cls: Any, content: tuple[Any, ...], state: instances.NamedValues) -> object:
+    if not definitions.is_unfilled(cls):  # The receiver had the class already.
+        return cls(dict(state)["_value_"])
     member = instances.make_empty(cls, *content)
-    instances.set_attributes(member, own)
+    instances.set_attributes(member, state)
     return member
 
 
@@ -229,9 +220,9 @@ def _library_singleton(obj: object) -> tuple[str, str] | None:
 @functools.cache
 def _singletons(module: str) -> dict[int, tuple[str, str]]:
     namespace = namespace_of(sys.modules.get(module))
-    found = [(k, v) for k, v in list(namespace.items()) if names.name_of(type(v))[0] == module]
-    _kept.append(found)
-    return {id(value): (module, name) for name, value in found if not isinstance(value, type)}
+    pairs = [(k, v) for k, v in list(namespace.items()) if names.name_of(type(v))[0] == module]
+    _singletons_kept_alive.append(pairs)
+    return {id(value): (module, name) for name, value in pairs if not isinstance(value, type)}
 
 
 def _stamp(namespace: dict[str, Any], name: str) -> object:
@@ -242,7 +233,7 @@ def _stamp(namespace: dict[str, Any], name: str) -> object:
     key = (id(namespace), name)
     if key not in _sent or _sent[key][0] is not value:
         _sent[key] = (value, os.urandom(12))
-    return (_sent[key][1],)
+    return (_sent[key][1],)  # In a tuple, so that it equals no scalar's stamp.
 
 
 def _main_globals() -> dict[str, Any]:
@@ -256,6 +247,7 @@ def _main_globals() -> dict[str, Any]:
 
 
 def _receivers_globals(module: str) -> dict[str, Any]:
+    """In the receiver, return a module's globals, or an empty module's if it is not found."""
     if module in MAIN_NAMES:
         return _main_globals()
     with contextlib.suppress(ModuleNotFoundError):
@@ -268,25 +260,25 @@ def _globals_for(module: str, code: CodeType) -> dict[str, Any]:
     return _receivers_globals(module)
 
 
-def _receivers_own(module: str, qualified: str) -> object:
+def _find_existing(module: str, qualified: str) -> object:
     """Return the receiver's own definition of a name, which fork would use too, or None."""
     namespace = _receivers_globals(module)
-    found = names.look_up(module, qualified)
-    if type(found) is Placeholder or not callable(found):
+    definition = names.look_up(module, qualified)
+    if type(definition) is Placeholder or not callable(definition):
         return None
-    return None if _came_by_message(namespace, qualified.partition(".")[0]) else found
+    return None if _was_delivered(namespace, qualified.partition(".")[0]) else definition
 
 
-def _came_by_message(namespace: dict[str, Any], name: str) -> bool:
+def _was_delivered(namespace: dict[str, Any], name: str) -> bool:
     record = _delivered.get((id(namespace), name))
     return record is not None and record[1] is namespace.get(name)
 
 
 def _deliver(namespace: dict[str, Any], name: str, value: object, stamp: object) -> None:
-    """Bind a global that is newer than this process, without overwriting any of its own."""
+    """In the receiver, bind a delivered global, unless the receiver has bound the name itself."""
     key = (id(namespace), name)
     if name in namespace and type(namespace[name]) is not Placeholder:
-        if not _came_by_message(namespace, name):
+        if not _was_delivered(namespace, name):
             return
         previous = _delivered[key][0]
         if type(previous) is type(stamp) and previous == stamp:

@@ -1,7 +1,8 @@
-"""Knows which of the user's names and classes every process that we may talk to already has.
+"""Knows which of the user's globals and classes all of this process's peers already have.
 
-A pickler is not told where its message goes. So this keeps what is common to the parent and all
-running children, and whatever lies beyond it is sent by value.
+The peers are the processes that may receive a message: the parent and the running children. A
+pickler is not told which, so code that any of them may lack is sent by value. For example, a
+function defined after a pool has started is not common to the peers while that pool runs.
 """
 
 from __future__ import annotations
@@ -23,23 +24,17 @@ class _PeerNames(NamedTuple):
     classes: Mapping[int, type]  # By id. They are kept alive, as a message may name them.
 
 
-_inherited: _state.Value[_PeerNames | None] = _state.Value(
-    None, _state.AT_SNAPSHOT_END, _state.AT_EXIT
-)  # What this process had when it started as a worker.
-_current: _state.Value[_PeerNames | None] = _state.Value(
-    None, _state.AT_SNAPSHOT_END, _state.AT_EXIT
-)
-_newest = _state.Value(
-    _PeerNames({}, {}), _state.AT_SNAPSHOT_END, _state.AT_EXIT
-)  # What the child that started last has.
-_owner = _state.Value(os.getpid())
-_complete: dict[str, bool] = _state.own(
-    {}
-)  # Whether a module outside the horizon can simply be imported.
-settled: set[tuple[str, str]] = _state.own(set())  # Globals that the others are known to have.
-# The frameworks that children have gone without, and the globals that depend on them.
+_RESET = (_state.AT_SNAPSHOT_END, _state.AT_EXIT)
+# What this process had when it started as a worker, and so what its parent has.
+_inherited: _state.Value[_PeerNames | None] = _state.Value(None, *_RESET)
+_common: _state.Value[_PeerNames | None] = _state.Value(None, *_RESET)  # What all peers have.
+_newest = _state.Value(_PeerNames({}, {}), *_RESET)  # What the child that started last has.
+_pid = _state.Value(os.getpid())
+_importable: dict[str, bool] = _state.own({})  # For modules that are not in `_common`.
+settled: set[tuple[str, str]] = _state.own(set())  # The (module, name)s that passed `has_name`.
+# For each framework that children import late, and each global that needs one: all such frameworks.
 _deferred: dict[str, frozenset[str]] = _state.own({})
-# Those that a message has then needed. Later children get them from the start.
+# The frameworks that a message has then needed. Later children import these from the start.
 asked_for: set[str] = _state.own(set())
 
 
@@ -48,58 +43,58 @@ def nothing_deferred(_code: CodeType | None) -> None:
 
 
 # Loads the deferred part of this worker's snapshot, unless it is given code that needs none of it.
-load_deferred: _state.Value[Callable[[CodeType | None], None]] = _state.Value(
-    nothing_deferred, _state.AT_SNAPSHOT_END, _state.AT_EXIT
-)
+# `_snapshot.restore` sets it.
+load_deferred: _state.Value[Callable[[CodeType | None], None]]
+load_deferred = _state.Value(nothing_deferred, *_RESET)
 
 
 def note_deferral(frameworks: frozenset[str], names: frozenset[str]) -> None:
-    """Record what a child that is starting now goes without."""
+    """Record the frameworks that a starting child imports late, and the globals that need them."""
     _deferred.update(dict.fromkeys(frameworks | names, frameworks))
 
 
 def note_use(module: str, name: str) -> None:
     """Record that a message needs a module's global."""
     if _deferred:
-        word = name if is_user_module(module) else module.partition(".")[0]
-        asked_for.update(_deferred.get(word, ()))
+        key = name if is_user_module(module) else module.partition(".")[0]
+        asked_for.update(_deferred.get(key, ()))
 
 
 def note_start(names: Mapping[str, Collection[str]], classes: Iterable[type]) -> None:
     """Record what a child that is starting now will have."""
-    if _owner.value != os.getpid():  # This process was forked.
-        _inherited.value, _owner.value = _current.value, os.getpid()
+    if _pid.value != os.getpid():  # This process was forked.
+        _inherited.value, _pid.value = _common.value, os.getpid()
     new = _newest.value = _PeerNames(names, {id(cls): cls for cls in classes})
-    old = _current.value if mp.has_children() else _inherited.value
+    old = _common.value if mp.has_children() else _inherited.value
     if old is not None:
         common = {m: set(had).intersection(names[m]) for m, had in old.names.items() if m in names}
         new = _PeerNames(common, {k: cls for k, cls in old.classes.items() if k in new.classes})
-    _current.value = new
-    _complete.clear()
+    _common.value = new
+    _importable.clear()
     settled.clear()
 
 
 def note_inheritance(names: Mapping[str, Collection[str]], classes: Iterable[type]) -> None:
     """Record what this worker was started with."""
-    _current.value = _inherited.value = _PeerNames(names, {id(cls): cls for cls in classes})
+    _common.value = _inherited.value = _PeerNames(names, {id(cls): cls for cls in classes})
     settled.clear()
 
 
 def has_name(module: str, name: str) -> bool:
-    """Whether the others have a module's global, or will once they import the module."""
-    if _current.value is None:
+    """Whether all peers have a module's global, or will once they import the module."""
+    if _common.value is None:
         return True
-    names = _current.value.names.get("__main__" if module in MAIN_NAMES else module)
+    names = _common.value.names.get("__main__" if module in MAIN_NAMES else module)
     if names is not None:
         return name in names
-    if module not in _complete:
-        _complete[module] = not is_user_module(module) or is_importable(module)
-    return _complete[module]
+    if module not in _importable:
+        _importable[module] = not is_user_module(module) or is_importable(module)
+    return _importable[module]
 
 
 def has_class(cls: type) -> bool:
-    """Whether the others know a class by its token."""
-    return _current.value is not None and id(cls) in _current.value.classes
+    """Whether all peers know a class by its token."""
+    return _common.value is not None and id(cls) in _common.value.classes
 
 
 def newest_has_name(module: str, name: str) -> bool:
@@ -115,13 +110,11 @@ def newest_has_class(cls: type) -> bool:
 def is_importable(module: str) -> bool:
     """Whether importing this name would load the file that the module came from."""
     top = module.partition(".")[0]
-    namespace = namespace_of(sys.modules.get(top))
-    if namespace.get("__spec__") is None:
+    loaded = namespace_of(sys.modules.get(top)).get("__spec__")
+    if loaded is None:
         return False
     for finder in sys.meta_path:
         spec = finder.find_spec(top, None) if hasattr(finder, "find_spec") else None
         if spec is not None:
-            return os.path.abspath(spec.origin or "") == os.path.abspath(
-                namespace["__spec__"].origin or ""
-            )
+            return os.path.abspath(spec.origin or "") == os.path.abspath(loaded.origin or "")
     return False

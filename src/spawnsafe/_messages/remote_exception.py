@@ -1,4 +1,8 @@
-"""Brings an exception back from a worker, even if a part of it cannot be pickled or loaded."""
+"""Brings an exception back from a worker, even if a part of it cannot be pickled or loaded.
+
+The worker sends each exception of the `__cause__` chain both whole and in pieces. If the whole does
+not load, the parent rebuilds it from the pieces, with a substitute for each that is missing.
+"""
 
 from __future__ import annotations
 
@@ -19,10 +23,10 @@ _MOST_CAUSES = 16
 class _Packed(NamedTuple):
     """An exception's pickle, and the pieces from which to make it if that does not load."""
 
-    whole: bytes | None
+    whole: bytes | None  # None, here and below, where pickling has failed.
     cls: bytes | None
     text: str
-    seed: _Piece
+    new_args: _Piece
     arguments: list[_Piece]
     fields: list[tuple[str, _Piece]]
     attributes: list[tuple[str, _Piece]]
@@ -35,7 +39,7 @@ class _Piece(NamedTuple):
 
 
 class Raised:
-    """Loads as `error`. Its cause is `remote(text)`, as in any pool, and behind that its own."""
+    """Loads as `error`, with the pool's traceback, `remote(text)`, first in its chain of causes."""
 
     def __init__(self, error: BaseException, text: str | None, remote: type, pickler: Any) -> None:
         self._chain = [error]
@@ -49,7 +53,7 @@ class Raised:
 
     def __reduce__(self) -> tuple[Any, ...]:
         chain = list(map(self._pack, self._chain))
-        return _arrive, (chain, self._remote, self._text, self._pickler.loads)
+        return _load_chain, (chain, self._remote, self._text, self._pickler.loads)
 
     def _dump(self, value: object) -> bytes | None:
         try:
@@ -61,40 +65,37 @@ class Raised:
         whole = self._dump(error)
 
         def piece(value: object) -> _Piece:
-            if _is_small(value):
+            if _is_cheap_to_send_twice(value):
                 return _Piece(None, value, True)
-            # A second pickle of what is in the first could be large, or hold a second handle.
+            # Pickling a part of `whole` again could be costly, or duplicate a handle twice.
             pickled = self._dump(value) if whole is None else None
             return _Piece(pickled, names.describe(type(value)), False)
 
         (_, arguments), *fields = instances.exception_fields(error)
+        is_builtin = instances.is_builtin_exception(type(error))
         return _Packed(
             whole,
             self._dump(type(error)),
             error_summary(error),
-            piece(
-                instances.exception_new_args(error)
-                if instances.is_builtin_exception(type(error))
-                else error
-            ),
+            piece(instances.exception_new_args(error) if is_builtin else error),
             list(map(piece, arguments)),
             [(name, piece(value)) for name, value in fields],
             [(name, piece(value)) for name, value in graph.attributes(error)],
         )
 
 
-def _is_small(value: Any) -> bool:
+def _is_cheap_to_send_twice(value: Any) -> bool:
     is_text = type(value) is str or type(value) is bytes
     return len(value) < 1 << 20 if is_text else graph.is_plain(value)
 
 
-def _arrive(chain: list[_Packed], remote: type, text: str, loads: Callable[[bytes], Any]) -> object:
+def _load_chain(
+    chain: list[_Packed], remote: type, text: str, loads: Callable[[bytes], Any]
+) -> object:
     error, *causes = (_unpack(packed, loads) for packed in chain)
     effect = error
-    for cause in (remote(text), *causes):
-        instances.fill_exception(
-            effect, ([("__cause__", cause)], [])
-        )  # A frozen dataclass would refuse.
+    for cause in (remote(text), *causes):  # A frozen dataclass would refuse a plain assignment.
+        instances.fill_exception(effect, ([("__cause__", cause)], []))
         effect = cause
     return error
 
@@ -120,23 +121,21 @@ def _from_pieces(packed: _Packed, loads: Callable[[bytes], Any]) -> BaseExceptio
             return piece.plain
         with contextlib.suppress(Exception, SystemExit):
             return loads(piece.pickled or b"")
-        if name is None:  # The message is made of these, so it must be possible to print them.
+        if name is None:  # `str(error)` prints the arguments and fields, so these must not raise.
             return f"<{piece.plain}, not carried>"
         cause = f"It is {piece.plain}, and the exception could not be sent with it."
         remedy = "Give the exception plain values, such as the text that it needs."
-        return Placeholder(
-            Obstacle(cause, remedy, f"{cls.__name__}.{name}", "stayed in the worker")
-        )
+        path = f"{cls.__name__}.{name}"
+        return Placeholder(Obstacle(cause, remedy, path, "stayed in the worker"))
 
     if packed.cls is None:
         raise TypeError("its class cannot be pickled")
-    cls, seed = loads(packed.cls), value_of(packed.seed)
-    if type(seed) is not tuple:
+    cls, new_args = loads(packed.cls), value_of(packed.new_args)
+    if type(new_args) is not tuple:
         raise TypeError("its parts cannot be pickled")
-    error: BaseException = instances.make_exception(cls, seed)
+    error: BaseException = instances.make_exception(cls, new_args)
     fields = [("args", tuple(map(value_of, packed.arguments)))]
     fields += ((name, value_of(piece)) for name, piece in packed.fields)
-    instances.fill_exception(
-        error, (fields, [(k, value_of(piece, k)) for k, piece in packed.attributes])
-    )
+    attributes = [(name, value_of(piece, name)) for name, piece in packed.attributes]
+    instances.fill_exception(error, (fields, attributes))
     return error

@@ -1,4 +1,8 @@
-"""The `dumps` that messages go through. All that deals with a failure is imported at the first."""
+"""Wraps `ForkingPickler.dumps`, which every message goes through, so that failures are handled.
+
+A message's *role* says how its failure is described and reported: "task", "result", "queue" for an
+item put on a queue, or None for anything else.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from typing import Any
 from .. import _state
 from .._compat import mp, pools
 
-# Set where this process prints to a notebook: half a line must be there before what comes of it.
+# True in a process that prints to a notebook, whose output must arrive before its next message.
 flushes_first = _state.Value(False)
 
 
@@ -30,7 +34,7 @@ _in_progress = _InProgress()
 
 
 def guarded_dumps(pickler: type, *, ours: bool) -> Any:
-    """Return a new `dumps` for a `ForkingPickler`. `ours` says that it is not dill's."""
+    """Return a new `dumps` for a `ForkingPickler`. `ours` is false for `multiprocess`'s."""
     stock = next(vars(base)["dumps"] for base in pickler.__mro__ if "dumps" in vars(base))
 
     def dumps(cls: type, obj: object, *args: Any, **kwargs: Any) -> Any:
@@ -47,27 +51,27 @@ def guarded_dumps(pickler: type, *, ours: bool) -> Any:
 
 
 def guarded_dump(stock: Callable[..., None]) -> Callable[..., None]:
-    """Return a new `reduction.dump`, by which stock spawn sends a process."""
+    """Return a new `reduction.dump`, which stock spawn calls to send a `Process`."""
 
     @functools.wraps(stock)
     def dump(obj: object, file: Any, protocol: int | None = None) -> None:
         # On Windows this file is the worker's pipe, which must not get half of a pickle.
-        whole, undo = io.BytesIO(), mp.mark_passed_handles()
+        buffer, forget_handles = io.BytesIO(), mp.mark_passed_handles()
         try:
-            stock(obj, whole, protocol)
+            stock(obj, buffer, protocol)
         except Exception as error:
             from .send_errors import recover_start
 
-            undo()
+            forget_handles()
             file.write(recover_start(obj, error))
         else:
-            file.write(whole.getbuffer())
+            file.write(buffer.getbuffer())
 
     return dump
 
 
 def dump(pickler: Any, obj: object, role: str | None) -> Any:
-    """Pickle a "task", a "result", an item for a "queue", or for None anything else."""
+    """Return `pickler.dumps(obj)`, with the message's role on record for `role_of`."""
     outer = _in_progress.message
     _in_progress.message = (obj, role)
     try:
@@ -85,7 +89,7 @@ def role_of(obj: object, caller: FrameType) -> str | None:
 
 
 def carrying_code(pickler: Any) -> Any:
-    """Return a `ForkingPickler` that does what `install()` would make it do."""
+    """Return a `ForkingPickler` that sends code by value: a subclass, if it is not patched."""
     is_stock = getattr(pickler, "__module__", None) == "multiprocessing.reduction"
     return _subclass(pickler) if is_stock and not hasattr(pickler, "reducer_override") else pickler
 
@@ -99,7 +103,7 @@ def _subclass(pickler: type) -> type:
 
 
 class Envelope:
-    """Carries an object, in one of the roles of `dump`, through a pickler that is not patched."""
+    """Loads as `obj`, and takes it through a pickler that `install()` has not patched."""
 
     def __init__(self, obj: object, pickler: type, role: str | None = None) -> None:
         self._obj = obj

@@ -1,4 +1,8 @@
-"""Buffers under fork's rule: private memory stays private, and shared memory stays shared."""
+"""Sends buffers by fork's rule: private memory stays private, and shared memory stays shared.
+
+Private memory is copied, as a block of the `Attachments`. Memory that belongs to another object,
+as in `numpy.frombuffer(raw_array)`, is sent as that object and a range of its bytes.
+"""
 
 from __future__ import annotations
 
@@ -18,18 +22,10 @@ from .. import _state
 from .._compat import interpreter, layout, struct_access
 from .._compat.layout import module_name_of
 from .._inspect import graph
-from .recipes import (
-    Attachments,
-    Call,
-    Recipe,
-    Refusal,
-    attempt,
-    attempt_step,
-    find_for_class,
-    private_maps,
-    reducer,
-)
+from . import recipes
+from .recipes import Attachments, Call, Recipe, Refusal, attempt, attempt_step, reducer
 
+# By module, the class that holds an `mmap`. `gc.get_objects()` may not list the map itself.
 _MAP_HOLDERS = {
     "multiprocessing.heap": "Arena",
     "multiprocess.heap": "Arena",
@@ -37,79 +33,76 @@ _MAP_HOLDERS = {
     "multiprocess.shared_memory": "SharedMemory",
     "numpy": "memmap",
 }
-# A worker freezes what it inherits, which hides it from the collector's list of objects.
+# A worker calls `gc.freeze()` on what it has loaded, which hides that from `gc.get_objects()`.
 _inherited_maps: weakref.WeakSet[mmap.mmap] = _state.own(weakref.WeakSet())
-# For a library's type that lends out memory: if that is shared, its stand-in and its address.
-BUFFER_OWNERS: dict[type | str, Callable[[Any, Attachments], tuple[Call, int] | None]] = {}
+_Buffer = tuple[Any, int]  # What loads as a buffer, and that buffer's address in this process.
+# For a library's type that owns memory, such as torch's storage: gives the buffer if it is shared.
+BUFFER_OWNERS: dict[type | str, Callable[[Any, Attachments], _Buffer | None]] = _state.own({})
 
 
 def memory_for(
     attachments: Attachments, address: int, size: int, holder: object, owner: Any
 ) -> Call:
-    """Return the stand-in for a view of some memory, which `holder` keeps alive.
+    """Return what loads as a view of some memory, which `holder` keeps alive.
 
     `owner` is the object that the memory was borrowed from, or None if `holder` allocated it.
     """
     while type(owner) is memoryview:
         owner = owner.obj
-    borrowed = None if owner is None else find_for_class(BUFFER_OWNERS, type(owner))
-    if borrowed is not None and size:
-        shared = borrowed(owner, attachments)
-        if shared is not None:
-            return Call(attempt, "a buffer", window, (shared[0], address - shared[1], size))
-    if owner is not None and size and not is_private_map(owner):
-        if not (
-            isinstance(owner, (mmap.mmap, bytearray, array.array)) or owns_ctypes_memory(owner)
-        ):
-            owner = None if type(owner) is bytes else mapping_at(attachments, address, size)
-        if owner is not None:
-            start = address - struct_access.buffer_address(owner)
-            return Call(attempt, "a buffer", window, (owner, start, size))
-    return attachments.block(address, size, holder)
+    lender = _lender(attachments, address, size, owner) if owner is not None and size else None
+    if lender is None:
+        return attachments.block(address, size, holder)
+    buffer, start = lender
+    return Call(attempt, "a buffer", _byte_range, (buffer, address - start, size))
 
 
-def window(owner: Any, start: int, size: int) -> memoryview:
-    """Return some of a buffer's bytes."""
+def _lender(attachments: Attachments, address: int, size: int, owner: Any) -> _Buffer | None:
+    """Return the buffer to send for some borrowed memory, and its address. None means "copy"."""
+    find_shared = recipes.find_for_class(BUFFER_OWNERS, type(owner))
+    if find_shared is not None and (shared := find_shared(owner, attachments)) is not None:
+        return shared
+    if type(owner) is bytes or _is_private_map(owner):
+        return None
+    is_ctypes = module_name_of(layout.native_base(type(owner))) == "_ctypes"
+    is_source = isinstance(owner, (mmap.mmap, bytearray, array.array))
+    if not is_source and not (is_ctypes and owner._b_needsfree_):  # `owner` has borrowed it too.
+        owner = _mapping_at(attachments, address, size)
+    return None if owner is None else (owner, struct_access.buffer_address(owner))
+
+
+def _byte_range(owner: Any, start: int, size: int) -> memoryview:
     view = memoryview(owner)
     if view.format != "B" or view.ndim != 1:
         view = pickle.PickleBuffer(owner).raw()
     return view[start : start + size]
 
 
-def is_private_map(obj: object) -> bool:
-    """Whether an object is an arena that this worker was started with."""
-    return any(obj is mapping for mapping in private_maps)
+def _is_private_map(obj: object) -> bool:
+    return any(obj is mapping for mapping in recipes.private_maps)
 
 
-def owns_ctypes_memory(obj: Any) -> bool:
-    """Whether an object is a ctypes value with memory of its own."""
-    return module_name_of(layout.native_base(type(obj))) == "_ctypes" and bool(obj._b_needsfree_)
-
-
-def mapping_at(attachments: Attachments, address: int, size: int) -> mmap.mmap | None:
+def _mapping_at(attachments: Attachments, address: int, size: int) -> mmap.mmap | None:
     """Return the `mmap` that covers some memory, if there is one."""
-    if "mappings" not in attachments.notes:
-        maps = {id(found): found for found in _live_maps() if not is_private_map(found)}
-        attachments.notes["mappings"] = [
-            (struct_access.buffer_address(m), m) for m in maps.values() if not m.closed
-        ]
-    for start, mapping in attachments.notes["mappings"]:
+    mappings: list[tuple[int, mmap.mmap]] | None = attachments.notes.get("mappings")
+    if mappings is None:
+        maps = {id(m): m for m in _live_maps() if not _is_private_map(m) and not m.closed}
+        mappings = [(struct_access.buffer_address(m), m) for m in maps.values()]
+        attachments.notes["mappings"] = mappings
+    for start, mapping in mappings:
         if start <= address and address + size <= start + len(mapping):
-            return mapping  # type: ignore[no-any-return]
+            return mapping
     return None
 
 
 def _live_maps() -> Iterator[mmap.mmap]:
     yield from _inherited_maps
-    holders = [
-        getattr(sys.modules.get(module), name, None) for module, name in _MAP_HOLDERS.items()
-    ]
+    holders = [getattr(sys.modules.get(home), name, None) for home, name in _MAP_HOLDERS.items()]
     kinds = (kind for kind in (mmap.mmap, memoryview, *holders) if kind is not None)
-    for found in interpreter.of_types(gc.get_objects(), kinds):
-        parts = [found, *(value for _, value in graph.attributes(found))]
-        if type(found) is memoryview:
+    for obj in interpreter.of_types(gc.get_objects(), kinds):
+        parts = [obj, *(value for _, value in graph.attributes(obj))]
+        if type(obj) is memoryview:
             with contextlib.suppress(ValueError):  # It was released.
-                parts = [found.obj]
+                parts = [obj.obj]
         yield from (part for part in parts if isinstance(part, mmap.mmap))
 
 
@@ -119,8 +112,7 @@ def _reduce_memoryview(view: memoryview, attachments: Attachments) -> Recipe:
         address = struct_access.buffer_address(view)
     except ValueError:
         return Recipe(_released_view, ())
-    stride = 1
-    size = view.nbytes
+    stride, size = 1, view.nbytes
     if not view.c_contiguous:
         if view.ndim != 1 or view.strides is None or view.strides[0] % view.itemsize:
             raise TypeError("its items are not evenly spaced")
@@ -153,17 +145,14 @@ def _reduce_map(mapping: mmap.mmap, attachments: Attachments) -> Recipe:
     facts = struct_access.map_facts(mapping)
     access = _true_access(mapping, facts.access)
     steps = [Call(attempt_step, "an mmap", mmap.mmap.seek, mapping, mapping.tell())]
-    source: object = facts.tag
+    source: object = facts.tag  # The name of a map that has no file, on Windows.
     if access == mmap.ACCESS_COPY:  # What the parent wrote to it is in no file.
         contents = attachments.block(struct_access.buffer_address(mapping), len(mapping), mapping)
         return Recipe(_copied_map, (cls, contents), steps)
-    if facts.file is not None:
-        on_windows = sys.platform == "win32"
-        source = (
-            attachments.handle("file", facts.file)
-            if on_windows
-            else attachments.descriptor(facts.file)
-        )
+    if facts.file is not None and sys.platform == "win32":
+        source = attachments.handle("file", facts.file)
+    elif facts.file is not None:
+        source = attachments.descriptor(facts.file)
     elif source is None:
         raise Refusal(
             "It is an anonymous mmap, which only a forked process can share.",
@@ -176,7 +165,7 @@ def _reduce_map(mapping: mmap.mmap, attachments: Attachments) -> Recipe:
 
 
 def _true_access(mapping: mmap.mmap, stated: str) -> int:
-    """A map made with `flags=MAP_PRIVATE` says ACCESS_DEFAULT, as a shared one does."""
+    """Return a map's access mode. One made with `flags=MAP_PRIVATE` claims ACCESS_DEFAULT."""
     if stated == "ACCESS_DEFAULT":
         address = struct_access.buffer_address(mapping)
         with contextlib.suppress(OSError), io.FileIO("/proc/self/maps") as regions:

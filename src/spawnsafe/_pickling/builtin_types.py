@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import types
 import typing
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from .._compat import layout, struct_access
 from .instances import make_empty
 from .placeholder import Placeholder
-from .recipes import (
-    REFUSAL_CHECKS,
-    Attachments,
-    Call,
-    Recipe,
-    Refusal,
-    attempt,
-    never_carried,
-    reducer,
-)
+from .recipes import REFUSAL_CHECKS, Call, Recipe, Refusal, attempt, never_carried, reducer
 
-_MOST_REPLAYED = 100_000
-_FEW = 64
+_MOST_REPLAYED = 100_000  # An `lru_cache`'s counts are restored up to this, at one call for each.
+_MOST_CHECKED = 64  # A larger cache's results are not searched for uncarried objects.
+_CO_VARARGS, _CO_VARKEYWORDS = 0x04, 0x08  # As in `inspect`, which is slow to import.
 
 
 def initialised(cls: type, *args: Any) -> object:
@@ -44,14 +38,14 @@ def _decorate(cls: type, function: object) -> object:
     if type(function) is Placeholder:
         return function
     decorated = initialised(cls, function)
-    vars(decorated).clear()  # It has copied from a function that may not be filled yet.
+    vars(decorated).clear()  # `__init__` copied these from a function that may be unfilled.
     return decorated
 
 
 @reducer(property, code=True)
-def _reduce_property(found: property, _attachments: object) -> Recipe:
-    parts = [vars(property)[name].__get__(found) for name in ("fget", "fset", "fdel")]
-    return Recipe(_make_property, (type(found), *parts, found.__doc__))
+def _reduce_property(obj: property, _attachments: object) -> Recipe:
+    parts = [vars(property)[name].__get__(obj) for name in ("fget", "fset", "fdel")]
+    return Recipe(_make_property, (type(obj), *parts, obj.__doc__))
 
 
 def _make_property(cls: type, getter: Any, setter: Any, deleter: Any, doc: str | None) -> object:
@@ -61,10 +55,10 @@ def _make_property(cls: type, getter: Any, setter: Any, deleter: Any, doc: str |
 @reducer(types.MemberDescriptorType, types.GetSetDescriptorType, code=True)
 @reducer(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 def _reduce_descriptor(descriptor: Any, _attachments: object) -> Recipe:
-    return Recipe(_own_attribute, (descriptor.__objclass__, descriptor.__name__))
+    return Recipe(_class_dict_entry, (descriptor.__objclass__, descriptor.__name__))
 
 
-def _own_attribute(cls: Any, name: str) -> object:
+def _class_dict_entry(cls: Any, name: str) -> object:
     return cls if type(cls) is Placeholder else layout.class_dict(cls).get(name)
 
 
@@ -89,6 +83,7 @@ def _make_dict_view(mapping: Any, kind: str) -> object:
 @reducer(functools.partial)
 def _reduce_partial(partial: Any, _attachments: object) -> Recipe:
     state = (partial.func, partial.args, partial.keywords)
+    # `partial.__new__` demands a callable, and the real one may refer back to the partial.
     return Recipe(make_empty, (type(partial), len), [Call(_fill_partial, partial, *state)])
 
 
@@ -98,41 +93,49 @@ def _fill_partial(partial: Any, function: Any, args: Any, keywords: Any) -> None
 
 
 @reducer(struct_access.LRU_CACHE, code=True)
-def _reduce_cache(wrapper: Any, attachments: Attachments | None) -> Recipe:
+def _reduce_cache_for_message(wrapper: Any, _attachments: object) -> Recipe:
+    """Send the function without its results. A snapshot calls `reduce_cache` instead."""
+    return _cache_recipe(wrapper, struct_access.cache_contents(wrapper)[0], [], 0, 0)
+
+
+def reduce_cache(wrapper: Any, holds_uncarried: Callable[[object], bool]) -> Recipe:
+    """Return the recipe of an `lru_cache` wrapper, with its results and its counts."""
     function, calls = struct_access.cache_contents(wrapper)
-    hits, misses = wrapper.cache_info()[:2]
-    if attachments is None:  # A message takes the function, and leaves what it has computed.
-        calls, hits, misses = [], 0, 0
-    elif len(calls) <= _FEW:  # A cached connection is better made again than left as a tombstone.
-        calls = [call for call in calls if not attachments.holds_uncarried(call.result)]
-    hollow = Call(functools.partial, len)
-    fill = Call(_fill_cache, wrapper, hollow, function, [tuple(c) for c in calls], hits, misses)
-    return Recipe(_make_cache, (hollow, wrapper.cache_parameters()), [fill])
+    if len(calls) <= _MOST_CHECKED:  # A cached connection is better made again than a placeholder.
+        calls = [call for call in calls if not holds_uncarried(call.result)]
+    return _cache_recipe(wrapper, function, list(map(tuple, calls)), *wrapper.cache_info()[:2])
 
 
-def _make_cache(hollow: Any, parameters: dict[str, Any]) -> object:
-    return functools.lru_cache(**parameters)(hollow)
+def _cache_recipe(wrapper: Any, function: Any, calls: list[Any], hits: int, misses: int) -> Recipe:
+    # A wrapper's function cannot be changed, but a partial's can, so the copy wraps a partial.
+    relay = Call(functools.partial, len)
+    fill = Call(_fill_cache, wrapper, relay, function, calls, hits, misses)
+    return Recipe(_make_cache, (relay, wrapper.cache_parameters()), [fill])
+
+
+def _make_cache(relay: Any, parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(relay)
 
 
 def _fill_cache(
-    wrapper: Any, hollow: Any, function: Any, calls: list[Any], hits: int, misses: int
+    wrapper: Any, relay: Any, function: Any, calls: list[Any], hits: int, misses: int
 ) -> None:
-    """Refill a cache by calling it while its function is a stand-in that knows the answers."""
-    if hollow.func is not len or struct_access.cache_contents(wrapper)[0] is not hollow:
-        return
-    answers: list[object] = []
-    hollow.__setstate__((lambda *_, **__: answers.pop(), (), None, None))
+    """Refill a cache by calling it while `relay` returns the parent's results."""
+    if relay.func is not len or struct_access.cache_contents(wrapper)[0] is not relay:
+        return  # The cache has been filled already.
+    results: list[object] = []
+    relay.__setstate__((lambda *_, **__: results.pop(), (), None, None))
     for _ in range(min(misses - len(calls), _MOST_REPLAYED)):
         try:
-            wrapper()
+            wrapper()  # A call that raises counts as a miss, and stores nothing.
         except IndexError:
             continue
     for args, kwargs, result in calls:
-        answers[:] = [result]
+        results[:] = [result]
         wrapper(*args, **kwargs)
     for args, kwargs, _ in calls[-1:] * min(hits, _MOST_REPLAYED):
         wrapper(*args, **kwargs)
-    hollow.__setstate__((function, (), None, None))
+    relay.__setstate__((function, (), None, None))
 
 
 @reducer(weakref.ref)
@@ -147,15 +150,15 @@ def _reduce_proxy(proxy: object, _attachments: object) -> Recipe:
 
 
 def _make_reference(cls: Any, target: Any, callback: Any) -> object:
-    """The target lives on, as it would in a fork: the unpickler's memo is never released."""
+    """Make a weak reference, or a proxy if `cls` is None. The unpickler's memo holds `target`."""
     if target is None:
-        target, callback = set(), None  # It dies as this function returns.
+        target, callback = set(), None  # To make a dead reference: this set is freed on return.
     return weakref.proxy(target) if cls is None else make_empty(cls, target, callback)
 
 
 @reducer(super)
-def _reduce_super(found: Any, _attachments: object) -> Recipe:
-    parts = (vars(super)[name].__get__(found) for name in ("__thisclass__", "__self__"))
+def _reduce_super(obj: Any, _attachments: object) -> Recipe:
+    parts = (vars(super)[name].__get__(obj) for name in ("__thisclass__", "__self__"))
     return Recipe(super, tuple(parts))
 
 
@@ -171,17 +174,16 @@ def _reduce_type_variable(variable: Any, _attachments: object) -> Recipe:
     return Recipe(attempt, ("a type variable", _call, (type(variable), arguments, options)))
 
 
-def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> object:
+def _call(function: Any, arguments: Any, options: dict[str, Any]) -> object:
     return function(*arguments, **options)
 
 
 @reducer("typing.TypeAliasType", code=True)
 def _reduce_type_alias(alias: Any, _attachments: object) -> Recipe:
     # The value may name the alias itself, so it is looked up on demand, as in the original.
-    holder = types.CellType(alias.__value__)
-    parts = (alias.__name__, alias.__module__, alias.__type_params__)
-    made = Call(list)
-    return Recipe(_make_type_alias, (*parts, made), [Call(list.append, made, holder)])
+    cell, holder = types.CellType(alias.__value__), Call(list)
+    parts = (alias.__name__, alias.__module__, alias.__type_params__, holder)
+    return Recipe(_make_type_alias, parts, [Call(list.append, holder, cell)])
 
 
 def _make_type_alias(name: str, module: str, parameters: Any, holder: list[Any]) -> object:
@@ -197,7 +199,7 @@ def _reduce_forward_reference(reference: Any, _attachments: object) -> Recipe:
     return Recipe(_call, (type(reference), (reference.__forward_arg__,), options), (), False)
 
 
-@reducer("builtins.sentinel", code=True)
+@reducer("builtins.sentinel", code=True)  # This type and the next are new in Python 3.15.
 def _reduce_sentinel(sentinel: Any, _attachments: object) -> Recipe:
     return Recipe(type(sentinel), (sentinel.__name__,))
 
@@ -215,43 +217,31 @@ def _make_lazy_import(statement: str) -> object:
 
 @reducer(types.TracebackType)
 def _reduce_traceback(_traceback: object, _attachments: object) -> Recipe:
-    return Recipe(type(None), ())
-
-
-# SECTION: Generators: one that has not begun is made again, and one that is under way cannot be.
-
-
-_TAKES_ARGS, _TAKES_KEYWORDS = 0x04, 0x08
+    return Recipe(type(None), ())  # It loads as None.
 
 
 @reducer(types.GeneratorType)
 def _reduce_generator(generator: Any, _attachments: object) -> Recipe:
+    """Make a generator that has not begun again, by calling its function with its arguments."""
     if generator.gi_frame is None:
-        return Recipe(_exhausted, ())
+        return Recipe(_make_exhausted_generator, ())
     if struct_access.is_under_way(generator):
-        raise _under_way("generator", generator.gi_code)
+        raise _refuse_running("generator", generator.gi_code)
     code, frame = generator.gi_code, generator.gi_frame
-    function = types.FunctionType(
-        code, frame.f_globals, None, None, struct_access.free_cells(generator)
-    )
+    closure = struct_access.free_cells(generator)
+    function = types.FunctionType(code, frame.f_globals, None, None, closure)
     values = dict(frame.f_locals)
     names = iter(code.co_varnames)
     args = [values[next(names)] for _ in range(code.co_argcount)]
-    kwargs = {
-        name: values[name] for _, name in zip(range(code.co_kwonlyargcount), names, strict=False)
-    }
-    if code.co_flags & _TAKES_ARGS:
+    kwargs = {name: values[name] for name in itertools.islice(names, code.co_kwonlyargcount)}
+    if code.co_flags & _CO_VARARGS:
         args += values[next(names)]
-    if code.co_flags & _TAKES_KEYWORDS:
+    if code.co_flags & _CO_VARKEYWORDS:
         kwargs.update(values[next(names)])
-    return Recipe(attempt, ("a generator", _begin, (function, args, kwargs)))
+    return Recipe(attempt, ("a generator", _call, (function, args, kwargs)))
 
 
-def _begin(function: Any, args: list[Any], kwargs: dict[str, Any]) -> object:
-    return function(*args, **kwargs)
-
-
-def _exhausted() -> object:
+def _make_exhausted_generator() -> object:
     generator = (item for item in "")
     generator.close()
     return generator
@@ -259,10 +249,10 @@ def _exhausted() -> object:
 
 @never_carried(types.CoroutineType, types.AsyncGeneratorType)
 def _refuse_coroutine(coroutine: Any) -> Refusal:
-    return _under_way("coroutine", getattr(coroutine, "cr_code", None) or coroutine.ag_code)
+    return _refuse_running("coroutine", getattr(coroutine, "cr_code", None) or coroutine.ag_code)
 
 
-def _under_way(kind: str, code: types.CodeType) -> Refusal:
+def _refuse_running(kind: str, code: types.CodeType) -> Refusal:
     return Refusal(
         f"It is a running {kind}, made at {code.co_filename}:{code.co_firstlineno},"
         " and those cannot leave their process.",

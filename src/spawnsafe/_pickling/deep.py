@@ -9,29 +9,30 @@ from types import FunctionType
 from typing import Any
 
 _ATOMS = {type(None), bool, int, float, str, bytes, bytearray, pickle.PickleBuffer}
-_LEVELS_PER_OBJECT = 4  # A graph that is deeper than that is being made as it is pickled.
-_Base: Any = pickle._Pickler
+# A graph with more levels than this for each allocated object is being made as it is pickled.
+_LEVELS_PER_OBJECT = 4
+_PythonPickler: Any = pickle._Pickler
 
 
-class DeepPickler(_Base):  # type: ignore[misc]
+class DeepPickler(_PythonPickler):  # type: ignore[misc]
     """Writes what the C pickler would, to a depth of millions, and about ten times more slowly.
 
-    Each writer below is a generator that yields the parts to be saved next. A subclass provides
-    `reducer_override`. Where that answers `NotImplemented`, the object goes pickle's own way.
+    Each writer below is a generator that yields the parts to save next, in place of the recursive
+    `save` calls in `pickle._Pickler`. The user of this class must provide `reducer_override`.
     """
 
     def dump(self, obj: object) -> None:
         self.write(pickle.PROTO + bytes([self.proto]))
         stack: list[Iterator[Any]] = [iter([obj])]
-        endless = _LEVELS_PER_OBJECT * (sys.getallocatedblocks() or 2_000_000)
+        allocated = sys.getallocatedblocks() or 2_000_000  # Without pymalloc, the count is 0.
         while stack:
             for part in stack[-1]:
-                self.persistent_id(part)  # A subclass may look on, but its answer is not used.
+                self.persistent_id(part)  # Only to show `PickleStream` each object.
                 if type(part) in _ATOMS or id(part) in self.memo:
                     self.save(part)
                 else:
-                    stack.append(self._writer(part))
-                    if len(stack) > endless:
+                    stack.append(self._writer_for(part))
+                    if len(stack) > _LEVELS_PER_OBJECT * allocated:
                         raise RecursionError("pickling makes new objects without end")
                     break
             else:
@@ -45,20 +46,20 @@ class DeepPickler(_Base):  # type: ignore[misc]
         else:
             self.dispatch[type(obj)](self, obj)
 
-    def _writer(self, obj: Any) -> Iterator[Any]:
+    def _writer_for(self, obj: Any) -> Iterator[Any]:
         kind = type(obj)
         if kind is list:
-            return self._mutable(obj, pickle.EMPTY_LIST, list(obj), pickle.APPENDS)
+            return self._write_mutable(obj, pickle.EMPTY_LIST, list(obj), pickle.APPENDS)
         if kind is set:
-            return self._mutable(obj, pickle.EMPTY_SET, list(obj), pickle.ADDITEMS)
+            return self._write_mutable(obj, pickle.EMPTY_SET, list(obj), pickle.ADDITEMS)
         if kind is dict:
             parts = [part for item in obj.items() for part in item]
-            return self._mutable(obj, pickle.EMPTY_DICT, parts, pickle.SETITEMS)
+            return self._write_mutable(obj, pickle.EMPTY_DICT, parts, pickle.SETITEMS)
         if kind is tuple or kind is frozenset:
-            return self._immutable(obj, pickle.TUPLE if kind is tuple else pickle.FROZENSET)
-        return self._reduced(obj)
+            return self._write_immutable(obj, pickle.TUPLE if kind is tuple else pickle.FROZENSET)
+        return self._write_reduced(obj)
 
-    def _mutable(self, obj: Any, empty: bytes, parts: list[Any], fill: bytes) -> Iterator[Any]:
+    def _write_mutable(self, obj: Any, empty: bytes, parts: Any, fill: bytes) -> Iterator[Any]:
         self.write(empty)
         self.memoize(obj)
         if parts:
@@ -66,24 +67,24 @@ class DeepPickler(_Base):  # type: ignore[misc]
             yield from parts
             self.write(fill)
 
-    def _immutable(self, obj: Any, build: bytes) -> Iterator[Any]:
+    def _write_immutable(self, obj: Any, build: bytes) -> Iterator[Any]:
         self.write(pickle.MARK)
         yield from obj
         self.write(build)
-        self._remember(obj)
+        self._memoize_once(obj)
 
-    def _reduced(self, obj: Any) -> Iterator[Any]:
-        recipe = self.reducer_override(obj)
-        if recipe is NotImplemented:
-            recipe = self._usual_recipe(obj)
-        if not isinstance(recipe, tuple):
-            self.save_global(obj, recipe)
+    def _write_reduced(self, obj: Any) -> Iterator[Any]:
+        reduced = self.reducer_override(obj)
+        if reduced is NotImplemented:
+            reduced = self._stock_reduce(obj)
+        if not isinstance(reduced, tuple):
+            self.save_global(obj, reduced)
             return
-        function, arguments, state, items, pairs, setter = (*recipe, None, None, None, None)[:6]
+        function, arguments, state, items, pairs, setter = (*reduced, None, None, None, None)[:6]
         yield function
         yield arguments
         self.write(pickle.REDUCE)
-        self._remember(obj)
+        self._memoize_once(obj)
         for item in items or ():
             yield item
             self.write(pickle.APPEND)
@@ -97,7 +98,7 @@ class DeepPickler(_Base):  # type: ignore[misc]
             yield from (setter, obj, state)
             self.write(pickle.TUPLE2 + pickle.REDUCE + pickle.POP)
 
-    def _usual_recipe(self, obj: Any) -> Any:
+    def _stock_reduce(self, obj: Any) -> Any:
         """Return a reducer's answer, or None for what goes by its own name."""
         registered = getattr(self, "dispatch_table", {}).get(type(obj))
         if registered is not None:
@@ -109,8 +110,8 @@ class DeepPickler(_Base):  # type: ignore[misc]
             return None
         return obj.__reduce_ex__(self.proto)
 
-    def _remember(self, obj: object) -> None:
-        if id(obj) in self.memo:  # A cycle through its own parts has built it already.
+    def _memoize_once(self, obj: object) -> None:
+        if id(obj) in self.memo:  # A cycle through its parts has built it already: use that one.
             self.write(pickle.POP + self.get(self.memo[id(obj)][0]))
         else:
             self.memoize(obj)

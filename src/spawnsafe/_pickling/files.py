@@ -1,4 +1,8 @@
-"""Open files: the descriptor is passed, and the layers of buffering are built again over it."""
+"""Sends open files: the descriptor is passed, and the layers of buffering are built again over it.
+
+As under fork, the worker shares the parent's position. A file in `Attachments.private_files` is
+opened again instead, for a position of its own: one whose buffer has read ahead, for example.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ def raw_file(file: Any) -> io.FileIO | None:
 
 
 def is_regular(raw: io.FileIO | None) -> bool:
-    """Whether a file is on disk, and no pipe or terminal."""
+    """Whether a file is on disk, as opposed to a pipe or a terminal."""
     return raw is not None and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
 
 
@@ -36,16 +40,16 @@ def _reduce_raw(raw: io.FileIO, attachments: Attachments) -> Recipe:
     if raw.closed:
         return Recipe(_make_raw, (type(raw), None, raw.mode, None))
     number = raw.fileno()
-    descriptor = number if number <= 2 else attachments.descriptor(number)
-    private = (
-        (raw.name, raw.tell()) if id(raw) in attachments.private_files and is_regular(raw) else None
-    )
+    descriptor = number if number <= 2 else attachments.descriptor(number)  # 0 to 2 are stdio.
+    is_private = id(raw) in attachments.private_files and is_regular(raw)
+    private = (raw.name, raw.tell()) if is_private else None
     return Recipe(attempt, (_FILE, _make_raw, (type(raw), descriptor, raw.mode, private)))
 
 
 def _make_raw(
     cls: type, descriptor: int | None, mode: str, private: tuple[object, int] | None
 ) -> io.FileIO:
+    """Make a file, closed if it has no `descriptor`. `private` is its name and position."""
     raw: io.FileIO = make_empty(cls)
     if descriptor is None:
         io.FileIO.__init__(raw, os.devnull, mode.replace("x", "w"))
@@ -58,16 +62,16 @@ def _make_raw(
 
 
 def _with_own_position(shared: int, mode: str, name: Any, position: int) -> int:
-    """Open the same file afresh, even if it was renamed or deleted, where the system can."""
+    """Swap a descriptor for an independent one, even of a renamed or deleted file, if possible."""
     flags = (os.O_RDWR if "+" in mode else os.O_RDONLY) | (os.O_APPEND if "a" in mode else 0)
     for open_again in (_reopen_descriptor, lambda _, flags: os.open(name, flags)):
         with contextlib.suppress(OSError, TypeError):
-            own = open_again(shared, flags | getattr(os, "O_BINARY", 0))
-            if os.path.sameopenfile(own, shared):
-                os.lseek(own, position, os.SEEK_SET)
+            reopened = open_again(shared, flags | getattr(os, "O_BINARY", 0))
+            if os.path.sameopenfile(reopened, shared):
+                os.lseek(reopened, position, os.SEEK_SET)
                 os.close(shared)
-                return own
-            os.close(own)
+                return reopened
+            os.close(reopened)
     raise OSError(f"{name!r} can no longer be opened by its name")
 
 
@@ -76,11 +80,11 @@ def _reopen_descriptor(descriptor: int, flags: int) -> int:
         import ctypes
         import msvcrt
 
-        access = 0xC0000000 if flags & os.O_RDWR else 0x80000000
+        access = 0xC0000000 if flags & os.O_RDWR else 0x80000000  # GENERIC_READ, and _WRITE.
         reopen = ctypes.WinDLL("kernel32", use_last_error=True).ReOpenFile
         reopen.argtypes = (ctypes.c_ssize_t, ctypes.c_ulong, ctypes.c_ulong, ctypes.c_ulong)
         reopen.restype = ctypes.c_ssize_t
-        handle = reopen(msvcrt.get_osfhandle(descriptor), access, 7, 0)  # 7 shares everything.
+        handle = reopen(msvcrt.get_osfhandle(descriptor), access, 7, 0)  # 7: all FILE_SHARE_ flags.
         if handle == -1:
             raise ctypes.WinError(ctypes.get_last_error())
         return msvcrt.open_osfhandle(handle, flags & os.O_APPEND)
@@ -98,7 +102,8 @@ def _reduce_buffered(file: Any, attachments: Attachments) -> Recipe:
     if not file.closed and file.readable() and file.seekable():
         raw = raw_file(file)
         read_ahead = file.tell() < file.raw.tell()
-        # Fork has workers race for one position. Nobody relies on that, and stock spawn has not.
+        # Forked workers race for one position, which no reader relies on. Under stock spawn, each
+        # worker would have opened the file for itself.
         racing = attachments.concurrent and not file.writable()
         if raw is not None and (read_ahead or racing):
             attachments.private_files.add(id(raw))
@@ -126,6 +131,7 @@ def _reduce_text(file: io.TextIOWrapper, attachments: Attachments) -> Recipe:
 
 
 def _text_position(file: io.TextIOWrapper) -> int:
+    """Return the position of the next text that the program will read."""
     try:
         return file.tell()
     except OSError:  # `next(file)` turns `tell` off.
@@ -134,16 +140,17 @@ def _text_position(file: io.TextIOWrapper) -> int:
     end = buffer.tell()
     if not pending:
         return int(end)
-    # Find where the pending text begins, allowing for translated newlines and a split character.
+    # Find where the pending text begins, allowing for translated newlines. A character has at most
+    # 4 bytes, and the decoder may hold up to 3 of the next.
     start = max(0, end - 4 * len(pending) - 8)
     buffer.seek(start)
     tail = buffer.read(end - start)
     encoding = file.encoding.lower().replace("_", "-").removesuffix("-sig")
     for newline in ("\n", "\r\n", "\r"):
         wanted = pending.replace("\n", newline).encode(encoding, file.errors or "strict")
-        found = tail.rfind(wanted)
-        if found >= 0 and len(tail) - found - len(wanted) < 4:
-            return int(start + found)
+        offset = tail.rfind(wanted)
+        if offset >= 0 and len(tail) - offset - len(wanted) < 4:
+            return int(start + offset)
     raise Refusal(
         "It is a text file in the middle of a for loop, and its position cannot be told.",
         "Read it with readline(), or open it in the worker.",
@@ -151,7 +158,8 @@ def _text_position(file: io.TextIOWrapper) -> int:
 
 
 def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> Any:
-    if inner.closed:  # It can be wrapped only while open.
+    """Put a buffered layer around `inner`, or a text layer if there are `options`."""
+    if inner.closed:  # Only an open file can be wrapped, so wrap the null device and close that.
         raw: Any = io.FileIO(os.devnull, "rb+")
         raw.name = getattr(inner, "name", None)
         with _wrap(cls, io.BufferedRandom(raw) if options else raw, options) as closed:
@@ -168,10 +176,14 @@ def _seek(file: Any, position: int) -> None:
 
 @reducer(io.StringIO, io.BytesIO)
 def _reduce_in_memory(file: Any, _attachments: Attachments) -> Recipe:
-    return Recipe(_closed, (type(file),)) if file.closed else instances.reduce_by_hooks(file, None)
+    return (
+        Recipe(_make_closed, (type(file),))
+        if file.closed
+        else instances.reduce_by_hooks(file, None)
+    )
 
 
-def _closed(cls: type) -> object:
+def _make_closed(cls: type) -> object:
     file = make_empty(cls)
     native: Any = io.StringIO if issubclass(cls, io.StringIO) else io.BytesIO
     native.__init__(file)

@@ -1,15 +1,22 @@
-"""Instances as fork sees them: their `__dict__`, slots and items, with none of their hooks run."""
+"""Reduces instances: as a raw copy, through their own pickling hooks, or as exceptions.
+
+Fork runs no `__init__`, `__getstate__` or `__reduce__`, so a raw copy of the `__dict__`, slots and
+items is closest to it. A class that fails to load is a placeholder, as are all its instances.
+
+*Early* attributes are set as an instance is made, before pickle memoizes it. In a cycle, a set or
+dict may hash the instance before the later steps fill it, and `__hash__` may read these.
+"""
 
 from __future__ import annotations
 
 import builtins
-import collections
 import contextlib
 import copyreg
 import enum
 import gc
 import io
 import types
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Sequence
 from types import FunctionType, MemberDescriptorType
 from typing import Any
@@ -17,28 +24,41 @@ from typing import Any
 from .. import _state
 from .._compat import layout, mp
 from .._compat.layout import SCALARS, module_name_of
-from .._inspect import graph, names
-from .._inspect.ownership import (
-    FRAMEWORKS,
-    is_user_class,
-    is_user_module,
-    package_of,
-    recorded_late,
-)
+from .._inspect import graph, names, ownership
+from .._inspect.ownership import is_user_class, is_user_module, package_of
 from . import references
 from .placeholder import Placeholder
 from .recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer
 
-_set_attribute = object.__setattr__
-_new = object.__new__
-# Bases written in C that add no state of their own.
-STATELESS = frozenset(
-    map(id, (object, types.SimpleNamespace, *(cls.__base__ for cls in (io.IOBase, io.RawIOBase))))
-) | {id(io.BufferedIOBase.__base__), id(io.TextIOBase.__base__)}
+NamedValues = list[tuple[str, Any]]
+
+_object_setattr, _object_new = object.__setattr__, object.__new__  # Looked up once, for speed.
+_IO_BASES = (io.IOBase, io.RawIOBase, io.BufferedIOBase, io.TextIOBase)
+# The ids of the bases written in C that add no state of their own.
+STATELESS = frozenset(map(id, (object, types.SimpleNamespace, *(c.__base__ for c in _IO_BASES))))
+_IMMUTABLE_TYPES: tuple[Any, ...] = (tuple, int, str, float, complex, bytes, frozenset)
+_MOST_EARLY_PARTS = 64
+
+_PROTOCOL = 5
+_CONSTRUCTOR_HOOKS = ("__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__getnewargs__")
+_ALL_HOOKS = (*_CONSTRUCTOR_HOOKS, "__getstate__", "__setstate__")
+# These libraries' objects are too tightly tied to their process for a raw copy.
+_ALWAYS_BY_HOOKS = {"datasets", "pyarrow", "matplotlib", "polars", "numba"}
+# These libraries' hooks look a field up in its model class, which may itself still be loading.
+_ORMS = {"sqlalchemy", "django", "peewee"}
+
+_EXCEPTION_GROUP: Any = getattr(builtins, "BaseExceptionGroup", ())
+_EXCEPTION_HOOKS = ("__reduce_ex__", "__reduce__", "__setstate__")
+# A group's `message` and `exceptions` go to `__new__`. Pickle drops an AttributeError's `obj` too.
+_NOT_FIELDS = {"message", "exceptions", "obj", "__suppress_context__", "__dict__", "__weakref__"}
+_CHAIN_FIELDS = ("__cause__", "__context__", "__suppress_context__")
 
 
 def raw_reducer(cls: type) -> Callable[[Any], Any]:
-    """Return the function that reduces instances of a class with no hidden state."""
+    """Return the function that reduces instances of a class with no state in C.
+
+    For an ordinary class it gives a complete `__reduce__` tuple, which is much the fastest.
+    """
     hash_owner = layout.defining_class(cls, "__hash__") or object
     hashed_by_state = layout.class_dict(hash_owner)["__hash__"] and not layout.is_native(hash_owner)
     finalised = layout.defining_class(cls, "__del__") is not None
@@ -47,26 +67,23 @@ def raw_reducer(cls: type) -> Callable[[Any], Any]:
         return lambda obj: (_make_plain, arguments, state_of(obj), None, None, _set_dict)
 
     def reduce(obj: object) -> Recipe:
-        # A set in a cycle hashes its member before that is filled, so some state goes ahead.
-        early = [pair for pair in graph.attributes(obj) if hashed_by_state and _is_simple(pair[1])]
+        early = [p for p in graph.attributes(obj) if hashed_by_state and _can_load_early(p[1])]
         return Recipe(_make_instance, (cls, early, finalised))
 
     return reduce
 
 
 def _has_plain_dict(cls: type) -> bool:
+    """Whether an instance is nothing but a `__dict__` that can be assigned in the usual way."""
     descriptor = layout.dict_descriptor(cls)
-    return (
-        layout.native_base(cls) is object
-        and type(descriptor) is types.GetSetDescriptorType
-        and layout.class_dict(layout.defining_class(cls, "__dict__") or cls)["__dict__"]
-        is descriptor
-        and not layout.all_slots(cls)
-    )
+    if layout.native_base(cls) is not object or type(descriptor) is not types.GetSetDescriptorType:
+        return False
+    visible = layout.class_dict(layout.defining_class(cls, "__dict__") or cls)["__dict__"]
+    return visible is descriptor and not layout.all_slots(cls)
 
 
-def _is_simple(value: Any, depth: int = 3) -> bool:
-    """Whether a value is small, and cannot lead back to what holds it."""
+def _can_load_early(value: Any, depth: int = 3) -> bool:
+    """Whether an attribute's value is small, and cannot lead back to the instance."""
     kind = type(value)
     if id(kind) in SCALARS or issubclass(kind, (type, enum.Enum)) or kind is Placeholder:
         return True
@@ -74,26 +91,26 @@ def _is_simple(value: Any, depth: int = 3) -> bool:
         return True
     if depth == 0 or kind is types.FunctionType:
         return False
-    parts = [part for _, part in graph.edges(value, 65)]
-    return len(parts) <= 64 and all(_is_simple(part, depth - 1) for part in parts)
+    parts = [part for _, part in graph.edges(value, _MOST_EARLY_PARTS + 1)]
+    return len(parts) <= _MOST_EARLY_PARTS and all(_can_load_early(p, depth - 1) for p in parts)
 
 
 def _make_plain(cls: Any) -> object:
     if type(cls) is Placeholder:
         return cls
     try:
-        return _new(cls)
-    except TypeError:
+        return _object_new(cls)
+    except TypeError:  # The class is abstract, for example.
         return make_empty(cls)
 
 
 def _set_dict(obj: object, state: dict[str, Any]) -> None:
     if type(obj) is not Placeholder:
-        _set_attribute(obj, "__dict__", state)
+        _object_setattr(obj, "__dict__", state)
 
 
 def make_empty(cls: Any, *args: Any) -> Any:
-    """Make an instance with its native base's `__new__` alone."""
+    """Make an instance with its native base's `__new__` alone, even if the class is abstract."""
     if type(cls) is Placeholder:
         return cls
     native: Any = layout.native_base(cls)
@@ -108,15 +125,15 @@ def make_empty(cls: Any, *args: Any) -> Any:
         flag.__set__(cls, abstract)
 
 
-def _make_instance(cls: Any, early: list[tuple[str, Any]], finalised: bool) -> object:
-    obj = make_empty(cls)
-    if finalised:  # A cycle can make pickle build an instance twice, and drop the spare.
+def _make_instance(cls: Any, early: NamedValues, finalised: bool, *args: Any) -> object:
+    obj = make_empty(cls, *args)
+    if finalised:  # In a cycle pickle may build a spare instance, whose `__del__` must not run.
         _state.kept_alive.append(obj)
     set_attributes(obj, early)
     return obj
 
 
-def set_attributes(obj: object, pairs: list[tuple[str, Any]]) -> None:
+def set_attributes(obj: object, pairs: NamedValues) -> None:
     """Put values in an instance's slots or `__dict__`, whichever has their names."""
     cls = type(obj)
     if cls is Placeholder or not pairs:
@@ -135,43 +152,32 @@ def attribute_reader(cls: type) -> Callable[[Any], list[Call]]:
     shares_dict = not layout.is_native(cls)
 
     def steps(obj: object) -> list[Call]:
-        found = []
+        calls = []
         state = None if descriptor is None else descriptor.__get__(obj)
         if state is not None and (shares_dict or state):
-            found.append(Call(_adopt_dict, obj, state))
+            calls.append(Call(_adopt_dict, obj, state))
         for slot in slots:
             try:
-                found.append(
-                    Call(
-                        _set_slot,
-                        obj,
-                        slot,
-                        references.with_worker_thread_ident(slot.__get__(obj), slot.__name__),
-                    )
-                )
-            except AttributeError:
+                value = references.with_worker_thread_ident(slot.__get__(obj), slot.__name__)
+            except AttributeError:  # The slot is empty.
                 continue
-        return found
+            calls.append(Call(_set_slot, obj, slot, value))
+        return calls
 
     return steps
 
 
 def _adopt_dict(obj: object, state: dict[str, Any]) -> None:
-    """Use the very dict where possible: instances may share one, or be their own."""
-    if type(obj) is Placeholder:
-        return
-    descriptor = layout.dict_descriptor(type(obj))
-    if descriptor is None:
-        return
-    made = descriptor.__get__(obj)
-    if made is state:
+    """Make `state` itself the `__dict__`: instances may share one, or be their own `__dict__`."""
+    descriptor = None if type(obj) is Placeholder else layout.dict_descriptor(type(obj))
+    if descriptor is None or (current := descriptor.__get__(obj)) is state:
         return
     try:
         descriptor.__set__(obj, state)
     except (AttributeError, TypeError):
-        made.update(state)
-    else:
-        for name, value in made.items():
+        current.update(state)
+    else:  # `state` may still be loading, so keep the early attributes.
+        for name, value in current.items():
             dict.setdefault(state, name, value)
 
 
@@ -180,135 +186,104 @@ def _set_slot(obj: object, slot: Any, value: object) -> None:
         slot.__set__(obj, value)
 
 
-def _reduce_immutable(base: Any, copy: Callable[[Any], object]) -> None:
-    def reduce(obj: object, _attachments: object) -> Recipe:
-        # An enum's members are hashed by a name that they hold beside their value.
-        early = [pair for pair in graph.attributes(obj) if id(type(pair[1])) in SCALARS]
-        if early:
-            return Recipe(_make_immutable, (type(obj), copy(obj), early))
-        return Recipe(make_empty, (type(obj), copy(obj)))
-
-    reducer(base, plain_copy=True)(reduce)
+def _scalar_attributes(obj: object) -> NamedValues:
+    return [pair for pair in graph.attributes(obj) if id(type(pair[1])) in SCALARS]
 
 
-def _make_immutable(cls: type, value: object, early: list[tuple[str, Any]]) -> object:
-    obj = make_empty(cls, value)
-    set_attributes(obj, early)
-    return obj
+@reducer(*_IMMUTABLE_TYPES, plain_copy=True)
+def _reduce_immutable(obj: Any, _attachments: object) -> Recipe:
+    """Reduce an instance of a subclass of these types, such as a named tuple or an `IntEnum`."""
+    base = next(base for base in _IMMUTABLE_TYPES if issubclass(type(obj), base))
+    if base is tuple:
+        value: object = tuple(map(references.with_worker_thread_ident, tuple.__iter__(obj)))
+    elif base is frozenset:
+        value = list(frozenset.__iter__(obj))
+    else:
+        value = base(*base.__getnewargs__(obj))
+    if early := _scalar_attributes(obj):  # An enum's members are hashed by their `_name_`.
+        return Recipe(_make_instance, (type(obj), early, False, value))
+    return Recipe(make_empty, (type(obj), value))
 
 
-for _base in (int, float, complex, str, bytes):
-    _reduce_immutable(_base, lambda obj, base=_base: base(*base.__getnewargs__(obj)))  # type: ignore[misc]
-_reduce_immutable(
-    tuple, lambda obj: tuple(map(references.with_worker_thread_ident, tuple.__iter__(obj)))
-)
-_reduce_immutable(frozenset, lambda obj: list(frozenset.__iter__(obj)))
-
-
-@reducer(
-    list,
-    set,
-    dict,
-    collections.OrderedDict,
-    collections.defaultdict,
-    collections.deque,
-    plain_copy=True,
-)
+@reducer(list, set, dict, OrderedDict, defaultdict, deque, plain_copy=True)
 def _reduce_container(obj: Any, _attachments: object) -> Recipe:
     native: Any = layout.native_base(type(obj))
     items = list(native.items(obj) if issubclass(native, dict) else native.__iter__(obj))
     setting = None
-    if native is collections.defaultdict:
+    if native is defaultdict:
         setting = vars(native)["default_factory"].__get__(obj)
-    elif native is collections.deque:
+    elif native is deque:
         setting = vars(native)["maxlen"].__get__(obj)
-    early = [pair for pair in graph.attributes(obj) if id(type(pair[1])) in SCALARS]
     steps = [Call(_fill_container, obj, items, setting)] if items or setting is not None else []
-    return Recipe(_make_instance, (type(obj), early, False), steps)
+    return Recipe(_make_instance, (type(obj), _scalar_attributes(obj), False), steps)
 
 
 def _fill_container(obj: Any, items: list[Any], setting: Any) -> None:
     if type(obj) is Placeholder:
         return
     native: Any = layout.native_base(type(obj))
-    if native is collections.OrderedDict:
+    if native is OrderedDict:
         for key, value in items:
             native.__setitem__(obj, key, value)
-    elif native is collections.defaultdict:
+    elif native is defaultdict:
         native.__init__(obj, setting, items)
-    elif native is collections.deque:
+    elif native is deque:
         native.__init__(obj, items, setting)
     else:
         native.__init__(obj, items)
 
 
-# SECTION: Instances through their own pickling hooks, for those that cannot be copied as they are.
-
-
-_REBUILDING = ("__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__getnewargs__")
-_ALL = (*_REBUILDING, "__getstate__", "__setstate__")
-_PROTOCOL = 5
-# The state of these libraries' objects is too tightly tied to their process to be copied.
-TRUSTED_PACKAGES = {"datasets", "pyarrow", "matplotlib", "polars", "numba"}
-# Their hooks look a model's part up in the model, which is itself still being loaded.
-_MAPPERS = {"sqlalchemy", "django", "peewee"}
-
-
-def _authors(cls: type, hooks: tuple[str, ...]) -> list[type]:
-    found = (layout.defining_class(cls, name) for name in hooks)
-    return [author for author in found if author is not None and not layout.is_native(author)]
+def _hook_owners(cls: type, hooks: tuple[str, ...]) -> list[type]:
+    """Return the classes written in Python from which a class gets any of these methods."""
+    owners = (layout.defining_class(cls, name) for name in hooks)
+    return [owner for owner in owners if owner is not None and not layout.is_native(owner)]
 
 
 def has_hooks(cls: type) -> bool:
     """Whether Python code says how to pickle this class's instances."""
-    return any(module_name_of(author) != "enum" for author in _authors(cls, _ALL))
+    return any(module_name_of(owner) != "enum" for owner in _hook_owners(cls, _ALL_HOOKS))
 
 
 def has_own_hooks(cls: type) -> bool:
-    """Whether a class defines such a hook itself, and does not just inherit them."""
-    return not layout.class_dict(cls).keys().isdisjoint(_ALL)
-
-
-def _home_of(hook: object) -> str:
-    return str(getattr(hook, "__globals__", {}).get("__name__", ""))
+    """Whether a class defines a pickling hook itself, rather than inheriting it."""
+    return not layout.class_dict(cls).keys().isdisjoint(_ALL_HOOKS)
 
 
 def names_its_constructor(cls: type) -> bool:
     """Whether a class has a `__reduce__`, or the like, that is written in Python."""
-    return bool(_authors(cls, _REBUILDING))
+    return bool(_hook_owners(cls, _CONSTRUCTOR_HOOKS))
 
 
 def prefers_hooks(cls: type) -> bool:
-    """Whether a library's class is better rebuilt its own way, even if it could be copied.
+    """Whether a library's class is better rebuilt by its hooks, even if it could be copied.
 
-    One that names its own constructor may be interned, as time zones and loggers are. A copy is
-    as good only where the table of instances travels with it, as a library's recorded state does.
-    One with a finaliser owns something outside the process.
+    A class with a `__reduce__` may intern its instances, as time zones and loggers do. A raw copy
+    will then do only if the table of instances travels too, which needs an exact baseline of the
+    library. A class with a `__del__` owns something outside the process.
     """
     if is_user_class(cls) or issubclass(cls, (BaseException, tuple, dict, list)):
         return False
-    # A proxy's class, such as Celery's, may not tell its module. Its methods do.
-    owners = ((layout.defining_class(cls, name), name) for name in _REBUILDING)
-    hooks = (
-        layout.class_dict(c)[name]
-        for c, name in owners
-        if c is not None and not layout.is_native(c)
-    )
-    for home in map(_home_of, hooks):
-        is_recorded = package_of(home) not in ("", *FRAMEWORKS) and home not in recorded_late
-        if not (is_user_module(home) or is_recorded or package_of(home) in _MAPPERS):
-            return True
-    owns_resources = bool(_authors(cls, ("__del__",)))
-    trusted = module_name_of(cls).partition(".")[0] in TRUSTED_PACKAGES
-    return has_hooks(cls) and (owns_resources or trusted)
+    for name in _CONSTRUCTOR_HOOKS:
+        for owner in _hook_owners(cls, (name,)):
+            # A proxy's class, such as Celery's, may hide its module. The hook's globals do not.
+            hook = layout.class_dict(owner)[name]
+            module = str(getattr(hook, "__globals__", {}).get("__name__", ""))
+            package, is_late = package_of(module), module in ownership.recorded_late
+            has_baseline = package not in ("", *ownership.FRAMEWORKS) and not is_late
+            if not (is_user_module(module) or has_baseline or package in _ORMS):
+                return True
+    owns_resources = bool(_hook_owners(cls, ("__del__",)))
+    is_listed = module_name_of(cls).partition(".")[0] in _ALWAYS_BY_HOOKS
+    return has_hooks(cls) and (owns_resources or is_listed)
 
 
 def reduce_by_hooks(
     obj: Any, registered: Callable[[Any], Any] | None, missing: Sequence[tuple[str, Any]] = ()
 ) -> Recipe:
-    """Return the recipe that pickle would use, with every call in it guarded.
+    """Return the recipe that pickle would use, with each call in it guarded by `attempt`.
 
-    The attributes in `missing` are added afterwards, where the hooks have not made them.
+    `registered` is the class's reducer from `registered_reducers`, if it has one. The attributes in
+    `missing` are added afterwards, where the hooks have not made them.
     """
     cls: Any = type(obj)
     reduced = registered(obj) if registered else cls.__reduce_ex__(obj, _PROTOCOL)
@@ -320,19 +295,17 @@ def reduce_by_hooks(
         raise TypeError("its __reduce__ does not return a callable and a tuple")
     steps = []
     if items is not None or pairs is not None:
-        steps.append(
-            Call(attempt_step, what, _add_items, obj, list(items or ()), list(pairs or ()))
-        )
+        contents = (list(items or ()), list(pairs or ()))
+        steps.append(Call(attempt_step, what, _add_items, obj, *contents))
     if state is not None:
-        steps.append(Call(attempt_step, what, setter or set_state, obj, state))
-    # A subclass that adds attributes or arguments, and no hooks, would lose them to its base's.
-    authors = _authors(cls, _ALL)
-    oblivious = (
-        not registered and not layout.is_native(cls) and layout.native_base(cls) is not object
-    )
-    if oblivious and not any(map(is_user_class, authors)) and (is_user_class(cls) or not authors):
+        steps.append(Call(attempt_step, what, setter or _set_state, obj, state))
+    # A C type's hooks know nothing of the attributes and `__init__` arguments of a Python subclass.
+    owners = _hook_owners(cls, _ALL_HOOKS)
+    extends_c_type = not layout.is_native(cls) and layout.native_base(cls) is not object
+    lacks_own_hooks = not any(map(is_user_class, owners)) and (is_user_class(cls) or not owners)
+    if not registered and extends_c_type and lacks_own_hooks:
         if function is cls:
-            function, arguments = _construct, (cls, *arguments)
+            function, arguments = _construct_as_base, (cls, *arguments)
         missing = list(graph.attributes(obj))
     if missing:
         steps.append(Call(_add_missing, obj, cls, list(missing)))
@@ -340,6 +313,7 @@ def reduce_by_hooks(
 
 
 def _reduce_global(obj: object, name: str, what: str) -> Recipe:
+    """Reduce an object whose `__reduce__` has returned the name of a global."""
     module = getattr(obj, "__module__", None) or module_name_of(type(obj))
     if names.look_up(module, name) is not obj:
         module = names.module_holding(obj, name)
@@ -351,7 +325,7 @@ def _reduce_global(obj: object, name: str, what: str) -> Recipe:
     return Recipe(attempt, (what, names.load_global, (module, name)), (), False)
 
 
-def _construct(cls: Any, *arguments: Any) -> object:
+def _construct_as_base(cls: Any, *arguments: Any) -> object:
     """Call a class as its nearest ancestor from a library would be called."""
     base = next(base for base in cls.__mro__ if not is_user_class(base))
     obj = make_empty(cls, *arguments)
@@ -367,13 +341,13 @@ def _add_items(obj: Any, items: list[Any], pairs: list[tuple[Any, Any]]) -> None
         obj[key] = value
 
 
-def _add_missing(obj: object, cls: type, pairs: list[tuple[str, Any]]) -> None:
+def _add_missing(obj: object, cls: type, pairs: NamedValues) -> None:
     if type(obj) is cls:
         present = dict(graph.attributes(obj))
         set_attributes(obj, [pair for pair in pairs if pair[0] not in present])
 
 
-def set_state(obj: Any, state: Any) -> None:
+def _set_state(obj: Any, state: Any) -> None:
     """Do what pickle does with an object's state."""
     if layout.defining_class(type(obj), "__setstate__") is not None:
         type(obj).__setstate__(obj, state)
@@ -388,62 +362,61 @@ def registered_reducers() -> dict[int, Callable[[Any], Any]]:
     return {id(cls): function for cls, function in table.items()}
 
 
-# SECTION: Exceptions without their `__init__`, which pickle would call with the wrong arguments.
-
-
-NamedValues = list[tuple[str, Any]]
-
-_GROUP: Any = getattr(builtins, "BaseExceptionGroup", ())
-_EXCEPTION_HOOKS = ("__reduce_ex__", "__reduce__", "__setstate__")
-# A group's parts go to `__new__`. What an AttributeError was about stays, as it does with pickle.
-_NOT_FIELDS = {"message", "exceptions", "obj", "__suppress_context__", "__dict__", "__weakref__"}
-_CHAIN = ("__cause__", "__context__", "__suppress_context__")
-
-
 def is_builtin_exception(cls: type) -> bool:
     """Whether all that an exception holds outside its attributes can be read and set."""
     return names.name_of(layout.native_base(cls))[0] == "builtins"
 
 
 def pickle_gets_exception_wrong(cls: type) -> bool:
-    """Whether pickle would get a class's instances wrong, and their author has not seen to that."""
-    if not is_builtin_exception(cls) or any(_is_python(cls, hook) for hook in _EXCEPTION_HOOKS):
+    """Whether an exception class needs `reduce_exception_for_message`.
+
+    Pickle calls `cls(*error.args)`, which is wrong for an `__init__` with other parameters, and
+    drops slots. A class with pickling hooks of its own is trusted.
+    """
+    if not is_builtin_exception(cls) or any(
+        _is_written_in_python(cls, hook) for hook in _EXCEPTION_HOOKS
+    ):
         return False
-    if names.name_of(cls)[1] == "MaybeEncodingError":  # Its text stays as it is under fork.
+    if names.name_of(cls)[1] == "MaybeEncodingError":  # `Pool`'s. Its text is to stay as it is.
         return False
-    return _is_python(cls, "__init__") or _is_python(cls, "__new__") or bool(layout.all_slots(cls))
+    return (
+        _is_written_in_python(cls, "__init__")
+        or _is_written_in_python(cls, "__new__")
+        or bool(layout.all_slots(cls))
+    )
 
 
-def _is_python(cls: type, name: str) -> bool:
-    found = layout.class_dict(layout.defining_class(cls, name) or object).get(name)
-    return type(found) in (FunctionType, staticmethod)
+def _is_written_in_python(cls: type, name: str) -> bool:
+    method = layout.class_dict(layout.defining_class(cls, name) or object).get(name)
+    return type(method) in (FunctionType, staticmethod)
 
 
 def exception_new_args(error: Any) -> tuple[Any, ...]:
-    """Return what `make` needs beside the class."""
-    if isinstance(error, _GROUP):
+    """Return the `new_args` for `make_exception`."""
+    if isinstance(error, _EXCEPTION_GROUP):
         return error.message, list(error.exceptions)
     native: Any = layout.native_base(type(error))
     return () if is_builtin_exception(native) else tuple(native.__reduce__(error)[1])
 
 
 def exception_fields(error: BaseException) -> NamedValues:
-    """Return the arguments, and what else the built-in base holds, such as `errno`."""
-    found = [("args", vars(BaseException)["args"].__get__(error))]
+    """Return `args` first, and then what else the built-in base holds, such as `errno`."""
+    fields = [("args", vars(BaseException)["args"].__get__(error))]
     for base in layout.native_base(type(error)).__mro__:
         for name, field in vars(base).items() if is_builtin_exception(base) else ():
             is_field = type(field) is MemberDescriptorType or name == "characters_written"
             if is_field and name not in _NOT_FIELDS:
                 with contextlib.suppress(AttributeError):
-                    found.append((name, field.__get__(error)))
-    return [pair for pair in found if pair[1] is not None]  # An OSError prints a None that is set.
+                    fields.append((name, field.__get__(error)))
+    # An OSError whose `filename` has been set, even to None, shows it in its message.
+    return [pair for pair in fields if pair[1] is not None]
 
 
-def make_exception(cls: type, seed: tuple[Any, ...]) -> Any:
-    """Return an exception that is still to be filled."""
-    error = make_empty(cls, *seed)
+def make_exception(cls: type, new_args: tuple[Any, ...]) -> Any:
+    """Return an exception for `fill_exception`, without running an `__init__` in Python."""
+    error = make_empty(cls, *new_args)
     if not is_builtin_exception(cls):
-        layout.native_base(cls).__init__(error, *seed)  # type: ignore[misc]
+        layout.native_base(cls).__init__(error, *new_args)  # type: ignore[misc]
     return error
 
 
@@ -457,27 +430,20 @@ def fill_exception(error: Any, state: tuple[NamedValues, NamedValues]) -> None:
 
 
 def reduce_exception_for_message(error: BaseException) -> tuple[Any, ...]:
-    """Return what `__reduce__` should have."""
-    cls, fields, attributes = type(error), exception_fields(error), list(graph.attributes(error))
-    if _is_python(cls, "__setattr__") or layout.defining_class(cls, "args") is not BaseException:
-        return (
-            make_exception,
-            (cls, exception_new_args(error)),
-            (fields, attributes),
-            None,
-            None,
-            fill_exception,
-        )
-    # This names nothing of ours, as a connection or a manager may lead to any other program.
-    return (
-        layout.native_base(cls).__new__,
-        (cls, *exception_new_args(error)),
-        dict(fields + attributes),
-    )
+    """Return a `__reduce__` tuple that rebuilds an exception without calling its class."""
+    cls, new_args = type(error), exception_new_args(error)
+    fields, attributes = exception_fields(error), list(graph.attributes(error))
+    if (
+        _is_written_in_python(cls, "__setattr__")
+        or layout.defining_class(cls, "args") is not BaseException
+    ):
+        return make_exception, (cls, new_args), (fields, attributes), None, None, fill_exception
+    # This names nothing of spawnsafe's, since a connection or a manager may lead to any program.
+    return layout.native_base(cls).__new__, (cls, *new_args), dict(fields + attributes)
 
 
 @reducer(BaseException)
 def _reduce_exception(error: BaseException, _attachments: object) -> Recipe:
-    fields = [*exception_fields(error), *((name, getattr(error, name)) for name in _CHAIN)]
+    fields = [*exception_fields(error), *((name, getattr(error, name)) for name in _CHAIN_FIELDS)]
     made = ("an exception", make_exception, (type(error), exception_new_args(error)))
     return Recipe(attempt, made, [Call(fill_exception, error, (fields, []))])

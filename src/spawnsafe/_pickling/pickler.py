@@ -1,4 +1,7 @@
-"""The snapshot's pickler: it chooses, for each object, the way that is closest to fork."""
+"""Chooses, in the parent, how each object of a snapshot travels. The package lists the ways.
+
+`Classifier` answers questions about an object by looking at it, and `SnapshotReducer` acts on them.
+"""
 
 from __future__ import annotations
 
@@ -15,70 +18,45 @@ from typing import Any
 from .. import _state
 from .._compat import layout, mp, struct_access
 from .._compat.layout import SCALARS, namespace_of
-from .._inspect import bytecode, graph, names
-from .._inspect.ownership import (
-    functions_in,
-    is_definition,
-    is_user_class,
-    is_user_module,
-    is_user_namespace,
-    is_user_object,
-)
+from .._inspect import bytecode, graph, names, ownership
 from .._libraries import baseline, paths, storage
-from .._libraries.baseline import is_value_type
-from . import (
-    builtin_types,  # noqa: F401
-    definitions,
-    files,  # noqa: F401
-    instances,
-    references,
-)
+from . import builtin_types, definitions, instances, recipes, references
+from . import files as files  # Importing it registers its reducers.
 from .placeholder import Obstacle, Placeholder, obstacle_of
-from .recipes import (
-    CLASS_REDUCERS,
-    PLAIN_COPY_REDUCERS,
-    REDUCERS,
-    REFUSAL_CHECKS,
-    Attachments,
-    Call,
-    ReceivedAttachments,
-    Recipe,
-    Refusal,
-    Uncarried,
-    attempt,
-    find_for_class,
-    identity,
-    special_callable,
-)
-from .references import standard_streams
+from .recipes import REDUCERS, Attachments, Call, Recipe, attempt, find_for_class
 
-# SECTION: Tells, by looking and without pickling, what a library owns and what would stay behind.
+Reduce = Callable[[Any], Any]  # Takes an object, and returns what `reducer_override` is to.
 
-
+# Names of attributes whose number may mean something in this process only.
 _LOCAL_NUMBER = re.compile(r"hash|handle|ptr|pointer|addr|fileno|(^|_)(fd|pid)$", re.IGNORECASE)
-_LOOK_AHEAD = 256
+_LOOK_AHEAD = 256  # How many of an object's nearest parts the `Classifier` looks at.
+# After so many instances of a class in a row were copied, only direct attributes are looked at.
+_COPIES_BEFORE_SHALLOW = 64
 _ALWAYS_CARRIED = SCALARS | set(
     map(id, (dict, list, tuple, set, frozenset, bytearray, FunctionType, BuiltinFunctionType))
 )
 
-# Libraries' plain dicts, lists and sets that the program's data holds, such as `sys.path`, by id.
-# Pickle asks no reducer about those, so they are seeded in its memo. Each snapshot adds to this.
+# By id, libraries' dicts, lists and sets that the program's data holds, such as `sys.path`. Pickle
+# asks no reducer about these types, so they must be memo entries. Each snapshot adds to this.
 _shared_containers: dict[int, Any] = _state.own({}, _state.AT_EXIT)
 
 
 class Classifier:
-    """Answers for one snapshot."""
+    """Tells, for one snapshot, what a library owns and what would stay behind.
+
+    `user_assigns(name)` says whether the user's code assigns to an attribute of that name.
+    """
 
     def __init__(self, user_assigns: Callable[[str], bool]) -> None:
-        # The ids of what is found under a library's name only because it was put there.
-        self.patched: set[int] = set()
+        self.patched: set[int] = set()  # The ids of objects that were put under a library's name.
         self.stale: set[int] = set()  # The ids of libraries' objects whose changes stay behind.
-        self.first_classes: dict[int, type] = {}  # For those whose class has changed, by id.
+        self.first_classes: dict[int, type] = {}  # By object id, if `__class__` was assigned.
         self.shared_containers = _shared_containers
-        self.streams = standard_streams()
+        self.streams = references.standard_streams()
         self.registered = instances.registered_reducers()
         self._user_assigns = user_assigns
-        self._screens: dict[int, Any] = {}  # By class: its screen, or the answer for all of it.
+        # By class id: a test of whether an instance stays behind, or the answer for all instances.
+        self._refusal_checks: dict[int, Callable[[Any], bool] | bool] = {}
         self._paths: dict[int, paths.Path | None] = {}
 
     def path_of(self, obj: object) -> paths.Path | None:
@@ -90,18 +68,20 @@ class Classifier:
         return self._paths[id(obj)]
 
     def _has_counterpart(self, obj: object) -> bool:
+        """Whether an object in the baseline should go by reference to the worker's own."""
         links, kind = paths.links_to(obj), type(obj)
-        if links[1:] and layout.is_native(kind) and is_value_type(kind) and not callable(obj):
-            return self._is_unpicklable(obj)  # A copy of a dtype or a pattern is as good.
+        is_nested_native = len(links) > 1 and layout.is_native(kind)
+        if is_nested_native and baseline.is_value_type(kind) and not callable(obj):
+            return self._is_unpicklable(obj)  # A copy of a dtype or a regular expression will do.
         if all(entry.group.is_exact for entry, _ in links):
             return True
-        # The record is late, and may hold what the program had stored in the library.
+        # The baseline was recorded after the import, so the program may have stored `obj` there.
         entry, key = links[-1]
         if issubclass(kind, type):
             return True
-        if links[2:] or (type(key) is str and self._user_assigns(key)):
+        if len(links) > 2 or (type(key) is str and self._user_assigns(key)):
             return False
-        if is_definition(obj) or kind is object:
+        if ownership.is_definition(obj) or kind is object:
             return True
         return entry.storage is storage.GLOBALS and not _may_rebind(entry.obj, key)
 
@@ -125,23 +105,26 @@ class Classifier:
     def has_library_name(self, obj: Any) -> bool:
         """Whether a function or class is a library's, and its own name leads to it."""
         module, qualified = names.name_of(obj)
-        if id(obj) in self.patched or is_user_module(module) or is_user_object(obj):
+        if (
+            id(obj) in self.patched
+            or ownership.is_user_module(module)
+            or ownership.is_user_object(obj)
+        ):
             return False
-        if not issubclass(type(obj), type) and is_newer_than_module(obj):
+        if not issubclass(type(obj), type) and _is_newer_than_module(obj):
             return False
         return names.look_up(module, qualified) is obj
 
     def needs_hooks(self, obj: object, private_files: set[int], *, shallow: bool) -> bool:
         """Whether a plain copy of an instance with pickling hooks would be missing something.
 
-        Its hooks would also have given each worker its own position in the files that it reads,
-        so those are added to `private_files`.
+        Such hooks usually reopen files, which gives each worker its own position. A copy is to do
+        the same, so the files that `obj` reads are added to `private_files`.
         """
         if any(map(_is_pointer, (value for _, value in graph.attributes(obj)))):
             return True
-        for (_, name), part in graph.breadth_first(
-            obj, lambda p: shallow or self.is_boundary(p), _LOOK_AHEAD
-        ):
+        parts = graph.breadth_first(obj, lambda p: shallow or self.is_boundary(p), _LOOK_AHEAD)
+        for (_, name), part in parts:
             if type(part) is int:
                 if _is_process_local(name, part):
                     return True
@@ -153,22 +136,12 @@ class Classifier:
         return False
 
     def holds_uncarried(self, obj: object) -> bool:
-        """Guess whether an object, or something close within it, would become a tombstone."""
+        """Guess whether an object, or one of its nearest parts, would become a placeholder."""
         parts = graph.breadth_first([obj], self.is_boundary, _LOOK_AHEAD)
         return any(self.stays_behind(part) for _, part in parts)
 
-    def loses_uncarried(self, obj: object) -> bool:
-        """Guess the same, trusting an instance with pickling hooks to deal with what it holds."""
-
-        def stop(part: object) -> bool:
-            return self.is_boundary(part) or instances.has_hooks(type(part))
-
-        return any(
-            self.stays_behind(part) for _, part in graph.breadth_first([obj], stop, _LOOK_AHEAD)
-        )
-
     def is_boundary(self, obj: object) -> bool:
-        """Whether a look at what an object holds should stop at this part of it."""
+        """Whether a graph walk should stop at an object, because its parts are not sent."""
         kind = type(obj)
         if issubclass(kind, (type, ModuleType)) or kind is Placeholder or self.is_libraries(obj):
             return True
@@ -177,7 +150,7 @@ class Classifier:
         return self.stays_behind(obj)
 
     def stays_behind(self, obj: Any) -> bool:
-        """Guess, without pickling it, whether an object would itself become a tombstone."""
+        """Guess, without pickling it, whether an object would itself become a placeholder."""
         cls = type(obj)
         if cls is Placeholder:
             return True
@@ -185,12 +158,11 @@ class Classifier:
             return False
         if self.is_libraries(obj):
             return False
-        if id(cls) not in self._screens:
-            self._screens[id(cls)] = find_for_class(REFUSAL_CHECKS, cls) or self._is_unpicklable(
-                obj
-            )
-        screen = self._screens[id(cls)]
-        return screen if type(screen) is bool else bool(screen(obj))
+        check = self._refusal_checks.get(id(cls))
+        if check is None:
+            check = find_for_class(recipes.REFUSAL_CHECKS, cls) or self._is_unpicklable(obj)
+            self._refusal_checks[id(cls)] = check
+        return check if isinstance(check, bool) else bool(check(obj))
 
     def _is_unpicklable(self, obj: object) -> bool:
         cls = type(obj)
@@ -205,7 +177,7 @@ class Classifier:
         return False
 
 
-def is_newer_than_module(obj: Any) -> bool:
+def _is_newer_than_module(obj: Any) -> bool:
     """Whether a library made a function or class after the import of the module that it names."""
     module, qualified = names.name_of(obj)
     if id(obj) in baseline.holders or (issubclass(type(obj), type) and "." in qualified):
@@ -215,20 +187,20 @@ def is_newer_than_module(obj: Any) -> bool:
 
 def _may_rebind(namespace: dict[str, Any], name: str) -> bool:
     """Whether a module's own functions assign one of its globals."""
-    naming = (f.__code__ for f in functions_in(namespace) if name in f.__code__.co_names)
-    return any(name in bytecode.rebound(code) for code in naming)
+    codes = (function.__code__ for function in ownership.functions_in(namespace))
+    return any(name in code.co_names and name in bytecode.rebound(code) for code in codes)
 
 
 def _is_pointer(value: Any) -> bool:
-    """Addresses lie above any time in milliseconds. A thread's ident is mended in the worker."""
+    # A Unix time in milliseconds is below 2**42. The thread's ident is translated in the worker.
     return layout.is_address(value) and value >= 1 << 42 and value != _thread.get_ident()
 
 
 def _is_process_local(name: object, number: int) -> bool:
-    """Whether an int is a pointer, a cached hash, a pid or a descriptor."""
+    """Whether an attribute's name and value suggest a pointer, cached hash, pid or descriptor."""
     if type(name) is not str or not _LOCAL_NUMBER.search(name):
         return False
-    if abs(number) >= 1 << 24 or number == os.getpid():
+    if abs(number) >= 1 << 24 or number == os.getpid():  # 2**24 is beyond any descriptor or pid.
         return True
     try:
         return "hash" not in name.lower() and bool(os.fstat(number))
@@ -236,87 +208,84 @@ def _is_process_local(name: object, number: int) -> bool:
         return sys.platform == "win32" and "handle" in name.lower()
 
 
-Plan = Callable[[Any], Any]
-
-_ENOUGH_CLEAN = 64  # After so many of a class in a row, look only at what the rest hold directly.
-
-
 class SnapshotReducer:
-    """Gives `reducer_override` its answers for one snapshot."""
+    """The `reducer_override` of one snapshot's pickler. It also notes what it has sent by value."""
 
     def __init__(self, attachments: Attachments, classifier: Classifier) -> None:
         self.attachments = attachments
-        self.with_subclasses = False
-        self.classes: list[type] = []
-        self.cells: list[tuple[str, Any]] = []  # With the names of their variables.
-        self.codes: list[CodeType] = []  # Those of the user's functions.
+        self.with_subclasses = False  # Whether to send each class's `__subclasses__()` with it.
+        self.classes: list[type] = []  # Those sent by value.
+        self.codes: list[CodeType] = []  # The code of the user's functions.
+        self.cells: list[tuple[str, Any]] = []  # Those functions' cells, with the variables' names.
         self.kinds: list[type] = []  # The type of each object, once.
         self._classifier = classifier
         self._after_fork = mp.after_fork_hooks()
-        self._namespaces = definitions.UnregisteredModules()
-        self._library_globals: dict[str, Call] = {}
-        self._users_globals: set[int] = set()
-        self._plans: dict[int, Plan] = {}
-        self._stdio = classifier.streams
-        attachments.holds_uncarried = classifier.holds_uncarried
+        self._unregistered = definitions.UnregisteredModules()
+        self._library_globals: dict[str, Call] = {}  # By module name.
+        self._user_globals: set[int] = set()  # The ids of the user modules' dicts met so far.
+        self._reducers: dict[int, Reduce] = {}  # By class id.
+        self._streams = classifier.streams
 
     def __call__(self, obj: Any) -> Any:
         kind = type(obj)
         if kind is Call:
             return obj.function, obj.args
-        if obj is attempt or obj is names.load_global:
+        if obj is attempt or obj is names.load_global:  # `_by_name` needs these two itself.
             return NotImplemented
         try:
-            if id(obj) in self._stdio:
-                return names.load_global, ("sys", self._stdio[id(obj)])
-            if id(obj) in baseline.holders and (reference := self._reference(obj)):
+            if id(obj) in self._streams:
+                return names.load_global, ("sys", self._streams[id(obj)])
+            if id(obj) in baseline.holders and (reference := self._by_reference(obj)):
                 return reference
-            plan = self._plans.get(id(kind))
-            if plan is None:
-                plan = self._plans[id(kind)] = self._plan(kind)
+            reduce = self._reducers.get(id(kind))
+            if reduce is None:
+                reduce = self._reducers[id(kind)] = self._choose_reducer(kind)
                 self.kinds.append(kind)
-            return plan(obj)
+            return reduce(obj)
         except (RecursionError, MemoryError):
             raise
-        except Refusal as refusal:
-            return self._leaf(obj, refusal.obstacle, refusal.stops_start)
+        except recipes.Refusal as refusal:
+            return self._leave_behind(obj, refusal.obstacle, refusal.stops_start)
         except Exception as error:
-            if "during iteration" in str(error):
+            if "during iteration" in str(error):  # A container has changed. The caller tries again.
                 raise
-            return self._leaf(obj, _unpicklable(obj, error), False)
+            return self._leave_behind(obj, _obstacle_for_error(obj, error), False)
 
     def close(self) -> None:
         """Break the cycles, which would keep the program's objects until the next collection."""
-        self._plans.clear()
+        self._reducers.clear()
         vars(self.attachments).clear()
 
-    def _leaf(self, obj: object, obstacle: Obstacle, stops_start: bool) -> tuple[Any, ...]:
-        self.attachments.uncarried.append(Uncarried(obj, obstacle, stops_start))
-        return ReceivedAttachments.leaf, (self.attachments, len(self.attachments.uncarried) - 1)
+    def _leave_behind(self, obj: object, obstacle: Obstacle, stops_start: bool) -> tuple[Any, ...]:
+        self.attachments.uncarried.append(recipes.Uncarried(obj, obstacle, stops_start))
+        index = len(self.attachments.uncarried) - 1
+        return recipes.ReceivedAttachments.uncarried, (self.attachments, index)
 
-    def _reference(self, obj: Any) -> tuple[Any, ...] | None:
-        if is_definition(obj) and self._classifier.has_library_name(obj):
+    def _by_reference(self, obj: Any) -> tuple[Any, ...] | None:
+        """Reduce a library's object to its path, or return None if it is to go another way."""
+        if ownership.is_definition(obj) and self._classifier.has_library_name(obj):
             return None
         path = self._classifier.path_of(obj)
         if path is None:
             return None
-        if path[3:] and issubclass(type(obj), enum.Flag):  # A combination, made on first use.
+        if path[3:] and issubclass(type(obj), enum.Flag):  # Made on first use, like `A | B`.
             return attempt, (paths.format_path(path), type(obj), (obj._value_,))
         kind = names.name_of(self._classifier.first_classes.get(id(obj), type(obj)))[1]
         recipe = Recipe(attempt, (paths.format_path(path), references.library_object, (path, kind)))
         if self._classifier.may_be_stale(obj) and self._is_argument_with_state(obj):
-            pairs = (p for p in graph.attributes(obj) if not self._classifier.holds_uncarried(p[1]))
-            recipe = recipe._replace(steps=[Call(instances.set_attributes, obj, list(pairs))])
+            step = Call(instances.set_attributes, obj, self._carried_attributes(obj))
+            recipe = recipe._replace(steps=[step])
         return recipe.reduced()
 
+    def _carried_attributes(self, obj: object) -> instances.NamedValues:
+        holds_uncarried = self._classifier.holds_uncarried
+        return [pair for pair in graph.attributes(obj) if not holds_uncarried(pair[1])]
+
     def _is_argument_with_state(self, obj: object) -> bool:
-        """Whether stock pickle would have sent an object's attributes."""
+        """Whether an object is a process's argument whose attributes stock spawn would send."""
         cls = type(obj)
         is_plain = layout.native_base(cls) is object and not instances.names_its_constructor(cls)
         return is_plain and cls is not object and self.attachments.is_argument(obj)
-
-    def _is_named_cache(self, obj: Any) -> bool:
-        return hasattr(obj, "__qualname__") and self._classifier.has_library_name(obj)
 
     def _by_name(self, obj: Any) -> Any:
         module, qualified = names.name_of(obj)
@@ -324,7 +293,7 @@ class SnapshotReducer:
             return NotImplemented
         return attempt, (f"{module}.{qualified}", names.load_global, (module, qualified))
 
-    def _plan(self, cls: type) -> Plan:
+    def _choose_reducer(self, cls: type) -> Reduce:
         if cls is FunctionType:
             return self._reduce_function
         if cls is BuiltinFunctionType:
@@ -337,38 +306,44 @@ class SnapshotReducer:
         if issubclass(cls, ModuleType) and special is None:
             return self._reduce_module
         if cls is struct_access.LRU_CACHE:
-            by_value = self._completed(cls, lambda obj: special(obj, self.attachments))
-            return lambda obj: self._by_name(obj) if self._is_named_cache(obj) else by_value(obj)
+            return self._cache_reducer(cls)
         registered = self._classifier.registered.get(id(cls))
-
-        runs_users_code = is_user_object(registered) or (
-            is_user_class(cls) and instances.has_hooks(cls)
-        )
+        is_user_class = ownership.is_user_class(cls)
+        has_user_hooks = is_user_class and instances.has_hooks(cls)
+        runs_user_code = has_user_hooks or ownership.is_user_object(registered)
 
         def by_hooks(obj: object, missing: Sequence[tuple[str, Any]] = ()) -> Any:
-            self.attachments.one_each |= runs_users_code  # Stock spawn would do so in every worker.
+            self.attachments.one_each |= runs_user_code  # Stock spawn runs hooks in each worker.
             return instances.reduce_by_hooks(obj, registered, missing).reduced()
 
         if special is not None:
-            copy = self._completed(cls, lambda obj: special(obj, self.attachments))
-            if special not in PLAIN_COPY_REDUCERS:
+            copy = self._with_attributes(cls, lambda obj: special(obj, self.attachments))
+            if special not in recipes.PLAIN_COPY_REDUCERS:
                 return copy
         elif id(layout.native_base(cls)) in instances.STATELESS:
-            copy = self._completed(cls, instances.raw_reducer(cls))
+            copy = self._with_attributes(cls, instances.raw_reducer(cls))
         else:
             return by_hooks
         if registered is None and not instances.has_hooks(cls):
             return copy
-        forced = instances.prefers_hooks(cls) or (registered is not None and not is_user_class(cls))
-        return self._choice(copy, by_hooks, forced)
+        forced = instances.prefers_hooks(cls) or (registered is not None and not is_user_class)
+        return self._copy_or_hooks(copy, by_hooks, forced)
 
-    def _completed(self, cls: type, reduce: Plan) -> Plan:
-        """Add to a reducer's recipes the object's attributes and its after-fork hooks."""
+    def _cache_reducer(self, cls: type) -> Reduce:
+        """Return the reducer of `lru_cache` wrappers. Like functions, they may go by name."""
+        is_named, is_lost = self._classifier.has_library_name, self._classifier.holds_uncarried
+        by_value = self._with_attributes(cls, lambda obj: builtin_types.reduce_cache(obj, is_lost))
+        return lambda obj: (
+            self._by_name(obj) if hasattr(obj, "__qualname__") and is_named(obj) else by_value(obj)
+        )
+
+    def _with_attributes(self, cls: type, reduce: Reduce) -> Reduce:
+        """Extend a reducer to send an object's attributes and `register_after_fork` hooks too."""
         attribute_steps, after_fork = instances.attribute_reader(cls), self._after_fork
 
-        def plan(obj: object) -> Any:
+        def extended(obj: object) -> Any:
             recipe = reduce(obj)
-            if type(recipe) is not Recipe:
+            if type(recipe) is not Recipe:  # `raw_reducer`'s fast path, which has the attributes.
                 if id(obj) not in after_fork:
                     return recipe
                 recipe = Recipe(*recipe[:2])
@@ -378,58 +353,51 @@ class SnapshotReducer:
             steps += [Call(mp.add_after_fork_hook, obj, *h) for h in after_fork.get(id(obj), ())]
             return recipe._replace(steps=steps).reduced()
 
-        return plan
+        return extended
 
-    def _choice(self, copy: Plan, by_hooks: Callable[..., Any], forced: bool) -> Plan:
-        """Copy an instance if it can be carried whole, and use its own hooks if it cannot."""
-        clean = 0
+    def _copy_or_hooks(self, copy: Reduce, by_hooks: Callable[..., Any], forced: bool) -> Reduce:
+        """Return a reducer that uses an instance's hooks if `forced`, or if a copy would not do."""
+        needs_hooks, copies_in_a_row = self._classifier.needs_hooks, 0
 
-        def plan(obj: object) -> Any:
-            nonlocal clean
-            if forced or self._classifier.needs_hooks(
-                obj, self.attachments.private_files, shallow=clean > _ENOUGH_CLEAN
-            ):
-                clean = 0
+        def reduce(obj: object) -> Any:
+            nonlocal copies_in_a_row
+            shallow = copies_in_a_row > _COPIES_BEFORE_SHALLOW
+            if forced or needs_hooks(obj, self.attachments.private_files, shallow=shallow):
+                copies_in_a_row = 0
                 try:
-                    return by_hooks(obj, self._unknown_to_hooks(obj, forced))
+                    return by_hooks(obj, [] if forced else self._unknown_to_hooks(obj))
                 except (RecursionError, MemoryError):
                     raise
-                except Exception:  # It refuses pickling, which fork never asks of it.
+                except Exception:  # The class refuses pickling, which fork never asks of it.
                     return copy(obj)
-            clean += 1
+            copies_in_a_row += 1
             return copy(obj)
 
-        return plan
+        return reduce
 
-    def _unknown_to_hooks(self, obj: object, is_forced: bool) -> list[tuple[str, Any]]:
-        """Return what a library's subclass may have added, as PIL's `GifImageFile` does."""
-        if is_forced or is_user_object(obj) or instances.has_own_hooks(type(obj)):
+    def _unknown_to_hooks(self, obj: object) -> instances.NamedValues:
+        """Return what a library's inherited hooks may omit, as those of PIL's `GifImageFile` do."""
+        if ownership.is_user_object(obj) or instances.has_own_hooks(type(obj)):
             return []
-        if not self._classifier.holds_uncarried(
-            obj
-        ):  # Then it has a number to drop, such as a hash.
-            return []
-        return [
-            pair for pair in graph.attributes(obj) if not self._classifier.holds_uncarried(pair[1])
-        ]
+        # If all can be carried, the hooks are there to drop a number, such as a cached hash.
+        return self._carried_attributes(obj) if self._classifier.holds_uncarried(obj) else []
 
     def _reduce_function(self, function: FunctionType) -> Any:
         namespace = function.__globals__
-        is_known = id(namespace) in self._users_globals
-        if not is_known and self._classifier.has_library_name(function):
+        is_users = id(namespace) in self._user_globals
+        if not is_users and self._classifier.has_library_name(function):
             return self._by_name(function)
-        if is_known or is_user_namespace(namespace):
-            self.cells += zip(
-                function.__code__.co_freevars, function.__closure__ or (), strict=True
-            )
-            self.codes.append(function.__code__)
-        module = None if is_known else names.registered_name(namespace)
-        if is_known or is_user_module(module):  # The memo knows these globals.
-            self._users_globals.add(id(namespace))
+        if is_users or ownership.is_user_namespace(namespace):
+            code = function.__code__
+            self.cells += zip(code.co_freevars, function.__closure__ or (), strict=True)
+            self.codes.append(code)
+        module = None if is_users else names.registered_name(namespace)
+        if is_users or ownership.is_user_module(module):  # A user module's dict is a memo entry.
+            self._user_globals.add(id(namespace))
             return definitions.reduce_function(function, namespace).reduced()
         if module is None:
-            return self._namespaces.reduce_function(function).reduced()
-        if (special := special_callable(function)) is not None:
+            return self._unregistered.reduce_function(function).reduced()
+        if (special := recipes.special_callable_recipe(function)) is not None:
             return special.reduced()
         if module not in self._library_globals:
             self._library_globals[module] = Call(attempt, module, names.load_namespace, (module,))
@@ -440,39 +408,32 @@ class SnapshotReducer:
         if owner is not None and not issubclass(type(owner), ModuleType):
             module = function.__module__
             if type(module) is not str or names.look_up(module, function.__name__) is not function:
-                return attempt, (
-                    "a built-in method",
-                    references.bind_builtin_method,
-                    (owner, function.__name__),
-                )
-        elif owner is None and "." in function.__qualname__:
+                bind = references.bind_builtin_method
+                return attempt, ("a built-in method", bind, (owner, function.__name__))
+        elif owner is None and "." in function.__qualname__:  # Static, like `str.maketrans`.
             return instances.reduce_by_hooks(function, None).reduced()
         module = function.__module__ or namespace_of(owner).get("__name__")
         if module not in sys.modules:
             module = names.module_holding(function, function.__name__)
-        # The parent may have replaced it under this name. The worker has not, yet.
+        # Pickle would refuse a name that the parent has patched. The worker's is not patched yet.
         return names.load_global, (module, function.__name__)
 
     def _reduce_class(self, cls: type) -> Any:
         is_named = self._classifier.has_library_name(cls)
-        if is_named and (layout.is_native(cls) or not is_newer_than_module(cls)):
+        if is_named and (layout.is_native(cls) or not _is_newer_than_module(cls)):
             return self._by_name(cls)
-        for special in CLASS_REDUCERS:
-            recipe = special(cls)
-            if recipe is not None:
+        for special in recipes.CLASS_REDUCERS:
+            if (recipe := special(cls)) is not None:
                 return recipe.reduced()
         if layout.is_native(cls):
             if cls in (type(None), type(NotImplemented), type(...)):
                 return type, (cls(),)
-            return attempt, (
-                names.describe(cls),
-                references.native_class,
-                (cls.__base__, *names.name_of(cls)),
-            )
+            location = (cls.__base__, *names.name_of(cls))
+            return attempt, (names.describe(cls), references.native_class, location)
         self.classes.append(cls)
-        # A library may have made this class on demand, and the worker's may not have, yet.
-        twin = Call(attempt, "a class", names.load_global, names.name_of(cls)) if is_named else None
-        recipe = definitions.reduce_class(cls, twin)
+        # A library made this class on demand. Use the worker's, if its library has made one too.
+        existing = Call(attempt, "a class", names.load_global, names.name_of(cls))
+        recipe = definitions.reduce_class(cls, existing if is_named else None)
         if self.with_subclasses:
             recipe = recipe._replace(steps=[*recipe.steps, layout.subclasses(cls)])
         return recipe.reduced()
@@ -483,16 +444,16 @@ class SnapshotReducer:
         if name is not None:
             return attempt, (f"the module {name}", names.load_module, (name,))
         parent, _, child = str(namespace.get("__name__")).rpartition(".")
-        if not is_user_module(parent) and names.look_up(parent, child) is module:
+        if not ownership.is_user_module(parent) and names.look_up(parent, child) is module:
             return attempt, (f"the module {parent}.{child}", names.load_global, (parent, child))
-        made = self._namespaces.module_for(namespace)
-        steps = [Call(definitions.update_module, made, definitions.module_globals(namespace, bool))]
+        copy = self._unregistered.module_for(namespace)
+        steps = [Call(definitions.update_module, copy, definitions.module_globals(namespace, bool))]
         if type(module) is not ModuleType:
-            steps.append(Call(setattr, made, "__class__", type(module)))
-        return Recipe(identity, (made,), steps).reduced()
+            steps.append(Call(setattr, copy, "__class__", type(module)))
+        return Recipe(recipes.identity, (copy,), steps).reduced()
 
 
-def _unpicklable(obj: object, error: Exception) -> Obstacle:
+def _obstacle_for_error(obj: object, error: Exception) -> Obstacle:
     return Obstacle(
         f"It is {names.describe(type(obj))}, which cannot leave its process"
         f" ({type(error).__name__}: {error}).",

@@ -1,4 +1,8 @@
-"""What stands in a worker for an object that could not be carried there."""
+"""Placeholders, which stand in a worker for uncarried objects and raise `NotCarriedError` on use.
+
+The error names the object's path, such as `dataset.rows`, which is searched for only on first use.
+Programs often swallow errors with `except Exception`, so a message that nobody reads is printed.
+"""
 
 from __future__ import annotations
 
@@ -11,54 +15,61 @@ from typing import Any, NoReturn
 
 from .. import _state
 from .._compat import layout
-from .._compat.layout import empty_class
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
 from .._inspect import graph
 
-# SECTION: Makes sure that an error which the program swallows is still printed, once.
+# Gives the labelled objects from which to search for a placeholder's path. The worker sets it.
+roots: _state.Value[Callable[[], Iterable[tuple[graph.Step, Any]]]]
+roots = _state.Value(tuple, _state.AT_SNAPSHOT_END)
+# By id, the placeholders and poisoned instances that stand for objects which failed to load.
+failed: dict[int, object] = _state.own({}, _state.AT_SNAPSHOT_END)
+# By the id of such a placeholder, the calls that make and fill its object, for a second try.
+calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = _state.own({}, _state.AT_SNAPSHOT_END)
+# Half-built objects that cannot be poisoned, each with the placeholder that is to replace it.
+unusable: list[tuple[object, Placeholder]] = _state.own([], _state.AT_SNAPSHOT_END)
+_loading = _state.Value(False)
+_messages: dict[tuple[int, Obstacle], str] = _state.own({}, _state.AT_SNAPSHOT_END)
+_live_notices: weakref.WeakValueDictionary[str, _Notice] = _state.own(weakref.WeakValueDictionary())
+_read_notices: set[str] = _state.own(set(), _state.AT_SNAPSHOT_END)
 
 
-class Notice(str):
-    """An error's message, which prints itself if the error goes away and nobody has read it."""
+class _Notice(str):
+    """An error's message, which prints itself when freed, unless `str` or `repr` has read it."""
 
     def __str__(self) -> str:
         text = str.__str__(self)
-        _read.add(text)
+        _read_notices.add(text)
         return text
 
     def __repr__(self) -> str:
         return repr(str(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return notice, (str(self),)  # It is now the receiver's to show.
+        return _notice, (str(self),)  # Read here, so that only the receiver may print it.
 
     def __del__(self) -> None:
-        if self not in _read:
+        if self not in _read_notices:
             print_notice(f"process {os.getpid()} caught this error and went on: {self!s}")
 
 
-_living: weakref.WeakValueDictionary[str, Notice] = _state.own(weakref.WeakValueDictionary())
-_read: set[str] = _state.own(set(), _state.AT_SNAPSHOT_END)
-
-
-def notice(text: str) -> Notice:
-    """Return the message for an error. Errors with the same text share one."""
-    found = _living.get(text)
-    if found is None:
-        found = _living[text] = Notice(text)
-    return found
+def _notice(text: str) -> _Notice:
+    """Return the message for an error. Errors with the same text share one, so it prints once."""
+    notice = _live_notices.get(text)
+    if notice is None:
+        notice = _live_notices[text] = _Notice(text)
+    return notice
 
 
 def print_unread() -> None:
-    """Print the errors that the program still holds and has never shown."""
-    if _living:
-        for held in list(_living.values()):
-            held.__del__()
+    """Print the messages of the errors that the program still holds and has never shown."""
+    if _live_notices:
+        for notice in list(_live_notices.values()):
+            notice.__del__()
 
 
 class UnseenTaskError:
-    """Prints an error that was meant for a waiting call, if it goes away and none has raised it."""
+    """Prints a task's error when freed, unless a call such as `AsyncResult.get` has raised it."""
 
     def __init__(self, error: BaseException) -> None:
         self._error = error
@@ -70,7 +81,7 @@ class UnseenTaskError:
 
 def print_notice(text: str) -> None:
     """Print a line for the user, if there is anywhere to print it."""
-    # A forked child would inherit the stream's lock, held.
+    # Without `forking`, a child forked meanwhile would inherit stderr's lock in its held state.
     with contextlib.suppress(AttributeError, OSError, ValueError), _state.forking:
         sys.stderr.write(f"spawnsafe: {text}\n")
         sys.stderr.flush()
@@ -81,7 +92,7 @@ class Obstacle(NamedTuple):
 
     cause: str
     remedy: str
-    path: str | None = None  # Where it is not given, it is worked out when first needed.
+    path: str | None = None  # None means that the path is searched for on first use.
     outcome: str = "did not reach this worker"
 
     def message(self, path: str, outcome: str | None = None, origin: str | None = None) -> str:
@@ -98,8 +109,8 @@ class Placeholder:
         object.__setattr__(self, "_obstacle", obstacle)
 
     def __getattribute__(self, name: str) -> Any:
-        # `isinstance` asks for this, and libraries ask it of every global that they come across.
-        return Placeholder if name == "__class__" else _touch(self)
+        # `isinstance` reads `__class__`, and libraries call it on any global that they come across.
+        return Placeholder if name == "__class__" else _raise_on_use(self)
 
     def __repr__(self) -> str:
         return f"<not carried: {obstacle_of(self).cause}>"
@@ -107,10 +118,11 @@ class Placeholder:
     __hash__ = object.__hash__
 
 
-def _touch(tombstone: Placeholder, *_arguments: object, **_keywords: object) -> NoReturn:
-    _fail(obstacle_of(tombstone), tombstone)
+def _raise_on_use(self: Placeholder, /, *_arguments: object, **_keywords: object) -> NoReturn:
+    _fail(obstacle_of(self), self)
 
 
+# Python looks special methods up on the type, bypassing `__getattribute__`, so each is defined.
 _BINARY = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or"
 _USES = (
     "setattr delattr call str bytes format bool int float complex index round trunc floor ceil "
@@ -118,27 +130,30 @@ _USES = (
     "enter exit aenter aexit aiter anext await fspath buffer reduce reduce_ex dir "
 )
 for _name in [*_USES.split(), *(side + op for op in _BINARY.split() for side in ("", "r"))]:
-    setattr(Placeholder, f"__{_name}__", _touch)
+    setattr(Placeholder, f"__{_name}__", _raise_on_use)
 
 
-def obstacle_of(tombstone: Placeholder) -> Obstacle:
-    """Return why a tombstone is there."""
-    obstacle: Obstacle = object.__getattribute__(tombstone, "_obstacle")
+def is_placeholder(obj: object) -> bool:
+    return type(obj) is Placeholder
+
+
+def obstacle_of(placeholder: Placeholder) -> Obstacle:
+    obstacle: Obstacle = object.__getattribute__(placeholder, "_obstacle")
     return obstacle
 
 
-def add_cause(tombstone: Placeholder, sentence: str) -> None:
-    """Say more of why a tombstone is there."""
-    obstacle = obstacle_of(tombstone)
+def add_cause(placeholder: Placeholder, sentence: str) -> None:
+    """Add a line to the cause in a placeholder's error."""
+    obstacle = obstacle_of(placeholder)
     extended = obstacle._replace(cause=f"{obstacle.cause}\n  {sentence}")
-    object.__setattr__(tombstone, "_obstacle", extended)
+    object.__setattr__(placeholder, "_obstacle", extended)
 
 
 def load_failure(what: str, error: Exception) -> Obstacle:
-    """Describe an object that was sent, but could not be put together again."""
+    """Return the obstacle for an object that was sent, but whose loading has raised `error`."""
     from .._compat import memory_usage
 
-    if isinstance(error, _Touched):
+    if isinstance(error, _UsedWhileLoading):
         return Obstacle(f"It is {what}, which needs a part that stayed behind.", error.detail)
     return Obstacle(
         f"It is {what}, and rebuilding it raised {error_summary(error)}",
@@ -149,7 +164,7 @@ def load_failure(what: str, error: Exception) -> Obstacle:
 
 def error_summary(error: BaseException) -> str:
     """Return an error's type and message."""
-    name = (NotCarriedError if isinstance(error, _Touched) else type(error)).__name__
+    name = (NotCarriedError if isinstance(error, _UsedWhileLoading) else type(error)).__name__
     try:
         return f"{name}: {error}".removesuffix(": ")
     except Exception:  # Its __str__ is broken too.
@@ -157,76 +172,59 @@ def error_summary(error: BaseException) -> str:
 
 
 def poison(obj: object, obstacle: Obstacle) -> None:
-    """Turn a half-built instance into something that raises like a tombstone."""
+    """Make a half-built instance raise like a placeholder, by moving it to a new subclass.
 
-    def touch(self: object, *arguments: object, **_keywords: object) -> Any:
+    Other objects may already refer to it. Raises TypeError if its class cannot be changed.
+    """
+
+    def fail(self: object, *arguments: object, **_keywords: object) -> Any:
         return cls if arguments == ("__class__",) else _fail(obstacle, self)
 
     cls = type(obj)
-    uses = {name: touch for name, value in vars(Placeholder).items() if value is _touch}
-    body: dict[str, Any] = {name: use for name, use in uses.items() if hasattr(cls, name)}
-    body.update(__getattribute__=touch, __hash__=object.__hash__, __repr__=object.__repr__)
-    spoiled = empty_class(type(cls), cls.__name__, (cls,), {**body, "__slots__": ()})
-    layout.class_dict(object)["__class__"].__set__(obj, spoiled)
+    uses = (name for name, value in vars(Placeholder).items() if value is _raise_on_use)
+    body: dict[str, Any] = {name: fail for name in uses if hasattr(cls, name)}
+    body.update(__getattribute__=fail, __hash__=object.__hash__, __repr__=object.__repr__)
+    poisoned = layout.empty_class(type(cls), cls.__name__, (cls,), {**body, "__slots__": ()})
+    layout.class_dict(object)["__class__"].__set__(obj, poisoned)
 
 
-class _Touched(Exception):
-    """A tombstone was used while the snapshot was loading, and so by none of the user's doing."""
+class _UsedWhileLoading(Exception):
+    """Replaces `NotCarriedError` while a snapshot loads, when there is no path to report yet."""
 
     def __init__(self, obstacle: Obstacle) -> None:
         self.detail = f"{obstacle.cause} {obstacle.remedy}"
         super().__init__(self.detail)
 
 
-roots: _state.Value[Callable[[], Iterable[tuple[graph.Step, Any]]]] = _state.Value(
-    tuple, _state.AT_SNAPSHOT_END
-)
-# By id, what was sent and could not be put together again: tombstones, and spoiled instances.
-failed: dict[int, object] = _state.own({}, _state.AT_SNAPSHOT_END)
-# For such a tombstone, by id: the call that would have made its object, and those that fill it.
-calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = _state.own({}, _state.AT_SNAPSHOT_END)
-# Half-built objects that cannot be spoiled, each with the tombstone that is to take its place.
-unusable: list[tuple[object, Placeholder]] = _state.own([], _state.AT_SNAPSHOT_END)
-_loading = _state.Value(False)
-_messages: dict[tuple[int, Obstacle], str] = _state.own({}, _state.AT_SNAPSHOT_END)
-
-
 def _fail(obstacle: Obstacle, obj: object) -> NoReturn:
     if _loading.value:
-        raise _Touched(obstacle)
+        raise _UsedWhileLoading(obstacle)
     key = (id(obj), obstacle)
     if key not in _messages:
-        _messages[key] = (
-            obstacle.message(obstacle.path) if obstacle.path else _locate(obstacle, obj)
-        )
-    raise NotCarriedError(notice(_messages[key]))
+        path = obstacle.path
+        _messages[key] = obstacle.message(path) if path else _message_with_path(obstacle, obj)
+    raise NotCarriedError(_notice(_messages[key]))
 
 
-def _locate(obstacle: Obstacle, obj: object) -> str:
+def _message_with_path(obstacle: Obstacle, obj: object) -> str:
     from .._inspect import sites
 
     named = list(roots.value())
     route = graph.routes(named, {id(obj)}, is_placeholder).get(id(obj))
     if route is None:
         return obstacle.message("An inherited object")
-    return obstacle.message(
-        graph.format_route(route), origin=sites.along(named, route, obstacle.cause)
-    )
-
-
-def is_placeholder(obj: object) -> bool:
-    """Whether an object is a tombstone."""
-    return type(obj) is Placeholder
+    origin = sites.along(named, route, obstacle.cause)
+    return obstacle.message(graph.format_route(route), origin=origin)
 
 
 def is_loading() -> bool:
-    """Whether a snapshot is being put together."""
+    """Whether this process is inside `loading()`."""
     return _loading.value
 
 
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
-    """Mark the time in which a snapshot is put together."""
+    """Mark the time in which a snapshot loads. Failures are then recorded in `failed`."""
     before, _loading.value = _loading.value, True
     try:
         yield

@@ -1,4 +1,4 @@
-"""How a reducer says what to build: a call that makes the object, then steps that fill it."""
+"""What reducers work with: recipes, the tables of reducers, and a pickle's attachments."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .._compat import layout
 from .._compat.records import NamedTuple
 from .._inspect import names
 from . import placeholder
-from .placeholder import Obstacle, Placeholder, load_failure, obstacle_of, poison
+from .placeholder import Obstacle, Placeholder
 
 
 class Call:
@@ -30,7 +30,7 @@ class Call:
 
 
 class Recipe(NamedTuple):
-    """Steps run once the object exists, so they may refer to it, and that is how cycles load."""
+    """Loads as `function(*args)`. Then `steps` are loaded: usually `Call`s that fill the object."""
 
     function: Any
     args: tuple[Any, ...]
@@ -38,18 +38,18 @@ class Recipe(NamedTuple):
     attributes: bool = True  # Whether the object's own __dict__ and slots are to follow.
 
     def reduced(self) -> tuple[Any, ...]:
-        """Return the recipe as `__reduce__` would."""
+        """Return the recipe as `__reduce__` would: the steps pose as the object's state."""
         if not self.steps:
             return self.function, self.args
-        return self.function, self.args, tuple(self.steps), None, None, finish
+        return self.function, self.args, tuple(self.steps), None, None, _discard_state
 
 
 class SizeEstimate(NamedTuple):
-    """What some objects weigh by themselves, what they lead to, and which stock pickle refuses."""
+    """What a dry run learns of some arrays or tensors without calling their reducer."""
 
-    size: int
-    parts: Sequence[tuple[Any, Sequence[Any]]] = ()
-    refused: Sequence[tuple[Any, Obstacle]] = ()
+    size: int  # In bytes, without `parts`.
+    parts: Sequence[tuple[Any, Sequence[Any]]] = ()  # Objects, each with what it holds.
+    refused: Sequence[tuple[Any, Obstacle]] = ()  # Objects that stock pickle would refuse.
 
 
 class Refusal(Exception):
@@ -58,29 +58,34 @@ class Refusal(Exception):
     def __init__(self, cause: str, remedy: str, *, stops_start: bool = False) -> None:
         super().__init__(cause)
         self.obstacle = Obstacle(cause, remedy)
-        self.stops_start = stops_start
+        self.stops_start = stops_start  # Whether `start()` raises if worker code can reach it.
 
 
-TypeReducer = Callable[[Any, Any], Recipe]
+TypeReducer = Callable[[Any, Any], Recipe]  # Takes `Attachments` second, or None for a message.
+_Explainer = Callable[[Any], Refusal]
 _T = TypeVar("_T")
 _R = TypeVar("_R", bound=TypeReducer)
 
-# By type, or by "module.QualifiedName" for a type that may not be imported. They serve subclasses.
-REDUCERS: dict[type | str, TypeReducer] = {}
-# Those that build code and its trappings, which a message may hold as well as a snapshot.
-CODE_REDUCERS: dict[type | str, TypeReducer] = {}
-# Those that only copy an instance's contents. A subclass's own pickling hooks may replace them.
-PLAIN_COPY_REDUCERS: set[TypeReducer] = set()
-# Each is asked about every class that has no name in a library, and answers None or a recipe.
-CLASS_REDUCERS: list[Callable[[type], Recipe | None]] = []
-# The same, for each bound method, and each function of a library's that goes by value.
-CALLABLE_REDUCERS: list[Callable[[Any], Recipe | None]] = []
-# For a type whose reducer refuses some instances: tells those apart, cheaply.
-REFUSAL_CHECKS: dict[type | str, Callable[[Any], bool]] = {}
-# For a type whose `__sizeof__` leaves out memory that would travel with it.
-SIZES: dict[type | str, Callable[[Any], int]] = {}
-# For a type whose reducers copy or move memory: what looking at some instances is to do instead.
-SIZE_ESTIMATORS: dict[type | str, Callable[[list[Any]], SizeEstimate]] = {}
+# Tables are keyed by type, or by "module.QualifiedName" for a type that may not be imported. Read
+# them with `find_for_class`, since an entry also serves subclasses.
+REDUCERS: dict[type | str, TypeReducer] = _state.own({})
+# The reducers for parts of functions and classes, such as cells. Messages use these too.
+CODE_REDUCERS: dict[type | str, TypeReducer] = _state.own({})
+# The reducers that only copy an instance's contents. A subclass's pickling hooks may replace them.
+PLAIN_COPY_REDUCERS: set[TypeReducer] = _state.own(set())
+# Tried in turn on each class that does not go by name. None means "not mine".
+CLASS_REDUCERS: list[Callable[[type], Recipe | None]] = _state.own([])
+# Tried in turn on each bound method, and on each library function that goes by value.
+CALLABLE_REDUCERS: list[Callable[[Any], Recipe | None]] = _state.own([])
+# Cheap tests of whether a type's reducer would refuse an instance.
+REFUSAL_CHECKS: dict[type | str, Callable[[Any], bool]] = _state.own({})
+# The size of an instance, for types whose `__sizeof__` omits memory that travels with them.
+SIZES: dict[type | str, Callable[[Any], int]] = _state.own({})
+# What a dry run calls instead of a reducer that would copy or move memory.
+SIZE_ESTIMATORS: dict[type | str, Callable[[list[Any]], SizeEstimate]] = _state.own({})
+
+# The payloads' memory that this worker has mapped. Unlike a program's `mmap`, it is not shared.
+private_maps: list[mmap.mmap] = _state.own([], _state.AT_SNAPSHOT_END)
 
 
 def reducer(*kinds: type | str, code: bool = False, plain_copy: bool = False) -> Callable[[_R], _R]:
@@ -98,12 +103,10 @@ def reducer(*kinds: type | str, code: bool = False, plain_copy: bool = False) ->
     return register
 
 
-def never_carried(
-    *kinds: type | str,
-) -> Callable[[Callable[[Any], Refusal]], Callable[[Any], Refusal]]:
+def never_carried(*kinds: type | str) -> Callable[[_Explainer], _Explainer]:
     """Register the decorated function as the one that says why these types never travel."""
 
-    def register(explain: Callable[[Any], Refusal]) -> Callable[[Any], Refusal]:
+    def register(explain: _Explainer) -> _Explainer:
         def refuse(obj: object, _attachments: object) -> Recipe:
             raise explain(obj)
 
@@ -115,82 +118,96 @@ def never_carried(
 
 
 def find_for_class(table: dict[type | str, Any], cls: type) -> Any:
-    """Return a table's entry for a class, unless a class in between hides state of its own."""
+    """Return a table's entry for a class or for its nearest base that has one, or None.
+
+    The reducer of a C type does not serve a subclass written in C, whose own state it would lose.
+    Exceptions are exempt, because their reducer handles such subclasses.
+    """
     for base in layout.class_field(cls, "__mro__"):
-        found = table.get("{}.{}".format(*names.name_of(base)))
-        if found is None and layout.defining_class(type(base), "__hash__") is object:
-            found = table.get(base)
-        if found is not None:
-            exact = not layout.is_native(base) or layout.native_base(cls) is base
-            builds = table is REDUCERS or table is CODE_REDUCERS
-            return found if exact or issubclass(cls, BaseException) or not builds else None
+        entry = table.get("{}.{}".format(*names.name_of(base)))
+        # A metaclass's `__hash__` may be missing, or run the user's code.
+        if entry is None and layout.defining_class(type(base), "__hash__") is object:
+            entry = table.get(base)
+        if entry is not None:
+            fits = not layout.is_native(base) or layout.native_base(cls) is base
+            is_reducer = table is REDUCERS or table is CODE_REDUCERS
+            return entry if fits or issubclass(cls, BaseException) or not is_reducer else None
     return None
 
 
-def special_callable(obj: object) -> Recipe | None:
-    """Return the first answer of the `CALLABLE_REDUCERS`."""
+def special_callable_recipe(obj: object) -> Recipe | None:
+    """Return the first recipe that one of the `CALLABLE_REDUCERS` gives."""
     return next(filter(None, (reduce(obj) for reduce in CALLABLE_REDUCERS)), None)
 
 
-def finish(_obj: object, _results: object) -> None:
-    """End a recipe, whose steps have done their work by being loaded."""
+def _discard_state(_obj: object, _results: object) -> None:
+    """Be a recipe's state setter. Its steps have done their work by being loaded."""
 
 
 def identity(obj: object) -> object:
-    """Return the argument: the recipe of something that another call builds."""
+    """Return `obj`. This is the function of a recipe whose object a `Call` makes."""
     return obj
 
 
 def attempt(what: str, function: Any, args: tuple[Any, ...]) -> Any:
-    """Build an object, or else a tombstone: one failure must not lose the whole snapshot."""
+    """Return `function(*args)`, or a placeholder if that raises. `what` is like "an open file"."""
     try:
         return function(*args)
     except Exception as error:
         for part in (function, *args):
-            if type(part) is Placeholder:
-                obstacle = obstacle_of(part)._replace(path=None)
+            if type(part) is Placeholder:  # The part that stayed behind is the real cause.
+                obstacle = placeholder.obstacle_of(part)._replace(path=None)
                 break
         else:
-            obstacle = load_failure(what, error)
-        made = _failed(Placeholder(obstacle))
+            obstacle = placeholder.load_failure(what, error)
+        substitute = _record_failure(Placeholder(obstacle))
         if placeholder.is_loading():
-            placeholder.calls[id(made)] = [(function, args)]
-        return made
+            placeholder.calls[id(substitute)] = [(function, args)]
+        return substitute
 
 
-def _failed(obj: _T) -> _T:
-    if placeholder.is_loading():  # A message has no second try.
+def _record_failure(obj: _T) -> _T:
+    if placeholder.is_loading():  # Only a snapshot's failures are tried again, not a message's.
         placeholder.failed[id(obj)] = obj
     return obj
 
 
 def attempt_step(what: str, function: Any, obj: object, *args: object) -> None:
-    """Run `function(obj, *args)`; if that fails, make sure that the object is not used."""
+    """Run `function(obj, *args)`; if that raises, make `obj` raise on any later use."""
     if type(obj) is Placeholder:
         placeholder.calls.get(id(obj), []).append((function, (obj, *args)))
         return
     try:
         function(obj, *args)
     except Exception as error:
-        obstacle = load_failure(what, error)
+        obstacle = placeholder.load_failure(what, error)
         try:
-            poison(obj, obstacle)
-            _failed(obj)
+            placeholder.poison(obj, obstacle)
+            _record_failure(obj)
         except TypeError:  # An instance of a built-in type cannot be given another class.
             if not placeholder.is_loading():
                 raise error from None
-            placeholder.unusable.append((obj, _failed(Placeholder(obstacle))))
+            placeholder.unusable.append((obj, _record_failure(Placeholder(obstacle))))
 
 
-# SECTION: What travels beside a pickle: handles, blocks of memory, and notes on what stayed behind.
+class Block(NamedTuple):
+    """Some of the parent's memory, such as an array's data, of which a worker gets a copy."""
+
+    address: int
+    size: int
 
 
-# Where a block lies in the arena: part, offset, size, and whether it overlaps no other.
-Placement = tuple[int, int, int, bool]
+class Placement(NamedTuple):
+    """Where a worker finds a block."""
+
+    region: int  # 0 for the small blocks that precede the pickle, and from 1 the segments.
+    offset: int
+    size: int
+    is_alone: bool  # Whether the block overlaps no other.
 
 
 class Handle(NamedTuple):
-    """Something of the operating system's, which the launcher passes to each worker."""
+    """An operating system's handle, which the launcher passes to each worker."""
 
     kind: str  # "fd", or on Windows also "handle", "socket" or "file", a handle that becomes an fd.
     value: Any
@@ -205,68 +222,67 @@ class Uncarried(NamedTuple):
 
 
 class Attachments:
-    """Collects these while a snapshot is pickled. In a recipe, it loads as the `Delivery`.
+    """Collects what travels beside a pickle: handles, blocks of memory and uncarried objects.
 
-    It also plays the `Popen` to multiprocessing's reducers, so that the handles they name become
-    indexes: one pickle serves many workers, and each gets its handles under other numbers.
+    It loads as the worker's `ReceivedAttachments`, and its methods return `Call`s on that. So the
+    pickle holds only indexes, and serves many workers whose handles have different numbers. It also
+    poses as the spawning `Popen`, so that multiprocessing's own reducers pass their handles here.
     """
 
     def __init__(self, *, concurrent: bool) -> None:
         self.concurrent = concurrent  # Whether several workers will share this snapshot.
-        self.shareable = True
-        self.one_each = False  # Whether loading makes something that workers must not share.
+        # Tells a process's arguments from globals. Whoever knows the arguments assigns this.
+        self.is_argument: Callable[[object], bool] = lambda _: False
+        self.shareable = True  # False if each worker needs a pickle of its own.
+        self.one_each = False  # Whether each worker must do its own loading, rather than fork.
         self.handles: list[Handle] = []
-        self.blocks: list[tuple[int, int]] = []
+        self.blocks: list[Block] = []
         self.read_only: set[int] = set()  # The indexes of blocks that nothing may write to.
-        self.owners: list[object] = []  # Keep the blocks' memory alive until it is written.
-        self.keep_alive: list[
-            object
-        ] = []  # Must outlive the worker's start, whatever the parent drops.
+        self.keep_alive: list[object] = []  # What the parent must not free while a worker starts.
         self.uncarried: list[Uncarried] = []
-        self.doubts: list[tuple[object, str, str]] = []  # What differs, with a cause and a cure.
-        self.private_files: set[int] = set()
-        self.holds_uncarried: Callable[[object], bool] = lambda _: False
-        self.is_argument: Callable[[object], bool] = lambda _: False  # As opposed to a global.
+        self.doubts: list[tuple[object, str, str]] = []  # Inexact copies: object, cause, remedy.
+        self.private_files: set[int] = set()  # The ids of `FileIO`s whose position is not shared.
         self.notes: dict[str, Any] = {}  # What reducers work out once per snapshot.
-        self._indexes: dict[int, int] = {}
+        self._block_owners: list[object] = []  # They keep the blocks alive until those are written.
+        self._descriptor_indexes: dict[int, int] = {}
 
     def descriptor(self, number: int) -> Call:
-        """Return the stand-in for a new descriptor of the same open file."""
+        """Return what loads as a new descriptor of the same open file."""
         os.fstat(number)
-        if number not in self._indexes:
-            self._indexes[number] = len(self.handles)
+        if number not in self._descriptor_indexes:
+            self._descriptor_indexes[number] = len(self.handles)
             self.handles.append(Handle("fd", number))
-        return Call(ReceivedAttachments.descriptor, self, self._indexes[number])
+        return Call(ReceivedAttachments.descriptor, self, self._descriptor_indexes[number])
 
     def handle(self, kind: str, value: object) -> Call:
-        """Return the stand-in for a Windows handle or socket."""
+        """Return what loads as the worker's duplicate of a Windows handle or socket."""
         self.handles.append(Handle(kind, value))
         return Call(ReceivedAttachments.handle, self, len(self.handles) - 1)
 
     def block(self, address: int, size: int, owner: object) -> Call:
-        """Return the stand-in for a private copy of some memory. Blocks that overlap still will."""
-        self.blocks.append((address, size))
-        self.owners.append(owner)
+        """Return what loads as a view of a private copy of some memory. Overlaps are preserved."""
+        self.blocks.append(Block(address, size))
+        self._block_owners.append(owner)
         return Call(ReceivedAttachments.block, self, len(self.blocks) - 1)
 
-    def protect(self, stand_in: Call) -> None:
-        """Note that a stand-in, if it is a block's, is for something read-only."""
-        if stand_in.function is ReceivedAttachments.block:
-            self.read_only.add(stand_in.args[1])
+    def protect(self, memory: Call) -> None:
+        """Mark a result of `block` as read-only. Any other `Call` is ignored."""
+        if memory.function is ReceivedAttachments.block:
+            self.read_only.add(memory.args[1])
 
     def is_alone(self, block: Call) -> Call:
-        """Return the stand-in for whether a block turned out to overlap no other."""
+        """Return what loads as whether a result of `block` overlaps no other block."""
         return Call(ReceivedAttachments.is_alone, *block.args)
 
     def duplicate_for_child(self, value: int) -> Call:
         return self.handle("handle", value) if sys.platform == "win32" else self.descriptor(value)
 
-    def DupFd(self, descriptor: Call) -> _Passed:
-        return _Passed(descriptor)
+    def DupFd(self, descriptor: Call) -> _DupFd:
+        return _DupFd(descriptor)
 
 
-class _Passed:
-    """The `DupFd` that multiprocessing's reducers expect."""
+class _DupFd:
+    """What multiprocessing's reducers expect of `Popen.DupFd`. They `detach` it on loading."""
 
     def __init__(self, descriptor: object) -> None:
         self._descriptor = descriptor
@@ -276,19 +292,17 @@ class _Passed:
 
 
 class ReceivedAttachments:
-    """The cargo as a worker has it."""
+    """The `Attachments` as a worker has them. The pickle calls these methods as it loads."""
 
     def __init__(
         self,
         handles: list[Any],
-        parts: list[memoryview],
-        blocks: list[Placement],
+        regions: list[memoryview],
+        placements: list[Placement],
         obstacles: list[Obstacle],
     ) -> None:
-        self._handles = handles
-        self._parts = parts
-        self._blocks = blocks
-        self._obstacles = obstacles
+        self._handles, self._obstacles = handles, obstacles
+        self._regions, self._placements = regions, placements
 
     def descriptor(self, index: int) -> int:
         return os.dup(self._handles[index])
@@ -297,15 +311,11 @@ class ReceivedAttachments:
         return self._handles[index]
 
     def block(self, index: int) -> memoryview:
-        part, offset, size, _ = self._blocks[index]
-        return self._parts[part][offset : offset + size]
+        region, offset, size, _ = self._placements[index]
+        return self._regions[region][offset : offset + size]
 
     def is_alone(self, index: int) -> bool:
-        return self._blocks[index][3]
+        return self._placements[index].is_alone
 
-    def leaf(self, index: int) -> object:
+    def uncarried(self, index: int) -> Placeholder:
         return Placeholder(self._obstacles[index])
-
-
-# The arenas that this worker has mapped. To it, they are private memory like any other.
-private_maps: list[mmap.mmap] = _state.own([], _state.AT_SNAPSHOT_END)

@@ -1,4 +1,9 @@
-"""Finds, in a worker, its own counterparts of things that no plain name leads to."""
+"""Maps what a worker has its own version of, where no importable name leads to it.
+
+That is: objects inside libraries, the standard streams, and numbers that are an object's `id()` or
+the thread's ident. Signal and event registries key their tables by `id()`, and Django's database
+connections check the ident, so both kinds of number are translated to the worker's.
+"""
 
 from __future__ import annotations
 
@@ -24,36 +29,42 @@ from .recipes import Call
 if TYPE_CHECKING:
     from .._libraries.paths import Path
 
+_CONTAINERS = (dict, list, set, collections.deque)  # Those in which numbers are translated.
+_NO_IDENT = -1 << 64  # Takes the place of a thread's ident that is not to be translated by value.
+
+# The names of the standard streams for which workers get a pipe to a notebook's cell.
+relayed_streams: set[str] = _state.own(set())
+
 
 class SharedContainer(NamedTuple):
-    """A library's dict, list or set that the program's data holds."""
+    """A library's dict, list or set that the program's data holds, such as `sys.path`."""
 
     path: Path
     kind: type
     contents: Any  # A copy, if they are plain and the worker's own may differ. Otherwise None.
 
     def counterpart(self) -> object:
-        """Return this process's container."""
+        """Return the worker's container, updated to `contents`, or else a substitute."""
         try:
-            found: Any = library_object(self.path, self.kind.__name__)
+            container: Any = library_object(self.path, self.kind.__name__)
         except Exception as error:
             if self.contents is not None:
                 return self.contents
             return Placeholder(load_failure(f"a {self.kind.__name__} of {self.path[0]}'s", error))
-        if self.contents is not None and found != self.contents:
-            found.clear()
-            (found.extend if self.kind is list else found.update)(self.contents)
-        return found
+        if self.contents is not None and container != self.contents:
+            container.clear()
+            (container.extend if self.kind is list else container.update)(self.contents)
+        return container
 
 
 def library_object(path: Path, kind: str) -> object:
-    """Return the object at a path in a library, if it is of the kind that the parent has there."""
+    """Return the object at a path in a library, whose type must have the name `kind`."""
     from .._libraries import paths
 
-    found = paths.follow(path)
-    if names.name_of(type(found))[1] != kind:
-        raise TypeError(f"a fresh import has {names.describe(type(found))} there")
-    return found
+    obj = paths.follow(path)
+    if names.name_of(type(obj))[1] != kind:
+        raise TypeError(f"a fresh import has {names.describe(type(obj))} there")
+    return obj
 
 
 def native_class(base: type, module: str, qualified: str) -> type:
@@ -79,25 +90,17 @@ def bind_builtin_method(owner: Any, name: str) -> object:
     return getattr(owner, name)
 
 
-# SECTION: Tells the standard streams, of which a worker has its own, from those that must be carried.
-
-
-relayed_streams: set[str] = _state.own(
-    set()
-)  # The streams for which workers get a pipe to a notebook's cell.
-
-
 def standard_streams() -> dict[int, str]:
-    """Map the standard streams to the names by which a worker finds its own."""
-    found = {}
+    """Map the ids of the standard streams to the names in `sys` of a worker's own."""
+    by_id = {}
     for name in ("stdin", "stdout", "stderr"):
         original, current = getattr(sys, f"__{name}__"), getattr(sys, name)
         if not is_redirection(current):
-            found[id(current)] = f"__{name}__"
-        found[id(original)] = f"__{name}__"
-        found[id(getattr(original, "buffer", None))] = f"__{name}__.buffer"
-    found.pop(id(None), None)
-    return found
+            by_id[id(current)] = f"__{name}__"
+        by_id[id(original)] = f"__{name}__"
+        by_id[id(getattr(original, "buffer", None))] = f"__{name}__.buffer"
+    by_id.pop(id(None), None)
+    return by_id
 
 
 def is_redirection(stream: object) -> bool:
@@ -107,87 +110,76 @@ def is_redirection(stream: object) -> bool:
 
 
 def library_stream_wrappers() -> dict[str, object]:
-    """Return by name the output streams that a library, and no tool, has replaced."""
-    homes = {name: module_name_of(type(getattr(sys, name))) for name in ("stdout", "stderr")}
-    return {
-        name: getattr(sys, name)
-        for name, home in homes.items()
-        if package_of(home)
-        and not is_process_local(home)
-        and not is_redirection(getattr(sys, name))
-    }
-
-
-# SECTION: Keeps `id(obj)` true of the copy, and a thread's ident of the worker's thread.
-#
-# Signals and event registries key their tables by the first. Django's connections check the second.
-
-
-_HOLDERS = (dict, list, set, collections.deque)
+    """Return, by name, the output streams that a library has replaced, as colorama does."""
+    wrappers = {}
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        module = module_name_of(type(stream))
+        if package_of(module) and not is_process_local(module) and not is_redirection(stream):
+            wrappers[name] = stream
+    return wrappers
 
 
 def with_worker_thread_ident(value: object, name: object = None) -> object:
-    """Return a stand-in for this thread's ident, for a place that `step_for` cannot change."""
+    """Return `value`, or if it is this thread's ident, what loads as the worker thread's.
+
+    This is for slots and tuple subclasses, which `id_translation_step` cannot change afterwards.
+    """
     return Call(_thread.get_ident) if _is_ident(value, name) else value
 
 
 def _is_ident(value: object, name: object) -> bool:
-    """On Windows an ident is a small number, which only its name tells from any other."""
     if type(value) is not int or value != _thread.get_ident():
         return False
+    # On Windows an ident is a small number, which only its name tells from any other.
     return is_address(value) or (type(name) is str and "thread" in name.lower())
 
 
 def id_translation_step(pickled: list[Any], elsewhere: Container[int]) -> Call | None:
-    """Return the last step of a pickle in which some numbers are the ids of objects.
+    """Return the step that translates the ids and idents in a pickle, or None if it has none.
 
-    `pickled` has all that went into it, and `elsewhere` the ids of the living objects that a worker
-    has in another way.
+    `pickled` has every object that went into the pickle, and `elsewhere` the ids of the live
+    objects that a worker gets in another way. `map` and `compress` keep the long loops in C.
     """
-    numbers = set(interpreter.of_types(pickled, [int]))
-    thread = _thread.get_ident()
+    integers = interpreter.of_types(pickled, [int])
+    numbers, thread = set(integers), _thread.get_ident()
     has_thread = thread in numbers
-    numbers = set(filter(is_address, numbers)) if max(numbers, default=0) >> 32 else set()
-    if not numbers and not has_thread:
+    addresses = set(filter(is_address, numbers)) if max(numbers, default=0) >> 32 else set()
+    if not addresses and not has_thread:
         return None
-    found = itertools.compress(pickled, map(numbers.__contains__, map(id, pickled)))
-    targets = {id(obj): obj for obj in found if not issubclass(type(obj), int | float)}
-    targets.update((at, struct_access.object_at(at)) for at in numbers if at in elsewhere)
+    addressed = itertools.compress(pickled, map(addresses.__contains__, map(id, pickled)))
+    targets = {id(obj): obj for obj in addressed if not issubclass(type(obj), int | float)}
+    targets.update((at, struct_access.object_at(at)) for at in addresses if at in elsewhere)
     if not targets and not has_thread:
         return None
-    kinds = dict(zip(map(id, map(type, pickled)), map(type, pickled), strict=True)).values()
-    holders = interpreter.of_types(pickled, [kind for kind in kinds if issubclass(kind, _HOLDERS)])
-    own = list(dict(zip(map(id, holders), holders, strict=True)).values())
-    wanted = {*targets, *[thread] * (thread in numbers)}
-    marked = {id(number) for number in interpreter.of_types(pickled, [int]) if number in wanted}
+    kinds = [kind for kind in _distinct(list(map(type, pickled))) if issubclass(kind, _CONTAINERS)]
+    containers = _distinct(interpreter.of_types(pickled, kinds))
+    wanted = {*targets, *addresses.intersection([thread])}
+    # Mark the numbers to translate, and the tuples that hold them at any depth.
+    marked = {id(number) for number in integers if number in wanted}
     tuples = interpreter.of_types(pickled, [tuple])
-    while not marked.issuperset(found_in := set(map(id, _holding(tuples, marked)))):
-        marked |= found_in
-    affected = [obj for obj in _holding(own, marked) if id(obj) not in elsewhere]
-    owners = [
+    while not marked.issuperset(outer_tuples := set(map(id, _holding(tuples, marked)))):
+        marked |= outer_tuples
+    affected = [obj for obj in _holding(containers, marked) if id(obj) not in elsewhere]
+    small_idents = [
         (obj, key)
-        for obj in (own if has_thread and thread not in numbers else ())
+        for obj in (containers if has_thread and thread not in addresses else ())
         if type(obj) is dict and id(obj) not in elsewhere
         for key, value in obj.items()
         if _is_ident(value, key)
     ]
-    old = [*map(str, targets), str(thread if thread in numbers else -1 << 64)]
-    return Call(_translate, affected, old, list(targets.values()), owners)
+    old_numbers = [*map(str, targets), str(thread if thread in addresses else _NO_IDENT)]
+    return Call(_translate, affected, old_numbers, list(targets.values()), small_idents)
+
+
+def _distinct(objects: list[Any]) -> list[Any]:
+    return list(dict(zip(map(id, objects), objects, strict=True)).values())
 
 
 def _holding(holders: list[Any], ids: set[int]) -> Iterator[Any]:
-    """Yield those that directly hold one of some objects. C code does it all."""
+    """Yield the `holders` that refer directly to an object with one of these ids."""
     held = map(map, itertools.repeat(id), map(gc.get_referents, holders))
     return itertools.compress(holders, map(operator.not_, map(ids.isdisjoint, held)))
-
-
-def _base_of(holder: object) -> Any:
-    return layout.native_base(type(holder))
-
-
-def _contents(holder: Any) -> tuple[Any, ...]:
-    base = _base_of(holder)
-    return tuple(base.items(holder) if issubclass(base, dict) else base.__iter__(holder))
 
 
 def _has_any(value: Any, numbers: Container[int]) -> bool:
@@ -197,11 +189,14 @@ def _has_any(value: Any, numbers: Container[int]) -> bool:
 
 
 def _translate(
-    holders: list[Any], old: list[str], targets: list[object], owners: list[tuple[Any, str]]
+    containers: list[Any], old: list[str], targets: list[object], idents: list[tuple[Any, str]]
 ) -> None:
-    """`old` has the parent's ids of the targets, and last its thread's ident."""
+    """In a worker, replace the parent's numbers in `containers`, and `idents`: (dict, key) pairs.
+
+    `old` has the parent's ids of the `targets`, and last its thread's ident.
+    """
     new = dict(zip(map(int, old), [*map(id, targets), _thread.get_ident()], strict=True))
-    for attributes, name in owners:
+    for attributes, name in idents:
         attributes[name] = _thread.get_ident()
 
     def translated(value: Any) -> Any:
@@ -209,11 +204,13 @@ def _translate(
             return tuple(map(translated, value))
         return new.get(value, value) if type(value) is int else value
 
-    for holder in (holder for holder in holders if issubclass(type(holder), _HOLDERS)):
-        base, contents = _base_of(holder), translated(_contents(holder))
-        base.clear(holder)
-        if issubclass(base, dict):
+    for obj in (obj for obj in containers if issubclass(type(obj), _CONTAINERS)):
+        base: Any = layout.native_base(type(obj))  # A subclass's methods must not run.
+        is_dict = issubclass(base, dict)
+        contents = translated(tuple(base.items(obj) if is_dict else base.__iter__(obj)))
+        base.clear(obj)
+        if is_dict:
             for key, value in contents:
-                base.__setitem__(holder, key, value)
+                base.__setitem__(obj, key, value)
         else:
-            (set.update if base is set else base.extend)(holder, contents)
+            (set.update if base is set else base.extend)(obj, contents)

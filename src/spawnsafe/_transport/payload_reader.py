@@ -1,4 +1,4 @@
-"""A parcel in a worker: its arena is mapped, and its pickle read."""
+"""Reads a payload, in a worker: maps its memory, and loads its pickles."""
 
 from __future__ import annotations
 
@@ -12,66 +12,66 @@ from typing import Any
 
 from .._compat.memory_usage import copy_on_write_sizes
 from .._compat.records import NamedTuple
-from .._pickling.recipes import ReceivedAttachments, private_maps
+from .._pickling.recipes import Placement, ReceivedAttachments, private_maps
 
 
 class PayloadHeader(NamedTuple):
-    """The small part of a parcel, which goes down the pipe."""
+    """The part of a payload that goes down the pipe. Handles are given by their indexes."""
 
-    # Small blocks, a table and the pickle, where those are small or there is no room for a file.
-    # Otherwise their file is the last handle.
-    inline: bytes | None
-    table_at: int
+    inline: bytes | None  # The body, or None if that is in a file, which is the last handle.
+    table_at: int  # Offsets in the body.
     pickle_at: int
-    segments: list[tuple[int, bool]]  # For each: its handle, and whether it is only read.
+    segments: list[tuple[int, bool]]  # For each: its handle, and whether it is read-only.
     descriptors: list[int]  # The handles that a worker closes once it has loaded.
 
 
 class PayloadReader:
-    """Keep this: what it has loaded must never be finalised in the worker."""
+    """Loads a payload. The worker keeps this, so that the memo keeps all it has loaded alive."""
 
-    def __init__(self, label: PayloadHeader, handles: list[Any]) -> None:
+    def __init__(self, header: PayloadHeader, handles: list[Any]) -> None:
         # Windows charges a copy-on-write view to the page file, in full. A read-only one is free.
-        sizes = (os.fstat(handles[at]).st_size for at, read_only in label.segments if not read_only)
-        copy_on_write_sizes.extend(sizes)
-        if label.inline is None:
-            contents = memoryview(mmap.mmap(handles[-1], 0, access=mmap.ACCESS_READ))
-            small = _map(handles[-1], label.table_at or 1, False)
+        writable = (handles[at] for at, read_only in header.segments if not read_only)
+        copy_on_write_sizes.extend(os.fstat(handle).st_size for handle in writable)
+        if header.inline is None:
+            body = memoryview(mmap.mmap(handles[-1], 0, access=mmap.ACCESS_READ))
+            small = _map(handles[-1], header.table_at or 1, False)
         else:
-            contents = memoryview(label.inline)
-            small = _map(-1, label.table_at or 1, False)
-            small[: label.table_at] = contents[: label.table_at]
-        parts = [small, *(_map(handles[at], 0, read_only) for at, read_only in label.segments)]
-        table = pickle.loads(contents[label.table_at : label.pickle_at])
-        placements, obstacles, self._buffers, self.header = table
-        self.received = ReceivedAttachments(handles, parts, placements, obstacles)
-        self._file = io.BufferedReader(_BufferReader(contents[label.pickle_at :]), 1 << 16)
+            body = memoryview(header.inline)
+            small = _map(-1, header.table_at or 1, False)
+            small[: header.table_at] = body[: header.table_at]
+        regions = [small, *(_map(handles[at], 0, read_only) for at, read_only in header.segments)]
+        table = pickle.loads(body[header.table_at : header.pickle_at])
+        placements, obstacles, self._buffers, self.header = table  # That is the snapshot's header.
+        placements = list(map(Placement._make, placements))
+        self._received = ReceivedAttachments(handles, regions, placements, obstacles)
+        self._file = io.BufferedReader(_BufferReader(body[header.pickle_at :]), 1 << 16)
         self._unpickler: pickle.Unpickler | None = None
 
-    def load(self, seeds: Sequence[object] = ()) -> Any:
-        """Return the next root. The first call gives the worker's counterpart of each seed."""
+    def load(self, memo_entries: Sequence[object] = ()) -> Any:
+        """Load the next pickle. The first call gives the counterparts of the parent's entries."""
         if self._unpickler is None:
-            buffers = [self.received.block(place) for place in self._buffers]
+            buffers = [self._received.block(index) for index in self._buffers]
             self._unpickler = unpickler = _Unpickler(self._file, buffers=buffers)
-            unpickler.seeds = [self.received, *seeds]
+            unpickler.memo_entries = [self._received, *memo_entries]
         return self._unpickler.load()
 
     def unmarshal(self, block: int) -> Any:
         """Return what was marshalled into a block."""
-        return marshal.loads(self.received.block(block))
+        return marshal.loads(self._received.block(block))
 
 
 def _map(descriptor: int, size: int, read_only: bool) -> memoryview:
+    """Map a file privately. A `size` of 0 maps all of it, and a `descriptor` of -1 new memory."""
     access = mmap.ACCESS_READ if read_only else mmap.ACCESS_COPY
     private_maps.append(mmap.mmap(descriptor, size, access=access))
     return memoryview(private_maps[-1])
 
 
 class _Unpickler(pickle.Unpickler):
-    seeds: list[object]
+    memo_entries: list[object]
 
-    def persistent_load(self, place: int) -> object:
-        return self.seeds[place]
+    def persistent_load(self, index: int) -> object:
+        return self.memo_entries[index]
 
 
 class _BufferReader(io.RawIOBase):

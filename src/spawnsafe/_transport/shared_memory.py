@@ -1,4 +1,9 @@
-"""Segments of the arena: nameless files, each written once, which later snapshots can use too."""
+"""Writes a payload's segments, which are anonymous files, and caches them for later snapshots.
+
+A segment is never written twice, since workers have it mapped. It is used again if its bytes still
+equal the parent's memory: comparing is several times faster than writing, and a DataLoader takes a
+snapshot for every epoch.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +23,18 @@ from .. import _state
 from .._compat import struct_access
 from .._compat.records import NamedTuple
 
-# SECTION: Files with no name, which only a process that is handed one can open.
+_WRITE_CHUNK, _COMPARE_CHUNK = 1 << 28, 1 << 24
+_MOST_THREADS = 4  # For comparing. More would only wait for the memory.
+# An unused segment is cached for so many times as long as it took to write, or the minimum.
+_KEEP_FACTOR, _MIN_KEEP_SECONDS = 20, 2.0
+_RECENT_SNAPSHOTS = 2  # A training and a validation loader take turns.
 
-
-_WRITE_CHUNK = 1 << 28
+_living: weakref.WeakSet[Segment] = _state.own(weakref.WeakSet())
+_recent: list[list[Segment]] = _state.own([], _state.AFTER_FORK)  # By snapshot, oldest first.
 
 
 def write_anonymous_file(contents: list[bytes | memoryview]) -> IO[bytes] | None:
-    """Return a new nameless file that holds the pieces, or None if there is no room for one."""
+    """Return a new file with no name that holds `contents`, or None if there is no room."""
     for make in (_memory_file, _temporary_file):
         try:
             file = make()
@@ -53,8 +62,6 @@ def _memory_file() -> IO[bytes]:
     if hasattr(os, "memfd_create") or sys.platform != "linux":
         return os.fdopen(os.memfd_create("spawnsafe"), "r+b")  # type: ignore[attr-defined,unused-ignore]
     # A Python built for old C libraries, as conda's is, lacks a call that the system has.
-    import ctypes
-
     close_on_exec = 1
     descriptor = ctypes.CDLL(None).memfd_create(b"spawnsafe", close_on_exec)
     if descriptor < 0:
@@ -68,19 +75,12 @@ def _temporary_file() -> IO[bytes]:
     return tempfile.TemporaryFile(prefix="spawnsafe-")
 
 
-# SECTION: Compares large stretches of memory, on several cores.
-
-
-_CHUNK = 1 << 24
-_MOST_THREADS = 4  # More only wait for the memory.
-
-
-def are_equal(stretches: Iterable[tuple[int, int, int]]) -> bool:
-    """Whether, for each pair of addresses and a size, the same bytes lie at both."""
+def are_equal(ranges: Iterable[tuple[int, int, int]]) -> bool:
+    """Whether, for each (address, address, size), the same bytes lie at both. This uses threads."""
     chunks = [
-        (one + at, other + at, min(_CHUNK, size - at))
-        for one, other, size in stretches
-        for at in range(0, size, _CHUNK)
+        (one + at, other + at, min(_COMPARE_CHUNK, size - at))
+        for one, other, size in ranges
+        for at in range(0, size, _COMPARE_CHUNK)
     ]
     pending, differs = iter(chunks), _memcmp()
     equal: list[object] = []
@@ -97,7 +97,7 @@ def are_equal(stretches: Iterable[tuple[int, int, int]]) -> bool:
     helpers = []
     try:
         with contextlib.suppress(RuntimeError):  # No thread is to be had.
-            for _ in range(min(_MOST_THREADS, os.cpu_count() or 1, total // _CHUNK) - 1):
+            for _ in range(min(_MOST_THREADS, os.cpu_count() or 1, total // _COMPARE_CHUNK) - 1):
                 helper = threading.Thread(target=compare)
                 helper.start()
                 helpers.append(helper)
@@ -115,11 +115,6 @@ def _memcmp() -> Callable[[int, int, int], int]:
     library = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None)
     prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
     return prototype(("memcmp", library))
-
-
-# A segment that no worker uses is kept for so many times as long as it took to write.
-_PATIENCE, _LEAST_PATIENCE = 20, 2.0
-_RECENT_SNAPSHOTS = 2  # A training and a validation loader take turns.
 
 
 class Span(NamedTuple):
@@ -140,19 +135,19 @@ def pieces(spans: Iterable[Span]) -> Iterator[bytes | memoryview]:
 
 
 class Segment:
-    """One file. It lives on without this object, while a worker has it mapped."""
+    """An open anonymous file, which took `cost` seconds to write. Workers' maps outlive this."""
 
     def __init__(self, file: IO[bytes], spans: Sequence[Span] = (), cost: float = 0) -> None:
         self._file = file
         self.descriptor = file.fileno()
         self._view: mmap.mmap | None = None
         self.spans = spans
-        self.patience = max(_LEAST_PATIENCE, _PATIENCE * cost)
+        self.keep_seconds = max(_MIN_KEEP_SECONDS, _KEEP_FACTOR * cost)
         self.users: weakref.WeakSet[object] = weakref.WeakSet()
         self.last_used = monotonic()
 
     def holds(self, spans: Sequence[Span]) -> bool:
-        """Whether it is, byte for byte, what writing these spans would give."""
+        """Whether the file is, byte for byte, what writing these spans would give."""
         if [span[1:] for span in spans] != [span[1:] for span in self.spans]:
             return False
         try:  # The view is kept, since mapping the pages takes as long as comparing them.
@@ -166,16 +161,13 @@ class Segment:
         self._file.close()
 
 
-_living: weakref.WeakSet[Segment] = _state.own(weakref.WeakSet())
-_recent: list[list[Segment]] = _state.own(
-    [], _state.AFTER_FORK
-)  # Those of the last few snapshots, the oldest first.
-
-
 def find_or_write(wanted: Sequence[Sequence[Span]], user: object) -> list[Segment | None]:
-    """Return a segment for each list of spans, or None where there is no room for one."""
+    """Return a segment for each list of spans, or None where there is no room for one.
+
+    The segments count as in use for as long as `user` is alive.
+    """
     found = [next((old for old in list(_living) if old.holds(spans)), None) for spans in wanted]
-    # What has changed since is given up first, so that memory need not hold both.
+    # Drop the segments of changed buffers first, so that memory need not hold old and new.
     changed = {spans[0].address for spans, old in zip(wanted, found, strict=True) if old is None}
     _keep_only(lambda segment: segment.spans[0].address not in changed)
     found = [old or _write_spans(spans) for spans, old in zip(wanted, found, strict=True)]
@@ -205,12 +197,13 @@ def _keep_only(is_wanted: Callable[[Segment], bool]) -> None:
 
 
 def _expire() -> bool:
+    """Drop the segments that have been unused for too long, and return whether any remain."""
     now = monotonic()
 
     def is_wanted(segment: Segment) -> bool:
         if segment.users:
             segment.last_used = now
-        return now - segment.last_used < segment.patience
+        return now - segment.last_used < segment.keep_seconds
 
     _keep_only(is_wanted)
     return bool(_recent)
