@@ -59,7 +59,8 @@ def memory_for(
 def _lender(attachments: Attachments, address: int, size: int, owner: Any) -> _Buffer | None:
     """Return the buffer to send for some borrowed memory, and its address. None means "copy"."""
     find_shared = recipes.find_for_class(BUFFER_OWNERS, type(owner))
-    if find_shared is not None and (shared := find_shared(owner, attachments)) is not None:
+    shared: _Buffer | None = None if find_shared is None else find_shared(owner, attachments)
+    if shared is not None:
         return shared
     if type(owner) is bytes or _is_private_map(owner):
         return None

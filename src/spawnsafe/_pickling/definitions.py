@@ -29,14 +29,7 @@ from .placeholder import Placeholder
 from .recipes import Call, Recipe, attempt, reducer, special_callable_recipe
 
 _UNFILLED = "_spawnsafe_blank"
-_FUNCTION_FIELDS = (
-    "__qualname__",
-    "__module__",
-    "__doc__",
-    "__defaults__",
-    "__kwdefaults__",
-    "__dict__",
-)
+_FIELDS = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
 _MODULE_FIELDS = ("__name__", "__file__", "__package__", "__doc__")
 # ctypes lays a class out as it is made, so these cannot be filled in afterwards.
 _CTYPES_BODY = ("__doc__", "_type_", "_length_", "_pack_", "_align_", "_layout_", "_anonymous_")
@@ -54,7 +47,7 @@ def reduce_function(
 
     If `existing` loads as anything but None, the receiver uses that instead of making a function.
     """
-    fields = {name: getattr(function, name) for name in _FUNCTION_FIELDS}
+    fields = {name: getattr(function, name) for name in _FIELDS}
     # From 3.14, annotations are computed on demand, and computing them may fail.
     lazy = getattr(function, "__annotate__", None)
     if lazy is not None:

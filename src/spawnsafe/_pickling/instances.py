@@ -87,7 +87,7 @@ def _can_load_early(value: Any, depth: int = 3) -> bool:
     kind = type(value)
     if id(kind) in SCALARS or issubclass(kind, (type, enum.Enum)) or kind is Placeholder:
         return True
-    if not gc.is_tracked(value):
+    if not gc.is_tracked(value):  # Then it can be in no cycle.
         return True
     if depth == 0 or kind is types.FunctionType:
         return False

@@ -55,15 +55,14 @@ class _Notice(str):
 
 def _notice(text: str) -> _Notice:
     """Return the message for an error. Errors with the same text share one, so it prints once."""
-    notice = _live_notices.get(text)
-    if notice is None:
+    if (notice := _live_notices.get(text)) is None:
         notice = _live_notices[text] = _Notice(text)
     return notice
 
 
 def print_unread() -> None:
     """Print the messages of the errors that the program still holds and has never shown."""
-    if _live_notices:
+    if _live_notices:  # Skips the slow `WeakValueDictionary.values()`.
         for notice in list(_live_notices.values()):
             notice.__del__()
 
@@ -154,7 +153,7 @@ def load_failure(what: str, error: Exception) -> Obstacle:
     from .._compat import memory_usage
 
     if isinstance(error, _UsedWhileLoading):
-        return Obstacle(f"It is {what}, which needs a part that stayed behind.", error.detail)
+        return Obstacle(f"It is {what}, which needs a part that stayed behind.", str(error))
     return Obstacle(
         f"It is {what}, and rebuilding it raised {error_summary(error)}",
         memory_usage.page_file_advice(error)
@@ -191,14 +190,10 @@ def poison(obj: object, obstacle: Obstacle) -> None:
 class _UsedWhileLoading(Exception):
     """Replaces `NotCarriedError` while a snapshot loads, when there is no path to report yet."""
 
-    def __init__(self, obstacle: Obstacle) -> None:
-        self.detail = f"{obstacle.cause} {obstacle.remedy}"
-        super().__init__(self.detail)
-
 
 def _fail(obstacle: Obstacle, obj: object) -> NoReturn:
     if _loading.value:
-        raise _UsedWhileLoading(obstacle)
+        raise _UsedWhileLoading(f"{obstacle.cause} {obstacle.remedy}")
     key = (id(obj), obstacle)
     if key not in _messages:
         path = obstacle.path

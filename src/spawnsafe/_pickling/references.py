@@ -71,12 +71,9 @@ def native_class(base: type, module: str, qualified: str) -> type:
     """Find a class written in C that its module does not offer, or that has been patched away."""
     with contextlib.suppress(ImportError):
         names.load_module(module)
-    (found,) = (
-        cls
-        for cls in layout.subclasses(base)
-        if names.name_of(cls) == (module, qualified) and layout.is_native(cls)
-    )
-    return found
+    natives = filter(layout.is_native, layout.subclasses(base))
+    (cls,) = (cls for cls in natives if names.name_of(cls) == (module, qualified))
+    return cls
 
 
 def bind_builtin_method(owner: Any, name: str) -> object:

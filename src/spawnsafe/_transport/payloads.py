@@ -29,8 +29,6 @@ _LOAD_AND_MEMOIZE = pickle.BINPERSID + pickle.MEMOIZE + pickle.POP
 class _Run:
     """Blocks that overlap, and so are stored once."""
 
-    __slots__ = ("address", "blocks", "read_only", "size")
-
     def __init__(self, address: int) -> None:
         self.address, self.size = address, 0
         self.blocks: list[int] = []  # Their indexes.
