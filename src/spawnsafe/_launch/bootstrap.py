@@ -1,4 +1,8 @@
-"""What a new interpreter is told first: where spawnsafe is, and how to install it."""
+"""How a new interpreter comes to install spawnsafe, and with which start method and hash seed.
+
+A worker unpickles an `Installation`. Any other Python beneath `spawnsafe run` is given variables
+by `under_run`, which make it import our `sitecustomize`.
+"""
 
 from __future__ import annotations
 
@@ -9,20 +13,19 @@ from .. import _state
 from .._compat.mp import PACKAGES, submodule
 from .._inspect.ownership import bundled_libraries
 
-# macOS has fork, but its system libraries do not survive one.
+# macOS has fork, but its system libraries do not survive one. Tests assign this to imitate macOS.
 FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
 METHODS = ("spawn", "forkserver")
 AVAILABLE_METHODS = METHODS[:1] if sys.platform == "win32" else METHODS
 PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 METHOD_VARIABLE, SEED_VARIABLE = "SPAWNSAFE_START_METHOD", "SPAWNSAFE_CHOSE_SEED"
-BEST = "best"  # For no method. On Windows, a variable that is set to nothing is removed.
+BEST = "best"  # In METHOD_VARIABLE for no method, since Windows removes an empty variable.
 _STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_cli", "startup")
 
-# What `spawnsafe run` hands down: its start method, and whether it chose the hash seed.
+# What `spawnsafe run` hands down to subprocesses: (start method, whether it chose the hash seed).
 RunOptions = tuple[str | None, bool]
 run_options: _state.Value[RunOptions | None] = _state.Value(None)
-# What else the command has asked for, one to a line: a check or a comparison, with its folder,
-# a report, with its options, or an account of each start.
+# The tools that the command has turned on, one to a line, such as "check:<folder>" or "verbose".
 TASK_VARIABLE, CHECK, VERIFY, VERBOSE = "SPAWNSAFE_TASK", "check:", "verify:", "verbose"
 task: _state.Value[str | None] = _state.Value(None)
 
@@ -48,25 +51,25 @@ def under_run(
 
 
 def search_path_with_startup(given: str | None) -> str:
-    """Return such a PYTHONPATH. An empty entry would put the current folder on the path."""
+    """Put our `sitecustomize` first on a PYTHONPATH, with no empty entry: that would mean '.'."""
     return _STARTUP + os.pathsep + given if given else _STARTUP
 
 
 def new_hash_seed() -> str:
-    """Return a random value for PYTHONHASHSEED."""
+    """Return a random PYTHONHASHSEED. It has 32 bits, and 0 would turn randomisation off."""
     return str(1 + int.from_bytes(os.urandom(4), "big") % (2**32 - 1))
 
 
-def _own_hash_seed() -> str:
-    """Return this interpreter's seed. A random secret has none, so workers just share a new one."""
+def _initial_hash_seed() -> str:
+    """Return this interpreter's PYTHONHASHSEED or, if it had none, a new one for all workers."""
     if not sys.flags.hash_randomization:
         return "0"
     given = os.environ.get("PYTHONHASHSEED", "")
     return given if given.isdigit() and int(given) else new_hash_seed()
 
 
-# Read now: helpers that "seed everything" set the variable when it is too late to matter.
-hash_seed = _state.Value(_own_hash_seed())
+# Read at import: a "seed everything" helper sets the variable too late to affect this interpreter.
+hash_seed = _state.Value(_initial_hash_seed())
 
 
 def default_method() -> str:
@@ -75,7 +78,7 @@ def default_method() -> str:
 
 
 def check_method(method: object) -> None:
-    """Raise ValueError unless this platform can start workers by `method`, or that is None."""
+    """Raise ValueError unless `method` is None, or a start method of this platform."""
     if method is not None and method not in METHODS:
         raise ValueError(
             f"unknown start method {method!r}: use 'spawn' or 'forkserver',"
@@ -91,6 +94,7 @@ class Installation:
     def __init__(self, method: str | None, *, has_children: bool) -> None:
         self.method = method
         self.has_children = has_children
+        # Their repr goes into source text, so these must be literals of built-in types.
         self._arguments = (method, hash_seed.value, has_children, run_options.value)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -108,6 +112,6 @@ class Installation:
 def worker_command(**handles: int) -> list[str]:
     """Return the command line of a new interpreter that runs `spawn_main`."""
     command: list[str] = submodule(PACKAGES[0], "spawn").get_command_line(**handles)
-    if bundled_libraries():  # Our hook in the bundle sees this before the script begins.
+    if bundled_libraries():  # Our PyInstaller runtime hook sees this before the script begins.
         command[1] = "--spawnsafe-worker"
     return command

@@ -1,4 +1,4 @@
-"""Contexts whose processes start from a snapshot."""
+"""The context and `Process` that `install()` offers as "fork". They start from a snapshot."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from . import bootstrap
 
 
 def start(method: str, installed: str | None, process: Any) -> object:
-    """Start a process by `method`. In it, spawnsafe is installed for the method `installed`."""
+    """Start a process by `method`, and return its `Popen`. It runs `install(installed)` first."""
     installation = bootstrap.Installation(installed, has_children=not process.daemon)
     if sys.platform == "win32":
         from .windows import Popen
@@ -22,7 +22,7 @@ def start(method: str, installed: str | None, process: Any) -> object:
 
 
 class Name:
-    """A context's `_name`, which the standard library must sometimes hear otherwise."""
+    """A context's `_name`, which `SemLock` and executors read differently (`name_for_caller`)."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -34,24 +34,25 @@ class Name:
 
 @functools.cache
 def process_class(package: str, method: str, installed: str | None) -> type:
-    """Return the `Process` of a context. It has fork's name, since processes are named after it."""
+    """Return a context's `Process`. The class's name gives processes theirs: ForkProcess-1."""
     body = {
         "_start_method": None,
         "_Popen": staticmethod(functools.partial(start, method, installed)),
-        "_recipe": (package, method, installed),
+        "_made_from": (package, method, installed),
         "__module__": __name__,
     }
     return type("ForkProcess", (mp.submodule(package, "process").BaseProcess,), body)
 
 
 def context_class(package: str, method: str, installed: str | None, name: str) -> type:
-    """Return a context class that calls itself `name`."""
+    """Return a context class whose `get_start_method()` returns `name`."""
     body = {"_name": Name(name), "Process": process_class(package, method, installed)}
     return type("ForkContext", (mp.submodule(package, "context").BaseContext,), body)
 
 
 def _reduce_process_class(cls: type) -> Recipe | None:
-    made_from = vars(cls).get("_recipe") if cls.__module__ == __name__ else None
+    """Pickle a class from `process_class`, which no module holds by name, as a call of that."""
+    made_from = vars(cls).get("_made_from") if cls.__module__ == __name__ else None
     return None if made_from is None else Recipe(process_class, made_from)
 
 

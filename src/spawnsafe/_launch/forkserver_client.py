@@ -1,4 +1,7 @@
-"""The parent's side of the template, which imports the libraries once and forks workers."""
+"""The parent's side of the fork server (`forkserver_main`): starts it, and asks it for workers.
+
+One server is current. It is replaced when it dies, or when `startup_key()` changes.
+"""
 
 from __future__ import annotations
 
@@ -14,85 +17,84 @@ import signal
 import socket
 
 from .. import _state
-from . import bootstrap, forkserver_main, posix_processes, process_resources
-from .posix_processes import Link
+from . import bootstrap, posix_processes, process_resources
+from .forkserver_main import ForkServer, Request
+from .posix_processes import Channel
 from .starting import Start, for_spawn_main, handled_signals, send, umask
+
+_current: _state.Value[_ForkServerHandle | None] = _state.Value(None, _state.AFTER_FORK)
+_retired: list[_ForkServerHandle] = _state.own([], _state.AFTER_FORK)  # Yet to be reaped.
+_lock = _state.Lock()
 
 
 class _ForkServerHandle:
     def __init__(self, installation: bootstrap.Installation, key: object) -> None:
         self.key = key
-        self.refused = False
-        self.has_nurseries = os.path.isdir("/proc/self/task")  # Their threads must be counted.
+        self.can_preload = os.path.isdir("/proc/self/task")  # Needed to count native threads.
         self.watches_libraries = installation.has_children
+        self._has_refused = False
         ours, theirs = socket.socketpair()
-        message_fd, to_template = os.pipe()
-        self.link = Link(ours, private=True)
-        their_lifeline, our_lifeline = socket.socketpair()
-        self._lifeline = Link(our_lifeline, private=True)
+        message_fd, to_server = os.pipe()
+        self._channel = Channel(ours, close_after_fork=True)
+        watched_by_server, kept_open = socket.socketpair()  # For `parent_watch`.
+        self._kept_open = Channel(kept_open, close_after_fork=True)
         try:
-            with theirs, their_lifeline:
-                passed = [theirs.fileno(), their_lifeline.fileno()]
-                # It must outlive its workers, whatever is sent to the process group.
-                self.pid = posix_processes.spawn_interpreter(
-                    message_fd, passed, signal.valid_signals()
-                )
-                message = for_spawn_main(installation, forkserver_main.ForkServer, *passed)
-            send(to_template, message)
+            with theirs, watched_by_server:
+                passed = [theirs.fileno(), watched_by_server.fileno()]
+                # The server must outlive its workers, whatever is sent to the process group.
+                blocked = signal.valid_signals()
+                self._pid = posix_processes.spawn_interpreter(message_fd, passed, blocked)
+                message = for_spawn_main(installation, ForkServer, *passed)
+            send(to_server, message)
         finally:
             os.close(message_fd)
-            os.close(to_template)
+            os.close(to_server)
 
-    def fork(self, request: forkserver_main.Request, descriptors: list[int]) -> int | None:
-        """Return the pid of a new child, or None if this template cannot give one."""
-        if self.refused or _current.value is not self:
+    def fork(self, request: Request, descriptors: list[int]) -> int | None:
+        """Return the pid of a new child, or None if this server cannot give one."""
+        if self._has_refused or _current.value is not self:
             return None
-        _current.value = None
+        _current.value = None  # Until the server has answered.
         try:
-            self.link.send(request, descriptors)
-            pid: int | None = self.link.receive()[0]
-        except (OSError, EOFError):  # It was killed. The next start gets a new one.
+            self._channel.send(request, descriptors)
+            pid: int | None = self._channel.receive()[0]
+        except (OSError, EOFError):  # The server was killed. The next start gets a new one.
             self.retire()
             return None
         except BaseException:
-            self.link.close()  # The conversation has broken off halfway.
+            self._channel.close()  # The next request might be given the answer to this one.
             _retired.append(self)
             raise
-        if pid is None:
-            self.refused = True
+        if pid is None:  # The handle stays current, since a new server would refuse too.
+            self._has_refused = True
             self.retire()
         _current.value = self
         return pid
 
     def retire(self) -> None:
-        """Let it end once its workers have."""
+        """Tell the server to exit once its workers have."""
         with contextlib.suppress(OSError):
-            self.link.send(None)
+            self._channel.send(None)
         _retired.append(self)
 
     def is_gone(self) -> bool:
         with contextlib.suppress(ChildProcessError):
-            if os.waitpid(self.pid, os.WNOHANG)[0] == 0:
+            if os.waitpid(self._pid, os.WNOHANG)[0] == 0:
                 return False
-        self.link.close()
+        self._channel.close()
         return True
 
 
-_current: _state.Value[_ForkServerHandle | None] = _state.Value(None, _state.AFTER_FORK)
-_retired: list[_ForkServerHandle] = _state.own([], _state.AFTER_FORK)
-_lock = _state.Lock()
-
-
 def warm_up(installation: bootstrap.Installation) -> None:
-    """Start the first template, which can then come up while the snapshot is taken."""
+    """Start a server if there is none, so that it comes up while the snapshot is taken."""
     with _lock:
         if _current.value is None:
-            _suitable(installation, process_resources.startup_key())
+            _server_for(installation, process_resources.startup_key())
 
 
-def _suitable(installation: bootstrap.Installation, marks: object) -> _ForkServerHandle:
-    key = (installation.method, marks)
-    _retired[:] = [old for old in _retired if not old.is_gone()]
+def _server_for(installation: bootstrap.Installation, startup_key: object) -> _ForkServerHandle:
+    key = (installation.method, startup_key)
+    _retired[:] = [server for server in _retired if not server.is_gone()]
     if _current.value is not None and _current.value.key != key:
         _current.value.retire()
         _current.value = None
@@ -102,50 +104,48 @@ def _suitable(installation: bootstrap.Installation, marks: object) -> _ForkServe
 
 
 def fork(installation: bootstrap.Installation, start: Start, descriptors: list[int]) -> int | None:
-    """Fork a worker and return its pid, or None if that cannot be done safely."""
-    group = start.group
-    request = forkserver_main.Request(
-        start.process_environment, start.header.imports, handled_signals(), umask(), None, False
-    )
+    """Have a worker forked and return its pid, or None if that cannot be done safely."""
+    shared, imports = start.shared, start.snapshot.header.imports
+    request = Request(start.process_environment, imports, handled_signals(), umask())
     with _lock:
-        template = _suitable(installation, group.startup_key)
-        if installation.has_children and not template.watches_libraries:
-            template.watches_libraries = True
+        server = _server_for(installation, shared.startup_key)
+        if installation.has_children and not server.watches_libraries:
+            server.watches_libraries = True
             request = request._replace(installation=pickle.dumps(installation))
-        if start.is_first and group.snapshot.loads_once and template.has_nurseries:
-            group.nursery = _start_nursery(template, request, start)
+        if start.is_first and start.snapshot.loads_once and server.can_preload:
+            shared.preloaded_server = _start_preloaded_server(server, request, start)
             request = request._replace(installation=None)
-        if group.nursery is not None:
-            with contextlib.suppress(OSError, EOFError):  # It has ended.
-                group.nursery.send(request, descriptors)
-                pid: int | None = group.nursery.receive()[0]
+        if shared.preloaded_server is not None:
+            with contextlib.suppress(OSError, EOFError):  # The preloaded server has exited.
+                shared.preloaded_server.send(request, descriptors)
+                pid: int | None = shared.preloaded_server.receive()[0]
                 if pid is not None:
                     return pid
-        return template.fork(request, descriptors)
+        return server.fork(request, descriptors)
 
 
-def _start_nursery(
-    template: _ForkServerHandle, request: forkserver_main.Request, start: Start
-) -> Link | None:
-    """Return the link to a process that has loaded the snapshot, unless that cannot be forked."""
-    start_message, handles = start.start_message(streams=(0, 1, 2))
+def _start_preloaded_server(
+    server: _ForkServerHandle, request: Request, start: Start
+) -> Channel | None:
+    """Return the channel to a process that has loaded the snapshot, or None if it cannot fork."""
+    message, handles = start.message(streams=(0, 1, 2))
     ours, theirs = socket.socketpair()
-    link = Link(ours, private=True)
+    channel = Channel(ours, close_after_fork=True)
     with contextlib.ExitStack() as stack:
         stack.enter_context(theirs)
-        message_fd, to_nursery = os.pipe()
-        stack.callback(os.close, to_nursery)
-        exit_end = stack.enter_context(io.FileIO(os.devnull, "w")).fileno()  # Nobody asks for it.
-        passed = [message_fd, exit_end, *(handle.value for handle in handles), theirs.fileno()]
+        message_fd, to_preloaded = os.pipe()
+        stack.callback(os.close, to_preloaded)
+        exit_fd = stack.enter_context(io.FileIO(os.devnull, "w")).fileno()  # No code is wanted.
+        passed = [message_fd, exit_fd, *(handle.value for handle in handles), theirs.fileno()]
         try:
-            pid = template.fork(request._replace(for_nursery=True), passed)
+            pid = server.fork(request._replace(preload=True), passed)
         finally:
             os.close(message_fd)
         if pid is None:
             return None
-        send(to_nursery, pickle.dumps(start_message))
+        send(to_preloaded, pickle.dumps(message))
     with contextlib.suppress(OSError, EOFError):
-        if link.receive()[0]:
-            return link
-    template.has_nurseries = False  # The next snapshot is likely to be the same.
+        if channel.receive()[0]:
+            return channel
+    server.can_preload = False  # The next snapshot is likely to fail in the same way.
     return None

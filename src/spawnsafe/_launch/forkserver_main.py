@@ -1,4 +1,9 @@
-"""The processes that fork workers: the template, and a nursery that has loaded one snapshot."""
+"""The fork server: a process that has imported the program's libraries, and forks workers.
+
+The parent (`forkserver_client`) sends a `Request` over a private socket, and gets back a pid, or
+None if forking is not safe. The server reaps its workers, and reports their exit codes. For a pool
+with a large snapshot it forks a preloaded fork server, whose workers inherit the loaded snapshot.
+"""
 
 from __future__ import annotations
 
@@ -25,110 +30,113 @@ from .._libraries.import_replay import Import
 from .._snapshot.restore import Restoration, import_libraries
 from .._supervision import parent_watch
 from . import process_resources
-from .posix_processes import Link, report_exit
+from .posix_processes import Channel, report_exit
 from .start_messages import ProcessEnvironment, StartMessage
 from .worker import Worker
 
 # These start native threads, or open devices, that do not survive a fork.
 _UNFORKABLE = ("jax", "jaxlib", "tensorflow", "grpc", "mpi4py.MPI")
-_NURSERY_PATIENCE_MS = 500  # A pool starts its workers one straight after another.
+_PRELOADED_TIMEOUT_MS = 500  # A pool starts its workers one straight after another.
 
 
 class Request(NamedTuple):
-    """Asks for one process. The descriptors come with it: orders, exit code, then its handles."""
+    """Asks for one process. It comes with `message_fd`, `exit_fd` and the message's handles."""
 
     process_environment: ProcessEnvironment
     imports: list[Import]
-    blocked: set[int]
+    blocked_signals: set[int]
     umask: int
-    installation: bytes | None  # A pickle to load first, where the earlier one will not do.
-    for_nursery: bool  # If so, the nursery's link is the last descriptor.
+    installation: bytes | None = None  # A pickled `Installation` to replace the server's own.
+    preload: bool = False  # Asks for a preloaded fork server. The last descriptor is its channel.
 
 
 class _Server:
     """Forks a worker for each request, and reports how it ended."""
 
-    patience_ms: int | None = None
+    timeout_ms: int | None = None  # The server retires when nothing has happened for this long.
     restoration: Restoration | None = None
 
-    def __init__(self, descriptor: int, *own: int) -> None:
-        self._own = own  # Further descriptors that its children must not keep.
-        self._link = Link(socket.socket(fileno=descriptor))
-        self._exit_ends: dict[int, int] = {}  # By pid.
-        self._woken, self._waker = os.pipe()
+    def __init__(self, channel_fd: int, *watched_fds: int) -> None:
+        self._channel = Channel(socket.socket(fileno=channel_fd))
+        self._watched_fds = watched_fds  # For `parent_watch`. A preloaded server has none.
+        self._exit_fds: dict[int, int] = {}  # By pid.
+        self._wakeup_reader, self._wakeup_writer = os.pipe()  # SIGCHLD writes to this pipe.
         self._retired = False
+
+    def _pipe_fds(self) -> list[int]:
+        return [self._wakeup_reader, self._wakeup_writer, *self._exit_fds.values()]
 
     def _can_fork(self, request: Request) -> bool:
         return not self._retired
 
     def _retire(self) -> None:
-        """End once the workers have."""
+        """Exit once the workers have."""
         self._retired = True
 
     def _serve(self) -> None:
-        os.set_blocking(self._waker, False)
-        waiter = select.poll()
-        waiter.register(self._link.fileno(), select.POLLIN)
-        waiter.register(self._woken, select.POLLIN)
-        while self._exit_ends or not self._retired:
+        os.set_blocking(self._wakeup_writer, False)
+        poller = select.poll()
+        poller.register(self._channel.fileno(), select.POLLIN)
+        poller.register(self._wakeup_reader, select.POLLIN)
+        while self._exit_fds or not self._retired:
             signal.signal(signal.SIGCHLD, lambda *_: None)  # An import may have replaced it.
-            signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
+            signal.set_wakeup_fd(self._wakeup_writer, warn_on_full_buffer=False)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
-            ready = waiter.poll(None if self._retired else self.patience_ms)
+            ready = poller.poll(None if self._retired else self.timeout_ms)
             if not ready:
                 self._retire()
             for descriptor, _ in ready:
-                if descriptor == self._woken:
-                    os.read(self._woken, 4096)
+                if descriptor == self._wakeup_reader:
+                    os.read(self._wakeup_reader, 4096)
                     self._reap()
                     continue
-                request, descriptors = self._link.receive()  # Raises once the parent is gone.
+                request, descriptors = self._channel.receive()  # Raises once the parent is gone.
                 if request is None:
                     self._retire()
                 else:
-                    self._link.send(self._fork(request, descriptors))
+                    self._channel.send(self._fork(request, descriptors))
 
     def _reap(self) -> None:
-        for pid in list(self._exit_ends):
+        for pid in list(self._exit_fds):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
-                report_exit(self._exit_ends.pop(pid), os.waitstatus_to_exitcode(status))
+                report_exit(self._exit_fds.pop(pid), os.waitstatus_to_exitcode(status))
 
     def _fork(self, request: Request, descriptors: list[int]) -> int | None:
-        message_fd, exit_end, *handles = descriptors
+        message_fd, exit_fd, *handles = descriptors
         pid = None
         if self._can_fork(request):
             with contextlib.suppress(OSError):
                 pid = os.fork()
         if pid == 0:
-            self._become_child(request, message_fd, exit_end, handles)
+            self._become_child(request, message_fd, exit_fd, handles)
         for descriptor in (message_fd, *handles):
             os.close(descriptor)
         if pid is None:
-            os.close(exit_end)
+            os.close(exit_fd)
         else:
-            self._exit_ends[pid] = exit_end
+            self._exit_fds[pid] = exit_fd
         return pid
 
     def _become_child(
-        self, request: Request, message_fd: int, exit_end: int, handles: list[int]
+        self, request: Request, message_fd: int, exit_fd: int, handles: list[int]
     ) -> NoReturn:
         try:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             os.umask(request.umask)
-            self._link.close()
-            for descriptor in (self._woken, self._waker, *self._own, *self._exit_ends.values()):
+            self._channel.close()
+            for descriptor in (*self._pipe_fds(), *self._watched_fds):
                 os.close(descriptor)
             with open(message_fd, "rb", closefd=False) as pipe:
-                start_message = pickle.load(pipe)
-            if request.for_nursery:
+                message = pickle.load(pipe)
+            if request.preload:
                 os.close(message_fd)
-                os.close(exit_end)
-                _PreloadedForkServer(handles.pop()).run(start_message, handles)
-            signal.pthread_sigmask(signal.SIG_SETMASK, request.blocked)
-            worker = Worker(start_message, handles)
-            worker.last_words = _hide_server(start_message.parent, message_fd, exit_end)
+                os.close(exit_fd)
+                _PreloadedForkServer(handles.pop()).run(message, handles)
+            signal.pthread_sigmask(signal.SIG_SETMASK, request.blocked_signals)
+            worker = Worker(message, handles)
+            worker.on_exit = _patch_getppid(message.parent_pid, message_fd, exit_fd)
             worker.restoration = self.restoration
             worker._bootstrap(message_fd)
         finally:
@@ -136,15 +144,15 @@ class _Server:
 
 
 class ForkServer(_Server):
-    """Has the libraries, and none of the user's code. `spawn_main` takes it for a process."""
+    """Has the libraries and no user code. `spawn_main` unpickles it in place of a `Process`."""
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         self._tried: set[str] = set()
         try:
             os.close(parent_sentinel)
-            parent_watch.arm(self._own[0])  # An import can take longer than anybody would wait.
+            parent_watch.kill_on_close(self._watched_fds[0])  # Even during a slow import.
             process_resources.release_streams(range(3))  # Each worker is given the parent's own.
-            if not importing.imported:  # It may yet fork a worker that is used again.
+            if not importing.imported:  # No baseline yet, but `Request.installation` may want one.
                 imports.watch(importing.observe_setters)
             _import_common_modules()
             self._serve()
@@ -153,56 +161,54 @@ class ForkServer(_Server):
 
     def _can_fork(self, request: Request) -> bool:
         """Import the libraries that are new; say whether it is still safe to fork."""
-        fresh = [one for one in request.imports if one.name not in self._tried]
-        new = [one.name for one in fresh]
-        if any(
-            name.startswith(_UNFORKABLE) and name.partition(".")[0] in _UNFORKABLE for name in new
-        ):
+        new = [record for record in request.imports if record.name not in self._tried]
+        if any(f"{record.name}.".startswith(f"{name}.") for record in new for name in _UNFORKABLE):
             return False
         if request.installation is not None:
             pickle.loads(request.installation)
         if new or not self._tried:
-            self._tried.update(new, ["multiprocessing.pool"])
+            self._tried.update([record.name for record in new], ["multiprocessing.pool"])
             request.process_environment.apply()
-            import_libraries(fresh)
-            with contextlib.suppress(Exception):  # A worker that needs it will say what is wrong.
+            import_libraries(new)
+            with contextlib.suppress(Exception):  # A worker that needs the adapter reports it.
                 _adapters.load()
             gc.freeze()  # Collecting first would leave holes, which workers fill and so copy.
         return _is_forkable()
 
 
 class _PreloadedForkServer(_Server):
-    """A child of the template that loads a pool's snapshot once, for its workers to inherit."""
+    """A child of the fork server that loads a pool's snapshot once, for its workers to inherit."""
 
-    patience_ms = _NURSERY_PATIENCE_MS
+    timeout_ms = _PRELOADED_TIMEOUT_MS
 
-    def run(self, start_message: StartMessage, handles: list[int]) -> NoReturn:
-        loader = Worker(start_message, handles)
-        loader.settle_in()
+    def run(self, message: StartMessage, handles: list[int]) -> NoReturn:
+        loader = Worker(message, handles)
+        loader.adopt_environment()
         files, threads = process_resources.open_files(), process_resources.native_threads()
-        end = loader.lifeline()  # That of the first worker, which does not need it yet.
-        assert end is not None
-        parent_watch.arm(end)
-        self.restoration = loader.load()  # If this fails, each worker tries, and says why.
-        parent_watch.disarm(end)
-        os.close(end)
+        assert message.parent_pipe is not None
+        parent_pipe = handles[message.parent_pipe]  # The first worker's, borrowed during the load.
+        parent_watch.kill_on_close(parent_pipe)
+        self.restoration = loader.load_snapshot()  # If this fails, each worker tries, and says why.
+        parent_watch.cancel_kill_on_close(parent_pipe)
+        os.close(parent_pipe)
         # Workers must not share what loading has opened or started: stock spawn's would not.
-        inert = set(process_resources.open_files().values()) <= set(files.values())
-        inert &= (
-            threads is not None and process_resources.native_threads() == threads and _is_forkable()
-        )
-        loader.close_spent_handles()
-        self._link.send(inert)
-        if inert:
+        no_new_files = set(process_resources.open_files().values()) <= set(files.values())
+        no_new_threads = threads is not None and process_resources.native_threads() == threads
+        can_fork = no_new_threads and _is_forkable() and no_new_files
+        loader.close_payload_descriptors()
+        self._channel.send(can_fork)
+        if can_fork:
             self._serve()
         os._exit(0)
 
     def _retire(self) -> None:
-        """Close the copies of the program's pipes, for whose end someone may be waiting."""
+        """Also close the copies of the program's pipes, since a reader may be waiting for EOF."""
         super()._retire()
-        own = {self._link.fileno(), self._woken, self._waker, *self._exit_ends.values()}
         process_resources.release_streams(range(3))
-        for descriptor in process_resources.open_files().keys() - own:
+        for descriptor in process_resources.open_files().keys() - {
+            self._channel.fileno(),
+            *self._pipe_fds(),
+        }:
             os.close(descriptor)
 
 
@@ -221,22 +227,22 @@ def _is_forkable() -> bool:
     return not any(name in sys.modules for name in _UNFORKABLE)
 
 
-def _hide_server(parent: int, parent_sentinel: int, exit_end: int) -> Callable[[int], None]:
-    """Make `os.getppid` name the process that started this worker, for as long as that lives.
+def _patch_getppid(parent: int, parent_sentinel: int, exit_fd: int) -> Callable[[int], None]:
+    """Make `os.getppid` name `parent` while that lives, as torch's `ManagerWatchdog` expects.
 
-    Returns the function that reports the worker's exit code, if the server is no longer there to.
+    Returns a function that reports the worker's exit code, if the server has died and cannot.
     """
     stock, server, worker = os.getppid, os.getppid(), os.getpid()
 
     def getppid() -> int:
         actual = stock()
-        if os.getpid() != worker or (actual != server and parent_watch.is_cut(parent_sentinel)):
+        if os.getpid() != worker or (actual != server and parent_watch.is_closed(parent_sentinel)):
             return actual
         return parent
 
-    def last_words(code: int) -> None:
+    def on_exit(code: int) -> None:
         if os.getpid() == worker and stock() != server:
-            report_exit(exit_end, code)
+            report_exit(exit_fd, code)
 
     os.getppid = getppid
-    return last_words
+    return on_exit

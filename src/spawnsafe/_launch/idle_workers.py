@@ -1,11 +1,14 @@
-"""Keeps DataLoader workers that have ended cleanly, to give them the next snapshot."""
+"""The parent's list of idle DataLoader workers, which `reusable_worker` has reset for reuse.
+
+A `Popen` calls `keep` when such a worker reports a clean end, and `wake` for the next start.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
 from time import monotonic
-from typing import Any, Protocol
+from typing import Protocol, TypeVar, cast
 
 from .. import _state
 from .._compat import pools
@@ -14,108 +17,107 @@ from .starting import Start
 
 _SETTING = "SPAWNSAFE_REUSE"
 REUSED = "in a process that is used again"
-LONGEST_EXIT = 2  # Seconds.
+EXIT_SECONDS = 2  # The longest wait for a dismissed worker.
 _IDLE_SECONDS = 60.0
+_WorkerT = TypeVar("_WorkerT", bound="IdleWorker")
 
-
-class IdleWorker(Protocol):
-    """The parent's hold on a process that can be used again."""
-
-    key: object
-
-    def dismiss(self) -> None:
-        """Let the process end."""
-
-    def is_gone(self, *, wait: bool = False) -> bool:
-        """Whether it has ended. If so, nothing is left of it."""
-
-
-_idle: list[tuple[IdleWorker, float]] = _state.own(
-    [], _state.AFTER_FORK
-)  # With the time at which each is to be dismissed.
-_leaving: list[IdleWorker] = _state.own([], _state.AFTER_FORK)
+_idle: dict[IdleWorker, float] = _state.own({}, _state.AFTER_FORK)  # To deadlines, oldest first.
+_exiting: list[IdleWorker] = _state.own([], _state.AFTER_FORK)
 _lock = _state.Lock()
 
 
+class IdleWorker(Protocol):
+    """The parent's handle on a process that runs a `ReusableWorker`."""
+
+    key: object  # From `key_for`.
+
+    def dismiss(self) -> None:
+        """Close the worker's job channel, which makes it exit."""
+
+    def is_gone(self, *, wait: bool = False) -> bool:
+        """Whether the process has ended. If so, it has been reaped."""
+
+
 def key_for(start: Start, installation: bootstrap.Installation) -> object | None:
-    """Return what a process must have in common with this start, or None if it needs a new one."""
-    if _obstacle(start, installation) is not None:
+    """Return the key of the idle workers that suit a start, or None if reuse is ruled out."""
+    if _why_not_reusable(start, installation) is not None:
         return None
-    return installation.method, start.group.startup_key
+    return installation.method, start.shared.startup_key
 
 
-def _obstacle(start: Start, installation: bootstrap.Installation) -> str | None:
-    if start.kind != pools.LOADER:
+def _why_not_reusable(start: Start, installation: bootstrap.Installation) -> str | None:
+    if start.worker_type != pools.LOADER:
         return "only a DataLoader's workers are used again"
     setting = os.environ.get(_SETTING) or "1"
     if setting not in ("0", "1"):
         raise ValueError(f"{_SETTING} is {setting!r}: set it to 0 for new workers each epoch, or 1")
     if setting == "0":
-        dismiss_all()
+        _dismiss_all()
         return f"{_SETTING} is 0"
-    if start.group.snapshot.numbered:
+    if start.snapshot.numbered:
         return "the program knows descriptors by their numbers"
     return "it may have workers of its own" if installation.has_children else None
 
 
 def why_new(start: Start, installation: bootstrap.Installation) -> str:
-    """Say that a worker is a new interpreter, and why."""
-    reason = _obstacle(start, installation) or "no idle worker has this environment"
+    """Return the `Popen.way` of a worker that is a new interpreter."""
+    reason = _why_not_reusable(start, installation) or "no idle worker has this environment"
     return f"as a new interpreter, since {reason}"
 
 
-def wake(key: object, send_start_message: Callable[[Any], None]) -> Any:
-    """Return an idle process that suits a key and has taken its orders, or None."""
+def wake(key: object, send_job: Callable[[_WorkerT], None]) -> _WorkerT | None:
+    """Return an idle worker with this key for which `send_job` has succeeded, or None."""
     while True:
         with _lock:
             if not _idle:
                 return None
-            idle_worker = _idle.pop(0)[0]
+            worker = cast("_WorkerT", next(iter(_idle)))
+            del _idle[worker]
         try:
-            if idle_worker.key == key:  # If not, the program is unlikely to change back.
-                send_start_message(idle_worker)
-                return idle_worker
-        except (OSError, EOFError):  # It was killed.
+            if worker.key == key:  # If not, the program is unlikely to change back.
+                send_job(worker)
+                return worker
+        except (OSError, EOFError):  # The worker was killed.
             pass
         except BaseException:
-            dismiss(idle_worker)
+            dismiss(worker)
             raise
-        dismiss(idle_worker)
+        dismiss(worker)
 
 
-def keep(idle_worker: IdleWorker) -> None:
-    """Take in a process that has dropped its snapshot."""
+def keep(worker: IdleWorker) -> None:
     with _lock:
-        _idle.append((idle_worker, monotonic() + _IDLE_SECONDS))
+        _idle[worker] = monotonic() + _IDLE_SECONDS
     _state.repeat_periodically(_expire)
 
 
-def dismiss(idle_worker: IdleWorker) -> None:
-    """Let a process end, and see to it that it is reaped."""
-    idle_worker.dismiss()
+def dismiss(worker: IdleWorker) -> None:
+    """Make a worker exit, and have it reaped later."""
+    worker.dismiss()
     with _lock:
-        _leaving.append(idle_worker)
+        _exiting.append(worker)
     _state.repeat_periodically(_expire)
 
 
 @_state.on(_state.AT_EXIT)
 @_state.on(_state.ON_CELL_INTERRUPT)
-def dismiss_all() -> None:
-    """End the idle processes, and wait for that."""
+def _dismiss_all() -> None:
     with _lock:
-        ending = [*_leaving, *(idle_worker for idle_worker, _ in _idle)]
+        workers = [*_exiting, *_idle]
         _idle.clear()
-        _leaving.clear()
-    for idle_worker in ending:
-        idle_worker.dismiss()
-    for idle_worker in ending:
-        idle_worker.is_gone(wait=True)
+        _exiting.clear()
+    for worker in workers:
+        worker.dismiss()
+    for worker in workers:
+        worker.is_gone(wait=True)
 
 
 def _expire() -> bool:
+    """Dismiss the workers that have idled too long, reap, and say whether any worker is left."""
     with _lock:
-        while _idle and _idle[0][1] <= monotonic():
-            _leaving.append(_idle.pop(0)[0])
-            _leaving[-1].dismiss()
-        _leaving[:] = [idle_worker for idle_worker in _leaving if not idle_worker.is_gone()]
-        return bool(_idle or _leaving)
+        for worker in [worker for worker, deadline in _idle.items() if deadline <= monotonic()]:
+            del _idle[worker]
+            _exiting.append(worker)
+            worker.dismiss()
+        _exiting[:] = [worker for worker in _exiting if not worker.is_gone()]
+        return bool(_idle or _exiting)

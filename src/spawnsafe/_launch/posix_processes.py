@@ -1,4 +1,4 @@
-"""Starts an interpreter on POSIX that runs stock `spawn_main`, with our hash seed."""
+"""POSIX tools for the launcher and the fork server: exec, descriptor passing and exit codes."""
 
 from __future__ import annotations
 
@@ -23,24 +23,21 @@ from .. import _state
 from . import bootstrap, process_resources
 from .start_messages import StartMessage
 
-# SECTION: A private socket between a parent and a process that it has started, on POSIX.
-
-
-_HEADER = struct.Struct("QQ")
+_HEADER = struct.Struct("QQ")  # The size of a pickle, and how many descriptors follow it.
 _EXIT_CODE = struct.Struct("q")
 _AT_A_TIME = 200  # Linux passes at most 253 descriptors in one message.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # The program may have restored SIGPIPE.
+_LONGEST_WAIT_MS = 400  # For an earlier interpreter, which may itself be waiting for a disk.
+_FEW_CORES = 8  # With more, a pool seldom outnumbers them, and each would cost a descriptor.
+_closed_after_fork: weakref.WeakSet[Channel] = _state.own(weakref.WeakSet())
 
 
-class Link:
-    """One end of a socket pair that carries pickles and descriptors.
+class Channel:
+    """One end of a socket pair that carries pickles and descriptors."""
 
-    A `private` one is closed in a forked child, which must not keep the other end alive.
-    """
-
-    def __init__(self, end: socket.socket, *, private: bool = False) -> None:
-        if private:
-            _private.add(self)
+    def __init__(self, end: socket.socket, *, close_after_fork: bool = False) -> None:
+        if close_after_fork:  # A forked child's copy would keep the other end from seeing EOF.
+            _closed_after_fork.add(self)
         end.settimeout(None)
         end.set_inheritable(False)
         self._end = end
@@ -78,20 +75,17 @@ class Link:
         self.close()
 
 
-_private: weakref.WeakSet[Link] = _state.own(weakref.WeakSet())
-
-
 @_state.on(_state.AFTER_FORK)
-def _close_private() -> None:
-    for link in list(_private):
-        link.close()
+def _close_channels() -> None:
+    for channel in list(_closed_after_fork):
+        channel.close()
 
 
-def report_exit(exit_end: int, code: int) -> None:
+def report_exit(exit_fd: int, code: int) -> None:
     """Tell the parent the exit code of a worker that it cannot wait for, and close the pipe."""
     with contextlib.suppress(BrokenPipeError):
-        os.write(exit_end, _EXIT_CODE.pack(code))
-    os.close(exit_end)
+        os.write(exit_fd, _EXIT_CODE.pack(code))
+    os.close(exit_fd)
 
 
 def read_exit(sentinel: int) -> int | None:
@@ -100,50 +94,42 @@ def read_exit(sentinel: int) -> int | None:
     return int(_EXIT_CODE.unpack(written)[0]) if written else None
 
 
-# SECTION: How a worker that is used again reports its end, and gets its next orders, on POSIX.
-
-
 class JobChannel:
-    """Each life has pipes of its own for orders and exit code, as any other worker has."""
+    """Implements `reusable_worker.JobChannel`. Each job brings new message and exit pipes."""
 
-    def __init__(self, link: int, exit_end: int) -> None:
-        self._link = Link(socket.socket(fileno=link))
-        self._exit_end = exit_end
-        os.set_inheritable(exit_end, False)
+    def __init__(self, channel_fd: int, exit_fd: int) -> None:
+        self._channel = Channel(socket.socket(fileno=channel_fd))
+        self._exit_fd = exit_fd
+        os.set_inheritable(exit_fd, False)
 
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
-        """Report a clean end, and wait. Raises EOFError if there is no more work."""
         process_resources.release_streams(range(3))
         os.close(parent_sentinel)
-        report_exit(self._exit_end, 0)
-        (blocked, umask), (message_fd, self._exit_end, *handles) = self._link.receive()
+        report_exit(self._exit_fd, 0)
+        (blocked, umask), (message_fd, self._exit_fd, *handles) = self._channel.receive()
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         os.umask(umask)
-        self._link.send(None)
+        self._channel.send(None)  # The parent may close its copies of the descriptors.
         with open(message_fd, "rb", closefd=False) as pipe:
             return pickle.load(pipe), handles, message_fd
 
 
-_LONGEST_WAIT_MS = 400
-_FEW_CORES = 8  # With more, a pool is seldom larger, and each gate would cost a descriptor.
-
-
 def spawn_interpreter(
-    message_fd: int, descriptors: Iterable[int], blocked: Iterable[int], gate: int | None = None
+    message_fd: int, descriptors: Iterable[int], blocked: Iterable[int], wait_fd: int | None = None
 ) -> int:
-    """Start the interpreter, with some signals blocked, and return its pid.
+    """Start an interpreter that runs stock `spawn_main` with our hash seed, and return its pid.
 
-    It first waits a while for `gate`, if that is given, to reach its end.
+    It has the signals `blocked`, and first waits a while for the pipe `wait_fd` to close.
     """
     command = bootstrap.worker_command(pipe_handle=message_fd)
     passed = {message_fd, *descriptors}
     if "-c" in command:  # A frozen program has no such option.
-        first = "import gc; gc.disable(); "
-        if gate is not None:
-            first += "import posix, select; gate = select.poll(); "
-            first += f"gate.register({gate}); gate.poll({_LONGEST_WAIT_MS}); posix.close({gate}); "
-            passed.add(gate)
-        command[command.index("-c") + 1] = first + command[command.index("-c") + 1]
+        prelude = "import gc; gc.disable(); "
+        if wait_fd is not None:
+            prelude += f"import posix, select; poller = select.poll(); poller.register({wait_fd}); "
+            prelude += f"poller.poll({_LONGEST_WAIT_MS}); posix.close({wait_fd}); "
+            passed.add(wait_fd)
+        command[command.index("-c") + 1] = prelude + command[command.index("-c") + 1]
     os.putenv("PYTHONHASHSEED", bootstrap.hash_seed.value)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
     try:
@@ -157,29 +143,29 @@ def spawn_interpreter(
 class StartLimiter:
     """Lets only as many of a pool's interpreters come up at once as there are cores.
 
-    The last is up no later for that, and the first can take tasks much sooner. None waits for
-    long, since the one before it may itself be waiting for a disk.
+    The last is up no later for that, and the first can take tasks much sooner. With two cores,
+    worker 3 waits for a pipe that worker 1 closes once it has loaded, and worker 4 for worker 2's.
     """
 
     def __init__(self) -> None:
-        self._cores = len(process_resources.processors() or range(os.cpu_count() or 1))
-        self._gates: list[io.FileIO] = []
+        self._cores = len(process_resources.cpu_affinity() or range(os.cpu_count() or 1))
+        self._readers: list[io.FileIO] = []
 
     @contextlib.contextmanager
-    def take(self) -> Iterator[tuple[int | None, int | None]]:
-        """Yield the gate at which a new worker waits, and the end that it closes once it is up."""
+    def next_pipes(self) -> Iterator[tuple[int | None, int | None]]:
+        """Yield the descriptor that a new worker waits for, and the one that it closes when up."""
         if self._cores > _FEW_CORES:
             yield None, None
             return
         with contextlib.ExitStack() as stack:
-            gate = None
-            if len(self._gates) >= self._cores:
-                gate = stack.enter_context(self._gates.pop(0)).fileno()
-            next_gate, turn = os.pipe()
-            stack.callback(os.close, turn)
-            self._gates.append(io.FileIO(next_gate))
-            yield gate, turn
+            wait_fd = None
+            if len(self._readers) >= self._cores:
+                wait_fd = stack.enter_context(self._readers.pop(0)).fileno()
+            reader, ready_fd = os.pipe()
+            stack.callback(os.close, ready_fd)
+            self._readers.append(io.FileIO(reader))
+            yield wait_fd, ready_fd
 
     def __del__(self) -> None:
-        for gate in self._gates:
-            gate.close()
+        for reader in self._readers:
+            reader.close()

@@ -1,4 +1,4 @@
-"""What this process holds of the system's: descriptors, handles, threads and memory."""
+"""Measures this process, to tell whether a fork server or idle worker is as good as a new one."""
 
 from __future__ import annotations
 
@@ -16,27 +16,28 @@ from .._compat.layout import namespace_of
 from .._compat.memory_usage import handles_and_memory
 from .._inspect.ownership import is_user_module
 
-# SECTION: What a process has from its birth, and cannot be given afterwards.
-
-
 if sys.platform != "win32":
     import resource
 
     _LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
 
-# Libraries read these as they are imported.
+# Prefixes of the variables that libraries, the interpreter or the linker read only as they load.
 _READ_AT_IMPORT = (
     *("OMP_", "MKL_", "OPENBLAS_", "NUMEXPR_", "CUDA_", "HF_"),
     *("PYTHON", "LD_", "DYLD_", "LC_", "LANG", "COVERAGE_", "COV_CORE_"),
 )
-_specs: dict[str, object] = _state.own({})
+_MOST_SCANNED = 1024  # Descriptors to try, where there is no /dev/fd to list.
+# What a reusable worker may gain after its first epoch. Its memory may also grow by half.
+_SPARE_DESCRIPTORS, _SPARE_HANDLES, _SPARE_BYTES = 16, 256, 256 << 20
+
+_specs: dict[str, object] = _state.own({})  # `importlib.reload` gives a module a new `__spec__`.
 _reloads = _state.Value(0)
 
 
 def startup_key() -> object:
-    """Return a value that must be equal for an older process to stand in for a new one."""
+    """Return what a process gets as it starts, and cannot be given later by a snapshot."""
     variables = {k: v for k, v in os.environ.items() if k.startswith(_READ_AT_IMPORT)}
-    return spawn.get_executable(), variables, system_properties(), _count_reloads()
+    return spawn.get_executable(), variables, _system_properties(), _count_reloads()
 
 
 def _count_reloads() -> int:
@@ -49,25 +50,19 @@ def _count_reloads() -> int:
     return _reloads.value
 
 
-def system_properties() -> object:
-    """Return the part of that which the operating system keeps."""
+def _system_properties() -> object:
+    """Return the part of `startup_key` that the operating system keeps."""
     if sys.platform == "win32":
         # A console is inherited, while other streams are passed to each worker.
         return [os.isatty(number) for number in (1, 2)]
     else:
         identity = (os.getuid(), os.geteuid(), os.getgid(), os.getpgrp(), os.getsid(0))
-        return identity, processors(), list(map(resource.getrlimit, _LIMITS)), os.nice(0)
+        return identity, cpu_affinity(), list(map(resource.getrlimit, _LIMITS)), os.nice(0)
 
 
-def processors() -> set[int] | None:
-    """Return those on which this process may run, where that can be chosen."""
+def cpu_affinity() -> set[int] | None:
+    """Return the CPUs on which this process may run, or None where they cannot be chosen."""
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-
-
-_MOST_SCANNED = 1024
-# What a worker may keep, or gain, between one snapshot and the next.
-_SPARE_DESCRIPTORS, _SPARE_HANDLES = 16, 256
-_SPARE = 256 << 20  # Bytes.
 
 
 def open_files() -> dict[int, tuple[int, int, int]]:
@@ -77,15 +72,15 @@ def open_files() -> dict[int, tuple[int, int, int]]:
         numbers = list(map(int, os.listdir("/dev/fd"))) if os.name != "nt" else range(_MOST_SCANNED)
     except OSError:
         numbers = range(_MOST_SCANNED)
-    found = {}
+    files = {}
     for number in numbers:
         if number > 2:
             try:
                 status = os.fstat(number)
             except OSError:
                 continue
-            found[number] = (stat.S_IFMT(status.st_mode), status.st_dev, status.st_ino)
-    return found
+            files[number] = (stat.S_IFMT(status.st_mode), status.st_dev, status.st_ino)
+    return files
 
 
 def native_threads() -> int | None:
@@ -103,32 +98,32 @@ def uses_cuda() -> bool:
 
 
 def release_streams(numbers: Iterable[int]) -> None:
-    """Stop holding the parent's standard streams open."""
-    with io.FileIO(os.devnull, "r+") as nowhere:
+    """Point standard streams at the null device, so as not to hold the parent's open."""
+    with io.FileIO(os.devnull, "r+") as null:
         for number in numbers:
-            os.dup2(nowhere.fileno(), number)
+            os.dup2(null.fileno(), number)
 
 
 class ResourceUsage:
-    """That of a worker which has only its libraries, to compare with after each snapshot."""
+    """What a reusable worker holds with only its libraries, to compare with after each epoch."""
 
     def __init__(self) -> None:
         self._files: dict[int, tuple[int, int, int]] = {}
-        self._system = system_properties()
-        self._processors = processors()
-        self._first_usage: tuple[int, int, int] | None = None
+        self._system = _system_properties()
+        self._cpus = cpu_affinity()
+        self._first_usage: tuple[int, int, int] | None = None  # Descriptors, handles, bytes.
 
     def accept_files(self, passed: Collection[int]) -> None:
         """Take what is open now as the libraries' own, but for the files that the parent passed."""
         files = open_files()
-        parents = {files.get(number) for number in passed}
-        self._files = {number: file for number, file in files.items() if file not in parents}
+        passed_files = {files.get(number) for number in passed}
+        self._files = {fd: file for fd, file in files.items() if file not in passed_files}
 
     def has_grown(self) -> bool:
         """Whether the process has gained something that a new one would not have."""
-        if sys.platform == "linux" and self._processors is not None:
-            os.sched_setaffinity(0, self._processors)  # A worker_init_fn often pins its worker.
-        if len(sys._current_frames()) > 1 or uses_cuda() or system_properties() != self._system:
+        if sys.platform == "linux" and self._cpus is not None:
+            os.sched_setaffinity(0, self._cpus)  # A worker_init_fn often pins its worker.
+        if len(sys._current_frames()) > 1 or uses_cuda() or _system_properties() != self._system:
             return True
         if any(stream is not None and stream.closed for stream in (sys.__stdout__, sys.__stderr__)):
             return True
@@ -137,14 +132,15 @@ class ResourceUsage:
             return True
         usage = (len(files), *handles_and_memory())
         descriptors, handles, memory = self._first_usage = self._first_usage or usage
-        most = (descriptors + _SPARE_DESCRIPTORS, handles + _SPARE_HANDLES, 1.5 * memory + _SPARE)
+        most_memory = 1.5 * memory + _SPARE_BYTES
+        most = (descriptors + _SPARE_DESCRIPTORS, handles + _SPARE_HANDLES, most_memory)
         return any(used > bound for used, bound in zip(usage, most, strict=True))
 
 
-def _is_harmless(number: int, kind: int) -> bool:
-    """Whether nobody waits for a descriptor to be closed: it is a device, or torch's own."""
-    if kind != stat.S_IFSOCK:
-        return kind in (stat.S_IFCHR, 0)  # An eventfd or epoll has no type.
-    with contextlib.suppress(OSError), socket.socket(fileno=os.dup(number)) as link:
-        return str(link.getpeername()).endswith("manager.sock")
+def _is_harmless(number: int, file_type: int) -> bool:
+    """Whether a descriptor may stay open: it is a device, or leads to `torch_shm_manager`."""
+    if file_type != stat.S_IFSOCK:
+        return file_type in (stat.S_IFCHR, 0)  # An eventfd or epoll has no type.
+    with contextlib.suppress(OSError), socket.socket(fileno=os.dup(number)) as connection:
+        return str(connection.getpeername()).endswith("manager.sock")
     return False

@@ -1,4 +1,8 @@
-"""The context of `get_context()`. It patches nothing, so its own queues and pipes carry code."""
+"""The contexts that `spawnsafe.get_context()` returns.
+
+They work without `install()`, so `ForkingPickler` may be unpatched. Their queues and pipes send
+lambdas and local classes by wrapping each message in an `Envelope`.
+"""
 
 from __future__ import annotations
 
@@ -13,25 +17,24 @@ from .context import Name, start
 
 
 def _enveloped(obj: object, role: str | None = None) -> object:
-    pickler = reduction.ForkingPickler
+    pickler = reduction.ForkingPickler  # `install()` gives it a `reducer_override`.
     return obj if hasattr(pickler, "reducer_override") else Envelope(obj, pickler, role)
 
 
-class _Sender:
-    """Mixed into a connection's class."""
-
+class _SendMixin:
     def send(self, obj: object) -> None:
         super().send(_enveloped(obj))  # type: ignore[misc]
 
     def __reduce__(self) -> Any:
-        return mp.registered_reducers()[type(self).__mro__[2]](self)
+        stock_class = type(self).__mro__[2]  # After the class itself and this mixin.
+        return mp.registered_reducers()[stock_class](self)
 
 
-class Connection(_Sender, connection.Connection):  # type: ignore[type-arg,unused-ignore]
+class Connection(_SendMixin, connection.Connection):  # type: ignore[type-arg,unused-ignore]
     """A connection that can send lambdas and local classes."""
 
 
-class PipeConnection(_Sender, getattr(connection, "PipeConnection", connection.Connection)):  # type: ignore[misc]
+class PipeConnection(_SendMixin, getattr(connection, "PipeConnection", connection.Connection)):  # type: ignore[misc]
     """The same, for Windows' pipes."""
 
 
@@ -40,27 +43,25 @@ def _upgrade(end: Any) -> Any:
     return end
 
 
-class _Putter:
-    """Mixed into a queue's class."""
-
+class _PutMixin:
     _role: str | None = "queue"
 
     def put(self, obj: object, *args: Any, **kwargs: Any) -> None:
         super().put(_enveloped(obj, self._role), *args, **kwargs)  # type: ignore[misc]
 
 
-class Queue(_Putter, queues.Queue):  # type: ignore[type-arg]
+class Queue(_PutMixin, queues.Queue):  # type: ignore[type-arg]
     """A `Queue` that can carry lambdas and local classes."""
 
 
-class JoinableQueue(_Putter, queues.JoinableQueue):  # type: ignore[type-arg]
+class JoinableQueue(_PutMixin, queues.JoinableQueue):  # type: ignore[type-arg]
     """A `JoinableQueue` that can carry lambdas and local classes."""
 
 
-class SimpleQueue(_Putter, queues.SimpleQueue):  # type: ignore[type-arg]
+class SimpleQueue(_PutMixin, queues.SimpleQueue):  # type: ignore[type-arg]
     """A `SimpleQueue` that can carry lambdas and local classes."""
 
-    _role = None  # It pickles in `put`, which can therefore raise.
+    _role = None  # `put` itself pickles, with no feeder thread, so an error reaches the caller.
 
     def __init__(self, *, ctx: Any) -> None:
         super().__init__(ctx=ctx)
@@ -72,8 +73,6 @@ def _start(method: str, worker: Any) -> object:
 
 
 class Context(context.BaseContext):
-    """What `spawnsafe.get_context()` returns."""
-
     def Pipe(self, duplex: bool = True) -> Any:
         return tuple(map(_upgrade, connection.Pipe(duplex)))
 
@@ -88,15 +87,11 @@ class Context(context.BaseContext):
 
 
 class SpawnProcess(process.BaseProcess):
-    """A process that starts from a snapshot, in a fresh interpreter."""
-
     _start_method = None
     _Popen = staticmethod(functools.partial(_start, "spawn"))
 
 
 class ForkServerProcess(SpawnProcess):
-    """A process that starts from a snapshot, forked from the template."""
-
     _Popen = staticmethod(functools.partial(_start, "forkserver"))
 
 
@@ -108,7 +103,7 @@ class SpawnContext(Context):
 
 
 class ForkServerContext(Context):
-    """Forks each worker from a template that has imported the libraries."""
+    """Forks each worker from a fork server that has imported the libraries."""
 
     _name = Name("forkserver")
     Process = ForkServerProcess

@@ -1,7 +1,7 @@
-"""Puts a worker's libraries back as they were before it loaded a snapshot.
+"""Returns a reusable worker to the state that it had before it loaded a snapshot.
 
-The rule is the snapshot's own: every difference from the baseline is undone, unless it is denied.
-Where that cannot be done, or would not be safe, the worker is not used again.
+`LibraryRollback` follows the snapshot's own rule: every difference from the baseline is undone,
+unless an adapter denies its path. `UserCodeUnload` drops the user's modules and data.
 """
 
 from __future__ import annotations
@@ -32,10 +32,10 @@ class LibraryRollback:
     """The state of the libraries while none of the user's code is loaded."""
 
     def __init__(self) -> None:
-        self._size = 0
-        self._states: dict[int, storage.Edit] = {}  # By the numbers of their entries.
+        self._baseline_size = 0
+        self._states: dict[int, storage.Edit] = {}  # From `_exported_states`.
         self._changed: list[library_changes.ChangedGlobal] = []
-        self._marked: set[str] = set()
+        self._adapted: set[str] = set()  # The libraries whose settings `_undo` restores.
         self._undo: list[Callable[[], object]] = []
         self._modules: dict[str, Any] = {}
         self._inherited_calls: list[recorded_calls.RecordedCall] = []
@@ -49,27 +49,27 @@ class LibraryRollback:
         self._modules = sys.modules.copy()
         for name in user_modules():
             del self._modules[name]
-        if self._size == baseline.size():
+        if self._baseline_size == baseline.size():
             return False
-        self._size = baseline.size()
-        self._marked = _adapters.imported_libraries()
+        self._baseline_size = baseline.size()
+        self._adapted = _adapters.imported_libraries()
         self._states = dict(_exported_states())
         self._undo = [*_adapters.marks(), imports.mark_callbacks()]
         return True
 
     def note_inherited_calls(self) -> None:
-        """Take the setters called so far for the parent's, which each snapshot repeats."""
+        """Note the setter calls so far as the parent's. Each snapshot repeats those anyway."""
         self._inherited_calls = list(recorded_calls.calls.values())
 
-    def obstacle(self) -> str | None:
-        """Return why this process cannot go back, if it cannot."""
+    def why_irreversible(self) -> str | None:
+        """Find what has changed. Return why that cannot be undone, or None if it can."""
         imports.remove_lazy_modules()
         with layout.caching_per_class():
             self._changed = library_changes.changed_globals()
-            return next(self._obstacles(self._changed), None)
+            return next(self._reasons(), None)
 
     def roll_back(self) -> None:
-        """Go back, once `obstacle` has found nothing."""
+        """Undo the changes that `why_irreversible` has found."""
         while self._changed:
             for difference in self._changed.pop().differences:
                 entry = difference.entry
@@ -87,28 +87,29 @@ class LibraryRollback:
         recorded_calls.calls.clear()
         self._inherited_calls.clear()
 
-    def _obstacles(self, changed: list[library_changes.ChangedGlobal]) -> Iterator[str]:
-        for library in _adapters.imported_libraries() - self._marked:
+    def _reasons(self) -> Iterator[str]:
+        for library in _adapters.imported_libraries() - self._adapted:
             yield f"it imported {library} during its work, and has no record of its settings"
         if recorders.torch_libraries:
             yield "it has operators of the program's, which torch cannot forget"
         for call in recorded_calls.calls.values():
-            is_inherited = any(call is one for one in self._inherited_calls)
+            is_inherited = any(call is inherited for inherited in self._inherited_calls)
             if not is_inherited or not graph.is_plain(call[2:]) or "register" in call.name.lower():
                 yield f"it called {call.module}.{call.name}, which cannot be undone"
-        for one in changed:
-            for difference in one.differences:
-                how = difference.entry.storage
-                is_summary = type(how) is storage.CopiedState
-                is_summary &= difference.entry.number not in self._states
-                if (is_summary and how is not storage.CACHE) or library_changes.why_unsafe(
-                    difference
-                ):
-                    yield f"{one.name} has changed, and that cannot be undone"
+        for changed in self._changed:
+            for difference in changed.differences:
+                if not self._can_restore(difference) or library_changes.why_unsafe(difference):
+                    yield f"{changed.name} has changed, and that cannot be undone"
+
+    def _can_restore(self, difference: Difference) -> bool:
+        """Whether the old state is known. Of a `CopiedState` the baseline has only a summary."""
+        entry = difference.entry
+        is_summary = type(entry.storage) is storage.CopiedState
+        return not is_summary or entry.number in self._states or entry.storage is storage.CACHE
 
 
 def _exported_states() -> Iterator[tuple[int, storage.Edit]]:
-    """Yield what restores each random generator and the like, of which the record has a summary."""
+    """Yield the entry number of each random generator or the like, and an edit to restore it."""
     for group in baseline.groups():
         if group.storage in (storage.RANDOM, storage.PICKLED_STATE):
             for number, obj in enumerate(group.objects, group.first_number):
@@ -124,7 +125,8 @@ def _undo(difference: Difference) -> None:
         entry.rewrite(*entry.present())
     elif entry.storage is not storage.CONTEXT_VALUE:  # Each snapshot has a context of its own.
         reverse = entry.storage.edit_between(*entry.present(), *entry.recorded)
-        if reverse is not None and entry.storage.form == ".{}":  # Other names may be denied.
+        # Of an object's attributes, undo only those in `edit`: the others may be denied.
+        if reverse is not None and entry.storage.form == ".{}":
             names = {*edit.deleted, *(name for name, _ in edit.assigned)}
             assigned = [pair for pair in reverse.assigned if pair[0] in names]
             reverse = storage.Edit(assigned, [name for name in reverse.deleted if name in names])
@@ -132,79 +134,78 @@ def _undo(difference: Difference) -> None:
             entry.storage.write(entry.obj, reverse)
 
 
-# SECTION: Removes the user's code and data from a worker, and checks that they have really gone.
-
-
 class _LeakProbe:
     """Put among a module's globals, it lives for as long as any of the module's functions does."""
 
 
-def new_main() -> None:
+def replace_main() -> None:
     """Replace `__main__` with an empty module, which no running frame holds."""
     sys.modules.update(dict.fromkeys(MAIN_NAMES, ModuleType("__main__")))
 
 
 class UserCodeUnload:
-    """Everything that is younger than the last `gc.freeze()` is expected to go."""
+    """Frees all that is younger than the last `gc.freeze()`, and checks that it has gone."""
 
     def __init__(self) -> None:
-        self._witnesses: list[weakref.ref[Any]] = []
+        self._probes: list[weakref.ref[Any]] = []
 
     @contextlib.contextmanager
-    def under_way(self) -> Iterator[None]:
-        """The caller drops its own references in this block, while the user's modules are there."""
+    def unloading(self) -> Iterator[None]:
+        """Unload the user's modules after this block, in which the caller drops its references."""
         with (
             muted(),
             no_warnings(),
             interpreter.collector_paused(),
             contextlib.ExitStack() as stack,
         ):
-            # In a cycle, all dies in one collection, and so no weak reference calls back.
+            # Put every object in one cycle. A weak reference that is collected along with its
+            # target does not call back, so no callback of the program's runs.
             everything = gc.get_objects()
-            self._look_over(everything, stack)
+            self._prepare(everything, stack)
             everything.append(everything)
             del everything
             yield
             for name in user_modules():
                 del sys.modules[name]
-            new_main()
+            replace_main()
             _state.end_snapshot()
             gc.collect()
             if not self.is_complete():  # A native object may have held on until it was freed.
                 gc.collect()
 
     def is_complete(self) -> bool:
-        """Whether nothing holds the user's state. What does may act on it in the next epoch."""
-        return all(witness() is None for witness in self._witnesses)
+        """Whether the user's state was freed. A library that holds some might use it next epoch."""
+        return all(probe() is None for probe in self._probes)
 
-    def _look_over(self, everything: list[Any], stack: contextlib.ExitStack) -> None:
+    def _prepare(self, everything: list[Any], stack: contextlib.ExitStack) -> None:
+        """Clear tracebacks, disable destructors, and take weak references to what must go."""
         modules = user_modules()
-        kinds = list(map(type, everything))
+        classes = list(map(type, everything))
         inherited = {id(type(obj)) for obj in _state.kept_alive}
         watched: list[object] = [*private_maps]
-        for kind in dict(zip(map(id, kinds), kinds, strict=True)).values():
-            if issubclass(kind, BaseException):  # A library may keep why an import has failed.
-                for error in interpreter.of_types(everything, [kind]):
+        for cls in dict(zip(map(id, classes), classes, strict=True)).values():
+            if issubclass(cls, BaseException):  # A library may keep why an import has failed.
+                for error in interpreter.of_types(everything, [cls]):
                     BaseException.with_traceback(error, None)
-            is_users = module_name_of(kind) in modules
+            is_users = module_name_of(cls) in modules
             if is_users:
-                watched.append(kind)
-            # A forked worker's end runs no destructor, and one might remove the parent's files.
-            finalised = layout.defining_class(kind, "__del__") and not layout.is_native(kind)
-            if finalised and (is_users or id(kind) in inherited):
+                watched.append(cls)
+            # A forked worker exits without destructors, which might remove the parent's files.
+            finalised = layout.defining_class(cls, "__del__") and not layout.is_native(cls)
+            if finalised and (is_users or id(cls) in inherited):
                 if not is_users:
-                    stack.callback(_put_back, kind, layout.class_dict(kind).get("__del__"))
-                layout.set_class_attribute(kind, "__del__", _do_nothing)
+                    stack.callback(_restore_finaliser, cls, layout.class_dict(cls).get("__del__"))
+                layout.set_class_attribute(cls, "__del__", _do_nothing)
         for module in modules.values():
-            watched.append(namespace_of(module).setdefault("__witness__", _LeakProbe()))
-        self._witnesses += map(weakref.ref, watched)
+            watched.append(namespace_of(module).setdefault("__leak_probe__", _LeakProbe()))
+        self._probes += map(weakref.ref, watched)
 
 
 def _do_nothing(_self: object) -> None:
     pass
 
 
-def _put_back(cls: type, finaliser: object) -> None:
+def _restore_finaliser(cls: type, finaliser: object) -> None:
     if finaliser is None:
         layout.delete_class_attribute(cls, "__del__")
     else:

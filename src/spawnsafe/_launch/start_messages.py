@@ -1,3 +1,9 @@
+"""The start message: all that the parent tells a worker, apart from the snapshot itself.
+
+Descriptors and Windows handles travel beside the message, in one list. Their numbers may change on
+the way, so the message refers to each by its index in that list.
+"""
+
 from __future__ import annotations
 
 import os
@@ -10,18 +16,12 @@ from .._snapshot import worker_options
 from .._transport.payload_reader import PayloadHeader
 from . import bootstrap
 
-# SECTION: What a new worker is told.
-
-
-# Between two workers of one snapshot: attributes of the process, and arguments by their places.
-Differences = tuple[dict[str, Any], dict[int, Any]]
-
 
 class ProcessEnvironment(NamedTuple):
-    """The state of the parent that lies outside Python's objects, or is needed to import any."""
+    """The state of the parent that a worker needs before it can import anything."""
 
     environment: dict[str, str]
-    folder: str | None
+    folder: str | None  # None if the current folder has been deleted.
     path: list[str]
     argv: list[str]
     dll_folders: list[str]
@@ -29,16 +29,14 @@ class ProcessEnvironment(NamedTuple):
     @classmethod
     def current(cls) -> ProcessEnvironment:
         try:
-            folder = sys.modules[os.name].getcwd()  # Tests like to mock the one in os.
+            folder = sys.modules[os.name].getcwd()  # The program may have mocked `os.getcwd`.
         except FileNotFoundError:
             folder = None
         path = [entry for entry in sys.path if isinstance(entry, str)]
-        return cls(
-            dict(os.environ), folder, path, list(map(str, sys.argv)), worker_options.dll_folders[:]
-        )
+        argv = list(map(str, sys.argv))
+        return cls(dict(os.environ), folder, path, argv, worker_options.dll_folders[:])
 
     def apply(self) -> None:
-        """Make this process's the same."""
         set_environment(self.environment)
         if "PYTHONHASHSEED" not in self.environment:
             os.putenv("PYTHONHASHSEED", bootstrap.hash_seed.value)
@@ -52,28 +50,29 @@ class ProcessEnvironment(NamedTuple):
 
 
 class PayloadRef(NamedTuple):
-    """A parcel's label, and the places of its handles among all that the worker gets."""
+    header: PayloadHeader
+    handle_indexes: list[int]
 
-    label: PayloadHeader
-    places: list[int]
+
+class Differences(NamedTuple):
+    """How a worker's `Process` differs from the one for which a shared snapshot was taken."""
+
+    attributes: dict[str, Any]
+    arguments: dict[int, Any]  # By position.
 
 
 class StartMessage(NamedTuple):
-    """All that a worker is told. Handles are given by their index in the list that it gets."""
-
-    package: str
-    kind: str | None
+    package: str  # "multiprocessing" or "multiprocess".
+    worker_type: str | None
     process_environment: ProcessEnvironment
-    preparation: dict[str, Any]
+    preparation: dict[str, Any]  # For `mp.prepare`.
     snapshot: PayloadRef
-    own: PayloadRef | Differences | None  # Where the snapshot was taken for another worker.
-    reporter: (
-        PayloadRef | None
-    )  # By which a pool's or loader's worker reports that it did not load.
-    trackers: dict[str, int]
+    differences: PayloadRef | Differences | None  # A payload, unless they are plain data.
+    failure_reporter: PayloadRef | None  # See `worker.failure_reporter_for`.
+    trackers: dict[str, int]  # The handle of each package's resource tracker.
     streams: dict[int, int]  # For a descriptor from 0 to 2, the handle to put there.
-    relayed: list[int]  # Those of them that lead to a notebook's cell.
-    numbered: dict[int, int]  # As `streams`, for those that the program knows by their numbers.
+    notebook_streams: list[int]  # The keys of `streams` that lead to a notebook's cell.
+    numbered: dict[int, int]  # As `streams`, for descriptors that the program holds as plain ints.
     signal_mask: set[int]
-    parent: int
-    lifeline: int | None  # For a worker that is to end with its parent, on POSIX.
+    parent_pid: int
+    parent_pipe: int | None  # The handle of the pipe for `parent_watch`, on POSIX.

@@ -1,4 +1,8 @@
-"""Gathers a worker's orders in the parent, and writes them down its pipe."""
+"""The parent's part of a start on any platform: takes the snapshot and builds the start message.
+
+The workers that one pool, executor or DataLoader starts together share a snapshot, and are known by
+a queue that they have in common. All but the first are also sent their `Differences`.
+"""
 
 from __future__ import annotations
 
@@ -15,19 +19,11 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _state
 from .._compat import interpreter, mp, pools
 from .._compat.layout import SCALARS
-from .._compat.pools import (
-    EXECUTOR,
-    LOADER,
-    LOADER_INDEXES,
-    shared_queue,
-    target_and_arguments,
-    worker_type_of,
-)
 from .._inspect import graph
 from .._messages import peers
 from .._pickling.recipes import Call, Handle
@@ -37,7 +33,13 @@ from .._transport.payloads import Payload
 from . import bootstrap, process_resources, worker
 from .start_messages import Differences, PayloadRef, ProcessEnvironment, StartMessage
 
-# SECTION: Lets one snapshot serve all the workers of a pool or DataLoader.
+if TYPE_CHECKING and sys.platform != "win32":
+    from .posix_processes import Channel, StartLimiter
+
+_MOST_WRITTEN = 1 << 24  # Bytes in one `os.write`.
+_by_queue: weakref.WeakValueDictionary[int, SharedSnapshot]  # By the id of the common queue.
+_by_queue = _state.own(weakref.WeakValueDictionary())
+_umask_lock = _state.Lock()
 
 
 class SharedSnapshot:
@@ -47,151 +49,148 @@ class SharedSnapshot:
         self.snapshot = snapshot
         self.arguments = arguments
         self.thread = threading.get_ident()
-        self.queues: Payload | None = None  # For a worker that cannot load the snapshot.
-        self.turns: Any = None  # In which new interpreters come up.
-        self.nursery: Any = None  # The process that has loaded it, and forks the workers.
+        self.failure_reporter: Payload | None = None
+        if sys.platform != "win32":
+            self.start_limiter: StartLimiter | None = None
+            self.preloaded_server: Channel | None = None
 
     @functools.cached_property
     def startup_key(self) -> object:
-        """What an older process must share with the parent, to stand in for a new one."""
         return process_resources.startup_key()
 
 
-_groups: weakref.WeakValueDictionary[int, SharedSnapshot] = _state.own(
-    weakref.WeakValueDictionary()
-)
-
-
-def snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Differences | None]:
-    """Return the snapshot for a process and, if that was another's, what differs for this one."""
-    kind, arguments = worker_type_of(process), mp.call_of(process)[1]
-    key = None if kind is None else id(shared_queue(process))
-    group = None if key is None else _groups.get(key)
+def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Differences | None]:
+    """Return the snapshot for a process and, if it was taken for another, their differences."""
+    worker_type, arguments = pools.worker_type_of(process), mp.call_of(process)[1]
+    key = None if worker_type is None else id(pools.shared_queue(process))
+    shared = None if key is None else _by_queue.get(key)
     # A pool replaces workers from another thread, and fork gives those the state of that moment.
-    if group is not None and group.thread == threading.get_ident():
-        own = _own_arguments(kind, group.arguments, arguments)
-        if own is not None:
-            differences = (mp.identity_of(process), own)
-            return group, differences if graph.is_plain(differences) else capture.pack(differences)
+    if shared is not None and shared.thread == threading.get_ident():
+        changed = _changed_arguments(worker_type, shared.arguments, arguments)
+        if changed is not None:
+            differences = Differences(mp.identity_of(process), changed)
+            is_plain = graph.is_plain(tuple(differences))
+            return shared, differences if is_plain else capture.pack(differences)
     worker_options.run_fork_hooks("before")
     try:
-        parts = target_and_arguments(process)
-        snapshot = capture.capture(process, parts, pooled=kind is not None, closed=kind == LOADER)
+        call, is_loader = pools.target_and_arguments(process), worker_type == pools.LOADER
+        snapshot = capture.capture(process, call, pooled=key is not None, closed=is_loader)
     finally:
         worker_options.run_fork_hooks("after_in_parent")
-    group = SharedSnapshot(snapshot, arguments if kind else ())
-    if kind is not None:
-        group.queues = capture.pack(worker.way_to_report(process))
-    if key is not None and snapshot.shareable and _starts_with_the_rest(kind, arguments):
-        _groups[key] = group
-    return group, None
+    shared = SharedSnapshot(snapshot, arguments if worker_type else ())
+    if key is not None:
+        shared.failure_reporter = capture.pack(worker.failure_reporter_for(process))
+        if snapshot.shareable and _starts_with_siblings(worker_type, arguments):
+            _by_queue[key] = shared
+    return shared, None
 
 
-def _starts_with_the_rest(kind: str | None, arguments: tuple[Any, ...]) -> bool:
-    if kind == EXECUTOR:  # With max_tasks_per_child, it starts workers as it needs them.
+def _starts_with_siblings(worker_type: str | None, arguments: tuple[Any, ...]) -> bool:
+    if worker_type == pools.EXECUTOR:  # Given `max_tasks_per_child`, it starts workers on demand.
         return type(arguments[-1]) is not int
     return not mp.is_pool_supervisor(threading.current_thread())
 
 
-def _own_arguments(
-    kind: str | None, first: tuple[Any, ...], arguments: tuple[Any, ...]
+def _changed_arguments(
+    worker_type: str | None, first: tuple[Any, ...], arguments: tuple[Any, ...]
 ) -> dict[int, object] | None:
-    """Return by place the arguments that differ, or None if they need a snapshot of their own."""
-    own = {
-        at: new
-        for at, (old, new) in enumerate(zip(first, arguments, strict=True))
-        if new is not old
-    }
-    for place, value in own.items():
-        if id(type(value)) not in SCALARS and (kind, place) != (LOADER, LOADER_INDEXES):
-            return None
-    return own
-
-
-_umask_lock = _state.Lock()
+    """Return the arguments that differ from `first`, or None if any needs a new snapshot."""
+    changed = {}
+    for position, (old, new) in enumerate(zip(first, arguments, strict=True)):
+        if new is not old:
+            is_index_queue = worker_type == pools.LOADER and position == pools.LOADER_INDEXES
+            if id(type(new)) not in SCALARS and not is_index_queue:
+                return None
+            changed[position] = new
+    return changed
 
 
 class Start:
-    """Gathers what one worker needs. Making it raises if the process cannot be carried."""
+    """What one worker needs of its parent. Making one raises if the process cannot be carried."""
 
     def __init__(self, process: Any) -> None:
-        self.package = mp.package_of(process)
-        self.kind = pools.worker_type_of(process)
-        self.lifeline: int | None = None  # The end of a pipe by which it follows its parent.
-        self.relayed = _relayed()
+        self._package = mp.package_of(process)
+        self.worker_type = pools.worker_type_of(process)
+        self.parent_pipe: int | None = None  # The worker's end of the pipe for `parent_watch`.
+        self.notebook_pipes: dict[int, int] = {}  # By the standard stream that each replaces.
+        if "ipykernel" in sys.modules:
+            from .._notebook import output
+
+            self.notebook_pipes = output.worker_output_pipes()
         mp.flush_streams()
-        self._preparation = mp.preparation(self.package)
-        self.group, self._own = snapshot_for(process)
-        self.is_first = self._own is None  # Of the workers that share its snapshot.
-        self.header = self.group.snapshot.header
+        self._preparation = mp.preparation(self._package)
+        self.shared, self._differences = _snapshot_for(process)
+        self.snapshot = self.shared.snapshot
+        self.is_first = self._differences is None  # Of the workers that share the snapshot.
         self.process_environment = ProcessEnvironment.current()
-        self._trackers = mp.tracker_descriptors(self.package)
-        self.keep_alive = [
-            *self.group.snapshot.payload.keep_alive,
-            *getattr(self._own, "keep_alive", ()),
-        ]
+        self._trackers = mp.tracker_descriptors(self._package)
+        self.keep_alive = list(self.snapshot.payload.keep_alive)
+        if isinstance(self._differences, Payload):
+            self.keep_alive += self._differences.keep_alive
         if self.keep_alive:
-            mp.unlink_locks_after_children(self.package)
-        peers.note_start(self.header.names, self.group.snapshot.classes)
+            mp.unlink_locks_after_children(self._package)
+        peers.note_start(self.snapshot.header.names, self.snapshot.classes)
 
-    def start_message(self, streams: tuple[int, ...] = ()) -> tuple[StartMessage, list[Handle]]:
-        """Return the orders, and the handles to pass.
-
-        `streams` are the standard ones that the worker will not simply inherit.
-        """
-        handles: list[Handle] = []
-        descriptors: dict[int, int] = {}
+    def message(self, streams: tuple[int, ...] = ()) -> tuple[StartMessage, list[Handle]]:
+        """Return the message and its handles. `streams` are standard ones to pass as well."""
+        sources = {number: number for number in filter(is_open, streams)} | self.notebook_pipes
+        handles = [Handle("fd", source) for source in sources.values()]
+        descriptor_indexes: dict[int, int] = {}
 
         def add(handle: Handle) -> int:
-            place = len(handles)
+            """Return a handle's index in `handles`. A descriptor is passed only once."""
+            index = len(handles)
             if handle.kind == "fd":
-                place = descriptors.setdefault(handle.value, place)
-            if place == len(handles):
+                index = descriptor_indexes.setdefault(handle.value, index)
+            if index == len(handles):
                 handles.append(handle)
-            return place
+            return index
 
-        def ship(payload: Payload) -> PayloadRef:
+        def refer_to(payload: Payload) -> PayloadRef:
             return PayloadRef(payload.label, [add(handle) for handle in payload.handles])
 
-        sources = {**{number: number for number in filter(is_open, streams)}, **self.relayed}
-        passed = dict(zip(sources, itertools.count()))
-        handles += (Handle("fd", source) for source in sources.values())
-        start_message = StartMessage(
-            self.package,
-            self.kind,
-            self.process_environment,
-            self._preparation,
-            ship(self.group.snapshot.payload),
-            ship(self._own) if isinstance(self._own, Payload) else self._own,
-            ship(self.group.queues) if self.group.queues else None,
-            {name: add(Handle("fd", number)) for name, number in self._trackers.items()},
-            passed,
-            list(self.relayed),
-            {number: add(Handle("fd", number)) for number in self.group.snapshot.numbered},
-            _signal_mask(),
-            os.getpid(),
-            None if self.lifeline is None else add(Handle("fd", self.lifeline)),
+        differences, reporter = self._differences, self.shared.failure_reporter
+        message = StartMessage(
+            package=self._package,
+            worker_type=self.worker_type,
+            process_environment=self.process_environment,
+            preparation=self._preparation,
+            snapshot=refer_to(self.snapshot.payload),
+            differences=refer_to(differences) if isinstance(differences, Payload) else differences,
+            failure_reporter=refer_to(reporter) if reporter else None,
+            trackers={name: add(Handle("fd", number)) for name, number in self._trackers.items()},
+            streams=dict(zip(sources, itertools.count())),
+            notebook_streams=list(self.notebook_pipes),
+            numbered={number: add(Handle("fd", number)) for number in self.snapshot.numbered},
+            signal_mask=_signal_mask(),
+            parent_pid=os.getpid(),
+            parent_pipe=None if self.parent_pipe is None else add(Handle("fd", self.parent_pipe)),
         )
-        return start_message, handles
+        return message, handles
 
 
-def _relayed() -> dict[int, int]:
-    if "ipykernel" not in sys.modules:
-        return {}
-    from .._notebook import output
+class SnapshotHolder:
+    """A base of both `Popen`s, which keep the snapshot's handles open until the worker ends."""
 
-    return output.worker_output_pipes()
+    held: tuple[SharedSnapshot, list[Any]] | None = None  # With `Start.keep_alive`.
+    way = ""  # How the worker was started, in words, for `run --verbose`.
+
+    def count_kept_references(self, obj: object) -> int:
+        """Return how many references to `obj`, a lock say, exist only to keep it for the worker."""
+        if self.held is None:
+            return 0
+        shared, keep_alive = self.held
+        return sum(kept is obj for kept in (*keep_alive, *shared.snapshot.payload.keep_alive))
 
 
 def handled_signals() -> set[int]:
-    """Return the signals to hold back until a worker has its handlers, as it would after a fork."""
-    return {
-        number for number, handler in interpreter.signal_handlers().items() if callable(handler)
-    }
+    """Return the signals to block until a worker has the handlers that fork would give at once."""
+    handlers = interpreter.signal_handlers()
+    return {number for number, handler in handlers.items() if callable(handler)}
 
 
 def umask() -> int:
-    """Return this process's. Only Linux can tell it without setting it, which other threads see."""
+    """Return the umask. Only Linux can tell it without setting it, which other threads see."""
     with contextlib.suppress(OSError, IndexError), io.FileIO("/proc/self/status") as status:
         return int(status.readall().partition(b"Umask:")[2].split()[0], 8)
     with _umask_lock:
@@ -209,8 +208,9 @@ def _signal_mask() -> set[int]:
 def for_spawn_main(
     installation: bootstrap.Installation, entry: Callable[..., Any], *args: Any
 ) -> bytes:
-    """Return the two pickles that stock `spawn_main` reads; it runs `entry(*args)._bootstrap`."""
-    # Collecting would slow the imports. The worker takes on the parent's setting as it loads.
+    """Return the two pickles that make stock `spawn_main` run `entry(*args)._bootstrap`."""
+    # `spawn.prepare` ignores these keys: the values act as they are unpickled. Collecting would
+    # slow the imports, and the snapshot brings the parent's setting.
     preparation = {"collector": Call(gc.disable), "spawnsafe": installation}
     return pickle.dumps(preparation) + pickle.dumps(Call(entry, *args))
 
@@ -220,7 +220,7 @@ def send(descriptor: int, message: bytes) -> None:
     view = memoryview(message)
     try:
         while view:
-            view = view[os.write(descriptor, view[: 1 << 24]) :]
+            view = view[os.write(descriptor, view[:_MOST_WRITTEN]) :]
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports the latter.
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows has EINVAL for a broken pipe.
             raise

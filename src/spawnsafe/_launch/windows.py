@@ -1,4 +1,4 @@
-"""Starts a worker on Windows: in a new interpreter, or an idle one."""
+"""The `Popen` on Windows: gets a process from the idle workers, or creates one."""
 
 from __future__ import annotations
 
@@ -22,16 +22,16 @@ from .._compat import memory_usage, windows
 from .._pickling.recipes import Call
 from . import bootstrap, idle_workers
 from .reusable_worker import ReusableWorker
-from .starting import Start, for_spawn_main, send
+from .starting import SnapshotHolder, Start, for_spawn_main, send
 from .windows_worker import JobChannel, duplicate, passed_streams
 from .worker import Worker
 
-_NO_BUSY_CURSOR = 0x80
-_PIPE_SIZE = 1 << 17  # Orders fit, so writing them does not wait for the worker to start.
+_NO_BUSY_CURSOR = 0x80  # STARTF_FORCEOFFFEEDBACK
+_PIPE_SIZE = 1 << 17  # A start message fits, so writing it does not wait for the worker.
 
 
 class IdleWorker:
-    """A process that runs a `Tenant`."""
+    """Implements `idle_workers.IdleWorker`."""
 
     def __init__(self, pid: int, process: int, pipe: Any, key: object) -> None:
         self.pid = pid
@@ -44,76 +44,73 @@ class IdleWorker:
         self.pipe.close()
 
     def is_gone(self, *, wait: bool = False) -> bool:
-        return windows.has_ended(self.process, 1000 * idle_workers.LONGEST_EXIT if wait else 0)
+        return windows.has_ended(self.process, 1000 * idle_workers.EXIT_SECONDS if wait else 0)
 
 
-class Popen(popen_spawn_win32.Popen):
-    """The parent's end of one worker."""
-
+class Popen(popen_spawn_win32.Popen, SnapshotHolder):
     def __init__(self, process: Any, _method: str, installation: bootstrap.Installation) -> None:
         start = Start(process)
-        self.held: object = (start.group, start.keep_alive)
-        self._idle_worker: IdleWorker | None = None
+        self.held = (start.shared, start.keep_alive)
+        self._reusable: IdleWorker | None = None  # Set while a reusable worker runs.
         self._reaping = threading.Lock()
         self._terminated = False
         self.returncode = None
         key = idle_workers.key_for(start, installation)
-        self.way = idle_workers.why_new(start, installation)  # How it was started, in words.
-        if key is None or not self._use_again(start, key):
+        self.way = idle_workers.why_new(start, installation)
+        if key is None or not self._reuse(start, key):
             try:
                 self._spawn(start, installation, key)
             except OSError as error:
-                advice = memory_usage.page_file_advice(error, start.group.snapshot.payload.charged)
+                advice = memory_usage.page_file_advice(error, start.snapshot.payload.charged)
                 if advice is not None:
                     error.strerror = f"{error.strerror}.\n  {advice}"
                 raise
 
-    def _use_again(self, start: Start, key: object) -> bool:
-        def send_start_message(idle_worker: IdleWorker) -> None:
-            given, originals = start.start_message(passed_streams())
-            handles = [
-                duplicate(handle, idle_worker.process, idle_worker.pid) for handle in originals
-            ]
-            idle_worker.pipe.send_bytes(pickle.dumps((given, handles)))
-            idle_worker.pipe.recv_bytes()
+    def _reuse(self, start: Start, key: object) -> bool:
+        def send_job(worker: IdleWorker) -> None:
+            message, originals = start.message(passed_streams())
+            handles = [duplicate(handle, worker.process, worker.pid) for handle in originals]
+            worker.pipe.send_bytes(pickle.dumps((message, handles)))
+            worker.pipe.recv_bytes()
 
-        idle_worker = idle_workers.wake(key, send_start_message)
-        if idle_worker is None:
+        worker = idle_workers.wake(key, send_job)
+        if worker is None:
             return False
-        self.pid, self._idle_worker, self.way = idle_worker.pid, idle_worker, idle_workers.REUSED
-        self._handle = self.sentinel = reduction.duplicate(idle_worker.process)
+        self.pid, self._reusable, self.way = worker.pid, worker, idle_workers.REUSED
+        self._handle = self.sentinel = reduction.duplicate(worker.process)
         self.finalizer = util.Finalize(self, windows.close_handles, (self._handle,))
         return True
 
     def _spawn(self, start: Start, installation: bootstrap.Installation, key: object) -> None:
-        message_fd, ours = windows.create_pipe(_PIPE_SIZE)
-        to_worker = msvcrt.open_osfhandle(ours, 0)
+        read_handle, write_handle = windows.create_pipe(_PIPE_SIZE)
+        to_worker = msvcrt.open_osfhandle(write_handle, 0)
         try:
-            self._create(message_fd, start.relayed)
+            self._create(read_handle, start.notebook_pipes)
             try:
-                given, originals = start.start_message()
+                message, originals = start.message()
                 handles = [duplicate(handle, self.sentinel, self.pid) for handle in originals]
-                entry = (Worker,) if key is None else (ReusableWorker, self._door(key))
-                send(to_worker, for_spawn_main(installation, *entry, given, handles))
+                entry = (Worker,) if key is None else (ReusableWorker, self._make_reusable(key))
+                send(to_worker, for_spawn_main(installation, *entry, message, handles))
             except BaseException:
                 self.terminate()
                 raise
         finally:
             os.close(to_worker)
 
-    def _door(self, key: object) -> Call:
+    def _make_reusable(self, key: object) -> Call:
+        """Return what unpickles as the worker's `JobChannel`."""
         ours, theirs = connection.Pipe()
-        self._idle_worker = IdleWorker(self.pid, self.sentinel, ours, key)
+        self._reusable = IdleWorker(self.pid, self.sentinel, ours, key)
         with theirs:
             return Call(JobChannel, reduction.duplicate(theirs.fileno(), self.sentinel))
 
-    def _create(self, message_fd: int, relayed: dict[int, int]) -> None:
-        command = bootstrap.worker_command(parent_pid=os.getpid(), pipe_handle=message_fd)
+    def _create(self, read_handle: int, notebook_pipes: dict[int, int]) -> None:
+        command = bootstrap.worker_command(parent_pid=os.getpid(), pipe_handle=read_handle)
         environment = {**os.environ, "PYTHONHASHSEED": bootstrap.hash_seed.value}
         command[0] = executable = windows.bypass_redirector(spawn.get_executable(), environment)
         # With no console to share, a console program would open a window of its own.
         flags = 0 if windows.has_console() else subprocess.CREATE_NO_WINDOW
-        streams = [_inheritable(relayed.get(number, number)) for number in range(3)]
+        streams = [_inheritable(notebook_pipes.get(number, number)) for number in range(3)]
         startup = subprocess.STARTUPINFO(
             dwFlags=_NO_BUSY_CURSOR | subprocess.STARTF_USESTDHANDLES,
             hStdInput=streams[0],
@@ -123,40 +120,38 @@ class Popen(popen_spawn_win32.Popen):
         )
         try:
             line = subprocess.list2cmdline(command)
-            process, self.pid = windows.create_process(
-                executable, line, flags, environment, startup
-            )
+            handle, self.pid = windows.create_process(executable, line, flags, environment, startup)
         except BaseException:
-            windows.close_handles(message_fd)
+            windows.close_handles(read_handle)
             raise
         finally:
             windows.close_handles(*streams)
-        self._handle = self.sentinel = process
-        self.finalizer = util.Finalize(self, windows.close_handles, (process, message_fd))
+        self._handle = self.sentinel = handle
+        self.finalizer = util.Finalize(self, windows.close_handles, (handle, read_handle))
 
     def wait(self, timeout: float | None = None) -> int | None:
-        began, idle_worker = time.monotonic(), self._idle_worker
-        if idle_worker is not None:
-            with contextlib.suppress(OSError):  # Another thread has dismissed it.
-                if not connection.wait([idle_worker.pipe, self.sentinel], timeout):
+        began, worker = time.monotonic(), self._reusable
+        if worker is not None:
+            with contextlib.suppress(OSError):  # Another thread has closed the pipe.
+                if not connection.wait([worker.pipe, self.sentinel], timeout):
                     return None
             with self._reaping:
-                if self._idle_worker is not None:
-                    self._idle_worker = None
-                    self._note_end(idle_worker)
+                if self._reusable is not None:
+                    self._reusable = None
+                    self._note_end(worker)
         code = super().wait(timeout and max(0, timeout - (time.monotonic() - began)))
         if code is not None:
             self.held = None
         return code
 
-    def _note_end(self, idle_worker: IdleWorker) -> None:
+    def _note_end(self, worker: IdleWorker) -> None:
         try:
-            idle_worker.pipe.recv_bytes()
-        except (OSError, EOFError):  # The process has really ended.
-            idle_worker.dismiss()
+            worker.pipe.recv_bytes()
+        except (OSError, EOFError):  # The worker has exited, instead of becoming idle.
+            worker.dismiss()
         else:
             self.returncode = 0
-            (idle_workers.dismiss if self._terminated else idle_workers.keep)(idle_worker)
+            (idle_workers.dismiss if self._terminated else idle_workers.keep)(worker)
 
     def terminate(self) -> None:
         self._terminated = True
@@ -170,5 +165,5 @@ def _inheritable(number: int) -> int:
     try:
         return reduction.duplicate(msvcrt.get_osfhandle(number), inheritable=True)
     except OSError:
-        with io.FileIO(os.devnull, "rb+") as nowhere:
-            return reduction.duplicate(msvcrt.get_osfhandle(nowhere.fileno()), inheritable=True)
+        with io.FileIO(os.devnull, "rb+") as null:
+            return reduction.duplicate(msvcrt.get_osfhandle(null.fileno()), inheritable=True)

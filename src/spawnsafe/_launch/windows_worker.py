@@ -1,4 +1,4 @@
-"""Passes handles to a worker on Windows, and opens them there."""
+"""What a Windows worker and its parent must agree on: how handles and further jobs are passed."""
 
 from __future__ import annotations
 
@@ -18,33 +18,30 @@ from .._pickling.recipes import Handle
 from . import process_resources
 from .start_messages import StartMessage
 
-# SECTION: How a worker that is used again reports its end, and gets its next orders, on Windows.
-
 
 def passed_streams() -> tuple[int, ...]:
-    """Return the streams that come with each life. Python cannot write to a replaced console."""
+    """Return the streams that come with each job. Python cannot write to a replaced console."""
     return tuple(number for number in (1, 2) if not os.isatty(number))
 
 
 class JobChannel:
-    """One pipe serves every life."""
+    """Implements `reusable_worker.JobChannel`, with one pipe for all jobs."""
 
     def __init__(self, handle: int) -> None:
         self._pipe: Any = PipeConnection(handle)
         self._streams = passed_streams()
 
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
-        """Report a clean end, and wait. Raises EOFError if there is no more work."""
         process_resources.release_streams(self._streams)
         os.chdir(os.path.abspath(os.sep))  # A process's current folder cannot be deleted.
         self._pipe.send_bytes(b"idle")
-        start_message, handles = pickle.loads(self._pipe.recv_bytes())
+        message, handles = pickle.loads(self._pipe.recv_bytes())
         self._pipe.send_bytes(b"busy")
-        return start_message, handles, parent_sentinel
+        return message, handles, parent_sentinel
 
 
 def duplicate(handle: Handle, process: int, pid: int) -> Handle:
-    """Give a process its own copy of a handle."""
+    """In the parent, give a worker's process its own copy of a handle."""
     kind, value = handle
     if kind == "socket":
         borrowed = socket.socket(fileno=value)
@@ -57,15 +54,15 @@ def duplicate(handle: Handle, process: int, pid: int) -> Handle:
 
 
 def open_handles(handles: list[Handle], numbered: dict[int, int]) -> list[int]:
-    """In a worker, turn those copies into descriptors, sockets and plain handles."""
+    """In a worker, turn the copies from `duplicate` into descriptors, sockets and plain handles."""
     opened: dict[int, int] = {}
-    for number, place in sorted(numbered.items(), reverse=True):
-        descriptor = msvcrt.open_osfhandle(handles[place].value, os.O_NOINHERIT)
-        opened[place] = number
+    for number, index in sorted(numbered.items(), reverse=True):
+        descriptor = msvcrt.open_osfhandle(handles[index].value, os.O_NOINHERIT)
+        opened[index] = number
         if descriptor != number:
             os.dup2(descriptor, number, inheritable=False)
             os.close(descriptor)
-    return [opened[at] if at in opened else _open(handle) for at, handle in enumerate(handles)]
+    return [opened[i] if i in opened else _open(handle) for i, handle in enumerate(handles)]
 
 
 def _open(handle: Handle) -> int:

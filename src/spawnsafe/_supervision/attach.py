@@ -1,4 +1,4 @@
-"""Puts the guards in place as a process starts, whichever start method it has."""
+"""Attaches guards, observers and worker hooks to a process as it starts, by any start method."""
 
 from __future__ import annotations
 
@@ -7,64 +7,69 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _state
 from .._compat import mp, pools
 from .._errors import NotCarriedError
 from . import parent_watch
 
+if TYPE_CHECKING:
+    from .executor_guard import ExecutorGuard
+    from .pool_guard import PoolGuard
+
+Launcher = Callable[[Any], Any]  # Starts a `Process`, and returns its `Popen`.
 _GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks, or of a loader's batches.
-# Each is given what starts a process, and the process, and returns the `Popen`.
-observers: list[Callable[[Callable[[Any], Any], Any], Any]] = _state.own([])
-_WORKER_HOOKS = "_spawnsafe_escorts"
+_WORKER_HOOKS = "_spawnsafe_worker_hooks"  # An attribute of a `Process`, which travels with it.
+# Tools wrap every start: `observer(start, process)` must return `start(process)`.
+observers: list[Callable[[Launcher, Any], Any]] = _state.own([])
 
 
-def launch(start: Callable[[Any], Any], process: Any) -> Any:
-    """Do what `start(process)` does, which is to return a `Popen`."""
-    guarded: Callable[[Any], Any] = functools.partial(_launch, start)
-    if _WORKER_HOOKS not in vars(
-        process
-    ):  # With `get_context()` under `run`, a start comes by twice.
+def launch(start: Launcher, process: Any) -> Any:
+    """Return `start(process)`, called inside the observers and the process's guard."""
+    wrapped: Launcher = functools.partial(_launch_guarded, start)
+    if _WORKER_HOOKS not in vars(process):  # With `get_context()` under `run`, we are called twice.
         for observer in observers:
-            guarded = functools.partial(observer, guarded)
-    return guarded(process)
+            wrapped = functools.partial(observer, wrapped)
+    return wrapped(process)
 
 
 @contextlib.contextmanager
-def with_worker_hook(process: object, escort: object) -> Iterator[None]:
-    """Have a process that starts now live inside the context `escort(process)`."""
-    vars(process)[_WORKER_HOOKS] = [*vars(process).get(_WORKER_HOOKS, ()), escort]
+def with_worker_hook(process: object, hook: object) -> Iterator[None]:
+    """Make a process that is started in this block run inside `with hook(process):`."""
+    vars(process)[_WORKER_HOOKS] = [*vars(process).get(_WORKER_HOOKS, ()), hook]
     try:
         yield
-    finally:
+    finally:  # Nested blocks surround one and the same start, so the outer hooks are spent too.
         vars(process).pop(_WORKER_HOOKS, None)
 
 
 def enter_worker_hooks(process: object, stack: contextlib.ExitStack) -> None:
-    """In a new process, enter those contexts."""
-    for escort in vars(process).pop(_WORKER_HOOKS, ()):
-        stack.enter_context(escort(process))
+    """In a worker, enter the hooks that were given to `with_worker_hook`."""
+    for hook in vars(process).pop(_WORKER_HOOKS, ()):
+        stack.enter_context(hook(process))
 
 
-def _launch(start: Callable[[Any], Any], process: Any) -> Any:
+def _launch_guarded(start: Launcher, process: Any) -> Any:
     if "IPython" in sys.modules:
         _tell_notebook(process)
     guard = _guard_of(process)
     try:
         popen = start(process) if guard is None else guard.launch(process, start)
     except NotCarriedError as error:
-        raise error.with_traceback(None) from None  # How we found out is of no use to the reader.
-    # A job on Windows would not wait for a manager's clients.
-    is_tied = pools.ends_with_parent(process) or (
-        os.name != "nt" and pools.is_manager_server(process)
-    )
-    if is_tied and popen.pid is not None:
+        raise error.with_traceback(None) from None  # Our own frames would not help the reader.
+    # On Windows, a job object would kill a manager that still has clients.
+    is_manager = os.name != "nt" and pools.is_manager_server(process)
+    if (is_manager or pools.ends_with_parent(process)) and popen.pid is not None:
         parent_watch.hold(popen)
-    if pools.worker_type_of(process) == pools.LOADER and getattr(
-        popen, "is_from_forkserver", False
-    ):
-        _lookout_of(mp.call_of(process)[1][pools.LOADER_RESULTS]).workers.add(popen)
+    is_loader = pools.worker_type_of(process) == pools.LOADER
+    if is_loader and getattr(popen, "is_from_forkserver", False):
+        from .worker_deaths import LoaderGuard
+
+        batches = pools.shared_queue(process)
+        if _GUARD not in vars(batches):
+            vars(batches)[_GUARD] = LoaderGuard(batches)
+        vars(batches)[_GUARD].popens.add(popen)
     return popen
 
 
@@ -78,32 +83,26 @@ def _tell_notebook(process: Any) -> None:
         interrupts.attend(shell, process)
 
 
-def _lookout_of(batches: Any) -> Any:
-    from .worker_deaths import LoaderGuard
-
-    if _GUARD not in vars(batches):
-        vars(batches)[_GUARD] = LoaderGuard(batches)
-    return vars(batches)[_GUARD]
-
-
-def _guard_of(process: Any) -> Any:
-    kind = pools.worker_type_of(process)
-    if kind not in (pools.POOL, pools.EXECUTOR) or pools.is_guarded(process):
+def _guard_of(process: Any) -> PoolGuard | ExecutorGuard | None:
+    """Return the guard of a worker's pool or executor, which is made as the first worker starts."""
+    worker_type = pools.worker_type_of(process)
+    if worker_type not in (pools.POOL, pools.EXECUTOR) or pools.is_guarded(process):
         return None
     tasks, results = mp.call_of(process)[1][:2]
     if _GUARD not in vars(tasks):
-        vars(tasks)[_GUARD] = _new_guard(kind, pools.owner_of(tasks), tasks, results)
-    return vars(tasks)[_GUARD]
+        vars(tasks)[_GUARD] = _new_guard(worker_type, tasks, results)
+    return vars(tasks)[_GUARD]  # type: ignore[no-any-return]
 
 
-def _new_guard(kind: str, owner: Any, tasks: Any, results: Any) -> object:
+def _new_guard(worker_type: str, tasks: Any, results: Any) -> PoolGuard | ExecutorGuard | None:
+    owner = pools.owner_of(tasks)
     if owner is None or not pools.has_stock_queues(owner):
         return None
     if sys.platform == "win32":
         from .._compat import windows
 
         windows.heed_ctrl_c()
-    if kind == pools.POOL:
+    if worker_type == pools.POOL:
         from .pool_guard import PoolGuard
 
         return PoolGuard(owner, tasks, results)
@@ -113,7 +112,7 @@ def _new_guard(kind: str, owner: Any, tasks: Any, results: Any) -> object:
 
 
 def follow_parent(process: Any, sentinel: int | None) -> None:
-    """In a new process, tie it to its parent if it is of a kind that must not be left behind."""
+    """In a worker, arrange to exit with the parent, if the worker is of no use without it."""
     is_manager = pools.is_manager_server(process)
     if sentinel is not None and (is_manager or pools.ends_with_parent(process)):
-        parent_watch.tie(sentinel, is_silent=mp.was_forked(), has_clients=is_manager)
+        parent_watch.start_watching(sentinel, never_written=mp.was_forked(), has_clients=is_manager)

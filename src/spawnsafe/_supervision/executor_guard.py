@@ -1,4 +1,8 @@
-"""The parent's side of a guarded `ProcessPoolExecutor`. It still breaks when a worker dies."""
+"""The parent's side of a guarded `ProcessPoolExecutor`.
+
+The executor still breaks when a worker dies, but says why and does not hang. A task or result that
+cannot be unpickled fails only its own future.
+"""
 
 from __future__ import annotations
 
@@ -17,84 +21,31 @@ from typing import Any
 
 from .. import _state
 from .._compat import mp, pools
-from .._messages import (
-    remote_exception,  # noqa: F401
-    sending,
-)
+
+# `remote_exception` is imported early since it defines named tuples. Their `eval` would clear
+# CPython's note of an unhandled KeyboardInterrupt, and so change the program's exit status.
+from .._messages import remote_exception, sending  # noqa: F401
 from .._pickling.placeholder import error_summary
 from . import worker_deaths, worker_loops
-from .worker_deaths import MessageReader, NoProcess
-from .worker_loops import NOT_LOADED, NOT_STARTED
 
-# SECTION: Ends an executor's workers after Ctrl-C. They survive it, and the way out would wait for them.
-
-
-_POLLS, _PAUSE, _DEEPEST = 100, 0.05, 8
-# Whether workers are left to hear an interrupt themselves. In a notebook they may not.
+_POLL_MS = 500
+_SHUTDOWN_POLLS, _SHUTDOWN_POLL_SECONDS = 100, 0.05
+_MOST_CONTEXTS = 8  # How far to follow an exception's `__context__`.
+# Whether workers are left to receive Ctrl-C themselves. In a notebook they may not receive it.
 waits_for_tasks = _state.Value(True)
 
 
-class Interrupts:
-    """Watches for one executor."""
-
-    def __init__(self, executor: Callable[[], Any], processes: dict[int, Any]) -> None:
-        self._executor = executor
-        self._processes = processes
-        self._is_watching = False
-        self._earlier = id(_in_main_thread())  # The executor may be a part of answering that one.
-
-    def note_interrupted_task(self) -> None:
-        """The main thread may take a moment to get to the executor's shutdown."""
-        if not self.end_workers_if_leaving() and not self._is_watching:
-            with contextlib.suppress(RuntimeError):  # No thread starts once Python is ending.
-                _thread.start_new_thread(self._watch, ())
-                self._is_watching = True
-
-    def _watch(self) -> None:
-        for _ in range(_POLLS):
-            time.sleep(_PAUSE)
-            if self.end_workers_if_leaving():
-                break
-        self._is_watching = False
-
-    def end_workers_if_leaving(self) -> bool:
-        """Do so if the executor is being shut down on account of an interrupt, and say whether."""
-        error = _in_main_thread() if pools.is_shutting_down(self._executor()) else None
-        if error is None or id(error) == self._earlier:
-            return False
-        for process in list(self._processes.values()):
-            process.terminate()
-        return True
-
-
-def _in_main_thread() -> KeyboardInterrupt | None:
-    """Return the interrupt that the main thread is handling, or with which the program ends."""
-    error: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
-    error = error[1] if type(error) is tuple else error
-    for _ in range(_DEEPEST):  # On its way out, the thread may be handling another error just now.
-        if error is not None and not isinstance(error, KeyboardInterrupt):
-            error = error.__context__ or error
-    if error is None and pools.executors_are_exiting() and not hasattr(sys, "ps1"):
-        error = getattr(sys, "last_value", None)
-    return error if isinstance(error, KeyboardInterrupt) else None
-
-
-_TICK_MS = 500
-
-
 class ExecutorGuard:
-    """Holds neither the executor nor its queues, since dropping those is what ends them."""
+    """Holds neither the executor nor its queues, since dropping those is what shuts it down."""
 
     def __init__(self, executor: Any) -> None:
         call_queue, result_queue, processes = pools.executor_parts(executor)
         results = pools.ends_of(result_queue)
-        self._desk = worker_loops.ExecutorQueues(pools.ends_of(call_queue), results)
+        self._queues = worker_loops.ExecutorQueues(pools.ends_of(call_queue), results)
         self._executor = weakref.ref(executor)
-        self._listener = _Listener(
-            self._executor, MessageReader(results.reader, read_ahead=False), processes
-        )
-        results.reader.recv = self._listener.receive
-        pools.mix_into_manager(call_queue, _Manager, listener=self._listener)
+        self._result_reader = _ResultReader(self._executor, results.reader, processes)
+        results.reader.recv = self._result_reader.receive
+        pools.mix_into_manager(call_queue, _ManagerMixin, result_reader=self._result_reader)
         pickler = pools.pickler_of(mp.PACKAGES[0], "queues")
         if sending.carrying_code(pickler) is not pickler:
             pools.wrap_calls(call_queue, lambda call: sending.Envelope(call, pickler, "task"))
@@ -102,104 +53,99 @@ class ExecutorGuard:
     def launch(self, process: Any, start: Callable[[Any], Any]) -> Any:
         """Start a worker, and return its `Popen`."""
         loop, (_, _, initializer, initargs, *options), _ = mp.call_of(process)
-        mp.set_call(
-            process,
-            worker_loops.run_executor_worker,
-            (self._desk, None, initializer, initargs, loop, *options),
-        )
+        arguments = (self._queues, None, initializer, initargs, loop, *options)
+        mp.set_call(process, worker_loops.run_executor_worker, arguments)
         try:
             popen = start(process)
         except Exception as error:
             if not pools.is_manager_thread(threading.current_thread()):
                 raise
-            self._listener.start_error = error  # Raising would end that thread, and so hang.
-            return NoProcess(1, connection.Pipe(duplex=False)[0])
+            self._result_reader.start_error = error  # Raising would end that thread, and so hang.
+            return worker_deaths.NoProcess(1, connection.Pipe(duplex=False)[0])
         executor = self._executor()
         if executor is not None:
             pools.announce_worker(executor, process, popen)
         return popen
 
 
-class _Listener:
+class _ResultReader:
     """Reads the results, and knows why the executor breaks."""
 
-    def __init__(
-        self, executor: Callable[[], Any], inlet: MessageReader, processes: dict[int, Any]
-    ) -> None:
+    def __init__(self, executor: Callable[[], Any], reader: Any, processes: dict[int, Any]) -> None:
         self.start_error: BaseException | None = None
-        self.interrupts = Interrupts(executor, processes)
-        self._inlet = inlet
+        self.interrupts = _InterruptWatcher(executor, processes)
+        self._messages = worker_deaths.MessageReader(reader, read_ahead=False)
         self._processes = processes
 
     def receive(self) -> Any:
-        message = self._inlet.receive(lambda: bool(self.ended()))
+        """Replaces `recv` of the result pipe. The manager thread ignores None."""
+        message = self._messages.receive(lambda: bool(self.ended_workers()))
         if message is None:
-            if self.ended():
+            if self.ended_workers():
                 raise EOFError("a worker died while it sent a result")
             return None
         try:
             content = pools.pickler_of(mp.PACKAGES[0], "connection").loads(message)
         except (Exception, SystemExit) as error:
             work_id, exit_pid = pools.leading_numbers(message, 2)
-            failure = worker_deaths.not_loaded("result", error, in_executor=True)
+            failure = worker_deaths.load_error("result", error, in_executor=True)
             return pools.failed_result_item(work_id, failure, exit_pid)
-        if type(content) is not tuple:
+        if type(content) is not tuple:  # The pid of a worker that was told to end.
             return content
         work_id, number, item = content
-        if work_id == NOT_LOADED:
-            return pools.failed_result_item(
-                number, worker_deaths.not_loaded("task", item, in_executor=True), 0
-            )
-        if work_id == NOT_STARTED:  # That worker ends next, which breaks the executor.
+        if work_id == worker_loops.NOT_LOADED:  # Then `number` is the task's work id.
+            failure = worker_deaths.load_error("task", item, in_executor=True)
+            return pools.failed_result_item(number, failure, 0)
+        if work_id == worker_loops.NOT_STARTED:  # That worker ends next, which breaks the executor.
             self.start_error = item
             return None
         if isinstance(item.exception, KeyboardInterrupt):
             self.interrupts.note_interrupted_task()
         return item
 
-    def ended(self) -> list[Any]:
-        """Return the workers that have ended."""
+    def ended_workers(self) -> list[Any]:
         processes = list(self._processes.values())
         ready = connection.wait([process.sentinel for process in processes], 0)
         return [p for p in processes if p.sentinel in ready or p.exitcode is not None]
 
-    def reason(self) -> str | None:
-        """Return why the executor is broken."""
+    def why_broken(self) -> str | None:
         if self.start_error is not None:
             return f"A worker failed to start: {error_summary(self.start_error)}"
-        for process in self.ended():
+        for process in self.ended_workers():
             process.join(1)
             if process.exitcode is not None:
-                return worker_deaths.death(process.pid, process.exitcode, "")
+                return worker_deaths.death_message(process.pid, process.exitcode, "")
         return None
 
 
-class _Manager:
-    """Mixed into the manager thread's class."""
+class _ManagerMixin:
+    """Overrides two methods of `_ExecutorManagerThread`, and is given a `result_reader`."""
 
     def wait_result_broken_or_wakeup(self: Any) -> Any:
         if not waits_for_tasks.value:
-            self.listener.interrupts.end_workers_if_leaving()
+            self.result_reader.interrupts.end_workers_if_due()
         if sys.platform == "win32":
             from .._compat import windows
 
-            if not windows.has_console():  # The workers then do not hear of an interrupt.
-                self.listener.interrupts.end_workers_if_leaving()
+            if not windows.has_console():  # The workers then do not receive Ctrl-C.
+                self.result_reader.interrupts.end_workers_if_due()
         else:  # A dead worker's sentinel stays open for as long as a process that it has forked.
-            waiter = select.poll()
+            poller = select.poll()
             readers = (pools.ends_of(self.result_queue).reader, self.thread_wakeup._reader)
-            for each in (*readers, *(p.sentinel for p in list(self.processes.values()))):
-                waiter.register(each, select.POLLIN)
-            while not waiter.poll(_TICK_MS):
-                if self.listener.ended() and not waiter.poll(0):
-                    return None, True, None
+            for source in (*readers, *(p.sentinel for p in list(self.processes.values()))):
+                poller.register(source, select.POLLIN)
+            while not poller.poll(_POLL_MS):
+                if self.result_reader.ended_workers() and not poller.poll(0):
+                    return None, True, None  # No result, is broken, no cause.
         return super().wait_result_broken_or_wakeup()  # type: ignore[misc]
 
     def terminate_broken(self: Any, cause: object, *rest: object) -> None:
-        reason, origin = self.listener.reason(), self.listener.start_error
+        reason, origin = self.result_reader.why_broken(), self.result_reader.start_error
         text = "The process pool is not usable anymore." + (f"\n  {reason}" if reason else "")
 
         def explaining(future: Any) -> object:
+            """Wrap a future, to add `reason` to the error that the stock method gives it."""
+
             def set_exception(error: BaseException) -> None:
                 pools.mark_broken(self.executor_reference(), text)
                 if reason and reason not in str(error):
@@ -214,7 +160,53 @@ class _Manager:
             pools.mark_broken(self.executor_reference(), text)
         for item in list(self.pending_work_items.values()):
             item.future = explaining(item.future)
-        if sys.version_info < (3, 11):  # Its feeder would wait for ever on a full pipe.
+        if sys.version_info < (3, 11):  # The feeder thread would wait for ever on a full pipe.
             pools.ends_of(self.call_queue).reader.close()
         super().terminate_broken(None if reason else cause, *rest)  # type: ignore[misc]
         pools.mark_broken(self.executor_reference(), text)
+
+
+class _InterruptWatcher:
+    """Ends an executor's workers after Ctrl-C. They survive it, and would delay `shutdown`."""
+
+    def __init__(self, executor: Callable[[], Any], processes: dict[int, Any]) -> None:
+        self._executor = executor
+        self._processes = processes
+        self._is_watching = False
+        # An executor that is made while an interrupt is being handled must survive that one.
+        self._earlier_id = id(_current_interrupt())
+
+    def note_interrupted_task(self) -> None:
+        """Watch for a few seconds, since the main thread may not have reached `shutdown` yet."""
+        if not self.end_workers_if_due() and not self._is_watching:
+            with contextlib.suppress(RuntimeError):  # No thread starts once Python is ending.
+                _thread.start_new_thread(self._watch, ())
+                self._is_watching = True
+
+    def _watch(self) -> None:
+        for _ in range(_SHUTDOWN_POLLS):
+            time.sleep(_SHUTDOWN_POLL_SECONDS)
+            if self.end_workers_if_due():
+                break
+        self._is_watching = False
+
+    def end_workers_if_due(self) -> bool:
+        """Terminate the workers if an interrupt is shutting the executor down, and say whether."""
+        error = _current_interrupt() if pools.is_shutting_down(self._executor()) else None
+        if error is None or id(error) == self._earlier_id:
+            return False
+        for process in list(self._processes.values()):
+            process.terminate()
+        return True
+
+
+def _current_interrupt() -> KeyboardInterrupt | None:
+    """Return the interrupt that the main thread is handling, or with which the program ends."""
+    error: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
+    error = error[1] if type(error) is tuple else error  # A tuple before Python 3.12.
+    for _ in range(_MOST_CONTEXTS):  # While it unwinds, the thread may be handling another error.
+        if error is not None and not isinstance(error, KeyboardInterrupt):
+            error = error.__context__ or error
+    if error is None and pools.executors_are_exiting() and not hasattr(sys, "ps1"):
+        error = getattr(sys, "last_value", None)
+    return error if isinstance(error, KeyboardInterrupt) else None

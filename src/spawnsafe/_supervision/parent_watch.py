@@ -1,7 +1,8 @@
 """Ends a worker when its parent has gone, whatever the worker is doing.
 
-Linux kills it when the parent's end of a pipe closes, and Windows when the parent's job does.
-Elsewhere, and where it has files to remove first, a thread of its own watches that pipe.
+The worker has the read end of a pipe, its `sentinel`, which only the parent holds open. Linux sends
+SIGKILL when that closes. Elsewhere, or if there are files to remove first, a thread polls the pipe.
+On Windows the worker is in a job object, which ends with the parent.
 """
 
 from __future__ import annotations
@@ -21,82 +22,77 @@ if sys.platform == "linux":
     import fcntl
 
 _SIGKILL = 9
-_PAUSE = 0.25
-_QUIET_PAUSES = 8  # For so long, a manager must have had no client.
-_held: weakref.WeakSet[Any] = _state.own(weakref.WeakSet())  # The `Popen`s of tied workers.
-_undo: list[Callable[[], object]] = _state.own([])
+_POLL_SECONDS = 0.25
+_QUIET_POLLS = 8  # An orphaned manager exits after this many polls in a row find no client.
+_popens: weakref.WeakSet[Any] = _state.own(weakref.WeakSet())  # Of the workers that watch us.
+_undo: list[Callable[[], object]] = _state.own([])  # For `stop_watching`.
 
 
 def hold(popen: Any) -> None:
-    """In the parent, tie a worker that has just started."""
+    """In the parent, register a new worker that is to end when this process does."""
     if sys.platform == "win32":
         from .._compat import windows
 
         windows.end_with_this_process(popen.sentinel)
     else:
-        _held.add(popen)
+        _popens.add(popen)
 
 
 @_state.on(_state.AFTER_FORK)
-def _let_go() -> None:
-    """A forked child must not keep its siblings' lifelines open."""
-    for popen in list(_held):
+def _close_parent_ends() -> None:
+    """Close a forked child's copies of the parent's ends, which would keep its siblings alive."""
+    for popen in list(_popens):
         for descriptor in mp.parents_ends(popen):
             os.close(descriptor)
-    _held.clear()
+    _popens.clear()
     _undo.clear()
 
 
-def tie(sentinel: int, *, is_silent: bool, has_clients: bool = False) -> None:
-    """In a worker, follow the parent. `is_silent` says that nothing was ever written to the pipe.
-
-    One that `has_clients` stays for as long as any is connected.
-    """
+def start_watching(sentinel: int, *, never_written: bool, has_clients: bool = False) -> None:
+    """In a worker, arrange to exit once `sentinel` has closed and no client is connected."""
     if _undo or (sys.platform == "win32" and not has_clients):
         return
-    if has_clients or not is_silent or not arm(sentinel):
-        _watch(sentinel, has_clients)
+    if has_clients or not never_written or not kill_on_close(sentinel):
+        _watch_in_thread(sentinel, has_clients)
         return
-    _undo.append(lambda: disarm(sentinel))
-
+    _undo.append(lambda: cancel_kill_on_close(sentinel))
     worker = os.getpid()
 
-    def remove_it_first() -> None:
+    def switch_to_thread() -> None:  # SIGKILL would leave the temporary folder behind.
         if os.getpid() == worker:
-            untie()
-            _watch(sentinel, False)
+            stop_watching()
+            _watch_in_thread(sentinel, False)
 
-    _undo.append(mp.before_temporary_folder(remove_it_first))
+    _undo.append(mp.before_temporary_folder(switch_to_thread))
 
 
-def untie() -> None:
-    """Undo `tie`, in a process that is to outlast the pipe."""
+def stop_watching() -> None:
+    """Undo `start_watching`, in a process that is to outlast the pipe."""
     while _undo:
         _undo.pop()()
 
 
-def arm(sentinel: int) -> bool:
-    """Have Linux kill this process at the next event on a silent pipe. Say whether it will."""
+def kill_on_close(sentinel: int) -> bool:
+    """Have Linux kill this process when a pipe closes, or is written to. Say whether it will."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):  # A sandbox may only imitate Linux.
             fcntl.fcntl(sentinel, fcntl.F_SETOWN, os.getpid())
             fcntl.fcntl(sentinel, fcntl.F_SETSIG, _SIGKILL)
             fcntl.fcntl(sentinel, fcntl.F_SETFL, os.O_ASYNC)
-            if is_cut(sentinel):
+            if is_closed(sentinel):
                 os._exit(1)
             return True
     return False
 
 
-def disarm(sentinel: int) -> None:
-    """Undo `arm`."""
+def cancel_kill_on_close(sentinel: int) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             fcntl.fcntl(sentinel, fcntl.F_SETFL, 0)
 
 
-def is_cut(sentinel: int) -> bool:
-    """Whether the parent has gone."""
+def is_closed(sentinel: int) -> bool:
+    """Whether the parent's end of the pipe is closed or, on Windows, the parent has ended."""
     if sys.platform == "win32":
         from .._compat import windows
 
@@ -104,22 +100,22 @@ def is_cut(sentinel: int) -> bool:
     else:
         import select
 
-        waiter = select.poll()
-        waiter.register(sentinel, select.POLLIN)
-        return any(not events & select.POLLNVAL for _, events in waiter.poll(0))
+        poller = select.poll()
+        poller.register(sentinel, select.POLLIN)
+        return any(not events & select.POLLNVAL for _, events in poller.poll(0))
 
 
-def _watch(sentinel: int, has_clients: bool) -> None:
+def _watch_in_thread(sentinel: int, has_clients: bool) -> None:
     stop = _thread.allocate_lock()
     stop.acquire()
-    pipe = _identity(sentinel)
+    inode = _inode(sentinel)
 
     def watch() -> None:
-        quiet = 0
-        while not stop.acquire(timeout=_PAUSE):
-            is_orphan = is_cut(sentinel) and _identity(sentinel) == pipe
-            quiet = quiet + 1 if is_orphan and not mp.is_serving_clients() else 0
-            if quiet > (_QUIET_PAUSES if has_clients else 0):
+        quiet_polls = 0
+        while not stop.acquire(timeout=_POLL_SECONDS):
+            is_orphan = is_closed(sentinel) and _inode(sentinel) == inode
+            quiet_polls = quiet_polls + 1 if is_orphan and not mp.is_serving_clients() else 0
+            if quiet_polls > (_QUIET_POLLS if has_clients else 0):
                 try:
                     mp.remove_own_files()
                 finally:
@@ -127,25 +123,25 @@ def _watch(sentinel: int, has_clients: bool) -> None:
 
     def end_thread() -> None:
         stop.release()
-        pause = _thread.allocate_lock()
+        pause = _thread.allocate_lock()  # The program may have mocked `time.sleep`.
         pause.acquire()
         while thread in sys._current_frames():
             pause.acquire(timeout=0.0005)
 
-    with contextlib.suppress(RuntimeError):  # With no thread to spare, it can still do its work.
+    with contextlib.suppress(RuntimeError):  # With no thread to spare, the worker runs unwatched.
         thread = _start_without_signals(watch)
         _undo.append(end_thread)
 
 
-def _identity(sentinel: int) -> object:
-    """The program may close the descriptor, and its number then come to mean another file."""
+def _inode(sentinel: int) -> object:
+    """Return the pipe's inode. If the program closes `sentinel`, its number may be reused."""
     with contextlib.suppress(OSError):
         return None if sys.platform == "win32" else os.fstat(sentinel).st_ino
     return None
 
 
 def _start_without_signals(function: Callable[[], None]) -> int:
-    """A signal that this thread took would not wake the main one."""
+    """Start a thread with all signals blocked: one that it took would not wake the main thread."""
     if sys.platform == "win32":
         return _thread.start_new_thread(function, ())
     else:

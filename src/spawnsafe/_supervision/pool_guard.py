@@ -1,19 +1,28 @@
 """The parent's side of a guarded `Pool`: every task that is sent gets an answer, and only one.
 
-The pool keeps its own threads, pipes and scheduling. Its thread for results calls `get`, which
-also delivers the errors that are found here.
+The pool keeps its threads, pipes and scheduling, but its threads call the guard:
+
+    task handler   -> _put --- task pipe, one lock for readers ----> workers
+    result handler <- _get <-- result pipe, one lock for writers --- workers
+                       ^------ wake-up pipe <-- any thread that has found a failure
+    any thread: _handle_deaths <-- StatusTable (shared memory) <---- workers
+
+When a worker dies, the table tells which task to fail, and whether a lock must be freed.
 """
 
 from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import itertools
 import os
+import select
 import sys
 import threading
 import traceback
 from collections.abc import Callable
+from multiprocessing import connection
 from time import monotonic
 from typing import Any
 
@@ -22,121 +31,351 @@ from .._compat.records import NamedTuple
 from .._errors import WorkerLostError
 from .._messages import sending
 from .._pickling import placeholder
-from .._pickling.placeholder import error_summary
 from . import worker_deaths, worker_loops
-from .worker_deaths import MessageReader, NoProcess, Wakeup
-from .worker_loops import INTERRUPTED, NOBODY, READER, SHIFT, STAGE, STARTING, TAKEN, StatusTable
+from .worker_loops import NOBODY, READER, STARTING, TAKEN, WRITER, StatusTable
 
-# SECTION: Knows a pool's living workers, and when to stop replacing those that fail to start.
+TaskId = tuple[Any, int]  # A task's job, and its index in that job.
+
+# Attempts to start one worker. Each may import torch, and an exception is the likelier to recur.
+_ATTEMPTS_IF_RAISED, _MOST_ATTEMPTS = 2, 3
+_POLL_SECONDS = 0.5  # A dead worker's sentinel stays open as long as a process that it has forked.
+_SENDER_WAIT, _LOCK_WAIT = 0.002, 0.02  # Seconds for one try at the sender's or a worker's lock.
+_SURELY_LOST = 2.0  # Seconds for which a lock may be held with no holder in the status table.
+_NO_RESULT = (None, 0, None)  # The result handler skips this, and checks whether it has finished.
+_DOING = {
+    worker_loops.LOADING: " while it loaded this task",
+    worker_loops.RUNNING: " while it ran this task",
+    worker_loops.PICKLING: " while it pickled this task's result",
+    worker_loops.WRITING: " while it sent this task's result",
+}
 
 
-# For one place in the pool. Each may import torch, and an exception is the likelier to come again.
-_TRIES_IF_RAISED, _MOST_TRIES = 2, 3
-
-
-class Death(NamedTuple):
-    """A worker that has ended, and what it had last written on the board."""
+class _Death(NamedTuple):
+    """A worker that has ended, and what it last wrote in the status table."""
 
     worker_id: int
     pid: int | None
     code: int
     stage: int
-    task: int
+    task_number: int
     interrupted: bool
 
 
-class WorkerRegistry:
-    """Each worker has a ticket, which no other ever has."""
+class _Failure(NamedTuple):
+    task_id: TaskId | None
+    error: BaseException
+    warn_if_unseen: bool  # Whether to print the error if the program never calls `get`.
 
-    def __init__(self, board: StatusTable) -> None:
-        self._board = board
-        self._tickets = itertools.count(1)
-        # By ticket: the `Popen`, or None while it is being made, and which try this is.
-        self._living: dict[int, tuple[Any, int]] = {}
-        self._failed: list[tuple[int, bool]] = []  # Tries, with whether the last one raised.
+
+class PoolGuard:
+    """Holds neither the pool nor its queues, so that dropping the pool closes them."""
+
+    def __init__(self, pool: Any, tasks: Any, results: Any) -> None:
+        package = mp.package_of(tasks)
+        self._size, self._jobs, self._wake_pool = pools.pool_parts(pool)
+        self._tasks, self._results = pools.ends_of(tasks), pools.ends_of(results)
+        status = StatusTable.for_workers(package, self._size)
+        self._words = status.words
+        self._queues = worker_loops.PoolQueues(package, self._tasks, self._results, status)
+        self._pickler = sending.carrying_code(pools.pickler_of(package, "connection"))
+        self._workers = _WorkerRegistry(status)
+        self._pipe = _TaskPipe(self._tasks, status.words)
+        self._messages = worker_deaths.MessageReader(self._results.reader, read_ahead=True)
+        self._wakeup = _Wakeup(self._results.reader)
+        self._failures: collections.deque[_Failure] = collections.deque()
+        self._deferred: collections.deque[Callable[[], None]] = collections.deque()
+        self._repair_lock = threading.Lock()
+        self._given_up = 0  # How many workers could not be started in any attempt.
+        self._start_error: BaseException | None = None
+        self._is_broken = self._is_finishing = self._is_stopping = False
+        pools.take_over_pool(pool, self._put, self._get, self._finish, self._stop)
+
+    def launch(self, process: Any, start: Callable[[Any], Any]) -> Any:
+        """Start a worker, and return its `Popen`."""
+        is_replacement = mp.is_pool_supervisor(threading.current_thread())
+        if is_replacement:
+            self._handle_deaths()
+        loop, (_, _, initializer, initargs, *options), _ = mp.call_of(process)
+        while (worker_id := self._workers.new_id()) is not None:
+            arguments = (self._queues, worker_id, initializer, initargs, loop, *options)
+            mp.set_call(process, worker_loops.run_pool_worker, arguments)
+            try:
+                popen = start(process)
+            except BaseException as error:
+                self._workers.note_not_started(worker_id)
+                if not is_replacement:
+                    raise
+                self._note_failed_start(error)  # Raising would end the thread that replaces them.
+            else:
+                self._workers.note_started(worker_id, popen)
+                return popen
+        self._given_up += 1
+        if self._given_up >= self._size:
+            self._defer(self._fail_all_tasks)
+        mp.hide_sentinel(process)
+        return worker_deaths.NoProcess(None, None)  # The pool counts it, and so stops replacing.
+
+    def _put(self, task: Any) -> None:
+        """Send a task, or the None that ends a worker."""
+        task_id = task and task[:2]
+        self._pipe.send(task_id, sending.dump(self._pickler, task, task and "task"))
+        if self._is_broken and self._start_error is not None:
+            self._fail(task_id, self._start_error, warn_if_unseen=False)
+
+    def _finish(self, _sentinel: None) -> None:
+        self._is_finishing = True
+        self._wakeup.wake()
+
+    def _stop(self) -> None:
+        """For `Pool.terminate`, take the readers' lock for good, even from a dead worker."""
+        self._is_stopping = True
+        lock = self._tasks.read_lock
+        while True:
+            with self._repair_lock:
+                if lock.acquire(timeout=_LOCK_WAIT) or self._is_lost(lock, READER):
+                    self._pipe.close()
+                    return
+            self._handle_deaths()
+
+    def _get(self) -> Any:
+        """Return the next result to the result handler, in whose thread failures are delivered."""
+        while not pools.is_terminated():
+            if self._failures:
+                self._deliver_failure(*self._failures.popleft())
+                return _NO_RESULT
+            due = len(self._deferred)  # Counted before the pipe is found empty: see `_defer`.
+            message = self._messages.receive(self._gives_up)
+            if message is not None:
+                return self._load_result(message)
+            for _ in range(due):
+                self._deferred.popleft()()
+            # Workers are watched to the end: one that dies holding a lock would block the others.
+            exiting = self._workers.sentinels() if self._is_finishing else []
+            if self._is_finishing and not exiting and not self._jobs:
+                break
+            if not due and not self._wakeup.wait(_POLL_SECONDS, exiting):
+                self._handle_deaths()
+        raise EOFError  # This ends the result handler.
+
+    def _gives_up(self) -> bool:
+        self._handle_deaths()
+        return pools.is_terminated() or self._workers.is_dead(self._words[WRITER])
+
+    def _load_result(self, message: bytes) -> Any:
+        try:
+            result = job, index, outcome = self._pickler.loads(message)
+        except (Exception, SystemExit) as error:
+            with contextlib.suppress(ValueError):  # The message is truncated: its writer has died.
+                job, index = pools.leading_numbers(message, 2)
+                self._fail((job, index), worker_deaths.load_error("result", error))
+            return _NO_RESULT
+        if job == worker_loops.NOT_STARTED:
+            self._note_failed_start(outcome[1])
+        elif job == worker_loops.NOT_LOADED:  # Then `index` is the task's number.
+            self._fail(self._pipe.id_of(index), worker_deaths.load_error("task", outcome[1]))
+        elif self._pipe.unanswered.pop((job, index), None) is not None:
+            if not pools.has_callbacks(self._jobs.get(job)):
+                return result
+            self._set_outcome(job, index, outcome, at_once=False)
+        return _NO_RESULT
+
+    def _fail(self, task: TaskId | None, error: BaseException, warn_if_unseen: bool = True) -> None:
+        """From any thread, have a task fail, unless it is answered first."""
+        self._failures.append(_Failure(task, error, warn_if_unseen))
+        self._wakeup.wake()
+
+    def _deliver_failure(self, task_id: TaskId | None, error: BaseException, warn: bool) -> None:
+        if task_id is not None and self._pipe.unanswered.pop(task_id, None) is not None:
+            pending = self._jobs.get(task_id[0])
+            if warn and pending is not None and pools.would_go_unseen(pending):
+                pending._spawnsafe_reminder = placeholder.UnseenTaskError(error)
+            self._set_outcome(*task_id, (False, error), at_once=True)
+
+    def _set_outcome(self, job: int, index: int, outcome: Any, *, at_once: bool) -> None:
+        """Answer a task here, since a callback that raises would end the stock result handler."""
+        pending = self._jobs.get(job)
+        try:
+            if pending is not None:
+                pools.settle(pending, index, outcome, at_once=at_once)
+        except (Exception, SystemExit):
+            details = traceback.format_exc().rstrip()
+            placeholder.print_notice(f"a pool's callback raised:\n{details}")
+
+    def _defer(self, action: Callable[[], None]) -> None:
+        """Have `_get` call `action` once it has read all that the workers have written so far."""
+        self._deferred.append(action)
+        self._wakeup.wake()
+
+    def _handle_deaths(self) -> None:
+        """Deal with the workers that have ended. Any thread may call this, and it never waits."""
+        for death in self._workers.deaths():
+            holds_lock = death.worker_id in (self._words[READER], self._words[WRITER])
+            if death.code == 0 and death.stage == worker_loops.IDLE and not holds_lock:
+                continue
+            # A result, or the reason for a failed start, may be in the pipe: read that first.
+            if death.stage == worker_loops.WRITING or self._words[WRITER] == death.worker_id:
+                self._defer(functools.partial(self._died_writing, death))
+            elif death.stage in _DOING:
+                self._lose_task(death, _DOING[death.stage], death.task_number)
+            elif death.stage == STARTING and not death.interrupted:
+                self._defer(functools.partial(self._died_starting, death))
+            raised_at_start = death.stage == STARTING and death.code == 1
+            if not self._is_stopping and not raised_at_start:
+                threading.Thread(target=self._free_locks, args=(death,), daemon=True).start()
+            self._wake_pool()
+
+    def _lose_task(self, death: _Death, doing: str, number: int) -> None:
+        if death.interrupted:
+            text = f"Worker process {death.pid} was interrupted{doing}."
+        else:
+            text = worker_deaths.death_message(death.pid, death.code, doing)
+        error = WorkerLostError(f"{text}\n  The task is not run again. The pool's others go on.")
+        if not self._is_stopping:
+            self._fail(self._pipe.id_of(number), error, warn_if_unseen=not death.interrupted)
+
+    def _died_writing(self, death: _Death) -> None:
+        if death.stage in _DOING:
+            self._lose_task(death, _DOING[death.stage], death.task_number)
+        if self._words[WRITER] == death.worker_id:
+            self._words[WRITER] = NOBODY
+            self._results.write_lock.release()
+
+    def _died_starting(self, death: _Death) -> None:
+        if self._start_error is None:
+            text = worker_deaths.death_message(death.pid, death.code, " as it started")
+            self._note_failed_start(WorkerLostError(text))
+
+    def _note_failed_start(self, error: BaseException) -> None:
+        if self._start_error is None and not self._is_stopping:
+            summary = placeholder.error_summary(error).splitlines()[0]
+            placeholder.print_notice(f"a pool's worker failed to start: {summary}")
+        self._start_error = error
+
+    def _fail_all_tasks(self) -> None:
+        """No worker is left or will come, so fail every task with the last start's error."""
+        self._is_broken = True
+        self._pipe.close()
+        assert self._start_error is not None
+        for task_id in self._pipe.unanswered.copy():
+            self._fail(task_id, self._start_error, warn_if_unseen=False)
+
+    def _free_locks(self, death: _Death) -> None:
+        """Release the locks that dead workers hold. This may wait, and so has its own thread."""
+        resend = None
+        with self._repair_lock:
+            if self._is_lost(self._tasks.read_lock, READER):
+                lose = functools.partial(self._lose_task, death, " while it received this task")
+                resend = self._pipe.repair(lose)
+        if resend is not None:
+            resend()
+        with self._repair_lock:  # `_died_writing` frees the lock of a writer who is in the table.
+            lock = self._results.write_lock
+            if lock is not None and self._is_lost(lock, WRITER) and self._words[WRITER] == NOBODY:
+                lock.release()
+
+    def _is_lost(self, lock: Any, holder: int) -> bool:
+        """Whether a dead worker holds `lock`. `holder` is READER or WRITER."""
+        deadline = monotonic() + _SURELY_LOST
+        # A worker writes its id just after it gets the lock, and may have died in between.
+        while (worker_id := self._words[holder]) == NOBODY:
+            if self._pipe.is_closed:
+                return False
+            if lock.acquire(timeout=_LOCK_WAIT):
+                lock.release()
+                return False
+            if monotonic() > deadline and self._words[holder] == NOBODY:
+                return True
+        # Read the word again: the worker may have released the lock, and only then have ended.
+        return self._workers.is_dead(worker_id) and self._words[holder] == worker_id
+
+
+class _WorkerRegistry:
+    """Knows a pool's living workers, and when to stop replacing those that fail to start."""
+
+    def __init__(self, status: StatusTable) -> None:
+        self._status = status
+        self._ids = itertools.count(1)
+        self._popens: dict[int, Any] = {}  # By worker id. None while the worker is being started.
+        self._attempts: dict[int, int] = {}  # By worker id: 2 if it replaces a failed start.
+        self._failed: list[tuple[int, int]] = []  # For each failed start: attempts made, allowed.
         self._lock = threading.RLock()
 
-    def enrol(self) -> int | None:
-        """Return a ticket for a new worker, or None if its place is to stay empty."""
+    def new_id(self) -> int | None:
+        """Return an unused id whose status word is free, or None if no worker is to be started."""
         with self._lock:
-            tries, has_raised = self._failed.pop() if self._failed else (0, False)
-            if tries >= (_TRIES_IF_RAISED if has_raised else _MOST_TRIES):
+            attempts, allowed = self._failed.pop() if self._failed else (0, _MOST_ATTEMPTS)
+            if attempts >= allowed:
                 return None
-            taken = set(map(self._board.slot_of, self._living))
-            fresh = itertools.islice(self._tickets, len(taken) + 1)
-            worker_id = next((t for t in fresh if self._board.slot_of(t) not in taken), None)
+            in_use = set(map(self._status.index_of, self._popens))
+            ids = itertools.islice(self._ids, len(in_use) + 1)
+            worker_id = next((n for n in ids if self._status.index_of(n) not in in_use), None)
             if worker_id is not None:
-                self._board.words[self._board.slot_of(worker_id)] = STARTING
-                self._living[worker_id] = (None, tries + 1)
+                self._status.words[self._status.index_of(worker_id)] = STARTING
+                self._attempts[worker_id], self._popens[worker_id] = attempts + 1, None
             return worker_id
 
     def note_started(self, worker_id: int, popen: Any) -> None:
-        """Record a worker's process."""
         with self._lock:
-            self._living[worker_id] = (popen, self._living[worker_id][1])
+            self._popens[worker_id] = popen
 
     def note_not_started(self, worker_id: int) -> None:
-        """Record that a worker could not be given one."""
         with self._lock:
-            self._failed.append((self._living.pop(worker_id)[1], True))
+            del self._popens[worker_id]
+            self._failed.append((self._attempts.pop(worker_id), _ATTEMPTS_IF_RAISED))
 
     def is_dead(self, worker_id: int) -> bool:
-        """Whether a ticket is that of a worker which is known to have ended."""
-        return worker_id > 0 and worker_id not in self._living
+        """Whether `deaths` has returned this worker."""
+        return worker_id > NOBODY and worker_id not in self._popens
 
     def sentinels(self) -> list[Any]:
-        """Return those of the living."""
-        return [popen.sentinel for popen, _ in self._living.copy().values() if popen is not None]
+        return [popen.sentinel for popen in self._popens.copy().values() if popen is not None]
 
-    def deaths(self) -> list[Death]:
+    def deaths(self) -> list[_Death]:
         """Return the workers that have ended since the last call."""
-        found = []
+        deaths = []
         with self._lock:
-            for worker_id, (popen, tries) in self._living.copy().items():
+            for worker_id, popen in self._popens.copy().items():
                 code = None if popen is None else popen.poll()
-                if code is not None and self._living.pop(worker_id, None) is not None:
-                    word = self._board.words[self._board.slot_of(worker_id)]
-                    facts = (word & STAGE, word >> SHIFT, bool(word & INTERRUPTED))
-                    found.append(Death(worker_id, popen.pid, code, *facts))
-                    if word == STARTING:
-                        self._failed.append((tries, code == 1))
-        return found
+                if code is not None and self._popens.pop(worker_id, None) is not None:
+                    word = self._status.words[self._status.index_of(worker_id)]
+                    stage, number = word & worker_loops.STAGE_MASK, word >> worker_loops.TASK_SHIFT
+                    interrupted = bool(word & worker_loops.INTERRUPTED)
+                    deaths.append(_Death(worker_id, popen.pid, code, stage, number, interrupted))
+                    attempts = self._attempts.pop(worker_id)
+                    if word == STARTING:  # An exception makes a worker exit with 1.
+                        allowed = _ATTEMPTS_IF_RAISED if code == 1 else _MOST_ATTEMPTS
+                        self._failed.append((attempts, allowed))
+        return deaths
 
 
-# SECTION: The parent's end of a pool's pipe of tasks, which it mends after a worker has died reading it.
-
-
-Address = tuple[Any, int]  # A task's job, and its place in that.
-
-_SHORT_MESSAGE = 0.002
-
-
-class TaskPipe:
-    """`owed` has the number and size of each message whose task has had no answer."""
+class _TaskPipe:
+    """The parent's end of the task pipe, which it repairs after a worker has died reading it."""
 
     def __init__(self, ends: Any, words: memoryview) -> None:
-        self.owed: dict[Address, tuple[int, int]] = {}
+        # Each message's number and size. A plain tuple, since one is made for every task.
+        self.unanswered: dict[TaskId, tuple[int, int]] = {}
         self._ends = ends
         self._words = words
         self._count = 0
-        self.is_closed = self._is_wanted = False
+        self.is_closed = self._is_emptying = False
         self._sending = threading.RLock()  # A pool can be finalised in the thread that sends.
-        self._turnstile = threading.RLock()
+        self._emptying = threading.RLock()
 
-    def send(self, address: Address | None, message: Any) -> None:
-        """Send a task or, with no address, the message that dismisses a worker."""
-        if self._is_wanted:
-            with self._turnstile:
+    def send(self, task_id: TaskId | None, message: Any) -> None:
+        """Send a task or, with no id, the message that ends a worker."""
+        if self._is_emptying:
+            with self._emptying:  # Let `_empty` have `_sending` first.
                 pass
         with self._sending:
             self._count += 1
-            self.owed[address or (None, self._count)] = (self._count, len(message))
+            self.unanswered[task_id or (None, self._count)] = (self._count, len(message))
             if not self.is_closed:
                 self._ends.writer.send_bytes(message)
 
-    def address_of(self, number: int) -> Address | None:
-        """Return the task that has a number, if it is still owed."""
-        return next((key for key, sent in self.owed.copy().items() if sent[0] == number), None)
+    def id_of(self, number: int) -> TaskId | None:
+        """Return the id of the task with this number, unless it has been answered."""
+        tasks = self.unanswered.copy().items()
+        return next((task_id for task_id, (sent, _size) in tasks if sent == number), None)
 
     def close(self) -> None:
         """Drop what is in the pipe, and all that is sent later. No worker may be reading."""
@@ -144,15 +383,16 @@ class TaskPipe:
         self._empty()
         self._sending.release()
 
-    def mend(self, fail: Callable[[int], None]) -> Callable[[], None]:
-        """Free the lock of a dead reader, and `fail` the task of which it has taken a part.
+    def repair(self, fail: Callable[[int], None]) -> Callable[[], None]:
+        """Free the lock of a dead reader, and `fail` the task of which it has read a part.
 
-        Returns the function that sends the other tasks again, which may have to wait for workers.
+        The pipe may begin in the middle of a message, so it is split from its end, by the known
+        sizes. Returns a function that sends the whole messages again, which may wait for workers.
         """
         rest = memoryview(self._empty())
         taken = self._words[TAKEN]
         messages: list[memoryview] = []
-        for number, size in sorted(self.owed.copy().values(), reverse=True):
+        for number, size in sorted(self.unanswered.copy().values(), reverse=True):
             if number <= taken or self.is_closed:
                 break
             if size > len(rest):
@@ -164,271 +404,65 @@ class TaskPipe:
         self._words[READER] = NOBODY
         self._ends.read_lock.release()
 
-        def send_again() -> None:
+        def resend() -> None:
             try:
                 for message in reversed(messages):
                     self._ends.writer.send_bytes(message)
             finally:
                 self._sending.release()
 
-        return send_again
+        return resend
 
     def _empty(self) -> bytes:
-        """Return all that has been sent and not read. The caller then holds the right to send."""
+        """Return all that has been sent and not read. The caller must release `_sending`."""
         reader, pieces = self._ends.reader, []
-        with self._turnstile:  # The sender may finish its message, but must not begin another.
-            self._is_wanted = True
-            is_mine = False
-            while not is_mine:
-                is_mine = self._sending.acquire(timeout=_SHORT_MESSAGE)
+        with self._emptying:  # The sender may finish its message, but must not begin another.
+            self._is_emptying = True
+            has_lock = False
+            while not has_lock:
+                has_lock = self._sending.acquire(timeout=_SENDER_WAIT)
                 while reader.poll():
-                    pieces.append(_read_some(reader))
-            self._is_wanted = False
+                    if sys.platform == "win32":
+                        pieces.append(reader.recv_bytes())
+                    else:
+                        pieces.append(os.read(reader.fileno(), 1 << 16))
+            self._is_emptying = False
         return b"".join(pieces)
 
 
-def _read_some(reader: Any) -> bytes:
-    return reader.recv_bytes() if sys.platform == "win32" else os.read(reader.fileno(), 1 << 16)  # type: ignore[no-any-return,unused-ignore]
-
-
 def _header_size(size: int) -> int:
+    """Return how many bytes `Connection.send_bytes` puts before a message of this size."""
     return 0 if sys.platform == "win32" else 4 if size <= 0x7FFFFFFF else 12
 
 
-_TICK = 0.5  # A dead worker's sentinel stays open for as long as a process that it has forked.
-_SHORT, _SURELY_LOST = 0.02, 2.0
-_NO_TASK = (None, 0, None)  # The pool passes over this, and then looks whether it has finished.
-_DOING = {
-    worker_loops.LOADING: " while it loaded this task",
-    worker_loops.RUNNING: " while it ran this task",
-    worker_loops.PICKLING: " while it pickled this task's result",
-    worker_loops.WRITING: " while it sent this task's result",
-}
+class _Wakeup:
+    """Wakes the one thread that waits for a connection."""
 
+    def __init__(self, watched: Any) -> None:
+        self._reader, self._writer = connection.Pipe(duplex=False)
+        self._watched = watched
+        self._lock = threading.RLock()
+        self._is_set = False
+        if sys.platform != "win32":
+            self._poller = select.poll()
+            for end in (watched, self._reader):
+                self._poller.register(end.fileno(), select.POLLIN)
 
-class PoolGuard:
-    """Holds neither the pool nor its queues, so that dropping the pool closes them."""
+    def wake(self) -> None:
+        with self._lock:
+            if not self._is_set:
+                self._is_set = True
+                self._writer.send_bytes(b"!")
 
-    def __init__(self, pool: Any, tasks: Any, results: Any) -> None:
-        package = mp.package_of(tasks)
-        self._size, self._waiters, self._wake_pool = pools.pool_parts(pool)
-        self._tasks, self._results = pools.ends_of(tasks), pools.ends_of(results)
-        notes = worker_loops.StatusTable.for_workers(package, self._size)
-        self._words = notes.words
-        self._desk = worker_loops.PoolQueues(package, self._tasks, self._results, notes)
-        self._pickler = sending.carrying_code(pools.pickler_of(package, "connection"))
-        self._roster = WorkerRegistry(notes)
-        self._pipe = TaskPipe(self._tasks, notes.words)
-        self._inlet = MessageReader(self._results.reader, read_ahead=True)
-        self._bell = Wakeup(self._results.reader)
-        self._faults: collections.deque[tuple[Address | None, BaseException, bool]]
-        self._faults = collections.deque()
-        self._late: collections.deque[Callable[[], None]] = collections.deque()
-        self._mending = threading.Lock()
-        self._vacancies = 0
-        self._start_error: BaseException | None = None
-        self._is_doomed = self._is_finishing = self._is_stopping = False
-        pools.take_over_pool(pool, self._put, self._get, self._finish, self._stop)
-
-    def launch(self, process: Any, start: Callable[[Any], Any]) -> Any:
-        """Start a worker, and return its `Popen`."""
-        is_replacement = mp.is_pool_supervisor(threading.current_thread())
-        if is_replacement:
-            self._inspect()
-        loop, (_, _, initializer, initargs, *options), _ = mp.call_of(process)
-        while (worker_id := self._roster.enrol()) is not None:
-            mp.set_call(
-                process,
-                worker_loops.run_pool_worker,
-                (self._desk, worker_id, initializer, initargs, loop, *options),
-            )
-            try:
-                popen = start(process)
-            except BaseException as error:
-                self._roster.note_not_started(worker_id)
-                if not is_replacement:
-                    raise
-                self._note_failed_start(error)  # Raising would end the thread that replaces them.
-            else:
-                self._roster.note_started(worker_id, popen)
-                return popen
-        self._vacancies += 1
-        if self._vacancies >= self._size:
-            self._when_idle(self._doom)
-        mp.hide_sentinel(process)
-        return NoProcess(None, None)
-
-    def _put(self, task: Any) -> None:
-        address = task and task[:2]
-        self._pipe.send(address, sending.dump(self._pickler, task, task and "task"))
-        if self._is_doomed and self._start_error is not None:
-            self._fault(address, self._start_error, remind=False)
-
-    def _finish(self, _sentinel: None) -> None:
-        self._is_finishing = True
-        self._bell.ring()
-
-    def _stop(self) -> None:
-        """Take the readers' lock for good, even if a worker has died with it."""
-        self._is_stopping = True
-        lock = self._tasks.read_lock
-        while True:
-            with self._mending:
-                if lock.acquire(timeout=_SHORT) or self._is_lost(lock, worker_loops.READER):
-                    self._pipe.close()
-                    return
-            self._inspect()
-
-    def _get(self) -> Any:
-        while not pools.is_terminated():
-            if self._faults:
-                return self._fail(*self._faults.popleft())
-            due = len(self._late)
-            message = self._inlet.receive(self._gives_up)
-            if message is not None:
-                return self._take(message)
-            for _ in range(due):
-                self._late.popleft()()
-            # Workers are watched to the end: one that dies holding a lock would block the others.
-            leaving = self._roster.sentinels() if self._is_finishing else []
-            if self._is_finishing and not leaving and not self._waiters:
-                break
-            if not due and not self._bell.wait(_TICK, leaving):
-                self._inspect()
-        raise EOFError  # This ends the thread.
-
-    def _gives_up(self) -> bool:
-        self._inspect()
-        return pools.is_terminated() or self._roster.is_dead(self._words[worker_loops.WRITER])
-
-    def _take(self, message: bytes) -> Any:
-        try:
-            result = job, place, outcome = self._pickler.loads(message)
-        except (Exception, SystemExit) as error:
-            with contextlib.suppress(ValueError):  # It is the stump of one whose writer has died.
-                job, place = pools.leading_numbers(message, 2)
-                self._fault((job, place), worker_deaths.not_loaded("result", error))
-            return _NO_TASK
-        if job == worker_loops.NOT_STARTED:
-            self._note_failed_start(outcome[1])
-        elif job == worker_loops.NOT_LOADED:
-            self._fault(self._pipe.address_of(place), worker_deaths.not_loaded("task", outcome[1]))
-        elif self._pipe.owed.pop((job, place), None) is not None:
-            if not pools.has_callbacks(self._waiters.get(job)):
-                return result
-            self._settle(job, place, outcome, at_once=False)
-        return _NO_TASK
-
-    def _fault(self, address: Address | None, error: BaseException, *, remind: bool = True) -> None:
-        self._faults.append((address, error, remind))
-        self._bell.ring()
-
-    def _fail(self, address: Address | None, error: BaseException, remind: bool) -> Any:
-        if address is not None and self._pipe.owed.pop(address, None) is not None:
-            waiter = self._waiters.get(address[0])
-            if remind and waiter is not None and pools.would_go_unseen(waiter):
-                waiter._spawnsafe_reminder = placeholder.UnseenTaskError(error)
-            self._settle(*address, (False, error), at_once=True)
-        return _NO_TASK
-
-    def _settle(self, job: int, place: int, outcome: tuple[bool, Any], *, at_once: bool) -> None:
-        waiter = self._waiters.get(job)
-        try:
-            if waiter is not None:
-                pools.settle(waiter, place, outcome, at_once=at_once)
-        except (Exception, SystemExit):
-            placeholder.print_notice(
-                f"a pool's callback raised:\n{traceback.format_exc().rstrip()}"
-            )
-
-    def _when_idle(self, action: Callable[[], None]) -> None:
-        """Do something once all that the workers have written so far has been read."""
-        self._late.append(action)
-        self._bell.ring()
-
-    def _inspect(self) -> None:
-        """Deal with the workers that have ended. Any thread may call this, and it never waits."""
-        for death in self._roster.deaths():
-            holds_lock = death.worker_id in (
-                self._words[worker_loops.READER],
-                self._words[worker_loops.WRITER],
-            )
-            if (death.code, death.stage, holds_lock) == (0, worker_loops.IDLE, False):
-                continue
-            if (
-                death.stage == worker_loops.WRITING
-                or self._words[worker_loops.WRITER] == death.worker_id
-            ):
-                self._when_idle(lambda death=death: self._after_writer(death))  # type: ignore[misc]
-            elif death.stage in _DOING:
-                self._lose(death, death.task, _DOING[death.stage])
-            elif death.stage == worker_loops.STARTING and not death.interrupted:
-                self._when_idle(lambda death=death: self._after_starter(death))  # type: ignore[misc]
-            if not self._is_stopping and (death.stage, death.code) != (worker_loops.STARTING, 1):
-                threading.Thread(target=self._mend, args=(death,), daemon=True).start()
-            self._wake_pool()
-
-    def _lose(self, death: Death, task: int, doing: str) -> None:
-        if death.interrupted:
-            text = f"Worker process {death.pid} was interrupted{doing}."
+    def wait(self, seconds: float, others: list[Any]) -> bool:
+        """Wait for the connection, a `wake` or `others`. Say if it was one of the first two."""
+        if sys.platform == "win32" or others:
+            ready = connection.wait([self._watched, self._reader, *others], seconds)
+            is_ready = self._watched in ready or self._reader in ready
         else:
-            text = worker_deaths.death(death.pid, death.code, doing)
-        error = WorkerLostError(f"{text}\n  The task is not run again. The pool's others go on.")
-        if not self._is_stopping:
-            self._fault(self._pipe.address_of(task), error, remind=not death.interrupted)
-
-    def _after_writer(self, death: Death) -> None:
-        if death.stage in _DOING:
-            self._lose(death, death.task, _DOING[death.stage])
-        if self._words[worker_loops.WRITER] == death.worker_id:
-            self._words[worker_loops.WRITER] = worker_loops.NOBODY
-            self._results.write_lock.release()
-
-    def _after_starter(self, death: Death) -> None:
-        if self._start_error is None:
-            text = worker_deaths.death(death.pid, death.code, " as it started")
-            self._note_failed_start(WorkerLostError(text))
-
-    def _note_failed_start(self, error: BaseException) -> None:
-        if self._start_error is None and not self._is_stopping:
-            placeholder.print_notice(
-                f"a pool's worker failed to start: {error_summary(error).splitlines()[0]}"
-            )
-        self._start_error = error
-
-    def _doom(self) -> None:
-        """No worker is left or will come, so all tasks fail as the last one did."""
-        self._is_doomed = True
-        self._pipe.close()
-        assert self._start_error is not None
-        for address in self._pipe.owed.copy():
-            self._fault(address, self._start_error, remind=False)
-
-    def _mend(self, death: Death) -> None:
-        """Free the locks that the dead have taken with them."""
-        send_again = None
-        with self._mending:
-            if self._is_lost(self._tasks.read_lock, worker_loops.READER):
-                doing = " while it received this task"
-                send_again = self._pipe.mend(lambda task: self._lose(death, task, doing))
-        if send_again is not None:
-            send_again()
-        with self._mending:
-            lock = self._results.write_lock
-            is_lost = lock is not None and self._is_lost(lock, worker_loops.WRITER)
-            if is_lost and self._words[worker_loops.WRITER] == worker_loops.NOBODY:
-                lock.release()
-
-    def _is_lost(self, lock: Any, holder: int) -> bool:
-        """A worker signs for a lock just after it gets it, so one may have died in between."""
-        deadline = monotonic() + _SURELY_LOST
-        while (worker_id := self._words[holder]) == worker_loops.NOBODY:
-            if self._pipe.is_closed:
-                return False
-            if lock.acquire(timeout=_SHORT):
-                lock.release()
-                return False
-            if monotonic() > deadline and self._words[holder] == worker_loops.NOBODY:
-                return True
-        # It may have given the lock back, and only then have ended.
-        return self._roster.is_dead(worker_id) and self._words[holder] == worker_id
+            is_ready = bool(self._poller.poll(seconds * 1000))
+        if self._is_set:
+            with self._lock:
+                self._reader.recv_bytes()
+                self._is_set = False
+        return is_ready

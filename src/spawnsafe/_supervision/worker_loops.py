@@ -1,4 +1,8 @@
-"""An executor's worker: the standard loop, with queues that fail one task and not all of them."""
+"""The workers' side of a guarded pool or executor: the stock loop, run with queues of ours.
+
+These queues turn a task that cannot be unpickled into that task's error, where stock ones end the
+worker. A pool's queues also record their progress in a `StatusTable`, for `pool_guard`.
+"""
 
 from __future__ import annotations
 
@@ -15,20 +19,19 @@ from .._errors import NotCarriedError
 from .._messages import sending
 from .._pickling import placeholder
 
-# SECTION: A page of memory on which a pool's workers write what they are doing, for after their death.
-
-
-# The first words: the tickets of the workers that hold the two locks, and how many tasks have been
-# taken. Tasks are numbered from 1, in the order in which they go down the pipe.
-READER, WRITER, TAKEN, _FIRST_SLOT = range(4)
-# Each worker then has a word: its task's number, shifted, and one of these.
-STARTING, IDLE, LOADING, RUNNING, PICKLING, WRITING = range(6)
-STAGE, INTERRUPTED, SHIFT = 0b111, 0b1000, 4
+# Indexes into a pool's `StatusTable`: the ids of the workers that hold the lock for reading tasks
+# and for writing results, and the number of the last task read. The pipe's first task is number 1.
+READER, WRITER, TAKEN, _FIRST_WORKER = range(4)
 NOBODY = 0
+# Each worker then has a word: `task number << TASK_SHIFT | INTERRUPTED | stage`. The stages are:
+STARTING, IDLE, LOADING, RUNNING, PICKLING, WRITING = range(6)
+STAGE_MASK, INTERRUPTED, TASK_SHIFT = 0b111, 0b1000, 4
+# In place of a job's number or a work id, these begin the messages that are for the guard.
+NOT_LOADED, NOT_STARTED = -1, -2
 
 
 class StatusTable:
-    """`words` is the memory, as integers."""
+    """Shared memory, as 64-bit `words`. A write costs no system call, and outlasts its writer."""
 
     def __init__(self, package: str, descriptor: int) -> None:
         self._package = package
@@ -37,7 +40,7 @@ class StatusTable:
 
     @classmethod
     def for_workers(cls, package: str, count: int) -> StatusTable:
-        """Return a new one, with room to spare."""
+        """Return a table of `count` words, and at least a page to spare."""
         from .._transport import shared_memory
 
         pages = 2 + count * 8 // mmap.PAGESIZE
@@ -51,9 +54,9 @@ class StatusTable:
         with file:
             return cls(package, os.dup(file.fileno()))
 
-    def slot_of(self, worker_id: int) -> int:
-        """Return the index of a worker's word."""
-        return _FIRST_SLOT + worker_id % (len(self.words) - _FIRST_SLOT)
+    def index_of(self, worker_id: int) -> int:
+        """Return the index of a worker's word. Ids only grow, so the words are used in a ring."""
+        return _FIRST_WORKER + worker_id % (len(self.words) - _FIRST_WORKER)
 
     def __reduce__(self) -> tuple[Any, ...]:
         popen = mp.submodule(self._package, "context").get_spawning_popen()
@@ -63,13 +66,13 @@ class StatusTable:
             passed = popen.duplicate_for_child(msvcrt.get_osfhandle(self._descriptor))
         else:
             passed = popen.DupFd(popen.duplicate_for_child(self._descriptor))
-        return _attach, (self._package, passed)
+        return _open_table, (self._package, passed)
 
     def __del__(self, close: Any = os.close) -> None:
-        close(self._descriptor)
+        close(self._descriptor)  # Bound early, since `os` may be gone as the interpreter exits.
 
 
-def _attach(package: str, passed: Any) -> StatusTable:
+def _open_table(package: str, passed: Any) -> StatusTable:
     if sys.platform == "win32":
         import msvcrt
 
@@ -78,38 +81,32 @@ def _attach(package: str, passed: Any) -> StatusTable:
         return StatusTable(package, passed.detach())
 
 
-# SECTION: A `Pool`'s worker: the standard loop, with queues that record its progress.
-
-
-# In place of a job's number, these begin the messages that are for the supervisor.
-NOT_LOADED, NOT_STARTED = -1, -2
-
-
 class PoolQueues:
-    """What all the workers of one pool share."""
+    """The pipes, locks and status table that all the workers of one pool share."""
 
-    def __init__(self, package: str, tasks: Any, results: Any, notes: StatusTable) -> None:
+    def __init__(self, package: str, tasks: Any, results: Any, status: StatusTable) -> None:
         self.package = package
         self.reader, self.read_lock = tasks.reader, tasks.read_lock
         self.writer, self.write_lock = results.writer, results.write_lock
-        self.board = notes
+        self.status = status
 
     def report_failed_start(self, error: Exception) -> NoReturn:
         """Tell the parent why this worker cannot work, and exit."""
         message = sending.dump(self.pickler(), (NOT_STARTED, 0, (False, self.raised(error))), None)
-        write(self.writer, self.write_lock, message)
+        _write(self.writer, self.write_lock, message)
         sys.exit(1)
 
     def pickler(self) -> Any:
         return pools.pickler_of(self.package, "queues")
 
     def raised(self, error: BaseException, text: str | None = None) -> object:
+        """Wrap an error so that it reaches the parent with its traceback, or `text` for that."""
         from .._messages.remote_exception import Raised
 
         return Raised(error, text, pools.pool_remote_traceback(self.package), self.pickler())
 
 
-def write(writer: Any, lock: Any, message: Any) -> None:
+def _write(writer: Any, lock: Any, message: Any) -> None:
     """Send a message to the parent, or exit if that has stopped listening."""
     try:
         if lock is None:
@@ -122,7 +119,7 @@ def write(writer: Any, lock: Any, message: Any) -> None:
 
 
 def run_pool_worker(
-    desk: PoolQueues,
+    queues: PoolQueues,
     worker_id: int,
     initializer: Any,
     initargs: Any,
@@ -130,42 +127,42 @@ def run_pool_worker(
     *options: Any,
 ) -> None:
     """The target of a guarded pool's worker."""
-    seat = _WorkerQueues(desk, worker_id)
+    view = _WorkerQueues(queues, worker_id)
     try:
         if initializer is not None:
             try:
                 initializer(*initargs)
             except Exception as error:
-                desk.report_failed_start(error)
-        desk.board.words[seat.slot] = IDLE
+                queues.report_failed_start(error)
+        queues.status.words[view.word_index] = IDLE
         while True:
             try:
-                return loop(seat, seat, None, (), *options)
-            except BaseException as error:  # The loop lets out what is no `Exception`.
-                if seat.running is None or isinstance(error, (KeyboardInterrupt, SystemExit)):
+                return loop(view, view, None, (), *options)
+            except BaseException as error:  # The stock loop catches only `Exception`.
+                if view.running is None or isinstance(error, (KeyboardInterrupt, SystemExit)):
                     raise
-                seat.put((*seat.running, (False, desk.raised(error))))
+                view.put((*view.running, (False, queues.raised(error))))
     except KeyboardInterrupt:
-        desk.board.words[seat.slot] |= INTERRUPTED
+        queues.status.words[view.word_index] |= INTERRUPTED
         raise
 
 
 class _WorkerQueues:
-    """Both queues of one worker.
+    """One pool worker's view of `PoolQueues`, which the stock loop gets as both of its queues.
 
-    If reading or writing breaks off, the lock stays held. The parent then mends the pipe, before
-    anybody else can take the rest of one message for the start of another.
+    If reading or writing breaks off, the lock stays held. The parent then repairs the pipe, before
+    another worker can take the rest of one message for the start of another.
     """
 
-    def __init__(self, desk: PoolQueues, worker_id: int) -> None:
-        self.slot = desk.board.slot_of(worker_id)
-        self.running: tuple[int, int] | None = None  # The job and place of its task.
-        self._desk = desk
+    def __init__(self, queues: PoolQueues, worker_id: int) -> None:
+        self.word_index = queues.status.index_of(worker_id)
+        self.running: tuple[int, int] | None = None  # The job and index of the present task.
+        self._queues = queues
         self._worker_id = worker_id
-        self._words = desk.board.words
-        self._pickler = desk.pickler()
-        self._task = 0  # Its number, shifted.
-        self._notes: list[str] = []  # On why its result could not be pickled.
+        self._words = queues.status.words
+        self._pickler = queues.pickler()
+        self._task = 0  # The task's number, shifted by TASK_SHIFT.
+        self._notes: list[str] = []  # The `__notes__` that say why the result could not be pickled.
 
     def get(self) -> Any:
         while True:
@@ -173,66 +170,72 @@ class _WorkerQueues:
             try:
                 task = self._pickler.loads(message)
             except (Exception, SystemExit) as error:
-                self.put((NOT_LOADED, self._task >> SHIFT, (False, self._desk.raised(error))))
+                number = self._task >> TASK_SHIFT
+                self.put((NOT_LOADED, number, (False, self._queues.raised(error))))
             else:
-                self._words[self.slot] = IDLE if task is None else self._task | RUNNING
+                self._words[self.word_index] = IDLE if task is None else self._task | RUNNING
                 self.running = task and task[:2]
                 return task
 
     def _receive(self) -> Any:
-        desk, words = self._desk, self._words
-        desk.read_lock.acquire()
+        queues, words = self._queues, self._words
+        queues.read_lock.acquire()
         words[READER] = self._worker_id
-        message = desk.reader.recv_bytes()
+        message = queues.reader.recv_bytes()
         number = words[TAKEN] + 1
-        self._task = number << SHIFT
-        words[self.slot] = self._task | LOADING
+        self._task = number << TASK_SHIFT
+        words[self.word_index] = self._task | LOADING
         words[TAKEN] = number
         words[READER] = NOBODY
-        desk.read_lock.release()
+        queues.read_lock.release()
         return message
 
     def put(self, result: Any) -> None:
-        desk, words = self._desk, self._words
-        words[self.slot] = self._task | PICKLING
+        queues, words = self._queues, self._words
+        words[self.word_index] = self._task | PICKLING
         self.running = None
-        if not result[2][0]:
-            result = (*result[:2], (False, self._portable(result[2][1])))
+        job, index, (succeeded, value) = result
+        if not succeeded:
+            result = (job, index, (False, self._sendable(value)))
         try:
             message = sending.dump(self._pickler, result, "result")
         except Exception as error:
             self._notes = getattr(error, "__notes__", [])
             raise
         placeholder.print_unread()  # The pool may end this process at any time.
-        if desk.write_lock is not None:
-            desk.write_lock.acquire()
+        if queues.write_lock is not None:
+            queues.write_lock.acquire()
             words[WRITER] = self._worker_id
-        words[self.slot] = self._task | WRITING
+        words[self.word_index] = self._task | WRITING
         try:
-            desk.writer.send_bytes(message)
-        except Exception:  # The loop would answer that with another message.
+            queues.writer.send_bytes(message)
+        except Exception:  # The stock loop would answer with another message.
             sys.exit(1)
-        words[self.slot] = IDLE
-        if desk.write_lock is not None:
+        words[self.word_index] = IDLE
+        if queues.write_lock is not None:
             words[WRITER] = NOBODY
-            desk.write_lock.release()
+            queues.write_lock.release()
 
-    def _portable(self, error: Any) -> object:
+    def _sendable(self, error: Any) -> object:
         wrapped = pools.unwrap(error)
         if wrapped is not None:
-            return self._desk.raised(*wrapped)
-        if self._notes and isinstance(error, Exception):  # It is the loop's MaybeEncodingError.
+            return self._queues.raised(*wrapped)
+        if self._notes and isinstance(error, Exception):  # The loop's MaybeEncodingError.
             error.__notes__, self._notes = self._notes, []
             if sys.version_info < (3, 11):  # Notes are not shown yet.
-                return self._desk.raised(error, "\n".join(error.__notes__))
+                return self._queues.raised(error, "\n".join(error.__notes__))
         return error
 
 
 class ExecutorQueues:
-    """Both queues of an executor's workers. A result goes with its number and its worker's exit."""
+    """Both queues of an executor's workers.
+
+    A result is sent as `(work_id, exit_pid, item)`, so that the parent can read the two numbers
+    even if `item` fails to load.
+    """
 
     def __init__(self, calls: Any, results: Any) -> None:
-        self._calls, self._read_lock, self._room = calls.reader, calls.read_lock, calls.room
+        self._calls, self._read_lock, self._capacity = calls.reader, calls.read_lock, calls.room
         self._results, self._write_lock = results.writer, results.write_lock
 
     def get(self, block: bool = True) -> Any:
@@ -242,7 +245,7 @@ class ExecutorQueues:
                     message = self._calls.recv_bytes()
             except (EOFError, BrokenPipeError):  # The parent has gone.
                 sys.exit(1)
-            self._room.release()
+            self._capacity.release()
             try:
                 return _pickler().loads(message)
             except (Exception, SystemExit) as error:
@@ -257,10 +260,10 @@ class ExecutorQueues:
     def _send(self, content: object, role: str | None = None) -> None:
         message = sending.dump(_pickler(), content, role)
         placeholder.print_unread()
-        write(self._results, self._write_lock, message)
+        _write(self._results, self._write_lock, message)
 
     def initialize(self, initializer: Any, *initargs: object) -> None:
-        """Run the initializer. The loop logs an error that leaves this, and then ends."""
+        """Run the initializer, and report its error. The stock loop then logs that, and ends."""
         try:
             initializer(*initargs)
         except Exception as error:
@@ -277,8 +280,8 @@ class ExecutorQueues:
 
 
 def run_executor_worker(
-    desk: ExecutorQueues,
-    _worker_id: None,
+    queues: ExecutorQueues,
+    _worker_id: None,  # So that `pools.INITIALIZER` and `GUARDED_LOOP` are as in a pool's.
     initializer: Any,
     initargs: Any,
     loop: Callable[..., None],
@@ -286,18 +289,18 @@ def run_executor_worker(
 ) -> None:
     """The target of a guarded executor's worker."""
     if initializer is not None:
-        initializer = functools.partial(desk.initialize, initializer)
-    pools.wrap_exceptions_with(_of_task)
-    loop(desk, desk, initializer, initargs, *options)
+        initializer = functools.partial(queues.initialize, initializer)
+    pools.wrap_exceptions_with(_wrap_task_error)
+    loop(queues, queues, initializer, initargs, *options)
 
 
 def _pickler() -> Any:
     return pools.pickler_of("multiprocessing", "queues")
 
 
-def _of_task(error: BaseException, _traceback: object) -> object:
+def _wrap_task_error(error: BaseException, _traceback: object) -> object:
     raised = _raised(error)
-    BaseException.with_traceback(error, None)  # The loop keeps this, and would keep the frames.
+    BaseException.with_traceback(error, None)  # The loop keeps `error`, but must free its frames.
     return raised
 
 
