@@ -1,5 +1,6 @@
 """`spawnsafe check`: what would go wrong under stock spawn, found in one run of the program.
 
-Nothing is imported twice. What a fresh import would give is noted as the program's own imports
-end. Each start is compared with that, and the worker is watched for a use of what differs.
+`fresh_import` records what a worker's import would give, as the program's own imports end. At each
+start, `session` has `pickling` try stock pickle, and `global_state` compare the parent with that
+record. In the worker, `tracing` reports a difference once a line is seen to depend on it.
 """

@@ -1,9 +1,8 @@
-"""What a check finds, and the folder in which all the program's processes leave that."""
+"""Defines findings, the folder in which they are gathered, and what a worker is watched for."""
 
 from __future__ import annotations
 
 import contextlib
-import enum
 import io
 import json
 import os
@@ -12,11 +11,16 @@ from typing import Any, NamedTuple
 
 from .._inspect import graph
 
-Site = tuple[str, int]
+Site = tuple[str, int]  # A file and a line.
+NOWHERE: Site = ("", 0)
+# What makes a `WatchedPlace` a finding: the worker reads it, does anything with it, compares it by
+# identity, or changes it under one name and reads it under another.
+READ, TOUCH, COMPARE, ALIAS = range(4)
+_STARTED = "started"
 
 
-class Code(enum.Enum):
-    """These never change their meaning."""
+class Code:
+    """The codes of docs/check.md. A code never changes its meaning."""
 
     LAMBDA = "SS101"
     LOCAL_FUNCTION = "SS102"
@@ -38,28 +42,31 @@ class Code(enum.Enum):
     FORK_BY_NAME = "SS302"
 
 
+ALL_CODES: list[str] = [code for name, code in vars(Code).items() if name.isupper()]
+
+
 class Rewrite(NamedTuple):
-    """A sentence, and the code that it speaks of."""
+    """How to mend a finding without spawnsafe."""
 
     text: str
-    define: str | None = None  # To be added at the top level of the module.
-    use: str | None = None  # To be written where the sentence says.
+    define: str | None = None  # Code to add at the top level of the module.
+    use: str | None = None  # Code to write where `text` says.
 
 
 class Finding(NamedTuple):
-    """All of it is plain data."""
+    """One thing that would go wrong under stock spawn. Every field can be written as JSON."""
 
     code: str
     site: Site
-    path: str
+    path: str  # The object, as the user would write it: "dataset.transform".
     message: str
     rewrite: Rewrite
     values: tuple[str, str] | None = None  # Under fork, and under spawn.
-    related: tuple[tuple[str, Site], ...] = ()
+    related: tuple[tuple[str, Site], ...] = ()  # Where it is "used", or the worker "started".
     subject: str = ""  # Tells apart findings that have the same code and site.
 
     def with_site(self, role: str, site: Site | None) -> Finding:
-        """Return this with one more place, which is its main one if it had none."""
+        """Return the finding with one more site, which is its main one if it had none."""
         if site is None or site == self.site:
             return self
         if not self.site[0]:
@@ -67,57 +74,48 @@ class Finding(NamedTuple):
         return self._replace(related=(*self.related, (role, site)))
 
 
-NOWHERE: Site = ("", 0)
-_STARTED = "started"
-
-
 class FindingStore:
-    """Each process appends to a file of its own, at once, since it may be killed at any time."""
+    """A folder to which all the program's processes write, and which the command reads.
+
+    Each process appends lines of JSON to its own file, unbuffered, since it may be killed.
+    """
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._read: dict[str, int] = {}
+        self._bytes_read: dict[str, int] = {}
 
-    def put(self, finding: Finding) -> None:
-        self._append(finding)
-
-    def note_start(self) -> None:
-        self._append(_STARTED)
-
-    def note_failure(self, text: str) -> None:
-        """Record that some part of the check could not be done."""
-        self._append(text)
-
-    def _append(self, entry: object) -> None:
+    def put(self, entry: Finding | str) -> None:
+        """Record a finding, or the error with which a part of the check has failed."""
         path = os.path.join(self.folder, str(os.getpid()))
         with contextlib.suppress(OSError), io.FileIO(path, "a") as file:  # The check may be over.
             file.write(json.dumps(entry).encode() + b"\n")
 
+    def count_worker(self) -> None:
+        self.put(_STARTED)
+
     def take(self) -> tuple[list[Finding], int, list[str]]:
-        """Return what is new: the findings, the count of workers, and the failures."""
+        """Return what is new: the findings, the count of workers, and a sentence for each error."""
         entries: list[Any] = []
         for name in sorted(os.listdir(self.folder), key=int):
             with io.FileIO(os.path.join(self.folder, name)) as file:
-                file.seek(self._read.get(name, 0))
-                whole, newline, _ = file.readall().rpartition(b"\n")
-            self._read[name] = self._read.get(name, 0) + len(whole + newline)
-            entries += map(json.loads, whole.splitlines())
-        found = each_once(_finding(*entry) for entry in entries if type(entry) is list)
-        failures = {entry: None for entry in entries if type(entry) is str and entry != _STARTED}
-        return found, entries.count(_STARTED), list(failures)
+                file.seek(self._bytes_read.get(name, 0))
+                whole_lines, newline, _ = file.readall().rpartition(b"\n")
+            self._bytes_read[name] = self._bytes_read.get(name, 0) + len(whole_lines + newline)
+            entries += map(json.loads, whole_lines.splitlines())
+        findings = each_once(_from_json(entry) for entry in entries if type(entry) is list)
+        errors = dict.fromkeys(e for e in entries if type(e) is str and e != _STARTED)
+        problems = [f"A part of the check itself failed, with {error}." for error in errors]
+        return findings, entries.count(_STARTED), problems
 
 
-def _finding(*fields: Any) -> Finding:
-    made = Finding(*fields)
-    return made._replace(
-        site=tuple(fields[1]),
-        rewrite=Rewrite(*made.rewrite),
-        related=tuple((role, tuple(site)) for role, site in fields[6]),
-    )
+def _from_json(fields: list[Any]) -> Finding:
+    code, site, path, message, rewrite, values, related, subject = fields
+    related = tuple((role, tuple(where)) for role, where in related)
+    return Finding(code, tuple(site), path, message, Rewrite(*rewrite), values, related, subject)
 
 
 def each_once(findings: Iterable[Finding]) -> list[Finding]:
-    """Return the first of each, in the order of their lines."""
+    """Drop repeats, and sort by line. SS2 findings with one subject are the same at any site."""
     first: dict[object, Finding] = {}
     for finding in findings:
         is_named = finding.code.startswith("SS2") and finding.subject
@@ -125,49 +123,47 @@ def each_once(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(first.values(), key=lambda finding: (finding.site, finding.code, finding.path))
 
 
-# SECTION: What a worker is watched for: each is a finding if its code turns out to depend on it.
+class WatchedPlace(NamedTuple):
+    """A global, attribute or item that would hold something else under stock spawn.
 
-
-# It counts if the worker reads the place, does anything with it, compares it by identity,
-# or changes it under one name and reads it under another.
-READ, TOUCH, COMPARE, ALIAS = range(4)
-
-
-class Slot(NamedTuple):
-    """A place that would hold something else."""
+    `route` starts at the end of `library_path`, or else at `module`, or else at `argument`.
+    """
 
     finding: Finding
-    when: int
-    start: tuple[Any, ...]  # A path in a module, or else None and an object that the worker gets.
+    trigger: int  # READ, TOUCH, COMPARE or ALIAS.
     route: graph.Route
-    is_sent: bool = False  # Whether arguments lead to its holder too, whose copy would be right.
-    cured_by: frozenset[str] = frozenset()  # Modules that would set it so as they are imported.
-    setters: frozenset[str] = frozenset()  # Words by which the worker would set it itself.
-    is_in_library: bool = False
-    is_assigned: bool = False  # Outright, so that code which fills it on demand makes another.
+    module: str = ""
+    library_path: tuple[Any, ...] = ()  # A path of `_libraries.paths`, which starts at `module`.
+    argument: object = None  # An object that the worker is given.
+    is_sent: bool = False  # The worker's arguments lead to the holder too, and that copy is right.
+    set_by_imports: frozenset[str] = frozenset()  # Modules whose import gives the parent's value.
+    setters: frozenset[str] = frozenset()  # Words by which the worker would set the place itself.
+    is_assigned: bool = False  # By the parent, so a value made on demand would be a different one.
 
 
-class Changed(NamedTuple):
-    """A setting that would be another."""
+class WatchedSetting(NamedTuple):
+    """One of `settings.ALL` that would have another value under stock spawn."""
 
     finding: Finding
     name: str
     fresh: Any
     now: Any
-    cured_by: frozenset[str]
+    set_by_imports: frozenset[str]
 
 
-class Watches(NamedTuple):
-    modules: set[str]  # Those that the worker would have imported before it begins.
-    slots: list[Slot]
-    settings: list[Changed]
-    arrays: list[tuple[Any, Finding]]  # It counts if the worker writes to their memory.
-    calls: list[tuple[Any, Finding]]  # If it calls these functions.
-    imports: list[tuple[frozenset[str], Finding]]  # If it would import one of these modules.
-    draws: list[Finding]  # If it draws from the random module.
-    hashes: bool
+class Watches:
+    """The findings that count only if a worker turns out to depend on them. Sent to the worker."""
 
+    def __init__(self, modules: set[str]) -> None:
+        self.modules = modules  # What stock spawn would have imported before the worker begins.
+        self.places: list[WatchedPlace] = []
+        self.settings: list[WatchedSetting] = []
+        self.arrays: list[tuple[Any, Finding]] = []  # If the worker writes to an array's memory.
+        self.calls: list[tuple[Any, Finding]] = []  # If it calls a function.
+        self.imports: list[tuple[frozenset[str], Finding]] = []  # If it imports one of the modules.
+        self.draws: list[Finding] = []  # If it draws from the `random` module.
+        self.hashes = False  # Whether to look for `hash(text)`.
 
-def differs(path: str) -> str:
-    """Return the message for something that a fresh import would not have."""
-    return f"Worker code uses {path}, which differs after a fresh import."
+    def needs_tracing(self) -> bool:
+        lists = (self.places, self.settings, self.arrays, self.calls, self.imports, self.draws)
+        return self.hashes or any(lists)

@@ -1,4 +1,9 @@
-"""Notes what a value holds without keeping it alive, and later says where it has changed."""
+"""Notes what a value holds without keeping it alive, and later says where it has changed.
+
+A `Fingerprint` is a tree with the shape of the value. After `CONFIG["scale"] = 25`, `compare`
+yields one `Difference`, whose route leads to that entry. Arrays and tensors are recognised without
+importing numpy or torch.
+"""
 
 from __future__ import annotations
 
@@ -21,13 +26,26 @@ from .._compat import layout
 from .._compat.layout import SCALARS, module_name_of, namespace_of
 from .._inspect import graph, names
 from .._snapshot import rerunning
-from . import scope
+from . import user_code
 
-# SECTION: Looks at numpy's arrays and torch's tensors, without importing either.
+ABSENT = "not there"
+KEY = "[{!r}]"  # The form of a step to a dict's value.
+CONTEXT_VALUE: graph.Step = (graph.ATTRIBUTE, "get()")  # From a `ContextVar` to its value.
+SUBCLASSES: graph.Step = (graph.ATTRIBUTE, "__subclasses__")
 
-
-_MOST_ITEMS_SUMMED = 1 << 20  # Elements.
-_MOST_SHOWN = 4
+# These limits keep a fingerprint cheap. A change beyond them is not seen.
+_MOST_PARTS, _DEEPEST = 3000, 8  # Of one global.
+_MOST_ITEMS = 200  # Items of a container that get fingerprints of their own.
+_MOST_HASHED = 50_000  # Items of a larger container, or rows of a DataFrame.
+_MOST_SAMPLED = 1 << 20  # Elements of an array.
+_MOST_DIFFERENCES = 20  # With more than this, the value is reported as a whole.
+_MOST_SHOWN = 4  # Elements of an array, in a message.
+_SEQUENCES = (list, tuple, collections.deque)
+_SETS = (set, frozenset)
+_BASES_WITH_ATTRIBUTES = ("object", "SimpleNamespace", "_local", "generator")
+# What is inside these packages' objects is not compared.
+_OPAQUE = {"logging", "multiprocessing", "multiprocess", "threading", "unittest", "typing", "_io"}
+_OPAQUE |= {"_pytest", "re", "pathlib", "tqdm", "functools", "os", "concurrent", "weakref"}
 
 
 def _is_instance(obj: object, module: str, name: str) -> bool:
@@ -44,14 +62,11 @@ def is_model(obj: object) -> bool:
 
 
 def is_array(obj: object) -> bool:
-    """Whether it is an array or a tensor."""
+    """Whether an object is a numpy array or a tensor."""
     return _is_instance(obj, "numpy", "ndarray") or is_tensor(obj)
 
 
-def describe(obj: Any) -> str | None:
-    """Return the shape and the first values, or None for any other object."""
-    if not is_array(obj):
-        return None
+def _show_array(obj: Any) -> str:
     first = _sample(obj, 1, _MOST_SHOWN + 1).tolist()
     texts = [f"{v:.4g}" if type(v) is float else repr(v) for v in first[:_MOST_SHOWN]]
     listed = ", ".join(texts + ["..."] * (len(first) > _MOST_SHOWN))
@@ -63,14 +78,14 @@ def _sample(obj: Any, stride: int, count: int) -> Any:
     return flat[: stride * count : stride]
 
 
-def checksum(obj: Any) -> object:
-    """Return what changes if the contents do. Of a large one, it takes a sample."""
+def _checksum(obj: Any) -> object:
+    """Return a value that changes with an array's contents, or with a sample of them."""
     size = obj.numel() if is_tensor(obj) else obj.size
-    sample = _sample(obj, 1 + size // _MOST_ITEMS_SUMMED, _MOST_ITEMS_SUMMED)
+    sample = _sample(obj, 1 + size // _MOST_SAMPLED, _MOST_SAMPLED)
     if is_tensor(obj):
-        storage = sample.cpu().clone().untyped_storage()
         import ctypes
 
+        storage = sample.cpu().clone().untyped_storage()
         contents = ctypes.string_at(storage.data_ptr(), storage.nbytes())
     else:
         contents = repr(sample.tolist()).encode() if obj.dtype.hasobject else sample.tobytes()
@@ -78,12 +93,12 @@ def checksum(obj: Any) -> object:
 
 
 def extent(obj: Any) -> range:
-    """Return the addresses that it spans; for a tensor, those of its whole storage."""
+    """Return the addresses that an array spans, or that a tensor's whole storage does."""
     if is_tensor(obj):
         try:
             storage = obj.untyped_storage()
             return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
-        except RuntimeError:  # It is sparse, or wraps other tensors.
+        except RuntimeError:  # The tensor is sparse, or wraps other tensors.
             return range(0)
     start = obj.__array_interface__["data"][0]
     reaches = [(count - 1) * stride for count, stride in zip(obj.shape, obj.strides, strict=True)]
@@ -96,57 +111,59 @@ def overlap(one: range, other: range) -> bool:
 
 
 def are_copied_apart(one: Any, other: Any) -> bool:
-    """For two whose extents overlap: whether they share memory, which their copies would not."""
+    """Whether two arrays share memory, and their copies would not. torch keeps tensors' views."""
+    if not overlap(extent(one), extent(other)):
+        return False
     if is_tensor(one) or is_tensor(other):
         return not (is_tensor(one) and is_tensor(other))
     return bool(sys.modules["numpy"].shares_memory(one, other))
 
 
 def is_shared(obj: Any) -> bool:
-    """Whether what a forked worker writes to it reaches the parent."""
+    """Whether what a forked worker writes to an array reaches the parent."""
     if is_tensor(obj):
         return bool(obj.is_shared())
-    if getattr(obj, "mode", None) in ("r", "c"):  # It is a memmap.
+    if getattr(obj, "mode", None) in ("r", "c"):  # A read-only or copy-on-write memmap.
         return False
     base = obj
     while base is not None and not is_tensor(base):
-        if isinstance(base, mmap.mmap) or hasattr(base, "_wrapper"):  # RawArray's mark.
+        if isinstance(base, mmap.mmap) or hasattr(base, "_wrapper"):  # `RawArray` sets this.
             return True
         base = base.obj if type(base) is memoryview else getattr(base, "base", None)
     return base is not None and is_shared(base)
 
 
-ABSENT = "not there"
-KEY = "[{!r}]"  # The form of a step to a dict's value.
-CURRENT: graph.Step = (".{}", "get()")
-SUBCLASSES: graph.Step = (graph.ATTRIBUTE, "__subclasses__")
-_MOST_ITEMS, _MOST_SUMMED, _MOST_NODES, _DEEPEST, _MOST_KEYS = 200, 50_000, 3000, 8, 20
-_SEQUENCES = (list, tuple, collections.deque)
-_SETS = (set, frozenset)
-_OPAQUE = {"logging", "multiprocessing", "multiprocess", "threading", "unittest", "typing", "_io"}
-_OPAQUE |= {"_pytest", "re", "pathlib", "tqdm", "functools", "os", "concurrent", "weakref"}
+class Fingerprint(NamedTuple):
+    """Two values count as the same if they have equal summaries, and equal parts."""
+
+    summary: object
+    text: str  # The value, as a message shows it.
+    parts: dict[graph.Step, Fingerprint] | None  # None if the parts were not looked at.
 
 
-class Outline(NamedTuple):
-    """Two values with equal marks, and equal parts, count as the same."""
-
-    mark: object
-    text: str
-    parts: dict[graph.Step, Outline] | None  # None where they were not looked at.
-
-
-BLANK = Outline(None, "", None)  # Of a value that could not be looked at.
+UNREADABLE = Fingerprint(None, "", None)  # Any value counts as the same as this.
 
 
 class Difference(NamedTuple):
+    """A part of a global that is not as its fingerprint says."""
+
     holders: list[Any]  # For each step of the route, the object from which it is taken.
-    route: graph.Route
-    fresh: str | None  # None where there was no such thing.
-    now: str | None
+    route: graph.Route  # It starts at a module's globals.
+    fresh: str | None  # The old text, or None if the part is new.
+    now: str | None  # None if the part is gone.
+
+    def place(self) -> tuple[int, graph.Step]:
+        """Return a key that is the same by whichever global the part is reached."""
+        return id(self.holders[-1]), self.route[-1]
+
+    def value(self) -> Any:
+        if len(self.route) == 1:
+            return self.holders[0].get(self.route[0][1])
+        return dict(parts_of(self.holders[-1])).get(self.route[-1])
 
 
-class _Brief(reprlib.Repr):
-    """It runs no `__repr__` of the program's."""
+class _SafeRepr(reprlib.Repr):
+    """A short `repr` that runs no `__repr__` of the user's."""
 
     def repr1(self, x: Any, level: int) -> str:
         kind = type(x)
@@ -162,17 +179,17 @@ class _Brief(reprlib.Repr):
             return self.repr_dict(dict(itertools.islice(dict.items(x), self.maxdict + 1)), level)
         if module_name_of(kind).partition(".")[0] in ("pathlib", "datetime", "decimal", "uuid"):
             return repr(x)
-        return describe(x) or f"<{names.describe(kind).partition(' ')[2]}>"
+        return _show_array(x) if is_array(x) else f"<{names.describe(kind).partition(' ')[2]}>"
 
 
-_brief = _Brief()
-_brief.maxstring, _brief.maxlevel = 60, 2
+_repr = _SafeRepr()
+_repr.maxstring, _repr.maxlevel = 60, 2
 
 
 def show(value: object) -> str:
     """Return a value in a few words."""
     try:
-        return _brief.repr(value)
+        return _repr.repr(value)
     except Exception:  # Another thread is changing it, or its keys cannot be sorted.
         return f"<{names.name_of(type(value))[1]}>"
 
@@ -182,18 +199,18 @@ def parts_of(obj: Any, limit: int | None = _MOST_ITEMS) -> Iterator[tuple[graph.
     kind = type(obj)
     home = module_name_of(kind).partition(".")[0]
     if issubclass(kind, type):
-        members = list(layout.class_dict(obj).items()) if scope.is_own_code(obj) else []
+        members = list(layout.class_dict(obj).items()) if user_code.defines(obj) else []
         yield from (((graph.ATTRIBUTE, k), v) for k, v in members if _is_data_of_class(k, v))
         if members:
-            yield SUBCLASSES, frozenset(one.__qualname__ for one in layout.subclasses(obj))
+            yield SUBCLASSES, frozenset(cls.__qualname__ for cls in layout.subclasses(obj))
     elif kind is contextvars.ContextVar:
         with contextlib.suppress(LookupError):
-            yield CURRENT, obj.get()
+            yield CONTEXT_VALUE, obj.get()
     elif kind is FunctionType and type(vars(obj).get("registry")) is MappingProxyType:
         yield (graph.ATTRIBUTE, "registry"), layout.proxied_mapping(obj.registry)  # singledispatch
     elif kind is FunctionType:
-        yield from graph.edges(obj) if scope.is_own_code(obj) else ()
-    elif kind is functools.partial or (home not in _OPAQUE and not _is_summed(obj)):
+        yield from graph.edges(obj) if user_code.defines(obj) else ()
+    elif kind is functools.partial or (home not in _OPAQUE and not _is_compared_whole(obj)):
         for step, part in graph.edges(obj, limit):
             if step[0] != graph.ATTRIBUTE or not _is_cached(kind, step[1]):
                 yield step, part
@@ -206,44 +223,41 @@ def _is_data_of_class(name: object, value: object) -> bool:
 
 
 def _is_cached(cls: type, name: object) -> bool:
+    """Whether an attribute seems to be a cache, such as the value of a `cached_property`."""
     if type(name) is not str or "cache" in name.lower():
         return True
     owner = layout.defining_class(cls, name)
     return owner is not None and "cache" in type(layout.class_dict(owner)[name]).__name__
 
 
-def _is_summed(obj: object) -> bool:
-    """Whether it is judged as a whole, since its parts would not tell."""
+def _is_compared_whole(obj: object) -> bool:
+    """Whether an object is compared as a whole, since its parts would not show its state."""
     kind = type(obj)
     if issubclass(kind, (*_SETS, ModuleType, enum.Enum)) or module_name_of(kind)[:7] == "pandas.":
         return True
     native = layout.native_base(kind)
-    is_open = issubclass(native, (dict, *_SEQUENCES)) or native is MethodType
-    return not is_open and native.__name__ not in (
-        "object",
-        "SimpleNamespace",
-        "_local",
-        "generator",
-    )
+    has_items = issubclass(native, (dict, *_SEQUENCES)) or native is MethodType
+    return not has_items and native.__name__ not in _BASES_WITH_ATTRIBUTES
 
 
-def _mark(obj: Any) -> object:
+def _summary(obj: Any) -> object:
+    """Return a value that stands for all of an object but the parts that `parts_of` yields."""
     kind = type(obj)
     if id(kind) in SCALARS:
         return kind, obj if obj == obj else "nan"
     if kind is FunctionType:
         return obj.__code__
     if issubclass(kind, type) or kind is BuiltinFunctionType:
-        is_own = scope.is_own_code(obj)
-        return names.name_of(obj), is_own and (id(obj), len(layout.virtual_subclasses(obj)))
+        is_users = user_code.defines(obj)
+        return names.name_of(obj), is_users and (id(obj), len(layout.virtual_subclasses(obj)))
     home, name = names.name_of(kind)
     if home in ("_io", "sqlite3"):
         return home, name, _progress(obj)
     if home.partition(".")[0] in _OPAQUE or issubclass(kind, ModuleType | enum.Enum):
         return home, name, show(obj)
     if issubclass(kind, (dict, *_SEQUENCES, *_SETS)):
-        return home, name, _sum_of_items(obj)
-    return home, name, _sum_of_state(obj) if _is_summed(obj) else None
+        return home, name, _summary_of_items(obj)
+    return home, name, _summary_of_state(obj) if _is_compared_whole(obj) else None
 
 
 def _progress(obj: Any) -> object:
@@ -261,79 +275,79 @@ def _progress(obj: Any) -> object:
     return None
 
 
-def _sum_of_items(obj: Any) -> object:
+def _summary_of_items(obj: Any) -> object:
     base: Any = next(base for base in (dict, *_SEQUENCES, *_SETS) if issubclass(type(obj), base))
     count = base.__len__(obj)
     if count <= _MOST_ITEMS and base not in _SETS:
         return None if base is dict else count
     items = itertools.chain.from_iterable(dict.items(obj)) if base is dict else base.__iter__(obj)
-    some = list(itertools.islice(items, _MOST_SUMMED))
+    some = list(itertools.islice(items, _MOST_HASHED))
     scalars = [repr(item) for item in some if id(type(item)) in SCALARS]
     return count, hash(frozenset(scalars) if base in _SETS else tuple(scalars))
 
 
-def _sum_of_state(obj: Any) -> object:
-    with contextlib.suppress(Exception):  # It has no state that can be read.
+def _summary_of_state(obj: Any) -> object:
+    with contextlib.suppress(Exception):  # The object has no state that can be read.
         if is_array(obj):
-            return checksum(obj)
-        if type(obj) is itertools.count:  # From 3.14 it cannot be pickled.
+            return _checksum(obj)
+        if type(obj) is itertools.count:  # From Python 3.14 it cannot be pickled.
             return repr(obj)
         if module_name_of(type(obj)).startswith("pandas."):
-            return int(sys.modules["pandas"].util.hash_pandas_object(obj.head(_MOST_SUMMED)).sum())
-        if layout.is_native(type(obj)) or not scope.is_own_code(type(obj)):
+            return int(sys.modules["pandas"].util.hash_pandas_object(obj.head(_MOST_HASHED)).sum())
+        if layout.is_native(type(obj)) or not user_code.defines(type(obj)):
             return zlib.crc32(pickle.dumps(obj))
     return None
 
 
-def draw(value: object) -> Outline:
-    """Return a value's outline. What lies far inside a large one is left out."""
-    root: dict[graph.Step, Outline] = {}
-    pending, seen = [(root, CURRENT, value, 0)], set()
+def take(value: object) -> Fingerprint:
+    """Return a value's fingerprint. The walk is breadth first, so limits cut off the far parts."""
+    root: dict[graph.Step, Fingerprint] = {}
+    root_step = (graph.ROOT, "")
+    pending, seen = [(root, root_step, value, 0)], set()
     for count, (into, step, obj, depth) in enumerate(pending):
-        is_entered = id(type(obj)) not in SCALARS and id(obj) not in seen
-        parts: dict[graph.Step, Outline] | None = None
-        if is_entered and depth < _DEEPEST and len(pending) < _MOST_NODES:
+        is_new = id(type(obj)) not in SCALARS and id(obj) not in seen
+        parts: dict[graph.Step, Fingerprint] | None = None
+        if is_new and depth < _DEEPEST and len(pending) < _MOST_PARTS:
             seen.add(id(obj))
             parts = {}
             pending += ((parts, inner, part, depth + 1) for inner, part in parts_of(obj))
-        into[step] = Outline(_mark(obj), show(obj) if count < _MOST_NODES else "another", parts)
-    return root[CURRENT]
+        text = show(obj) if count < _MOST_PARTS else "another"
+        into[step] = Fingerprint(_summary(obj), text, parts)
+    return root[root_step]
 
 
 def compare(
-    before: Outline | None, holders: list[Any], route: graph.Route, value: Any
+    before: Fingerprint | None, holders: list[Any], route: graph.Route, value: Any
 ) -> Iterator[Difference]:
-    """Yield the smallest parts in which the value at a route differs from its outline."""
-    if before is BLANK:
+    """Yield the smallest parts in which the value at a route differs from its fingerprint."""
+    if before is UNREADABLE:
         return
-    if before is None or before.mark != _mark(value):
+    if before is None or before.summary != _summary(value):
         yield Difference(holders, route, before and before.text, show(value))
     elif before.parts is not None:
-        found = list(_in_parts(before.parts, [*holders, value], route))
-        is_list = issubclass(type(value), list | collections.deque) and any(
-            len(one.route) == len(route) + 1 for one in found
-        )
-        if is_list or len(found) > _MOST_KEYS:
-            found = [Difference(holders, route, before.text, show(value))]
-        yield from found
+        inner = list(_compare_parts(before.parts, [*holders, value], route))
+        has_other_item = any(len(change.route) == len(route) + 1 for change in inner)
+        is_list = issubclass(type(value), list | collections.deque)
+        if (is_list and has_other_item) or len(inner) > _MOST_DIFFERENCES:
+            inner = [Difference(holders, route, before.text, show(value))]
+        yield from inner
 
 
-def is_libraries_own(cls: type) -> bool:
-    """Whether its instances' attributes are a library's affair, and not the program's data."""
-    is_record = (
-        module_name_of(cls) in ("types", "_thread", "builtins") or cls.__name__ == "Namespace"
-    )
-    return not (is_record or issubclass(cls, type) or scope.is_own_code(cls))
+def is_library_class(cls: type) -> bool:
+    """Whether instances' attributes are a library's state. A `Namespace` holds the user's data."""
+    if module_name_of(cls) in ("types", "_thread", "builtins") or cls.__name__ == "Namespace":
+        return False
+    return not (issubclass(cls, type) or user_code.defines(cls))
 
 
-def _in_parts(
-    before: dict[graph.Step, Outline], holders: list[Any], route: graph.Route
+def _compare_parts(
+    before: dict[graph.Step, Fingerprint], holders: list[Any], route: graph.Route
 ) -> Iterator[Difference]:
-    kind, now = type(holders[-1]), dict(parts_of(holders[-1]))
-    is_libraries = is_libraries_own(kind)
+    now, is_library = dict(parts_of(holders[-1])), is_library_class(type(holders[-1]))
     for step, part in now.items():
-        is_private = is_libraries and step[0] == graph.ATTRIBUTE and step[1].startswith("_")
-        if not is_private or (step in before and before[step].text != "None"):  # Or it is a cache.
+        is_private = is_library and step[0] == graph.ATTRIBUTE and step[1].startswith("_")
+        # A library's private attribute that was missing or None is taken for a cache.
+        if not is_private or (step in before and before[step].text != "None"):
             yield from compare(before.get(step), holders, (*route, step), part)
     for step in before.keys() - now.keys():
         yield Difference(holders, (*route, step), before[step].text, None)

@@ -1,4 +1,4 @@
-"""Drops the findings that a comment, or pyproject.toml, says to ignore."""
+"""Writes findings as text, JSON or GitHub's annotations, and tells which are silenced."""
 
 from __future__ import annotations
 
@@ -13,15 +13,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._diagnose.console import printable
-from .findings import Code, Finding, Site
+from .findings import ALL_CODES, Finding, Site
 
-# SECTION: Writes findings as text, as JSON, or as GitHub's annotations.
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
-
+_COMMENT = re.compile(r"#\s*spawnsafe:\s*ignore\b(?:\s*\[([^\]]*)\])?")
+_KEYS = ("ignore", "per-file-ignores")
 _ROLES = {"used": "The worker uses it at", "started": "The worker is started at"}
 
 
 class Outcome(NamedTuple):
+    """The result of a check. The names of the fields are the keys of the JSON format."""
+
     findings: list[Finding]
     silenced: int
     workers: int
@@ -36,18 +42,18 @@ class Outcome(NamedTuple):
         return f"{text}, in {self.workers} worker{'s' * (self.workers > 1)}."
 
 
-def _short(path: str) -> str:
+def _relative(path: str) -> str:
     inside = os.path.join(os.getcwd(), "")
     return os.path.abspath(path).removeprefix(inside) if path else "<unknown>"
 
 
-def _place(site: Site) -> str:
-    return f"{_short(site[0])}:{site[1]}"
+def _format_site(site: Site) -> str:
+    return f"{_relative(site[0])}:{site[1]}"
 
 
 def heading(finding: Finding) -> tuple[str, str, str]:
     """Return the place, the code and the message."""
-    return printable(_place(finding.site)), finding.code, printable(finding.message)
+    return printable(_format_site(finding.site)), finding.code, printable(finding.message)
 
 
 def details(finding: Finding) -> list[str]:
@@ -55,57 +61,49 @@ def details(finding: Finding) -> list[str]:
     lines = []
     if finding.values is not None:
         lines += [f"Under fork:  {finding.values[0]}", f"Under spawn: {finding.values[1]}"]
-    lines += (f"{_ROLES[role]} {_place(site)}." for role, site in finding.related)
+    lines += (f"{_ROLES[role]} {_format_site(site)}." for role, site in finding.related)
     text, *code = finding.rewrite
     lines.append(f"Rewrite: {text}")
-    for place, block in enumerate(filter(None, code)):
-        lines += ["    ..."] * bool(place)
+    for index, block in enumerate(filter(None, code)):
+        lines += ["    ..."] * bool(index)
         lines += (f"    {line}" for line in block.split("\n") if line)
     return list(map(printable, lines))
 
 
 def as_text(findings: list[Finding]) -> str:
-    blocks = (["{}: {} {}".format(*heading(one)), *details(one)] for one in findings)
+    blocks = (["{}: {} {}".format(*heading(finding)), *details(finding)] for finding in findings)
     return "\n\n".join("\n    ".join(block) for block in blocks)
 
 
 def as_json(outcome: Outcome) -> str:
-    listed = [_fields(finding) for finding in outcome.findings]
+    listed = [_json_fields(finding) for finding in outcome.findings]
     return json.dumps({**outcome._asdict(), "findings": listed}, indent=2)
 
 
-def _fields(finding: Finding) -> dict[str, Any]:
+def _json_fields(finding: Finding) -> dict[str, Any]:
     values = finding.values and dict(zip(("fork", "spawn"), finding.values, strict=True))
     return {
         "code": finding.code,
-        "file": _short(finding.site[0]),
+        "file": _relative(finding.site[0]),
         "line": finding.site[1],
         "path": finding.path,
         "message": finding.message,
         "values": values,
-        "related": [{"role": r, "file": _short(s[0]), "line": s[1]} for r, s in finding.related],
+        "related": [{"role": r, "file": _relative(s[0]), "line": s[1]} for r, s in finding.related],
         "rewrite": finding.rewrite._asdict(),
     }
 
 
 def as_annotation(finding: Finding) -> str:
-    path = printable(_short(finding.site[0]).replace(os.sep, "/"))
+    path = printable(_relative(finding.site[0]).replace(os.sep, "/"))
     path = _escaped(path).replace(":", "%3A").replace(",", "%2C")
     text = _escaped("\n".join([heading(finding)[2], *details(finding)]))
     return f"::error file={path},line={max(finding.site[1], 1)},title={finding.code}::{text}"
 
 
 def _escaped(text: str) -> str:
+    """Escape text for a workflow command. "##[" starts a command of GitHub's older form."""
     return text.replace("%", "%25").replace("\n", "%0A").replace("##[", "## [")
-
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-_COMMENT = re.compile(r"#\s*spawnsafe:\s*ignore\b(?:\s*\[([^\]]*)\])?")
-_KEYS = ("ignore", "per-file-ignores")
 
 
 class BadSettings(Exception):
@@ -116,8 +114,8 @@ class Silencer:
     """Takes its settings from the nearest pyproject.toml at or above a folder."""
 
     def __init__(self, folder: Path) -> None:
-        found = (one / "pyproject.toml" for one in (folder, *folder.parents))
-        self._file = next(filter(Path.is_file, found), None)
+        candidates = (path / "pyproject.toml" for path in (folder, *folder.parents))
+        self._file = next(filter(Path.is_file, candidates), None)
         settings = self._settings()
         by_file = settings.get("per-file-ignores", {})
         if unknown := settings.keys() - set(_KEYS):
@@ -141,14 +139,12 @@ class Silencer:
         if not isinstance(given, list):
             raise self._error(f'{given!r} must be a list of codes, as in ["SS101"]')
         for code in given:
-            if not isinstance(code, str) or not any(
-                one.value.startswith(code or "?") for one in Code
-            ):
+            if not isinstance(code, str) or not any(c.startswith(code or "?") for c in ALL_CODES):
                 raise self._error(f"{code!r} is neither a code nor the start of one")
         return tuple(given)
 
     def is_silenced(self, finding: Finding) -> bool:
-        """A comment counts on the finding's line, and on the other lines that it names."""
+        """Whether pyproject.toml, or a comment on any line that a finding names, ignores it."""
         path = Path(os.path.abspath(finding.site[0]))
         if self._file and path.is_relative_to(self._file.parent):
             path = path.relative_to(self._file.parent)
@@ -162,13 +158,13 @@ class Silencer:
 @functools.cache
 def _comments(path: str) -> dict[int, tuple[str, ...]]:
     """Return, by line, the starts of the codes that are silenced there."""
-    found = {}
+    codes = {}
     try:
         with open(path, "rb") as file:
             for token in tokenize.tokenize(file.readline):
                 match = token.type == tokenize.COMMENT and _COMMENT.search(token.string)
                 if match:
-                    found[token.start[0]] = tuple((match[1] or "SS").replace(",", " ").split())
+                    codes[token.start[0]] = tuple((match[1] or "SS").replace(",", " ").split())
     except (OSError, SyntaxError, ValueError, tokenize.TokenError):
         pass
-    return found
+    return codes

@@ -1,4 +1,4 @@
-"""Writes the code that makes a program work under stock spawn."""
+"""Writes the code that a finding suggests, which makes a program work under stock spawn."""
 
 from __future__ import annotations
 
@@ -9,14 +9,17 @@ import re
 from types import FunctionType
 
 from .._compat import pools
-from .._inspect import function_source, source_files
+from .._inspect import function_source, names
+from .._inspect.source_files import Function
+from . import user_code
 from .findings import Rewrite
 
+# Words in a lambda's path that would make a poor name for its function.
 _VAGUE = {"target", "func", "args", "kwargs", "item", "result", "self", "closure", "state"}
 
 
 def for_function(function: FunctionType, path: str) -> Rewrite:
-    """A function at the top level, with what this one captures as its first parameters."""
+    """Turn a lambda or local function into a top-level one that is passed what it captured."""
     code = function.__code__
     is_lambda = code.co_name == "<lambda>"
     where = "in place of the lambda" if is_lambda else "in place of the inner def"
@@ -48,7 +51,7 @@ def _word_for(path: str) -> str:
 
 
 def _free_name(function: FunctionType, wanted: str) -> str:
-    """In its old place, the old name is to be a local variable."""
+    """Return an unused name. It starts with "_", since a local variable keeps the old name."""
     taken = {*function.__globals__, *vars(builtins), *keyword.kwlist, *function.__code__.co_names}
     taken.update(function.__code__.co_freevars)
     name = f"_{wanted}"
@@ -57,29 +60,29 @@ def _free_name(function: FunctionType, wanted: str) -> str:
     return name
 
 
-def _take_computed_defaults(given: ast.arguments) -> list[str]:
-    """Return them as keywords: they may name variables that the top level lacks."""
-    positional = [*given.posonlyargs, *given.args]
+def _take_computed_defaults(parameters: ast.arguments) -> list[str]:
+    """Replace defaults that may name local variables by None, and return them as "a=x" texts."""
+    positional = [*parameters.posonlyargs, *parameters.args]
     taken = []
-    for names, values in (
-        (positional[len(positional) - len(given.defaults) :], given.defaults),
-        (given.kwonlyargs, given.kw_defaults),
+    for arguments, values in (
+        (positional[len(positional) - len(parameters.defaults) :], parameters.defaults),
+        (parameters.kwonlyargs, parameters.kw_defaults),
     ):
-        for place, (argument, value) in enumerate(zip(names, values, strict=True)):
+        for place, (argument, value) in enumerate(zip(arguments, values, strict=True)):
             if value is not None and not isinstance(value, ast.Constant):
                 taken.append(f"{argument.arg}={ast.unparse(value)}")
                 values[place] = ast.Constant(None)
     return taken
 
 
-def _as_def(node: function_source.Function, name: str, captured: list[str]) -> str:
+def _as_def(node: Function, name: str, captured: list[str]) -> str:
     made = ast.parse("def _(): pass").body[0] if isinstance(node, ast.Lambda) else node
-    assert not isinstance(made, ast.Lambda) and isinstance(made, source_files.SCOPES)
+    assert isinstance(made, ast.FunctionDef | ast.AsyncFunctionDef)
     if isinstance(node, ast.Lambda):
         made.args, made.body = node.args, [ast.Return(node.body)]
     else:
         for call in (part for part in ast.walk(node) if isinstance(part, ast.Call)):
-            if getattr(call.func, "id", None) == node.name:  # It calls itself.
+            if getattr(call.func, "id", None) == node.name:  # The function calls itself.
                 call.func = ast.Name(name)
                 call.args[:0] = map(ast.Name, captured)
     made.name, made.returns = name, None
@@ -89,15 +92,20 @@ def _as_def(node: function_source.Function, name: str, captured: list[str]) -> s
     return ast.unparse(made)
 
 
-def for_made_class(source: source_files.File, call: ast.Call, name: str) -> Rewrite | None:
+def for_made_class(cls: type) -> Rewrite | None:
     """Give a class that a call makes, such as a namedtuple, a name by which it can be found."""
-    statement = source.parents[call]
-    targets = getattr(statement, "targets", None) or [getattr(statement, "target", statement)]
-    variable = (
-        ast.unparse(targets[0]) if isinstance(statement, ast.Assign | ast.AnnAssign) else None
-    )
-    scopes = (*source_files.SCOPES, ast.ClassDef)
-    if variable is None or any(isinstance(outer, scopes) for outer in source.around(call)):
+    call = user_code.making_call(cls)
+    if call is None:
+        return None
+    source, name = user_code.source_of_class(cls), names.name_of(cls)[1]
+    statement, variable = source.parents[call], None
+    if isinstance(statement, ast.Assign):
+        variable = ast.unparse(statement.targets[0])
+    elif isinstance(statement, ast.AnnAssign):
+        variable = ast.unparse(statement.target)
+    if variable is None or any(
+        isinstance(n, Function | ast.ClassDef) for n in source.ancestors(call)
+    ):
         return Rewrite(
             "Make the class at the top level of its module, under its own name, and use this in"
             " place of the statement."
@@ -113,17 +121,16 @@ def for_made_class(source: source_files.File, call: ast.Call, name: str) -> Rewr
     return Rewrite(text, None, f"{variable} = {renamed}")
 
 
-def for_state(kind: str | None, statement: str, argument: str | None, first: str = "") -> Rewrite:
-    """Have each worker run a statement as it starts. There, `value` is the parent's `argument`."""
+def for_state(kind: str | None, statement: str, argument: str = "", first: str = "") -> Rewrite:
+    """Have each worker run `first` and `statement`, in which `value` is the parent's `argument`."""
     parameters = ["value"] * bool(argument) + ["worker_id"] * (kind == pools.LOADER)
     body = "".join(f"\n    {line}" for line in (first, statement) if line)
     define = f"def init_worker({', '.join(parameters)}):{body}"
     if kind == pools.LOADER:
         use = f"functools.partial(init_worker, {argument})" if argument else "init_worker"
         text = "Set it in each worker: give the DataLoader this argument."
-        return Rewrite(
-            text, "import functools\n\n\n" * bool(argument) + define, f"worker_init_fn={use}"
-        )
+        imports = "import functools\n\n\n" if argument else ""
+        return Rewrite(text, imports + define, f"worker_init_fn={use}")
     if kind is not None:
         use = "initializer=init_worker" + (f", initargs=({argument},)" if argument else "")
         return Rewrite("Set it in each worker: give the pool these arguments.", define, use)

@@ -1,4 +1,4 @@
-"""Sends an object to a child of stock spawn and back."""
+"""Sends an object to a child of stock spawn and back, for `assert_spawn_safe`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import copyreg
 import io
 import multiprocessing
 import pickle
-import sys
 import threading
 import traceback
 from typing import Any
@@ -15,28 +14,30 @@ from typing import Any
 from .._compat import mp
 from .._inspect import names
 from .._launch import public_context
-from . import imports, output, pickling, scope
+from . import fresh_import, output, pickling, user_code
 from .findings import each_once
 
-_LAST_WORDS = 5  # Seconds.
+_EXIT_TIMEOUT = 5  # Seconds that the child has to exit, before it is killed.
 
 
-class _Stays:
-    """In the child, a lock, queue or pipe of the parent's. Under spawn, it would be inherited."""
+class _ParentObject:
+    """Stands in the child for a lock, queue or pipe, which can be pickled only during a start."""
 
-    def __init__(self, place: int) -> None:
-        self.place = place
+    def __init__(self, index: int) -> None:
+        self.index = index
 
 
-def _dumps(obj: object, staying: list[object]) -> bytes:
+def _dumps(obj: object, left_behind: list[object]) -> bytes:
+    """Pickle an object. Of multiprocessing's objects, send only indexes into `left_behind`."""
+
     class Pickler(pickle.Pickler):
         def persistent_id(self, part: object) -> int | None:
-            if type(part) is _Stays:
-                return part.place
-            home = names.name_of(type(part))[0]
-            if home.partition(".")[0] in mp.PACKAGES or home == public_context.__name__:
-                staying.append(part)
-                return len(staying) - 1
+            if type(part) is _ParentObject:
+                return part.index
+            module = names.name_of(type(part))[0]
+            if module.partition(".")[0] in mp.PACKAGES or module == public_context.__name__:
+                left_behind.append(part)
+                return len(left_behind) - 1
             return None
 
     file = io.BytesIO()
@@ -50,32 +51,33 @@ def _dumps(obj: object, staying: list[object]) -> bytes:
 
 def _loads(message: bytes, find: Any) -> Any:
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, place: Any) -> Any:
-            return find(place)
+        def persistent_load(self, index: Any) -> Any:
+            return find(index)
 
     return Unpickler(io.BytesIO(message)).load()
 
 
 def _echo(connection: Any) -> None:
     try:
-        connection.send((_dumps(_loads(connection.recv_bytes(), _Stays), []), None))
+        connection.send((_dumps(_loads(connection.recv_bytes(), _ParentObject), []), None))
     except BaseException:
         connection.send((None, traceback.format_exc()))
 
 
 def round_trip(obj: object, name: str, timeout: float) -> tuple[Any, str | None]:
     """Return the copy, or else what has gone wrong."""
-    found = [*pickling.Survey([(name, obj)]).findings(), *filter(None, [imports.missing()])]
+    findings = pickling.PickleWalk([(name, obj)]).findings()
+    findings += filter(None, [fresh_import.missing_main_guard()])
     failure = f"{name} would not survive stock spawn"
-    if found:
-        site = scope.own_site(sys._getframe())
-        located = (one if one.site[0] else one.with_site("started", site) for one in found)
+    if findings:
+        site = user_code.calling_site()
+        located = (f if f.site[0] else f.with_site("started", site) for f in findings)
         return None, f"{failure}:\n\n{output.as_text(each_once(located))}"
-    staying: list[object] = []
+    left_behind: list[object] = []
     try:
-        answer, problem = _through_child(_dumps(obj, staying), timeout)
+        answer, problem = _through_child(_dumps(obj, left_behind), timeout)
         if problem is None:
-            return _loads(answer, staying.__getitem__), None
+            return _loads(answer, left_behind.__getitem__), None
     except Exception:
         problem = f"Pickling it, or loading the copy, raised:\n{traceback.format_exc()}"
     return None, f"{failure}. {problem}"
@@ -94,10 +96,10 @@ def _through_child(message: bytes, timeout: float) -> tuple[bytes, str | None]:
             if not ours.poll(timeout):
                 return b"", f"The child had not loaded it after {timeout:g} seconds."
             answer, error = ours.recv()
-            child.join(_LAST_WORDS)
+            child.join(_EXIT_TIMEOUT)
             return answer, error and f"In the child, it raised:\n{error}"
         except (EOFError, OSError):
-            child.join(_LAST_WORDS)
+            child.join(_EXIT_TIMEOUT)
             return b"", f"The child ended with exit code {child.exitcode}."
         finally:
             child.kill()

@@ -10,24 +10,29 @@ from typing import Any, NamedTuple
 
 from .._compat import imports, interpreter
 from .._compat.interpreter import no_warnings
-from .._inspect import graph, source_files
-from . import scope
+from .._inspect import graph
+from . import user_code
 
 RECURSION, FILTERS, LOGGING = "the recursion limit", "warnings.filters", "logging's setup"
 SIGNALS = "the signal handlers"
 NUMPY_STREAM, TORCH_STREAM = "numpy's global random state", "torch's global random state"
 SEEDERS = "seed manual_seed seed_everything set_seed set_state set_rng_state"
+_FACTORIES = "tensor as_tensor zeros ones empty full rand randn linspace eye Linear Tensor"
+_CSV = "reader writer DictReader DictWriter"
 
 
 class Setting(NamedTuple):
-    """A word counts if a worker's line has it, or a function of the library's has that name."""
+    """`uses`, `setters` and `getters` are words, separated by spaces.
+
+    A word counts if a worker's line has it, or if the worker calls the library's function so named.
+    """
 
     name: str
     library: str
-    read: Callable[[Any], object]
-    uses: str
-    setters: str
-    cure: str  # A line of code, in which {} stands for the value.
+    read: Callable[[Any], object]  # It is given the library's module.
+    uses: str  # Words by which a worker depends on the setting.
+    setters: str  # Words by which code changes it.
+    rewrite: str  # Code, in which {} stands for the value and "..." for the user's own statement.
     getters: str = ""  # Functions of the library's that count if they are given a changed key.
     stored_in: str = ""  # The global that holds it, whose changes are no finding of their own.
 
@@ -35,7 +40,7 @@ class Setting(NamedTuple):
         return imports.is_loaded(self.library)
 
     def value(self) -> object:
-        """Return it as plain data, or None if this release of the library has no such thing."""
+        """Return the value as plain data, or None if this release of the library lacks it."""
         try:
             with no_warnings():
                 return self.read(sys.modules[self.library])
@@ -53,26 +58,22 @@ def _filters(warnings: Any) -> object:
 
 
 def _loggers(logging: Any) -> object:
-    def handler(one: Any) -> str:
-        return f"{type(one).__name__}({getattr(getattr(one, 'stream', None), 'name', '')})"
+    def describe(handler: Any) -> str:
+        return f"{type(handler).__name__}({getattr(getattr(handler, 'stream', None), 'name', '')})"
 
-    known = {"": logging.root, **logging.root.manager.loggerDict.copy()}
+    loggers = {"": logging.root, **logging.root.manager.loggerDict.copy()}
     return {
-        name: (one.level, [handler(h) for h in one.handlers if "pytest" not in type(h).__module__])
-        for name, one in known.items()
-        if isinstance(one, logging.Logger) and (one.level or one.handlers)
+        name: (log.level, [describe(h) for h in log.handlers if "pytest" not in type(h).__module__])
+        for name, log in loggers.items()
+        if isinstance(log, logging.Logger) and (log.level or log.handlers)
     }
 
 
 def _handlers(_module: object) -> object:
-    coded = (
-        (number, getattr(one, "__code__", None))
-        for number, one in interpreter.signal_handlers().items()
-    )
     return {
         signal.Signals(number).name: (code.co_name, code.co_filename, code.co_firstlineno)
-        for number, code in coded
-        if code is not None
+        for number, handler in interpreter.signal_handlers().items()
+        if (code := getattr(handler, "__code__", None))
     }
 
 
@@ -83,13 +84,12 @@ def _output(system: Any) -> object:
 
 def _reducers(copyreg: Any) -> object:
     table = copyreg.dispatch_table.items()
-    return sorted(cls.__name__ for cls, reduce in table if scope.is_own_code(reduce))
+    return sorted(cls.__name__ for cls, reduce in table if user_code.defines(reduce))
 
 
 def _added_types(mimetypes: Any) -> object:
     """The table is filled from the system's files on first use, so only named keys count."""
-    sources = (source_files.file(str(one.get("__file__"))) for one in scope.own_modules().values())
-    named = {word for source in sources if "add_type" in source.words for word in source.words}
+    named = {word for s in user_code.sources() if "add_type" in s.words for word in s.words}
     return {key: kind for key, kind in mimetypes.types_map.items() if key in named}
 
 
@@ -116,9 +116,6 @@ def _plot_settings(matplotlib: Any) -> object:
     return {k: str(v) for k, v in current if k != "backend" and repr(v) != repr(original.get(k))}
 
 
-_MAKERS = "tensor as_tensor zeros ones empty full rand randn linspace eye Linear Tensor"
-_DRAWS = "rand randn randint random normal uniform choice shuffle permutation"
-_CSV = "reader writer DictReader DictWriter"
 # fmt: off
 ALL = (
     Setting(RECURSION, "sys", lambda m: m.getrecursionlimit(), "", "setrecursionlimit",
@@ -164,9 +161,10 @@ ALL = (
     Setting(NUMPY_STREAM, "numpy.random", _numpy_stream, "", SEEDERS, "np.random.seed(seed)"),
     Setting(TORCH_STREAM, "torch", _torch_stream, "", SEEDERS, "torch.manual_seed(seed)"),
     Setting("torch's default dtype", "torch", lambda m: m.get_default_dtype(),
-            f"get_default_dtype {_MAKERS}", "set_default_dtype", "torch.set_default_dtype({})"),
+            f"get_default_dtype {_FACTORIES}", "set_default_dtype", "torch.set_default_dtype({})"),
     Setting("torch's default device", "torch", lambda m: str(m.get_default_device()),
-            f"get_default_device {_MAKERS}", "set_default_device", "torch.set_default_device({})"),
+            f"get_default_device {_FACTORIES}", "set_default_device",
+            "torch.set_default_device({})"),
     Setting("torch's grad mode", "torch", lambda m: m.is_grad_enabled(),
             "is_grad_enabled requires_grad grad_fn backward",
             "no_grad enable_grad set_grad_enabled", "torch.set_grad_enabled({})"),
@@ -180,4 +178,3 @@ ALL = (
             "pd.set_option(...)", "get_option _get_option", "pandas._config.config._global_config"),
 )
 # fmt: on
-RANDOM_DRAWS = frozenset(f"{_DRAWS} getrandbits randrange sample choices gauss".split())

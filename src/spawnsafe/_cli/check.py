@@ -15,27 +15,24 @@ from .._check.findings import FindingStore
 from .._check.output import BadSettings, Outcome, Silencer
 from .._compat import lazy_install
 from .._diagnose import console
-from .._diagnose.console import printable
 from .._launch import bootstrap
 from . import run
-from .run import passing_signals
 
 CLEAN, FOUND, NOT_CHECKED = range(3)
-_LAST_OUTPUT = 2  # Seconds. A process that the program has left behind may hold its pipe open.
+_DRAIN_TIMEOUT = 2  # Seconds. A process that the program has left behind may hold its pipe open.
 
 
 def check(form: str, method: str | None, program: list[str]) -> int:
-    """Return the exit status."""
+    """Check a program, print the findings in a `--format`, and return the exit status."""
     try:
         silencer = Silencer(Path.cwd())
-        _require(program)
+        _ensure_can_run(program)
         with tempfile.TemporaryDirectory(prefix="spawnsafe-", ignore_cleanup_errors=True) as folder:
             status = _execute(form, *run.prepare(method, program, f"{bootstrap.CHECK}{folder}"))
-            found, workers, failures = FindingStore(folder).take()
+            found, workers, problems = FindingStore(folder).take()
     except (BadSettings, OSError) as error:
         _tell(sys.stderr, str(error))
         return NOT_CHECKED
-    problems = [f"A part of the check itself failed, with {text}." for text in failures]
     if status:
         ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         problems.append(f"The program {ending}, so what it had yet to do was not checked.")
@@ -44,7 +41,7 @@ def check(form: str, method: str | None, program: list[str]) -> int:
     return FOUND if shown else NOT_CHECKED if problems else CLEAN
 
 
-def _require(program: list[str]) -> None:
+def _ensure_can_run(program: list[str]) -> None:
     if lazy_install.is_disabled():
         raise OSError(f"{lazy_install.DISABLE} is set, which turns everything off")
     first = program[program[0] == "--"]
@@ -53,21 +50,21 @@ def _require(program: list[str]) -> None:
 
 
 def _execute(form: str, command: list[str], environment: dict[str, str]) -> int:
-    """For a format that a machine reads, all that the program prints goes to stderr."""
+    """Run the program. For a format that a machine reads, all that it prints goes to stderr."""
     out = {"text": None, "json": sys.stderr.fileno(), "github": subprocess.PIPE}[form]
     err = subprocess.STDOUT if form == "github" else None
     child = subprocess.Popen(command, env=environment, stdout=out, stderr=err)
-    relay = threading.Thread(target=_defuse, args=(child.stdout,), daemon=True)
-    relay.start()
-    with passing_signals(child):
+    copier = threading.Thread(target=_copy_quoted, args=(child.stdout,), daemon=True)
+    copier.start()
+    with run.passing_signals(child):
         status = child.wait()
-    relay.join(_LAST_OUTPUT)
+    copier.join(_DRAIN_TIMEOUT)
     return status
 
 
-def _defuse(output: IO[bytes] | None) -> None:
-    """GitHub's runner takes a line of either stream for a command, if it has the right start."""
-    for line in output or ():
+def _copy_quoted(pipe: IO[bytes] | None) -> None:
+    """Copy output to stderr, so marked that GitHub's runner takes no line for a command."""
+    for line in pipe or ():
         text = line.rstrip(b"\r\n").replace(b"\r", b"\r| ").replace(b"##[", b"## [")
         sys.stderr.buffer.write(b"| " + text + b"\n")
         sys.stderr.buffer.flush()
@@ -89,4 +86,5 @@ def _show(form: str, outcome: Outcome) -> None:
 
 
 def _tell(stream: IO[str], *texts: str) -> None:
-    console.write(stream, console.plain(*(f"spawnsafe check: {printable(text)}" for text in texts)))
+    lines = (f"spawnsafe check: {console.printable(text)}" for text in texts)
+    console.write(stream, console.plain(*lines))

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from .. import _install
-from .._check import baseline, output, pickling, session
+from .._check import fresh_import, output, session
 from .._check.findings import FindingStore
 from .._check.output import BadSettings, Silencer
 from .._compat import lazy_install
@@ -27,34 +27,33 @@ class Checker:
         if lazy_install.is_disabled():
             raise BadSettings(f"{lazy_install.DISABLE} is set, which turns everything off")
         self._silencer = Silencer(root)
-        self._tray = FindingStore(tempfile.mkdtemp(prefix="spawnsafe-"))
-        self._owner = os.getpid()
-        self._outside: list[str] = []  # What no test has caused.
+        self._store = FindingStore(tempfile.mkdtemp(prefix="spawnsafe-"))
+        self._pid = os.getpid()
+        self._outside: list[str] = []  # Findings that no test has caused.
         _install.install()
-        session.begin(self._tray.folder, from_start=False)
+        session.begin(self._store.folder, from_start=False)
 
     def close(self) -> None:
-        if os.getpid() == self._owner:
-            shutil.rmtree(self._tray.folder, ignore_errors=True)
+        if os.getpid() == self._pid:  # A forked child of a test must leave the folder alone.
+            shutil.rmtree(self._store.folder, ignore_errors=True)
 
-    def _news(self) -> str:
-        found, _, failures = self._tray.take()
-        text = output.as_text([one for one in found if not self._silencer.is_silenced(one)])
-        problems = (f"A part of the check itself failed, with {one}." for one in failures)
+    def _take_findings(self) -> str:
+        findings, _, problems = self._store.take()
+        text = output.as_text([f for f in findings if not self._silencer.is_silenced(f)])
         return "\n\n".join(filter(None, (text, *problems)))
 
     def pytest_collection_finish(self) -> None:
-        baseline.add_new_modules()  # pytest may have loaded some without an import.
-        self._outside += filter(None, [self._news()])
+        fresh_import.add_new_modules()  # pytest may have loaded some without an import.
+        self._outside += filter(None, [self._take_findings()])
 
     def pytest_runtest_logstart(self) -> None:
-        pickling.judged.clear()
+        session.seen_definitions.clear()  # Each test that sends a lambda is to fail.
 
     def _make_report(self, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if call.when == "setup" and report.passed:  # A fixture's finding fails the test itself.
             return
-        text = self._news()
+        text = self._take_findings()
         if text and report.failed:
             report.sections.append(("spawnsafe", text))
         elif text:
@@ -65,7 +64,7 @@ class Checker:
     pytest_runtest_makereport = _wrapper(_make_report)
 
     def pytest_sessionfinish(self, session: Any) -> None:
-        self._outside += filter(None, [self._news()])
+        self._outside += filter(None, [self._take_findings()])
         if self._outside and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

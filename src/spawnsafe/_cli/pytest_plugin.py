@@ -16,7 +16,7 @@ def pytest_addoption(parser: Any) -> None:
 
 
 def pytest_load_initial_conftests(early_config: Any) -> None:
-    """Begin before any conftest.py is imported."""
+    """Begin the check before any conftest.py is imported."""
     if getattr(early_config.known_args_namespace, "spawnsafe", False):
         _begin(early_config)
 

@@ -1,4 +1,9 @@
-"""Finds the text from which a function was compiled, and compiles such a text again."""
+"""Finds the text from which a function was compiled, and compiles such a text again.
+
+A saved file stores a function as text, since bytecode does not outlast a Python version. A text is
+accepted only if it compiles to the function's own code. It comes from `linecache`, and not from
+the read-once `source_files.Source`, because the module may have been edited and reloaded.
+"""
 
 from __future__ import annotations
 import __future__
@@ -20,52 +25,19 @@ from .. import _state
 from .._compat import lazy_install
 from .._compat.interpreter import no_warnings
 from .._notebook import cell_source
-from . import bytecode
+from . import bytecode, source_files
+from .source_files import Function
 
-# SECTION: Tells whether two code objects of this Python were compiled from the same text.
+Scopes = tuple[tuple[str, str], ...]  # From the outside in: "def" or "class", and its name.
 
-
-# These depend on the layout of the lines, or on what else the module imports.
+# These instructions depend on the layout of the lines, or on what else the module imports.
 _INCIDENTAL = {"NOP", "EXTENDED_ARG", "PUSH_NULL", "NOT_TAKEN"}
 _SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR", "CALL_METHOD": "CALL_FUNCTION"}
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
-_KINDS = 0b1010101100  # The flags for *args, **kwargs, generators and coroutines.
+_KIND_FLAGS = 0b1010101100  # The `co_flags` for *args, **kwargs, generators and coroutines.
 _COMPREHENSION = re.compile(r"<(list|set|dict)comp>\.|<genexpr>\.")
-
-
-def is_same_code(one: CodeType, other: CodeType) -> bool:
-    """Whether they take the same arguments and do the same steps."""
-    return _essence(one) == _essence(other)
-
-
-def _essence(code: CodeType) -> object:
-    steps = [step for step in dis.get_instructions(code) if step.opname not in _INCIDENTAL]
-    offsets = [step.offset for step in steps]
-
-    def argument(step: dis.Instruction) -> object:
-        if step.opcode in _JUMPS:
-            return bisect.bisect_left(offsets, step.argval)
-        return _constant(
-            code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
-        )
-
-    listed = [(_SYNONYMS.get(step.opname, step.opname), argument(step)) for step in steps]
-    counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
-    return listed, counts, code.co_varnames, code.co_freevars, code.co_flags & _KINDS
-
-
-def _constant(value: object) -> object:
-    if type(value) is CodeType:
-        return _essence(value)
-    if type(value) is tuple:
-        return tuple(map(_constant, value))
-    if type(value) is str and "<" in value:  # A qualified name.
-        return _COMPREHENSION.sub("", value).removeprefix("<outer>.<locals>.")
-    return type(value), value if type(value) in (int, frozenset) else repr(value)
-
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-Scopes = tuple[tuple[str, str], ...]  # From the outside in: "def" or "class", and its name.
+_SAVED = " (saved "  # Loaded code gets a file name such as "train.py (saved 0123456789ab)".
+_adopted: dict[str, Definition] = _state.own({})  # By that file name.
 
 
 class Definition(NamedTuple):
@@ -74,12 +46,34 @@ class Definition(NamedTuple):
     text: str  # A lambda, or a def with the indentation of its first line and no decorators.
     line: int
     scopes: Scopes
-    free: tuple[str, ...]
-    has_lazy_annotations: bool
+    free: tuple[str, ...]  # The variables that the function captures.
+    has_lazy_annotations: bool  # Whether its module has `from __future__ import annotations`.
 
 
-_SAVED = " (saved "
-_adopted: dict[str, Definition] = _state.own({})  # By the file name that their code was given.
+def _comparable(code: CodeType) -> object:
+    """Return a value that is equal for any two code objects compiled from the same text."""
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _INCIDENTAL]
+    offsets = [step.offset for step in steps]
+
+    def argument(step: dis.Instruction) -> object:
+        if step.opcode in _JUMPS:
+            return bisect.bisect_left(offsets, step.argval)
+        is_constant = step.opcode in dis.hasconst
+        return _comparable_constant(code.co_consts[step.arg or 0] if is_constant else step.argval)
+
+    operations = [(_SYNONYMS.get(step.opname, step.opname), argument(step)) for step in steps]
+    counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
+    return operations, counts, code.co_varnames, code.co_freevars, code.co_flags & _KIND_FLAGS
+
+
+def _comparable_constant(value: object) -> object:
+    if type(value) is CodeType:
+        return _comparable(value)
+    if type(value) is tuple:
+        return tuple(map(_comparable_constant, value))
+    if type(value) is str and "<" in value:  # A qualified name.
+        return _COMPREHENSION.sub("", value).removeprefix("<outer>.<locals>.")
+    return type(value), value if type(value) in (int, frozenset) else repr(value)
 
 
 def find_definition(code: CodeType, namespace: dict[str, Any] | None = None) -> Definition | None:
@@ -90,14 +84,15 @@ def find_definition(code: CodeType, namespace: dict[str, Any] | None = None) -> 
         for node, inner in _candidates(source, code):
             scopes = (*adopted.scopes, *inner) if adopted else inner
             text = _text_of(node, source)
-            found = Definition(text, node.lineno, scopes, code.co_freevars, has_lazy_annotations)
+            match = Definition(text, node.lineno, scopes, code.co_freevars, has_lazy_annotations)
             with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-                if is_same_code(compile_again(found, code.co_filename), code):
-                    return found
+                if _comparable(_compile(match, code.co_filename)) == _comparable(code):
+                    return match
     return None
 
 
 def _sources(code: CodeType, namespace: dict[str, Any] | None) -> Iterator[str]:
+    """Yield the texts of files in which the code may have been written."""
     typed = cell_source.linecache_entry(code)
     if typed is not None:
         yield "".join(line if line.endswith("\n") else f"{line}\n" for line in typed[2])
@@ -109,24 +104,16 @@ def _sources(code: CodeType, namespace: dict[str, Any] | None) -> Iterator[str]:
 
 
 def _candidates(source: str, code: CodeType) -> list[tuple[Function, Scopes]]:
-    """Return those with the code's name: lines move when a file is edited."""
-    found = _functions_in(source).get(code.co_name, [])
-    return sorted(found, key=lambda pair: abs(first_line(pair[0]) - code.co_firstlineno))
-
-
-def first_line(node: ast.stmt | ast.expr) -> int:
-    """Return the line at which a definition's code begins, which is its first decorator's."""
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    """Return the functions with the code's name, nearest first: an edit may have moved lines."""
+    named = _functions_in(source).get(code.co_name, [])
+    return sorted(named, key=lambda f: abs(source_files.first_line(f[0]) - code.co_firstlineno))
 
 
 @functools.lru_cache(maxsize=16)
 def _functions_in(source: str) -> dict[str, list[tuple[Function, Scopes]]]:
-    found: dict[str, list[tuple[Function, Scopes]]] = {}
-    try:
-        with no_warnings():
-            pending: list[tuple[ast.AST, Scopes]] = [(ast.parse(source), ())]
-    except (SyntaxError, ValueError, RecursionError):
-        return found
+    by_name: dict[str, list[tuple[Function, Scopes]]] = {}
+    tree = source_files.parse(source)
+    pending: list[tuple[ast.AST, Scopes]] = [(tree, ())] if tree else []
     for node, scopes in pending:
         inner = scopes
         body: Sequence[ast.AST] = ()
@@ -135,13 +122,14 @@ def _functions_in(source: str) -> dict[str, list[tuple[Function, Scopes]]]:
             inner = (*scopes, ("class" if isinstance(node, ast.ClassDef) else "def", name))
             body = node.body if isinstance(node.body, list) else [node.body]
             if not isinstance(node, ast.ClassDef):
-                found.setdefault(name, []).append((node, scopes))
+                by_name.setdefault(name, []).append((node, scopes))
         inside = set(map(id, body))  # Defaults and decorators belong to the scope around.
         pending += ((c, inner if id(c) in inside else scopes) for c in ast.iter_child_nodes(node))
-    return found
+    return by_name
 
 
 def _text_of(node: Function, source: str) -> str:
+    # `ast` counts columns in bytes of UTF-8.
     lines = [line.encode() for line in source.split("\n")[node.lineno - 1 : node.end_lineno]]
     lines[-1] = lines[-1][: node.end_col_offset]
     if isinstance(node, ast.Lambda):
@@ -167,22 +155,23 @@ def parse_definition(definition: Definition) -> Function:
 
 
 def adopt_definition(definition: Definition, origin: str) -> CodeType:
-    """Compile one from another program, so that tracebacks show it, and `find` finds it again."""
+    """Compile a loaded definition, so that tracebacks show its text and it can be saved again."""
     digest = hashlib.sha256(repr(definition).encode("utf-8", "backslashreplace")).hexdigest()[:12]
     filename = f"{origin.partition(_SAVED)[0]}{_SAVED}{digest})"
-    code, source = compile_again(definition, filename), _as_source(definition)
+    code, source = _compile(definition, filename), _as_source(definition)
     linecache.cache[filename] = (len(source), None, io.StringIO(source).readlines(), filename)
     _adopted[filename] = definition
     return code
 
 
-def compile_again(definition: Definition, filename: str) -> CodeType:
+def _compile(definition: Definition, filename: str) -> CodeType:
     """Return a definition's code. Nothing is run: defaults and annotations travel as values."""
     node = parse_definition(definition)
-    _strip(node)
+    _remove_defaults_and_annotations(node)
     scopes, free = definition.scopes, [name for name in definition.free if name != "__class__"]
-    if free and all(kind == "class" for kind, _ in scopes):  # They are a comprehension's.
+    if free and all(kind == "class" for kind, _ in scopes):  # A comprehension's variables.
         scopes = (("def", "<outer>"), *scopes)
+    # The scopes are built again, so that qualified names and closures compile as they did.
     statement = ast.copy_location(ast.Expr(node), node) if isinstance(node, ast.Lambda) else node
     for kind, name in reversed(scopes):
         scope: Any = ast.parse(f"{kind} _(): pass").body[0]
@@ -200,10 +189,10 @@ def compile_again(definition: Definition, filename: str) -> CodeType:
     return code
 
 
-def _strip(node: Function) -> None:
-    given = node.args
-    given.defaults, given.kw_defaults = [], [None] * len(given.kwonlyargs)
-    for argument in ast.walk(given):
+def _remove_defaults_and_annotations(node: Function) -> None:
+    parameters = node.args
+    parameters.defaults, parameters.kw_defaults = [], [None] * len(parameters.kwonlyargs)
+    for argument in ast.walk(parameters):
         if isinstance(argument, ast.arg):
             argument.annotation = None
     if not isinstance(node, ast.Lambda):

@@ -1,0 +1,477 @@
+"""Compares the parent with a fresh import, and lists what a worker is to be watched for.
+
+Runs in the parent, at each start. It covers what has changed since the imports, in the user's
+modules, in libraries and in settings; the globals that each import makes anew, such as a lock; and
+the effects that each import repeats.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import mmap
+import os
+import re
+import sys
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from .._compat import layout, mp, pools
+from .._compat.interpreter import no_warnings
+from .._compat.layout import SCALARS
+from .._inspect import bytecode, graph, names, ownership
+from .._inspect.source_files import Source, last_word, source_of, words
+from .._libraries import importing, paths, storage
+from .._libraries.baseline import Entry
+from .._pickling.pickler import Classifier
+from .._snapshot import late_record, library_changes
+from .._snapshot.headers import path_of_global
+from .._snapshot.program import Program
+from . import findings, fingerprints, fresh_import, rewrites, settings, user_code
+from .findings import NOWHERE, READ, TOUCH, Code, Finding, Rewrite, Site, WatchedPlace, Watches
+from .fingerprints import ABSENT, KEY, Difference, show
+
+_DIFFERS = "Worker code uses {}, which differs after a fresh import."
+_MOVE = 'Move it under `if __name__ == "__main__":`, or into a function that is called there.'
+_TORCH_SEEDERS = {"manual_seed", "seed_everything", "set_seed"}
+# These patterns match the names of functions.
+_SETTER = re.compile(
+    r"(^|_)(set|register|add|enable|disable|use|config|(re)?configure|update|install|define|allow)"
+    r"(_|$)|^(set|register|add|enable|disable)[A-Z]"
+)
+_NEW_EACH_TIME = re.compile(
+    r"time|time_ns|perf_counter|monotonic|now|utcnow|uuid[14]|getpid|urandom|token_\w+|mk[ds]temp"
+    r"|(Named)?Temporary(Directory|File)"
+)
+_RANDOM_DRAW = re.compile(r"rand[a-z_]*|normal|uniform|choice|permutation|sample|getrandbits")
+_SETS_WEIGHTS = re.compile(
+    r"^load|_?pretrained|^(init|data|Parameter|weights)$|^(copy|fill|zero)_$"
+)
+_USES_WORKING_DIRECTORY = {"getcwd", "cwd", "abspath", "resolve", "absolute"}
+# The submodules of multiprocessing whose objects a forked worker shares with its parent.
+_SHARING_MODULES = {"synchronize", "queues", "sharedctypes", "connection", "managers", "pool"}
+_SHARING_MODULES |= {"shared_memory"}
+# How many parts of a value are searched for an object of the user's, and for a shared object.
+_USER_OBJECT_BUDGET, _SHARED_OBJECT_BUDGET = 64, 40
+
+
+def watch(watches: Watches, kind: str | None, sent: set[int], *, has_left_import: bool) -> None:
+    """Add to `watches`. Throughout this module, `kind` is the answer of `pools.worker_type_of`.
+
+    `sent` has the ids of the objects in the worker's arguments. `has_left_import` says that the
+    program has done more than a worker's import would.
+    """
+    program = Program()
+    changed: list[WatchedPlace] = []
+    with no_warnings():
+        if os.environ.get("PYTHONHASHSEED", "") in ("", "random"):
+            watches.hashes = any("hash(" in line for s in user_code.sources() for line in s.lines)
+        if has_left_import:
+            changed = [_changed_place(kind, sent, *pair) for pair in _with_subjects()]
+            watches.places += changed
+            _watch_libraries(watches, kind, program)
+            _watch_import_effects(watches, kind)
+        taken = {(place.module, place.route) for place in changed}
+        watches.places += (p for p in _made_again(kind, sent) if (p.module, p.route) not in taken)
+    if has_left_import:
+        _watch_settings(watches, kind, program)
+
+
+def _with_subjects() -> Iterator[tuple[str, Difference, str]]:
+    """Yield each difference in the user's modules, with its module and its finding's subject."""
+    first_names: dict[int, str] = {}
+    for module, change in fresh_import.differences():
+        is_entry = issubclass(type(change.holders[-1]), dict) and len(change.route) > 1
+        subject = _spell(module, change.route[:-1] if is_entry else change.route)
+        value = change.value()
+        if issubclass(type(value), list | set | dict):  # Another module may have imported it too.
+            subject = first_names.setdefault(id(value), subject)
+        yield module, change, subject
+
+
+def _changed_place(
+    kind: str | None, sent: set[int], module: str, change: Difference, subject: str
+) -> WatchedPlace:
+    finding = _describe_change(kind, module, change)._replace(subject=subject)
+    if outer := _route_to_library_object(change):  # One call may change many of its attributes.
+        call, path = user_code.statement_at(finding.site) or "", _spell(module, outer)
+        rewrite = _assignment(kind, module, change._replace(route=outer))
+        if call.startswith(f"{path}."):
+            rewrite = rewrites.for_state(kind, call)
+        finding = finding._replace(code=Code.GLOBAL, rewrite=rewrite, subject=path)
+    holder, (form, key), is_global = change.holders[-1], change.route[-1], len(change.route) == 1
+    return WatchedPlace(
+        finding,
+        TOUCH if is_global and change.fresh in (None, "None") else READ,
+        change.route,
+        module,
+        is_sent=not is_global and id(holder) in sent and not ownership.is_definition(holder),
+        set_by_imports=fresh_import.imports_that_make((change.place(), change.now)),
+        is_assigned=form == graph.ATTRIBUTE and user_code.is_assigned(key),
+    )
+
+
+def _route_to_library_object(change: Difference) -> graph.Route:
+    """Return the route to the library's object among whose attributes a difference lies, or ()."""
+    for index, (holder, step) in enumerate(zip(change.holders, change.route, strict=True)):
+        is_attribute = step[0] == graph.ATTRIBUTE and step != fingerprints.CONTEXT_VALUE
+        if is_attribute and fingerprints.is_library_class(type(holder)):
+            return change.route[:index]
+    return ()
+
+
+def _spell(module: str, route: graph.Route) -> str:
+    return path_of_global(module, route[0][1]) + graph.format_route(route[1:])
+
+
+def _describe_change(kind: str | None, module: str, change: Difference) -> Finding:
+    value, name, path = change.value(), change.route[0][1], _spell(module, change.route)
+    is_global, looks_same = len(change.route) == 1, change.now == change.fresh
+    values = (change.now or ABSENT, (change.fresh or ABSENT) + ", with other contents" * looks_same)
+    site = user_code.change_site([key for _, key in change.route if type(key) is str])
+    code, message, rewrite = Code.GLOBAL, _DIFFERS.format(path), _assignment(kind, module, change)
+    if change.route[-1] == fingerprints.SUBCLASSES:
+        code, site = Code.REGISTRY, NOWHERE
+        rewrite = Rewrite("Define the subclasses in a module that the top level imports.")
+    elif any(issubclass(type(holder), type) for holder in change.holders):
+        code = Code.CLASS_ATTRIBUTE
+    elif change.route[-1][0] == KEY and change.fresh is None:
+        code = Code.REGISTRY
+    elif is_global and change.fresh is None and issubclass(type(value), ModuleType):
+        rewrite = Rewrite(f"Import {name} at the top level, outside the main guard.")
+    elif looks_same and issubclass(type(value), type):  # As after an ABC's `register`.
+        code, rewrite = Code.REGISTRY, Rewrite("Define it, and register with it, only at import.")
+    elif is_global and ownership.is_definition(value) and value.__name__ == name:
+        rewrite = Rewrite("Define or import it at the top level, outside the main guard.")
+        if user_code.defines(value):
+            code, site = Code.NOT_IMPORTABLE, user_code.definition_site(value)
+            message = f"Worker code uses {path}, and importing its module does not define it."
+    return Finding(code, site, path, message, rewrite, values)
+
+
+def _assignment(kind: str | None, module: str, change: Difference) -> Rewrite:
+    """Return the rewrite that assigns the parent's value in each worker."""
+    forms = (graph.ATTRIBUTE, KEY, graph.ITEM)  # The steps that can be written as Python.
+    steps = itertools.takewhile(lambda s: s[0] in forms and str(s[1])[:2] != "__", change.route)
+    route = tuple(step for step in steps if step != fingerprints.CONTEXT_VALUE)
+    target = _spell(module, route)
+    if change.route[-1] == fingerprints.CONTEXT_VALUE:
+        return rewrites.for_state(kind, f"{target}.set(value)", f"{target}.get()")
+    if route[-1][0] == KEY:
+        target = _spell(module, route[:-1])
+        first = f"{target}.clear()" if change.now is None else ""
+        first = f"import {module}\n    {first}".strip() if module != "__main__" else first
+        return rewrites.for_state(kind, f"{target}.update(value)", f"dict({target})", first)
+    return _plain_assignment(kind, module, route)
+
+
+def _plain_assignment(kind: str | None, module: str, route: graph.Route) -> Rewrite:
+    target = _spell(module, route)
+    first = f"import {module}" if module != "__main__" else f"global {target}" * (len(route) == 1)
+    return rewrites.for_state(kind, f"{target} = value", target, first)
+
+
+def _watch_libraries(watches: Watches, kind: str | None, program: Program) -> None:
+    """Add the places in libraries that the program has changed."""
+    importing.catch_up()
+    classifier = Classifier(program.code_names.assigns)
+    extra = late_record.differences(program, classifier) if ownership.recorded_late else []
+    reported_as_settings = {setting.stored_in for setting in settings.ALL}
+    for changed in library_changes.changed_globals(extra):
+        for entry, edit in () if changed.name in reported_as_settings else changed.differences:
+            path = paths.path_of(entry.obj)
+            if path is None or not entry.storage.leads_on:
+                continue
+            keys, values = fresh_import.library_contents(entry)
+            if edit.items is not None:  # A list, set or deque, which is watched as a whole.
+                ids = set(map(id, edit.items)).symmetric_difference(map(id, values))
+                name = path[-1][1] if path[1:] else ""
+                if ids and (_holds_user_object(edit.items, classifier) or name in program.named):
+                    step, shown = (graph.ATTRIBUTE, name), (show(edit.items), show(list(values)))
+                    watches.places.append(_library_place(kind, path[:-1], step, shown, ids))
+            before = dict(zip(map(storage.identity, keys), values, strict=False))
+            for key, value in edit.assigned:
+                old = before.get(storage.identity(key), storage.Empty)
+                if _is_same(old, value) or not _is_by_user(entry, key, value, program, classifier):
+                    continue
+                step = (graph.ATTRIBUTE if entry.storage.form == graph.ATTRIBUTE else KEY, key)
+                shown = (show(value), ABSENT if old is storage.Empty else show(old))
+                place = _library_place(kind, path, step, shown, {id(value)})
+                watches.places.append(place)
+                # C code may call a patch, with no line that reads the place.
+                is_patch = type(value) is FunctionType and user_code.defines(value)
+                if is_patch and not place.set_by_imports and "<" in value.__qualname__:
+                    watches.calls.append((value, place.finding))
+
+
+def _holds_user_object(values: list[Any], classifier: Classifier) -> bool:
+    parts = graph.breadth_first(values, classifier.is_boundary, _USER_OBJECT_BUDGET)
+    return any(id(type(p)) not in SCALARS and ownership.is_user_object(p) for _, p in parts)
+
+
+def _is_same(old: object, new: object) -> bool:
+    return old is new or (graph.is_plain(old) and graph.is_plain(new) and old == new)
+
+
+def _is_by_user(
+    entry: Entry, key: Any, value: Any, program: Program, classifier: Classifier
+) -> bool:
+    """Guess whether the program made a change. What a library changes by itself is no finding."""
+    is_attribute = entry.storage.form == graph.ATTRIBUTE
+    if type(key) is str and is_attribute and program.code_names.assigns(key):
+        return True
+    if type(value) is functools.partial or ownership.defining_module(value) == "unittest.mock":
+        return True
+    if _holds_user_object([key, value], classifier):
+        return True
+    if type(key) is not str:
+        return False
+    if not is_attribute:
+        return any(key == text or text.endswith(f".{key}") for text in program.strings)
+    # Does the program name a function of the library's, such as `set_level`, that assigns `key`?
+    if entry.storage is storage.GLOBALS:
+        namespaces, assigned_by = [entry.obj], bytecode.rebound
+    else:
+        cls = entry.obj if entry.storage is storage.CLASS else type(entry.obj)
+        module = paths.follow((paths.module_of(entry.obj, paths.links_to(entry.obj)),))
+        namespaces = [module, *map(layout.class_dict, cls.__mro__)]
+        assigned_by = bytecode.assigned_attributes
+    functions = (f for namespace in namespaces for f in ownership.functions_in(namespace))
+    setters = (f for f in functions if f.__name__ in program.named and _SETTER.search(f.__name__))
+    return any(key in assigned_by(setter.__code__) for setter in setters)
+
+
+def _library_place(
+    kind: str | None,
+    owner: tuple[Any, ...],
+    step: graph.Step,
+    shown: tuple[str, str],
+    ids: set[int],
+) -> WatchedPlace:
+    """`owner` is the path of the changed object, and `ids` are those of the changed values."""
+    key = step[1] if id(type(step[1])) in SCALARS else show(step[1])
+    path = paths.format_path(owner) + graph.format_route(((step[0], key),))
+    code = Code.REGISTRY if step[0] == KEY and shown[1] == ABSENT else Code.LIBRARY_SETTING
+    owner_name = owner[-1][1] if owner[1:] else owner[0]
+    site = user_code.change_site([word for word in (owner_name, key) if type(word) is str])
+    rewrite = rewrites.for_state(kind, user_code.statement_at(site) or "...")
+    finding = Finding(code, site, path, _DIFFERS.format(path), rewrite, shown, subject=path)
+    place = WatchedPlace(finding, READ, (step,), owner[0], owner)
+    is_assigned = step[0] != KEY and user_code.is_assigned(key)
+    makers = fresh_import.imports_that_make(*ids)
+    return place._replace(set_by_imports=makers, is_assigned=is_assigned)
+
+
+def _watch_settings(watches: Watches, kind: str | None, program: Program) -> None:
+    for setting in settings.ALL:
+        name = setting.name
+        if name not in fresh_import.setting_values or not _can_matter(name, kind, program):
+            continue
+        fresh, now = fresh_import.setting_values[name], setting.value()
+        if fresh != now:
+            site = user_code.change_site([], frozenset(setting.setters.split()))
+            code = setting.rewrite.format(repr(now))
+            rewrite = rewrites.for_state(
+                kind, ("..." in code and user_code.statement_at(site)) or code
+            )
+            message = f"Worker code depends on {name}, which a fresh import would not set so."
+            shown = _without_common_items(now, fresh), _without_common_items(fresh, now)
+            finding = Finding(Code.LIBRARY_SETTING, site, name, message, rewrite, shown, (), name)
+            makers = fresh_import.imports_that_make((name, repr(now)))
+            watches.settings.append(findings.WatchedSetting(finding, name, fresh, now, makers))
+
+
+def _without_common_items(value: Any, other: Any) -> str:
+    if type(value) is dict and type(other) is dict:
+        return str({key: item for key, item in value.items() if other.get(key) != item})
+    if type(value) is list and type(other) is list:
+        return str([item for item in value if item not in other])
+    return str(value)
+
+
+def _can_matter(setting: str, kind: str | None, program: Program) -> bool:
+    """A stream that was never seeded is random either way, and a DataLoader seeds its workers'."""
+    if setting == settings.NUMPY_STREAM:  # `numpy.random.seed` sets `_seed_seq` to None.
+        generator = sys.modules["numpy.random"].mtrand._rand._bit_generator
+        return kind != pools.LOADER and getattr(generator, "_seed_seq", None) is None
+    if setting == settings.TORCH_STREAM:
+        return kind != pools.LOADER and not _TORCH_SEEDERS.isdisjoint(program.named)
+    return True
+
+
+def _made_again(kind: str | None, sent: set[int]) -> Iterator[WatchedPlace]:
+    """Yield the globals of which each import makes its own, and those computed from them."""
+    now = fresh_import.Environment.current()
+    for module, namespace in user_code.modules().items():
+        source, then = source_of(namespace), fresh_import.environments.get(module, now)
+        causes: dict[str, tuple[str, Site]] = {}
+        for name, expression, site in _assignments(source):
+            value = namespace.get(name)
+            for route, shared in _shared_parts(name, value):
+                why = f"it is {names.describe(type(shared))}, and each worker would get its own"
+                place = _made_again_place(kind, module, route, shared, why, site)
+                yield place._replace(is_sent=len(route) > 1 and id(value) in sent)
+            reason = _why_different(expression, source, then, now)
+            if _has_random_weights(value, source):
+                reason = "its weights are drawn with no seed"
+            inherited = (causes[word] for word in words(expression) if word in causes)
+            cause = (reason, site) if reason else next(inherited, None)
+            causes.pop(name, None)
+            if cause is not None and name in namespace:
+                causes[name] = cause
+        for name, cause in causes.items():
+            yield _made_again_place(
+                kind, module, ((graph.ATTRIBUTE, name),), namespace[name], *cause
+            )
+
+
+def _made_again_place(
+    kind: str | None, module: str, route: graph.Route, value: object, why: str, site: Site
+) -> WatchedPlace:
+    path, rewrite = _spell(module, route), _plain_assignment(kind, module, route)
+    message = f"Worker code uses {path}, which each worker's import makes again: {why}."
+    shown = (show(value), "another, of the worker's own")
+    finding = Finding(Code.MADE_AGAIN, site, path, message, rewrite, shown, subject=path)
+    return WatchedPlace(finding, TOUCH, route, module)
+
+
+def _assignments(source: Source) -> Iterator[tuple[str, ast.expr, Site]]:
+    """Yield each global that an import assigns, with its expression. Classes come last."""
+    for node in sorted(source.nodes(ast.Assign, ast.AnnAssign), key=lambda node: node.lineno):
+        is_in_class = any(isinstance(outer, ast.ClassDef) for outer in source.ancestors(node))
+        if node.value is not None and source.runs_at_import(node) and not is_in_class:
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            for part in (part for target in targets for part in ast.walk(target)):
+                if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store):
+                    yield part.id, node.value, source.site_of(node)
+    for cls in (node for node in source.statements if isinstance(node, ast.ClassDef)):
+        yield cls.name, ast.Constant(None), source.site_of(cls)
+
+
+def _why_different(
+    value: ast.expr, source: Source, then: fresh_import.Environment, now: fresh_import.Environment
+) -> str | None:
+    """Say why an expression would have another value `now` than it had `then`, if it would."""
+    named = words(value)
+    for call in (
+        n for n in ast.walk(value) if isinstance(n, ast.Call) and source.runs_at_import(n)
+    ):
+        word, text = last_word(call.func), ast.unparse(call.func)
+        if _NEW_EACH_TIME.fullmatch(word) and (word != "time" or not call.args):  # datetime.time(9)
+            return f"{text}() gives another value each time"
+        uses_global_stream = re.match(r"(np\.|numpy\.)?random\.|torch\.", text)
+        if uses_global_stream and _RANDOM_DRAW.fullmatch(word) and not _seeds_at_import(source):
+            return f"{text}() has no seed"
+        if (
+            word in _USES_WORKING_DIRECTORY
+            and then.folder != now.folder
+            and "__file__" not in named
+        ):
+            return "the working directory has changed since"
+    for word in named if named & {"environ", "getenv"} else ():
+        if then.variables.get(word) != now.variables.get(word):
+            return f"the environment variable {word} has changed since"
+    return None
+
+
+def _has_random_weights(value: Any, source: Source) -> bool:
+    if not fingerprints.is_model(value) or next(value.parameters(), None) is None:
+        return False
+    return not _seeds_at_import(source) and not any(map(_SETS_WEIGHTS.search, source.words))
+
+
+def _seeds_at_import(source: Source) -> bool:
+    calls = filter(source.runs_at_import, source.nodes(ast.Call))
+    return any("seed" in last_word(call.func).lower() for call in calls)
+
+
+def _shared_parts(name: str, value: object) -> Iterator[tuple[graph.Route, object]]:
+    """Yield the objects in or near a global that a forked worker would share with its parent."""
+    pending: list[tuple[graph.Route, object]] = [(((graph.ATTRIBUTE, name),), value)]
+    for route, obj in pending:
+        if _is_shared(obj):
+            yield route, obj
+        elif len(pending) < _SHARED_OBJECT_BUDGET and (
+            issubclass(type(obj), dict | list | tuple | type) or user_code.defines(type(obj))
+        ):
+            parts = fingerprints.parts_of(obj, _SHARED_OBJECT_BUDGET)
+            pending += (((*route, step), part) for step, part in parts)
+
+
+def _is_shared(obj: Any) -> bool:
+    """A mapping of a file does not count, since a fresh import maps the same file."""
+    if fingerprints.is_array(obj):
+        return fingerprints.is_shared(obj) and not hasattr(obj, "filename")
+    homes = [names.name_of(base)[0].split(".") for base in layout.class_field(type(obj), "__mro__")]
+    if any(home[0] in mp.PACKAGES and home[-1] in _SHARING_MODULES for home in homes):
+        return True
+    if ["_ctypes"] in homes:
+        return hasattr(obj, "_wrapper")  # `RawValue` and `RawArray` set this.
+    return type(obj) is mmap.mmap and not obj.closed and not _has_file(obj)
+
+
+def _has_file(mapped: mmap.mmap) -> bool:
+    try:
+        return os.name != "nt" and mapped.size() >= 0
+    except OSError:
+        return False
+
+
+def _watch_import_effects(watches: Watches, kind: str | None) -> None:
+    """Add what an import would do again, and the modules whose files have been edited."""
+    for effect, absolute_path in list(fresh_import.effects.items()):
+        module, site = effect.module, effect.site
+        if harm := _harm_of(effect, absolute_path, kind):
+            message = f"Each worker imports {module} again, and this line then {harm[0]}."
+            finding = Finding(Code.IMPORT_EFFECT, site, module, message, Rewrite(harm[1]))
+            watches.imports.append((fresh_import.importers({module}), finding))
+        # A fork seeds the `random` module anew, and so does a DataLoader's worker.
+        if effect.kind == fresh_import.SEEDS and module in watches.modules and kind != pools.LOADER:
+            text = (
+                "Each worker's import seeds the random module again, so all draw the same numbers."
+            )
+            shown = ("other numbers in each worker", "the same numbers in each")
+            finding = Finding(Code.IMPORT_EFFECT, site, "random", text, Rewrite(_MOVE), shown)
+            watches.draws.append(finding)
+    for module, record in list(fresh_import.records.items()):
+        source = source_of(record.namespace)
+        path = source.path or ""
+        if record.file_stamp not in (None, fresh_import.file_stamp(path)) and _was_edited(source):
+            message = (
+                f"The file of {module} was changed or removed while the program ran. A worker would"
+                " import what is there now."
+            )
+            advice = "Leave the file alone until the workers have started, or run from a copy."
+            finding = Finding(Code.NOT_IMPORTABLE, (path, 1), module, message, Rewrite(advice))
+            watches.imports.append((fresh_import.importers({module}), finding))
+
+
+def _was_edited(source: Source) -> bool:
+    try:
+        with open(source.path or "", encoding="utf-8-sig", errors="replace") as file:
+            return file.read().split() != "".join(source.lines).split()
+    except OSError:
+        return True
+
+
+def _harm_of(effect: fresh_import.Effect, path: str, kind: str | None) -> tuple[str, str] | None:
+    """Return what harm an effect does when it is repeated, and the advice, or None if none."""
+    if effect.kind == fresh_import.PRINTS:
+        return "uses the console again", _MOVE
+    if effect.kind == fresh_import.MAKES_FOLDER:
+        return "fails, as the folder is there", "Give it exist_ok=True, with os.makedirs."
+    if effect.kind == fresh_import.REMOVES:
+        return "removes what is there by that time", _MOVE
+    if effect.kind == fresh_import.APPENDS:
+        return f"opens {effect.path} for writing again", _MOVE
+    is_overwritten = effect.kind == fresh_import.OVERWRITES
+    if is_overwritten and fresh_import.file_stamps.get(path) != fresh_import.file_stamp(path):
+        return f"empties {effect.path}, which has been written to since", _MOVE
+    if effect.kind == fresh_import.READS and os.path.abspath(effect.path) != path:
+        advice = "Make the path absolute, as with pathlib.Path(__file__).parent / name."
+        return f"looks for {effect.path} in another working directory", advice
+    if effect.kind == fresh_import.ADDS_EXIT_HOOK and kind is None:
+        return "registers a hook that runs as the worker exits", _MOVE
+    return None
