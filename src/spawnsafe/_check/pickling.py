@@ -76,7 +76,7 @@ class PickleWalk:
     def __init__(self, roots: Roots) -> None:
         _adapters.load()
         self._roots = roots
-        self._dry_run = dry_runs.StockDryRun()
+        self._dry_run = dry_runs.StockDryRun(keeps_states=True)
         self._walk = graph.GraphWalk(self._dry_run.visitor_for)
         self.groups: dict[int, tuple[type, list[Any]]] = {}  # The objects, by the id of their type.
         with no_warnings(), mp.spawning(Attachments(concurrent=True)):
@@ -302,9 +302,7 @@ def lock_watcher(
 
 def _is_dropped(lock: Callable[[], object], popen: Any) -> bool:
     """Whether a weakly referenced lock is gone, or is kept alive only by spawnsafe's launcher."""
-    held = getattr(popen, "held", None)
-    keep_alive = [] if held is None else [held[1], held[0].snapshot.payload.keep_alive]
-    ours = sum(obj is lock() for objects in keep_alive for obj in objects)
+    ours = popen.count_kept_references(lock()) if hasattr(popen, "count_kept_references") else 0
     return lock() is None or sys.getrefcount(lock()) - 1 <= ours  # Less the argument itself.
 
 
