@@ -1,107 +1,100 @@
-"""What single libraries need: reducers for their objects, and their settings.
+"""Adapters: what is particular to one library. `registry` shows what an adapter can declare.
 
-An adapter's module is loaded only once its library has been imported.
+The parent calls `load` and `capture` for each snapshot, and the worker calls `restore`. An adapter
+never imports a library that the program has not, so a file that imports its library at the top is
+loaded only once that library is in `sys.modules`.
 """
 
 from __future__ import annotations
 
 import functools
-import importlib
 import sys
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._compat import imports
-from .._compat.layout import namespace_of
 from .._errors import NotCarriedWarning
 from .._inspect.names import load_global
-from .._inspect.ownership import is_user_module, package_of
+from .._inspect.ownership import package_of
 from .._pickling.placeholder import error_summary
-from .registry import built_in
+from .registry import CapturedSettings, built_in, is_imported
 
-# The library that must be imported, and the module here that serves it.
-_MODULES = (
-    ("sys", "stdlib_settings"),
-    ("sys", "stdlib_objects"),
-    ("sys", "threading"),
-    ("sys", "multiprocessing"),
-    ("ctypes", "ctypes"),
-    ("logging", "logging"),
-    ("numpy", "numpy"),
-    ("pandas", "pandas"),
-    ("torch", "torch"),
-    ("h5py", "h5py"),
-    ("lmdb", "lmdb"),
-    ("wrapt", "wrapt"),
-    ("IPython", "_notebook"),
-    ("absl.flags", "absl"),
-    ("coverage", "coverage"),
-    ("sys", "other_libraries"),
-    ("sqlite3", "sqlite"),
-    ("lxml.etree", "lxml"),
-    ("PIL.ImageFont", "pillow"),
+# The packages that adapters depend on. Our PyInstaller hook keeps an adapter's `import` statements
+# from adding them to a bundle.
+LIBRARIES = frozenset(
+    {"sys", "ctypes", "logging", "sqlite3", "numpy", "pandas", "torch", "h5py", "lmdb", "wrapt"}
+    | {"IPython", "absl", "coverage", "lxml", "PIL"}
 )
-
-LIBRARIES = frozenset(library.partition(".")[0] for library, _ in _MODULES)
 
 
 def load() -> None:
-    """Load the adapters of the libraries that are imported."""
-    for library, module in _MODULES:
-        if _is_imported(library):
-            if library == "IPython":
-                from .._notebook import adapter  # noqa: F401
-            else:
-                importlib.import_module(f"{__name__}.{module}")
+    """Load the adapters of the imported libraries. Settings are restored in this order."""
+    # ruff: noqa: F401, I001
+    from . import stdlib_settings, stdlib_objects, threading, multiprocessing
+
+    if is_imported("ctypes"):
+        from . import ctypes
+    if is_imported("logging"):
+        from . import logging
+    if is_imported("numpy"):
+        from . import numpy
+    if is_imported("torch"):
+        from . import torch
+    if is_imported("h5py") or is_imported("lmdb"):
+        from . import data_stores
+
+        data_stores.register_lmdb()
+    if is_imported("IPython"):
+        from .._notebook import adapter
+    from . import other_libraries
+
+    other_libraries.register_wrapt()
+    if is_imported("sqlite3"):
+        from . import sqlite
 
 
 def imported_libraries() -> set[str]:
-    """Return the imported libraries whose settings an adapter carries, but for the standard one."""
+    """Return the imported third-party libraries whose settings an adapter carries."""
     load()
     libraries = (adapter.library for adapter in built_in if package_of(adapter.library))
-    return set(filter(_is_imported, libraries))
+    return set(filter(is_imported, libraries))
 
 
-def _is_imported(library: str) -> bool:
-    """The name may also stand for a mock, or for a module of the user's."""
-    return bool(namespace_of(sys.modules.get(library))) and not is_user_module(library)
-
-
-def capture(users: Mapping[str, tuple[Any, Any]]) -> list[tuple[str, Any, Any]]:
-    """Return, for each library: its name, how to restore its state, and that state."""
-    captured: list[tuple[str, Any, Any]] = []
-    for library, read, write, _ in built_in:
-        if not _is_imported(library):
+def capture(user_adapters: Mapping[str, tuple[Any, Any]]) -> list[CapturedSettings]:
+    """Read the imported libraries' settings. `user_adapters` come from `register_adapter`."""
+    captured = []
+    for adapter in built_in:
+        if not is_imported(adapter.library):
             continue
         try:
-            state = read()
+            state = adapter.capture()
         except Exception as error:
-            _warn(library, f"Reading them raised {error_summary(error)}")
+            _warn(adapter.library, f"Reading them raised {error_summary(error)}")
             continue
-        if type(state) is not list or state:  # An empty list says that there is nothing to do.
-            # By name, so that a worker which never imports the library never loads its adapter.
-            captured.append((library, (write.__module__, write.__qualname__), state))
-    for library, (read, write) in users.items():
+        if type(state) is not list or state:  # An empty list means that there is nothing to do.
+            name = (adapter.restore.__module__, adapter.restore.__qualname__)
+            captured.append(CapturedSettings(adapter.library, name, state))
+    for library, (read, write) in user_adapters.items():
         if library in sys.modules:
-            captured.append((library, write, read()))
+            captured.append(CapturedSettings(library, write, read()))
     return captured
 
 
-def restore(captured: list[tuple[str, Any, Any]]) -> None:
-    """Restore each library's state now, or as soon as this worker imports the library."""
-    for library, write, state in captured:
-        imports.when_imported(library, functools.partial(_restore, library, write, state))
+def restore(captured: list[CapturedSettings]) -> None:
+    """Restore each library's settings now, or as soon as this worker imports the library."""
+    for settings in captured:
+        imports.when_imported(settings.library, functools.partial(_restore, settings))
 
 
-def _restore(library: str, write: Any, state: object) -> None:
-    if type(write) is not tuple:  # It is the user's, whose error is theirs to see.
-        write(state)
+def _restore(settings: CapturedSettings) -> None:
+    if callable(settings.restore):  # An error in the user's own adapter is not caught.
+        settings.restore(settings.state)
         return
     try:
-        load_global(*write)(state)
+        load_global(*settings.restore)(settings.state)
     except Exception as error:
-        _warn(library, f"Restoring them raised {error_summary(error)}")
+        _warn(settings.library, f"Restoring them raised {error_summary(error)}")
 
 
 def _warn(library: str, cause: str) -> None:
@@ -114,5 +107,5 @@ def _warn(library: str, cause: str) -> None:
 
 def marks() -> list[Callable[[], object]]:
     """Return the functions that take the imported libraries' settings back to what they are now."""
-    present = (adapter for adapter in built_in if _is_imported(adapter.library))
+    present = (adapter for adapter in built_in if is_imported(adapter.library))
     return [a.mark() if a.mark else functools.partial(a.restore, a.capture()) for a in present]

@@ -1,4 +1,4 @@
-"""ctypes: its made-up classes, and values, which may live in shared memory."""
+"""ctypes: the classes that it generates, and its values, which may live in shared memory."""
 
 from __future__ import annotations
 
@@ -7,29 +7,17 @@ import operator
 from typing import Any
 
 from .._compat import layout, mp
-from .._compat.layout import module_name_of
-from .._pickling import buffers
-from .._pickling.recipes import (
-    CLASS_REDUCERS,
-    REFUSAL_CHECKS,
-    SIZES,
-    Attachments,
-    Call,
-    Recipe,
-    Refusal,
-    attempt,
-    never_carried,
-    reducer,
-)
+from .._pickling import buffers, recipes
+from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, never_carried, reducer
 
 _POINTER, _FUNCTION = ctypes._Pointer, ctypes._CFuncPtr  # type: ignore[attr-defined,unused-ignore]
-_VALUES: tuple[Any, ...] = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure, ctypes.Union)
+_VALUE_TYPES: Any = (ctypes._SimpleCData, ctypes.Array, ctypes.Structure, ctypes.Union)
 
 
 def _reduce_class(cls: Any) -> Recipe | None:
-    """ctypes keeps one class for each array, pointer and function type."""
+    """Reduce a class such as `c_int * 3` to the same expression, since ctypes caches the result."""
     bases = layout.class_field(cls, "__bases__")
-    if len(bases) != 1 or module_name_of(bases[0]) != "_ctypes":
+    if len(bases) != 1 or layout.module_name_of(bases[0]) != "_ctypes":
         return None
     if bases[0] is ctypes.Array and cls._type_ * cls._length_ is cls:
         return Recipe(operator.mul, (cls._type_, cls._length_))
@@ -40,51 +28,50 @@ def _reduce_class(cls: Any) -> Recipe | None:
     return None
 
 
-CLASS_REDUCERS.append(_reduce_class)
-
-
 def _has_pointers(cls: Any) -> bool:
     if issubclass(cls, (_POINTER, _FUNCTION)):
         return True
     if issubclass(cls, ctypes.Array):
         return _has_pointers(cls._type_)
     if issubclass(cls, ctypes._SimpleCData):
-        return cls._type_ in "zZPOX"
+        return cls._type_ in "zZPOX"  # c_char_p, c_wchar_p, c_void_p, py_object and BSTR.
     fields = (field for base in cls.__mro__ for field in vars(base).get("_fields_", ()))
     return any(_has_pointers(field[1]) for field in fields)
 
 
 def _points_somewhere(value: Any) -> bool:
+    """Whether a value may hold an address. One that is all zeros has only null pointers."""
     address, size = ctypes.addressof(value), ctypes.sizeof(value)
     return _has_pointers(type(value)) and any(ctypes.string_at(address, size))
 
 
-@reducer(*_VALUES)
+@reducer(*_VALUE_TYPES)
 def _reduce_value(value: Any, attachments: Attachments) -> Recipe:
+    # `_b_needsfree_` says that the value has allocated its memory, and not borrowed it.
     if type(value) in (ctypes.c_char_p, ctypes.c_wchar_p) and value._b_needsfree_:
         return Recipe(type(value), (value.value,))
     if _points_somewhere(value):
         raise _refuse_address(value)
     address, size = ctypes.addressof(value), ctypes.sizeof(value)
     steps = [Call(mp.allow_sending, value)] if mp.shares_heap_memory(value) else []
-    owner = None if value._b_needsfree_ else _lender(value)
-    place = buffers.memory_for(attachments, address, size, value, owner)
-    return Recipe(attempt, ("a ctypes value", _make_value, (type(value), place)), steps)
+    owner = None if value._b_needsfree_ else _memory_owner(value)
+    memory = buffers.memory_for(attachments, address, size, value, owner)
+    return Recipe(attempt, ("a ctypes value", _make_value, (type(value), memory)), steps)
 
 
-def _lender(value: Any) -> object:
-    """Return what a value borrows its memory from, as far as that is recorded."""
+def _memory_owner(value: Any) -> object:
+    """Return the object that a value borrows its memory from, as far as ctypes records that."""
     while value._b_base_ is not None and not isinstance(value._b_base_, _POINTER):
         value = value._b_base_
-    held = value._objects
-    for part in held.values() if type(held) is dict else [held]:
+    kept_alive = value._objects
+    for part in kept_alive.values() if type(kept_alive) is dict else [kept_alive]:
         if type(part) is memoryview:
             return part
     return value
 
 
-def _make_value(cls: Any, place: memoryview) -> object:
-    return cls.from_buffer(place)
+def _make_value(cls: Any, memory: memoryview) -> object:
+    return cls.from_buffer(memory)
 
 
 @never_carried(_POINTER, _FUNCTION)
@@ -103,6 +90,7 @@ def _refuse_library(library: Any) -> Refusal:
     )
 
 
-for _kind in _VALUES:
-    SIZES[_kind] = lambda value: ctypes.sizeof(value) if value._b_needsfree_ else 0
-    REFUSAL_CHECKS[_kind] = _points_somewhere
+recipes.CLASS_REDUCERS.append(_reduce_class)
+for _cls in _VALUE_TYPES:
+    recipes.SIZES[_cls] = lambda value: ctypes.sizeof(value) if value._b_needsfree_ else 0
+    recipes.REFUSAL_CHECKS[_cls] = _points_somewhere

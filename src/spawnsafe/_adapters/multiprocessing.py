@@ -1,4 +1,7 @@
-"""multiprocessing's own objects, and sockets: all that stays shared with the parent."""
+"""multiprocessing's own objects, and sockets: what stays shared with the parent.
+
+As under fork, a worker gets an object's attributes and its handle, and `__getstate__` is not used.
+"""
 
 from __future__ import annotations
 
@@ -11,30 +14,25 @@ from typing import Any
 
 from .._compat import mp
 from .._inspect import graph, names
-from .._pickling import instances
+from .._pickling import instances, recipes
 from .._pickling.instances import make_empty, set_attributes
-from .._pickling.recipes import (
-    REFUSAL_CHECKS,
-    Attachments,
-    Call,
-    Recipe,
-    Refusal,
-    attempt,
-    attempt_step,
-    never_carried,
-    reducer,
-)
+from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, attempt_step, reducer
+
+_SEMAPHORES = ("_multiprocessing.SemLock", "_multiprocess.SemLock")
 
 
-def _in_both(*kinds: str) -> list[str]:
-    return [f"{package}.{kind}" for package in mp.PACKAGES for kind in kinds]
+def _mp_types(*paths: str) -> list[str]:
+    """Return these classes' full names in multiprocessing, and in its fork `multiprocess`."""
+    return [f"{package}.{path}" for package in mp.PACKAGES for path in paths]
 
 
 def _with_state(obj: object, state: list[tuple[str, Any]], *steps: Call) -> Recipe:
-    return Recipe(make_empty, (type(obj),), [Call(set_attributes, obj, state), *steps], False)
+    return Recipe(
+        make_empty, (type(obj),), [Call(set_attributes, obj, state), *steps], attributes=False
+    )
 
 
-@reducer("_multiprocessing.SemLock", "_multiprocess.SemLock")
+@reducer(*_SEMAPHORES)
 def _reduce_semaphore(semaphore: Any, attachments: Attachments) -> Recipe:
     if mp.is_fork_only(semaphore):
         raise Refusal(
@@ -44,39 +42,36 @@ def _reduce_semaphore(semaphore: Any, attachments: Attachments) -> Recipe:
             stops_start=True,
         )
     handle = attachments.handle("handle", semaphore.handle) if sys.platform == "win32" else 0
-    parts = (type(semaphore), handle, semaphore.kind, semaphore.maxvalue, semaphore.name)
-    return Recipe(attempt, ("a lock", mp.rebuild_semaphore, parts))
+    arguments = (type(semaphore), handle, semaphore.kind, semaphore.maxvalue, semaphore.name)
+    return Recipe(attempt, ("a lock", mp.rebuild_semaphore, arguments))
 
 
-REFUSAL_CHECKS["_multiprocessing.SemLock"] = REFUSAL_CHECKS["_multiprocess.SemLock"] = (
-    mp.is_fork_only
-)
+recipes.REFUSAL_CHECKS.update(dict.fromkeys(_SEMAPHORES, mp.is_fork_only))
 
 
-@reducer(*_in_both("synchronize.SemLock", "heap.BufferWrapper"))
-def _reduce_pinned(obj: object, attachments: Attachments) -> Recipe:
-    attachments.keep_alive.append(
-        obj
-    )  # When the parent drops it, its name or its memory is given up.
+@reducer(*_mp_types("synchronize.SemLock", "heap.BufferWrapper"))
+def _reduce_and_keep_alive(obj: object, attachments: Attachments) -> Recipe:
+    # If the parent dropped it, its finaliser would unlink the semaphore or free the heap block.
+    attachments.keep_alive.append(obj)
     return Recipe(make_empty, (type(obj),))
 
 
-@reducer(*_in_both("synchronize.Condition", "synchronize.Barrier", "sharedctypes.SynchronizedBase"))
-def _reduce_as_it_is(obj: object, _attachments: Attachments) -> Recipe:
+@reducer(*_mp_types("synchronize.Condition", "synchronize.Barrier"))
+@reducer(*_mp_types("sharedctypes.SynchronizedBase"))
+def _reduce_to_attributes(obj: object, _attachments: Attachments) -> Recipe:
     return Recipe(make_empty, (type(obj),))
 
 
-@reducer(*_in_both("queues.Queue", "queues.SimpleQueue"))
+@reducer(*_mp_types("queues.Queue", "queues.SimpleQueue"))
 def _reduce_queue(queue: object, _attachments: Attachments) -> Recipe:
     state = [pair for pair in graph.attributes(queue) if pair[0] not in mp.QUEUE_MACHINERY]
     return _with_state(queue, state, Call(attempt_step, "a queue", mp.restart_queue, queue))
 
 
-@reducer(*_in_both("connection._ConnectionBase"))
+@reducer(*_mp_types("connection._ConnectionBase"))
 def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
-    handle: Call | None = None
     if connection.closed:
-        pass
+        handle = None
     elif sys.platform != "win32":
         handle = attachments.descriptor(connection.fileno())
     elif any(base.__name__ == "PipeConnection" for base in type(connection).__mro__):
@@ -86,33 +81,33 @@ def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
     return _with_state(connection, mp.connection_state(connection, handle))
 
 
-@reducer(*_in_both("heap.Arena", "shared_memory.SharedMemory"))
-def _reduce_block(block: object, attachments: Attachments) -> Recipe:
+@reducer(*_mp_types("heap.Arena", "shared_memory.SharedMemory"))
+def _reduce_shared_memory(block: object, attachments: Attachments) -> Recipe:
     state = mp.block_state(block, attachments.descriptor)
     return _with_state(block, state, Call(mp.note_heap_descriptor, block))
 
 
-@reducer(*_in_both("managers.BaseProxy"))
+@reducer(*_mp_types("managers.BaseProxy"))
 def _reduce_proxy(proxy: object, attachments: Attachments) -> Recipe:
     attachments.keep_alive.append(proxy)
-    attachments.one_each = True  # Loading takes a reference, which only a worker gives back.
+    attachments.one_each = True  # Loading increments a count that only a worker decrements.
     return instances.reduce_by_hooks(proxy, None)
 
 
-@reducer(*_in_both("util.Finalize"))
+@reducer(*_mp_types("util.Finalize"))
 def _reduce_finalizer(finalizer: object, _attachments: Attachments) -> Recipe:
     return _with_state(finalizer, [], Call(mp.disarm_finalizer, finalizer))
 
 
-@reducer(*_in_both("popen_fork.Popen", "popen_spawn_win32.Popen"))
+@reducer(*_mp_types("popen_fork.Popen", "popen_spawn_win32.Popen"))
 def _reduce_popen(popen: Any, _attachments: Attachments) -> Recipe:
-    """Of a sibling's `Process`, fork leaves a worker little more than the pid."""
-    return Recipe(_make_sibling, (popen.pid, popen.returncode), (), False)
+    """A forked worker can signal a sibling `Process` by its pid, but cannot wait for it."""
+    return Recipe(_make_sibling_popen, (popen.pid, popen.returncode), attributes=False)
 
 
-def _make_sibling(pid: int, returncode: int | None) -> object:
-    def send(number: int) -> None:
-        os.kill(pid, number)
+def _make_sibling_popen(pid: int, returncode: int | None) -> object:
+    def send(signal_number: int) -> None:
+        os.kill(pid, signal_number)
 
     return SimpleNamespace(
         pid=pid,
@@ -124,30 +119,35 @@ def _make_sibling(pid: int, returncode: int | None) -> object:
 
 
 @reducer("_socket.socket")
-def _reduce_socket(link: socket.socket, attachments: Attachments) -> Recipe:
-    if link.fileno() < 0:
-        return Recipe(make_empty, (type(link),))
-    on_windows = sys.platform == "win32"
-    number = (
-        attachments.handle("socket", link.fileno())
-        if on_windows
-        else attachments.descriptor(link.fileno())
+def _reduce_socket(sock: socket.socket, attachments: Attachments) -> Recipe:
+    if sock.fileno() < 0:
+        return Recipe(make_empty, (type(sock),))
+    if sys.platform == "win32":
+        number = attachments.handle("socket", sock.fileno())
+    else:
+        number = attachments.descriptor(sock.fileno())
+    arguments = (
+        type(sock),
+        int(sock.family),
+        int(sock.type),
+        sock.proto,
+        number,
+        sock.gettimeout(),
     )
-    parts = (type(link), int(link.family), int(link.type), link.proto, number, link.gettimeout())
-    return Recipe(attempt, ("a socket", _make_socket, parts))
+    return Recipe(attempt, ("a socket", _make_socket, arguments))
 
 
 def _make_socket(
     cls: type, family: int, kind: int, protocol: int, number: int, timeout: float | None
 ) -> object:
-    link = make_empty(cls)
-    socket.SocketType.__init__(link, family, kind, protocol, number)  # type: ignore[call-arg,unused-ignore]
-    link.settimeout(timeout)
-    return link
+    sock = make_empty(cls)
+    socket.SocketType.__init__(sock, family, kind, protocol, number)  # type: ignore[call-arg,unused-ignore]
+    sock.settimeout(timeout)
+    return sock
 
 
-@never_carried(
-    *_in_both("pool.Pool"),
+@recipes.never_carried(
+    *_mp_types("pool.Pool"),
     "concurrent.futures.process.ProcessPoolExecutor",
     "torch.utils.data.dataloader._MultiProcessingDataLoaderIter",
 )

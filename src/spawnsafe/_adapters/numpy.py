@@ -1,4 +1,8 @@
-"""numpy: arrays that stay views, private or shared as they were, and its global settings."""
+"""numpy: arrays, and the global settings and random state.
+
+numpy's own pickling copies every array apart. Here, as under fork, a view stays a view of its base,
+private memory stays private, and shared memory stays shared.
+"""
 
 from __future__ import annotations
 
@@ -12,28 +16,19 @@ import numpy as np
 
 from .._inspect import graph
 from .._libraries.paths import deny
-from .._pickling import buffers, instances
-from .._pickling.recipes import (
-    SIZE_ESTIMATORS,
-    SIZES,
-    Attachments,
-    Call,
-    Recipe,
-    SizeEstimate,
-    attempt,
-    attempt_step,
-    reducer,
-)
-from .registry import register
+from .._pickling import buffers, instances, recipes
+from .._pickling.recipes import Attachments, Call, Recipe, SizeEstimate, attempt, attempt_step
+from .registry import BY_ADAPTER, register
 
 _ARRAY = "a numpy array"
-# A lone array up to this size gets memory of its own, and so can be resized in place.
+# An array up to this size that overlaps no other gets memory of its own, so `resize` works on it.
 _COPIED_UP_TO = 1 << 16
 # A view takes its base along unless that is both larger than this, and mostly outside the view.
 _SMALL_BASE = 1 << 20
 
 
 def _field(array: Any, name: str) -> Any:
+    """Read an attribute of `ndarray` itself, which a subclass may have overridden."""
     return vars(np.ndarray)[name].__get__(array)
 
 
@@ -48,64 +43,64 @@ def _extent(array: Any) -> tuple[int, int, int]:
     return first, low, high - low + array.itemsize
 
 
-@reducer(np.ndarray)
+@recipes.reducer(np.ndarray)
 def _reduce_array(original: Any, attachments: Attachments) -> Recipe:
     cls = type(original)
     array = original if cls is np.ndarray else np.ndarray.view(original, np.ndarray)
     if array.dtype.hasobject:
-        return _reduce_objects(original, array)
+        return _reduce_object_array(original, array)
     first, low, size = _extent(array)
-    base, alone = _field(original, "base"), False
-    if _is_worth_taking(base, array, size):
-        place, low = base, _extent(np.ndarray.view(base, np.ndarray))[1]
+    base = _field(original, "base")
+    is_copied: Call | bool = False
+    if _should_send_base(base, array, size):
+        memory, low = base, _extent(np.ndarray.view(base, np.ndarray))[1]
     else:
-        lender = base
-        while isinstance(lender, np.ndarray):
-            lender = _field(lender, "base")
-        place = buffers.memory_for(attachments, low, size, original, lender)
+        owner = base
+        while isinstance(owner, np.ndarray):
+            owner = _field(owner, "base")
+        memory = buffers.memory_for(attachments, low, size, original, owner)
         if not array.flags.writeable:
-            attachments.protect(place)
+            attachments.protect(memory)
         if base is None and size <= _COPIED_UP_TO:
-            alone = attachments.is_alone(place)  # type: ignore[assignment]
-    shape = (array.shape, array.dtype, first - low, array.strides, array.flags.writeable)
-    return Recipe(attempt, (_ARRAY, _make_array, (cls, place, alone, *shape)))
+            is_copied = attachments.is_alone(memory)
+    view = (array.shape, array.dtype, first - low, array.strides, array.flags.writeable)
+    return Recipe(attempt, (_ARRAY, _make_array, (cls, memory, is_copied, *view)))
 
 
-def _is_worth_taking(base: Any, view: Any, size: int) -> bool:
+def _should_send_base(base: Any, view: Any, size: int) -> bool:
     if not isinstance(base, np.ndarray) or not size:
         return False
-    flags, whole = _field(base, "flags"), _field(base, "nbytes")
+    flags, base_size = _field(base, "flags"), _field(base, "nbytes")  # `forc` is "contiguous".
     if not flags.forc or _field(base, "dtype").hasobject or flags.writeable < view.flags.writeable:
         return False
     # A base that holds one of its own views, as a subclass can, would have to be built first.
-    return type(base) is np.ndarray and bool(whole <= max(_SMALL_BASE, 2 * size))
+    return type(base) is np.ndarray and bool(base_size <= max(_SMALL_BASE, 2 * size))
 
 
 def _make_array(
     cls: Any,
-    place: Any,
-    alone: bool,
+    memory: Any,
+    is_copied: bool,
     shape: tuple[int, ...],
     dtype: Any,
     offset: int,
     strides: tuple[int, ...],
     writeable: bool,
 ) -> Any:
-    if alone or 0 in shape or not dtype.itemsize:
-        array = np.ndarray.__new__(
-            cls, shape, dtype, strides=strides if alone and all(shape) else None
-        )
+    if is_copied or 0 in shape or not dtype.itemsize:
+        new_strides = strides if is_copied and all(shape) else None
+        array = np.ndarray.__new__(cls, shape, dtype, strides=new_strides)
         if array.nbytes:
-            source = np.ndarray(shape, dtype, place, offset, strides)
+            source = np.ndarray(shape, dtype, memory, offset, strides)
             np.ndarray.view(array, np.ndarray)[...] = source
     else:
-        array = np.ndarray.__new__(cls, shape, dtype, place, offset, strides)
+        array = np.ndarray.__new__(cls, shape, dtype, memory, offset, strides)
     if not writeable:
         _field(array, "flags").writeable = False
     return array
 
 
-def _reduce_objects(original: Any, array: Any) -> Recipe:
+def _reduce_object_array(original: Any, array: Any) -> Recipe:
     if array.dtype != object:  # Records with objects in them, and variable-width strings.
         return instances.reduce_by_hooks(original, None)
     base = _field(original, "base")
@@ -115,18 +110,19 @@ def _reduce_objects(original: Any, array: Any) -> Recipe:
         return Recipe(attempt, (_ARRAY, _make_object_view, parts))
     order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
     items = array.ravel(order).tolist()
-    fill = Call(attempt_step, _ARRAY, _fill_objects, original, items, array.flags.writeable)
-    return Recipe(attempt, (_ARRAY, _make_objects, (type(original), array.shape, order)), [fill])
+    fill = Call(attempt_step, _ARRAY, _fill_object_array, original, items, array.flags.writeable)
+    arguments = (type(original), array.shape, order)
+    return Recipe(attempt, (_ARRAY, _make_object_array, arguments), [fill])
 
 
-def _make_objects(cls: Any, shape: tuple[int, ...], order: str) -> Any:
+def _make_object_array(cls: Any, shape: tuple[int, ...], order: str) -> Any:
     return np.ndarray.__new__(cls, shape, object, order=order)
 
 
-def _fill_objects(array: Any, items: list[Any], writeable: bool) -> None:
+def _fill_object_array(array: Any, items: list[Any], writeable: bool) -> None:
     flat = np.ndarray.view(array, np.ndarray).ravel("K")
-    for place, item in enumerate(items):
-        flat[place] = item
+    for index, item in enumerate(items):  # One by one, or numpy would unpack nested sequences.
+        flat[index] = item
     _field(array, "flags").writeable = writeable
 
 
@@ -137,25 +133,24 @@ def _make_object_view(
     return np.lib.stride_tricks.as_strided(flat, shape, strides, writeable=writeable).view(cls)
 
 
-def _glance(arrays: list[Any]) -> SizeEstimate:
+def _estimate_size(arrays: list[Any]) -> SizeEstimate:
+    """Measure many arrays of one type. `map` and `compress` keep the loops in C."""
     if isinstance(arrays[0], np.memmap):  # Its memory is the file's.
         return SizeEstimate(0)
     fields = vars(np.ndarray)
     has_objects = map(operator.attrgetter("hasobject"), map(fields["dtype"].__get__, arrays))
     holders = itertools.compress(arrays, has_objects)
-    parts = [(one, [np.ndarray.view(one, np.ndarray).ravel().tolist()]) for one in holders]
+    parts = [(array, [np.ndarray.view(array, np.ndarray).ravel().tolist()]) for array in holders]
     if type(arrays[0]) is not np.ndarray:
-        parts += ((one, [value for _, value in graph.attributes(one)]) for one in arrays)
+        parts += ((array, [value for _, value in graph.attributes(array)]) for array in arrays)
     return SizeEstimate(sum(map(fields["nbytes"].__get__, arrays)), parts)
 
 
 def _capture() -> dict[str, Any]:
-    """Keep to plain values, so that a worker which needs no numpy does not import it for these."""
+    """The generator is pickled apart, so that loading the state does not import numpy."""
     state = {"errors": np.geterr(), "callback": np.geterrcall(), "print": np.get_printoptions()}
     if "numpy.random" in sys.modules:
-        generator = (
-            np.random.get_bit_generator() if hasattr(np.random, "get_bit_generator") else None
-        )
+        generator = getattr(np.random, "get_bit_generator", lambda: None)()  # From numpy 1.24.
         state["random"] = pickle.dumps((generator, np.random.get_state(legacy=False)))
     return state
 
@@ -169,12 +164,12 @@ def _restore(state: dict[str, Any]) -> None:
         if generator is not None and not isinstance(generator, np.random.MT19937):
             np.random.set_bit_generator(generator)
         np.random.set_state(stream)
-    elif "numpy.random" in sys.modules:  # A template has seeded it, the same for every worker.
+    elif "numpy.random" in sys.modules:  # Every worker would inherit the fork server's seed.
         np.random.seed()
 
 
-SIZES[np.ndarray] = lambda array: 0 if isinstance(array, np.memmap) else _field(array, "nbytes")
-SIZE_ESTIMATORS[np.ndarray] = _glance
+recipes.SIZES[np.ndarray] = lambda a: 0 if isinstance(a, np.memmap) else _field(a, "nbytes")
+recipes.SIZE_ESTIMATORS[np.ndarray] = _estimate_size
 register("numpy", _capture, _restore)
-deny("Its adapter carries it.", "numpy._core._multiarray_umath", "_extobj_contextvar")
-deny("Its adapter carries it.", "numpy.random.mtrand", "_rand")
+deny(BY_ADAPTER, "numpy._core._multiarray_umath", "_extobj_contextvar")
+deny(BY_ADAPTER, "numpy.random.mtrand", "_rand")

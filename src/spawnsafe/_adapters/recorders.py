@@ -1,32 +1,21 @@
-"""Records what `torch.library` gives the dispatcher at run time, where it cannot be read."""
+"""Records what the program gives to compiled objects, from which it cannot be read back.
+
+`install()` puts each recorder in place as its library is imported. The adapters in `sqlite`,
+`torch` and `stdlib_objects` read the records, so that a worker can make the same calls.
+"""
 
 from __future__ import annotations
 
 import functools
 import sys
-import weakref
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from .. import _state
 from .._compat import layout
 from .._compat.monkeypatch import replace
 from .._compat.records import NamedTuple
-
-# SECTION: Records what a SQLite connection is given and will not tell: its URI, and its callbacks.
-
-
-_METHODS = (
-    *("create_function", "create_aggregate", "create_window_function", "create_collation"),
-    *("set_authorizer", "set_progress_handler", "set_trace_callback"),
-)
-
-
-class _Callback(functools.partial[Any]):
-    """What the connection holds in place of a callback. It goes when the connection lets go."""
-
-    connection: int  # Its id: a connection takes no weak reference.
-    call: MethodCall
 
 
 class MethodCall(NamedTuple):
@@ -35,33 +24,46 @@ class MethodCall(NamedTuple):
     kwargs: dict[str, Any]
 
 
-_callbacks: weakref.WeakValueDictionary[int, _Callback] = _state.own(weakref.WeakValueDictionary())
+# --- sqlite3: a connection's URI and callbacks ---
+
+_CALLBACK_METHODS = (
+    *("create_function", "create_aggregate", "create_window_function", "create_collation"),
+    *("set_authorizer", "set_progress_handler", "set_trace_callback"),
+)
+_callbacks: WeakValueDictionary[int, _Callback] = _state.own(WeakValueDictionary())
 sqlite_uris: dict[int, str] = _state.own({})  # By the id of a connection that was opened with one.
 
 
+class _Callback(functools.partial[Any]):
+    """Wraps a callback. Only the connection holds it, so the record ends when the callback does."""
+
+    connection_id: int  # A connection cannot be weakly referenced.
+    call: MethodCall
+
+
 def sqlite_calls_on(connection: object) -> list[MethodCall]:
-    """Return the calls by which a connection has got the callbacks that it still has."""
-    return [one.call for one in list(_callbacks.values()) if one.connection == id(connection)]
+    """Return the calls that gave a connection the callbacks which it still has."""
+    return [c.call for c in list(_callbacks.values()) if c.connection_id == id(connection)]
 
 
-def _recording(name: str, stock: Any) -> Any:
+def _recording_method(name: str, stock: Any) -> Any:
     @functools.wraps(stock)
     def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
-        def held(value: Any) -> Any:
+        def wrap(value: Any) -> Any:
             if not callable(value):
                 return value
             callback = _Callback(value)
-            callback.connection, callback.call = id(self), MethodCall(name, args, kwargs)
+            callback.connection_id, callback.call = id(self), MethodCall(name, args, kwargs)
             _callbacks[id(callback)] = callback
             return callback
 
-        return stock(self, *map(held, args), **{k: held(v) for k, v in kwargs.items()})
+        return stock(self, *map(wrap, args), **{k: wrap(v) for k, v in kwargs.items()})
 
     return method
 
 
 class _Connect:
-    """Stands for `sqlite3.connect`."""
+    """Replaces `sqlite3.connect`. Like that builtin, and unlike a function, it binds no `self`."""
 
     def __init__(self, stock: Any) -> None:
         functools.update_wrapper(self, stock)
@@ -80,28 +82,29 @@ class _Connect:
 
 
 def record_sqlite_calls() -> None:
-    """Begin, once `_sqlite3` has been imported."""
+    """Patch `_sqlite3`, which must have been imported."""
     module: Any = sys.modules["_sqlite3"]
     if type(module.connect) is _Connect:
         return
     module.connect = _Connect(module.connect)
+    # `Connection` is an immutable type, so its dict is changed directly.
     methods = layout.proxied_mapping(layout.class_dict(module.Connection))
-    methods.update({name: _recording(name, methods[name]) for name in _METHODS if name in methods})
+    methods.update({k: _recording_method(k, methods[k]) for k in _CALLBACK_METHODS if k in methods})
     layout.forget_lookups(module.Connection)
 
 
-torch_libraries: weakref.WeakValueDictionary[int, RecordedLibrary] = _state.own(
-    weakref.WeakValueDictionary()
-)
+# --- torch: the operators and kernels that `torch.library` gives to the dispatcher ---
+
+torch_libraries: WeakValueDictionary[int, RecordedLibrary] = _state.own(WeakValueDictionary())
 
 
 class RecordedLibrary:
-    """Stands for the compiled part of a `torch.library.Library`."""
+    """Wraps the compiled part of a `torch.library.Library`, and records the calls made on it."""
 
     def __init__(self, *arguments: Any) -> None:
         make = sys.modules["torch"]._C._dispatch_library
-        self.arguments = arguments
-        self.calls: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = []
+        self.arguments = arguments  # The kind, the namespace, and so on.
+        self.calls: list[MethodCall] = []
         self._compiled = getattr(make, "__wrapped__", make)(*arguments)
         torch_libraries[id(self)] = self
 
@@ -111,12 +114,12 @@ class RecordedLibrary:
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Call a method of the compiled part."""
         result = getattr(self._compiled, name)(*args, **kwargs)
-        self.calls[:] = [] if name == "reset" else [*self.calls, (name, args, kwargs)]
+        self.calls[:] = [] if name == "reset" else [*self.calls, MethodCall(name, args, kwargs)]
         return result
 
 
 def record_torch_libraries(skip: Callable[[], bool]) -> None:
-    """Begin, once torch has been imported. `skip()` exempts a library that an import makes."""
+    """Patch torch. `skip()` is true during an import, whose operators a worker gets anyway."""
     compiled = getattr(sys.modules["torch"], "_C", None)
     stock = getattr(compiled, "_dispatch_library", None)
     if compiled is None or stock is None or hasattr(stock, "__wrapped__"):
@@ -129,8 +132,11 @@ def record_torch_libraries(skip: Callable[[], bool]) -> None:
     compiled._dispatch_library = make
 
 
+# --- http.client ---
+
+
 def mark_default_tls_contexts() -> None:
-    """Tell those that urllib makes for itself from the program's, whose keys cannot be read."""
+    """Mark each `SSLContext` that urllib makes for itself, since a worker can do without it."""
     client = sys.modules["http.client"]
     stock = getattr(client, "_create_https_context", None)  # From Python 3.12.
     if stock is not None:

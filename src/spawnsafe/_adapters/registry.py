@@ -1,24 +1,60 @@
-"""The table in which each adapter registers how to carry its library's settings."""
+"""The table of adapters that carry a library's settings, and the guide to writing an adapter.
+
+An adapter is a few declarations at the top level of a file. For an imaginary library `geo`:
+
+    # Settings that are kept in C: `_capture()` runs in the parent, `_restore(state)` in a worker.
+    register("geo", _capture, _restore)
+
+    @reducer("geo.Grid")          # Objects that pickle refuses: how a worker builds one again.
+    def _reduce_grid(grid, attachments):
+        return Recipe(type(grid), (grid.width, grid.height))
+
+    @never_carried("geo.Session") # Objects that cannot travel: what their placeholder says.
+    def _refuse_session(session):
+        return Refusal("It is a live session.", "Open it in the worker.")
+
+    # Paths in the library whose changes must not be copied, as all other changes are.
+    deny("They describe the parent's threads.", "geo.pool", "_threads", "Pool._counter")
+
+`reducer` and `never_carried` are in `_pickling.recipes`, and `deny` is in `_libraries.paths`.
+"""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from .. import _state
+from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
+from .._inspect.ownership import is_user_module
 
-# Notes how things are, and returns the function that makes them so again.
-Mark = Callable[[], Callable[[], object]]
+BY_ADAPTER = "Its adapter carries it."  # The commonest reason to `deny` a path.
+Undo = Callable[[], object]
 
 
 class Adapter(NamedTuple):
-    """Captures in the parent, and restores in a worker, state that a library keeps behind calls."""
+    """Carries one group of a library's settings."""
 
     library: str
+    # Returns the state, or [] for "nothing to do". The state should hold no class of the library's
+    # or the adapter's: unpickling one would import it in a worker that may never need it.
     capture: Callable[[], Any]
-    restore: Callable[[Any], object]
-    mark: Mark | None  # Needed where restoring an earlier state does not undo a later one.
+    restore: Callable[[Any], object]  # A top-level function, since a worker finds it by name.
+    # For a reusable worker: returns a function that brings the present settings back. It is needed
+    # only where restoring an earlier state would not undo a later one.
+    mark: Callable[[], Undo] | None
+
+
+class CapturedSettings(NamedTuple):
+    """What one adapter has read in the parent, as it travels in a snapshot."""
+
+    library: str
+    # The user's function, or the module and name of ours. With a name, a worker that never imports
+    # the library never loads its adapter.
+    restore: Callable[[Any], object] | tuple[str, str]
+    state: Any
 
 
 built_in: list[Adapter] = _state.own([])
@@ -28,7 +64,17 @@ def register(
     library: str,
     capture: Callable[[], Any],
     restore: Callable[[Any], object],
-    mark: Mark | None = None,
+    mark: Callable[[], Undo] | None = None,
 ) -> None:
-    """Add one of our own adapters."""
+    """Add an `Adapter`. One that is registered for "sys" runs for every worker."""
     built_in.append(Adapter(library, capture, restore, mark))
+
+
+def nothing_to_undo() -> Undo:
+    """The `mark` of an adapter whose work a reusable worker does not undo."""
+    return lambda: None
+
+
+def is_imported(library: str) -> bool:
+    """Whether a library is imported, and not just a mock or a user's module of the same name."""
+    return bool(namespace_of(sys.modules.get(library))) and not is_user_module(library)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import importlib
 import itertools
 import operator
 import os
@@ -13,30 +12,11 @@ from typing import Any
 
 from .._compat import struct_access
 from .._compat.interpreter import no_warnings
-from .._pickling import files, instances
+from .._pickling import files, instances, recipes
 from .._pickling.builtin_types import initialised
 from .._pickling.instances import make_empty, set_attributes
 from .._pickling.recipes import Call, Recipe, Refusal, attempt, attempt_step, never_carried, reducer
 from .stdlib_settings import dialect_options
-
-# SECTION: Takes apart, and makes again, the readers inside gzip, bz2 and lzma files.
-
-
-def reader_parts(reader: Any) -> tuple[Any, tuple[Any, ...]]:
-    """Return the compressed file, and the other arguments of `make_reader`."""
-    is_gzip = type(reader).__module__ == "gzip"
-    file = reader._fp.file if is_gzip else reader._fp
-    if not file.seekable():
-        raise TypeError("it reads from a stream that cannot be rewound")
-    if is_gzip:
-        return file, ((), {})
-    return file, ((reader._decomp_factory, reader._trailing_error), reader._decomp_args)
-
-
-def make_reader(cls: Any, file: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> object:
-    """Return a reader at the start of the file."""
-    file.seek(0)
-    return cls(file, *arguments, **options)
 
 
 @reducer(struct.Struct)
@@ -49,18 +29,21 @@ def _reduce_struct(layout: struct.Struct, _attachments: object) -> Recipe:
 @reducer("_csv.reader", "_csv.writer")
 def _reduce_csv(stream: Any, _attachments: object) -> Recipe:
     source = gc.get_referents(stream)[1]  # The line iterator, or the file's write method.
-    parts = (type(stream).__name__, source, dialect_options(stream.dialect))
-    return Recipe(attempt, ("a csv reader or writer", _make_csv, parts))
+    arguments = (type(stream).__name__, source, dialect_options(stream.dialect))
+    return Recipe(attempt, ("a csv reader or writer", _make_csv, arguments))
 
 
 def _make_csv(kind: str, source: Any, options: dict[str, Any]) -> object:
+    import csv
+
     if kind == "writer":
-        source = type("File", (), {"write": staticmethod(source)})
-    return getattr(importlib.import_module("csv"), kind)(source, **options)
+        return csv.writer(type("File", (), {"write": staticmethod(source)}), **options)
+    return csv.reader(source, **options)
 
 
 @reducer(os.DirEntry)
-def _reduce_entry(entry: os.DirEntry[Any], attachments: Any) -> Recipe:
+def _reduce_entry(entry: os.DirEntry[Any], attachments: recipes.Attachments) -> Recipe:
+    """Only `os.scandir` can make a `DirEntry`, so the worker lists each folder once."""
     folder = os.path.dirname(entry.path)
     listings = attachments.notes.setdefault("listings", {})
     if folder not in listings:
@@ -75,14 +58,14 @@ def _list_folder(folder: Any) -> dict[Any, os.DirEntry[Any]]:
 
 @reducer(re.Match)
 def _reduce_match(match: re.Match[Any], _attachments: object) -> Recipe:
-    parts = (match.re, match.string, match.pos, match.endpos, match.regs)
-    return Recipe(attempt, ("a regular expression's match", _match_again, parts))
+    arguments = (match.re, match.string, match.pos, match.endpos, match.regs)
+    return Recipe(attempt, ("a regular expression's match", _match_again, arguments))
 
 
 def _match_again(pattern: Any, text: Any, start: int, end: int, spans: Any) -> object:
     for begin in (start, spans[0][0]):
-        for way in (pattern.search, pattern.fullmatch):
-            match = way(text, begin, end)
+        for find in (pattern.search, pattern.fullmatch):
+            match = find(text, begin, end)
             if match is not None and match.regs == spans:
                 return match
     raise ValueError("the same match cannot be found again")
@@ -90,7 +73,7 @@ def _match_again(pattern: Any, text: Any, start: int, end: int, spans: Any) -> o
 
 @reducer(itertools.count, itertools.repeat)
 def _reduce_counter(counter: Any, _attachments: object) -> Recipe:
-    """From 3.14 these do not pickle, but their reprs still say how far they have got."""
+    """From Python 3.14 these do not pickle, but their reprs still say how far they have got."""
     arguments = repr(counter).partition("(")[2][:-1]
     if isinstance(counter, itertools.repeat):
         item = gc.get_referents(counter)[-1]
@@ -104,38 +87,49 @@ def _reduce_counter(counter: Any, _attachments: object) -> Recipe:
 
 @reducer(itertools.chain, itertools.cycle, itertools.islice)
 def _reduce_iterator(iterator: Any, _attachments: object) -> Recipe:
-    if "__reduce__" in vars(type(iterator)):
+    if "__reduce__" in vars(type(iterator)):  # Up to Python 3.13. It warns from 3.12.
         with no_warnings():
             return instances.reduce_by_hooks(iterator, None)
-    held = [part for part in gc.get_referents(iterator) if part is not type(iterator)]
+    referents = [part for part in gc.get_referents(iterator) if part is not type(iterator)]
     if type(iterator) is itertools.chain:
-        return Recipe(attempt, ("a chain", _make_chain, tuple(held)))
+        return Recipe(attempt, ("a chain", _make_chain, tuple(referents)))
     if type(iterator) is not itertools.cycle:
         raise TypeError("this version of Python does not tell its position")
-    *source, saved = held
-    place = 0 if source else struct_access.cycle_position(iterator, saved)
-    return Recipe(attempt, ("a cycle", _make_cycle, (source, saved, place)))
+    *source, saved = referents  # A cycle drops its source at the end of the first round.
+    position = 0 if source else struct_access.cycle_position(iterator, saved)
+    return Recipe(attempt, ("a cycle", _make_cycle, (source, saved, position)))
 
 
 def _make_chain(rest: Any = (), current: Any = ()) -> object:
     return itertools.chain.from_iterable(itertools.chain([current], rest))
 
 
-def _make_cycle(source: list[Any], saved: list[Any], place: int) -> object:
+def _make_cycle(source: list[Any], saved: list[Any], position: int) -> object:
     cycle = itertools.cycle(itertools.chain(saved, *source))
-    for _ in range(len(saved) if source else place):
+    for _ in range(len(saved) if source else position):
         next(cycle)
     return cycle
 
 
 @reducer("gzip._GzipReader", "_compression.DecompressReader")
 @reducer("compression._common._streams.DecompressReader")
-def _reduce_decompressor(reader: Any, attachments: Any) -> Recipe:
-    """A decompressor cannot be copied, but a new one can be wound forward to the same place."""
-    file, parts = reader_parts(reader)
+def _reduce_decompressor(reader: Any, attachments: recipes.Attachments) -> Recipe:
+    """A decompressor cannot be copied, but a new one can be wound forward to the same position."""
+    is_gzip = type(reader).__module__ == "gzip"
+    file = reader._fp.file if is_gzip else reader._fp
+    if not file.seekable():
+        raise TypeError("it reads from a stream that cannot be rewound")
+    args = () if is_gzip else (reader._decomp_factory, reader._trailing_error)
+    arguments = (type(reader), file, args, {} if is_gzip else reader._decomp_args)
     attachments.private_files.add(id(files.raw_file(file)))
-    make = ("a compressed file", make_reader, (type(reader), file, *parts))
-    return Recipe(attempt, make, [Call(attempt_step, make[0], _seek, reader, reader.tell())], False)
+    what = "a compressed file"
+    seeking = Call(attempt_step, what, _seek, reader, reader.tell())
+    return Recipe(attempt, (what, _make_decompressor, arguments), [seeking], attributes=False)
+
+
+def _make_decompressor(cls: Any, file: Any, args: Any, kwargs: dict[str, Any]) -> object:
+    file.seek(0)
+    return cls(file, *args, **kwargs)
 
 
 def _seek(reader: Any, position: int) -> None:
@@ -144,13 +138,13 @@ def _seek(reader: Any, position: int) -> None:
 
 @reducer("urllib.request.HTTPSHandler")
 def _reduce_https_handler(handler: Any, _attachments: object) -> Recipe:
-    """From Python 3.12 it makes an `SSLContext` if it is given none, and works without one too."""
+    """Leave out the default `SSLContext`, which the handler makes from Python 3.12."""
     state = dict(vars(handler))
     context: Any = state.get("_context")
     if getattr(context, "_spawnsafe_is_default", False) and context.check_hostname:
         state["_context"] = None
     filling = Call(set_attributes, handler, list(state.items()))
-    return Recipe(make_empty, (type(handler),), [filling], False)
+    return Recipe(make_empty, (type(handler),), [filling], attributes=False)
 
 
 @never_carried("ssl.SSLSocket", "_ssl._SSLSocket")

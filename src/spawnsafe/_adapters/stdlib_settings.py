@@ -1,4 +1,7 @@
-"""Settings that modules of the standard library keep in C, or build on first use."""
+"""The standard library's state: settings that it keeps in C, and paths that stay behind.
+
+Every worker loads this file, so a module that the program may not use is taken from `sys.modules`.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,6 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -21,134 +23,20 @@ from .._inspect.names import look_up, name_of
 from .._inspect.ownership import is_user_object
 from .._libraries.paths import deny
 from .._pickling.references import is_redirection, relayed_streams
-from .registry import register
+from .registry import BY_ADAPTER, Undo, register
 
-# SECTION: What the standard library keeps about the running process, and which so stays behind.
+# --- The interpreter: limits, path hooks, streams, signals and warnings ---
 
-
-deny(
-    "The interpreter keeps these for itself, and makes them again on demand.",
-    "*",
-    *("__warningregistry__", "__slotnames__", "_abc_impl", "__annotations_cache__"),
-    *("__spec__", "__loader__", "__builtins__", "__cached__"),
-)
-deny(
-    "The launcher gives a worker the parent's.",
-    "sys",
-    *("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__"),
-    *("path", "argv", "orig_argv", "modules", "dont_write_bytecode"),
-)
-deny(
-    "They describe the parent's prompt, or what it is doing just now.",
-    "sys",
-    *("last_exc", "last_type", "last_value", "last_traceback", "ps1", "ps2", "ps3"),
-    *("__interactivehook__", "_baserepl"),
-)
-deny("Their adapter carries them.", "warnings", "filters", "onceregistry", "_onceregistry")
-deny("Their adapter carries them.", "_warnings")
-deny("Their adapter carries them.", "_py_warnings", "filters", "onceregistry", "_filters_version")
-deny("A list that records warnings is read by the parent alone.", "warnings", "_showwarnmsg_impl")
-deny("The launcher gives a worker the parent's.", os.name, "environ")
-deny("It sets a worker up by itself.", "site")
-deny("Its adapter carries the one that can change.", "sys", "flags")
-deny("Fork seeds it anew.", "random", "_inst")
-deny("Fork seeds it anew.", "tempfile", "_name_sequence")
-deny("They belong to the parent's clock.", "uuid", "_last_timestamp")
-deny("A worker asks the system again, and gets the same.", "platform", "_uname_cache")
-deny("They are the parent's children.", "subprocess", "_active")
-deny("A forked worker runs no finaliser at its exit.", "weakref", "finalize")
-deny(
-    "They describe the parent's threads, which do not continue in a worker.",
-    "threading",
-    *("_active", "_limbo", "_dangling", "_main_thread", "_shutdown_locks", "_threading_atexits"),
-    *("_SHUTTING_DOWN", "_counter", "_thread_local_info", "_shutdown"),
-)
-deny(
-    "They describe the parent's threads and workers.",
-    "concurrent.futures",
-    *("thread._threads_queues", "thread.ThreadPoolExecutor._counter", "process._threads_wakeups"),
-    *("process._system_limits_checked", "process._system_limited"),
-)
-deny(
-    "They describe the parent's event loop.",
-    "asyncio",
-    *("tasks", "events._running_loop", "events.BaseDefaultEventLoopPolicy._local"),
-    *("events._BaseDefaultEventLoopPolicy._local",),
-)
-deny("They describe the parent's event loop.", "_asyncio")
-for _package in ("multiprocessing", "multiprocess"):
-    deny(
-        "The launcher sets a worker's up, as multiprocessing does after a fork.",
-        _package,
-        *("process", "util", "context", "spawn", "heap", "connection", "forkserver"),
-        *("resource_tracker", "resource_sharer", "synchronize", "queues", "pool.job_counter"),
-        *("sharedctypes", "popen_fork", "popen_spawn_posix", "popen_spawn_win32"),
-        *("managers.BaseProxy._address_to_local", "managers.MakeProxyType"),
-        *("reduction.ForkingPickler.dumps", "reduction.ForkingPickler.reducer_override"),
-    )
-    deny("The launcher sets a worker's up.", f"{_package}.dummy")
-for _module in (
-    "_frozen_importlib",
-    "_frozen_importlib_external",
-    "importlib._bootstrap",
-    "zipimport",
-):
-    deny("They describe the parent's imports.", _module)
-
-_REFILLED = "It is a cache, which a worker fills again with equal values."
-deny(_REFILLED, "sys", "path_importer_cache", "_cached_windows_version")
-deny(_REFILLED, "linecache")
-deny(_REFILLED, "re", "_cache", "_cache2", "_compile_repl", "_compile_template")
-deny(
-    _REFILLED,
-    "typing",
-    "_caches",
-    "_overload_registry",
-    "_cleanups",
-    "Generic.__class_getitem__",
-    "_generic_class_getitem",
-)
-for _class in (
-    "_TupleType",
-    "_SpecialGenericAlias",
-    "_SpecialForm",
-    "_GenericAlias",
-    "_LiteralSpecialForm",
-    "_CallableType",
-    "Annotated",
-):
-    deny(_REFILLED, f"typing.{_class}", "__getitem__", "__getitem_inner__", "__class_getitem__")
-deny(_REFILLED, "encodings", "_cache")
-deny(
-    _REFILLED,
-    "inspect",
-    "modulesbyfile",
-    "_filesbymodname",
-    "_shadowed_dict_from_weakref_mro_tuple",
-)
-deny(_REFILLED, "_strptime")
-deny(_REFILLED, "fnmatch")
-deny(_REFILLED, "sysconfig", "_CONFIG_VARS", "_CONFIG_VARS_INITIALIZED")
-deny(_REFILLED, "importlib.metadata")
-deny(_REFILLED, "ctypes", "_c_functype_cache", "_win_functype_cache", "_pointer_type_cache")
-deny(_REFILLED, "ctypes", "pythonapi", "cdll", "pydll", "windll", "oledll")
-deny(_REFILLED, "_ctypes")
-deny(_REFILLED, "unittest", "signals._results", "util")
-
-
-# SECTION: The interpreter's own settings: limits, hooks, streams, signals and warnings.
-
-
-_SETTINGS: tuple[tuple[Any, str, str], ...] = (
-    (sys, "getrecursionlimit", "setrecursionlimit"),
-    (sys, "getswitchinterval", "setswitchinterval"),
-    (sys, "get_int_max_str_digits", "set_int_max_str_digits"),
-    (sys, "getdlopenflags", "setdlopenflags"),
+_SYS_ACCESSORS = (  # Some are missing on some platforms and versions.
+    ("getrecursionlimit", "setrecursionlimit"),
+    ("getswitchinterval", "setswitchinterval"),
+    ("get_int_max_str_digits", "set_int_max_str_digits"),
+    ("getdlopenflags", "setdlopenflags"),
 )
 
 
-def _is_programs(callback: Any) -> bool:
-    """Whether a callback is the program's own. A framework's would bring the framework along."""
+def _is_user_callback(callback: Any) -> bool:
+    """Whether a callback is user code. A framework's would make the worker import the framework."""
     while type(callback) is functools.partial:
         callback = callback.func
     if type(callback) is MethodType:
@@ -157,38 +45,35 @@ def _is_programs(callback: Any) -> bool:
 
 
 def _capture_limits() -> tuple[Any, ...]:
-    values = [getattr(owner, read, type(None))() for owner, read, _ in _SETTINGS]
-    stack_size = threading.stack_size()  # Asking resets it.
+    values = [getattr(sys, getter, lambda: None)() for getter, _ in _SYS_ACCESSORS]
+    stack_size = threading.stack_size()  # With no argument, this also resets the size.
     threading.stack_size(stack_size)
-    return (
-        values,
-        stack_size,
-        interpreter.collector_is_enabled(),
-        gc.get_threshold(),
-        sys.dont_write_bytecode,
-    )
+    collecting = interpreter.collector_is_enabled()
+    return values, stack_size, collecting, gc.get_threshold(), sys.dont_write_bytecode
 
 
 def _restore_limits(state: tuple[Any, ...]) -> None:
     values, stack_size, collecting, thresholds, sys.dont_write_bytecode = state
-    for (owner, _, write), value in zip(_SETTINGS, values, strict=True):
+    for (_, setter), value in zip(_SYS_ACCESSORS, values, strict=True):
         if value is not None:
-            getattr(owner, write)(value)
+            getattr(sys, setter)(value)
     threading.stack_size(stack_size)
     gc.set_threshold(*thresholds)
     (gc.enable if collecting else gc.disable)()
 
 
 def _forget_finders(_state: object = None) -> None:
-    """Files may have come and gone, and `sys.path_hooks` may have changed."""
+    """Drop the cached finders, which predate the present files and `sys.path_hooks`."""
     sys.path_importer_cache.clear()
 
 
-def _has_own_path_hooks() -> list[bool]:
-    return [True for hook in sys.path_hooks if _is_programs(hook)]
+def _capture_path_hooks() -> list[bool]:
+    """Return [] unless the user has added a hook. The hooks travel with the rest of `sys`."""
+    return [True for hook in sys.path_hooks if _is_user_callback(hook)]
 
 
 def _capture_streams() -> list[tuple[str, Any, Any]]:
+    """Return each stream's name, its options, and a list with its replacement if it has one."""
     captured = []
     for name in ("stdout", "stderr"):
         original, current = getattr(sys, f"__{name}__"), getattr(sys, name)
@@ -206,13 +91,13 @@ def _restore_streams(captured: list[tuple[str, Any, Any]]) -> None:
         original = getattr(sys, f"__{name}__")
         if options is not None and type(original) is io.TextIOWrapper:
             changed = {k: v for k, v in options.items() if getattr(original, k) != v}
-            with contextlib.suppress(OSError):  # It may ask a pipe for its position.
+            with contextlib.suppress(OSError):  # `reconfigure` may call `tell` on a pipe.
                 original.reconfigure(**(options if "encoding" in changed else changed))
         for stream in redirection:
             setattr(sys, name, stream)
 
 
-def _mark_streams() -> Callable[[], None]:
+def _mark_streams() -> Undo:
     streams, captured = (sys.stdout, sys.stderr), _capture_streams()
 
     def undo() -> None:
@@ -223,10 +108,11 @@ def _mark_streams() -> Callable[[], None]:
 
 
 def _capture_signals() -> dict[int, Any]:
+    """Leave out a library's closures and methods, which would bring its objects along."""
     handlers: dict[int, Any] = {}
     for number, handler in interpreter.signal_handlers().items():
         plain = type(handler) is FunctionType and handler.__closure__ is None
-        if plain or type(handler) in (int, BuiltinFunctionType) or _is_programs(handler):
+        if plain or type(handler) in (int, BuiltinFunctionType) or _is_user_callback(handler):
             handlers[number] = handler
     return handlers
 
@@ -239,49 +125,52 @@ def _restore_signals(handlers: dict[int, Any]) -> None:
 
 
 def _capture_warnings() -> list[Any]:
-    """Name library categories, so that a filter does not make a worker import its library."""
+    """Give a library's category as "module:name", so that a filter imports nothing in a worker."""
     filters = []
     category: Any
     for action, message, category, module, line in list(warnings.filters):
-        if (
-            isinstance(category, type)
-            and look_up(*name_of(category)) is category
-            and not is_user_object(category)
-        ):
-            category = "{}:{}".format(*name_of(category))
+        has_name = isinstance(category, type) and look_up(*name_of(category)) is category
+        if has_name and not is_user_object(category):
+            category = ":".join(name_of(category))
         filters.append((action, message, category, module, line))
     return filters
 
 
 def _restore_warnings(filters: list[Any]) -> None:
-    def apply() -> None:
-        present = []
-        for action, message, category, module, line in filters:
-            found = look_up(*category.split(":")) if type(category) is str else category
-            if isinstance(found, (type, tuple)):
-                present.append((action, message, found, module, line))
-        newer = [entry for entry in warnings.filters if entry not in present and applied]
-        warnings.resetwarnings()
-        warnings.filters.extend([*newer, *present])  # type: ignore[attr-defined]
+    _apply_filters(filters, keeps_others=False)
+    modules = {category.split(":")[0] for _, _, category, _, _ in filters if type(category) is str}
+    for module in modules - set(sys.modules):
+        imports.when_imported(module, lambda: _apply_filters(filters, keeps_others=True))
 
-    applied = False
-    apply()
-    applied = True
-    for library in {entry[2].split(":")[0] for entry in filters if type(entry[2]) is str} - set(
-        sys.modules
-    ):
-        imports.when_imported(library, apply)
+
+def _apply_filters(filters: list[Any], *, keeps_others: bool) -> None:
+    """Install those of the parent's filters whose categories this worker has imported so far."""
+    usable = []
+    for action, message, category, module, line in filters:
+        resolved = look_up(*category.split(":")) if type(category) is str else category
+        if isinstance(resolved, (type, tuple)):
+            usable.append((action, message, resolved, module, line))
+    others = [entry for entry in warnings.filters if keeps_others and entry not in usable]
+    warnings.resetwarnings()
+    warnings.filters.extend([*others, *usable])  # type: ignore[attr-defined]
 
 
 register("sys", _capture_limits, _restore_limits)
-register("sys", _has_own_path_hooks, _forget_finders, lambda: _forget_finders)
+register("sys", _capture_path_hooks, _forget_finders, lambda: _forget_finders)
 register("sys", _capture_streams, _restore_streams, _mark_streams)
 register("signal", _capture_signals, _restore_signals)
 register("warnings", _capture_warnings, _restore_warnings)
+deny(BY_ADAPTER, "sys", "flags")  # Only `int_max_str_digits` can change.
+deny(BY_ADAPTER, "warnings", "filters", "onceregistry", "_onceregistry")
+deny(BY_ADAPTER, "_py_warnings", "filters", "onceregistry", "_filters_version")
+deny(BY_ADAPTER, "_warnings")
+
+# --- csv, decimal, faulthandler, socket, locale and tempfile ---
 
 _DIALECT = (
     "delimiter quotechar escapechar doublequote skipinitialspace lineterminator quoting strict"
 )
+_DECIMAL_FIELDS = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 
 
 def dialect_options(dialect: object) -> dict[str, Any]:
@@ -297,21 +186,19 @@ def _capture_csv() -> tuple[int, dict[str, Any]]:
 
 def _restore_csv(state: tuple[int, dict[str, Any]]) -> None:
     csv = sys.modules["csv"]
-    csv.field_size_limit(state[0])
-    for name, options in state[1].items():
+    size_limit, dialects = state
+    csv.field_size_limit(size_limit)
+    for name, options in dialects.items():
         csv.register_dialect(name, **options)
-
-
-_CONTEXT = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 
 
 def _capture_decimal() -> list[tuple[dict[str, Any], list[str], list[str]]]:
     decimal = sys.modules["decimal"]
     return [
         (
-            {name: getattr(context, name) for name in _CONTEXT},
-            [signal.__name__ for signal, on in context.traps.items() if on],
-            [signal.__name__ for signal, on in context.flags.items() if on],
+            {name: getattr(context, name) for name in _DECIMAL_FIELDS},
+            [condition.__name__ for condition, on in context.traps.items() if on],
+            [condition.__name__ for condition, on in context.flags.items() if on],
         )
         for context in (decimal.DefaultContext, decimal.getcontext())
     ]
@@ -337,31 +224,20 @@ def _capture_locale() -> tuple[str, Any]:
 def _restore_locale(state: tuple[str, Any]) -> None:
     import locale
 
-    if locale.setlocale(locale.LC_ALL) != state[0]:
-        locale.setlocale(locale.LC_ALL, state[0])
-    if (time.tzname, time.timezone) != state[1]:
-        with contextlib.suppress(AttributeError):  # Windows has none.
+    name, time_zone = state
+    if locale.setlocale(locale.LC_ALL) != name:
+        locale.setlocale(locale.LC_ALL, name)
+    if (time.tzname, time.timezone) != time_zone:
+        with contextlib.suppress(AttributeError):  # Windows has no `tzset`.
             time.tzset()  # type: ignore[attr-defined,unused-ignore]
-
-
-def _capture_socket() -> object:
-    return sys.modules["socket"].getdefaulttimeout()
 
 
 def _restore_socket(timeout: float | None) -> None:
     sys.modules["socket"].setdefaulttimeout(timeout)
 
 
-def _capture_tempfile() -> object:
-    return sys.modules["tempfile"].tempdir
-
-
 def _restore_tempfile(folder: str | None) -> None:
     sys.modules["tempfile"].tempdir = folder  # type: ignore[attr-defined]
-
-
-def _capture_faulthandler() -> object:
-    return sys.modules["faulthandler"].is_enabled()
 
 
 def _restore_faulthandler(enabled: bool) -> None:
@@ -371,10 +247,79 @@ def _restore_faulthandler(enabled: bool) -> None:
 
 register("csv", _capture_csv, _restore_csv)
 register("decimal", _capture_decimal, _restore_decimal)
-register("faulthandler", _capture_faulthandler, _restore_faulthandler)
-register("socket", _capture_socket, _restore_socket)
+register("faulthandler", lambda: sys.modules["faulthandler"].is_enabled(), _restore_faulthandler)
+register("socket", lambda: sys.modules["socket"].getdefaulttimeout(), _restore_socket)
 register("sys", _capture_locale, _restore_locale)
-register("tempfile", _capture_tempfile, _restore_tempfile)
-deny("Its adapter carries them.", "_csv", "_dialects")
-deny("Its adapter carries it.", "decimal", "DefaultContext")
-deny("Its adapter carries them.", "time", "tzname", "timezone", "altzone", "daylight")
+register("tempfile", lambda: sys.modules["tempfile"].tempdir, _restore_tempfile)
+deny(BY_ADAPTER, "_csv", "_dialects")
+deny(BY_ADAPTER, "decimal", "DefaultContext")
+deny(BY_ADAPTER, "time", "tzname", "timezone", "altzone", "daylight")
+
+# --- What describes the running process, and so stays behind ---
+
+_INTERNAL = "The interpreter keeps these for itself, and makes them again on demand."
+deny(_INTERNAL, "*", "__warningregistry__", "__slotnames__", "_abc_impl", "__annotations_cache__")
+deny(_INTERNAL, "*", "__spec__", "__loader__", "__builtins__", "__cached__")
+
+_BY_LAUNCHER = "The launcher sets these up in a worker."
+deny(_BY_LAUNCHER, "sys", "stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__")
+deny(_BY_LAUNCHER, "sys", "path", "argv", "orig_argv", "modules", "dont_write_bytecode")
+deny(_BY_LAUNCHER, os.name, "environ")
+for _package in ("multiprocessing", "multiprocess"):
+    deny(
+        _BY_LAUNCHER,
+        _package,
+        *("process", "util", "context", "spawn", "heap", "connection", "forkserver", "dummy"),
+        *("resource_tracker", "resource_sharer", "synchronize", "queues", "pool.job_counter"),
+        *("sharedctypes", "popen_fork", "popen_spawn_posix", "popen_spawn_win32"),
+        *("managers.BaseProxy._address_to_local", "managers.MakeProxyType"),
+        *("reduction.ForkingPickler.dumps", "reduction.ForkingPickler.reducer_override"),
+    )
+
+_PROMPT = "They describe the parent's prompt, and its last exception."
+deny(_PROMPT, "sys", "last_exc", "last_type", "last_value", "last_traceback")
+deny(_PROMPT, "sys", "ps1", "ps2", "ps3", "__interactivehook__", "_baserepl")
+
+_THREADS = "They describe the parent's threads and workers, which a worker does not have."
+deny(_THREADS, "threading", "_active", "_limbo", "_dangling", "_main_thread", "_counter")
+deny(_THREADS, "threading", "_shutdown", "_shutdown_locks", "_SHUTTING_DOWN")
+deny(_THREADS, "threading", "_threading_atexits", "_thread_local_info")
+deny(_THREADS, "concurrent.futures.thread", "_threads_queues", "ThreadPoolExecutor._counter")
+deny(_THREADS, "concurrent.futures.process", "_threads_wakeups")
+deny(_THREADS, "concurrent.futures.process", "_system_limits_checked", "_system_limited")
+
+_LOOP = "They describe the parent's event loop."
+deny(_LOOP, "asyncio", "tasks", "events._running_loop", "events.BaseDefaultEventLoopPolicy._local")
+deny(_LOOP, "asyncio", "events._BaseDefaultEventLoopPolicy._local")  # Its name from Python 3.14.
+deny(_LOOP, "_asyncio")
+
+for _name in ("_frozen_importlib", "_frozen_importlib_external", "importlib._bootstrap"):
+    deny("It describes the parent's imports.", _name)
+deny("It describes the parent's imports.", "zipimport")
+deny("A list that records warnings is read by the parent alone.", "warnings", "_showwarnmsg_impl")
+deny("It sets a worker up by itself.", "site")
+deny("Fork seeds it anew.", "random", "_inst")
+deny("Fork seeds it anew.", "tempfile", "_name_sequence")
+deny("It belongs to the parent's clock.", "uuid", "_last_timestamp")
+deny("A worker asks the system again, and gets the same.", "platform", "_uname_cache")
+deny("They are the parent's children.", "subprocess", "_active")
+deny("A forked worker runs no finaliser at its exit.", "weakref", "finalize")
+
+_CACHE = "It is a cache, which a worker fills again with equal values."
+for _name in ("linecache", "_strptime", "fnmatch", "importlib.metadata", "_ctypes"):
+    deny(_CACHE, _name)
+deny(_CACHE, "sys", "path_importer_cache", "_cached_windows_version")
+deny(_CACHE, "re", "_cache", "_cache2", "_compile_repl", "_compile_template")
+deny(_CACHE, "encodings", "_cache")
+deny(_CACHE, "inspect", "modulesbyfile", "_filesbymodname", "_shadowed_dict_from_weakref_mro_tuple")
+deny(_CACHE, "sysconfig", "_CONFIG_VARS", "_CONFIG_VARS_INITIALIZED")
+deny(_CACHE, "ctypes", "_c_functype_cache", "_win_functype_cache", "_pointer_type_cache")
+deny(_CACHE, "ctypes", "pythonapi", "cdll", "pydll", "windll", "oledll")
+deny(_CACHE, "unittest", "signals._results", "util")
+deny(_CACHE, "typing", "_caches", "_overload_registry", "_cleanups")
+deny(_CACHE, "typing", "Generic.__class_getitem__", "_generic_class_getitem")
+for _name in (
+    *("_TupleType", "_SpecialGenericAlias", "_SpecialForm", "_GenericAlias"),
+    *("_LiteralSpecialForm", "_CallableType", "Annotated"),
+):
+    deny(_CACHE, f"typing.{_name}", "__getitem__", "__getitem_inner__", "__class_getitem__")

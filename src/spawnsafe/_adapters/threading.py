@@ -1,4 +1,7 @@
-"""Locks, threads, thread locals and context variables, as the starting thread sees them."""
+"""Locks, threads, thread locals and context variables, as the starting thread sees them.
+
+As under fork, the thread that starts a worker is the only one that goes on in it.
+"""
 
 from __future__ import annotations
 
@@ -14,46 +17,18 @@ from .. import _state
 from .._compat import layout, struct_access
 from .._inspect import graph
 from .._libraries import baseline
+from .._pickling import recipes
 from .._pickling.instances import make_empty, set_attributes
-from .._pickling.recipes import (
-    REFUSAL_CHECKS,
-    Call,
-    Recipe,
-    Refusal,
-    attempt,
-    never_carried,
-    reducer,
-)
+from .._pickling.recipes import Call, Recipe, Refusal, attempt, never_carried, reducer
 
-# SECTION: The private state of locks, threads and thread pools.
-
-
+_THREAD_POOL = "concurrent.futures.thread.ThreadPoolExecutor"
 # What `Thread.__init__` makes for the process that it runs in.
-THREAD_MACHINERY = frozenset(
+_THREAD_INTERNALS = frozenset(
     {"_handle", "_os_thread_handle", "_started", "_stderr", "_invoke_excepthook", "_tstate_lock"}
 )
-SIMPLE_QUEUE_HAS_LIST = list in map(type, gc.get_referents(queue.SimpleQueue()))
-
-
-def times_held(lock: Any) -> int:
-    """Return how often the calling thread has acquired an `RLock`."""
-    found = re.search(r"count=(\d+)", repr(lock)) if lock._is_owned() else None
-    return int(found.group(1)) if found else 0
-
-
-def forget_waiters(condition: Any) -> None:
-    """Drop a condition's record of waiting threads, which would swallow notifications."""
-    waiters = getattr(condition, "_waiters", None)
-    if waiters:
-        waiters.clear()
-
-
-def has_started(executor: Any) -> bool:
-    """Whether a `ThreadPoolExecutor` has started a thread."""
-    return bool(executor._threads)
-
-
-# For each variable that was loaded, the token that takes its value away again.
+# Before Python 3.13, a `SimpleQueue` keeps its items in a list.
+_SIMPLE_QUEUE_HAS_LIST = list in map(type, gc.get_referents(queue.SimpleQueue()))
+# For each context variable that this worker has loaded, the token that unsets it again.
 _first_tokens: dict[object, object] = _state.own({}, _state.AT_SNAPSHOT_END)
 
 
@@ -63,9 +38,10 @@ def _reduce_lock(_lock: object, _attachments: object) -> Recipe:
 
 
 @reducer(type(threading.RLock()))
-def _reduce_reentrant_lock(lock: object, _attachments: object) -> Recipe:
-    steps = [Call(_acquire, lock, times_held(lock))]
-    return Recipe(make_empty, (type(lock),), steps)
+def _reduce_reentrant_lock(lock: Any, _attachments: object) -> Recipe:
+    """The worker holds the lock as often as the starting thread does, which the repr shows."""
+    count = re.search(r"count=(\d+)", repr(lock)) if lock._is_owned() else None
+    return Recipe(make_empty, (type(lock),), [Call(_acquire, lock, int(count[1]) if count else 0)])
 
 
 def _acquire(lock: Any, times: int) -> None:
@@ -75,28 +51,36 @@ def _acquire(lock: Any, times: int) -> None:
 
 @reducer(threading.Condition)
 def _reduce_condition(condition: threading.Condition, _attachments: object) -> Recipe:
-    return Recipe(make_empty, (type(condition),), [Call(forget_waiters, condition)])
+    return Recipe(make_empty, (type(condition),), [Call(_forget_waiters, condition)])
+
+
+def _forget_waiters(condition: Any) -> None:
+    """The parent's waiting threads would swallow the worker's notifications."""
+    if getattr(condition, "_waiters", None):
+        condition._waiters.clear()
 
 
 @reducer("_queue.SimpleQueue")
-def _reduce_simple_queue(waiting: queue.SimpleQueue[Any], _attachments: object) -> Recipe:
-    held = [part for part in gc.get_referents(waiting) if part is not type(waiting)]
-    count = waiting.qsize()
-    if SIMPLE_QUEUE_HAS_LIST:  # The items that were taken stay in it as None.
-        held = next(part for part in held[::-1] if type(part) is list)
-    items = held[len(held) - count :]
-    return Recipe(make_empty, (type(waiting),), [Call(_put_all, waiting, items)])
+def _reduce_simple_queue(simple_queue: queue.SimpleQueue[Any], _attachments: object) -> Recipe:
+    slots = [part for part in gc.get_referents(simple_queue) if part is not type(simple_queue)]
+    count = simple_queue.qsize()
+    if _SIMPLE_QUEUE_HAS_LIST:  # The items that were taken stay in the list as None.
+        slots = next(part for part in slots[::-1] if type(part) is list)
+    items = slots[len(slots) - count :]
+    return Recipe(make_empty, (type(simple_queue),), [Call(_put_all, simple_queue, items)])
 
 
-def _put_all(waiting: queue.SimpleQueue[Any], items: list[Any]) -> None:
+def _put_all(simple_queue: queue.SimpleQueue[Any], items: list[Any]) -> None:
     for item in items:
-        queue.SimpleQueue.put(waiting, item)
+        queue.SimpleQueue.put(simple_queue, item)
 
 
 @reducer(threading.local)
 def _reduce_local(local: threading.local, _attachments: object) -> Recipe:
-    shell = (type(local), *struct_access.local_arguments(local))
-    return Recipe(_make_local, shell, [Call(_fill_local, local, layout.thread_local_dict(local))])
+    arguments = (type(local), *struct_access.local_arguments(local))
+    return Recipe(
+        _make_local, arguments, [Call(_fill_local, local, layout.thread_local_dict(local))]
+    )
 
 
 def _make_local(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
@@ -104,13 +88,13 @@ def _make_local(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> obje
 
 
 def _fill_local(local: threading.local, values: dict[str, Any]) -> None:
-    if issubclass(type(local), threading.local):
+    if issubclass(type(local), threading.local):  # It may have become a placeholder.
         layout.thread_local_dict(local).update(values)
 
 
 @reducer(contextvars.ContextVar)
 def _reduce_variable(variable: contextvars.ContextVar[Any], _attachments: object) -> Recipe:
-    try:
+    try:  # In an empty context, `get` gives the default.
         options = {"default": contextvars.Context().run(variable.get)}
     except LookupError:
         options = {}
@@ -130,7 +114,7 @@ def _set_variable(variable: Any, value: object) -> None:
 
 @reducer(contextvars.Token)
 def _reduce_token(token: contextvars.Token[Any], _attachments: object) -> Recipe:
-    """Flask keeps one in each context that it has pushed."""
+    """Only `set` can make a token. Flask keeps one in each context that it has pushed."""
     earlier = [] if token.old_value is contextvars.Token.MISSING else [token.old_value]
     return Recipe(attempt, ("a token", _make_token, (token.var, earlier, token.var.get(None))))
 
@@ -145,8 +129,9 @@ def _make_token(variable: contextvars.ContextVar[Any], earlier: list[Any], value
 
 @reducer(contextvars.Context)
 def _reduce_context(context: contextvars.Context, _attachments: object) -> Recipe:
-    own = [(v, value) for v, value in context.items() if id(v) not in baseline.holders]
-    return Recipe(contextvars.Context, (), [Call(_fill_context, context, own)])
+    """Leave out the variables of libraries, which are those in the baseline."""
+    values = [(v, value) for v, value in context.items() if id(v) not in baseline.holders]
+    return Recipe(contextvars.Context, (), [Call(_fill_context, context, values)])
 
 
 def _fill_context(context: contextvars.Context, values: list[tuple[Any, Any]]) -> None:
@@ -157,11 +142,12 @@ def _fill_context(context: contextvars.Context, values: list[tuple[Any, Any]]) -
 @reducer(threading.Thread)
 def _reduce_thread(thread: threading.Thread, _attachments: object) -> Recipe:
     if thread is threading.current_thread():
-        return Recipe(threading.current_thread, (), (), False)
-    if thread.ident is None:
-        own = [pair for pair in graph.attributes(thread) if pair[0] not in THREAD_MACHINERY]
-        return Recipe(_make_thread, (type(thread),), [Call(set_attributes, thread, own)], False)
-    raise _threads_stay(f"the thread {thread.name!r}")
+        return Recipe(threading.current_thread, (), attributes=False)
+    if thread.ident is None:  # It has not been started.
+        state = [pair for pair in graph.attributes(thread) if pair[0] not in _THREAD_INTERNALS]
+        filling = Call(set_attributes, thread, state)
+        return Recipe(_make_thread, (type(thread),), [filling], attributes=False)
+    raise _thread_refusal(f"the thread {thread.name!r}")
 
 
 def _make_thread(cls: type) -> object:
@@ -170,23 +156,23 @@ def _make_thread(cls: type) -> object:
     return thread
 
 
-@reducer("concurrent.futures.thread.ThreadPoolExecutor")
+@reducer(_THREAD_POOL)
 def _reduce_thread_pool(executor: Any, _attachments: object) -> Recipe:
-    if has_started(executor):
-        raise _threads_stay("a ThreadPoolExecutor that has been used")
+    if executor._threads:
+        raise _thread_refusal("a ThreadPoolExecutor that has been used")
     return Recipe(make_empty, (type(executor),))
 
 
-def _threads_stay(what: str) -> Refusal:
+def _thread_refusal(what: str) -> Refusal:
     return Refusal(
         f"It is {what}, and threads do not continue in another process.", "Start one in the worker."
     )
 
 
 @reducer(*(f"asyncio.events.{name}DefaultEventLoopPolicy._Local" for name in ("Base", "_Base")))
-def _reduce_policys_local(local: object, _attachments: object) -> Recipe:
-    """It holds the parent's event loop. From Python 3.12, a forked child also gets an empty one."""
-    return Recipe(type(local), (), (), False)
+def _reduce_loop_policy_local(local: object, _attachments: object) -> Recipe:
+    """Make it anew, without the parent's event loop, as a fork does from Python 3.12."""
+    return Recipe(type(local), (), attributes=False)
 
 
 @never_carried("asyncio.base_events.BaseEventLoop")
@@ -197,5 +183,5 @@ def _refuse_event_loop(_loop: object) -> Refusal:
     )
 
 
-REFUSAL_CHECKS[threading.Thread] = lambda thread: thread.ident is not None
-REFUSAL_CHECKS["concurrent.futures.thread.ThreadPoolExecutor"] = has_started
+recipes.REFUSAL_CHECKS[threading.Thread] = lambda thread: thread.ident is not None
+recipes.REFUSAL_CHECKS[_THREAD_POOL] = lambda executor: bool(executor._threads)

@@ -1,4 +1,8 @@
-"""torch's operators: the program's own are defined again, and all are found by their names."""
+"""torch: tensors, global settings, and the operators that the program has defined.
+
+torch's own reducers for multiprocessing would move the parent's tensors to shared memory. Here, as
+under fork, a private tensor is copied, a shared one stays shared, and views stay views.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ import ctypes
 import functools
 import io
 import os
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,32 +20,19 @@ from .. import _state
 from .._compat import struct_access
 from .._compat.interpreter import no_warnings
 from .._libraries.paths import deny
-from .._pickling import buffers, instances
+from .._pickling import buffers, instances, recipes
 from .._pickling.instances import make_empty
 from .._pickling.placeholder import Obstacle
-from .._pickling.recipes import (
-    REFUSAL_CHECKS,
-    SIZE_ESTIMATORS,
-    SIZES,
-    Attachments,
-    Call,
-    Recipe,
-    Refusal,
-    SizeEstimate,
-    attempt,
-    attempt_step,
-    identity,
-    reducer,
-)
-from .recorders import RecordedLibrary, torch_libraries
-from .registry import register
+from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, attempt_step, reducer
+from .recorders import MethodCall, RecordedLibrary, torch_libraries
+from .registry import BY_ADAPTER, Undo, nothing_to_undo, register
 
-# SECTION: torch: tensors under fork's rule. Its own reducers would move the parent's to shared memory.
-
+# --- Tensors, storages, generators and TorchScript modules ---
 
 _TENSOR = "a tensor"
-# A lone storage up to this size gets memory of its own, and so can grow.
+# A storage up to this size that overlaps no other gets memory of its own, so `resize_` works on it.
 _COPIED_UP_TO = 1 << 20
+_HOOK_ATTRIBUTES = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 @reducer(torch.Tensor)
@@ -55,76 +45,67 @@ def _reduce_tensor(tensor: Any, attachments: Attachments) -> Recipe:
         ordinary = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
         if ordinary and not tensor.is_meta:
             view = (tensor.storage_offset(), tuple(tensor.size()), tensor.stride())
-            marks = (tensor.is_conj(), tensor.is_neg())
-            storage = _storage_stand_in(tensor.untyped_storage(), attachments)
-            data = Call(attempt, _TENSOR, _make_view, (storage, tensor.dtype, *view, *marks))
+            bits = (tensor.is_conj(), tensor.is_neg())
+            storage = _storage_call(tensor.untyped_storage(), attachments)
+            data = Call(attempt, _TENSOR, _make_view, (storage, tensor.dtype, *view, *bits))
         else:
             plain = torch.Tensor._make_subclass(torch.Tensor, tensor.detach())
             recipe = instances.reduce_by_hooks(plain, None)
             data = Call(recipe.function, *recipe.args)
         steps = []
         if tensor.requires_grad and tensor.is_leaf:
-            handlers = [
-                tensor._backward_hooks,
-                getattr(tensor, "_post_accumulate_grad_hooks", None),
-            ]
-            steps.append(Call(attempt_step, _TENSOR, _fill_autograd, tensor, tensor.grad, handlers))
-        parts = (type(tensor), data, tensor.requires_grad)
-    return Recipe(attempt, (_TENSOR, _make_tensor, parts), steps)
+            hooks = [getattr(tensor, name, None) for name in _HOOK_ATTRIBUTES]
+            steps.append(Call(attempt_step, _TENSOR, _fill_autograd, tensor, tensor.grad, hooks))
+        arguments = (type(tensor), data, tensor.requires_grad)
+    return Recipe(attempt, (_TENSOR, _make_tensor, arguments), steps)
 
 
-def _storage_stand_in(storage: Any, attachments: Attachments) -> Call:
-    """Return one stand-in for each storage, however many Python objects wrap it."""
-    known = attachments.notes.setdefault("storages", {})
+def _storage_call(storage: Any, attachments: Attachments) -> Call:
+    """Return the call that rebuilds a storage. All Python objects that wrap it share the call."""
+    known: dict[int, tuple[Call, object]] = attachments.notes.setdefault("storages", {})
     if storage._cdata not in known:
-        known[storage._cdata] = (
-            Call(attempt, "a tensor's storage", *_storage(storage, attachments)),
-            storage,
-        )
-    stand_in: Call = known[storage._cdata][0]
-    return stand_in
+        call = Call(attempt, "a tensor's storage", *_storage_maker(storage, attachments))
+        known[storage._cdata] = call, storage  # While it is held, no other gets the same `_cdata`.
+    return known[storage._cdata][0]
 
 
-def _storage(storage: Any, attachments: Attachments) -> tuple[Any, tuple[Any, ...]]:
+def _storage_maker(storage: Any, attachments: Attachments) -> tuple[Any, tuple[Any, ...]]:
+    """Return the function that makes a storage in a worker, and its arguments."""
     address, size = storage.data_ptr(), storage.nbytes()
     if size == 0:
         return torch.UntypedStorage, (0,)
-    if storage.is_shared():
-        return _shared_storage(storage, attachments)
-    # One that cannot be resized has borrowed its memory, perhaps from something that is shared.
-    lender = None if storage.resizable() else storage
-    place = buffers.memory_for(attachments, address, size, storage, lender)
-    alone = lender is None and size <= _COPIED_UP_TO and attachments.is_alone(place)
-    return _make_storage, (place, alone)
-
-
-def _shared_storage(storage: Any, attachments: Attachments) -> tuple[Any, tuple[Any, ...]]:
+    if not storage.is_shared():
+        # A storage that cannot be resized has borrowed its memory, perhaps from something shared.
+        owner = None if storage.resizable() else storage
+        memory = buffers.memory_for(attachments, address, size, storage, owner)
+        is_copied = owner is None and size <= _COPIED_UP_TO and attachments.is_alone(memory)
+        return _make_storage, (memory, is_copied)
     if getattr(storage, "filename", None) and os.path.exists(storage.filename):
-        return torch.UntypedStorage.from_file, (storage.filename, True, storage.nbytes())
+        return torch.UntypedStorage.from_file, (storage.filename, True, size)
     attachments.keep_alive.append(storage)
     try:
         descriptor = storage._get_shared_fd()
     except RuntimeError:
         descriptor = -1
-    if descriptor < 0:
+    if descriptor < 0:  # It is shared by name: the "file_system" strategy.
         return torch.UntypedStorage._new_shared_filename_cpu, storage._share_filename_cpu_()
-    return _attach, (attachments.descriptor(descriptor), storage.nbytes())
+    return _map_shared_storage, (attachments.descriptor(descriptor), size)
 
 
-def _attach(descriptor: int, size: int) -> Any:
+def _map_shared_storage(descriptor: int, size: int) -> Any:
     try:
         return torch.UntypedStorage._new_shared_fd_cpu(descriptor, size)
     finally:
         os.close(descriptor)
 
 
-def _make_storage(place: memoryview, alone: bool) -> Any:
-    if alone:  # torch's own copy would start threads, and workers may yet be forked from here.
-        storage = torch.UntypedStorage(len(place), device="cpu")
-        ctypes.memmove(storage.data_ptr(), struct_access.buffer_address(place), len(place))
+def _make_storage(memory: memoryview, is_copied: bool) -> Any:
+    if is_copied:  # torch's own copy would start threads, and a fork server may be running this.
+        storage = torch.UntypedStorage(len(memory), device="cpu")
+        ctypes.memmove(storage.data_ptr(), struct_access.buffer_address(memory), len(memory))
         return storage
-    with no_warnings() if place.readonly else contextlib.nullcontext():
-        return torch.frombuffer(place, dtype=torch.uint8).untyped_storage()
+    with no_warnings() if memory.readonly else contextlib.nullcontext():
+        return torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
 
 
 def _make_view(
@@ -136,24 +117,23 @@ def _make_view(
 
 
 def _make_tensor(cls: Any, data: Any, requires_grad: bool) -> Any:
-    if not isinstance(data, torch.Tensor):
+    if not isinstance(data, torch.Tensor):  # It is a placeholder.
         return data
     if cls is torch.Tensor:
         return data.requires_grad_() if requires_grad else data
     return torch.Tensor._make_subclass(cls, data, requires_grad)
 
 
-def _fill_autograd(tensor: Any, gradient: Any, handlers: list[Any]) -> None:
+def _fill_autograd(tensor: Any, gradient: Any, hooks: list[Any]) -> None:
     with torch._C.DisableTorchFunctionSubclass():
         tensor.grad = gradient
-        for name, hooked in zip(
-            ("_backward_hooks", "_post_accumulate_grad_hooks"), handlers, strict=True
-        ):
-            if hooked is not None:
-                setattr(tensor, name, hooked)
+        for name, value in zip(_HOOK_ATTRIBUTES, hooks, strict=True):
+            if value is not None:
+                setattr(tensor, name, value)
 
 
 def _reduce_on_device(tensor: Any, attachments: Attachments) -> Recipe:
+    """Send a CUDA tensor among the worker's arguments as stock spawn does. Refuse any other."""
     if tensor.is_cuda and attachments.is_argument(tensor):
         from torch.multiprocessing.reductions import reduce_tensor
 
@@ -169,7 +149,7 @@ def _reduce_on_device(tensor: Any, attachments: Attachments) -> Recipe:
 def _reduce_storage(storage: Any, attachments: Attachments) -> Recipe:
     if storage.device.type != "cpu":
         raise TypeError(f"it is on {storage.device}")
-    return Recipe(identity, (_storage_stand_in(storage, attachments),), (), False)
+    return Recipe(recipes.identity, (_storage_call(storage, attachments),), attributes=False)
 
 
 @reducer(torch.TypedStorage)
@@ -193,7 +173,8 @@ def _reduce_script_module(module: Any, _attachments: Attachments) -> Recipe:
     saved = io.BytesIO()
     with no_warnings():
         torch.jit.save(module, saved)
-    return Recipe(attempt, ("a TorchScript module", _load_script, (saved.getvalue(),)), (), False)
+    making = ("a TorchScript module", _load_script, (saved.getvalue(),))
+    return Recipe(attempt, making, attributes=False)
 
 
 def _load_script(saved: bytes) -> Any:
@@ -201,14 +182,13 @@ def _load_script(saved: bytes) -> Any:
         return torch.jit.load(io.BytesIO(saved))
 
 
-def _lend(tensor: Any, attachments: Attachments) -> tuple[Call, int] | None:
-    """An array made by `tensor.numpy()` is shared if the tensor is."""
+def _shared_buffer(tensor: Any, attachments: Attachments) -> tuple[Call, int] | None:
+    """Return a shared tensor's memory and its address, so that `tensor.numpy()` stays shared."""
     storage = tensor.untyped_storage()
     if not storage.is_shared():
         return None
-    return Call(
-        attempt, _TENSOR, _as_bytes, (_storage_stand_in(storage, attachments),)
-    ), storage.data_ptr()
+    as_bytes = Call(attempt, _TENSOR, _as_bytes, (_storage_call(storage, attachments),))
+    return as_bytes, storage.data_ptr()
 
 
 def _as_bytes(storage: Any) -> Any:
@@ -222,16 +202,15 @@ def _size(tensor: Any) -> int:
         return 0 if tensor.is_meta else int(tensor.untyped_storage().nbytes())
 
 
-def _glance(tensors: list[Any]) -> SizeEstimate:
+def _estimate_size(tensors: list[Any]) -> recipes.SizeEstimate:
     in_graph = Obstacle(
         "It is a tensor that is part of an autograd graph, which cannot leave its process.",
         "Call detach() on it.",
     )
     with torch._C.DisableTorchFunctionSubclass():
-        refused = [(one, in_graph) for one in tensors if one.requires_grad and not one.is_leaf]
-        return SizeEstimate(
-            0, [(one, [*_storages(one), *vars(one).values()]) for one in tensors], refused
-        )
+        refused = [(t, in_graph) for t in tensors if t.requires_grad and not t.is_leaf]
+        parts = [(tensor, [*_storages(tensor), *vars(tensor).values()]) for tensor in tensors]
+    return recipes.SizeEstimate(0, parts, refused)  # The bytes are counted by storage.
 
 
 def _storages(tensor: Any) -> list[Any]:
@@ -241,21 +220,25 @@ def _storages(tensor: Any) -> list[Any]:
         return []
 
 
-SIZE_ESTIMATORS[torch.Tensor] = _glance
-SIZE_ESTIMATORS[torch.UntypedStorage] = lambda storages: SizeEstimate(
-    sum(one.nbytes() for one in storages)
+recipes.SIZE_ESTIMATORS[torch.Tensor] = _estimate_size
+recipes.SIZE_ESTIMATORS[torch.UntypedStorage] = lambda storages: recipes.SizeEstimate(
+    sum(storage.nbytes() for storage in storages)
 )
-buffers.BUFFER_OWNERS[torch.Tensor] = _lend
-SIZES[torch.Tensor] = _size
-SIZES[torch.UntypedStorage] = lambda storage: storage.nbytes()
-REFUSAL_CHECKS[torch.Tensor] = lambda tensor: not (tensor.is_cpu or tensor.is_meta)
+buffers.BUFFER_OWNERS[torch.Tensor] = _shared_buffer
+recipes.SIZES[torch.Tensor] = _size
+recipes.SIZES[torch.UntypedStorage] = lambda storage: storage.nbytes()
+recipes.REFUSAL_CHECKS[torch.Tensor] = lambda tensor: not (tensor.is_cpu or tensor.is_meta)
 
+# --- Global and per-thread settings, and the random state ---
 
-# SECTION: torch's global and per-thread settings, and its random stream.
-
-
-# The function that reads a setting, and the one that writes it, as paths from `torch`.
-_PAIRS = (
+_C_FLAGS = (  # Each has a `_C._get_{name}` and a `_C._set_{name}`.
+    *("mkldnn_deterministic", "nnpack_enabled", "deterministic_fill_uninitialized_memory"),
+    *("cublas_allow_tf32", "cublas_allow_fp16_accumulation"),
+    *(f"cublas_allow_{dtype}_reduced_precision_reduction" for dtype in ("fp16", "bf16")),
+)
+_ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
+# The getter and the setter of each setting, as paths from `torch`. They are set in this order.
+_ACCESSORS = (
     ("is_grad_enabled", "set_grad_enabled"),
     ("get_num_threads", "set_num_threads"),
     ("is_anomaly_enabled", "set_anomaly_enabled"),
@@ -269,38 +252,24 @@ _PAIRS = (
     ("get_float32_matmul_precision", "set_float32_matmul_precision"),
     ("_C._get_qengine", "_C._set_qengine"),
     ("get_num_interop_threads", "set_num_interop_threads"),
-    *(
-        (f"_C._get_{name}", f"_C._set_{name}")
-        for name in (
-            *("mkldnn_deterministic", "nnpack_enabled", "deterministic_fill_uninitialized_memory"),
-            *(
-                "cublas_allow_tf32",
-                "cublas_allow_fp16_accumulation",
-                "cublas_allow_fp16_reduced_precision_reduction",
-                "cublas_allow_bf16_reduced_precision_reduction",
-            ),
-        )
-    ),
-    *(
-        (f"_C._get_{name}_sdp_enabled", f"_C._set_sdp_use_{name}")
-        for name in ("flash", "mem_efficient", "math", "cudnn")
-    ),
+    *((f"_C._get_{name}", f"_C._set_{name}") for name in _C_FLAGS),
+    *((f"_C._get_{name}_sdp_enabled", f"_C._set_sdp_use_{name}") for name in _ATTENTION_KERNELS),
 )
-_PRECISIONS = (
+_PRECISIONS = (  # Each backend and operation that has an `fp32_precision`.
     *(("generic", "all"), ("cuda", "all"), ("mkldnn", "all")),
     *((backend, op) for backend in ("cuda", "mkldnn") for op in ("matmul", "conv", "rnn")),
 )
-_SMALLEST = 5e-324  # Any product of this is zero while the processor flushes denormal numbers.
-_open_modes: list[Any] = _state.own([])
+_DENORMAL = 5e-324  # Twice this is zero after `set_flush_denormal(True)`, which has no getter.
+_open_modes: list[Any] = _state.own([])  # See `_enter_for_good`.
 
 
-def _function(path: str) -> Any:
+def _torch_attribute(path: str) -> Any:
     return functools.reduce(getattr, path.split("."), torch)
 
 
 def _read(path: str) -> object:
     try:
-        return _function(path)()
+        return _torch_attribute(path)()
     except (AttributeError, RuntimeError):  # This version lacks it, or a newer API has taken over.
         return None
 
@@ -321,14 +290,14 @@ def _capture() -> dict[str, Any]:
     """Keep to plain values, so that a worker which needs no torch does not import it for these."""
     with no_warnings():
         return {
-            "pairs": [_read(reader) for reader, _ in _PAIRS],
+            "accessors": [_read(getter) for getter, _ in _ACCESSORS],
             "dtype": str(torch.get_default_dtype()),
             "device": str(_read("get_default_device") or "cpu"),
             "determinism": _determinism(),
             "inference": torch.is_inference_mode_enabled(),
             "autocast": torch.is_autocast_cpu_enabled() and str(torch.get_autocast_cpu_dtype()),
             "print": dict(vars(torch._tensor_str.PRINT_OPTS)),
-            "flushes_denormals": _SMALLEST * 2 == 0,
+            "flushes_denormals": _DENORMAL * 2 == 0,
             "precisions": [_precision(*pair) for pair in _PRECISIONS],
             "random": bytes(torch.get_rng_state().tolist()),
         }
@@ -336,17 +305,17 @@ def _capture() -> dict[str, Any]:
 
 def _restore(state: dict[str, Any]) -> None:
     def dtype(name: str) -> Any:
-        return _function(name.removeprefix("torch."))
+        return _torch_attribute(name.removeprefix("torch."))
 
     torch.set_rng_state(torch.frombuffer(bytearray(state["random"]), dtype=torch.uint8))
     if state["inference"]:
-        _enter(torch.inference_mode())
+        _enter_for_good(torch.inference_mode())
     if state["autocast"]:
-        _enter(torch.autocast("cpu", dtype(state["autocast"])))
+        _enter_for_good(torch.autocast("cpu", dtype(state["autocast"])))
     with no_warnings():
-        for (reader, writer), value in zip(_PAIRS, state["pairs"], strict=True):
-            if value is not None and value != _read(reader):
-                _function(writer)(*(value if type(value) is tuple else [value]))
+        for (getter, setter), value in zip(_ACCESSORS, state["accessors"], strict=True):
+            if value is not None and value != _read(getter):
+                _torch_attribute(setter)(*(value if type(value) is tuple else [value]))
         for pair, value in zip(_PRECISIONS, state["precisions"], strict=True):
             if value != _precision(*pair):
                 torch._C._set_fp32_precision_setter(*pair, value)
@@ -360,13 +329,13 @@ def _restore(state: dict[str, Any]) -> None:
     vars(torch._tensor_str.PRINT_OPTS).update(state["print"])
 
 
-def _enter(mode: Any) -> None:
-    """A forked worker never leaves the `with` block in which it was started."""
+def _enter_for_good(mode: Any) -> None:
+    """Enter a context manager: a forked worker never leaves the `with` block that started it."""
     mode.__enter__()
     _open_modes.append(mode)
 
 
-def _mark() -> Callable[[], None]:
+def _mark() -> Undo:
     state = _capture()
 
     def undo() -> None:
@@ -378,85 +347,77 @@ def _mark() -> Callable[[], None]:
 
 
 register("torch", _capture, _restore, _mark)
-for _device in ("cuda", "xpu", "mtia"):
-    deny(
-        "They describe the parent's context on a device, which a worker must make for itself.",
-        f"torch.{_device}",
-        *("_initialized", "_tls", "_queued_calls", "default_generators", "_cached_device_count"),
-    )
-deny(
-    "They describe the parent's loaders.",
-    "torch.utils.data._utils",
-    "worker._worker_info",
-    "signal_handling",
-    "python_exit_status",
-)
+deny(BY_ADAPTER, "torch", "default_generator", "_C.default_generator")
+deny(BY_ADAPTER, "torch.multiprocessing", "_sharing_strategy")
+_DEVICE = "They describe the parent's context on a device, which a worker must make for itself."
+for _module in ("torch.cuda", "torch.xpu", "torch.mtia"):
+    deny(_DEVICE, _module, "_initialized", "_tls", "_queued_calls")
+    deny(_DEVICE, _module, "default_generators", "_cached_device_count")
+_LOADERS = "They describe the parent's loaders."
+deny(_LOADERS, "torch.utils.data._utils", "signal_handling", "python_exit_status")
+deny(_LOADERS, "torch.utils.data._utils.worker", "_worker_info")
 deny("They are the parent's shared tensors.", "torch.multiprocessing.reductions", "shared_cache")
-deny("Its adapter carries it.", "torch.multiprocessing", "_sharing_strategy")
 deny("They describe the parent's process group.", "torch.distributed.distributed_c10d")
 deny("An operator is looked up again on demand.", "torch", "ops", "_ops", "classes")
-deny("TorchScript fills these caches again as it compiles.", "torch._sources")
-deny(
-    "TorchScript fills these caches again as it compiles.",
-    "torch.jit",
-    "_state",
-    "_recursive",
-    "_builtins",
-)
-deny("Its adapter carries it.", "torch._C", "default_generator")
-deny("Its adapter carries it.", "torch", "default_generator")
+_SCRIPT = "TorchScript fills these caches again as it compiles."
+deny(_SCRIPT, "torch", "_sources", "jit._state", "jit._recursive", "jit._builtins")
 
-_WHAT = "a library of torch operators"
+# --- Operators: a worker defines the program's again, and finds every operator by its name ---
+
+_LIBRARY = "a library of torch operators"
 
 
 @reducer(RecordedLibrary)
 def _reduce_library(library: RecordedLibrary, _attachments: object) -> Recipe:
     """The definitions come first, since a kernel may hold its own operator."""
-    definitions = [call for call in library.calls if call[0] == "define"]
-    others = [call for call in library.calls if call[0] != "define"]
-    making = (_WHAT, _make_library, (library.arguments, definitions))
-    return Recipe(attempt, making, [Call(attempt_step, _WHAT, _repeat, library, others)], False)
+    definitions = [call for call in library.calls if call.name == "define"]
+    others = [call for call in library.calls if call.name != "define"]
+    making = (_LIBRARY, _make_library, (library.arguments, definitions))
+    registering = Call(attempt_step, _LIBRARY, _repeat, library, others)
+    return Recipe(attempt, making, [registering], attributes=False)
 
 
-def _make_library(arguments: tuple[Any, ...], definitions: list[Any]) -> RecordedLibrary:
+def _make_library(arguments: tuple[Any, ...], definitions: list[MethodCall]) -> RecordedLibrary:
     library = RecordedLibrary(*arguments)
     _repeat(library, definitions)
     return library
 
 
-def _repeat(library: RecordedLibrary, calls: list[Any]) -> None:
+def _repeat(library: RecordedLibrary, calls: list[MethodCall]) -> None:
     for name, args, kwargs in calls:
         library.call(name, *args, **kwargs)
 
 
-def _by_name(name: str) -> Recipe:
-    words = name.replace("::", ".").split(".")
-    makers = [one for one in torch_libraries.values() if one.arguments[1] == words[0]]
-    return Recipe(attempt, (f"the operator {name}", _find, (words, makers)), (), False)
+def _reduce_operator(name: str) -> Recipe:
+    path = name.replace("::", ".").split(".")  # The namespace, the operator and the overload.
+    libraries = [each for each in torch_libraries.values() if each.arguments[1] == path[0]]
+    making = (f"the operator {name}", _find_operator, (path, libraries))
+    return Recipe(attempt, making, attributes=False)
 
 
 @reducer(torch._ops.OpOverload)
 def _reduce_overload(overload: Any, _attachments: object) -> Recipe:
-    return _by_name(f"{overload._schema.name}.{overload._overloadname}")
+    return _reduce_operator(f"{overload._schema.name}.{overload._overloadname}")
 
 
 @reducer(torch._ops.OpOverloadPacket)
 def _reduce_packet(packet: Any, _attachments: object) -> Recipe:
-    return _by_name(packet._qualified_op_name)
+    return _reduce_operator(packet._qualified_op_name)
 
 
 @reducer(torch._ops._OpNamespace)
 def _reduce_namespace(namespace: Any, _attachments: object) -> Recipe:
-    return _by_name(namespace.name)
+    return _reduce_operator(namespace.name)
 
 
-def _find(words: list[str], _makers: object) -> object:
-    return functools.reduce(getattr, words, torch.ops)
+def _find_operator(path: list[str], _libraries: object) -> object:
+    """`_libraries` define the operator. They are an argument so that they are loaded first."""
+    return functools.reduce(getattr, path, torch.ops)
 
 
-def _keep(libraries: list[RecordedLibrary]) -> None:
-    """Its operators go when a library does."""
+def _keep_libraries(libraries: list[RecordedLibrary]) -> None:
+    """torch unregisters the operators of a library that is freed."""
     _state.kept_alive.extend(libraries)
 
 
-register("torch", lambda: list(torch_libraries.values()), _keep, lambda: lambda: None)
+register("torch", lambda: list(torch_libraries.values()), _keep_libraries, nothing_to_undo)

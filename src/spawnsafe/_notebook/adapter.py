@@ -1,4 +1,4 @@
-"""IPython and its kernel: what stays behind, and what a worker has in place of a front end."""
+"""The adapter for IPython: what stays behind, and what replaces the front end in a worker."""
 
 from __future__ import annotations
 
@@ -8,18 +8,14 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from .. import _state
-from .._adapters.registry import register
+from .._adapters.registry import nothing_to_undo, register
 from .._compat import imports
 from .._inspect.names import load_global
 from .._pickling.recipes import CALLABLE_REDUCERS, Recipe, Refusal, identity, never_carried, reducer
 from . import ipython, output
 
-# By module and name of a function, the variable that holds what it stands in front of.
-_COVERS = {
-    ("IPython.core.interactiveshell", "write"): "original_write",
-    (output.__name__, "act"): "stock",
-}
-_is_beneath_shell = _state.Value(False)
+# Whether this process is a worker, at any depth, of an IPython shell.
+_has_shell_ancestor = _state.Value(False)
 
 
 @never_carried(
@@ -42,50 +38,51 @@ def _refuse_widget(_widget: object) -> Refusal:
 
 @reducer("ipykernel.iostream.OutStream")
 def _reduce_stream(stream: Any, _attachments: object) -> Recipe:
-    """One that is not `sys.stdout` just now, as a logging handler's is under `%%capture`."""
+    """Reduce a cell's stream that is not `sys.stdout` now: a log handler's, under `%%capture`."""
     name = "__stderr__" if stream.name == "stderr" else "__stdout__"
-    return Recipe(load_global, ("sys", name), (), False)
+    return Recipe(load_global, ("sys", name), attributes=False)
 
 
 def _reduce_writer(obj: Any) -> Recipe | None:
-    """Reduce `sys.stdout.write`, which IPython and our relay each cover with a function."""
+    """Reduce `sys.stdout.write`, less the wrappers that IPython and `output` put around it."""
     if type(obj) is MethodType:
         if ipython.is_cell_stream(obj.__self__) and obj.__name__ in ("write", "flush", "isatty"):
-            return Recipe(getattr, (obj.__self__, obj.__name__), (), False)
+            return Recipe(getattr, (obj.__self__, obj.__name__), attributes=False)
         return None
-    covered = _COVERS.get((obj.__globals__.get("__name__"), obj.__code__.co_name))
-    if covered not in obj.__code__.co_freevars:
-        return None
-    inner = obj.__closure__[obj.__code__.co_freevars.index(covered)].cell_contents
-    return Recipe(identity, (inner,), (), False)
-
-
-CALLABLE_REDUCERS.append(_reduce_writer)
+    wrapped = output.wrapped_method(obj)
+    code = obj.__code__
+    # `InteractiveShell._tee` wraps `write` while a cell runs, to keep a history of the output.
+    is_ipythons = obj.__globals__.get("__name__") == "IPython.core.interactiveshell"
+    if is_ipythons and code.co_name == "write" and "original_write" in code.co_freevars:
+        wrapped = obj.__closure__[code.co_freevars.index("original_write")].cell_contents
+    return None if wrapped is None else Recipe(identity, (wrapped,), attributes=False)
 
 
 def _capture() -> list[bool]:
-    return [True] if _is_beneath_shell.value or ipython.shell() is not None else []
+    return [True] if _has_shell_ancestor.value or ipython.shell() is not None else []
 
 
-def _restore(_state: object) -> None:
-    _is_beneath_shell.value = True
+def _restore(_captured: object) -> None:
+    _has_shell_ancestor.value = True
     vars(builtins).setdefault("display", _display)
     imports.when_imported("tqdm.notebook", _draw_bars_as_text)
 
 
 def _display(*objects: object, **_options: object) -> None:
-    """Cells have this name without importing it. With no shell, IPython's prints too."""
+    """Replace the builtin `display` of cells. IPython's also just prints if it has no shell."""
     print(*objects)
 
 
 def _draw_bars_as_text() -> None:
+    """Strip `tqdm_notebook` of its overrides, so that it prints as its base class does."""
     cls = sys.modules["tqdm.notebook"].tqdm_notebook
     for name, member in list(vars(cls).items()):
         if type(member) in (FunctionType, staticmethod, property):
             delattr(cls, name)
-    # A bar that the parent made has neither of these.
+    # The base class needs these two attributes, which a bar made in the parent lacks.
     cls.colour = None
     cls.sp = lambda bar, text: bar.status_printer(bar.fp)(text)
 
 
-register("sys", _capture, _restore, lambda: lambda: None)
+CALLABLE_REDUCERS.append(_reduce_writer)
+register("sys", _capture, _restore, nothing_to_undo)

@@ -1,107 +1,105 @@
-"""The top level of a program that has no file: the cells of a notebook, or lines at a prompt."""
+"""Finds the code of a program that has no file: a notebook's cells, or lines at a prompt.
+
+A code object from a cell travels with its `linecache` entry, so that a worker's traceback shows the
+source. Workers load this file only for that, so it imports `ast` late. In the parent, the code that
+has been entered stands in for the source of `__main__`.
+"""
 
 from __future__ import annotations
 
-import ast
 import functools
 import linecache
 import marshal
 import sys
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _state
 from .._compat import lazy_install
 from .._compat.interpreter import no_warnings
 from . import ipython
 
-# SECTION: Sends along the source of code that has no file, such as a cell's, for tracebacks to show.
+if TYPE_CHECKING:
+    import ast
 
-
-_LONGEST = 256 * 1024
-_tables: Any = linecache
-# Newer prompts keep a table of their own.
-_key: Any = getattr(linecache, "_make_key", None) or getattr(linecache, "_code_key", None)
+_MAX_SOURCE_SIZE = 256 * 1024  # Longer source is not sent.
+_PROMPT_FILENAMES = ("<stdin", "<python-input", "<console", "<input", "<pyshell")
+_linecache: Any = linecache  # For its private names.
+# Newer Pythons keep the prompt's source in `linecache._interactive_cache`, under this key.
+_code_key: Any = getattr(linecache, "_make_key", None) or getattr(linecache, "_code_key", None)
+_entered: dict[CodeType, None] = _state.own({})  # The code run at a prompt, as an ordered set.
 
 
 def linecache_entry(code: CodeType) -> tuple[Any, ...] | None:
-    """Return linecache's entry for such code."""
-    entry = _tables.cache.get(code.co_filename)
-    if entry is None and _key:
-        entry = _tables._interactive_cache.get(_key(code))
+    """Return linecache's `(size, mtime, lines, name)` for code that has no file, or else None."""
+    entry = _linecache.cache.get(code.co_filename)
+    if entry is None and _code_key:
+        entry = _linecache._interactive_cache.get(_code_key(code))
     has_no_file = type(entry) is tuple and len(entry) == 4 and entry[1] is None
-    return entry if has_no_file and entry[0] < _LONGEST else None
+    return entry if has_no_file and entry[0] < _MAX_SOURCE_SIZE else None
 
 
 def load_code_with_source(marshalled: bytes, entry: tuple[Any, ...]) -> CodeType:
     """Return the code, and make its source known in this process."""
     code: CodeType = marshal.loads(marshalled)
     if code.co_filename not in ("<string>", "<stdin>"):  # Other code has these names too.
-        _tables.cache[code.co_filename] = entry
-    elif _key:
-        _register(code, entry)
+        _linecache.cache[code.co_filename] = entry
+    elif _code_key:
+        _cache_interactive(code, entry)
     return code
 
 
-def _register(code: CodeType, entry: tuple[Any, ...]) -> None:
-    _tables._interactive_cache[_key(code)] = entry
+def _cache_interactive(code: CodeType, entry: tuple[Any, ...]) -> None:
+    _linecache._interactive_cache[_code_key(code)] = entry
     for part in code.co_consts:
         if type(part) is CodeType:
-            _register(part, entry)
-
-
-_entered: dict[CodeType, None] = _state.own({})  # At a prompt, in order and each once.
+            _cache_interactive(part, entry)
 
 
 @functools.cache
 def follow_prompt() -> None:
     """Keep the code of what is entered from now on. Python's own prompt keeps no history."""
 
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "exec" and type(arguments[0]) is CodeType:
-            name = arguments[0].co_filename
-            if name.startswith(("<stdin", "<python-input", "<console", "<input", "<pyshell")):
-                _entered[arguments[0]] = None
+    def audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
+        is_code = event == "exec" and type(arguments[0]) is CodeType
+        if is_code and arguments[0].co_filename.startswith(_PROMPT_FILENAMES):
+            _entered[arguments[0]] = None
 
     if ipython.shell() is None:
-        sys.addaudithook(hear)
+        sys.addaudithook(audit_hook)
 
 
-def cells() -> list[tuple[ast.Module, CodeType]]:
-    """Return the cells that were run, or the code after `-c`. The last may still be running."""
+def entered_code() -> list[CodeType]:
+    """Return the code of the prompt's lines, the cells or `-c`. The last may still be running."""
     shell = ipython.shell()
     if shell is not None:
         texts = shell.history_manager.input_hist_parsed
     else:
         texts = [] if lazy_install.is_helper_process() else [lazy_install.given_code()]
-    found = (_compiled(text) for text in texts if type(text) is str and text)
-    return [cell for cell in found if cell is not None]
-
-
-def entered_code() -> list[CodeType]:
-    """Return all such code that has run, as far as it is known."""
-    return [*_entered, *(compiled for _, compiled in cells())]
+    cells = (_compile_cell(text) for text in texts if type(text) is str and text)
+    return [*_entered, *(code for _, code in filter(None, cells))]
 
 
 @functools.cache
-def _compiled(text: str) -> tuple[ast.Module, CodeType] | None:
+def _compile_cell(text: str) -> tuple[ast.Module, CodeType] | None:
+    import ast
+
     try:
         with no_warnings():
             tree = ast.parse(text)
-            tree.body += [part for inner in _under_magics(tree) for part in inner.body]
+            calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+            tree.body += [statement for call in calls for statement in _statements_in_magic(call)]
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
             return tree, compile(tree, "<cell>", "exec", flags, dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError):
         return None
 
 
-def _under_magics(tree: ast.Module) -> list[ast.Module]:
-    """IPython turns the code under `%%time` and the like into a string."""
-    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
-    found: list[ast.Module] = []
-    for call in calls:
-        if getattr(call.func, "attr", "") in ("run_cell_magic", "run_line_magic") and call.args:
-            name, text = (getattr(call.args[at], "value", None) for at in (0, -1))
-            if name in ("time", "capture", "prun") and type(text) is str:
-                found += (_compiled(text) or ())[:1]
-    return found
+def _statements_in_magic(call: ast.Call) -> list[ast.stmt]:
+    """Parse the code under a magic: IPython turns `%time f()` into `run_line_magic(..., "f()")`."""
+    if getattr(call.func, "attr", "") in ("run_cell_magic", "run_line_magic") and call.args:
+        name, text = (getattr(call.args[index], "value", None) for index in (0, -1))
+        if name in ("time", "capture", "prun") and type(text) is str:
+            cell = _compile_cell(text)
+            return cell[0].body if cell else []
+    return []

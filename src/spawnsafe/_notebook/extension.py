@@ -1,4 +1,4 @@
-"""`%load_ext spawnsafe`, `%unload_ext spawnsafe` and `%spawnsafe`."""
+"""The IPython extension: `%load_ext spawnsafe`, `%unload_ext spawnsafe` and `%spawnsafe`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from typing import Any
 from .. import _install, _state
 from .._compat import lazy_install
 from .._report import session
-from .._report.session import Options
 
-_has_installed = _state.Value(False)
+_has_installed = _state.Value(False)  # Whether it was the extension that switched spawnsafe on.
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -19,11 +18,11 @@ def load_ipython_extension(shell: Any) -> None:
     _install.install()
     shell.register_magic_function(_magic, "line", "spawnsafe")
     if not lazy_install.is_disabled():
-        session.begin(Options(prints=False, trace=None))
+        session.begin(session.Options(prints=False, trace=None))
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    """Undo that, unless spawnsafe was on before."""
+    """Remove the magic, and uninstall spawnsafe unless it was on before `%load_ext`."""
     shell.magics_manager.magics["line"].pop("spawnsafe", None)
     if _has_installed.value:
         _install.uninstall()
@@ -31,10 +30,10 @@ def unload_ipython_extension(shell: Any) -> None:
 
 def _magic(line: str) -> None:
     """`%spawnsafe report` says whether the workers have helped, since the extension was loaded."""
-    refusal = sys.modules["IPython.core.error"].UsageError
+    usage_error = sys.modules["IPython.core.error"].UsageError
     if line.split() != ["report"]:
-        raise refusal("the only form is: %spawnsafe report")
+        raise usage_error("the only form is: %spawnsafe report")
     if not _install.is_installed():
-        raise refusal("spawnsafe is switched off, so nothing was measured")
-    current = session.begin(Options(prints=False, trace=None))
+        raise usage_error("spawnsafe is switched off, so nothing was measured")
+    current = session.begin(session.Options(prints=False, trace=None))
     current.show("spawnsafe report", sys.stdout, is_plain=True)
