@@ -37,7 +37,8 @@ def _make_csv(kind: str, source: Any, options: dict[str, Any]) -> object:
     import csv
 
     if kind == "writer":
-        return csv.writer(type("File", (), {"write": staticmethod(source)}), **options)
+        file: Any = type("File", (), {"write": staticmethod(source)})
+        return csv.writer(file, **options)
     return csv.reader(source, **options)
 
 
@@ -114,7 +115,7 @@ def _make_cycle(source: list[Any], saved: list[Any], position: int) -> object:
 @reducer("gzip._GzipReader", "_compression.DecompressReader")
 @reducer("compression._common._streams.DecompressReader")
 def _reduce_decompressor(reader: Any, attachments: recipes.Attachments) -> Recipe:
-    """A decompressor cannot be copied, but a new one can be wound forward to the same position."""
+    """The reader in a gzip, bz2 or lzma file cannot be copied, but a new one can seek as far."""
     is_gzip = type(reader).__module__ == "gzip"
     file = reader._fp.file if is_gzip else reader._fp
     if not file.seekable():

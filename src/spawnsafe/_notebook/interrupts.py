@@ -73,6 +73,7 @@ def _patch_windows_poller() -> None:
 
 
 def _interrupt_on_windows() -> None:
+    """Interrupt the main thread. If it stays in a wait for a worker, end the workers from here."""
     if sys.platform == "win32":
         from .._compat import windows
 

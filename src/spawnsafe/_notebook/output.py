@@ -94,9 +94,7 @@ class _OutputPipe:
     def forward(self) -> None:
         text = self._decode(_read_available(self._reader))
         if text:
-            with contextlib.suppress(
-                Exception
-            ):  # Even if the stream is closed, workers must not block.
+            with contextlib.suppress(Exception):  # A closed stream must not block the workers.
                 self.stream.write(text.replace(os.linesep, "\n"))
 
 
