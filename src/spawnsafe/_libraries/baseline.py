@@ -1,8 +1,17 @@
 """Records all that libraries hold when their imports end, and finds what has changed since.
 
-The record is a list of `Entry`s: an object, one of its `Storage`s, and the keys and values that
-it had there. Each object also has a *holder*, the entry through which it was first found.
-Holders lead back to a module, and so give the object a path.
+The baseline is a list of `Entry`s: an object, one of its `Storage`s, and the keys and values that
+it had there. An object's *holder* is the entry through which it was first found. Holders lead back
+to a module, and so give the object a *path*. For a module `lib` with `options = {"dirs": []}`:
+
+    entry  object          storage  keys, values                  holder  path
+    0      lib.__dict__    GLOBALS  ("options",), (<the dict>,)   none    lib
+    1      the dict        DICT     ("dirs",), (<the list>,)      0       lib.options
+    2      the list        LIST     (), ()                        1       lib.options['dirs']
+
+After `lib.options["dirs"].append("x")`, `suspects()` returns entry 2. The parent keeps a baseline
+to find what to carry, and a reusable worker to find what to undo. Entries are stored in the columns
+of a `Group`, and known by number. Loops use `map` and `compress`, which keep them in C.
 """
 
 from __future__ import annotations
@@ -17,29 +26,24 @@ import operator
 import sys
 import types
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain, compress, repeat
-from types import FunctionType
 from typing import Any
 
 from .. import _state
 from .._compat import layout, struct_access
-from .._compat.layout import SCALARS, module_name_of
 from .._inspect import ownership
 from .._inspect.names import full_name
-from .._inspect.ownership import defining_module, is_process_local
 from . import storage
 from .storage import Edit, Row, Storage
 
-# SECTION: Says whose an object is, and in which ways the objects of a class store their state.
-
-# A worker makes these for itself, or gets them by value. They are not recorded at all.
-NEVER_RECORDED = SCALARS.union(
+# The ids of types whose instances a worker makes for itself, or gets by value.
+NEVER_RECORDED = layout.SCALARS.union(
     map(id, (types.ModuleType, types.CodeType, types.FrameType, types.TracebackType, weakref.ref)),
     map(id, (types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType)),
     map(id, (types.WrapperDescriptorType, types.ClassMethodDescriptorType, *weakref.ProxyTypes)),
 )
-# What the instances of these modules' classes hold is the process's own, or an adapter's concern.
+# Opaque objects get a path, but what they hold belongs to one process, or is an adapter's concern.
 _OPAQUE_MODULES = {"_frozen_importlib", "_frozen_importlib_external", "zipimport", "typing"}
 _OPAQUE_CLASSES = {"logging.Manager", "logging.PlaceHolder", "os._Environ", "inspect.Signature"}
 _OPAQUE_TYPES: tuple[type, ...] = (
@@ -53,7 +57,7 @@ _BY_BASE: dict[int, Storage] = {
     id(list): storage.LIST,
     id(collections.deque): storage.DEQUE,
     id(set): storage.SET,
-    id(frozenset): storage.MEMBERS,
+    id(frozenset): storage.FROZENSET,
     id(tuple): storage.TUPLE,
     id(types.CellType): storage.CELL,
     id(contextvars.ContextVar): storage.CONTEXT_VALUE,
@@ -70,67 +74,9 @@ _BY_NAME_OF_BASE: dict[str, Storage] = {
     "_io.BytesIO": storage.PICKLED_STATE,
     "_io.StringIO": storage.PICKLED_STATE,
 }
-
-
-def storages_of(cls: type) -> list[Storage]:
-    """Return the ways in which a class's instances store state."""
-    if cls is FunctionType:
-        return [storage.FUNCTION_ATTRIBUTES, storage.FUNCTION]
-    if issubclass(cls, type):
-        return [storage.CLASS, *[storage.VIRTUAL_SUBCLASSES] * issubclass(cls, abc.ABCMeta)]
-    module = module_name_of(cls)
-    if module in _OPAQUE_MODULES or full_name(cls) in _OPAQUE_CLASSES or is_process_local(module):
-        return []
-    if issubclass(cls, _OPAQUE_TYPES):
-        return []
-    found = _of_base(layout.native_base(cls))
-    if not layout.is_native(cls):
-        found.append(storage.INSTANCE_CLASS)
-    if layout.all_slots(cls):
-        found.append(storage.SLOTS)
-    if layout.dict_descriptor(cls) is not None and storage.THREAD_LOCAL not in found:
-        is_plain = layout.is_native(layout.defining_class(cls, "__getattribute__") or object)
-        own = layout.class_dict(layout.defining_class(cls, "__dict__") or object).get("__dict__")
-        if is_plain and own is layout.dict_descriptor(cls):
-            found.append(storage.ATTRIBUTES)
-        elif not layout.is_native(cls):
-            found.append(storage.HIDDEN_ATTRIBUTES)
-    return found
-
-
-def _of_base(base: type) -> list[Storage]:
-    known = _BY_BASE.get(id(base)) or _BY_NAME_OF_BASE.get(full_name(base))
-    known = known or next((_BY_BASE[id(b)] for b in base.__mro__ if id(b) in _BY_BASE), None)
-    if known is not None:
-        return [known]
-    if base is object or base is types.SimpleNamespace or id(base) in SCALARS:
-        return []
-    found = [storage.PARTS]
-    is_standard = module_name_of(base).partition(".")[0] in sys.stdlib_module_names
-    if not is_standard and not is_value_type(base) and not layout.defining_class(base, "__call__"):
-        if layout.defining_class(base, "__setstate__"):
-            found.append(storage.PICKLED_STATE)
-        else:
-            found = [storage.COMPILED_PARTS]
-        if storage.descriptors_of(base):
-            found.append(storage.COMPILED_ATTRIBUTES)
-    return found
-
-
-def is_value_type(cls: type) -> bool:
-    """Whether instances are compared and hashed by value, as dtypes are, and so never change."""
-    owner = layout.defining_class(cls, "__hash__") or object
-    return owner is not object and layout.class_dict(owner)["__hash__"] is not None
-
-
-def belongs_to_tool(value: object) -> bool:
-    """Whether a value is a hook of a shell, debugger or test runner, or one of ours."""
-    return is_process_local(defining_module(value)) and value is not storage.Empty
-
-
-_GROUP_SIZE = 256
-_MANY_GROUPS = 100
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+_GROUP_SIZE = 256  # Entries that share a stamp. A change in one has them all read again.
+_MANY_GROUPS = 100  # A recording that adds more than this is worth stamping at once.
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # `Py_TPFLAGS_IMMUTABLETYPE`, `Py_TPFLAGS_HEAPTYPE`.
 _NO_HOLDER = -1
 
 lock = _state.Lock()
@@ -141,13 +87,71 @@ module_names: dict[int, str] = _state.own({}, _state.AT_EXIT)
 # For the id of an object that a later import has taken out of its holder, the key that it had.
 former_keys: dict[int, object] = _state.own({}, _state.AT_EXIT)
 _groups: list[Group] = _state.own([], _state.AT_EXIT)
+# The group that is being filled, by package, `is_exact` and the storage's name.
 _open_groups: dict[tuple[str, bool, str], Group] = _state.own({}, _state.AT_EXIT)
-_kept: list[object] = _state.own(
-    [], _state.AT_EXIT
-)  # Objects in `holders` that no entry keeps alive.
+# Objects in `holders` that no entry refers to. If they were freed, others would get their ids.
+_kept_alive: list[object] = _state.own([], _state.AT_EXIT)
 
 
-class Unknown:
+def _storages_of(cls: type) -> list[Storage]:
+    """Return the ways in which a class's instances store state."""
+    if cls is types.FunctionType:
+        return [storage.FUNCTION_ATTRIBUTES, storage.FUNCTION]
+    if issubclass(cls, abc.ABCMeta):
+        return [storage.CLASS, storage.VIRTUAL_SUBCLASSES]
+    if issubclass(cls, type):
+        return [storage.CLASS]
+    module = layout.module_name_of(cls)
+    if module in _OPAQUE_MODULES or full_name(cls) in _OPAQUE_CLASSES:
+        return []
+    if ownership.is_process_local(module) or issubclass(cls, _OPAQUE_TYPES):
+        return []
+    storages = _storages_of_native(layout.native_base(cls))
+    if not layout.is_native(cls):
+        storages.append(storage.INSTANCE_CLASS)
+    if layout.all_slots(cls):
+        storages.append(storage.SLOTS)
+    if layout.dict_descriptor(cls) is not None and storage.THREAD_LOCAL not in storages:
+        # `obj.__dict__` is the quick way, unless a proxy's class has redefined its meaning.
+        is_plain = layout.is_native(layout.defining_class(cls, "__getattribute__") or object)
+        owner = layout.defining_class(cls, "__dict__") or object
+        if is_plain and layout.class_dict(owner).get("__dict__") is layout.dict_descriptor(cls):
+            storages.append(storage.ATTRIBUTES)
+        elif not layout.is_native(cls):
+            storages.append(storage.HIDDEN_ATTRIBUTES)
+    return storages
+
+
+def _storages_of_native(base: type) -> list[Storage]:
+    """Return the ways in which the instances of a class written in C store state."""
+    known = _BY_BASE.get(id(base)) or _BY_NAME_OF_BASE.get(full_name(base))
+    known = known or next((_BY_BASE[id(b)] for b in base.__mro__ if id(b) in _BY_BASE), None)
+    if known is not None:
+        return [known]
+    if base is object or base is types.SimpleNamespace or id(base) in layout.SCALARS:
+        return []
+    is_standard = layout.module_name_of(base).partition(".")[0] in sys.stdlib_module_names
+    if is_standard or is_value_type(base) or layout.defining_class(base, "__call__"):
+        return [storage.PARTS]
+    attributes = [storage.COMPILED_ATTRIBUTES] if storage.writable_descriptors(base) else []
+    if layout.defining_class(base, "__setstate__"):
+        return [storage.PARTS, storage.PICKLED_STATE, *attributes]
+    return [storage.COMPILED_PARTS, *attributes]
+
+
+def is_value_type(cls: type) -> bool:
+    """Whether instances are compared and hashed by value, as dtypes are, and so never change."""
+    owner = layout.defining_class(cls, "__hash__") or object
+    return owner is not object and layout.class_dict(owner)["__hash__"] is not None
+
+
+def belongs_to_tool(value: object) -> bool:
+    """Whether a value is a hook of a shell, debugger or test runner, or one of ours."""
+    module = ownership.defining_module(value)
+    return ownership.is_process_local(module) and value is not storage.Empty
+
+
+class _Unknown:
     """Stands in an entry for a value that a fresh import would not have, so it always differs."""
 
 
@@ -162,30 +166,25 @@ class Group:
         self.objects: list[Any] = []
         self.keys: list[Row] = []
         self.values: list[Row] = []
-        self._stamper: Any = None
+        self.stamper: struct_access.Stamper | None = None  # None has every entry compared anew.
         self._stamp: object = None
         self._suspects: list[int] = []
 
-    def forget_stamp(self) -> None:
-        """Make the next check compare every entry."""
-        self._stamper = None
-
     def take_stamp(self) -> None:
-        """Note how the objects are now, for the next check to compare with."""
-        self._stamper = self.storage.stamper(self.objects[:])
-        self._stamp = self._stamper()
+        self.stamper = self.storage.stamper(self.objects[:])
+        self._stamp = self.stamper()
 
     def suspects(self) -> list[int]:
-        """Return the places of the entries that may differ from their objects."""
-        if self._stamper is None or self._stamper() != self._stamp:
+        """Return the indexes of the entries that may differ from their objects."""
+        if self.stamper is None or self.stamper() != self._stamp:
             self.take_stamp()
             keys, values = self.storage.rows(self.objects)
-            self._suspects = self._unlike(keys, self.keys) + self._unlike(values, self.values)
-            self._suspects = sorted(set(self._suspects))
+            differing = self._differing(keys, self.keys) + self._differing(values, self.values)
+            self._suspects = sorted(set(differing))
         return self._suspects
 
-    def _unlike(self, rows: list[Row], recorded: list[Row]) -> list[int]:
-        if not self.storage.leads_on:  # These rows are made anew by each reading.
+    def _differing(self, rows: list[Row], recorded: list[Row]) -> list[int]:
+        if not self.storage.leads_on:  # Each reading makes new values, so identity says nothing.
             return list(compress(itertools.count(), map(operator.ne, rows, recorded)))
         if list(map(len, rows)) == list(map(len, recorded)) and all(
             map(operator.is_, chain.from_iterable(rows), chain.from_iterable(recorded))
@@ -196,40 +195,38 @@ class Group:
 
 
 class Entry:
-    """One object's recorded contents in one storage."""
+    """A view of one object's recorded contents in one storage."""
 
-    __slots__ = ("at", "group", "number", "obj", "storage")
+    __slots__ = ("group", "index", "number", "obj", "storage")
 
     def __init__(self, number: int) -> None:
         self.number = number
-        self.group, self.at = _groups[number // _GROUP_SIZE], number % _GROUP_SIZE
-        self.obj, self.storage = self.group.objects[self.at], self.group.storage
+        self.group, self.index = _groups[number // _GROUP_SIZE], number % _GROUP_SIZE
+        self.obj, self.storage = self.group.objects[self.index], self.group.storage
 
     @property
     def recorded(self) -> tuple[Row, Row]:
-        """The keys and values in the record."""
-        return self.group.keys[self.at], self.group.values[self.at]
+        """The keys and values in the baseline."""
+        return self.group.keys[self.index], self.group.values[self.index]
 
     def present(self) -> tuple[Row, Row]:
         """Return the keys and values that the object has now."""
-        (keys,), (values,) = self.storage.rows([self.obj])
-        return keys, values
+        return self.storage.contents(self.obj)
 
     def edit(self) -> Edit | None:
         """Return what turns the recorded contents into the present ones."""
         return self.storage.edit(self.obj, *self.recorded)
 
     def rewrite(self, keys: Row, values: Row) -> None:
-        """Replace what the record says."""
-        dropped = set(map(id, self.recorded[1])).difference(map(id, values))
-        for key, value in zip(*self.recorded, strict=False):
+        """Replace the recorded contents."""
+        old_keys, old_values = self.recorded
+        dropped = set(map(id, old_values)).difference(map(id, values))
+        for key, value in zip(old_keys, old_values, strict=False):
             if id(value) in dropped and holders.get(id(value)) == self.number:
                 former_keys[id(value)] = key
-        _kept.extend(
-            value for value in self.recorded[1] if id(value) in dropped and id(value) in holders
-        )
-        self.group.keys[self.at], self.group.values[self.at] = keys, values
-        self.group.forget_stamp()
+        _kept_alive.extend(old for old in old_values if id(old) in dropped and id(old) in holders)
+        self.group.keys[self.index], self.group.values[self.index] = keys, values
+        self.group.stamper = None
 
 
 def holder_of(obj: object) -> Entry | None:
@@ -238,121 +235,116 @@ def holder_of(obj: object) -> Entry | None:
     return None if number == _NO_HOLDER else Entry(number)
 
 
-def suspects(packages: Iterable[str] | None = None) -> list[Entry]:
-    """Return the entries that may differ from their objects, in some packages or in all."""
+def groups(packages: Iterable[str] | None = None) -> list[Group]:
+    """Return the groups of some packages, or of all."""
     wanted = None if packages is None else set(packages)
+    return [group for group in _groups if wanted is None or group.package in wanted]
+
+
+def suspects(packages: Iterable[str] | None = None) -> list[Entry]:
+    """Return the entries that may differ from their objects. `Entry.edit` says whether they do."""
     with lock, layout.caching_per_class():
-        return [
-            Entry(group.first_number + at)
-            for group in _groups
-            if group.storage.can_change and (wanted is None or group.package in wanted)
-            for at in group.suspects()
-        ]
+        mutable = (group for group in groups(packages) if group.storage.can_change)
+        return [Entry(g.first_number + index) for g in mutable for index in g.suspects()]
 
 
 def size(packages: Iterable[str] | None = None) -> int:
-    """Return the number of entries that `suspects` checks."""
-    wanted = None if packages is None else set(packages)
-    return sum(len(g.objects) for g in _groups if wanted is None or g.package in wanted)
-
-
-def groups() -> list[Group]:
-    """Return the whole record."""
-    return _groups[:]
+    """Return the number of entries, which is what a call of `suspects` costs."""
+    return sum(len(group.objects) for group in groups(packages))
 
 
 def leave_out(objects: Iterable[object]) -> None:
-    """Keep the record from entering some objects, unless it has already."""
+    """Keep some objects out of the baseline, unless they are in it already."""
     for obj in objects:
         if id(obj) not in holders:
             holders[id(obj)] = _NO_HOLDER
-            _kept.append(obj)
+            _kept_alive.append(obj)
 
 
 class Recorder:
-    """Adds to the record all that can be reached from some roots in one package, nearest first."""
+    """Records, breadth first, all that some roots in one package reach. `run_together` drives it.
+
+    *Foreign* objects are those that a fresh import would not find: the user's, and those whose ids
+    are in `foreign`. They are not recorded.
+    """
 
     def __init__(self, package: str, *, is_exact: bool, foreign: Iterable[int] = ()) -> None:
-        """`foreign` has the ids of objects that, like the user's, a fresh import would not find."""
         self._package = package
         self._is_exact = is_exact
         self._foreign = set(foreign)
         self._has_met_foreign = False
-        self._numbers: list[range] = []
-        self._storages: dict[int, list[Storage]] = {}
-        # For each rank of step: rows of values that are still to be entered, and their entries.
-        self._pending: list[tuple[list[Row], list[int]]] = [([], []) for _ in range(3)]
+        self._numbers: list[range] = []  # Of the entries that this recorder has written.
+        self._storages: dict[int, list[Storage]] = {}  # By the id of a class.
+        # For each rank of step: the rows still to be recorded, and the number of each row's entry.
+        self._pending: list[tuple[list[Row], list[int]]] = [([], []) for _ in storage.RANKS]
 
     def add_modules(self, namespaces: dict[str, dict[str, Any]]) -> None:
-        """Begin with the globals of some modules, by name."""
+        """Take as roots the globals of some modules, by name."""
         for name, namespace in namespaces.items():
             module_names[id(namespace)] = name
             holders[id(namespace)] = _NO_HOLDER
         self._add(storage.GLOBALS, list(namespaces.values()))
 
-    def add_loggers(self, namespace: dict[str, Any], loggers: dict[str, object]) -> None:
-        """Add loggers, which only logging's own table need hold, to the module that made them."""
-        self._store(storage.LOGGERS, [namespace], [tuple(loggers)], [tuple(loggers.values())])
+    def add_logger(self, namespace: dict[str, Any], name: str, logger: object) -> None:
+        """Take as a root a logger that a module has made, and may not have kept in a global."""
+        self._store(storage.LOGGERS, [namespace], [(name,)], [(logger,)])
 
-    def enter_again(self, entry: Entry) -> None:
-        """Add what has been put in an entry since it was recorded."""
+    def add_rewritten(self, entry: Entry) -> None:
+        """Take as roots the contents of an entry that has been rewritten."""
         keys, values = entry.recorded
-        self._queue(entry.storage, [keys], [values], [entry.number])
-        self._numbers.append(range(entry.number, entry.number + 1))
+        self._queue(entry.storage, [keys], [values], range(entry.number, entry.number + 1))
 
-    def next_rank(self) -> int | None:
-        """Return the surest rank of step that is still to be taken, or None if all is recorded."""
-        return next((rank for rank, queue in enumerate(self._pending) if queue[0]), None)
+    def pending_ranks(self) -> list[int]:
+        return [rank for rank, (rows, _) in enumerate(self._pending) if rows]
 
     def take_steps(self, rank: int) -> None:
-        """Record one more level."""
+        """Record one more level: the new objects in the pending rows of a rank."""
         rows, numbers = self._pending[rank]
         self._pending[rank] = ([], [])
-        self._enter(rows[::-1], numbers[::-1])  # In a dict, the last one stays.
-
-    def _enter(self, rows: list[Row], numbers: list[int]) -> None:
+        # The first holder of an object is to win, but `dict` keeps the last value for a key.
+        rows, numbers = rows[::-1], numbers[::-1]
         parts = list(chain.from_iterable(rows))
         skipped = map(NEVER_RECORDED.__contains__, map(id, map(type, parts)))
         wanted = list(map(operator.not_, skipped))
         parts = list(compress(parts, wanted))
         ids = list(map(id, parts))
-        of_parts = compress(chain.from_iterable(map(repeat, numbers, map(len, rows))), wanted)
-        found = dict(zip(ids, of_parts, strict=True))
+        part_holders = compress(chain.from_iterable(map(repeat, numbers, map(len, rows))), wanted)
+        holder_by_id = dict(zip(ids, part_holders, strict=True))
         objects = dict(zip(ids, parts, strict=True))
         by_type: dict[int, list[Any]] = collections.defaultdict(list)
         for key in itertools.filterfalse(holders.__contains__, reversed(objects)):
             by_type[id(type(objects[key]))].append(objects[key])
         by_storage: dict[Storage, list[Any]] = collections.defaultdict(list)
-        for alike in by_type.values():
-            own = self._without_foreign(alike)
-            holders.update(zip(map(id, own), map(found.__getitem__, map(id, own)), strict=True))
-            if own:
-                self._sort(own, by_storage)
+        for instances in filter(None, map(self._without_foreign, by_type.values())):
+            ids = list(map(id, instances))
+            holders.update(zip(ids, map(holder_by_id.__getitem__, ids), strict=True))
+            self._sort_into(by_storage, instances)
         for how, stored in by_storage.items():
             self._add(how, stored)
 
-    def _without_foreign(self, alike: list[Any]) -> list[Any]:
-        self._foreign.update(map(id, ownership.user_objects_among(alike)))
-        if self._foreign.isdisjoint(map(id, alike)):
-            return alike
+    def _without_foreign(self, instances: list[Any]) -> list[Any]:
+        self._foreign.update(map(id, ownership.user_objects_among(instances)))
+        if self._foreign.isdisjoint(map(id, instances)):
+            return instances
         self._has_met_foreign = True
-        return [obj for obj in alike if id(obj) not in self._foreign]
+        return [obj for obj in instances if id(obj) not in self._foreign]
 
-    def _sort(self, alike: list[Any], by_storage: dict[Storage, list[Any]]) -> None:
-        kind = type(alike[0])
+    def _sort_into(self, by_storage: dict[Storage, list[Any]], instances: list[Any]) -> None:
+        """List some instances of one class under each storage that they have."""
+        kind = type(instances[0])
         if id(kind) not in self._storages:
-            self._storages[id(kind)] = storages_of(kind)
+            self._storages[id(kind)] = _storages_of(kind)
             if id(kind) not in holders and self._storages[id(kind)]:
-                by_storage[storage.ITS_CLASS].append(alike[0])
+                by_storage[storage.TYPE].append(instances[0])
         if issubclass(kind, type):
-            alike = [cls for cls in alike if _can_change(cls)]
+            instances = list(filter(_is_mutable_class, instances))
         for how in self._storages[id(kind)]:
-            by_storage[how] += alike
+            by_storage[how] += instances
 
     def _add(self, how: Storage, objects: list[Any]) -> None:
         try:
             rows = how.rows(objects) if objects else ([], [])
-        except Exception:  # One of them cannot be read. That must not fail the program's import.
+        except Exception:  # An unreadable object must not fail the program's import: skip it.
             for obj in objects if objects[1:] else ():
                 self._add(how, [obj])
         else:
@@ -367,9 +359,8 @@ class Recorder:
             group.objects += objects[start:end]
             group.keys += keys[start:end]
             group.values += values[start:end]
-            group.forget_stamp()
-            self._numbers.append(range(first, first + end - start))
-            self._queue(how, keys[start:end], values[start:end], self._numbers[-1])
+            group.stamper = None
+            self._queue(how, keys[start:end], values[start:end], range(first, first + end - start))
             start = end
 
     def _group_with_room(self, how: Storage) -> Group:
@@ -379,58 +370,63 @@ class Recorder:
             _groups.append(_open_groups[key])
         return _open_groups[key]
 
-    def _queue(
-        self, how: Storage, keys: list[Row], rows: list[Row], numbers: Iterable[int]
-    ) -> None:
-        if type(how) is storage.DictEntries:
-            for own_keys, row, number in zip(keys, rows, numbers, strict=True):
-                if own_keys and type(own_keys[0]) is str:
-                    self._extend(storage.BY_NAME, [row], [number])
-                elif own_keys:
-                    self._extend(storage.BY_PLACE, [row], [number])
-                    self._extend(storage.NO_STEP, [own_keys], [number])
+    def _queue(self, how: Storage, keys: list[Row], values: list[Row], numbers: range) -> None:
+        """Make the contents of some entries pending, each at the rank of the step to it."""
+        self._numbers.append(numbers)
+        if type(how) is storage.DictItems:
+            for key_row, value_row, number in zip(keys, values, numbers, strict=True):
+                if key_row and type(key_row[0]) is str:
+                    self._extend(storage.BY_NAME, [value_row], [number])
+                elif key_row:  # Other keys are less sure to be found, and are recorded too.
+                    self._extend(storage.BY_POSITION, [value_row], [number])
+                    self._extend(storage.NO_STEP, [key_row], [number])
         elif how.leads_on:
-            self._extend(how.rank, filter(None, rows), compress(numbers, rows))
+            self._extend(how.rank, filter(None, values), compress(numbers, values))
 
     def _extend(self, rank: int, rows: Iterable[Row], numbers: Iterable[int]) -> None:
         self._pending[rank][0].extend(rows)
         self._pending[rank][1].extend(numbers)
 
     def mark_foreign(self) -> None:
-        """After `from time import time` under a patch, the worker's import has the real one."""
+        """Record `_Unknown` in place of each foreign value, which thereby counts as a change.
+
+        If the program has patched `time.time`, a library's `from time import time` gets the patch.
+        The worker's import gets the real function, so the library's global must be carried.
+        """
         if not self._has_met_foreign:
             return
         ranges = filter(self._has_foreign, self._numbers)
         for entry in map(Entry, chain.from_iterable(ranges)):
             keys, values = entry.recorded
             if not self._foreign.isdisjoint(map(id, chain(keys, values))):
-                entry.rewrite(keys, tuple(self._known(keys, values)))
+                marked = (
+                    _Unknown if id(key) in self._foreign or id(value) in self._foreign else value
+                    for key, value in itertools.zip_longest(keys, values)
+                )
+                entry.rewrite(keys, tuple(marked))
 
     def _has_foreign(self, numbers: range) -> bool:
         group, start = _groups[numbers.start // _GROUP_SIZE], numbers.start % _GROUP_SIZE
         rows = group.values[start : start + len(numbers)]
-        if type(group.storage) is storage.DictEntries:
+        if type(group.storage) is storage.DictItems:
             rows += group.keys[start : start + len(numbers)]
         return not self._foreign.isdisjoint(map(id, chain.from_iterable(rows)))
 
-    def _known(self, keys: Row, values: Row) -> Iterator[object]:
-        for key, value in itertools.zip_longest(keys, values):
-            yield Unknown if id(key) in self._foreign or id(value) in self._foreign else value
-
 
 def run_together(recorders: list[Recorder]) -> None:
-    """Record everything, level by level, so that each object gets its shortest path."""
-    first_new, is_alone = len(_groups), len(sys._current_frames()) == 1
-    while ranks := [r for r in (one.next_rank() for one in recorders) if r is not None]:
+    """Record level by level, surest steps first, so that each object gets its best path."""
+    first_new, is_only_thread = len(_groups), len(sys._current_frames()) == 1
+    while ranks := [rank for recorder in recorders for rank in recorder.pending_ranks()]:
         for recorder in recorders:
             recorder.take_steps(min(ranks))
-    # Nothing has changed these meanwhile, so the first check need not read them all again.
-    for group in _groups[first_new:] if is_alone and _groups[first_new + _MANY_GROUPS :] else ():
-        if group.storage.can_change:
-            group.take_stamp()
+    if is_only_thread and len(_groups) > first_new + _MANY_GROUPS:
+        # Nothing has changed the objects meanwhile, so the first check need not read them again.
+        for group in _groups[first_new:]:
+            if group.storage.can_change:
+                group.take_stamp()
     for recorder in recorders:
         recorder.mark_foreign()
 
 
-def _can_change(cls: type) -> bool:
+def _is_mutable_class(cls: type) -> bool:
     return bool(layout.class_field(cls, "__flags__") & (_IMMUTABLE_TYPE | _HEAP_TYPE) == _HEAP_TYPE)

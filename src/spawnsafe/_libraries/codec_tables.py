@@ -1,6 +1,7 @@
-"""The interpreter's codec registries. They are an ordinary list and dict, with no name in Python.
+"""Gives names to the interpreter's codec registries, a list and a dict that Python does not expose.
 
-The baseline records this module as it does a library's, so changes to them are carried.
+The baseline records this module as it does a library's, so the effects of `codecs.register` and
+`codecs.register_error` are carried like any other change.
 """
 
 import codecs
@@ -8,14 +9,14 @@ import gc
 from typing import Any
 
 
-def _find() -> tuple[list[Any], dict[str, Any]]:
+def _find_registries() -> tuple[list[Any], dict[str, Any]]:
     def probe(_name: str) -> None:
-        """No other list holds this."""
+        """A search function by which to recognise the list, since no other list holds it."""
 
     codecs.register(probe)
     holders = gc.get_referrers(probe, codecs.strict_errors)
     if not any(type(holder) is list and holder[-1] is probe for holder in holders):
-        gc.unfreeze()  # The search passes over what `gc.freeze()` has set aside.
+        gc.unfreeze()  # `get_referrers` passes over what `gc.freeze()` has set aside.
         holders = gc.get_referrers(probe, codecs.strict_errors)
         gc.freeze()
     searches = next((h for h in holders if type(h) is list and h[-1] is probe), [])
@@ -24,4 +25,4 @@ def _find() -> tuple[list[Any], dict[str, Any]]:
     return searches, next((d for d in dicts if d.get("strict") is codecs.strict_errors), {})
 
 
-search_functions, error_handlers = _find()
+search_functions, error_handlers = _find_registries()

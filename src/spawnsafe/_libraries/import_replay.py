@@ -1,20 +1,18 @@
-"""Repeats the parent's imports in a worker, each in the environment that it had there."""
+"""Repeats the parent's imports in a worker or fork server, each in the environment that it had."""
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from importlib.machinery import ModuleSpec
 
 from .. import _state
 from .._compat.records import NamedTuple
 
 
 class Import(NamedTuple):
-    """One import of a library. The fields that were not seen are None."""
+    """One import of a library. The last three fields are None if the import was not observed."""
 
     name: str
     brought: list[str]  # The modules that were new when it ended.
@@ -22,46 +20,29 @@ class Import(NamedTuple):
     environment: dict[str, str] | None = None
     search_path: list[str] | None = None
 
-    @classmethod
-    def now(cls, spec: ModuleSpec, previous: Import | None) -> Import:
-        """Describe an import that is beginning. It shares what it can with the previous one."""
-        seen = (dict(os.environ), [entry for entry in sys.path if type(entry) is str])
-        if previous is not None and seen == (previous.environment, previous.search_path):
-            seen = previous[3:]  # type: ignore[assignment]
-        return cls(spec.name, [], spec.origin if spec.has_location else None, *seen)
 
-
-inherited: list[Import] = _state.own(
-    []
-)  # Those that this worker was told to repeat, for its own workers.
-postponed: list[Callable[[], object]] = _state.own(
-    []
-)  # It makes the imports that have been left for later.
-
-
-def import_postponed() -> bool:
-    """Make those now, and say whether there were any."""
-    if not postponed:
-        return False
-    postponed.pop()()
-    return True
+# The imports that this worker was told to repeat. Its own workers must repeat them too.
+inherited: list[Import] = _state.own([])
+# While this worker loads its snapshot, a function that makes the late imports at once.
+import_late: _state.Value[Callable[[], None] | None] = _state.Value(None)
 
 
 def replay_imports(imports: Iterable[Import]) -> Iterator[Exception]:
     """Import the modules that are missing here, and yield the errors."""
     environment, search_path = dict(os.environ), sys.path[:]
-    # People set these just before they start workers, to keep each one to one core.
+    # These keep their latest values: programs set them after their imports, just before they start
+    # workers, to keep each worker to one core.
     thread_limits = {k: v for k, v in environment.items() if k.endswith("_NUM_THREADS")}
     try:
-        for one in imports:
-            names = [name for name in (one.name, *one.brought) if name not in sys.modules]
+        for record in imports:
+            names = [name for name in (record.name, *record.brought) if name not in sys.modules]
             if names:
-                set_environment({**(one.environment or environment), **thread_limits})
-                sys.path[:] = one.search_path or search_path
+                set_environment({**(record.environment or environment), **thread_limits})
+                sys.path[:] = record.search_path or search_path
             for name in names:
                 try:
                     if name not in sys.modules:
-                        _import(name, one.file if name == one.name else None)
+                        _import(name, record.file if name == record.name else None)
                 except Exception as error:
                     yield error
     finally:
@@ -90,8 +71,9 @@ def _import_file(name: str, file: str) -> None:
 
     spec = util.spec_from_file_location(name, file)
     if spec is not None and spec.loader is not None:
-        with contextlib.ExitStack() as stack:
-            sys.modules[name] = util.module_from_spec(spec)
-            stack.callback(sys.modules.pop, name)
+        sys.modules[name] = util.module_from_spec(spec)
+        try:
             spec.loader.exec_module(sys.modules[name])
-            stack.pop_all()
+        except BaseException:
+            del sys.modules[name]
+            raise

@@ -1,8 +1,11 @@
-"""Follows the imports of libraries: which they were, in what environment, and what they left.
+"""Watches libraries being imported: notes each import for workers, and adds it to the baseline.
 
-An import also changes the libraries that came before it, as when a plugin registers itself. A
-worker's import will do the same, so such a change is taken into the baseline. Where looking for
-those would cost too much they stay differences, and are carried, which gives the same result.
+The import hook runs each module inside `observe_import`. When an outermost import ends, all that it
+brought is recorded. `catch_up` records the modules whose imports the hook has not seen.
+
+An import also has *effects* on earlier libraries, as when a plugin registers itself. A worker's
+import will have the same effects, so they are taken into the baseline. Where looking for them would
+cost too much, they stay differences and are carried, which gives the same result.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ import collections
 import contextlib
 import itertools
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
@@ -22,95 +26,92 @@ from .. import _state
 from .._compat import imports, interpreter, layout
 from .._compat.layout import namespace_of
 from .._inspect import ownership
-from .._inspect.ownership import (
-    FRAMEWORKS,
-    is_library_file,
-    is_process_local,
-    is_user_module,
-    package_of,
-    recorded_late,
-)
+from .._inspect.ownership import FRAMEWORKS, is_process_local, is_user_module, package_of
 from . import baseline, codec_tables, recorded_calls, storage
-from .baseline import NEVER_RECORDED, Entry
 from .import_replay import Import
 from .storage import Row
 
-# Each entry that is recorded pays for checking this many, which keeps checks to a tenth or so of
-# the time that imports take.
+# The budget for finding effects: each recorded entry pays for checking this many. That keeps the
+# checks to about a tenth of the time that imports take.
 _CHECKS_PER_ENTRY = 60
 
-requested: dict[str, Import] = _state.own(
-    {}
-)  # The imports that the program has asked for, in order.
-# What `sys.modules` had under each name when an import, or the first record, ended.
+# The imports that the program has asked for, in order.
+requested: dict[str, Import] = _state.own({})
+# What imports, as opposed to the program's assignments, have put in `sys.modules`.
 imported: dict[str, object] = _state.own({}, _state.AT_EXIT)
-always_checks = _state.Value(
-    False
-)  # A worker that undoes its changes must know which of them imports made.
-_known: dict[str, object] = _state.own({}, _state.AT_EXIT)
-_importing: set[int] = _state.own(set())
-_checked = _state.Value(0)
+# Lifts the budget. A reusable worker undoes its changes, so it must tell them from effects.
+always_checks = _state.Value(False)
+_examined: dict[str, object] = _state.own({}, _state.AT_EXIT)  # Entries of `sys.modules`.
+_importing_threads: set[int] = _state.own(set())
+_effects: dict[int, _Effects] = _state.own({})  # By the ident of the importing thread.
+_checks_made = _state.Value(0)
 _has_seen_imports = _state.Value(False)
 
 
 class _Effects:
-    """The packages in which an import's effects are looked for, and how they were before it."""
+    """Where one import's effects are looked for, and what had changed there before it began."""
 
-    def __init__(self, scope: list[str] | None) -> None:
-        self.scope = scope
-        self.before = {entry.number: entry.present() for entry in baseline.suspects(scope)}
+    def __init__(self, packages: list[str] | None) -> None:
+        self.packages = packages  # None stands for all.
+        self.before = {entry.number: entry.present() for entry in baseline.suspects(packages)}
 
     def watch(self, package: str) -> None:
-        """Add a framework of which the import is about to load more, as `torch._dynamo` is."""
-        if self.scope is not None and package in FRAMEWORKS and package not in self.scope:
-            self.scope.append(package)
+        """Add a framework of which the import is about to load a part, such as `torch._dynamo`."""
+        if self.packages is not None and package in FRAMEWORKS and package not in self.packages:
+            self.packages.append(package)
             self.before.update((e.number, e.present()) for e in baseline.suspects([package]))
 
 
-_effects: dict[int, _Effects] = _state.own({})  # By the thread that is importing.
-
-
 def catch_up(*, is_exact: bool = False, until: str | None = None) -> None:
-    """Record the library modules that are new. `is_exact` says that no user code has seen them."""
+    """Record the library modules that are new in `sys.modules`, up to the one named `until`.
+
+    `is_exact` says that no user code can have changed them since their imports.
+    """
     with baseline.lock, interpreter.collector_paused(), layout.caching_per_class():
         baseline.leave_out([sys.modules])
-        _set_aside_loggers()
+        _leave_out_loggers()
         new = _new_modules(until)
         imported.update((k, v) for k, v in new.items() if is_exact or _looks_imported(k, v))
         _record(new, is_exact=is_exact)
 
 
 def _looks_imported(name: str, module: object) -> bool:
-    """Whether an entry that no import was seen to make is other than the program's own doing."""
-    own_name = namespace_of(module).get("__name__")
-    parent = sys.modules.get(name.rpartition(".")[0])
-    return own_name == name or (not _has_seen_imports.value and parent is not None)
+    """Guess whether an import that was not observed has made an entry of `sys.modules`."""
+    if namespace_of(module).get("__name__") == name:
+        return True
+    # A package's alias, such as `os.path`, from before the hook was installed.
+    return not _has_seen_imports.value and sys.modules.get(name.rpartition(".")[0]) is not None
+
+
+def _modules_not_in(table: dict[str, object]) -> dict[str, Any]:
+    """Return the entries of `sys.modules` that a table lacks, or for which it has other objects."""
+    modules = sys.modules.copy()
+    known = map(table.get, modules, itertools.repeat(table))  # A default that is not None.
+    differing = itertools.compress(modules, map(operator.is_not, modules.values(), known))
+    return {name: modules[name] for name in differing if type(name) is str}
 
 
 def entries_not_imported() -> dict[str, object]:
     """Return what has been put in `sys.modules` by hand, other than the user's modules."""
-    modules = sys.modules.copy()
-    known = map(imported.get, modules, itertools.repeat(imported))
     return {
-        name: modules[name]
-        for name in itertools.compress(modules, map(operator.is_not, modules.values(), known))
-        if type(name) is str
-        and not (is_user_module(name) or is_process_local(name))
-        and getattr(namespace_of(modules[name]).get("__spec__"), "name", None) != name
+        name: module
+        for name, module in _modules_not_in(imported).items()
+        if not (is_user_module(name) or is_process_local(name))
+        and getattr(namespace_of(module).get("__spec__"), "name", None) != name
     }
 
 
 def _new_modules(until: str | None = None) -> dict[str, Any]:
-    modules, new = sys.modules.copy(), {}
-    known = map(_known.get, modules, itertools.repeat(_known))
-    for name in itertools.compress(modules, map(operator.is_not, modules.values(), known)):
+    """Return the modules whose imports have ended since the last call."""
+    new = {}
+    for name, module in _modules_not_in(_examined).items():
         if name == until:
             break
-        spec = namespace_of(modules[name]).get("__spec__")
+        spec = namespace_of(module).get("__spec__")
         # `spawnsafe run` begins inside the import of `site`, which has done its work by then.
-        if type(name) is str and (name == "site" or not getattr(spec, "_initializing", False)):
-            new[name] = modules[name]
-    _known.update(new)
+        if name == "site" or not getattr(spec, "_initializing", False):
+            new[name] = module
+    _examined.update(new)
     return new
 
 
@@ -121,15 +122,14 @@ def _record(
     foreign: frozenset[int] = frozenset(),
     loggers: dict[str, Any] | None = None,
 ) -> None:
+    """Add to the baseline the libraries among some modules, and the loggers that those made."""
     if not is_exact:
         ownership.carry_if_configured(modules)
     by_package: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     for name, module in modules.items():
         namespace = namespace_of(module)
-        own_name = namespace.get("__name__")
-        is_alias = (
-            own_name != name and type(own_name) is str and sys.modules.get(own_name) is module
-        )
+        real = namespace.get("__name__")
+        is_alias = real != name and type(real) is str and sys.modules.get(real) is module
         if not namespace or is_alias or id(namespace) in baseline.holders or is_user_module(name):
             continue
         if is_process_local(name) and module is not codec_tables:
@@ -139,14 +139,16 @@ def _record(
     if by_package:
         foreign = foreign.union(map(id, map(namespace_of, ownership.user_modules().values())))
     recorders = {}
+    # The standard library, "", goes first, so its objects get paths in it and not in their users.
     for package, namespaces in sorted(by_package.items(), key=lambda item: item[0] != ""):
-        recorded_late.update(() if is_exact else namespaces)
+        ownership.recorded_late.update(() if is_exact else namespaces)
         recorders[package] = baseline.Recorder(package, is_exact=is_exact, foreign=foreign)
         recorders[package].add_modules(namespaces)
     homes = {name: ns for namespaces in by_package.values() for name, ns in namespaces.items()}
     for name, logger in (loggers or {}).items() if homes else ():
+        # A logger goes with the module of its name, or else its package, or else the last module.
         home = next(filter(homes.__contains__, (name, name.partition(".")[0], *reversed(homes))))
-        recorders[package_of(home)].add_loggers(homes[home], {name: logger})
+        recorders[package_of(home)].add_logger(homes[home], name, logger)
     baseline.run_together(list(recorders.values()))
 
 
@@ -155,13 +157,13 @@ def _loggers() -> dict[str, Any]:
     return {} if root is None else {"": root, **root.manager.loggerDict}
 
 
-def _set_aside_loggers() -> None:
-    """Those that the program may have configured are left to logging's adapter."""
+def _leave_out_loggers() -> None:
+    """Leave unrecorded loggers to logging's adapter, since the program may have configured them."""
     baseline.leave_out(_loggers().values())
 
 
 def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object]:
-    """Return the context in which to load a module."""
+    """Return the context in which to load a module, so that it is recorded if it is a library's."""
     if not is_of_library(spec):
         return contextlib.nullcontext()
     if ownership.is_django_app(spec.name, spec.origin or ""):
@@ -172,19 +174,18 @@ def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object
 
 def is_importing() -> bool:
     """Whether this thread is importing a library, whose effects a worker's import will repeat."""
-    return _thread.get_ident() in _importing
+    return _thread.get_ident() in _importing_threads
 
 
 def is_of_library(spec: ModuleSpec) -> bool:
-    """Whether an import is one to record."""
     if spec.origin is None or spec.name.startswith("spawnsafe."):
         return False
-    return is_library_file(spec.name, spec.origin)
+    return ownership.is_library_file(spec.name, spec.origin)
 
 
 def join_import(spec: ModuleSpec) -> Callable[[], None]:
-    """Begin the record while a library is being imported. Returns what to call when that ends."""
-    catch_up(until=spec.name)  # What it has brought so far comes after it in `sys.modules`.
+    """Begin to observe an import that is under way. Returns a function to call when it ends."""
+    catch_up(until=spec.name)  # The modules that it has brought so far follow it in `sys.modules`.
     stack = contextlib.ExitStack()
     stack.enter_context(_outermost_import(spec, has_begun=True))
     return stack.close
@@ -192,15 +193,15 @@ def join_import(spec: ModuleSpec) -> Callable[[], None]:
 
 @contextlib.contextmanager
 def observe_setters(spec: ModuleSpec) -> Iterator[None]:
-    """Load a module, and only wrap its setters. The baseline can be recorded afterwards."""
+    """Like `observe_import`, but only wraps compiled setters. `catch_up` can record later."""
     is_outermost = not is_importing()
-    _importing.add(_thread.get_ident())
+    _importing_threads.add(_thread.get_ident())
     try:
         yield
         recorded_calls.wrap_setters(spec, is_importing)
     finally:
         if is_outermost:
-            _importing.discard(_thread.get_ident())
+            _importing_threads.discard(_thread.get_ident())
 
 
 @contextlib.contextmanager
@@ -216,29 +217,38 @@ def _nested_import(spec: ModuleSpec) -> Iterator[None]:
 @contextlib.contextmanager
 def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[None]:
     thread = _thread.get_ident()
-    _importing.add(thread)
+    _importing_threads.add(thread)
     try:
         if not is_process_local(spec.name) and _is_for_the_program(sys._getframe()):
-            requested[spec.name] = Import.now(spec, next(reversed(requested.values()), None))
-        if not has_begun and len(sys.modules) != len(_known):
+            _note_request(spec)
+        if not has_begun and len(sys.modules) != len(_examined):
             catch_up()
         with baseline.lock:
-            _set_aside_loggers()
-            effects = _effects[thread] = _Effects(_scope_to_check(spec.name))
+            _leave_out_loggers()
+            effects = _effects[thread] = _Effects(_packages_to_check(spec.name))
         try:
             with _nested_import(spec):
                 yield
         finally:
             with baseline.lock, interpreter.collector_paused(), layout.caching_per_class():
-                _record_import(spec.name, effects.scope, effects.before)
+                _record_import(spec.name, effects)
     finally:
-        _importing.discard(thread)
+        _importing_threads.discard(thread)
         _effects.pop(thread, None)
 
 
+def _note_request(spec: ModuleSpec) -> None:
+    context: tuple[Any, Any] = (dict(os.environ), [path for path in sys.path if type(path) is str])
+    last = next(reversed(requested.values()), None)
+    if last is not None and context == (last.environment, last.search_path):
+        context = (last.environment, last.search_path)  # Shared objects are pickled only once.
+    file = spec.origin if spec.has_location else None
+    requested[spec.name] = Import(spec.name, [], file, *context)
+
+
 def _is_for_the_program(frame: FrameType | None) -> bool:
-    """Whether an import comes from the user's code, with no tool's in between."""
-    has_left_hook = False
+    """Whether an import comes from the user's code, with no tool's code in between."""
+    has_left_hook = False  # The innermost frames, up to importlib's, are our own hook's.
     while frame is not None:
         name = str(frame.f_globals.get("__name__"))
         has_left_hook |= "importlib" in name
@@ -251,53 +261,59 @@ def _is_for_the_program(frame: FrameType | None) -> bool:
     return True
 
 
-def _scope_to_check(name: str) -> list[str] | None:
+def _packages_to_check(module: str) -> list[str] | None:
     """Return the packages in which to look for an import's effects, or None for all."""
-    package = package_of(name)
+    package = package_of(module)
     if always_checks.value:
         return None
-    if not package or is_process_local(name) or interpreter.other_threads_may_change_state():
+    if not package or is_process_local(module) or interpreter.other_threads_may_change_state():
         return []
-    scope = None if name == package else ["", package]
-    cost = baseline.size(scope)
-    if package not in FRAMEWORKS and _checked.value + cost > _CHECKS_PER_ENTRY * baseline.size():
+    packages = None if module == package else ["", package]
+    total = _checks_made.value + baseline.size(packages)
+    if package not in FRAMEWORKS and total > _CHECKS_PER_ENTRY * baseline.size():
         return []
-    _checked.value += cost
-    return scope
+    _checks_made.value = total
+    return packages
 
 
-def _record_import(name: str, scope: list[str] | None, before: dict[int, tuple[Row, Row]]) -> None:
+def _record_import(name: str, effects: _Effects) -> None:
+    """Record the modules and the effects of an outermost import that has ended."""
     _has_seen_imports.value = True
     new = _new_modules()
     imported.update(new)
     if name in requested:
-        requested[name].brought.extend(one for one in new if not is_user_module(one))
-    # What the program had put in libraries is not what a worker's import finds there.
-    held = (value for _, values in before.values() for value in values)
-    made_since = (value for value in held if id(type(value)) not in NEVER_RECORDED)
-    foreign = frozenset(itertools.filterfalse(baseline.holders.__contains__, map(id, made_since)))
+        requested[name].brought.extend(itertools.filterfalse(is_user_module, new))
+    # A worker's import does not find the objects that the program had put in libraries.
+    earlier = (value for _, values in effects.before.values() for value in values)
+    ids = (id(value) for value in earlier if id(type(value)) not in baseline.NEVER_RECORDED)
+    foreign = frozenset(itertools.filterfalse(baseline.holders.__contains__, ids))
     loggers = {k: v for k, v in _loggers().items() if id(v) not in baseline.holders}
     baseline.leave_out([loggers.pop("")] if "" in loggers else [])
     # A worker runs none of the user's modules, and so would not repeat their effects.
-    ran_users = any(map(is_user_module, new.keys() - set(ownership.MAIN_NAMES)))
-    affected = [] if ran_users else baseline.suspects(scope)
+    ran_user_code = any(map(is_user_module, new.keys() - set(ownership.MAIN_NAMES)))
+    affected = [] if ran_user_code else baseline.suspects(effects.packages)
     _record(new, is_exact=name not in ownership.carried_by_value, foreign=foreign, loggers=loggers)
     recorder = baseline.Recorder(package_of(name), is_exact=True, foreign=foreign)
     for entry in affected:
-        if _accept(entry, before.get(entry.number)):
-            recorder.enter_again(entry)
+        if _accept_effect(entry, effects.before.get(entry.number)):
+            recorder.add_rewritten(entry)
     baseline.run_together([recorder])
-    imported.update(own := _new_modules())  # Those that recording has needed, such as ctypes.
-    _record(own, is_exact=True)
+    new = _new_modules()  # The modules that recording itself has imported, such as ctypes.
+    imported.update(new)
+    _record(new, is_exact=True)
 
 
-def _accept(entry: Entry, before: tuple[Row, Row] | None) -> bool:
-    """Put an import's effect on one entry in the record, apart from what the program had done."""
+def _accept_effect(entry: baseline.Entry, before: tuple[Row, Row] | None) -> bool:
+    """Rewrite an entry to include an import's effect on it, and say whether that was done.
+
+    `before` has the object's contents as the import began, if the program had changed it by then.
+    That change must stay a difference, which is possible only in a storage with keys.
+    """
     now = entry.present()
     if before is None:
         entry.rewrite(*now)
         return True
-    if not isinstance(entry.storage, (storage.Entries, storage.VirtualSubclasses)):
+    if not isinstance(entry.storage, (storage.Table, storage.VirtualSubclasses)):
         return False
     edit = entry.storage.edit_between(*before, *now)
     if edit is not None:
@@ -311,7 +327,7 @@ def _accept(entry: Entry, before: tuple[Row, Row] | None) -> bool:
 
 
 @_state.on(_state.AT_SNAPSHOT_END)
-def _forget_users_modules() -> None:
-    for table in (_known, imported):
+def _forget_unloaded_modules() -> None:
+    for table in (_examined, imported):
         for name in [name for name, module in table.items() if sys.modules.get(name) is not module]:
             del table[name]

@@ -1,4 +1,9 @@
-"""Names an object of a library's, so that a worker can find its own counterpart."""
+"""Names a library's object by a path from a module, so that a worker can find its counterpart.
+
+The path `("lib", ("globals", "options"), ("dict", "dirs"))` is written `lib.options['dirs']`. The
+parent makes it with `path_of`, and a worker calls `follow`. Adapters `deny` paths whose changes are
+to stay behind.
+"""
 
 from __future__ import annotations
 
@@ -12,24 +17,24 @@ from typing import Any
 
 from .. import _state
 from .._compat import layout
-from .._compat.layout import SCALARS, is_address, namespace_of
 from .._inspect import ownership
 from .._inspect.names import full_name
 from . import baseline, import_replay, storage
-from .baseline import Entry
 
-Step = tuple[str, Any]  # The name of a `Storage`, and a key or a place in it.
-Path = tuple[Any, ...]  # A module's name, then steps from its globals.
+Path = tuple[Any, ...]  # A module's name, then steps: each is a storage's name, and a key or index.
+Links = list[tuple[baseline.Entry, Any]]  # The same steps, each with its entry in the baseline.
 
-# What these hold depends on how the program was started, or on what it is doing just now.
+# No path leads through these globals, which depend on how the process began or on what it is doing.
 _VOLATILE = {
     "builtins": {"_"},
     "sys": {"stdin", "stdout", "stderr", "last_exc", "last_value", "last_traceback"},
 }
 _NO_KEY = object()
 
+denied: dict[str, str] = _state.own({})  # The reason, by written path.
 
-def links_to(obj: object) -> list[tuple[Entry, Any]]:
+
+def links_to(obj: object) -> Links:
     """Return the entries that lead from a module to a recorded object, each with its key."""
     links = []
     while (entry := baseline.holder_of(obj)) is not None:
@@ -38,46 +43,50 @@ def links_to(obj: object) -> list[tuple[Entry, Any]]:
     return links[::-1]
 
 
-def _key_in(entry: Entry, obj: object) -> Any:
+def _key_in(entry: baseline.Entry, obj: object) -> Any:
     keys, values = entry.recorded
-    found = map(operator.is_, values, itertools.repeat(obj))
+    matches = map(operator.is_, values, itertools.repeat(obj))
     volatile = _VOLATILE.get(baseline.module_names.get(id(entry.obj), ""), ())
-    for key in itertools.compress(keys or itertools.count(), found):
+    for key in itertools.compress(keys or itertools.count(), matches):
         if entry.storage.rank != storage.NO_STEP and not (volatile and key in volatile):
             return key
     return baseline.former_keys.get(id(obj), _NO_KEY)
 
 
-def module_of(obj: object, links: list[tuple[Entry, Any]]) -> str | None:
+def module_of(obj: object, links: Links) -> str | None:
     """Return the module at which an object's links begin."""
     return baseline.module_names.get(id(links[0][0].obj if links else obj))
+
+
+def path_along(module: str, links: Links) -> Path:
+    return (module, *((entry.storage.name, key) for entry, key in links))
 
 
 def path_of(obj: object) -> Path | None:
     """Return where a fresh import keeps its counterpart of an object, or None."""
     links = links_to(obj)
     module = module_of(obj, links)
-    if any(id(one) in baseline.former_keys for one in (obj, *(entry.obj for entry, _ in links))):
+    if any(id(part) in baseline.former_keys for part in (obj, *(entry.obj for entry, _ in links))):
         return None
-    if module is None or not all(_means_the_same(key, obj) for _, key in links):
+    if module is None or not all(_is_portable_key(key, obj) for _, key in links):
         return None
-    return (module, *((entry.storage.name, key) for entry, key in links))
+    return path_along(module, links)
 
 
-def _means_the_same(key: Any, target: object) -> bool:
-    """Whether a copy of a key finds the same entry in a worker."""
+def _is_portable_key(key: Any, target: object) -> bool:
+    """Whether a key on the path to `target` can be pickled and find the same item in a worker."""
     kind = type(key)
-    if id(kind) in SCALARS:
-        return not is_address(key)
+    if id(kind) in layout.SCALARS:
+        return not layout.is_address(key)
     if kind is tuple or kind is frozenset:
-        return all(_means_the_same(part, target) for part in key)
+        return all(_is_portable_key(part, target) for part in key)
     if issubclass(kind, weakref.ref):
-        return key() is not None and _means_the_same(key(), target)
+        return key() is not None and _is_portable_key(key(), target)
     if key is _NO_KEY or key is target or id(key) not in baseline.holders:
         return False
-    links = links_to(key)
-    is_named = ownership.is_definition(key) or baseline.is_value_type(kind)
-    return is_named or all(type(step) in (str, int) for _, step in links)
+    if ownership.is_definition(key) or baseline.is_value_type(kind):
+        return True
+    return all(type(step) in (str, int) for _, step in links_to(key))  # The key has a path itself.
 
 
 def follow(path: Path) -> Any:
@@ -85,68 +94,63 @@ def follow(path: Path) -> Any:
     try:
         return _follow(path)
     except (LookupError, AttributeError):
-        if not import_replay.import_postponed():  # One of those imports may have put it there.
+        import_late, import_replay.import_late.value = import_replay.import_late.value, None
+        if import_late is None:
             raise
+        import_late()  # The object may be an effect of one of those imports.
     return _follow(path)
 
 
 def _follow(path: Path) -> Any:
     name, *steps = path
     module = sys.modules.get(name) or importlib.import_module(name)
-    found: Any = namespace_of(module)
-    for place, (how, key) in enumerate(steps):
-        found = storage.BY_ITS_NAME[how].get(found, key)
-        if found is storage.Empty and place == 0:
-            found = getattr(module, key)  # The module makes it on first use.
-        elif found is storage.Empty:
-            raise LookupError(f"a fresh import has no {format_path(path[: place + 2])}")
-    return found
+    obj: Any = layout.namespace_of(module)
+    for depth, (storage_name, key) in enumerate(steps):
+        obj = storage.REGISTRY[storage_name].get(obj, key)
+        if obj is storage.Empty and depth == 0:
+            obj = getattr(module, key)  # The module's `__getattr__` may make it on first use.
+        elif obj is storage.Empty:
+            raise LookupError(f"a fresh import has no {format_path(path[: depth + 2])}")
+    return obj
 
 
 def format_path(path: Path) -> str:
     """Return a path as the user would write it."""
-    return "".join(spellings(path))
+    return "".join(_written_steps(path))
 
 
-def spellings(path: Path) -> Iterator[str]:
-    """Yield the module's name, and each step as it is written."""
+def _written_steps(path: Path) -> Iterator[str]:
     yield path[0]
-    for how, key in path[1:]:
-        form = storage.BY_ITS_NAME[how].form
-        yield form.format(key) if id(type(key)) in SCALARS else "[...]"
-
-
-# SECTION: The paths in libraries whose changes stay behind without a warning.
-#
-# An adapter denies what belongs to one process, what it carries itself, and caches that a worker
-# fills again with equal values.
-
-
-denied: dict[str, str] = _state.own({})  # By path.
+    for storage_name, key in path[1:]:
+        form = storage.REGISTRY[storage_name].form
+        yield form.format(key) if id(type(key)) in layout.SCALARS else "[...]"
 
 
 def deny(reason: str, module: str, *names: str) -> None:
-    """Deny some names in a module, and all that only they hold. With no names, deny the module.
+    """Have changes to some names in a module, or to the whole module, stay behind with no warning.
 
-    A name is a global, or `Class.attribute`, which also covers the class's instances.
-    `Class.*` covers all that they hold. The module
-    "*" stands for an attribute of any object.
+    That is for what belongs to one process, what an adapter carries itself, and caches that a
+    worker refills with equal values. A name is a global, `Class.attribute` (on instances too), or
+    `Class.*` (all that instances hold). With the module "*", it is an attribute of any object.
     """
     denied.update(dict.fromkeys([f"{module}.{name}" for name in names] or [module], reason))
 
 
-def covering_names(module: str, links: list[tuple[Entry, Any]]) -> Iterator[str]:
-    """Yield each path that covers the end of some links, as `deny` and `exclude` are given it."""
+def covering_names(module: str, links: Links) -> Iterator[str]:
+    """Yield each name by which `deny`, `keep` or `exclude` could cover the end of some links.
+
+    For `a.b.config.level`: "a", "a.b", "a.b.config", "a.b.config.level", "*.level", "a.Config.*"...
+    """
     yield from itertools.accumulate(module.split("."), "{}.{}".format)
-    if module.startswith("_cython_"):  # There is one for each version of Cython.
+    if module.startswith("_cython_"):  # Each version of Cython makes such a module.
         yield "_cython"
-    path = (module, *((entry.storage.name, key) for entry, key in links))
-    yield from itertools.islice(itertools.accumulate(spellings(path)), 1, None)
+    prefixes = itertools.accumulate(_written_steps(path_along(module, links)))
+    yield from itertools.islice(prefixes, 1, None)
     for entry, key in links:
-        if type(key) is str and entry.storage.form == ".{}":
+        if type(key) is str and entry.storage.is_attribute:
             yield f"*.{key}"
             if entry.storage is not storage.GLOBALS:
                 cls = entry.obj if entry.storage is storage.CLASS else type(entry.obj)
                 yield from (f"{full_name(b)}.{key}" for b in layout.class_field(cls, "__mro__"))
-        if entry.storage not in (storage.GLOBALS, storage.CLASS):
+        if entry.storage not in storage.NAMESPACES:
             yield from (f"{full_name(b)}.*" for b in layout.class_field(type(entry.obj), "__mro__"))

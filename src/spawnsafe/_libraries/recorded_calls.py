@@ -1,7 +1,7 @@
 """Records the calls of compiled setters, such as `numexpr.set_num_threads`, for workers to repeat.
 
-What such a call stores in C cannot be read back. A setter is known by its name and by how it is
-called: a function that is missed here keeps state that nothing reveals.
+What such a call stores in C cannot be read back. So as a compiled module is imported, each function
+with a setter's name is wrapped in a `Setter`. State that another function keeps in C goes unseen.
 """
 
 from __future__ import annotations
@@ -15,26 +15,16 @@ from typing import Any
 
 from .. import _state
 from .._compat import layout
-from .._compat.layout import SCALARS, namespace_of
 from .._compat.records import NamedTuple
 from .._inspect.ownership import is_definition, is_process_local, package_of
 from .storage import identity
 
-_VERBS = (
-    "set",
-    "register",
-    "unregister",
-    "enable",
-    "disable",
-    "use",
-    "seed",
-    "srand",
-    "redirect",
-    "install",
-    "configure",
-)
-# These call their setters in inner loops, or know them by identity. Adapters read their settings.
-_READ_BY_ADAPTERS = {"", "torch", "numpy"}
+_REGISTERING = ("register", "unregister")
+_SEEDING = ("seed", "srand")
+_SETTING = ("set", "enable", "disable", "use", "redirect", "install", "configure")
+# These packages ("" is the standard library) call their setters in inner loops, or know them by
+# identity. Adapters read their settings.
+_NEVER_WRAPPED = {"", "torch", "numpy"}
 
 
 class RecordedCall(NamedTuple):
@@ -43,8 +33,11 @@ class RecordedCall(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
+    @property
+    def is_seeding(self) -> bool:
+        return "seed" in self.name.lower() or "srand" in self.name
+
     def repeat(self) -> None:
-        """Make the call in this process."""
         getattr(importlib.import_module(self.module), self.name)(*self.args, **self.kwargs)
 
 
@@ -53,7 +46,7 @@ calls: dict[object, RecordedCall] = _state.own({}, _state.AT_EXIT)
 
 
 class Setter:
-    """Stands in a compiled module for one of its functions."""
+    """Stands in a compiled module for one of its functions, and records calls unless `skip()`."""
 
     def __init__(self, module: str, name: str, function: Any, skip: Callable[[], bool]) -> None:
         self._place = (module, name)
@@ -64,10 +57,11 @@ class Setter:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = self.__wrapped__(*args, **kwargs)
-        if not self._skip() and sets_process_state(args, result):
-            key = (self._place, *_subject(self._place[1], args), *kwargs)
+        if not self._skip() and _sets_process_state(args, result):
+            module, name = self._place
+            key = (self._place, *map(identity, _what_is_set(name, args)), *kwargs)
             calls.pop(key, None)
-            calls[key] = RecordedCall(*self._place, args, kwargs)
+            calls[key] = RecordedCall(module, name, args, kwargs)
         return result
 
     def __getattr__(self, name: str) -> Any:
@@ -80,43 +74,44 @@ class Setter:
         return self.__wrapped__.__reduce__()
 
 
-def sets_process_state(args: tuple[Any, ...], result: object) -> bool:
-    """Tell `set_level("x", 2)` from `set_row(matrix, 2)`, and from `set_union(a, b)`."""
-
-    def is_simple(value: object) -> bool:
-        return id(type(value)) in SCALARS or is_definition(value)
-
-    def is_data(value: object) -> bool:
-        return not is_simple(value) and layout.native_base(type(value)) is not object
-
-    return is_simple(result) and (len(args) < 2 or not is_data(args[0]))
+def _sets_process_state(args: tuple[Any, ...], result: object) -> bool:
+    """Tell `set_level("x", 2)` from `set_row(matrix, 2)`, and from `c = set_union(a, b)`."""
+    if not _is_simple(result):
+        return False
+    return len(args) < 2 or _is_simple(args[0]) or layout.native_base(type(args[0])) is object
 
 
-def _subject(name: str, args: tuple[Any, ...]) -> list[object]:
-    if _verb_of(name) in ("register", "unregister"):
-        return list(map(identity, args))
-    return list(map(identity, args[:-1] if args[1:] and type(args[0]) is not float else ()))
+def _is_simple(value: object) -> bool:
+    return id(type(value)) in layout.SCALARS or is_definition(value)
+
+
+def _what_is_set(name: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return the arguments that select a setting: "x" in `set_level("x", 2)`. No float does."""
+    if _verb_of(name) in _REGISTERING:
+        return args
+    return args[:-1] if args[1:] and type(args[0]) is not float else ()
 
 
 @functools.cache
 def _verb_of(name: str) -> str | None:
+    """Return the verb among the first two words of a name: "set" for `mj_setOption`."""
     words = "".join(f"_{c.lower()}" if c.isupper() else c for c in name).strip("_").split("_")
-    return next((word for word in words[:2] if word in _VERBS), None)
+    return next((word for word in words[:2] if word in (*_REGISTERING, *_SEEDING, *_SETTING)), None)
 
 
-def is_setter(name: str, value: object) -> bool:
-    """Whether a compiled module's global is a function with a setter's name."""
-    is_function = "function" in type(value).__name__ or "_func" in type(value).__name__
+def _is_setter(name: str, value: object) -> bool:
+    # Cython and each binding generator have a type of their own for functions.
+    is_function = "_func" in type(value).__name__ or "function" in type(value).__name__
     is_function &= callable(value) and not is_definition(value)
     return is_function and not name.startswith(("__", "_unpickle")) and _verb_of(name) is not None
 
 
 def wrap_setters(spec: ModuleSpec, skip: Callable[[], bool]) -> None:
-    """Do so in a module that has just been loaded, if it is compiled. `skip()` exempts a call."""
+    """Wrap the setters of a module that has just been loaded, if it is compiled."""
     if not isinstance(spec.loader, ExtensionFileLoader) or is_process_local(spec.name):
         return
-    if package_of(spec.name) not in _READ_BY_ADAPTERS:
-        namespace = namespace_of(sys.modules.get(spec.name))
+    if package_of(spec.name) not in _NEVER_WRAPPED:
+        namespace = layout.namespace_of(sys.modules.get(spec.name))
         for name, value in list(namespace.items()):
-            if is_setter(name, value):
+            if _is_setter(name, value):
                 namespace[name] = Setter(spec.name, name, value, skip)

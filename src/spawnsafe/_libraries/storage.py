@@ -1,6 +1,14 @@
-"""The ways in which Python objects store other objects: attributes, items, slots and cells.
+"""Reads, compares and writes what an object holds: its attributes, items, slots, cells or C state.
 
-Each `Storage` reads many objects at once, in C where it can: torch alone has 150,000.
+A `Storage` is one such way of holding things. It reads an object as two *rows*, keys and values,
+and reads many objects at once, since torch alone has 150,000. (`map` keeps those loops in C.)
+
+    DICT.rows([{"a": 1}, {}])  ==  ([("a",), ()], [(1,), ()])
+    LIST.rows([[7, 8]])        ==  ([()], [(7, 8)])             # A sequence has no keys.
+
+A *stamp* is a cheap fingerprint of many objects, such as their dicts' version tags or the
+addresses of their items. While `stamp = DICT.stamper(objects)` returns equal values from `stamp()`,
+none of the objects has changed, and their rows need not be read again.
 """
 
 from __future__ import annotations
@@ -26,12 +34,17 @@ from .._compat.records import NamedTuple
 
 Row = tuple[Any, ...]  # The keys, or the values, of one object.
 
-# How surely a step leads to the same object in another process. The surest path is chosen.
-BY_NAME, BY_PLACE, NO_STEP = range(3)
+# The ranks of steps: how surely a step leads to the same object in another process, surest first.
+# No step leads to a member of a set, or to a key of a dict.
+BY_NAME, BY_POSITION, NO_STEP = RANKS = range(3)
+_ATTRIBUTE, _INDEX, _PART = ".{}", "[{}]", ".<part {}>"
+_SUMMARY_DEPTH = 6  # Levels of containers. Below that, `_summarise` notes only their types.
+
+REGISTRY: dict[str, Storage] = {}  # By name, which is how a path refers to a storage.
 
 
 class Empty:
-    """Stands for the value of an empty slot or cell."""
+    """Stands for a value that is missing or unreadable, such as that of an empty slot or cell."""
 
 
 class Edit(NamedTuple):
@@ -43,87 +56,93 @@ class Edit(NamedTuple):
 
 
 class Storage:
-    """One way. This base class serves objects that cannot change, and only lead to others."""
+    """The base class. By itself it serves objects that cannot change, but lead to others."""
 
     can_change = False
-    leads_on = True  # Whether the values are objects to record in turn.
-    is_whole = False  # Whether an edit replaces all the items, and names no keys.
-    form = ".{}"  # How a step is written.
-    rank = BY_NAME
+    leads_on = True  # Whether the values are objects for the baseline to record in turn.
 
-    def __init__(self, name: str, read: Callable[[Any], Iterable[Any]], keys: Row = ()) -> None:
+    def __init__(
+        self,
+        name: str,
+        read: Callable[[Any], Iterable[Any]] = tuple,
+        keys: Row = (),
+        *,
+        form: str = _ATTRIBUTE,
+        rank: int = BY_NAME,
+    ) -> None:
+        """`read(obj)` gives an object's values, and `keys` are the same for every object."""
         self.name = name
+        self.form = form  # The format string that writes a step of a path, given its key.
+        self.is_attribute = form == _ATTRIBUTE  # Whether the keys are names of attributes.
+        self.rank = rank
         self._read = read
         self._keys = keys
-        if not keys:
-            self.form, self.rank = "[{}]", BY_PLACE
-        BY_ITS_NAME[name] = self
+        REGISTRY[name] = self
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
-        """Return each object's keys, and each one's values. A sequence has no keys."""
+        """Return each object's keys, and each object's values."""
         return [self._keys] * len(objects), list(map(tuple, map(self._read, objects)))
 
-    def get(self, obj: Any, key: Any) -> Any:
-        """Take one step of a path."""
+    def contents(self, obj: Any) -> tuple[Row, Row]:
+        """Return the keys and the values of a single object."""
         (keys,), (values,) = self.rows([obj])
+        return keys, values
+
+    def get(self, obj: Any, key: Any) -> Any:
+        """Return the value under a key or at an index, which is one step of a path."""
+        keys, values = self.contents(obj)
         return values[keys.index(key) if keys else key]
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
-        """Return what gives a stamp of the objects' contents."""
+        """Return a function that gives the objects' stamp."""
         return lambda: struct_access.addresses_in(gc.get_referents(*objects))
 
     def edit(self, obj: Any, keys: Row, values: Row) -> Edit | None:
-        """Return how an object differs from its earlier keys and values, if it does."""
-        (new_keys,), (new_values,) = self.rows([obj])
-        return self.edit_between(keys, values, new_keys, new_values)
+        """Return how an object differs from its earlier keys and values, or None if it does not."""
+        return self.edit_between(keys, values, *self.contents(obj))
 
     def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
-        """Return what turns some keys and values into others."""
         before = dict(zip(map(identity, keys), zip(keys, values, strict=False), strict=False))
         assigned = []
         for key, value in zip(new_keys, new_values, strict=False):
             old = before.pop(identity(key), None)
-            if old is None or not is_same(old[1], value):
+            if old is None or not _is_same(old[1], value):
                 assigned.append((key, value))
         deleted = [key for key, _ in before.values()]
         return Edit(assigned, deleted) if assigned or deleted else None
 
     def write(self, obj: Any, edit: Edit) -> None:
-        """Make an edit, with none of the object's own code run."""
+        """Make an edit, without running the object's `__setattr__` or `__setitem__`."""
         raise NotImplementedError
 
 
-BY_ITS_NAME: dict[str, Storage] = {}
-
-
 def identity(key: object) -> object:
-    """Return what tells keys apart without running any code of theirs."""
+    """Return a hashable value that tells keys apart without their `__hash__` or `__eq__`."""
     return key if type(key) is str else (key,) if id(type(key)) in SCALARS else id(key)
 
 
-def is_same(one: Any, other: Any) -> bool:
+def _is_same(old: Any, new: Any) -> bool:
     """Whether two values are one object, or equal numbers or strings."""
-    return one is other or (type(one) is type(other) and id(type(one)) in SCALARS and one == other)
+    return old is new or (type(old) is type(new) and id(type(old)) in SCALARS and old == new)
 
 
-def are_identical(one: Row, other: Row) -> bool:
+def are_identical(row: Row, other: Row) -> bool:
     """Whether two rows hold the very same objects."""
-    return len(one) == len(other) and all(map(operator.is_, one, other))
+    return len(row) == len(other) and all(map(operator.is_, row, other))
 
 
 class Items(Storage):
-    """The items of a list, deque or set."""
+    """The items of a list, deque or set. An edit replaces them all."""
 
-    can_change = is_whole = True
+    can_change = True
 
-    def __init__(self, base: Any) -> None:
-        super().__init__(base.__name__, base.__iter__)
+    def __init__(self, base: Any, rank: int = BY_POSITION) -> None:
+        super().__init__(base.__name__, base.__iter__, form=_INDEX, rank=rank)
         self._base = base
-        self.rank = NO_STEP if base is set else BY_PLACE
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
-        held = super().stamper(objects)
-        return lambda: (held(), list(map(self._base.__len__, objects)))
+        addresses = super().stamper(objects)
+        return lambda: (addresses(), list(map(self._base.__len__, objects)))
 
     def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
         if self._base is set and set(map(id, values)) == set(map(id, new_values)):
@@ -135,42 +154,44 @@ class Items(Storage):
         (set.update if self._base is set else self._base.extend)(obj, edit.items or ())
 
 
-class Entries(Storage):
-    """The entries of a dict, or of the dict in which an object keeps its attributes."""
+class Table(Storage):
+    """What an object keeps in a dict, which `table(obj)` returns."""
 
     can_change = True
 
-    def __init__(self, name: str, table: Callable[[Any], Any], base: Any = dict) -> None:
-        super().__init__(name, table, ("",))
-        self.table = table
+    def __init__(
+        self, name: str, table: Callable[[Any], Any], base: Any = dict, form: str = _ATTRIBUTE
+    ) -> None:
+        super().__init__(name, form=form)
+        self._table = table
         self._base = base
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
-        tables, base = list(map(self.table, objects)), self._base
+        tables, base = list(map(self._table, objects)), self._base
         return list(map(tuple, map(base.keys, tables))), list(map(tuple, map(base.values, tables)))
 
     def get(self, obj: Any, key: Any) -> Any:
-        return dict.get(self.table(obj), key, Empty)
+        return dict.get(self._table(obj), key, Empty)
 
     def _has_versions(self) -> bool:
         return self._base is dict and struct_access.dicts_have_versions()
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
-        tables = list(map(self.table, objects))
+        tables = list(map(self._table, objects))
         if self._has_versions():
             versions = struct_access.word_reader(tables, [struct_access.VERSION_OFFSET])
             return lambda: (versions(), len(tables))  # The closure keeps the tables alive.
 
-        def contents() -> object:
-            views = [*map(self._base.keys, filled := [*filter(dict.__len__, tables)])]
-            views += map(self._base.values, filled)
-            held = list(itertools.chain.from_iterable(views))
-            return struct_access.addresses_in(held), list(map(dict.__len__, tables))
+        def stamp() -> object:
+            filled = list(filter(dict.__len__, tables))
+            views = [*map(self._base.keys, filled), *map(self._base.values, filled)]
+            parts = list(itertools.chain.from_iterable(views))
+            return struct_access.addresses_in(parts), list(map(dict.__len__, tables))
 
-        return contents
+        return stamp
 
     def write(self, obj: Any, edit: Edit) -> None:
-        table = self.table(obj)
+        table = self._table(obj)
         for key in edit.deleted:
             if dict.__contains__(table, key):
                 self._base.__delitem__(table, key)
@@ -178,21 +199,21 @@ class Entries(Storage):
             self._base.__setitem__(table, key, value)
 
 
-class DictEntries(Entries):
-    """Those of a dict itself, whose order is part of its state."""
-
-    form = "[{!r}]"
+class DictItems(Table):
+    """The items of a dict itself, whose order is part of its state."""
 
     def __init__(self, base: Any) -> None:
-        super().__init__(base.__name__, lambda table: table, base)
+        super().__init__(base.__name__, lambda table: table, base, "[{!r}]")
 
     def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
         edit = super().edit_between(keys, values, new_keys, new_values) or Edit([], [])
+        # Plain assignments would leave the surviving keys in their old order, and append the new
+        # ones. From the first key that belongs elsewhere, all are deleted and assigned again.
         order = list(map(identity, new_keys))
         present = set(order)
         expected = dict.fromkeys([*filter(present.__contains__, map(identity, keys)), *order])
         moved = itertools.compress(itertools.count(), map(operator.ne, order, expected))
-        first = next(moved, len(order))  # From here on, the entries are taken out and put back.
+        first = next(moved, len(order))
         tail = set(order[first:])
         assigned = [pair for pair in edit.assigned if identity(pair[0]) not in tail]
         assigned += zip(new_keys[first:], new_values[first:], strict=False)
@@ -200,19 +221,20 @@ class DictEntries(Entries):
         return Edit(assigned, deleted) if assigned or deleted else None
 
 
-class InstanceAttributes(Entries):
-    """An instance can be given another `__dict__`, and a thread-local has one for each thread."""
+class _InstanceAttributes(Table):
+    """An instance's `__dict__`."""
 
     def _has_versions(self) -> bool:
         return struct_access.VERSIONS_COVER_INSTANCES and super()._has_versions()
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
+        # An instance can be given another `__dict__`, and a thread-local has one for each thread.
         contents = super().stamper(objects)
-        return lambda: (contents(), struct_access.addresses_in(list(map(self.table, objects))))
+        return lambda: (contents(), struct_access.addresses_in(list(map(self._table, objects))))
 
 
-class ClassAttributes(Entries):
-    """The interpreter caches lookups in a class, so its dict must not be written directly."""
+class _ClassAttributes(Table):
+    """A class's dict. CPython caches lookups in classes, so it must not be written directly."""
 
     def write(self, obj: Any, edit: Edit) -> None:
         for key in layout.class_dict(obj).keys() & edit.deleted:
@@ -221,19 +243,17 @@ class ClassAttributes(Entries):
             layout.set_class_attribute(obj, key, value)
 
 
-class Slots(Storage):
-    """What an instance has in `__slots__`."""
-
+class _Slots(Storage):
     can_change = True
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
         keys: list[Row] = []
         values: list[Row] = []
-        for _, alike in itertools.groupby(objects, lambda obj: id(type(obj))):
-            same = list(alike)
-            slots = layout.all_slots(type(same[0]))
-            keys += [tuple(slot.__name__ for slot in slots)] * len(same)
-            values += zip(*(_column(slot, same) for slot in slots), strict=True)
+        for _, run in itertools.groupby(objects, lambda obj: id(type(obj))):
+            instances = list(run)
+            slots = layout.all_slots(type(instances[0]))
+            keys += [tuple(slot.__name__ for slot in slots)] * len(instances)
+            values += zip(*(_column(slot, instances) for slot in slots), strict=True)
         return keys, values
 
     def write(self, obj: Any, edit: Edit) -> None:
@@ -243,6 +263,7 @@ class Slots(Storage):
 
 
 def _column(descriptor: Any, objects: list[Any]) -> list[Any]:
+    """Return a descriptor's value in each object."""
     try:
         return list(map(descriptor.__get__, objects))
     except (AttributeError, ValueError):  # A slot, or a cell, is empty.
@@ -257,13 +278,16 @@ def _assign(descriptor: Any, obj: object, value: object) -> None:
             descriptor.__delete__(obj)
 
 
-class Fields(Storage):
-    """Those of a function or a cell. `sample` is one in which each field has its own value."""
+class _Fields(Storage):
+    """Fields in the C struct of a function or a cell.
+
+    Their offsets are found by searching `sample`, in which each field must have a distinct value.
+    """
 
     can_change = True
 
     def __init__(self, sample: object, *names: str) -> None:
-        super().__init__(type(sample).__name__, tuple, names)
+        super().__init__(type(sample).__name__, keys=names)
         self._sample = sample
         self._descriptors = {name: vars(type(sample))[name] for name in names}
 
@@ -273,10 +297,8 @@ class Fields(Storage):
 
     @functools.cached_property
     def _offsets(self) -> list[int]:
-        names = (name for name in self._keys if name != "__closure__")  # That one is read-only.
-        return [
-            struct_access.offset_of(self._sample, getattr(self._sample, name)) for name in names
-        ]
+        writable = (getattr(self._sample, name) for name in self._keys if name != "__closure__")
+        return [struct_access.offset_of(self._sample, value) for value in writable]
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
         return struct_access.word_reader(objects, self._offsets)
@@ -286,8 +308,12 @@ class Fields(Storage):
             _assign(self._descriptors[name], obj, value)
 
 
-class InstanceClass(Storage):
-    """An instance's class, which a lazy object replaces on its first use."""
+def _sample_function(first: object = 0, *, second: object = 0) -> None:
+    """Has both `__defaults__` and `__kwdefaults__`."""
+
+
+class _InstanceClass(Storage):
+    """An instance's `__class__`, which a lazy object replaces on its first use."""
 
     can_change = True
     leads_on = False
@@ -296,19 +322,20 @@ class InstanceClass(Storage):
         return [self._keys] * len(objects), list(zip(map(type, objects), strict=True))
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
+        # `ob_type` is the last word of a `PyObject`.
         return struct_access.word_reader(objects, [object.__basicsize__ - layout.WORD])
 
     def write(self, obj: Any, edit: Edit) -> None:
         layout.class_dict(object)["__class__"].__set__(obj, edit.assigned[0][1])
 
 
-class ContextValue(Storage):
+class _ContextValue(Storage):
     """A context variable's value in the present context, or else its default."""
 
     can_change = True
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
-        return object  # No two are equal.
+        return object  # No two such stamps are equal, so the values are always read.
 
     def write(self, obj: Any, edit: Edit) -> None:
         ((_, value),) = edit.assigned
@@ -317,14 +344,11 @@ class ContextValue(Storage):
 
 
 def _context_value(variable: contextvars.ContextVar[Any]) -> Row:
-    try:
-        return (variable.get(),)
-    except LookupError:
-        return (Empty,)
+    return (_read_or_empty(contextvars.ContextVar.get, variable),)
 
 
 class VirtualSubclasses(Storage):
-    """The classes that were given to an ABC's `register`."""
+    """The classes that were given to an ABC's `register`. They are keys, whose values are True."""
 
     can_change = True
     leads_on = False
@@ -334,10 +358,10 @@ class VirtualSubclasses(Storage):
         return keys, [(True,) * len(row) for row in keys]
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
-        return abc.get_cache_token  # Each registration raises it.
+        return abc.get_cache_token  # Each registration with any ABC increments the token.
 
     def write(self, obj: Any, edit: Edit) -> None:
-        kept = (cls for cls in self._read(obj) if not any(cls is one for one in edit.deleted))
+        kept = (cls for cls in self._read(obj) if id(cls) not in map(id, edit.deleted))
         wanted = [*kept, *(cls for cls, _ in edit.assigned)]
         if edit.deleted:
             layout.forget_virtual_subclasses(obj)
@@ -345,58 +369,19 @@ class VirtualSubclasses(Storage):
             layout.register_virtual_subclass(obj, cls)
 
 
-class Loggers(Storage):
-    """The loggers that a module's import has made. The step names one, whatever the holder."""
-
-    form = ".<logger {}>"
+class _Loggers(Storage):
+    """The loggers that a module's import has made. A step finds one by its name alone."""
 
     def get(self, obj: Any, key: Any) -> Any:
         return sys.modules["logging"].getLogger(key)
 
 
-def _sample(first: object = 0, *, second: object = 0) -> None:
-    """A function with defaults of both sorts."""
-
-
-def _class_table(cls: type) -> Any:
-    return layout.proxied_mapping(layout.class_dict(cls))
-
-
-def _instance_table(obj: object) -> Any:
-    return layout.dict_descriptor(type(obj)).__get__(obj)
-
-
-GLOBALS = Entries("globals", lambda namespace: namespace)
-DICT, ORDERED_DICT = DictEntries(dict), DictEntries(collections.OrderedDict)
-LIST, DEQUE, SET = Items(list), Items(collections.deque), Items(set)
-CLASS = ClassAttributes("class", _class_table)
-ATTRIBUTES = InstanceAttributes("attributes", operator.attrgetter("__dict__"))
-HIDDEN_ATTRIBUTES = InstanceAttributes("attributes behind hooks", _instance_table)
-THREAD_LOCAL = InstanceAttributes("thread-local", layout.thread_local_dict)
-FUNCTION_ATTRIBUTES = Entries("function's attributes", vars(FunctionType)["__dict__"].__get__)
-FUNCTION = Fields(_sample, "__code__", "__defaults__", "__kwdefaults__", "__closure__")
-CELL = Fields(CellType(_sample), "cell_contents")
-SLOTS = Slots("slots", tuple, ("",))
-CONTEXT_VALUE = ContextValue("context variable", _context_value, ("get()",))
-VIRTUAL_SUBCLASSES = VirtualSubclasses("registered", layout.virtual_subclasses)
-LOGGERS = Loggers("loggers", tuple, ("",))
-TUPLE = Storage("tuple", tuple.__iter__)
-ITS_CLASS = Storage("its class", lambda obj: [type(obj)], ("__class__",))
-INSTANCE_CLASS = InstanceClass("class of the instance", tuple, ("__class__",))
-PARTS = Storage("parts", gc.get_referents)  # Of an object written in C, such as a bound method.
-PARTS.form = ".<part {}>"
-MEMBERS = Storage("members", frozenset.__iter__)
-MEMBERS.rank = NO_STEP
-
-
-# SECTION: State that an object keeps in C, but lets Python read: buffers, caches, generators, options.
-
-
-_DEEPEST = 6
-
-
 class CopiedState(Storage):
-    """The record holds only a `summary`. If that changes, `export` gives what `restore` needs."""
+    """State that an object keeps in C but lets Python copy, such as a buffer's contents.
+
+    The row holds only `summary(obj)`. If that changes, the edit holds `export(obj)`, which a worker
+    gives to `restore(obj, state)`.
+    """
 
     can_change = True
     leads_on = False
@@ -408,8 +393,7 @@ class CopiedState(Storage):
         export: Callable[[Any], object],
         restore: Callable[[Any, Any], object],
     ) -> None:
-        super().__init__(name, lambda obj: [_unless_failing(summary, obj)], (name,))
-        self.form = ""
+        super().__init__(name, lambda obj: [_read_or_empty(summary, obj)], (name,), form="")
         self._export = export
         self._restore = restore
 
@@ -417,9 +401,9 @@ class CopiedState(Storage):
         return lambda: self.rows(objects)[1]
 
     def edit(self, obj: Any, keys: Row, values: Row) -> Edit | None:
-        if self.rows([obj])[1] == [values]:
+        if self.contents(obj)[1] == values:
             return None
-        return Edit([(self.name, _unless_failing(self._export, obj))], [])
+        return Edit([(self.name, _read_or_empty(self._export, obj))], [])
 
     def write(self, obj: Any, edit: Edit) -> None:
         ((_, state),) = edit.assigned
@@ -428,7 +412,7 @@ class CopiedState(Storage):
         self._restore(obj, state)
 
 
-def _unless_failing(read: Callable[[Any], object], obj: object) -> object:
+def _read_or_empty(read: Callable[[Any], object], obj: object) -> object:
     try:
         return read(obj)
     except Exception:  # Compiled code may refuse in any way.
@@ -441,7 +425,7 @@ def _checksum(obj: Any) -> object:
 
 
 def _export_buffer(obj: Any) -> object:
-    return obj.copy() if hasattr(obj, "copy") else obj[:]
+    return obj.copy() if hasattr(obj, "copy") else obj[:]  # `array.array` has no `copy`.
 
 
 def _restore_buffer(obj: Any, contents: Any) -> None:
@@ -456,16 +440,18 @@ def _restore_tensor(tensor: Any, contents: Any) -> None:
 
 
 def _summarise(state: Any, depth: int = 0) -> object:
+    """Return plain data that `==` can compare, as it cannot a state that holds arrays or NaN."""
     if id(type(state)) in SCALARS:
         return repr(state)
-    if depth < _DEEPEST and type(state) in (tuple, list, dict):
+    if depth < _SUMMARY_DEPTH and type(state) in (tuple, list, dict):
         parts = itertools.chain(*state.items()) if type(state) is dict else state
         return [_summarise(part, depth + 1) for part in parts]
-    checksum = _unless_failing(_checksum, state)
+    checksum = _read_or_empty(_checksum, state)
     return type(state).__name__ if checksum is Empty else checksum
 
 
 def _pickled_state(obj: Any) -> object:
+    """Return what pickle would give to an object's `__setstate__`."""
     with no_warnings():
         return obj.__reduce_ex__(2)[2]
 
@@ -478,10 +464,10 @@ def _restore_random(generator: Any, state: object) -> None:
     vars(layout.native_base(type(generator)))["setstate"](generator, state)
 
 
-def _advance(counter: Any, wanted: str) -> None:
-    (start, *step), (end, *_) = (
-        map(int, text[6:-1].split(",")) for text in (repr(counter), wanted)
-    )
+def _advance_counter(counter: Any, wanted: str) -> None:
+    """Consume an `itertools.count` until its repr is `wanted`, such as "count(8, 2)"."""
+    start, *step = map(int, repr(counter)[len("count(") : -1].split(","))
+    end, *_ = map(int, wanted[len("count(") : -1].split(","))
     distance = (end - start) // (step[0] if step else 1)
     next(itertools.islice(counter, distance, distance), None)
 
@@ -490,70 +476,45 @@ def _export_cache(cache: Any) -> object:
     return list(map(tuple, struct_access.cache_contents(cache)[1]))
 
 
-BUFFER = CopiedState("contents", _checksum, _export_buffer, _restore_buffer)
-TENSOR = CopiedState(
-    "values", lambda t: (t._version, t.data_ptr()), lambda t: t.detach(), _restore_tensor
-)
-# A hit counts as a change, since the caller may have altered the result that it was given.
-CACHE = CopiedState(
-    "entries", lambda c: tuple(c.cache_info()), _export_cache, struct_access.refill_cache
-)
-RANDOM = CopiedState("stream", lambda g: hash(_random_state(g)), _random_state, _restore_random)
-COUNTER = CopiedState("count", repr, repr, _advance)
-PICKLED_STATE = CopiedState(
-    "state",
-    lambda obj: _summarise(_pickled_state(obj)),
-    _pickled_state,
-    lambda obj, state: obj.__setstate__(state),
-)
-
-
-class CompiledParts(Storage):
+class _CompiledParts(Storage):
     """The Python objects that a compiled one holds. A change in them can be seen, but not made."""
 
     can_change = True
 
-    def __init__(self) -> None:
-        super().__init__("compiled parts", _held_by)
-        self.form = ".<part {}>"
-
     def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
-        is_same = len(values) == len(new_values) and all(map(_is_as_good, values, new_values))
-        return None if is_same else Edit([(self.name, Empty)], [])
+        if len(values) == len(new_values) and all(map(_is_same_or_lazy, values, new_values)):
+            return None
+        return Edit([(self.name, Empty)], [])
 
     def write(self, obj: Any, edit: Edit) -> None:
         raise ValueError("it is compiled, and has no way to set its parts")
 
 
-def _is_as_good(old: object, new: object) -> bool:
-    """A compiled part that was None is one that is made on first use, as lxml's contexts are."""
+def _is_same_or_lazy(old: object, new: object) -> bool:
+    """Whether a part is unchanged, or was made on first use, as lxml's parser contexts are."""
     is_compiled = layout.is_native(type(new)) and type(new).__module__ != "builtins"
-    return is_same(old, new) or (old is None and is_compiled)
+    return _is_same(old, new) or (old is None and is_compiled)
 
 
-def _held_by(obj: object) -> list[object]:
-    """Its `__dict__`, which may be made at any time, is a storage of its own."""
-    descriptor = layout.dict_descriptor(type(obj))
-    if descriptor is None and not layout.all_slots(type(obj)):
+def _compiled_parts(obj: object) -> list[object]:
+    """Return an object's referents, less its `__dict__` and slots, which other storages read."""
+    descriptor, slots = layout.dict_descriptor(type(obj)), layout.all_slots(type(obj))
+    if descriptor is None and not slots:
         return gc.get_referents(obj)
-    own = [] if descriptor is None else [descriptor.__get__(obj)]
-    own += (
-        part
-        for slot in layout.all_slots(type(obj))
-        for part in [_unless_failing(slot.__get__, obj)]
-    )
-    return [part for part in gc.get_referents(obj) if id(part) not in map(id, own)]
+    covered = [] if descriptor is None else [descriptor.__get__(obj)]
+    covered += (_read_or_empty(slot.__get__, obj) for slot in slots)
+    return [part for part in gc.get_referents(obj) if id(part) not in map(id, covered)]
 
 
-class CompiledAttributes(Storage):
-    """Those that hold plain values, as in `h5py.get_config().track_order`."""
+class _CompiledAttributes(Storage):
+    """The numbers and strings in writable attributes, such as `h5py.get_config().track_order`."""
 
     can_change = True
     leads_on = False
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
-        pairs = [dict(plain_attributes(obj)) for obj in objects]
-        return list(map(tuple, pairs)), [tuple(one.values()) for one in pairs]
+        tables = list(map(_scalar_attributes, objects))
+        return list(map(tuple, tables)), [tuple(table.values()) for table in tables]
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
         return lambda: self.rows(objects)
@@ -564,12 +525,12 @@ class CompiledAttributes(Storage):
 
     def write(self, obj: Any, edit: Edit) -> None:
         for name, value in edit.assigned:
-            descriptors_of(layout.native_base(type(obj)))[name].__set__(obj, value)
+            writable_descriptors(layout.native_base(type(obj)))[name].__set__(obj, value)
 
 
 @functools.cache
-def descriptors_of(base: type) -> dict[str, Any]:
-    """Return the public attributes of a compiled class that can be assigned."""
+def writable_descriptors(base: type) -> dict[str, Any]:
+    """Return by name the public attributes of a compiled class that can be assigned."""
     return {
         name: value
         for ancestor in reversed(layout.class_field(base, "__mro__"))
@@ -580,16 +541,55 @@ def descriptors_of(base: type) -> dict[str, Any]:
     }
 
 
-def plain_attributes(obj: object) -> list[tuple[str, object]]:
-    """Return those of them whose values are numbers or strings."""
-    found = []
-    for name, descriptor in descriptors_of(layout.native_base(type(obj))).items():
+def _scalar_attributes(obj: object) -> dict[str, object]:
+    attributes = {}
+    for name, descriptor in writable_descriptors(layout.native_base(type(obj))).items():
         with contextlib.suppress(Exception), no_warnings():
             value = descriptor.__get__(obj)
             if id(type(value)) in SCALARS:
-                found.append((name, value))
-    return found
+                attributes[name] = value
+    return attributes
 
 
-COMPILED_ATTRIBUTES = CompiledAttributes("compiled attributes", tuple, ("",))
-COMPILED_PARTS = CompiledParts()
+GLOBALS = Table("globals", lambda namespace: namespace)  # Its objects are modules' dicts.
+CLASS = _ClassAttributes("class", lambda cls: layout.proxied_mapping(layout.class_dict(cls)))
+NAMESPACES = (GLOBALS, CLASS)
+DICT, ORDERED_DICT = DictItems(dict), DictItems(collections.OrderedDict)
+LIST, DEQUE, SET = Items(list), Items(collections.deque), Items(set, NO_STEP)
+TUPLE = Storage("tuple", tuple.__iter__, form=_INDEX, rank=BY_POSITION)
+FROZENSET = Storage("members", frozenset.__iter__, form=_INDEX, rank=NO_STEP)
+ATTRIBUTES = _InstanceAttributes("attributes", operator.attrgetter("__dict__"))
+HIDDEN_ATTRIBUTES = _InstanceAttributes(  # Where reading `obj.__dict__` would run Python code.
+    "attributes behind hooks", lambda obj: layout.dict_descriptor(type(obj)).__get__(obj)
+)
+THREAD_LOCAL = _InstanceAttributes("thread-local", layout.thread_local_dict)
+SLOTS = _Slots("slots")
+FUNCTION_ATTRIBUTES = Table("function's attributes", vars(FunctionType)["__dict__"].__get__)
+FUNCTION = _Fields(_sample_function, "__code__", "__defaults__", "__kwdefaults__", "__closure__")
+CELL = _Fields(CellType(_sample_function), "cell_contents")
+CONTEXT_VALUE = _ContextValue("context variable", _context_value, ("get()",))
+VIRTUAL_SUBCLASSES = VirtualSubclasses("registered", layout.virtual_subclasses, form=_INDEX)
+LOGGERS = _Loggers("loggers", form=".<logger {}>")
+INSTANCE_CLASS = _InstanceClass("class of the instance", keys=("__class__",))
+# Gives a path to a class that is reached only through an instance.
+TYPE = Storage("its class", lambda obj: [type(obj)], ("__class__",))
+# What an object written in C holds, such as a bound method's function and instance.
+PARTS = Storage("parts", gc.get_referents, form=_PART, rank=BY_POSITION)
+COMPILED_PARTS = _CompiledParts("compiled parts", _compiled_parts, form=_PART, rank=BY_POSITION)
+COMPILED_ATTRIBUTES = _CompiledAttributes("compiled attributes")
+BUFFER = CopiedState("contents", _checksum, _export_buffer, _restore_buffer)
+TENSOR = CopiedState(
+    "values", lambda t: (t._version, t.data_ptr()), lambda t: t.detach(), _restore_tensor
+)
+# A hit counts as a change, since the caller may have altered the result that it was given.
+CACHE = CopiedState(
+    "entries", lambda c: tuple(c.cache_info()), _export_cache, struct_access.refill_cache
+)
+RANDOM = CopiedState("stream", lambda g: hash(_random_state(g)), _random_state, _restore_random)
+COUNTER = CopiedState("count", repr, repr, _advance_counter)
+PICKLED_STATE = CopiedState(
+    "state",
+    lambda obj: _summarise(_pickled_state(obj)),
+    _pickled_state,
+    lambda obj, state: obj.__setstate__(state),
+)

@@ -1,59 +1,120 @@
-"""What a worker must know before it can load a snapshot. It holds none of the user's objects."""
+"""The format of a snapshot: what `capture` writes and `restore` reads.
+
+A worker first reads the `SnapshotHeader`, which holds none of the user's objects. It then loads a
+`SnapshotRoot`, and, if the header has a `LatePart`, may later load a `LateRoot`. All the pickles
+share one memo, which begins with the `memo_entries`.
+"""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
-from .._inspect import graph
+
+if TYPE_CHECKING:
+    from .._inspect.graph import Route
+    from .._libraries.import_replay import Import
+    from .._pickling.references import SharedContainer
+    from .library_patches import LibraryState
+    from .reporting import Loss
+    from .worker_options import WorkerOptions
+
+
+class ModuleHeader(NamedTuple):
+    """One of the user's modules, while it is still empty."""
+
+    names: list[str]  # In `sys.modules`. The first is its own, and any others are aliases.
+    import_globals: dict[str, Any]  # Those that an import gives it, such as `__file__`.
+
+
+class StringConstant(NamedTuple):
+    """A library's global string that may be compared by identity, as `argparse.SUPPRESS` is."""
+
+    module: str
+    name: str
+    value: str
 
 
 class RemadeValue(NamedTuple):
-    """A value to take from the run."""
+    """A value to take from a rerun."""
 
-    route: graph.Route  # From the module.
-    kind: str | None  # The name of its class, unless it failed to load.
-    progress: object  # What the parent has done with it, as far as that can be told.
+    route: Route  # From the module. The first step names a global.
+    kind: str | None  # `rerunning.kind_of` the parent's value. The new one must match.
+    progress: object  # `rerunning.progress_of` the parent's value. So must this.
     is_lazy: bool  # Whether worker code makes it where it is missing.
 
 
 class Rerun(NamedTuple):
-    """What to run in one module, and what to take from that."""
+    """The top-level statements to run again in one module, and the values to take from them."""
 
     module: str
-    codes: list[bytes]
+    codes: list[bytes]  # Marshalled.
     lines: list[int]
-    needs: list[RemadeValue]
-
-
-if TYPE_CHECKING:
-    from .._libraries.import_replay import Import
-    from .._pickling.references import SharedContainer
-# A user module's names in `sys.modules`, and the globals that an import gives it.
-ModuleHeader = tuple[list[str], dict[str, Any]]
+    values: list[RemadeValue]
 
 
 class LatePart(NamedTuple):
-    """What a worker imports, and then loads from a second pickle, only when something asks."""
+    """What a worker imports, and then loads from the `LateRoot`, only when it is needed."""
 
     imports: list[Import]
-    names: frozenset[str]  # The user's globals in that pickle.
-    triggers: set[str]  # Importing one of these modules is asking.
+    names: frozenset[str]  # The user's globals in the `LateRoot`.
+    triggers: set[str]  # The import of any of these modules makes it needed.
 
 
 class SnapshotHeader(NamedTuple):
     imports: list[Import]
     marks: dict[str, bool]  # The packages that are marked as libraries, or as the user's.
     by_value: set[str]  # Libraries' modules that travel as the user's do.
-    module_headers: list[ModuleHeader]
+    modules: list[ModuleHeader]
     containers: list[SharedContainer]
     interned: list[str]
-    constants: list[tuple[str, str, str]]
+    constants: list[StringConstant]
     reruns: list[Rerun]
-    names: dict[str, set[str]]
+    names: dict[str, set[str]]  # For each of the user's modules, the globals that were not pruned.
     class_tokens: list[bytes]
-    bulk: int | None  # The block that holds the last seeds, marshalled.
+    bulk: int | None  # The index of the attached block that holds marshalled plain data.
     late: LatePart | None
+
+
+class LibraryPart(NamedTuple):
+    """What a worker gives its libraries once a root is loaded."""
+
+    state: LibraryState
+    adapter_settings: list[Any]  # From `_adapters.capture`.
+    losses: list[Loss]  # Those that the worker, and not the parent, warns of.
+
+
+class SnapshotRoot(NamedTuple):
+    bindings: list[Any]  # `Call`s that fill the user's modules as they are unpickled.
+    process: Any
+    options: WorkerOptions
+    import_values: list[bytes]  # From `library_state.marshalled_import_values`.
+    libraries: LibraryPart
+
+
+class LateRoot(NamedTuple):
+    bindings: list[Any]
+    libraries: LibraryPart
+
+
+def memo_entries(
+    *,
+    modules: Iterable[object],
+    containers: Iterable[object],
+    interned: Iterable[str],
+    constants: Iterable[str],
+    bulk: Iterable[object] = (),
+) -> list[object]:
+    """Return the objects that are not pickled, since a worker has counterparts of its own.
+
+    The pickle refers to each by its position. So the parent calls this with its objects, and the
+    worker with their counterparts, both in the order of the header's lists.
+    """
+    with_globals = (part for module in modules for part in (module, namespace_of(module)))
+    return [*with_globals, sys.modules, *containers, *interned, *constants, *bulk]
 
 
 def path_of_global(module: str, name: str) -> str:

@@ -1,4 +1,9 @@
-"""Lists what differs between libraries and their baseline, by global, less what is denied."""
+"""Lists the libraries' globals that differ from the baseline, and says which of them cannot travel.
+
+Every difference is carried, unless `exclude` or an adapter's `deny` leaves it out quietly. A global
+travels whole or not at all, since half of a cache is worse than none. If any part is unsafe, the
+global is *withheld*, with a warning. A reusable worker undoes the same list of differences.
+"""
 
 from __future__ import annotations
 
@@ -13,140 +18,17 @@ from importlib.machinery import ExtensionFileLoader
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .._compat import layout, mp
-from .._compat.interpreter import no_warnings
-from .._compat.layout import SCALARS, namespace_of
+from .._compat import interpreter, layout, mp
+from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
-from .._inspect import bytecode
-from .._inspect.ownership import (
-    defining_module,
-    functions_in,
-    is_definition,
-    is_user_module,
-    is_user_object,
-    package_of,
-    user_objects_among,
-)
-from .._libraries import baseline, paths, storage
+from .._inspect import bytecode, ownership
+from .._inspect.ownership import defining_module, functions_in, package_of
+from .._libraries import baseline, paths, recorded_calls, storage
 from .._libraries.baseline import Entry, belongs_to_tool
-from .._libraries.recorded_calls import Setter
 from .._libraries.storage import Edit
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.recipes import Attachments, Call
 from . import worker_options
-
-Links = list[tuple[Entry, Any]]
-
-
-class Difference(NamedTuple):
-    """One edit to one object."""
-
-    entry: Entry
-    edit: Edit
-
-
-class ChangedGlobal(NamedTuple):
-    """All that differs in one global, or in one attribute of a class. It travels whole or not."""
-
-    name: str  # As `keep` and `exclude` take it.
-    module: str
-    differences: list[Difference]
-    is_kept: bool  # Whether the program has asked for it, whatever it holds.
-    is_guess: bool = False  # Whether it has only differences that were given, and none found.
-
-
-def changed_globals(extra: Iterable[Difference] = ()) -> list[ChangedGlobal]:
-    """Return the libraries' globals that have changed, with some further differences among them."""
-    found: dict[str, ChangedGlobal] = {}
-    wishes = _wishes()
-    given = [(difference.entry, difference.edit) for difference in extra]
-    for entry, known_edit in [*((entry, None) for entry in baseline.suspects()), *given]:
-        links = paths.links_to(entry.obj)
-        module = paths.module_of(entry.obj, links)
-        if module is None:
-            continue
-        is_namespace = entry.storage in (storage.GLOBALS, storage.CLASS)
-        may_travel = is_namespace or _may_be_kept(wishes)
-        if not may_travel and _verdict(module, [*links, (entry, None)], wishes) is False:
-            continue
-        edit = known_edit or entry.edit()
-        for end, part in _parts(entry, links, edit) if edit else ():
-            named = [*links, (entry, None)] if end is links else end
-            is_patch = is_namespace and _replaces_code_with_users(entry, part)
-            verdict = _verdict(module, named, wishes, is_patch=is_patch)
-            if verdict is not False:
-                name = _name_of_global(module, end)
-                changed = found.setdefault(
-                    name, ChangedGlobal(name, module, [], bool(verdict), known_edit is not None)
-                )
-                changed.differences.append(Difference(entry, part))
-    return list(found.values())
-
-
-def _replaces_code_with_users(entry: Entry, edit: Edit) -> bool:
-    """A denial is about a library's state, and does not cover the program's monkeypatches."""
-    for key, value in edit.assigned:
-        if callable(value) and user_objects_among([value]):
-            old = dict(zip(*entry.recorded, strict=False)).get(key)
-            return callable(old)
-    return False
-
-
-def _may_be_kept(wishes: dict[str, bool]) -> bool:
-    return any(wishes.values())
-
-
-def _wishes() -> dict[str, bool]:
-    """Return the paths given to `keep` and `exclude`, and the baseline's names for the same."""
-    wishes = dict(worker_options.library_overrides)
-    for path, travels in worker_options.library_overrides.items():
-        module, _, name = path.rpartition(".")
-        own = paths.path_of(namespace_of(sys.modules.get(module)).get(name))
-        wishes.update({paths.format_path(own): travels} if own else {})
-    return wishes
-
-
-def _verdict(
-    module: str, links: Links, wishes: dict[str, bool], *, is_patch: bool = False
-) -> bool | None:
-    """Return True for what the program keeps, False for what is left out quietly, or else None."""
-    names = list(paths.covering_names(module, links))
-    wish = next((wishes[name] for name in reversed(names) if name in wishes), None)
-    is_denied = not is_patch and not paths.denied.keys().isdisjoint(names)
-    return False if wish is None and is_denied else wish
-
-
-def _parts(entry: Entry, links: Links, edit: Edit) -> Iterator[tuple[Links, Edit]]:
-    """Split an edit by attribute, since each has a path of its own. Yield each with its links."""
-    if edit.items is not None:
-        items = [item for item in edit.items if not belongs_to_tool(item)]
-        recorded = tuple(item for item in entry.recorded[1] if not belongs_to_tool(item))
-        if entry.storage.edit_between((), recorded, (), tuple(items)):
-            yield links, Edit([], [], items)
-        return
-    assigned = [pair for pair in edit.assigned if not _comes_anyway(entry, *pair)]
-    if entry.storage.form != ".{}":
-        if assigned or edit.deleted:
-            yield links, Edit(assigned, edit.deleted)
-        return
-    yield from (([*links, (entry, pair[0])], Edit([pair], [])) for pair in assigned)
-    yield from (([*links, (entry, key)], Edit([], [key])) for key in edit.deleted)
-
-
-def _comes_anyway(entry: Entry, key: Any, value: Any) -> bool:
-    if entry.storage is storage.GLOBALS and issubclass(type(value), ModuleType):
-        name = f"{baseline.module_names[id(entry.obj)]}.{key}"
-        return sys.modules.get(name) is value and not is_user_module(name)  # Its import binds it.
-    return entry.storage.leads_on and belongs_to_tool(value)
-
-
-def _name_of_global(module: str, links: Links) -> str:
-    depth = 2 if links[1:] and links[1][0].storage is storage.CLASS else 1
-    return paths.format_path((module, *((entry.storage.name, key) for entry, key in links[:depth])))
-
-
-# SECTION: Decides which of the libraries' changed globals cannot travel, and says why.
-
 
 _SOCKET = "It holds an open socket, which a worker must not share with its parent."
 _NO_PATH = "No path leads to the part that has changed: it is in a set, or under a key like `id()`."
@@ -154,45 +36,145 @@ _UNREADABLE = "It is compiled, and will not give up its state."
 _FLAG = "It says that compiled code has been set up, which in a new process would be untrue."
 
 
-def withheld_globals(changed: list[ChangedGlobal], classifier: Classifier) -> dict[str, str]:
-    """Return by name the globals that stay behind, each with the cause."""
-    found = {}
-    for one in changed:
-        if any(paths.path_of(difference.entry.obj) is None for difference in one.differences):
-            found[one.name] = _NO_PATH
-        elif not one.is_kept and (
-            cause := next(filter(None, map(why_unsafe, one.differences)), None)
-        ):
-            found[one.name] = cause
-    doubtful = [one for one in changed if not one.is_kept and one.name not in found]
-    if obstacle_in([[d.edit for d in one.differences] for one in doubtful], classifier):
-        for one in doubtful:
-            if cause := obstacle_in(
-                [difference.edit for difference in one.differences], classifier
-            ):
-                found[one.name] = cause
-    for one in doubtful:
-        if one.name not in found and (other := _vouches_for(one, found)):
-            found[one.name] = f"It says that {other} has been set up, and that stays behind."
-    return found
+class Difference(NamedTuple):
+    entry: Entry
+    edit: Edit
+
+
+class ChangedGlobal(NamedTuple):
+    """All that differs in one global, or in one attribute of a global class."""
+
+    name: str  # As `keep` and `exclude` take it.
+    module: str
+    differences: list[Difference]
+    is_kept: bool  # Whether the program has asked for it with `keep`, whatever it holds.
+    is_guess: bool  # Whether its only differences are `late_record`'s guesses.
+
+
+def changed_globals(guesses: Iterable[Difference] = ()) -> list[ChangedGlobal]:
+    """Return the globals that have changed, or for which there are guesses, less those left out."""
+    by_name: dict[str, ChangedGlobal] = {}
+    overrides = _overrides()
+    candidates: list[tuple[Entry, Edit | None]] = [(e, None) for e in baseline.suspects()]
+    for entry, guess in (*candidates, *guesses):
+        links = paths.links_to(entry.obj)
+        module = paths.module_of(entry.obj, links)
+        if module is None:
+            continue
+        into_object = [*links, (entry, None)]  # So that a denial of `Class.*` applies too.
+        is_namespace = entry.storage in storage.NAMESPACES
+        # Skip a denied object before its edit is worked out, unless a part of it may yet travel.
+        has_exceptions = is_namespace or any(overrides.values())
+        if not has_exceptions and _travels(module, into_object, overrides) is False:
+            continue
+        edit = guess or entry.edit()
+        for last_link, part in _split_by_attribute(entry, edit) if edit else ():
+            to_part = [*links, *last_link]
+            is_patch = is_namespace and _is_monkeypatch(entry, part)
+            travels = _travels(module, to_part if last_link else into_object, overrides, is_patch)
+            if travels is not False:
+                name = _name_of_global(module, to_part)
+                first = ChangedGlobal(name, module, [], bool(travels), is_guess=guess is not None)
+                by_name.setdefault(name, first).differences.append(Difference(entry, part))
+    return list(by_name.values())
+
+
+def _is_monkeypatch(entry: Entry, edit: Edit) -> bool:
+    """Whether an edit puts the user's callable in the place of a library's."""
+    for key, value in edit.assigned:
+        if callable(value) and ownership.user_objects_among([value]):
+            return callable(dict(zip(*entry.recorded, strict=False)).get(key))
+    return False
+
+
+def _overrides() -> dict[str, bool]:
+    """Return the paths given to `keep` and `exclude`, and the baseline's paths to those objects."""
+    overrides = dict(worker_options.library_overrides)
+    for written, travels in worker_options.library_overrides.items():
+        module, _, name = written.rpartition(".")
+        if path := paths.path_of(namespace_of(sys.modules.get(module)).get(name)):
+            overrides[paths.format_path(path)] = travels
+    return overrides
+
+
+def _travels(
+    module: str, links: paths.Links, overrides: dict[str, bool], is_patch: bool = False
+) -> bool | None:
+    """Return True after `keep`, False after `exclude` or `deny`, and None if nothing has been said.
+
+    A denial is about a library's state, and does not cover a monkeypatch.
+    """
+    names = list(paths.covering_names(module, links))
+    override = next((overrides[name] for name in reversed(names) if name in overrides), None)
+    is_denied = not is_patch and not paths.denied.keys().isdisjoint(names)
+    return False if override is None and is_denied else override
+
+
+def _split_by_attribute(entry: Entry, edit: Edit) -> Iterator[tuple[paths.Links, Edit]]:
+    """Yield an edit for each attribute, with the link to it. Other edits stay whole, with none."""
+    if edit.items is not None:
+        items = [item for item in edit.items if not belongs_to_tool(item)]
+        recorded = tuple(item for item in entry.recorded[1] if not belongs_to_tool(item))
+        if entry.storage.edit_between((), recorded, (), tuple(items)):
+            yield [], Edit([], [], items)
+        return
+    assigned = [pair for pair in edit.assigned if not _needs_no_carrying(entry, *pair)]
+    if entry.storage.is_attribute:
+        yield from (([(entry, key)], Edit([(key, value)], [])) for key, value in assigned)
+        yield from (([(entry, key)], Edit([], [key])) for key in edit.deleted)
+    elif assigned or edit.deleted:
+        yield [], Edit(assigned, edit.deleted)
+
+
+def _needs_no_carrying(entry: Entry, key: Any, value: Any) -> bool:
+    """Whether a value is a tool's hook, or a submodule, which its own import binds."""
+    if entry.storage is storage.GLOBALS and issubclass(type(value), ModuleType):
+        name = f"{baseline.module_names[id(entry.obj)]}.{key}"
+        return sys.modules.get(name) is value and not ownership.is_user_module(name)
+    return entry.storage.leads_on and belongs_to_tool(value)
+
+
+def _name_of_global(module: str, links: paths.Links) -> str:
+    depth = 2 if links[1:] and links[1][0].storage is storage.CLASS else 1
+    return paths.format_path(paths.path_along(module, links[:depth]))
+
+
+def withheld_globals(all_changed: list[ChangedGlobal], classifier: Classifier) -> dict[str, str]:
+    """Return by name the globals that must stay behind, each with the cause."""
+    causes = {}
+    for changed in all_changed:
+        unsafe = filter(None, map(why_unsafe, changed.differences))
+        if any(paths.path_of(entry.obj) is None for entry, _ in changed.differences):
+            causes[changed.name] = _NO_PATH
+        elif not changed.is_kept and (cause := next(unsafe, None)):
+            causes[changed.name] = cause
+    rest = [changed for changed in all_changed if not (changed.is_kept or changed.name in causes)]
+    edits = {changed.name: [edit for _, edit in changed.differences] for changed in rest}
+    if obstacle_in(list(edits.values()), classifier):  # Usually this one dry run clears them all.
+        for name in edits:
+            if cause := obstacle_in(edits[name], classifier):
+                causes[name] = cause
+    for changed in rest:
+        if changed.name not in causes and (other := _set_up_along_with(changed, causes)):
+            causes[changed.name] = f"It says that {other} has been set up, and that stays behind."
+    return causes
 
 
 def is_harmless(changed: ChangedGlobal) -> bool:
-    """Whether a global that stays behind is as good as it would be after a fork."""
-    return _is_reset_after_fork(changed) or _is_only_handles(changed)
+    """Whether a withheld global needs no warning, since a worker is as well off as after a fork."""
+    return _is_reset_after_fork(changed) or _is_only_c_libraries(changed)
 
 
 def _is_reset_after_fork(changed: ChangedGlobal) -> bool:
-    """Whether its module has given `os.register_at_fork` a function that names it."""
+    """Whether a global's module has given `os.register_at_fork` a function that names it."""
     name = changed.name.removeprefix(f"{changed.module}.")
-    own = (hook for _, hook in worker_options.library_fork_hooks if type(hook) is FunctionType)
-    return any(
-        defining_module(h) == changed.module and name in bytecode.names(h.__code__) for h in own
-    )
+    hooks = (hook for _, hook in worker_options.library_fork_hooks if type(hook) is FunctionType)
+    codes = (hook.__code__ for hook in hooks if defining_module(hook) == changed.module)
+    return any(name in bytecode.names(code) for code in codes)
 
 
-def _is_only_handles(changed: ChangedGlobal) -> bool:
-    """Whether all that is new is C libraries and their functions, which a worker loads in turn."""
+def _is_only_c_libraries(changed: ChangedGlobal) -> bool:
+    """Whether all that is new is ctypes' libraries and functions, which are loaded on demand."""
     ctypes: Any = sys.modules.get("ctypes")
     edits = [difference.edit for difference in changed.differences]
     if ctypes is None or any(edit.deleted or edit.items is not None for edit in edits):
@@ -207,24 +189,23 @@ def why_unsafe(difference: Difference) -> str | None:
     is_compiled = entry.storage is storage.COMPILED_PARTS or not entry.storage.leads_on
     if is_compiled and any(value is storage.Empty for _, value in edit.assigned):
         return _UNREADABLE
-    for flag in _raised_flags(difference):
-        if any(map(_calls_compiled_code, _writers(entry, flag))):
-            return _FLAG
-    return None
+    # After `_C.init(); _initialized = True`, a copy of the flag would keep a worker from the call.
+    return _FLAG if any(map(_calls_compiled_code, _flag_writers(difference))) else None
 
 
-def _raised_flags(difference: Difference) -> list[str]:
-    """Return the attributes that have gone from False or None to True."""
+def _flag_writers(difference: Difference) -> Iterator[FunctionType]:
+    """Yield the library's functions that assign a flag which went from False or None to True."""
     entry, edit = difference
-    if not isinstance(entry.storage, storage.Entries) or entry.storage.form != ".{}":
-        return []
-    raised = [key for key, value in edit.assigned if value is True]
-    before = dict(zip(*entry.recorded, strict=False)) if raised else {}
-    return [key for key in raised if before.get(key) is None or before.get(key) is False]
+    if isinstance(entry.storage, storage.Table) and entry.storage.is_attribute:
+        raised = [key for key, value in edit.assigned if value is True]
+        before = dict(zip(*entry.recorded, strict=False)) if raised else {}
+        for flag in raised:
+            if before.get(flag) is None or before.get(flag) is False:
+                yield from _writers(entry, flag)
 
 
-def _writers(entry: baseline.Entry, name: str) -> list[FunctionType]:
-    """Return the library's functions that assign a global or an attribute."""
+def _writers(entry: Entry, name: str) -> list[FunctionType]:
+    """Return the functions of a module that assign a global, or the methods for an attribute."""
     if entry.storage is storage.GLOBALS:
         naming = (f for f in functions_in(entry.obj) if name in bytecode.names(f.__code__))
         return [function for function in naming if name in bytecode.rebound(function.__code__)]
@@ -236,12 +217,13 @@ def _writers(entry: baseline.Entry, name: str) -> list[FunctionType]:
 
 @functools.cache
 def _calls_compiled_code(function: FunctionType) -> bool:
-    """Whether a function, or one that it names, names its package's compiled code or ctypes'."""
+    """Whether a function names compiled code, directly or through its package's other functions."""
     package = package_of(defining_module(function))
     pending, seen = [function], {function}
-    for one in pending if package else ():
-        named, namespace = bytecode.names(one.__code__), one.__globals__
+    for current in pending if package else ():
+        named, namespace = bytecode.names(current.__code__), current.__globals__
         values = [namespace[name] for name in named if name in namespace]
+        # The function may import a module in its body, by a relative name or an absolute one.
         values += (sys.modules.get(f"{namespace.get('__package__')}.{name}") for name in named)
         values += map(sys.modules.get, named)
         for module in [value for value in values if issubclass(type(value), ModuleType)]:
@@ -255,65 +237,61 @@ def _calls_compiled_code(function: FunctionType) -> bool:
 
 
 def _is_compiled(value: Any, package: str) -> bool:
-    """A recorded setter does not count, since the worker repeats its calls."""
-    if type(value) is Setter or value is None:
+    """Whether a value is ctypes' or cffi's, or is a function in one of a package's extensions."""
+    if type(value) is recorded_calls.Setter or value is None:  # A worker repeats a setter's calls.
         return False
-    if defining_module(value).startswith(("ctypes", "_cffi_backend")) and not is_definition(value):
+    is_foreign = defining_module(value).startswith(("ctypes", "_cffi_backend"))
+    if is_foreign and not ownership.is_definition(value):
         return True
     if not callable(value) or type(value) is FunctionType or not layout.is_native(type(value)):
         return False
-    home = str(getattr(value, "__module__", None) or "")
-    loader = namespace_of(sys.modules.get(home)).get("__loader__")
-    is_own = package_of(home).lstrip("_").startswith(package)
-    return is_own and isinstance(loader, ExtensionFileLoader)
+    module = str(getattr(value, "__module__", None) or "")
+    loader = namespace_of(sys.modules.get(module)).get("__loader__")
+    is_in_package = package_of(module).lstrip("_").startswith(package)  # `_lib_core` is `lib`'s.
+    return is_in_package and isinstance(loader, ExtensionFileLoader)
 
 
-def _vouches_for(changed: ChangedGlobal, withheld: dict[str, str]) -> str | None:
-    """Return a withheld global that is named by a function which raises this one, a flag."""
+def _set_up_along_with(changed: ChangedGlobal, withheld: dict[str, str]) -> str | None:
+    """If `changed` is a raised flag, return a withheld global that the flag's writer also names."""
     for difference in changed.differences if withheld else ():
-        for flag in _raised_flags(difference):
-            for function in _writers(difference.entry, flag):
-                named = (f"{changed.module}.{name}" for name in bytecode.names(function.__code__))
-                if other := next(filter(withheld.__contains__, named), None):
-                    return other
+        for function in _flag_writers(difference):
+            named = (f"{changed.module}.{name}" for name in bytecode.names(function.__code__))
+            if other := next(filter(withheld.__contains__, named), None):
+                return other
     return None
 
 
 def obstacle_in(value: object, classifier: Classifier) -> str | None:
-    """Pickle a value on trial, and return why a part of it would stay behind, if one would.
+    """Pickle a value in a dry run, and return why a part of it would stay behind, if one would.
 
     The user's objects are not entered. As anywhere else, a part of one raises when it is used.
     """
     attachments = Attachments(concurrent=True)
     uncarried, sockets = attachments.uncarried, []
 
-    def reference(obj: Any) -> int | None:
+    def skip(obj: Any) -> int | None:
+        """As pickle's `persistent_id`, return 0 for an object to skip, and None to enter it."""
         kind = type(obj)
-        if id(kind) in SCALARS or kind is tuple or kind is Call:
+        if id(kind) in layout.SCALARS or kind is tuple or kind is Call:
             return None
         if issubclass(kind, _socket.socket) and obj.fileno() >= 0:
             sockets.append(obj)
-        is_elsewhere = (
-            obj is attachments or classifier.note_if_shared(obj) or classifier.is_libraries(obj)
-        )
-        return 0 if is_elsewhere or (kind not in (list, dict) and is_user_object(obj)) else None
+        if obj is attachments or classifier.note_if_shared(obj) or classifier.is_libraries(obj):
+            return 0
+        return 0 if kind not in (list, dict) and ownership.is_user_object(obj) else None
 
-    with (
-        contextlib.closing(SnapshotReducer(attachments, classifier)) as reducer,
-        mp.spawning(attachments),
-    ):
-        body = {"reducer_override": staticmethod(reducer), "persistent_id": staticmethod(reference)}
-        pickler = type("Pickler", (pickle.Pickler,), body)(io.BytesIO(), 5, buffer_callback=_drop)
+    reducer = SnapshotReducer(attachments, classifier)
+    hooks = {"reducer_override": staticmethod(reducer), "persistent_id": staticmethod(skip)}
+    pickler_class = type("Pickler", (pickle.Pickler,), hooks)
+    # The callback of protocol 5 takes buffers out of band, so that they are not copied.
+    pickler = pickler_class(io.BytesIO(), 5, buffer_callback=lambda _: None)
+    with contextlib.closing(reducer), mp.spawning(attachments):
         try:
-            with no_warnings():
+            with interpreter.no_warnings():
                 pickler.dump(value)
-        except RecursionError:  # The snapshot has a pickler for deep graphs.
+        except RecursionError:  # No obstacle: the snapshot has a pickler for deep graphs.
             pass
         except Exception as error:
             return f"Pickling it raised {type(error).__name__}: {error}"
-    lost = (leaf.obstacle.cause.replace("It is ", "It holds ", 1) for leaf in uncarried)
-    return _SOCKET if sockets else next(lost, None)
-
-
-def _drop(_buffer: object) -> None:
-    """Take a buffer out of band, so that it is not copied."""
+    causes = (item.obstacle.cause.replace("It is ", "It holds ", 1) for item in uncarried)
+    return _SOCKET if sockets else next(causes, None)

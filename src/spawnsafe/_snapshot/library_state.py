@@ -1,118 +1,149 @@
-"""Gathers, for one snapshot, all that a worker's libraries must be given."""
+"""Gathers in the parent, for one snapshot, all that a worker's libraries must be given.
+
+That is patches for changed globals, recorded calls, settings, and *import values*: the numbers and
+strings that imports gave to libraries' globals. A worker's import may compute others: the time, a
+uuid, or a copy of another library's setting that the program had changed before this import.
+"""
 
 from __future__ import annotations
 
 import marshal
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _state
-from .._compat.layout import SCALARS
+from .._compat.interpreter import no_warnings
+from .._compat.layout import SCALARS, namespace_of
 from .._compat.records import NamedTuple
-from .._inspect.ownership import recorded_late
+from .._inspect import graph, ownership
 from .._libraries import baseline, importing, paths, recorded_calls, storage
 from .._pickling import references
 from .._pickling.pickler import Classifier
-from . import library_changes, library_patches, worker_options
-from .library_patches import Change, LibraryState, Patch
+from . import library_changes, worker_options
+from .headers import StringConstant
+from .library_patches import Change, LibraryState, Patch, Setting
 from .program import Program
 from .reporting import Loss
 
+_ACCESSOR = re.compile(r"([gGsS])et(_?\w+)")
+_READ_BY_ADAPTERS = {"", "torch", "numpy", "scipy", "cv2", "pyarrow"}
+_LARGEST_IMPORT_VALUE = 300  # Bytes. This and the next keep what every snapshot carries small.
+_LONGEST_CONSTANT = 64  # Characters.
+
+_digests: dict[int, _Digest] = _state.own({}, _state.AT_EXIT)  # By the group's first number.
+
 
 class GatheredLibraryState:
-    """The state that travels, and what stays behind."""
+    """The patches, calls and settings that travel, and the losses. Tells `classifier` of both."""
 
     def __init__(self, program: Program, classifier: Classifier) -> None:
         self.losses: list[tuple[str, Loss]] = []  # With the module of each.
+        self.replaces_code = False  # Whether a library's name has been given to another function.
         self._classifier = classifier
-        self.replaces_code = False  # Whether a library's name now leads to another function.
-        extra: list[library_changes.Difference] = []
-        if recorded_late:
+        guesses: list[library_changes.Difference] = []
+        if ownership.recorded_late:
             from . import late_record
 
-            extra = late_record.differences(program, classifier)
-        changed = library_changes.changed_globals(extra)
-        causes = library_changes.withheld_globals(changed, classifier)
+            guesses = late_record.differences(program, classifier)
+        changed_globals = library_changes.changed_globals(guesses)
+        causes = library_changes.withheld_globals(changed_globals, classifier)
         self._patches = []
-        for one in changed:
-            if one.name in causes:
-                if not one.is_guess:  # A guess that cannot be carried is no sign of a change.
-                    self._withhold(one, causes[one.name], classifier)
-            else:
-                changes = list(map(self._change, one.differences))
-                self._patches.append(Patch(one.name, one.module, changes, one.is_guess))
-        self._calls = list(self._carried_calls(classifier))
-        self._settings = [
-            one for one in library_patches.read_settings(program) if not is_denied(one.path)
-        ]
-        self._add_streams(classifier)
+        for changed in changed_globals:
+            if changed.name not in causes:
+                changes = list(map(self._change, changed.differences))
+                self._patches.append(Patch(changed.name, changed.module, changes, changed.is_guess))
+            elif not changed.is_guess:  # A guess that cannot be carried is no sign of a change.
+                self._withhold(changed, causes[changed.name])
+        self._calls = list(self._carried_calls())
+        self._settings = list(_read_settings(program))
+        self._add_stream_wrappers()
 
-    def _add_streams(self, classifier: Classifier) -> None:
-        """Carry the wrappers that a library, such as colorama, has put around the output."""
-        for name, stream in references.library_stream_wrappers().items():
-            own = classifier.streams.pop(id(stream), None)
-            cause = library_changes.obstacle_in(stream, classifier)
-            if worker_options.library_overrides.get(f"sys.{name}", cause is None):
-                change = Change(
-                    ("sys",), storage.GLOBALS.name, storage.Edit([(name, stream)], []), True
-                )
-                self._patches.append(Patch(f"sys.{name}", "sys", [change]))
-            elif own is not None:
-                classifier.streams[id(stream)] = own
-                if cause is not None and f"sys.{name}" not in worker_options.library_overrides:
-                    self.losses.append(("sys", Loss.of_library(f"sys.{name}", cause)))
+    def state(self, is_wanted: Callable[[str], bool] = lambda _: True) -> LibraryState:
+        """Return the state of the modules whose names pass a test."""
+        return LibraryState(
+            [call for call in self._calls if is_wanted(call.module)],
+            [patch for patch in self._patches if is_wanted(patch.module)],
+            [setting for setting in self._settings if is_wanted(setting.module)],
+        )
 
     def _change(self, difference: library_changes.Difference) -> Change:
         entry, edit = difference
-        if entry.storage in (storage.GLOBALS, storage.CLASS):
+        if entry.storage in storage.NAMESPACES:
             keys = entry.recorded[0]
             self.replaces_code |= any(callable(new) and key in keys for key, new in edit.assigned)
         if entry.storage is storage.INSTANCE_CLASS:
             self._classifier.first_classes[id(entry.obj)] = entry.recorded[1][0]
-        edit = edit._replace(
-            assigned=[(k, references.with_worker_thread_ident(v, k)) for k, v in edit.assigned]
-        )
-        path: Any = paths.path_of(entry.obj)
+        assigned = [(k, references.with_worker_thread_ident(v, k)) for k, v in edit.assigned]
+        edit = edit._replace(assigned=assigned)
+        path: Any = paths.path_of(entry.obj)  # A global with no path has been withheld.
         return Change(path, entry.storage.name, edit, entry.group.is_exact)
 
-    def _withhold(
-        self, changed: library_changes.ChangedGlobal, cause: str, classifier: Classifier
-    ) -> None:
+    def _withhold(self, changed: library_changes.ChangedGlobal, cause: str) -> None:
         if not library_changes.is_harmless(changed):
             self.losses.append((changed.module, Loss.of_library(changed.name, cause)))
         for entry, _ in changed.differences:
-            classifier.stale.update(id(link.obj) for link, _ in paths.links_to(entry.obj))
-            classifier.stale.add(id(entry.obj))
+            self._classifier.stale.update(id(link.obj) for link, _ in paths.links_to(entry.obj))
+            self._classifier.stale.add(id(entry.obj))
 
-    def _carried_calls(self, classifier: Classifier) -> Iterator[recorded_calls.RecordedCall]:
+    def _carried_calls(self) -> Iterator[recorded_calls.RecordedCall]:
         for call in list(recorded_calls.calls.values()):
             name = f"{call.module}.{call.name}"
-            if not is_denied(name):
-                cause = library_changes.obstacle_in(call, classifier)
-                if cause is None:
-                    yield call
-                    if _is_seeding(call):
-                        self.losses.append((call.module, Loss.of_seed(name)))
-                else:
-                    loss = Loss.of_library(name, cause.replace("It", "Its argument", 1))
-                    self.losses.append((call.module, loss))
+            if _is_denied(name):
+                continue
+            cause = library_changes.obstacle_in(call, self._classifier)
+            if cause is None:
+                yield call
+                if call.is_seeding:
+                    self.losses.append((call.module, Loss.of_seed(name)))
+            else:
+                loss = Loss.of_library(name, cause.replace("It", "Its argument", 1))
+                self.losses.append((call.module, loss))
 
-    def state(self, wanted: Callable[[str], bool]) -> LibraryState:
-        """Return the part that concerns the modules for whose names `wanted` is true."""
-        calls = [call for call in self._calls if wanted(call.module)]
-        settings = [setting for setting in self._settings if wanted(setting.module)]
-        return LibraryState(
-            calls, [patch for patch in self._patches if wanted(patch.module)], settings
-        )
+    def _add_stream_wrappers(self) -> None:
+        """Carry the wrappers that a library, such as colorama, has put around stdout or stderr."""
+        streams = self._classifier.streams  # These are pickled as references to the worker's own.
+        for name, wrapper in references.library_stream_wrappers().items():
+            path, reference = f"sys.{name}", streams.pop(id(wrapper), None)
+            cause = library_changes.obstacle_in(wrapper, self._classifier)
+            if worker_options.library_overrides.get(path, cause is None):
+                edit = storage.Edit([(name, wrapper)], [])
+                change = Change(("sys",), storage.GLOBALS.name, edit, is_exact=True)
+                self._patches.append(Patch(path, "sys", [change]))
+            elif reference is not None:
+                streams[id(wrapper)] = reference
+                if cause is not None and path not in worker_options.library_overrides:
+                    self.losses.append(("sys", Loss.of_library(path, cause)))
 
 
-def _is_seeding(call: recorded_calls.RecordedCall) -> bool:
-    return "seed" in call.name.lower() or "srand" in call.name
+def _read_settings(program: Program) -> Iterator[Setting]:
+    """Yield the plain values behind libraries' pairs of functions, `get_x` and `set_x`.
+
+    That reaches state in C which no compiled setter was seen to store, as with ctypes. A getter may
+    have effects, so apart from `get_config` it is called only if the program names one of the pair.
+    """
+    pairs = {("get_config", "set_config")}
+    for match in filter(None, map(_ACCESSOR.fullmatch, program.named)):
+        verbs = ("get", "set") if match[1].islower() else ("Get", "Set")
+        pairs.add((verbs[0] + match[2], verbs[1] + match[2]))
+    for module in program.libraries:
+        if ownership.package_of(module) in _READ_BY_ADAPTERS or ownership.is_process_local(module):
+            continue
+        namespace = namespace_of(sys.modules.get(module))
+        for getter, setter in sorted(pairs):
+            if callable(namespace.get(setter)) and callable(namespace.get(getter)):
+                try:
+                    with no_warnings():
+                        value = namespace[getter]()
+                except Exception:  # The getter takes arguments, most likely.
+                    continue
+                if graph.is_plain(value) and not _is_denied(f"{module}.{setter}"):
+                    yield Setting(module, getter, setter, value)
 
 
-def is_denied(name: str) -> bool:
-    """Whether a global, or a compiled setter, is left out on purpose."""
+def _is_denied(name: str) -> bool:
+    """Whether `exclude` or an adapter leaves out a dotted name. The longest prefix decides."""
     parts = name.split(".")
     for prefix in (".".join(parts[:end]) for end in range(len(parts), 0, -1)):
         if prefix in worker_options.library_overrides:
@@ -125,70 +156,57 @@ def is_denied(name: str) -> bool:
 def entries_made_by_hand() -> dict[str, object]:
     """Return the entries of `sys.modules` that no import has made: aliases, mocks and None."""
     entries = importing.entries_not_imported().items()
-    return {name: entry for name, entry in entries if not is_denied(name)}
-
-
-# SECTION: The numbers and strings that imports have given to libraries' globals.
-#
-# A worker's import may compute others: the time, a uuid, or a setting of another library's that the
-# program had changed before this one was imported.
-
-
-_LONGEST_CONSTANT, _LARGEST = 64, 300
+    return {name: entry for name, entry in entries if not _is_denied(name)}
 
 
 class _Digest(NamedTuple):
-    rows: tuple[Any, ...]  # Of the group from which it was made.
-    overrides: dict[str, bool]
-    values: bytes
-    constants: dict[int, tuple[str, str, str]]
+    """What every snapshot needs of one baseline group of modules, cached."""
 
-
-_digests: dict[int, _Digest] = _state.own({}, _state.AT_EXIT)  # By the group's first number.
+    rows: storage.Row  # The digest is valid while the group has these rows of values,
+    overrides: dict[str, bool]  # and `worker_options.library_overrides` equals this.
+    import_values: bytes
+    constants: dict[int, StringConstant]
 
 
 def marshalled_import_values() -> list[bytes]:
-    """Return dicts of the values by module and name."""
-    return [_digest(group).values for group in _groups() if group.is_exact and group.package]
+    """Return the import values outside the standard library, as dicts by module and then name."""
+    return [_digest(g).import_values for g in _groups_of_modules() if g.is_exact and g.package]
 
 
-def string_constants() -> dict[int, tuple[str, str, str]]:
-    """Return by id the strings that a library may compare by identity, as argparse does SUPPRESS.
-
-    Each comes with its module and name.
-    """
-    found: dict[int, tuple[str, str, str]] = {}
-    for group in reversed(_groups()):
-        found.update(_digest(group).constants)
-    return found
+def string_constants() -> dict[int, StringConstant]:
+    """Return the libraries' constants by the id of the string. Each has its earliest name."""
+    constants: dict[int, StringConstant] = {}
+    for group in reversed(_groups_of_modules()):
+        constants.update(_digest(group).constants)
+    return constants
 
 
-def _groups() -> list[baseline.Group]:
+def _groups_of_modules() -> list[baseline.Group]:
     return [group for group in baseline.groups() if group.storage is storage.GLOBALS]
 
 
 def _digest(group: baseline.Group) -> _Digest:
-    known, rows = _digests.get(group.first_number), tuple(group.values)
-    is_current = known is not None and known.overrides == worker_options.library_overrides
-    if known is None or not is_current or not storage.are_identical(known.rows, rows):
+    digest, rows = _digests.get(group.first_number), tuple(group.values)
+    overrides = worker_options.library_overrides
+    if not (digest and digest.overrides == overrides and storage.are_identical(digest.rows, rows)):
         names = (baseline.module_names[id(namespace)] for namespace in group.objects)
         modules = zip(names, group.keys, group.values, strict=True)
-        values = {name: dict(_plain(name, *row)) for name, *row in modules}
-        named = {
-            id(value): (module, key, value)
-            for module, own in reversed(values.items())
-            for key, value in own.items()
+        by_module = {name: dict(_import_values(name, *row)) for name, *row in modules}
+        constants = {
+            id(value): StringConstant(module, key, value)
+            for module, values in reversed(by_module.items())
+            for key, value in values.items()
             if type(value) is str and key.isupper() and 1 < len(value) < _LONGEST_CONSTANT
         }
-        known = _Digest(rows, worker_options.library_overrides.copy(), marshal.dumps(values), named)
-        _digests[group.first_number] = known
-    return known
+        digest = _Digest(rows, overrides.copy(), marshal.dumps(by_module), constants)
+        _digests[group.first_number] = digest
+    return digest
 
 
-def _plain(module: str, keys: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    for key, value in zip(keys, values, strict=False):
+def _import_values(module: str, keys: storage.Row, row: storage.Row) -> Iterator[tuple[str, Any]]:
+    for key, value in zip(keys, row, strict=False):
         if id(type(value)) in SCALARS and type(key) is str and not key.startswith("__"):
-            is_local = type(value) is int and (abs(value) >= 1 << 32)  # An id, or a hash.
-            is_small = sys.getsizeof(value) < _LARGEST
-            if is_small and not is_local and not is_denied(f"{module}.{key}"):
+            is_local = type(value) is int and abs(value) >= 1 << 32  # Likely an id, or a hash.
+            is_small = sys.getsizeof(value) < _LARGEST_IMPORT_VALUE
+            if is_small and not is_local and not _is_denied(f"{module}.{key}"):
                 yield key, value

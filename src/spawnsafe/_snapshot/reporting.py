@@ -1,4 +1,4 @@
-"""What `run --verbose` and `run --verify` are told of each start."""
+"""Tells the user about a start: warnings of state that is not carried, and `--verbose` lines."""
 
 from __future__ import annotations
 
@@ -15,19 +15,18 @@ from .._errors import NotCarriedWarning
 from .._inspect.ownership import is_user_namespace
 from .._pickling import placeholder
 
-# SECTION: Warns, once for each path, of what a worker may have otherwise than its parent.
-
-
-_told: set[str] = _state.own(set())
+is_verbose = _state.Value(False)
+stages: dict[str, float] = _state.own({})  # Seconds, for each stage of this worker's start.
+_warned_paths: set[str] = _state.own(set())
 
 
 class Loss(NamedTuple):
-    """One such thing, with three sentences about it."""
+    """Something in which a worker may differ from its parent, as the parts of a warning."""
 
     path: str
-    outcome: str
+    outcome: str  # Completes a sentence that begins with the path.
     cause: str
-    cure: str
+    remedy: str
 
     @classmethod
     def of_library(cls, path: str, cause: str) -> Loss:
@@ -41,14 +40,14 @@ class Loss(NamedTuple):
         )
 
     @classmethod
-    def of_remade(cls, path: str, cause: str, cure: str | None = None) -> Loss:
-        """Describe one of the program's globals, of which a worker has a new one."""
+    def of_remade(cls, path: str, cause: str, remedy: str | None = None) -> Loss:
+        """Describe one of the program's values, of which a worker has a new one."""
         usual = (
             "Make it in a function given to spawnsafe.register_setup. If a new one will do,"
             f" call spawnsafe.keep({path!r})."
         )
         outcome = "is made again in each worker, and may differ from the parent's."
-        return cls(path, outcome, cause, cure or usual)
+        return cls(path, outcome, cause, remedy or usual)
 
     @classmethod
     def of_seed(cls, path: str) -> Loss:
@@ -61,25 +60,6 @@ class Loss(NamedTuple):
             f" spawnsafe.exclude({path!r}).",
         )
 
-    def message(self) -> str:
-        return f"{self.path} {self.outcome}\n  {self.cause}\n  {self.cure}"
-
-
-def warn_of_losses(losses: Iterable[Loss]) -> None:
-    """Do so from the program's own line, by which filters can then select."""
-    for loss in losses:
-        if loss.path not in _told:
-            warnings.warn(loss.message(), NotCarriedWarning, stacklevel=_level_of_user())
-            _told.add(loss.path)  # Under the filter "error", every start raises.
-
-
-def _level_of_user() -> int:
-    frame: FrameType | None = sys._getframe(1)
-    level = 1
-    while frame is not None and not is_user_namespace(frame.f_globals):
-        frame, level = frame.f_back, level + 1
-    return 1 if frame is None else level
-
 
 OTHER_THREADS = Loss(
     "The program's state",
@@ -88,19 +68,32 @@ OTHER_THREADS = Loss(
     "Start the workers before that thread, or while it is idle.",
 )
 
-is_verbose = _state.Value(False)
-stages: dict[str, float] = _state.own({})  # The seconds that this worker has taken to get ready.
+
+def warn_of_losses(losses: Iterable[Loss]) -> None:
+    """Warn once for each path, from the program's own line, so that its filters can select."""
+    for loss in losses:
+        if loss.path not in _warned_paths:
+            message = f"{loss.path} {loss.outcome}\n  {loss.cause}\n  {loss.remedy}"
+            warnings.warn(message, NotCarriedWarning, stacklevel=_stack_level_of_user())
+            _warned_paths.add(loss.path)  # Last: under the filter "error", every start raises.
+
+
+def _stack_level_of_user() -> int:
+    frame: FrameType | None = sys._getframe(1)
+    level = 1
+    while frame is not None and not is_user_namespace(frame.f_globals):
+        frame, level = frame.f_back, level + 1
+    return 1 if frame is None else level
 
 
 @contextlib.contextmanager
 def timing(stage: str) -> Iterator[None]:
-    """Add a block to `stages`."""
+    """Note in `stages` how long a block takes."""
     began = perf_counter()
     yield
     stages[stage] = perf_counter() - began
 
 
 def print_verbose(text: str) -> None:
-    """Print a line, under `run --verbose`."""
     if is_verbose.value:
         placeholder.print_notice(text)

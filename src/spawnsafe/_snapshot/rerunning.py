@@ -1,4 +1,9 @@
-"""Runs in a worker the statements that `rerun` chose, and puts their values in place."""
+"""Replaces placeholders in a worker, by loading again or by running what `rerun_plan` has chosen.
+
+A rerun executes its statements among the module's real globals, which are put back afterwards. Only
+the wanted values are taken from it, and each goes wherever its placeholder was held. The holders
+are found with `gc.get_referrers`, so `gc.freeze()` must not have been called since the load.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +17,7 @@ import re
 import stat
 import sys
 from collections.abc import Iterator, Sequence
-from types import CellType, GeneratorType
+from types import CellType, FrameType, GeneratorType
 from typing import Any
 
 from .. import _state
@@ -25,23 +30,19 @@ from . import worker_options
 from .headers import RemadeValue, Rerun, path_of_global
 from .reporting import Loss
 
-CALL = "<call>"
-_MOST_DESCRIPTORS = 1024
-_CHANGING = {
-    "os.remove",
-    "os.rename",
-    "os.rmdir",
-    "os.truncate",
-    "shutil.rmtree",
-    "sqlite3.connect",
-}
+CALL = "<call>"  # The `co_name` of a statement that calls on a value, and makes none.
+_MOST_DESCRIPTORS = 1024  # Open files are found by trying each number below this.
+# Audit events that change a file, and that start or stop a program.
+_CHANGING = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree"}
+_CHANGING |= {"sqlite3.connect"}
 _STARTING = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn", "os.kill"}
-_UNREPEATABLE = re.compile(r"rand|^generate|^(time|time_ns|now|utcnow|today)$")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_TRUNC
+# The names of C functions whose results differ from one process to the next.
+_UNREPEATABLE = re.compile(r"rand|^generate|^(time|time_ns|now|utcnow|today)$")
 
 
 def kind_of(obj: object) -> str | None:
-    """Return the name of a value's class, or its own if it is a class."""
+    """Return the name of a value's class, its own if it is a class, or None if loading failed."""
     if id(obj) in placeholder.failed:
         return None
     return names.name_of(obj if issubclass(type(obj), type) else type(obj))[1]
@@ -55,156 +56,136 @@ def progress_of(obj: Any) -> object:
     return obj.gi_frame.f_lasti, {k: v for k, v in values if graph.is_plain(v)}
 
 
-def _open_files() -> dict[int, os.stat_result]:
-    found = {}
-    for number in range(3, _MOST_DESCRIPTORS):
+def open_files() -> dict[int, os.stat_result]:
+    """Return the status of each open descriptor, other than the standard streams'."""
+    statuses = {}
+    for descriptor in range(3, _MOST_DESCRIPTORS):
         with contextlib.suppress(OSError):
-            found[number] = os.fstat(number)
-    return found
+            statuses[descriptor] = os.fstat(descriptor)
+    return statuses
 
 
-def files_being_written() -> set[tuple[int, int]]:
-    """Return the `file_id` of each file that this process has open for writing."""
-    files = _open_files().items()
-    return {(s.st_dev, s.st_ino) for n, s in files if stat.S_ISREG(s.st_mode) and _can_write(n)}
-
-
-def _can_write(number: int) -> bool:
+def is_file_being_written(descriptor: int, status: os.stat_result) -> bool:
     if sys.platform == "win32":
-        return True  # It cannot be asked.
+        return stat.S_ISREG(status.st_mode)  # A descriptor's mode cannot be read there.
     else:
         import fcntl
 
-        return bool(fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR))
-
-
-def file_id(name: Any) -> tuple[int, int] | None:
-    """Return the device and inode of a file, or None if there is none of this name."""
-    try:
-        status = os.stat(name)
-    except (OSError, ValueError, TypeError):
-        return None
-    return status.st_dev, status.st_ino
+        modes = os.O_WRONLY | os.O_RDWR
+        return stat.S_ISREG(status.st_mode) and bool(fcntl.fcntl(descriptor, fcntl.F_GETFL) & modes)
 
 
 class _Refused(BaseException):
-    """No `except Exception` in the statement is to catch this, and go on."""
+    """Stops a statement. It is no `Exception`, so that the statement's handlers let it pass."""
 
 
-class _Chance:
-    """A profile function that notices a call whose result is another in each process."""
-
-    def __init__(self) -> None:
-        self.call: str | None = None
-
-    def __call__(self, _frame: object, event: str, function: Any) -> None:
-        if event == "c_call" and _UNREPEATABLE.search(name := getattr(function, "__name__", "")):
-            self.call = name
-
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        before = sys.getprofile()
-        sys.setprofile(self)
-        try:
-            yield
-        finally:
-            sys.setprofile(before)
-
-
-class _Guard:
-    """An audit hook that stops one thread from changing a file, or starting a program."""
+class _AuditHook:
+    """Stops the thread whose ident is `thread` from changing a file, or starting a program."""
 
     def __init__(self) -> None:
         self.thread: int | None = None
-        self._made: set[object] = set()
-        sys.addaudithook(self._hear)
+        self._new_files: set[object] = set()  # A rerun may change the files that it has made.
+        sys.addaudithook(self._audit)
 
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self.thread is None or self.thread != _thread.get_ident():
             return
-        if event in _STARTING and not self._is_asking_the_system():
+        if event in _STARTING and not _is_querying_the_system():
             raise _Refused("start or stop a program")
         if event in _CHANGING or (event == "open" and arguments[2] & _WRITING):
             name = arguments[0]
-            if type(name) is int or name in self._made or "__pycache__" in str(name):
+            if type(name) is int or name in self._new_files or "__pycache__" in str(name):
                 return
             if os.path.isfile(name) or (os.path.isdir(name) and event != "open"):
                 raise _Refused(f"change {name}")
-            self._made.add(name)
-
-    @staticmethod
-    def _is_asking_the_system() -> bool:
-        frame: Any = sys._getframe()
-        while frame and frame.f_globals.get("__name__") not in ("ctypes.util", "platform"):
-            frame = frame.f_back
-        return frame is not None
+            self._new_files.add(name)
 
 
-_guard = functools.cache(_Guard)  # An audit hook cannot be removed, so there is only one.
+_audit_hook = functools.cache(_AuditHook)  # An audit hook cannot be removed, so there is only one.
 
 
-class Remaking:
-    """`gc.freeze()` must not have hidden from us who holds the values to replace."""
+def _is_querying_the_system() -> bool:
+    """Whether the caller is `ctypes.util` or `platform`, which run programs such as `ldconfig`."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") not in ("ctypes.util", "platform"):
+        frame = frame.f_back
+    return frame is not None
 
-    def __init__(self, reruns: list[Rerun]) -> None:
-        self._reruns = reruns
-        self._old = {
-            (rerun.module, need.route): tuple(_along(rerun.module, need.route))
-            for rerun in reruns
-            for need in rerun.needs
-        }
-        self._holders = _holders_of([part for parts in self._old.values() for part in parts])
 
-    def run(self) -> Iterator[Loss]:
-        """Run each module's statements, and yield what was not done."""
-        for rerun in self._reruns:
-            namespace = namespace_of(sys.modules[rerun.module])
-            before = namespace.copy()
-            try:
-                with (chance := _Chance()).watching():
-                    failure, skipped = _execute(rerun, namespace)
-                fresh = [_along(rerun.module, need.route) for need in rerun.needs]
-            finally:
-                _state.kept_alive.append(namespace.copy())  # The values may need the rest.
-                namespace.clear()
-                namespace.update(before)
-            for need, new in zip(rerun.needs, fresh, strict=True):
-                path = path_of_global(rerun.module, need.route[0][1])
-                old = self._old[rerun.module, need.route]
-                if not failure and self._replace(need, old, new):
-                    yield from [_skipped_calls(path, skipped)] if skipped else []
-                    is_kept = (rerun.module, need.route[0][1]) in worker_options.overrides
-                    if chance.call is not None and not is_kept:
-                        yield Loss.of_remade(
-                            path, f"Making it calls {chance.call}, whose result differs."
-                        )
-                elif need.is_lazy:
-                    _unset(namespace, need.route, old)
-                elif failure and old and placeholder.is_placeholder(old[-1]):
-                    placeholder.add_cause(old[-1], failure)
+@contextlib.contextmanager
+def _noting_unrepeatable_calls() -> Iterator[list[str]]:
+    """Give a list that collects the names of the `_UNREPEATABLE` functions which a block calls."""
+    called: list[str] = []
 
-    def _replace(self, need: RemadeValue, old: Sequence[Any], new: Sequence[Any]) -> bool:
-        if len(old) < len(need.route):
+    def profile(_frame: object, event: str, function: Any) -> None:
+        if event == "c_call" and _UNREPEATABLE.search(name := getattr(function, "__name__", "")):
+            called[:] = [name]  # The last is enough.
+
+    before = sys.getprofile()
+    sys.setprofile(profile)
+    try:
+        yield called
+    finally:
+        sys.setprofile(before)
+
+
+def run(reruns: list[Rerun]) -> Iterator[Loss]:
+    """Run each module's statements, put their values in place, and yield what may differ."""
+    old_parts = {
+        (rerun.module, value.route): tuple(_along(rerun.module, value.route))
+        for rerun in reruns
+        for value in rerun.values
+    }
+    holders = _holders_of([part for parts in old_parts.values() for part in parts])
+    for rerun in reruns:
+        namespace = namespace_of(sys.modules[rerun.module])
+        before = namespace.copy()
+        try:
+            with _noting_unrepeatable_calls() as unrepeatable:
+                failure, skipped = _execute(rerun, namespace)
+            new_parts = [_along(rerun.module, value.route) for value in rerun.values]
+        finally:
+            _state.kept_alive.append(namespace.copy())  # The new values may need the other results.
+            namespace.clear()
+            namespace.update(before)
+        for value, new in zip(rerun.values, new_parts, strict=True):
+            name, old = value.route[0][1], old_parts[rerun.module, value.route]
+            path = path_of_global(rerun.module, name)
+            if not failure and _replace(holders, value, old, new):
+                if skipped:
+                    yield _skipped_calls(path, skipped)
+                if unrepeatable and (rerun.module, name) not in worker_options.overrides:
+                    cause = f"Making it calls {unrepeatable[-1]}, whose result differs."
+                    yield Loss.of_remade(path, cause)
+            elif value.is_lazy:
+                _unset(namespace, value.route, old)
+            elif failure and old and placeholder.is_placeholder(old[-1]):
+                placeholder.add_cause(old[-1], failure)
+
+
+def _replace(holders: list[Any], value: RemadeValue, old: Sequence[Any], new: list[Any]) -> bool:
+    """Put a remade value in place, and say whether that could be done.
+
+    `old` and `new` are the objects along its route, before the rerun and after it.
+    """
+    if len(old) < len(value.route):
+        return False
+    if len(new) < len(old):  # A new pool has no connection at the route's end: replace the pool.
+        index = next((i for i, part in enumerate(old[: len(new)]) if _is_of_library(part)), None)
+        if index is None or type(new[index]) is not type(old[index]) or new[index] is old[index]:
             return False
-        if len(new) < len(old):  # A pool of connections is empty when it is new: take its owner.
-            owners = (at for at, part in enumerate(old[: len(new)]) if _is_libraries(part))
-            at = next(owners, None)
-            if at is None or type(new[at]) is not type(old[at]) or new[at] is old[at]:
-                return False
-        else:
-            at = len(old) - 1
-            is_alike = need.kind in (None, kind_of(new[at])) and not placeholder.is_placeholder(
-                new[at]
-            )
-            if new[at] is old[at] or not is_alike or progress_of(new[at]) != need.progress:
-                return False
-        replace_in(self._holders, old[at], new[at])
-        if at and issubclass(type(old[at - 1]), type):  # The interpreter caches lookups in classes.
-            layout.set_class_attribute(old[at - 1], need.route[at][1], new[at])
-        return True
+    else:
+        index, made = len(old) - 1, new[len(old) - 1]
+        is_alike = value.kind in (None, kind_of(made)) and not placeholder.is_placeholder(made)
+        if made is old[index] or not is_alike or progress_of(made) != value.progress:
+            return False
+    replace_in(holders, old[index], new[index])
+    if index and issubclass(type(old[index - 1]), type):  # CPython caches lookups in classes.
+        layout.set_class_attribute(old[index - 1], value.route[index][1], new[index])
+    return True
 
 
-def _is_libraries(obj: object) -> bool:
+def _is_of_library(obj: object) -> bool:
     return not is_user_object(obj) and names.name_of(type(obj))[0] not in ("builtins", "types")
 
 
@@ -219,31 +200,28 @@ def _along(module: str, route: graph.Route) -> list[Any]:
 
 
 def _execute(rerun: Rerun, namespace: dict[str, Any]) -> tuple[str | None, list[int]]:
-    """Return why the run was given up, if it was, and the lines of the calls that it left out."""
-    known, skipped = _open_files().keys(), []
+    """Run the statements. Return why that was given up, if it was, and the skipped calls' lines."""
+    already_open, skipped = open_files().keys(), []
     for code in map(marshal.loads, rerun.codes):
-        # The value leads out of this process, where the parent's call has had its effect.
-        is_outside = code.co_name == CALL and any(
-            stat.S_ISSOCK(status.st_mode) or (stat.S_ISREG(status.st_mode) and _can_write(number))
-            for number, status in _open_files().items()
-            if number not in known
-        )
-        if is_outside:
+        # If the rerun has opened a server or a file, the parent's call has had its effect there.
+        if code.co_name == CALL and any(
+            stat.S_ISSOCK(status.st_mode) or is_file_being_written(descriptor, status)
+            for descriptor, status in open_files().items()
+            if descriptor not in already_open
+        ):
             skipped.append(next(line for _, _, line in code.co_lines() if line))
             continue
-        _guard().thread = _thread.get_ident()
+        _audit_hook().thread = _thread.get_ident()
         try:
             with mp.importing_main(), placeholder.loading():
                 exec(code, namespace)
         except _Refused as refusal:
             return f"The statement that made it was not run again, as it would {refusal}.", skipped
         except (Exception, SystemExit) as error:
-            return (
-                f"Running the statement that made it raised {placeholder.error_summary(error)}",
-                skipped,
-            )
+            summary = placeholder.error_summary(error)
+            return f"Running the statement that made it raised {summary}", skipped
         finally:
-            _guard().thread = None
+            _audit_hook().thread = None
     return None, skipped
 
 
@@ -279,12 +257,12 @@ def _starts_as_none(holder: object, name: str) -> bool:
     return isinstance(holder, type) or (code is not None and name in code.co_names)
 
 
-def load_again() -> None:
+def retry_failed_loads() -> None:
     """Try once more what has failed to load: its hooks may have needed a library's state."""
-    made: dict[int, object] = {}
+    made: dict[int, object] = {}  # By the id of the placeholder.
     for key, calls in list(placeholder.calls.items()):
         with contextlib.suppress(Exception), placeholder.loading():
-            for function, args in calls:
+            for function, args in calls:  # The first makes the object, and the rest fill it.
                 result = function(*(made.get(id(part), part) for part in args))
                 made.setdefault(key, result)
             if not placeholder.is_placeholder(made[key]):
@@ -297,16 +275,14 @@ def load_again() -> None:
 
 
 def _holders_of(objects: list[Any]) -> list[Any]:
-    """`__main__` is older than the snapshot, and may have been frozen already."""
-    holders = gc.get_referrers(*objects) if objects else []
-    others = [
-        holder for holder in holders if holder is not objects and holder is not placeholder.failed
-    ]
-    return [*others, *map(namespace_of, user_modules().values())]
+    referrers = gc.get_referrers(*objects) if objects else []
+    holders = [obj for obj in referrers if obj is not objects and obj is not placeholder.failed]
+    # `__main__` is older than the snapshot, so an earlier `gc.freeze()` may have hidden its dict.
+    return [*holders, *map(namespace_of, user_modules().values())]
 
 
 def replace_in(holders: list[Any], old: object, new: object) -> None:
-    """Put one object for another in the dicts, lists, cells and instances that hold it."""
+    """Put one object for another in the dicts, lists, cells and slots that hold it."""
     for holder in holders:
         kind = type(holder)
         if issubclass(kind, dict):

@@ -1,4 +1,7 @@
-"""What the program has told spawnsafe, or the system, about its workers. Workers inherit it."""
+"""Holds what the program has told spawnsafe, or the system, about its workers.
+
+Each snapshot carries these options, so that a worker's own workers get them too.
+"""
 
 from __future__ import annotations
 
@@ -7,56 +10,68 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _state
+from .._compat.records import NamedTuple
 
-STARTED = _state.Value(time.time())
+Hook = Callable[[], object]
+Adapter = tuple[Callable[[], Any], Callable[[Any], object]]  # Its `capture` and its `restore`.
 
-# By (module, global): True for one that always travels, False for one that never does.
+STARTED = _state.Value(time.time())  # A source file that is newer may differ from the running code.
+# By (module, global): True after `keep`, and False after `exclude`.
 overrides: dict[tuple[str, str], bool] = _state.own({}, _state.AT_SNAPSHOT_END)
-library_overrides: dict[str, bool] = _state.own(
-    {}, _state.AT_SNAPSHOT_END
-)  # The same, by a path in a library.
-setups: list[Callable[[], object]] = _state.own([], _state.AT_SNAPSHOT_END)
-adapters: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = _state.own(
-    {}, _state.AT_SNAPSHOT_END
-)
+# The same, by a path in a library.
+library_overrides: dict[str, bool] = _state.own({}, _state.AT_SNAPSHOT_END)
+adapters: dict[str, Adapter] = _state.own({}, _state.AT_SNAPSHOT_END)  # From `register_adapter`.
+setups: list[Hook] = _state.own([], _state.AT_SNAPSHOT_END)  # From `register_setup`.
 # The keywords of each call of `os.register_at_fork` that no import will make again.
-fork_hooks: list[dict[str, Callable[[], object]]] = _state.own([], _state.AT_SNAPSHOT_END)
-# The `after_in_child` hooks that libraries' imports have registered here, with their packages.
-library_fork_hooks: list[tuple[str, Callable[[], object]]] = _state.own([])
-dll_folders: list[str] = _state.own([], _state.AT_SNAPSHOT_END)
-listener: _state.Value[Callable[[Any], None] | None] = _state.Value(
-    None
-)  # For the next snapshot's manifest. It stays here.
+fork_hooks: list[dict[str, Hook]] = _state.own([], _state.AT_SNAPSHOT_END)
+dll_folders: list[str] = _state.own([], _state.AT_SNAPSHOT_END)  # From `os.add_dll_directory`.
+
+# Not inherited: the `after_in_child` hooks of libraries' imports here, each with its package.
+library_fork_hooks: list[tuple[str, Hook]] = _state.own([])
+# Not inherited: a function to call with each snapshot's `Manifest`.
+listener: _state.Value[Callable[[Any], None] | None] = _state.Value(None)
 
 
-def export() -> tuple[Any, ...]:
-    """Return all that workers inherit."""
-    tables = (overrides, library_overrides, adapters, setups, fork_hooks, dll_folders)
-    return (STARTED.value, *(table.copy() for table in tables))
+class WorkerOptions(NamedTuple):
+    """A copy of the variables that workers inherit."""
+
+    started: float
+    overrides: dict[tuple[str, str], bool]
+    library_overrides: dict[str, bool]
+    adapters: dict[str, Adapter]
+    setups: list[Hook]
+    fork_hooks: list[dict[str, Hook]]
+    dll_folders: list[str]
 
 
-def adopt(exported: tuple[Any, ...]) -> None:
-    """Replace that with the parent's."""
-    STARTED.value, *tables, setups[:], fork_hooks[:], dll_folders[:] = exported
-    own: list[Any] = [overrides, library_overrides, adapters]
-    for table, contents in zip(own, tables, strict=True):
+def export() -> WorkerOptions:
+    tables = (overrides.copy(), library_overrides.copy(), adapters.copy())
+    return WorkerOptions(STARTED.value, *tables, setups[:], fork_hooks[:], dll_folders[:])
+
+
+def adopt(parent: WorkerOptions) -> None:
+    """Replace this process's options with its parent's."""
+    STARTED.value = parent.started
+    for table in (overrides, library_overrides, adapters):
         table.clear()
-        table.update(contents)
+    overrides.update(parent.overrides)
+    library_overrides.update(parent.library_overrides)
+    adapters.update(parent.adapters)
+    setups[:], fork_hooks[:], dll_folders[:] = parent.setups, parent.fork_hooks, parent.dll_folders
 
 
 def run_fork_hooks(moment: str) -> None:
-    """Run the hooks for "before", "after_in_parent" or "after_in_child", as a fork would."""
+    """Run the hooks for "before", "after_in_parent" or "after_in_child", as `os.fork` would."""
     for hooks in fork_hooks[::-1] if moment == "before" else fork_hooks[:]:
         try:
             if moment in hooks:
                 hooks[moment]()
-        except Exception:  # Fork reports these and goes on.
+        except Exception:  # `os.fork` reports such an error and goes on.
             import traceback
 
             traceback.print_exc()
 
 
 def run_setups() -> None:
-    """Call the functions that were given to `register_setup`."""
     for setup in setups:
         setup()
