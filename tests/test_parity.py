@@ -1,42 +1,14 @@
-"""Every program in tests/parity prints what it prints under fork.
+"""Every program in tests/parity prints what it prints under fork."""
 
-A case is NAME.py, or NAME/main.py. NAME.out is its output under stock fork; in `beyond`, where
-fork fails, it is written by reasoning. A line `# needs: torch, posix` says what a case requires.
-"""
-
-import importlib.util
 import re
 import shutil
-import sys
+import zlib
 
 import pytest
-from harness import METHODS, ROOT, WINDOWS, linux_only, under
+from harness import METHODS, ROOT, linux_only, under
+from parity_cases import CASES, FOLDER, FORK, NO_FORK, needs_of, prepare
 
-FOLDER = ROOT / "tests" / "parity"
-CASES = sorted(
-    str(out.relative_to(FOLDER).with_suffix("").as_posix()) for out in FOLDER.glob("*/*.out")
-)
-
-
-def script_of(case):
-    return FOLDER / case / "main.py" if (FOLDER / case).is_dir() else FOLDER / f"{case}.py"
-
-
-LIGHT = [
-    case for case in CASES if not re.search("# needs:.*torch", script_of(case).read_text("utf-8"))
-]
-FORK = """
-import multiprocessing.context as context
-context._default_context._default_context = context._concrete_contexts["fork"]
-"""
-NO_FORK = """
-import os, sys
-root = os.environ.setdefault("ROOT_PID", str(os.getpid()))
-def refuse(event, _):
-    if event == "os.fork" and root == str(os.getpid()):
-        raise RuntimeError("the program's own process forked")
-sys.addaudithook(refuse)
-"""
+LIGHT = [case for case in CASES if "torch" not in needs_of(case)]
 # Each needs a hash seed, or a record of its libraries, from before the program's first line.
 NEED_RUN = {"core/string_hash_agrees_with_parent", "library/installed_library_state"}
 NEED_RUN |= {"library/standard_library_settings", "library/sqlite_connections"}
@@ -48,24 +20,6 @@ READ_THEIR_FILES = {"core/module_source_edited_during_run", "core/module_loaded_
 # They are about the record of libraries, which only `run` has whole, and not about the platform.
 OF_LIBRARIES = ("library_state/", "own_project/", "django/", "passing/")
 VARIED = [case for case in LIGHT if not case.startswith(OF_LIBRARIES)]
-
-
-def prepare(project, case):
-    """Copy a case into the project, and return its expected output."""
-    source = FOLDER / case
-    if source.is_dir():
-        shutil.copytree(source, project.folder, dirs_exist_ok=True)
-    else:
-        shutil.copyfile(source.with_suffix(".py"), project.folder / "main.py")
-    text = (project.folder / "main.py").read_text(encoding="utf-8")
-    for need in (
-        "".join(re.findall(r"^# needs: (.+)$", text, re.MULTILINE)).replace(",", "").split()
-    ):
-        if WINDOWS if need == "posix" else importlib.util.find_spec(need) is None:
-            pytest.skip(f"needs {need}")
-        if need == "multiprocess" and sys.version_info >= (3, 15):
-            pytest.skip("dill, which multiprocess uses, fails on 3.15 under fork too")
-    return source.with_suffix(".out").read_text(encoding="utf-8")
 
 
 def check(result, expected):
@@ -86,15 +40,21 @@ def project(project):
     return type(project)(project.folder / "case")
 
 
-def pairs():
-    """Importing large libraries is most of the suite's time, so most such cases use one method."""
-    for place, case in enumerate(CASES):
+def cases_and_methods():
+    """Yield each case with one start method, and those that are quick with the other one too.
+
+    A checksum of the name picks the first method, so that a new case changes no other's.
+    """
+    for case in CASES:
+        first = METHODS[zlib.crc32(case.encode()) % len(METHODS)]
+        is_quick = set(needs_of(case)) <= {"posix", "numpy"}
         for method in METHODS:
-            if case in VARIED or "tensors" in case or method == METHODS[place % len(METHODS)]:
-                yield case, method
+            if method == first or case in VARIED or "tensors" in case:
+                marks = [] if method == first and is_quick else [pytest.mark.slow]
+                yield pytest.param(case, method, marks=marks)
 
 
-@pytest.mark.parametrize(("case", "method"), list(pairs()))
+@pytest.mark.parametrize(("case", "method"), list(cases_and_methods()))
 def test_matches_fork(project, case, method):
     """Under `run`, with forking of the program forbidden."""
     expected = prepare(project, case)
@@ -103,6 +63,7 @@ def test_matches_fork(project, case, method):
 
 @linux_only
 @pytest.mark.parametrize("case", [case for case in LIGHT if not case.startswith("beyond/")])
+@pytest.mark.variation
 def test_recorded_output_is_forks(project, case):
     """The oracle is what this very interpreter prints under stock fork."""
     expected = prepare(project, case)
@@ -114,14 +75,16 @@ def test_recorded_output_is_forks(project, case):
 @pytest.mark.parametrize(
     "case", [*VARIED, "ml/private_and_shared_tensors", "ml/open_archives_and_mmap"]
 )
+@pytest.mark.variation
 def test_matches_fork_as_on_macos(project, case):
-    """With no start method given, no memfd, no /proc and no template."""
+    """With no start method given, no memfd, no /proc and no fork server."""
     expected = prepare(project, case)
     env = {"PYTHONPATH": str(ROOT / "tests" / "support" / "like_macos")}
     check(project.python(*under(None), "main.py", env=env), expected)
 
 
 @pytest.mark.parametrize("case", [case for case in VARIED if case not in NEED_RUN])
+@pytest.mark.variation
 def test_matches_fork_when_installed_after_the_imports(project, case):
     """With `install()` added to the script, just after its last top-level import."""
     expected = prepare(project, case)
@@ -145,6 +108,7 @@ WITH_MODULES = [case for case in CASES if modules_of(case) and case not in READ_
 
 @pytest.mark.parametrize("folder", ["editable", "site-packages"])
 @pytest.mark.parametrize("case", WITH_MODULES)
+@pytest.mark.variation
 def test_matches_fork_with_its_modules_installed(project, case, folder):
     """`pip install -e` leaves a project in a folder that is only added to the path."""
     if folder == "site-packages" and case in COUNT_IMPORTS:

@@ -5,20 +5,11 @@ import json
 import socket
 import threading
 
-from harness import LIMIT, require
+from harness import LIMIT, programs_beside, require
 
-PROGRAM = """
-import multiprocessing
+read_program = programs_beside(__file__)
 
-def main():
-    scale = 7
-    def work(n):
-        return n * scale
-    with multiprocessing.Pool(1) as pool:
-        print(pool.map(work, [6]), flush=True)
-
-main()
-"""
+PROGRAM = read_program("program")
 BREAKPOINT = 6
 
 
@@ -68,11 +59,7 @@ class Debugger:
             self._send("disconnect")
 
 
-LISTEN = """
-import debugpy
-print(debugpy.listen(("127.0.0.1", 0))[1], flush=True)
-debugpy.wait_for_client()
-"""
+LISTEN = read_program("listen")
 
 
 def test_breakpoint_in_a_worker(project, method):

@@ -3,7 +3,9 @@
 import re
 
 import pytest
-from harness import ends, linux_only, require
+from harness import ends, linux_only, programs_beside, require
+
+read_program = programs_beside(__file__)
 
 kernels = pytest.importorskip("kernels")
 
@@ -18,14 +20,7 @@ def notebook(project, method):
 
 
 def test_loader(notebook):
-    define = """
-        class Rows(torch.utils.data.Dataset):
-            def __len__(self): return 2
-            def __getitem__(self, n):
-                print("busy", os.getpid())
-                time.sleep(pause)
-                return {} * scale / (n + shift)  # marked
-    """
+    define = read_program("loader")
     use = "print([b.item() for b in DataLoader(Rows(), num_workers=2)])"
     notebook.run("pause, scale, shift = 0, 2, 1")
     for factor in (1, 3):
@@ -42,28 +37,8 @@ def test_loader(notebook):
 @linux_only
 def test_lightning(notebook):
     require("lightning")
-    notebook.run("""
-        import lightning
-        class Line(lightning.LightningModule):
-            def __init__(self):
-                super().__init__()
-                self.slope = torch.nn.Parameter(torch.zeros(()))
-                self.guard = lambda x: x.clamp(min=1)
-            def training_step(self, x):
-                return ((self.slope - 3) * self.guard(x)).square().mean()
-            def on_train_end(self):
-                print("rank", self.global_rank)
-            def configure_optimizers(self):
-                return torch.optim.SGD(self.parameters(), lr=0.25)
-    """)
-    cell = notebook.run("""
-        model = Line()
-        loader = DataLoader([0.0] * 4, num_workers=1, collate_fn=lambda rows: torch.tensor(rows))
-        trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp_notebook",
-                                    max_epochs=1, logger=False, enable_checkpointing=False)
-        trainer.fit(model, loader)
-        print("slope", model.slope.item())
-    """)
+    notebook.run(read_program("lightning"))
+    cell = notebook.run(read_program("lightning_2"))
     assert cell.lines[-1].endswith("slope 2.25")
     assert "rank 0" in cell.out
     assert "rank 1" in cell.out

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import METHODS, linux_only, require, under
-from test_parity import FORK, NO_FORK
+from parity_cases import FORK, NO_FORK
 
 
 def listed(label, text):

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 from checking import check, line_of
-from harness import require
+from harness import programs_beside, require
+
+read_program = programs_beside(__file__)
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -30,12 +32,7 @@ def test_check(project, program, code, starts):
 def test_filterbank_is_equal_after_a_save_and_a_load(project):
     require("nemo")
     use = "outputs = model(torch.linspace(-1, 1, 4000)[None], torch.tensor([4000]))[0]\n"
-    saved = project.script(
-        "import torch, spawnsafe\n"
-        "from nemo.collections.asr.parts.preprocessing.features import FilterbankFeatures\n"
-        f"model = FilterbankFeatures(dither=0, nfilt=8)\n{use}"
-        "torch.save((model, outputs), 'model.pt', pickle_module=spawnsafe.pickle)"
-    )
+    saved = project.script(read_program("filterbank_equal_after_save", use=use))
     assert saved.status == 0, saved.err
     loaded = project.script(
         f"import torch\nmodel, before = torch.load('model.pt', weights_only=False)\n{use}"

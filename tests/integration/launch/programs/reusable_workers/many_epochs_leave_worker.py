@@ -1,0 +1,14 @@
+from spawnsafe._launch import idle_workers as reuse
+worker = psutil.Process(workers())
+def held():
+    assert workers() == worker.pid
+    count = "num_fds" if os.name == "posix" else "num_threads"
+    return getattr(worker, count)(), getattr(psutil.Process(), count)()
+before = [held() for _ in range(3)][-1], worker.memory_info().rss
+after = min([held() for _ in range(40)][-5:]), worker.memory_info().rss
+print(all(a <= b + 1 for a, b in zip(after[0], before[0])), after[1] - before[1] < 10e6)
+reuse._IDLE_SECONDS = 0
+workers()
+while worker.is_running():
+    time.sleep(0.1)
+print("ended")

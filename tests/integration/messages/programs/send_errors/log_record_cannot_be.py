@@ -1,0 +1,7 @@
+queue = context.Queue()
+listener = logging.handlers.QueueListener(queue, logging.StreamHandler(sys.stdout))
+listener.start()
+logging.root.addHandler(logging.handlers.QueueHandler(queue))
+logging.error("first", extra=make())
+logging.error("second")
+listener.stop()

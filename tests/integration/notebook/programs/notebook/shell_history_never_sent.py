@@ -1,0 +1,5 @@
+class Loud:
+    def __reduce__(self):
+        print("pickled")
+        return int, ()
+Loud()

@@ -1,0 +1,3 @@
+csv.register_dialect("pipes", delimiter="|")
+textwrap.TextWrapper.limit = 3
+_ = str.upper

@@ -1,0 +1,56 @@
+"""Each program in examples/ runs as its first line says."""
+
+import ctypes
+
+import pytest
+from harness import ROOT, WINDOWS, programs_beside, require, under
+
+read_program = programs_beside(__file__)
+
+EXAMPLES = ROOT / "examples"
+
+
+def test_closure_pool(project, method):
+    (line,) = project.python(*under(method), EXAMPLES / "closure_pool.py").lines
+    assert line == "3 lines: [('spawn', 3), ('fork', 2), ('pool', 1)]"
+    assert line in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_loader_pipeline(project):
+    require("torch")
+    result = project.python(*under("spawn"), EXAMPLES / "loader_pipeline.py")
+    assert result.lines == ["[[-0.25, -0.25], [0.25, 0.5]]"]
+
+
+@pytest.mark.slow
+def test_lambda_collate(project):
+    require("torch")
+    result = project.python(EXAMPLES / "lambda_collate.py")
+    assert result.lines == ["[[[0, -1, -1], [0, 1, 2]], [[0, 1], [0, -1]]]"]
+
+
+@pytest.mark.slow
+def test_two_ranks(project):
+    require("torch")
+    if WINDOWS and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version"):
+        pytest.skip("gloo's collectives hang under Wine")
+    result = project.python(*under(None), EXAMPLES / "two_ranks.py")
+    assert (result.status, result.out.splitlines()[-1:]) == (0, ["slope 3.000"]), result.err
+
+
+RUN_NOTEBOOK = read_program("run_notebook")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prefix", [[], under("spawn")], ids=["plain", "never_forking"])
+def test_notebook(project, prefix):
+    require("nbclient", "ipykernel")
+    project.write("main.py", RUN_NOTEBOOK)
+    env = {"IPYTHONDIR": str(project.folder)}
+    result = project.python(*prefix, "main.py", EXAMPLES / "notebook.ipynb", env=env)
+    assert result.status == 0, result.err
+    assert "".join(result.out.split()) == (
+        "correctinghillcorrectingbay"
+        "[Reading(place='hill',degrees=4.5),Reading(place='bay',degrees=11.5)][3.0,10.0]"
+    )

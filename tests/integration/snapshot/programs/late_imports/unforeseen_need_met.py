@@ -1,0 +1,4 @@
+def later():
+    return lambda: (evaluate(1), accelerate.log.level)
+def computed():
+    return lambda: globals()["ev" + "aluate"](1)

@@ -1,0 +1,5 @@
+pool = context.Pool(1)
+pool.apply_async(die)
+pool.apply_async(die, error_callback=lambda error: print(type(error).__name__))
+pool.close()
+pool.join()

@@ -1,0 +1,7 @@
+pool = context.Pool(2)
+print(outcome(pool.map, work, range(4), 1))
+touch("go")
+items = pool.imap(work, [1, 0, 2])
+print([str(outcome(next, items))[:15] for _ in range(3)])
+pool.close()
+pool.join()

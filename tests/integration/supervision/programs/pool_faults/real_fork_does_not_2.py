@@ -1,0 +1,7 @@
+queue = context.Queue()
+context.Process(target=int).start()
+sys.meta_path.insert(0, Slow())
+queue.put(len)
+wait_for("importing")
+context.Process(target=queue.put, args=[range(3)]).start()
+print({queue.get(timeout=60), queue.get(timeout=60)} == {len, range(3)})

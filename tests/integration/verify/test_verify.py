@@ -1,0 +1,89 @@
+"""`run --verify` and `run --verbose`, and the warning of which they tell."""
+
+import re
+
+import pytest
+from harness import programs_beside, under
+
+read_program = programs_beside(__file__)
+
+LIBRARY = read_program("library")
+PROGRAM = read_program("program")
+
+
+@pytest.fixture
+def run(project):
+    project.write("site-packages/solver.py", LIBRARY)
+
+    def run(change, *options, method="spawn"):
+        project.write("main.py", PROGRAM.format(change))
+        return project.python(*under(method), *options, "main.py")
+
+    return run
+
+
+@pytest.mark.parametrize("method", [None, "spawn"])
+def test_right_program_has_no_differences(run, method):
+    result = run("", "--verify", method=method)
+    assert (result.status, result.out) == (0, "{'tolerance': 0.001}\n")
+    assert re.search(r"no differences in 2 workers, among [\d,]+ objects.\n$", result.err)
+
+
+def test_withheld_change_is_a_difference(run, method):
+    result = run("solver.begin()", "--verify", method=method)
+    assert result.status == 1
+    assert "solver.rows is a builtins.generator in the parent, and None in a worker." in result.err
+    assert "1 difference in 2 workers" in result.err
+
+
+def test_difference_is_found_of_which_the_snapshot_knows_nothing(run):
+    change = read_program("difference_found_which_snapshot")
+    result = run(change, "--verify")
+    assert result.status == 1
+    assert "held.counts['word'] is 5 in the parent, and nothing in a worker." in result.err
+
+
+def test_excluded_path_is_neither_warned_of_nor_compared(run):
+    result = run("solver.begin(); spawnsafe.exclude('solver.rows')", "--verify")
+    assert result.status == 0
+    assert "solver" not in result.err
+
+
+def test_programs_failure_and_a_program_with_no_workers_are_told(run):
+    result = run("sys.exit(7)", "--verify")
+    assert result.status == 7
+    assert "nothing was compared" in result.err
+
+
+def test_warning_has_the_path_the_cause_and_the_cure(run):
+    result = run("solver.begin()")
+    assert result.status == 0
+    assert result.err.count("main.py:6: NotCarriedWarning: solver.rows has changed") == 1
+    assert "It holds a running generator" in result.err
+    assert "spawnsafe.exclude('solver.rows')" in result.err
+
+
+def test_warning_follows_the_filters(run):
+    change = "solver.begin(); warnings.simplefilter({!r}, spawnsafe.NotCarriedWarning)"
+    assert run(change.format("ignore")).lines == ["{'tolerance': 0.001}"]
+    result = run(change.format("error"))
+    assert (result.status, result.out) == (1, "")
+    assert "spawnsafe.NotCarriedWarning: solver.rows" in result.err
+
+
+def test_verbose_accounts_for_a_start(project, method):
+    project.write("site-packages/solver.py", LIBRARY)
+    text = read_program("verbose_accounts_start")
+    project.write("main.py", text)
+    result = project.python(*under(method), "--verbose", "main.py")
+    assert (result.status, result.out) == (0, "sha256\n")
+    for expected in (
+        r"snapshot of [\d.]+ MB, taken in [\d.]+ s",
+        r"carried of solver: solver.options\n",
+        r"withheld, or in doubt: solver.rows\n",
+        r"pruned or excluded: unused\n",
+        r"run again: __main__ line 4\n",
+        r"worker \d+ started as a (new interpreter, since only|fork of the template)",
+        r"worker \d+ is ready, after [\d.]+ s importing, [\d.]+ s loading",
+    ):
+        assert re.search(expected, result.err), result.err
