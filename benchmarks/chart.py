@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 
 STYLES = {
     "spawnsafe": ("#0072b2", "o"),
-    "spawnsafe template": ("#56b4e9", "o"),
+    "spawnsafe forkserver": ("#56b4e9", "o"),
     "spawn": ("#d55e00", "s"),
     "tuned forkserver": ("#e69f00", "^"),
     "loky": ("#777777", "x"),

@@ -18,7 +18,7 @@ _RUN = ["-m", "spawnsafe", "run", "--start-method"]
 PEERS = {
     "fork": [],
     "spawnsafe": [*_RUN, "spawn"],
-    "spawnsafe template": [*_RUN, "forkserver"],
+    "spawnsafe forkserver": [*_RUN, "forkserver"],
     "spawn": [],
     "tuned forkserver": [],
     "loky": [],

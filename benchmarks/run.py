@@ -11,7 +11,7 @@ import measuring
 WORKLOADS = ["loader", "project", "large_array", "records", "instances", "unused_data"]
 WORKLOADS += ["pools", "no_workers"]
 WITH_MEMORY = {"loader", "large_array", "records", "unused_data"}
-POSIX_ONLY = {"fork", "spawnsafe template", "tuned forkserver"}
+POSIX_ONLY = {"fork", "spawnsafe forkserver", "tuned forkserver"}
 
 
 def parse():

@@ -37,4 +37,4 @@ jobs:
         if: matrix.python == '3.12'
         run: pip install ".[test-ml]"
       - run: pip install ".[test]"
-      - run: python -m pytest -n auto -q
+      - run: python -m pytest -n auto -q -m ""

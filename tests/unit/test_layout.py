@@ -14,7 +14,16 @@ LAYERS = [
     *("_errors", "_state", "_compat", "_notebook.ipython", "_notebook.cell_source", "_inspect"),
     *("_libraries", "_pickling", "_transport", "_adapters", "_diagnose", "_messages", "_saving"),
     *("pickle", "_saving.files", "_snapshot", "_diagnose.explain", "_notebook", "_supervision"),
-    *("_launch", "_install", "_enabled", "_check", "_verify", "_report", "_notebook.extension"),
+    *(
+        "_notebook.interrupts",
+        "_launch",
+        "_install",
+        "_enabled",
+        "_check",
+        "_verify",
+        "_report",
+        "_notebook.extension",
+    ),
     *("_api", "testing", "_cli", "__init__", "__main__"),
 ]
 # Saved files name `_stored`. The others import a notebook's module only inside IPython.
@@ -22,6 +31,7 @@ UPWARD = {
     ("_stored", "_saving.loading"),
     ("_saving.reducers", "_stored"),
     ("_adapters.__init__", "_notebook.adapter"),
+    ("_supervision.attach", "_notebook.interrupts"),
     ("_notebook.ipython", "_pickling.placeholder"),
 }
 DEPENDENCIES = {"psutil", "pytest", "rich", "tomli"}

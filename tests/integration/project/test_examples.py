@@ -3,6 +3,7 @@
 import ctypes
 
 import pytest
+from checking import stock
 from harness import ROOT, WINDOWS, programs_beside, require, under
 
 read_program = programs_beside(__file__)
@@ -13,7 +14,15 @@ EXAMPLES = ROOT / "examples"
 def test_closure_pool(project, method):
     (line,) = project.python(*under(method), EXAMPLES / "closure_pool.py").lines
     assert line == "3 lines: [('spawn', 3), ('fork', 2), ('pool', 1)]"
-    assert line in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_readmes_program_fails_under_stock_spawn_and_works_under_run(project):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    text = readme.split("```python\n")[1].split("```")[0]
+    assert text in (EXAMPLES / "local_function.py").read_text(encoding="utf-8")
+    project.write("main.py", text)
+    assert "local object" in stock(project, "spawn").err
+    assert project.python(*under("spawn"), "main.py").lines == ["hello, world"]
 
 
 @pytest.mark.slow
