@@ -16,8 +16,8 @@ def expected_mechanism(asked, given):
     if asked in ("spawn", "forkserver"):
         return "stock"
     if given is not None or sys.platform != "linux":
-        return "template" if given == "forkserver" else "fresh"
-    return "fork" if asked == "fork" or sys.version_info < (3, 14) else "template"
+        return "forkserver" if given == "forkserver" else "fresh"
+    return "fork" if asked == "fork" or sys.version_info < (3, 14) else "forkserver"
 
 
 @pytest.mark.parametrize("entry", ["run", "install"])
@@ -29,7 +29,7 @@ def test_table(project, entry, asked, given):
     if entry == "run":
         result = project.run(text, given)
     else:
-        result = project.script(f"import spawnsafe; spawnsafe.install({given!r})" + text)
+        result = project.script(f"import spawnsafe; spawnsafe.install({given!r})\n" + text)
     mechanism = expected_mechanism(asked, given)
     seen = "imported" if mechanism == "stock" else "changed"
     assert result.lines == [f"{mechanism} ('{seen}', True)", "True True"]
@@ -41,7 +41,7 @@ BY_NAME = read_program("name")
 @pytest.mark.parametrize("how", ["file", "stdin", "command", "deleted"])
 def test_spawn_by_name_takes_what_stock_refuses(project, how):
     """Definitions under the guard, a misnamed class, and a main that cannot be imported."""
-    text = "import spawnsafe; spawnsafe.install()" + BY_NAME
+    text = "import spawnsafe; spawnsafe.install()\n" + BY_NAME
     if how == "stdin":
         result = project.python("-", stdin=text.encode())
     elif how == "command":

@@ -1,4 +1,4 @@
-"""Workers as processes: how they end, what they leave behind, and the template."""
+"""Workers as processes: how they end, what they leave behind, and the fork server."""
 
 import os
 import signal
@@ -54,28 +54,28 @@ def test_descriptors_and_files_stay_flat(project, method):
 
 
 @linux_only
-def test_workers_share_the_arena(project, method):
+def test_workers_share_the_payload(project, method):
     """A large array is mapped, so a worker that only reads it has no copy of its own."""
     pytest.importorskip("numpy")
     result = project.run(
-        read_program("workers_share_arena"),
+        read_program("workers_share_payload_file"),
         method,
     )
     assert result.lines == ["(20000000, True)"]
 
 
-TEMPLATE = read_program("template")
+FORKSERVER = read_program("forkserver")
 
 
 def with_kit(project, text, extra=""):
     project.write("site-packages/kit.py", f"import os\nIMPORTED_IN = [os.getpid()]\n{extra}")
     env = {"PYTHONPATH": str(project.folder / "site-packages")}
-    return project.run(TEMPLATE + text, "forkserver", env=env)
+    return project.run(FORKSERVER + text, "forkserver", env=env)
 
 
 @posix_only
-def test_template_imports_once_until_a_variable_read_at_import_changes(project):
-    text = read_program("template_imports_once_until")
+def test_forkserver_imports_once_until_a_variable_read_at_import_changes(project):
+    text = read_program("forkserver_imports_once_until")
     assert with_kit(project, text).lines == ["True", "True True"]
 
 
@@ -90,20 +90,20 @@ def test_library_that_starts_a_thread_is_not_forked(project):
 
 
 @posix_only
-def test_killed_template_is_replaced(project):
-    text = read_program("killed_template_replaced")
+def test_killed_forkserver_is_replaced(project):
+    text = read_program("killed_forkserver_replaced")
     assert with_kit(project, text).lines == ["[True, True]"]
 
 
 @posix_only
-def test_template_ends_with_its_parent(project):
+def test_forkserver_ends_with_its_parent(project):
     text = "import multiprocessing as mp, posix, time\n"
     text += "with mp.Pool(1) as pool: print(pool.apply(posix.getppid), flush=True)\ntime.sleep(100)"
     with project.started(text, "forkserver") as process:
-        template = int(process.stdout.readline())
-        assert template != process.pid
+        forkserver = int(process.stdout.readline())
+        assert forkserver != process.pid
         os.kill(process.pid, signal.SIGKILL)
-        assert ends(template)
+        assert ends(forkserver)
 
 
 @posix_only
@@ -129,7 +129,7 @@ def test_parent_without_a_console_opens_no_window(project):
 
 
 @posix_only
-def test_small_number_that_is_no_descriptor_does_not_rule_out_the_template(project):
+def test_small_number_that_is_no_descriptor_does_not_rule_out_the_forkserver(project):
     text = read_program("small_number_no_descriptor")
     assert with_kit(project, text).lines == ["True"]
 
@@ -150,14 +150,14 @@ def test_worker_imports_none_of_what_takes_a_snapshot(project):
 
 
 @posix_only
-def test_template_is_replaced_when_a_library_is_reloaded(project):
-    text = read_program("template_replaced_when_library")
+def test_forkserver_is_replaced_when_a_library_is_reloaded(project):
+    text = read_program("forkserver_replaced_when_library")
     assert with_kit(project, text, "def version(): return 1").lines == ["1", "second edition"]
 
 
 @posix_only
-def test_template_that_served_a_pool_serves_a_worker_with_workers_of_its_own(project):
-    text = read_program("template_served_pool_serves")
+def test_forkserver_that_served_a_pool_serves_a_worker_with_workers_of_its_own(project):
+    text = read_program("forkserver_served_pool_serves")
     kit = "level = 0\ndef raise_level():\n    global level\n    level += 1"
     assert with_kit(project, text, kit).lines == ["0", "1"]
 

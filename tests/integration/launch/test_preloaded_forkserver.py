@@ -1,4 +1,4 @@
-"""With the template, a pool's snapshot is loaded once, unless that would make workers share."""
+"""With the fork server, a pool's snapshot is loaded once, unless that would make workers share."""
 
 from harness import ends, linux_only, programs_beside
 
@@ -18,7 +18,7 @@ def run(project, text):
 
 
 def test_workers_are_forked_from_one_process_that_has_loaded_the_snapshot(project):
-    text = "extra = int\n(parent,), _ = run()\nprint(parent != template())\nprint(parent)"
+    text = "extra = int\n(parent,), _ = run()\nprint(parent != forkserver())\nprint(parent)"
     *lines, parent = run(project, text)
     assert lines == [OWN_COPIES, "True"]
     assert ends(int(parent))
@@ -41,4 +41,4 @@ def test_thread_that_loading_starts_runs_in_each_worker(project):
 
 def test_pipe_that_the_workers_close_reaches_its_end(project):
     text = read_program("pipe_workers_close_reaches")
-    assert run(project, "extra = int" + text) == ["True"]
+    assert run(project, "extra = int\n" + text) == ["True"]

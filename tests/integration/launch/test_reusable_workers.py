@@ -65,7 +65,7 @@ def test_recorded_output_is_forks(tmp_path):
 
 
 @posix_only
-def test_template_gives_the_same_with_new_workers(tmp_path):
+def test_forkserver_gives_the_same_with_new_workers(tmp_path):
     scenarios = needing_their_libraries(list(EXPECTED))
     check(run_epochs(tmp_path, under("forkserver"), scenarios), reused=False)
 

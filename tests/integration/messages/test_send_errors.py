@@ -24,7 +24,7 @@ def test_task_and_result_keep_their_error_and_gain_the_path(project, way):
         assert f"{root}['jobs'][0].guard cannot be sent" in line.replace("\\'", "'")
         assert "_thread.lock" in line
         assert ORIGIN in line
-        assert "main.py:7" in line
+        assert "main.py:6" in line
 
 
 def test_item_that_cannot_be_put_raises_in_its_place(project, way):

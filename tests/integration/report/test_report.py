@@ -7,8 +7,7 @@ import pytest
 from harness import RUN, WAYS, programs_beside, require, under
 
 from spawnsafe._report import verdicts
-from spawnsafe._report.machine import Machine
-from spawnsafe._report.verdicts import Figures
+from spawnsafe._report.verdicts import Figures, Machine
 
 read_program = programs_beside(__file__)
 

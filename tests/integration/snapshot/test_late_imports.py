@@ -121,4 +121,4 @@ def test_framework_that_was_asked_for_is_not_deferred_again(run):
 def test_real_torch_stays_out_until_a_task_needs_it(project):
     pytest.importorskip("torch")
     result = project.run(read_program("real_torch_stays_out"))
-    assert result.lines == ["_Placeholder", "True"]
+    assert result.lines == ["_LazyModule", "True"]

@@ -27,7 +27,7 @@ def assert_one_error(result, *parts):
         ),
     ],
 )
-def test_use_of_a_tombstone_gives_its_path(project, method, call, path):
+def test_use_of_a_placeholder_gives_its_path(project, method, call, path):
     result = project.run(ROWS + call, method)
     assert_one_error(result, f": {path} did not reach this worker.", "main.py:4", "Create it in")
 
@@ -49,18 +49,18 @@ def test_direct_argument_fails_in_the_parent(project, method, call, label):
     assert "capture.py" not in result.err
 
 
-def test_tombstone_raises_on_every_use_but_can_be_held(project):
+def test_placeholder_raises_on_every_use_but_can_be_held(project):
     uses = "t.x; t(); bool(t); t == 1; len(t); iter(t); t[0]; t + 1; 1 * t; str(t); f'{t}'; 1 in t"
     uses += "; int(t); hasattr(t, 'x'); pickle.dumps(t); setattr(t, 'x', 1); t.__enter__(); t < 1"
     result = project.run(
-        ROWS + read_program("tombstone_raises_every_use", uses_split=repr(uses.split("; ")))
+        ROWS + read_program("placeholder_raises_every_use", uses_split=repr(uses.split("; ")))
     )
     assert result.out == "[] True True False\n"
     assert result.err.count("caught this error and went on: args[0].rows did not reach") == 1
     assert "NotCarriedError: target.<closure source>.rows did not reach" in result.err
 
 
-def test_pool_whose_initializer_meets_a_tombstone_raises(project, method):
+def test_pool_whose_initializer_meets_a_placeholder_raises(project, method):
     call = "with mp.Pool(2, lambda s: next(s.rows), (Source(),)) as pool: pool.map(abs, [1, 2])"
     result = project.run(ROWS + call, method)
     assert result.status == 1
@@ -162,12 +162,12 @@ def test_dataset_with_live_generators_names_them(project):
     ["pool.map_async(work, range(9), 1).wait()", "pool.apply(keep_the_error)"],
     ids=["in the parent", "in the worker"],
 )
-def test_tombstones_error_that_is_swallowed_in_a_pool_is_printed_once(project, call):
-    result = project.run(read_program("tombstones_error_swallowed_pool", rows=ROWS, call=call))
+def test_placeholders_error_that_is_swallowed_in_a_pool_is_printed_once(project, call):
+    result = project.run(read_program("placeholders_error_swallowed_pool", rows=ROWS, call=call))
     assert result.status == 0
     assert result.err.count("source.rows did not reach") == 1
 
 
-def test_tombstones_error_says_where_the_value_was_set(project):
-    text = read_program("tombstones_error_says_where")
-    assert_one_error(project.run(ROWS + text), "store.db did not", "db is set at", "main.py:16")
+def test_placeholders_error_says_where_the_value_was_set(project):
+    text = read_program("placeholders_error_says_where")
+    assert_one_error(project.run(ROWS + text), "store.db did not", "db is set at", "main.py:15")

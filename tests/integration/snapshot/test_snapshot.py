@@ -153,10 +153,10 @@ def test_start_while_another_thread_changes_a_global(run):
 
 
 @posix_only
-def test_arena_that_cannot_be_written_falls_back_to_the_pipe(run, method):
+def test_payload_file_that_cannot_be_written_falls_back_to_the_pipe(run, method):
     pytest.importorskip("numpy")
     result = run(
-        read_program("arena_cannot_be_written"),
+        read_program("payload_file_cannot_be_written"),
         method,
     )
     assert result.lines == ["500000"]

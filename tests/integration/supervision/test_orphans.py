@@ -121,8 +121,8 @@ def test_interrupting_one_task_leaves_the_executor_working(project):
 
 
 @posix_only
-def test_workers_go_on_when_the_template_is_killed(project):
-    result = project.by("forkserver", read_program("workers_go_when_template"))
+def test_workers_go_on_when_the_forkserver_is_killed(project):
+    result = project.by("forkserver", read_program("workers_go_when_forkserver"))
     assert result.lines == ["True", "[5, -15]", "True", "1"]
 
 

@@ -1,5 +1,7 @@
 """A pool outlives its workers, wherever they die, and gives up on those that cannot start."""
 
+import textwrap
+
 import pytest
 from harness import WINDOWS, linux_only, posix_only, programs_beside
 
@@ -11,7 +13,7 @@ HEAD = read_program("head")
 
 def run(project, way, text, body):
     """Run `text`, and `body` under the main guard."""
-    indented = "".join(f"    {line.removeprefix(' ' * 8)}\n" for line in body.splitlines())
+    indented = textwrap.indent(textwrap.dedent(body), "    ")
     return project.by(way, f"{HEAD}{text}\nif __name__ == '__main__':\n{indented}")
 
 
@@ -226,7 +228,7 @@ def test_real_fork_does_not_inherit_a_half_done_import_of_ours(project):
 
 @pytest.mark.slow
 @posix_only
-def test_loader_names_the_signal_of_a_worker_from_the_template(project):
+def test_loader_names_the_signal_of_a_worker_from_the_forkserver(project):
     pytest.importorskip("torch")
     result = run(
         project,

@@ -14,7 +14,7 @@ SUM = read_program("sum")
 
 @posix_only
 def test_file_size_limit(project, method):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))"
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))\n"
     assert project.by(method, limit + SUM).lines == ["[3000000, 3000001]"]
 
 

@@ -1,4 +1,4 @@
-"""The arena: what has not changed is written once, and nothing is kept for long."""
+"""Shared memory: what has not changed is written once, and nothing is kept for long."""
 
 import pytest
 from harness import linux_only, posix_only, programs_beside, windows_only

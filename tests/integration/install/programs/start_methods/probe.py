@@ -6,7 +6,7 @@ def mechanism():
         return "stock"
     if "spawnsafe._launch.worker" not in sys.modules:
         return "fork"
-    return "template" if "spawnsafe._launch.forkserver_main" in sys.modules else "fresh"
+    return "forkserver" if "spawnsafe._launch.forkserver_main" in sys.modules else "fresh"
 
 def main():
     class Local:

@@ -10,7 +10,7 @@ def run():
         parents, lengths, draws, extras = zip(*[answers.get() for _ in range(3)])
     print(set(lengths), len(set(draws)))
     return set(parents), extras
-def template():
+def forkserver():
     answers = mp.SimpleQueue()
     mp.Process(target=lambda: answers.put(posix.getppid())).start()
     return answers.get()

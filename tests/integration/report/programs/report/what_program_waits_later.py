@@ -5,5 +5,5 @@ with multiprocessing.Pool(1) as pool:
     time.sleep(0.1)
 concurrent.futures.ThreadPoolExecutor().submit(time.sleep, 0.1).result()
 from spawnsafe._report import session
-(tally,) = session._current.probes.tallies.values()
-assert tally.teams[0].taken < time.perf_counter_ns() - 100_000_000
+(site,) = session._current.value.recorder.sites.values()
+assert site.pools[0].last_result < time.perf_counter_ns() - 100_000_000

@@ -23,4 +23,6 @@ for use in (use_pool, use_executor):
         finally:
             resource.setrlimit(resource.RLIMIT_NOFILE, (usual, most))
     print(sorted(seen))
+for child in context.active_children():  # One may still be starting, only to find its queue closed.
+    child.join(60)
 print(context.active_children())

@@ -16,9 +16,9 @@ def look(*arrays):
     process.start()
     process.join()
     return answers.get()
-def arenas():
+def payload_files():
     entries = [e for e in os.scandir("/proc/self/fd") if "memfd:spawnsafe" in os.path.realpath(e)]
     try:
         return len({entry.stat().st_ino for entry in entries})
     except FileNotFoundError:
-        return arenas()
+        return payload_files()

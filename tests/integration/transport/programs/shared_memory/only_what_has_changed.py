@@ -5,5 +5,5 @@ def main():
     print(first == second, len({file for file, _ in first}))
     arrays[1][-1] = 7
     third = look(*arrays)
-    print([at for at in range(len(arrays)) if third[at][0] != first[at][0]], third[1][1], arenas())
+    print([at for at in range(len(arrays)) if third[at][0] != first[at][0]], third[1][1], payload_files())
 main()

@@ -1,5 +1,5 @@
 for number in range(6):
     look(numpy.full(500_000 + number, number))
-print(0 < arenas() <= 2)
-while arenas():
+print(0 < payload_files() <= 2)
+while payload_files():
     time.sleep(0.1)
