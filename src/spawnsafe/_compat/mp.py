@@ -151,7 +151,8 @@ def after_fork_hooks() -> dict[int, list[tuple[str, Callable[[Any], object]]]]:
     """Map the id of each object given to `register_after_fork` to its package and function."""
     hooks: dict[int, list[tuple[str, Callable[[Any], object]]]] = {}
     for util in loaded_submodules("util"):
-        for _, identity, function in list(util._afterfork_registry):
+        # Copying the dict inside this WeakValueDictionary is one step, whatever other threads add.
+        for _, identity, function in util._afterfork_registry.data.copy():
             hooks.setdefault(identity, []).append((util.__package__, function))
     return hooks
 

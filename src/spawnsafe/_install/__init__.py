@@ -77,7 +77,9 @@ def install_at_startup(start_method: str | None, chosen_seed: str | None) -> Non
 def _hint_at_saving() -> None:
     """Suggest `spawnsafe.save` if the program has died of a pickling error."""
     error = getattr(sys, "last_value", None)
-    if error is not None and "pickle" in sys.modules and not hasattr(sys, "ps1"):
+    # Not after Ctrl-C: defining named tuples calls `eval`, which makes CPython forget an unhandled
+    # KeyboardInterrupt, and exit with 1 instead of by SIGINT.
+    if isinstance(error, Exception) and "pickle" in sys.modules and not hasattr(sys, "ps1"):
         from .._saving import save_errors
 
         save_errors.tell(error)
