@@ -24,7 +24,7 @@ LAYERS = [
         "_report",
         "_notebook.extension",
     ),
-    *("_api", "testing", "_cli", "__init__", "__main__"),
+    *("_explain", "_api", "testing", "_cli", "__init__", "__main__"),
 ]
 # Saved files name `_stored`. The others import a notebook's module only inside IPython.
 UPWARD = {

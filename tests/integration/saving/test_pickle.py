@@ -38,6 +38,22 @@ def test_samples_from_every_python_and_from_windows(project):
     assert project.python(SAVED / "judge.py", *samples).lines == ["ok"] * len(samples)
 
 
+def test_private_names_that_the_first_release_wrote_still_load(project):
+    """The file has a dataclass that was loaded and saved again, a context and an explanation."""
+    shutil.copy(SAVED / "format-1" / "private-names.pickle", project.folder)
+    result = project.script(read_program("private_names"))
+    assert result.lines == ["Row(x=1, y=5) spawn rows[0]"]
+
+
+def test_loaded_dataclass_with_slots_is_saved_again_with_only_the_stored_names(project):
+    project.write("save.py", read_program("slots_dataclass"))
+    assert project.python("save.py").lines == []
+    again = "import spawnsafe; spawnsafe.save(spawnsafe.load('first.pkl'), 'again.pkl')"
+    assert project.script(again).lines == []
+    names = re.findall(rb"spawnsafe\.[\w.]*", (project.folder / "again.pkl").read_bytes())
+    assert set(names) == {b"spawnsafe._stored"}
+
+
 def test_a_new_sample_loads_where_its_script_is_missing(project):
     shutil.copy(SAVED / "maker.py", project.folder)
     assert project.python("maker.py", "new.pkl").lines == []

@@ -1,0 +1,1 @@
+"""Only for files that the first release saved: see `report`."""
