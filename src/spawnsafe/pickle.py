@@ -62,9 +62,9 @@ class Pickler(_pickle.Pickler):
         except (OSError, MemoryError, RecursionError):
             raise
         except Exception as error:
-            from ._saving.save_errors import describe
+            from ._saving.save_errors import describe_unsavable
 
-            if text := describe(obj):
+            if text := describe_unsavable(obj):
                 raise PicklingError(text) from error
             raise
 

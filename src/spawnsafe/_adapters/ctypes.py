@@ -53,7 +53,7 @@ def _reduce_value(value: Any, attachments: Attachments) -> Recipe:
     if _points_somewhere(value):
         raise _refuse_address(value)
     address, size = ctypes.addressof(value), ctypes.sizeof(value)
-    steps = [Call(mp.allow_sending, value)] if mp.shares_heap_memory(value) else []
+    steps = [Call(mp.allow_sending, value)] if mp.heap_block_of(value) else []
     owner = None if value._b_needsfree_ else _memory_owner(value)
     memory = buffers.memory_for(attachments, address, size, value, owner)
     return Recipe(attempt, ("a ctypes value", _make_value, (type(value), memory)), steps)

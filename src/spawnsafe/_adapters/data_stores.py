@@ -28,7 +28,7 @@ def _reopened_file(obj: Any, attachments: Attachments) -> Call:
             f"It belongs to an HDF5 file with the {file.driver!r} driver, which has no path.",
             "Open the file in the worker.",
         )
-    attachments.one_each = True
+    attachments.loads_per_worker = True
     calls: dict[object, Call] = attachments.notes.setdefault("hdf5", {})
     if file.id.fileno not in calls:
         if file.mode != "r":
@@ -113,7 +113,7 @@ def register_lmdb() -> None:
 
 
 def _reduce_environment(environment: Any, attachments: Attachments) -> Recipe:
-    attachments.one_each = True
+    attachments.loads_per_worker = True
     info = environment.info()
     max_readers = info["max_readers"] or _DEFAULT_MAX_READERS
     options = {**environment.flags(), "map_size": info["map_size"], "max_readers": max_readers}

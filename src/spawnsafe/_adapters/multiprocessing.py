@@ -64,7 +64,9 @@ def _reduce_to_attributes(obj: object, _attachments: Attachments) -> Recipe:
 
 @reducer(*_mp_types("queues.Queue", "queues.SimpleQueue"))
 def _reduce_queue(queue: object, _attachments: Attachments) -> Recipe:
-    state = [pair for pair in graph.attributes(queue) if pair[0] not in mp.QUEUE_MACHINERY]
+    state = [
+        pair for pair in graph.attributes(queue) if pair[0] not in mp.PER_PROCESS_QUEUE_ATTRIBUTES
+    ]
     return _with_state(queue, state, Call(attempt_step, "a queue", mp.restart_queue, queue))
 
 
@@ -90,7 +92,7 @@ def _reduce_shared_memory(block: object, attachments: Attachments) -> Recipe:
 @reducer(*_mp_types("managers.BaseProxy"))
 def _reduce_proxy(proxy: object, attachments: Attachments) -> Recipe:
     attachments.keep_alive.append(proxy)
-    attachments.one_each = True  # Loading increments a count that only a worker decrements.
+    attachments.loads_per_worker = True  # Loading increments a count that only a worker decrements.
     return instances.reduce_by_hooks(proxy, None)
 
 

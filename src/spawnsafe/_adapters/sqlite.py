@@ -18,7 +18,16 @@ from .._compat import struct_access
 from .._compat.records import NamedTuple
 from .._pickling import recipes
 from .._pickling.instances import make_empty
-from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, attempt_step, reducer
+from .._pickling.recipes import (
+    Attachments,
+    Call,
+    InexactCopy,
+    Recipe,
+    Refusal,
+    attempt,
+    attempt_step,
+    reducer,
+)
 from .recorders import MethodCall, sqlite_calls_on, sqlite_uris
 
 _WHAT = "a SQLite connection"
@@ -200,7 +209,7 @@ def _stays_behind(connection: Any) -> bool:
 def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
     if _is_closed(connection):
         return Recipe(_make_closed, (type(connection),))
-    attachments.one_each = True
+    attachments.loads_per_worker = True
     calls = sqlite_calls_on(connection)
     names = ("isolation_level", "row_factory", "text_factory", "autocommit")
     attributes = {k: vars(_Base)[k].__get__(connection) for k in names if k in vars(_Base)}
@@ -213,7 +222,9 @@ def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
     is_in_file = databases[0].contents is None
     if connection.in_transaction and is_in_file and attributes.get("autocommit") is not False:
         cause = f"It is {_WHAT} with changes that are not committed, which a worker cannot see."
-        attachments.doubts.append((connection, cause, "Commit before the workers start."))
+        attachments.inexact_copies.append(
+            InexactCopy(connection, cause, "Commit before the workers start.")
+        )
     begins = connection.in_transaction and not is_in_file
     state = _ConnectionState(databases, _detect_types(connection), statements, attributes, begins)
     opening = Call(attempt_step, _WHAT, _open, connection, state, calls)
@@ -274,7 +285,7 @@ def _reduce_cursor(cursor: Any, attachments: Attachments) -> Recipe:
     if _has_unread_rows(cursor):
         cause = "It is a SQLite cursor with rows still to fetch, which a worker does not get."
         remedy = "Fetch them first, or run the query in the worker."
-        attachments.doubts.append((cursor, cause, remedy))
+        attachments.inexact_copies.append(InexactCopy(cursor, cause, remedy))
     arguments = (cursor, cursor.connection, cursor.row_factory, cursor.arraysize)
     filling = Call(attempt_step, "a cursor", _fill_cursor, *arguments)
     return Recipe(make_empty, (type(cursor),), [filling])

@@ -29,7 +29,6 @@ from .._snapshot import rerunning
 from . import user_code
 
 ABSENT = "not there"
-KEY = "[{!r}]"  # The form of a step to a dict's value.
 CONTEXT_VALUE: graph.Step = (graph.ATTRIBUTE, "get()")  # From a `ContextVar` to its value.
 SUBCLASSES: graph.Step = (graph.ATTRIBUTE, "__subclasses__")
 

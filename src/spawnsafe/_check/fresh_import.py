@@ -171,7 +171,7 @@ def _changes() -> set[object]:
     """
     with no_warnings():
         keys: set[object] = {(change.place(), change.now) for _, change in differences()}
-    for entry in (entry for entry in baseline.suspects() if entry.storage.leads_on):
+    for entry in (entry for entry in baseline.suspects() if entry.storage.values_are_recorded):
         keys |= set(map(id, entry.present()[1])) - set(map(id, library_contents(entry)[1]))
     keys.update((s.name, repr(s.value())) for s in settings.ALL if s.is_loaded())
     return keys

@@ -31,7 +31,7 @@ from .._snapshot.headers import path_of_global
 from .._snapshot.program import Program
 from . import findings, fingerprints, fresh_import, rewrites, settings, user_code
 from .findings import NOWHERE, READ, TOUCH, Code, Finding, Rewrite, Site, WatchedPlace, Watches
-from .fingerprints import ABSENT, KEY, Difference, show
+from .fingerprints import ABSENT, Difference, show
 
 _DIFFERS = "Worker code uses {}, which differs after a fresh import."
 _MOVE = 'Move it under `if __name__ == "__main__":`, or into a function that is called there.'
@@ -137,7 +137,7 @@ def _describe_change(kind: str | None, module: str, change: Difference) -> Findi
         rewrite = Rewrite("Define the subclasses in a module that the top level imports.")
     elif any(issubclass(type(holder), type) for holder in change.holders):
         code = Code.CLASS_ATTRIBUTE
-    elif change.route[-1][0] == KEY and change.fresh is None:
+    elif change.route[-1][0] == graph.KEY and change.fresh is None:
         code = Code.REGISTRY
     elif is_global and change.fresh is None and issubclass(type(value), ModuleType):
         rewrite = Rewrite(f"Import {name} at the top level, outside the main guard.")
@@ -153,13 +153,13 @@ def _describe_change(kind: str | None, module: str, change: Difference) -> Findi
 
 def _assignment(kind: str | None, module: str, change: Difference) -> Rewrite:
     """Return the rewrite that assigns the parent's value in each worker."""
-    forms = (graph.ATTRIBUTE, KEY, graph.ITEM)  # The steps that can be written as Python.
+    forms = (graph.ATTRIBUTE, graph.KEY, graph.ITEM)  # The steps that can be written as Python.
     steps = itertools.takewhile(lambda s: s[0] in forms and str(s[1])[:2] != "__", change.route)
     route = tuple(step for step in steps if step != fingerprints.CONTEXT_VALUE)
     target = _spell(module, route)
     if change.route[-1] == fingerprints.CONTEXT_VALUE:
         return rewrites.for_state(kind, f"{target}.set(value)", f"{target}.get()")
-    if route[-1][0] == KEY:
+    if route[-1][0] == graph.KEY:
         target = _spell(module, route[:-1])
         first = f"{target}.clear()" if change.now is None else ""
         first = f"import {module}\n    {first}".strip() if module != "__main__" else first
@@ -177,12 +177,12 @@ def _watch_libraries(watches: Watches, kind: str | None, program: Program) -> No
     """Add the places in libraries that the program has changed."""
     importing.catch_up()
     classifier = Classifier(program.code_names.assigns)
-    extra = late_record.differences(program, classifier) if ownership.recorded_late else []
+    extra = late_record.guess_differences(program, classifier) if ownership.recorded_late else []
     reported_as_settings = {setting.stored_in for setting in settings.ALL}
     for changed in library_changes.changed_globals(extra):
         for entry, edit in () if changed.name in reported_as_settings else changed.differences:
             path = paths.path_of(entry.obj)
-            if path is None or not entry.storage.leads_on:
+            if path is None or not entry.storage.values_are_recorded:
                 continue
             keys, values = fresh_import.library_contents(entry)
             if edit.items is not None:  # A list, set or deque, which is watched as a whole.
@@ -196,7 +196,7 @@ def _watch_libraries(watches: Watches, kind: str | None, program: Program) -> No
                 old = before.get(storage.identity(key), storage.Empty)
                 if _is_same(old, value) or not _is_by_user(entry, key, value, program, classifier):
                     continue
-                step = (graph.ATTRIBUTE if entry.storage.form == graph.ATTRIBUTE else KEY, key)
+                step = (graph.ATTRIBUTE if entry.storage.is_attribute else graph.KEY, key)
                 shown = (show(value), ABSENT if old is storage.Empty else show(old))
                 place = _library_place(kind, path, step, shown, {id(value)})
                 watches.places.append(place)
@@ -219,7 +219,7 @@ def _is_by_user(
     entry: Entry, key: Any, value: Any, program: Program, classifier: Classifier
 ) -> bool:
     """Guess whether the program made a change. What a library changes by itself is no finding."""
-    is_attribute = entry.storage.form == graph.ATTRIBUTE
+    is_attribute = entry.storage.is_attribute
     if type(key) is str and is_attribute and program.code_names.assigns(key):
         return True
     if type(value) is functools.partial or ownership.defining_module(value) == "unittest.mock":
@@ -253,13 +253,13 @@ def _library_place(
     """`owner` is the path of the changed object, and `ids` are those of the changed values."""
     key = step[1] if id(type(step[1])) in SCALARS else show(step[1])
     path = paths.format_path(owner) + graph.format_route(((step[0], key),))
-    code = Code.REGISTRY if step[0] == KEY and shown[1] == ABSENT else Code.LIBRARY_SETTING
+    code = Code.REGISTRY if step[0] == graph.KEY and shown[1] == ABSENT else Code.LIBRARY_SETTING
     owner_name = owner[-1][1] if owner[1:] else owner[0]
     site = user_code.change_site([word for word in (owner_name, key) if type(word) is str])
     rewrite = rewrites.for_state(kind, user_code.statement_at(site) or "...")
     finding = Finding(code, site, path, _DIFFERS.format(path), rewrite, shown, subject=path)
     place = WatchedPlace(finding, READ, (step,), owner[0], owner)
-    is_assigned = step[0] != KEY and user_code.is_assigned(key)
+    is_assigned = step[0] != graph.KEY and user_code.is_assigned(key)
     makers = fresh_import.imports_that_make(*ids)
     return place._replace(set_by_imports=makers, is_assigned=is_assigned)
 

@@ -80,7 +80,7 @@ class PickleWalk:
         self._walk = graph.GraphWalk(self._dry_run.visitor_for)
         self.groups: dict[int, tuple[type, list[Any]]] = {}  # The objects, by the id of their type.
         with no_warnings(), mp.spawning(Attachments(concurrent=True)):
-            self._walk.take((value for _, value in roots), self._note)
+            self._walk.visit((value for _, value in roots), self._note)
         self.sent = self._walk.seen  # The objects' ids.
         self.states = self._dry_run.states  # By id, what `__getstate__` has returned.
 
@@ -93,7 +93,7 @@ class PickleWalk:
             yield from group if issubclass(cls, bases) else ()
 
     def path_of(self, obj: object) -> str:
-        return graph.format_route(self._walk.places(self._roots, [obj])[0].route)
+        return graph.format_route(self._walk.routes_to(self._roots, [obj])[0].route)
 
     def modules(self) -> set[str]:
         """Return the modules that loading the pickle would import."""
@@ -112,7 +112,7 @@ class PickleWalk:
         for error in filter(_cannot_be_loaded, self.instances(BaseException)):
             by_obstacle.setdefault(_UNLOADABLE, []).append(error)
         pairs = [(obj, why) for why, group in by_obstacle.items() for obj in group[:_MOST_REPORTED]]
-        routes = self._walk.places(self._roots, [obj for obj, _ in pairs])
+        routes = self._walk.routes_to(self._roots, [obj for obj, _ in pairs])
         result = [
             _finding(obj, why, route, id(obj) in refused)
             for (obj, why), route in zip(pairs, routes, strict=True)
@@ -194,7 +194,9 @@ def _module_not_found(module: str, qualified: str) -> Obstacle:
     )
 
 
-def _finding(obj: Any, obstacle: Obstacle, way: graph.FoundRoute, is_refused: bool) -> Finding:
+def _finding(
+    obj: Any, obstacle: Obstacle, way: graph.RouteWithHolders, is_refused: bool
+) -> Finding:
     route, holders, cause = way.route, way.holders, obstacle.cause
     # Blame the standard library's queue or archive, which the user knows, not the lock inside it.
     for index, holder in enumerate(() if user_code.defines(obj) else holders):

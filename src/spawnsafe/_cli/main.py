@@ -59,9 +59,9 @@ def _report_task(report: bool, trace: str | None) -> str | None:
     """Return the line of `bootstrap.TASK_VARIABLE` for `--report` and `--trace`, if any."""
     if not report and trace is None:
         return None
-    from .._report.session import Options
+    from .._report.session import ReportOptions
 
-    return Options.checked(report, trace).as_task()
+    return ReportOptions.checked(report, trace).as_task()
 
 
 def _manage_environment(command: str, method: str | None) -> int:
@@ -128,7 +128,7 @@ def _parse(ours: list[str], program: list[str]) -> argparse.Namespace:
     try:
         bootstrap.check_method(parsed.start_method)
         verbose = bootstrap.VERBOSE if parsed.verbose else None
-        parsed.task = bootstrap.joined(_report_task(parsed.report, parsed.trace), verbose)
+        parsed.task = bootstrap.join_tasks(_report_task(parsed.report, parsed.trace), verbose)
     except ValueError as error:
         refuse(str(error))
     if parsed.command in _USAGES and program in _NO_PROGRAM:

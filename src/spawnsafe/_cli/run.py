@@ -71,7 +71,7 @@ def prepare(
             environment = {k: v for k, v in environment.items() if not k.startswith("PYTHON")}
             isolation = ["-s", *["-P"] * (sys.version_info >= (3, 11))] if "-I" in flags else []
             flags = [flag for flag in flags if flag not in ("-E", "-I")] + isolation
-        environment = bootstrap.under_run(environment, method, task)
+        environment = bootstrap.environment_under_run(environment, method, task)
     return [executable, *flags, *rest], environment
 
 

@@ -18,7 +18,7 @@ from . import run
 def verify(method: str | None, program: list[str], task: str | None) -> int:
     """Return the program's status if it has failed, and otherwise 1 if anything differs, or 0."""
     with tempfile.TemporaryDirectory(prefix="spawnsafe-", ignore_cleanup_errors=True) as folder:
-        tasks = bootstrap.joined(task, f"{bootstrap.VERIFY}{folder}")
+        tasks = bootstrap.join_tasks(task, f"{bootstrap.VERIFY}{folder}")
         try:
             command, environment = run.prepare(method or bootstrap.default_method(), program, tasks)
             with subprocess.Popen(command, env=environment) as child, run.passing_signals(child):

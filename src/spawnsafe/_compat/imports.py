@@ -98,3 +98,17 @@ def mark_callbacks() -> Callable[[], None]:
         _callbacks.update({name: callbacks[:] for name, callbacks in before.items()})
 
     return undo
+
+
+def restore_own_modules() -> None:
+    """Put back in `sys.modules` those of our modules that the program has taken out.
+
+    `mock.patch.dict(sys.modules)` drops all that was imported inside its block. Pickle could then
+    not find our functions by name. Each module is still an attribute of its package.
+    """
+    packages = [sys.modules.get("spawnsafe")]
+    for package in filter(None, packages):
+        for name, module in list(vars(package).items()):
+            if type(module) is type(sys) and module.__name__ == f"{package.__name__}.{name}":
+                sys.modules.setdefault(module.__name__, module)
+                packages += [module] if hasattr(module, "__path__") else []

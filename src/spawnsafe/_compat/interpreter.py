@@ -57,7 +57,7 @@ def collector_is_enabled() -> bool:
     return _collector_is_paused.value or gc.isenabled()
 
 
-def of_types(objects: list[Any], kinds: Iterable[object]) -> list[Any]:
+def instances_of_types(objects: list[Any], kinds: Iterable[object]) -> list[Any]:
     """Return the objects of exactly these types. `map` and `compress` keep the loop in C."""
     wanted = set(map(id, kinds))
     return list(itertools.compress(objects, map(wanted.__contains__, map(id, map(type, objects)))))

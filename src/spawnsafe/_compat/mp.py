@@ -26,7 +26,7 @@ NO_PROCESS = "<no process>"  # The process name with which we call `spawn.get_pr
 _STOCK_PREPARATION = ("log_", "authkey", "name", "sys_", "orig_dir", "dir", "start_", "init_main")
 # Attributes that a queue does not take to a worker: those of an executor's `_SafeQueue`, those
 # that `Queue._reset` makes anew, and those that a guard adds.
-QUEUE_MACHINERY = frozenset(
+PER_PROCESS_QUEUE_ATTRIBUTES = frozenset(
     {"pending_work_items", "thread_wakeup", "shutdown_lock"}
     | {"_notempty", "_buffer", "_thread", "_jointhread", "_joincancelled", "_close"}
     | {"_send_bytes", "_recv_bytes", "_poll", "put", "full", "_spawnsafe_guard"}
@@ -330,7 +330,7 @@ def was_forked() -> bool:
     return frame is not None and frame.f_globals.get("__name__", "").endswith(".popen_fork")
 
 
-def parents_ends(popen: Any) -> list[int]:
+def parent_pipe_ends(popen: Any) -> list[int]:
     """Return the descriptors by whose closing a worker learns that its parent has gone."""
     finalizer = getattr(popen, "finalizer", None)  # `Popen._launch` gives it the ends to close.
     if finalizer is None or not finalizer.still_active():
@@ -435,7 +435,7 @@ def disarm_finalizer(finalizer: Any) -> None:
     finalizer._args, finalizer._kwargs = (), {}
 
 
-def shares_heap_memory(value: object) -> Any:
+def heap_block_of(value: object) -> Any:
     """Return the heap block behind a `RawValue` or `RawArray`, or None for other ctypes values."""
     descriptor = layout.dict_descriptor(type(value))
     return None if descriptor is None else descriptor.__get__(value).get("_wrapper")

@@ -147,7 +147,7 @@ def has_stock_queues(owner: Any) -> bool:
     return bool((owner._quick_put, owner._quick_get) == stock)
 
 
-def ends_of(queue: Any) -> SimpleNamespace:
+def queue_ends(queue: Any) -> SimpleNamespace:
     """Return a queue's connections and locks. Windows has no lock for writers."""
     names = {"reader": "_reader", "writer": "_writer", "read_lock": "_rlock"}
     names.update(write_lock="_wlock", room="_sem")
@@ -250,7 +250,7 @@ def has_callbacks(waiter: Any) -> bool:
     return bool(getattr(waiter, "_callback", None) or getattr(waiter, "_error_callback", None))
 
 
-def settle(waiter: Any, place: int, outcome: tuple[bool, Any], *, at_once: bool) -> None:
+def set_outcome(waiter: Any, place: int, outcome: tuple[bool, Any], *, at_once: bool) -> None:
     """Give a waiter one task's outcome. With `at_once`, a `map` does not await its other tasks.
 
     The waiter is finished even if a callback raises, where the stock `_set` would leave it waiting.
@@ -269,13 +269,13 @@ def settle(waiter: Any, place: int, outcome: tuple[bool, Any], *, at_once: bool)
             del waiter._cache[waiter._job]
 
 
-def would_go_unseen(waiter: Any) -> bool:
+def error_would_go_unseen(waiter: Any) -> bool:
     """Whether an error now would be a waiter's first, and be seen only by a call of `get`."""
     is_first = getattr(waiter, "_success", True)
     return hasattr(waiter, "_event") and is_first and not waiter._error_callback
 
 
-def unwrap(wrapped: Any) -> tuple[BaseException, str] | None:
+def unwrap_exception(wrapped: Any) -> tuple[BaseException, str] | None:
     """Return the exception and traceback text in a `pool.ExceptionWithTraceback`, or else None."""
     is_wrapped = type(wrapped).__name__ == "ExceptionWithTraceback"
     return (wrapped.exc, wrapped.tb) if is_wrapped else None

@@ -77,7 +77,7 @@ def memory_at(address: int, size: int) -> memoryview:
     return view
 
 
-class MapFacts(NamedTuple):
+class MmapOrigin(NamedTuple):
     """What an `mmap` was made from."""
 
     file: int | None  # A descriptor, or on Windows a handle.
@@ -86,7 +86,7 @@ class MapFacts(NamedTuple):
     access: str
 
 
-def map_facts(mapping: Any) -> MapFacts:
+def mmap_origin(mapping: Any) -> MmapOrigin:
     """Return what an open `mmap` was made from."""
     import ctypes
     import mmap
@@ -107,11 +107,11 @@ def map_facts(mapping: Any) -> MapFacts:
         if pointer:  # The name is narrow in older versions and wide in newer ones.
             wide = ctypes.string_at(pointer + 1, 1) == b"\0"
             tag = ctypes.wstring_at(pointer) if wide else ctypes.string_at(pointer).decode()
-        return MapFacts(None if file == -1 else file, tag, offset, access)
+        return MmapOrigin(None if file == -1 else file, tag, offset, access)
     descriptor = ctypes.c_int.from_address(id(mapping) + rest * WORD).value
     if descriptor >= 0 and os.fstat(descriptor).st_size != mapping.size():
         raise ValueError(_UNKNOWN)
-    return MapFacts(None if descriptor < 0 else descriptor, None, offset, access)
+    return MmapOrigin(None if descriptor < 0 else descriptor, None, offset, access)
 
 
 def newline_mode(file: io.TextIOWrapper) -> str | None:
@@ -276,7 +276,7 @@ def object_within(obj: object, cls: type) -> object:
     return None
 
 
-def is_under_way(generator: Any) -> bool:
+def is_unfinished_generator(generator: Any) -> bool:
     """Whether a generator has begun and not ended. 3.10 has no `gi_suspended`."""
     frame = generator.gi_frame
     if frame is None:

@@ -1,7 +1,7 @@
 """The Windows calls that start a process, end it with its parent, and make Ctrl-C end a wait.
 
 On Windows, Ctrl-C does not interrupt a wait for a lock, and so not `Future.result()` or
-`AsyncResult.get()`. The handler that `heed_ctrl_c` installs releases that lock.
+`AsyncResult.get()`. The handler that `interrupt_waits_on_ctrl_c` installs releases that lock.
 """
 
 from __future__ import annotations
@@ -121,7 +121,7 @@ def interrupt_and_wait(seconds: float) -> FrameType | None:
 
 
 @functools.cache
-def heed_ctrl_c() -> None:
+def interrupt_waits_on_ctrl_c() -> None:
     """Make Ctrl-C interrupt the main thread's `Condition.wait`, until the process exits."""
     _kernel.SetConsoleCtrlHandler(_on_console_event, True)
     atexit.register(_kernel.SetConsoleCtrlHandler, _on_console_event, False)

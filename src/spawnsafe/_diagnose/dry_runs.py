@@ -3,7 +3,7 @@
 A dry run calls each object's reducer, writes nothing, and goes on to the objects in the answer:
 
     dry_run = StockDryRun()
-    GraphWalk(dry_run.visitor_for).take([obj])  # This fills `dry_run.refused`.
+    GraphWalk(dry_run.visitor_for).visit([obj])  # This fills `dry_run.refused`.
 
 It serves `explain()`, `check`, and the errors for what cannot be sent or saved. It undoes what a
 `__getstate__` does to its object, and calls no hook that looks as if it closes something.
@@ -105,14 +105,14 @@ class DryRun(abc.ABC):
         """Return what the pickler would go on to, and note a refusal."""
 
     @abc.abstractmethod
-    def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
+    def _note_refused_arrays(self, group: list[Any], estimate: SizeEstimate) -> None:
         """Note refusals among arrays or tensors, whose reducers would copy or move their memory."""
 
     def _visit_arrays(
         self, estimator: Callable[[list[Any]], SizeEstimate], group: list[Any]
     ) -> Parts:
         estimate = estimator(group)
-        self._judge(group, estimate)
+        self._note_refused_arrays(group, estimate)
         return [(group[0], [type(group[0])]), *estimate.parts]
 
     def _is_plain(self, cls: type) -> bool:
@@ -213,14 +213,14 @@ class StockDryRun(DryRun):
     """Acts as multiprocessing's pickler, with `override` as its `reducer_override`."""
 
     def __init__(
-        self, override: Callable[[Any], Any] | None = None, *, keeps_states: bool = True
+        self, override: Callable[[Any], Any] | None = None, *, keeps_states: bool = False
     ) -> None:
         super().__init__()
         self._override = override
         # By id, a copy of the state dict that each object's hooks have returned. Only `check`
         # reads these, and it has no override.
         self.states: dict[int, Any] = {}
-        self._keeps_states = keeps_states and override is None
+        self._keeps_states = keeps_states
 
     def _is_plain(self, cls: type) -> bool:
         return super()._is_plain(cls) and not _python_hooks(
@@ -231,7 +231,7 @@ class StockDryRun(DryRun):
         as_message = self._override is not None
         self.refused.append((obj, stock_obstacle(obj, error, as_message=as_message)))
 
-    def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
+    def _note_refused_arrays(self, group: list[Any], estimate: SizeEstimate) -> None:
         self.refused += estimate.refused
 
     def _parts(self, obj: Any) -> Parts:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from .. import _adapters
 from .._compat import interpreter, layout, mp
 from .._inspect import graph, names, sites
-from .._inspect.graph import FoundRoute, GraphWalk
+from .._inspect.graph import GraphWalk, RouteWithHolders
 from .._inspect.ownership import is_user_namespace
 from .._libraries import baseline, importing
 from .._pickling import placeholder, recipes
@@ -152,14 +152,14 @@ class SnapshotDryRun(DryRun):
 
     def run(self, obj: object, shortcuts: dict[int, graph.Shortcut]) -> GraphWalk:
         """Fill `refused` with what would neither reach a worker, nor be made there by a rerun."""
-        walk = GraphWalk(self.visitor_for, [baseline.holders], self.classifier.is_libraries)
+        walk = GraphWalk(self.visitor_for, [baseline.holders], self.classifier.goes_by_reference)
         walk.shortcuts = shortcuts
         namespaces = map(layout.namespace_of, sys.modules.copy().values())
         walk.seen.update(map(id, [sys.modules, *filter(None, namespaces)]))
         with mp.spawning(self._attachments):
-            walk.take([obj])
+            walk.visit([obj])
         program, classifier, uncarried = self._program, self.classifier, self._attachments.uncarried
-        pruner = Pruner(program, classifier, [obj], closed=False)
+        pruner = Pruner(program, classifier, [obj], fixed_code=False)
         remade = rerun_plan.plan_for_uncarried(uncarried, program, pruner, classifier).remade
         self.refused = [pair for pair in self.refused if id(pair[0]) not in remade]
         return walk
@@ -168,7 +168,7 @@ class SnapshotDryRun(DryRun):
         special = recipes.find_for_class(recipes.REDUCERS, cls)
         return super()._is_plain(cls) and (not special or special in recipes.PLAIN_COPY_REDUCERS)
 
-    def _judge(self, group: list[Any], estimate: recipes.SizeEstimate) -> None:
+    def _note_refused_arrays(self, group: list[Any], estimate: recipes.SizeEstimate) -> None:
         is_refused = recipes.find_for_class(recipes.REFUSAL_CHECKS, type(group[0]))
         for obj in filter(is_refused, group) if is_refused else ():
             if not getattr(obj, "is_cuda", False):  # As an argument, it goes by torch's reducer.
@@ -187,7 +187,7 @@ class SnapshotDryRun(DryRun):
 class _Refusal(NamedTuple):
     obj: object
     obstacle: placeholder.Obstacle
-    place: FoundRoute
+    place: RouteWithHolders
     alike: int  # How many objects it stands for.
 
 
@@ -199,7 +199,7 @@ def explain_object(obj: object, name: str) -> Explanation:
         layout.caching_per_class(),
         interpreter.no_warnings(),
     ):
-        ours, stock = SnapshotDryRun(), StockDryRun(keeps_states=False)
+        ours, stock = SnapshotDryRun(), StockDryRun()
         is_plain = layout.per_class(
             lambda cls: not (ours.visitor_for(cls) or stock.visitor_for(cls))
         )
@@ -209,11 +209,11 @@ def explain_object(obj: object, name: str) -> Explanation:
         stock_walk = GraphWalk(stock.visitor_for)
         stock_walk.shortcuts = weigher.shortcuts
         with mp.spawning(recipes.Attachments(concurrent=True)):  # Locks pickle only at a start.
-            stock_walk.take([obj])
+            stock_walk.visit([obj])
         roots = [(name, obj)]
         stock_found = list(_locate(stock.refused, stock_walk, roots))
         our_found = list(_locate(ours.refused, our_walk, roots))
-        unchecked = stock_walk.places(roots, stock.unchecked[:_MOST_ALIKE])
+        unchecked = stock_walk.routes_to(roots, stock.unchecked[:_MOST_ALIKE])
     merged = _merge(stock_found, our_found, stock.refused, ours.refused)
     obstacles = (*merged, *depth_obstacles(name, obj, stock_walk.depth))
     parts = (Part(graph.format_route(b.route), _type_name(b.obj), b.size) for b in branches)
@@ -230,7 +230,7 @@ def _locate(
         alike[obstacle].append(part)
     # `gc.get_referents` reverses lists and tuples, so the first items may be at either end.
     ends = {k: [*v[:_MOST_ALIKE], *v[_MOST_ALIKE:][-_MOST_ALIKE:]] for k, v in alike.items()}
-    places = iter(walk.places(roots, [part for parts in ends.values() for part in parts]))
+    places = iter(walk.routes_to(roots, [part for parts in ends.values() for part in parts]))
     for obstacle, parts in ends.items():
         found = [_Refusal(part, obstacle, next(places), 1) for part in parts]
         found.sort(key=lambda one: [index for _, index in one.place.route if type(index) is int])

@@ -112,7 +112,7 @@ class Weigher:
         self.shortcuts: dict[int, graph.Shortcut] = {}
         self._classifier = classifier
         self._is_plain = is_plain
-        self._walk = GraphWalk(_visitor_for, [baseline.holders], classifier.is_libraries)
+        self._walk = GraphWalk(_visitor_for, [baseline.holders], classifier.goes_by_reference)
         self._seen_texts: set[int] = set()  # `GraphWalk.seen` leaves out str and bytes.
         self._total = 0
 
@@ -129,7 +129,7 @@ class Weigher:
             self._total = 0
             is_large = id(type(branch.obj)) in graph.CONTAINERS and len(branch.obj) > _LARGE
             is_large = is_large and id(branch.obj) not in baseline.holders
-            self._walk.take(self._add_plain(branch.obj) if is_large else [branch.obj], self._add)
+            self._walk.visit(self._add_plain(branch.obj) if is_large else [branch.obj], self._add)
             branch.size = self._total + sum(child.size for child in branch.children)
         heavy = _heavy_parts(root, max(root.size * _NOTABLE_SHARE, _NOTABLE_BYTES))
         return root.size, sorted(heavy, key=lambda branch: -branch.size)[:_MOST_SHOWN]
@@ -152,7 +152,7 @@ class Weigher:
 
         suspects = (self._walk.seen, baseline.holders)
         inner = GraphWalk(lambda cls: None if self._is_plain(cls) else set_aside, suspects, skip)
-        inner.take([collection], add)
+        inner.visit([collection], add)
         self._walk.seen.update(inner.seen.difference(map(id, rest)))
         self.shortcuts[id(collection)] = graph.Shortcut(inner, rest)
         return rest
@@ -193,7 +193,7 @@ def _grow_tree(root: Branch, classifier: Classifier) -> list[Branch]:
             is_private = step[0] == graph.ATTRIBUTE and str(step[1]).startswith("_")
             if is_private and not is_user_class(cls):
                 continue
-            if id(type(part)) in SCALARS or not classifier.is_libraries(part):
+            if id(type(part)) in SCALARS or not classifier.goes_by_reference(part):
                 yield step, part
 
     for holder, step, part in graph.walk(graph.unnamed(root.obj), nameable_edges):

@@ -129,7 +129,7 @@ def stores_items(code: CodeType) -> bool:
 # made by the module's `__getattr__`, so it fears only what bypasses that hook and reads the dict.
 
 
-def is_dynamic(code: CodeType) -> bool:
+def may_read_any_global(code: CodeType) -> bool:
     """Whether code may read any global of its own module. A call of `model.eval()` does not."""
     named = names(code)
     if "f_globals" in named or "__globals__" in named:
@@ -163,7 +163,7 @@ def may_read_any_namespace(code: CodeType) -> bool:
     """For late imports: whether code may read the dict of a module that it does not name."""
     named = names(code)
     inspects = not named.isdisjoint({"get_type_hints", "getmembers"})
-    return is_dynamic(code) or inspects or {"sys", "modules"} <= named
+    return may_read_any_global(code) or inspects or {"sys", "modules"} <= named
 
 
 def _has_docstring(code: CodeType) -> bool:

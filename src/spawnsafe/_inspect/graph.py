@@ -33,7 +33,7 @@ Holding = tuple[Any, Sequence[Any]]  # An object, and its parts.
 # Given objects of one type, returns their parts. None means: all that `gc.get_referents` finds.
 Visitor = Callable[[list[Any]], Iterable[Holding]] | None
 
-ROOT, ATTRIBUTE, ITEM = "{}", ".{}", "[{}]"
+ROOT, ATTRIBUTE, ITEM, KEY = "{}", ".{}", "[{}]", "[{!r}]"
 CLOSURE, GLOBAL = ".<closure {}>", ".<global {}>"
 _STATE: Step = (".<{}>", "state")  # Stands for steps through what a `__reduce__` has returned.
 CONTAINERS = frozenset(map(id, (dict, list, tuple, set, frozenset, bytearray)))
@@ -68,7 +68,7 @@ def edges(obj: Any, limit: int | None = None) -> Iterator[Edge]:
         if kind is types.MethodType:
             yield (ATTRIBUTE, "__func__"), obj.__func__
     elif kind is types.GeneratorType:
-        if obj.gi_frame is not None and not struct_access.is_under_way(obj):
+        if obj.gi_frame is not None and not struct_access.is_unfinished_generator(obj):
             yield from (((".<local {}>", k), v) for k, v in dict(obj.gi_frame.f_locals).items())
     elif not issubclass(kind, _OPAQUE):
         yield from _native_edges(obj, limit)
@@ -90,7 +90,7 @@ def _native_edges(obj: Any, limit: int | None) -> Iterator[Edge]:
     if issubclass(kind, dict):
         for index, (key, value) in enumerate(list(islice(dict.items(obj), limit))):
             if id(type(key)) in SCALARS:
-                yield ("[{!r}]", key), value
+                yield (KEY, key), value
             else:
                 yield (".<key {}>", index), key
                 yield (".<value {}>", index), value
@@ -240,7 +240,7 @@ def is_plain(value: object, budget: int = 2000) -> bool:
     return True
 
 
-class FoundRoute(NamedTuple):
+class RouteWithHolders(NamedTuple):
     """The route to an object, and for each step the object from which it is taken."""
 
     route: Route
@@ -293,7 +293,7 @@ class GraphWalk:
         inner = (short.walk.depth for key, short in self.shortcuts.items() if key in self.seen)
         return max([len(self._levels), *inner])
 
-    def take(
+    def visit(
         self, roots: Iterable[object], each: Callable[[type, list[Any]], object] | None = None
     ) -> None:
         """Visit all that the roots lead to, calling `each(cls, group)`. Scalars may come twice."""
@@ -339,8 +339,10 @@ class GraphWalk:
                     del by_id[key]
         return list(by_id.values())
 
-    def places(self, roots: Iterable[tuple[str, object]], targets: list[Any]) -> list[FoundRoute]:
-        """Return a short route from the labelled roots to each target, which `take` has met."""
+    def routes_to(
+        self, roots: Iterable[tuple[str, object]], targets: list[Any]
+    ) -> list[RouteWithHolders]:
+        """Return a short route from the labelled roots to each target, which `visit` has met."""
         holders = self._holders(targets)
         labels = {id(root): label for label, root in reversed(list(roots))}
         on_the_way = {*holders, *map(id, holders.values())}
@@ -363,7 +365,7 @@ class GraphWalk:
     def _holders(self, targets: list[Any]) -> dict[int, Any]:
         """Map the ids of the targets, and of all on the way, to the object that first led to each.
 
-        `take` records no holders, for speed. They are searched for here, deepest level first.
+        `visit` records no holders, for speed. They are searched for here, deepest level first.
         """
         wanted_at: dict[int, set[int]] = {}  # By level.
         missing, kinds = set(map(id, targets)), set(map(id, map(type, targets)))
@@ -442,7 +444,7 @@ def _edges_to(obj: Any, wanted: set[int]) -> list[Edge]:
 
 def _name_steps(
     path: list[Any], label: str, steps_from: Callable[[Any], dict[int, Step]]
-) -> FoundRoute:
+) -> RouteWithHolders:
     """Turn a path of objects into a route, leaving out the objects that exist only for pickling.
 
     `[loader, its state dict, lock]` gives `loader.lock` if the loader has that attribute, and
@@ -463,4 +465,4 @@ def _name_steps(
             route.append(_STATE)
             holders.append(holder)
         at = to or at + 1
-    return FoundRoute(tuple(route), holders)
+    return RouteWithHolders(tuple(route), holders)

@@ -92,7 +92,7 @@ def _marks_in_environment() -> dict[str, bool]:
     }
 
 
-def carry_if_configured(modules: dict[str, object]) -> None:
+def carry_django_modules(modules: dict[str, object]) -> None:
     """Add to `carried_by_value` the new modules that use Django, if Django has its settings.
 
     Their imports read those settings and register models, so a worker's import would differ.
@@ -172,7 +172,7 @@ def _is_former_main(namespace: dict[str, Any], location: str) -> bool:
     return location != in_use and is_library_file(namespace["__name__"], location)
 
 
-def are_judged_libraries(names: list[str]) -> bool:
+def are_known_libraries(names: list[str]) -> bool:
     """Whether `user_modules` has already found all these to be libraries. The loop is in C."""
     known = map(_known_libraries.get, names, repeat(object()))
     return not any(map(is_not, map(sys.modules.get, names), known))

@@ -82,7 +82,7 @@ def _hint_at_saving() -> None:
     if isinstance(error, Exception) and "pickle" in sys.modules and not hasattr(sys, "ps1"):
         from .._saving import save_errors
 
-        save_errors.tell(error)
+        save_errors.suggest_save(error)
 
 
 def install_during_import(start_method: str | None) -> None:

@@ -28,7 +28,7 @@ _putenv, _unsetenv = os.putenv, os.unsetenv  # The stock ones.
 
 def patch_package(package: str, method: str | None) -> None:
     """Give each start method of an imported package the meaning that it has under spawnsafe."""
-    from .._launch.context import Name, context_class, start
+    from .._launch.context import StartMethodName, context_class, start
 
     def patch_on_import(module: str, patch: Callable[..., None], *args: object) -> None:
         imports.when_imported(f"{package}.{module}", functools.partial(patch, package, *args))
@@ -49,7 +49,7 @@ def patch_package(package: str, method: str | None) -> None:
         # The classes are changed, since libraries hold instances from before the install.
         launcher = functools.partial(start, mechanism, method)
         replace(context.ForkProcess, "_Popen", staticmethod(launcher))
-        replace(context.ForkContext, "_name", Name("fork"))
+        replace(context.ForkContext, "_name", StartMethodName("fork"))
         chosen = concrete["fork"]
     else:  # "fork" stays real. From 3.14 it is not the default, which then gets snapshots.
         patch_on_import("popen_fork", _patch_real_fork)
@@ -121,6 +121,7 @@ def _patch_process(base: Any) -> None:
 
     @functools.wraps(stock_start)
     def start(self: Any) -> None:
+        imports.restore_own_modules()
         from .._supervision.attach import launch
 
         def guarded_popen(process: object) -> object:
@@ -175,7 +176,7 @@ def _patch_real_fork(package: str) -> None:
             with _with_setups(process):
                 stock(self, process)
             if pools.ends_with_parent(process):
-                parent_watch.hold(self)
+                parent_watch.register_worker(self)
 
     replace(popen, "_launch", launch)
 
@@ -198,7 +199,7 @@ def _with_setups(process: Any) -> Iterator[None]:
 
     def set_up_and_run() -> None:
         put_back()
-        worker.guard_set_up(process, worker_options.run_setups)()
+        worker.reporting_errors(process, worker_options.run_setups)()
         run()
 
     process.run = set_up_and_run
@@ -225,7 +226,9 @@ def _patch_stock_spawn(package: str, method: str | None) -> None:
         if "ipykernel" in sys.modules:
             from .._notebook import output
 
-            data["spawnsafe relay"] = output.ForStockSpawn(package, output.worker_output_pipes())
+            data["spawnsafe relay"] = output.StockSpawnRedirection(
+                package, output.worker_output_pipes()
+            )
         return {"spawnsafe": bootstrap.Installation(method, has_children=True), **data}
 
     replace(spawn, "get_preparation_data", get_preparation_data)
@@ -371,4 +374,4 @@ def _child_env(command: Any, given: Any) -> Any:
     is_copy = 2 * len(environment.items() & os.environ.items()) >= len(os.environ)
     if bootstrap.METHOD_VARIABLE in environment or not (is_python or is_copy):
         return given
-    return bootstrap.under_run(environment, bootstrap.run_options.value[0])
+    return bootstrap.environment_under_run(environment, bootstrap.run_options.value[0])

@@ -1,7 +1,7 @@
 """How a new interpreter comes to install spawnsafe, and with which start method and hash seed.
 
 A worker unpickles an `Installation`. Any other Python beneath `spawnsafe run` is given variables
-by `under_run`, which make it import our `sitecustomize`.
+by `environment_under_run`, which make it import our `sitecustomize`.
 """
 
 from __future__ import annotations
@@ -30,12 +30,12 @@ TASK_VARIABLE, CHECK, VERIFY, VERBOSE = "SPAWNSAFE_TASK", "check:", "verify:", "
 task: _state.Value[str | None] = _state.Value(None)
 
 
-def joined(*tasks: str | None) -> str | None:
+def join_tasks(*tasks: str | None) -> str | None:
     """Return several tasks as one value of `TASK_VARIABLE`."""
     return "\n".join(filter(None, tasks)) or None
 
 
-def under_run(
+def environment_under_run(
     environment: dict[str, str], method: str | None, new_task: str | None = None
 ) -> dict[str, str]:
     """Return an environment in which any Python installs spawnsafe as it starts."""

@@ -21,7 +21,7 @@ def start(method: str, installed: str | None, process: Any) -> object:
     return Popen(process, method, installation)
 
 
-class Name:
+class StartMethodName:
     """A context's `_name`, which `SemLock` and executors read differently (`name_for_caller`)."""
 
     def __init__(self, name: str) -> None:
@@ -46,7 +46,7 @@ def process_class(package: str, method: str, installed: str | None) -> type:
 
 def context_class(package: str, method: str, installed: str | None, name: str) -> type:
     """Return a context class whose `get_start_method()` returns `name`."""
-    body = {"_name": Name(name), "Process": process_class(package, method, installed)}
+    body = {"_name": StartMethodName(name), "Process": process_class(package, method, installed)}
     return type("ForkContext", (mp.submodule(package, "context").BaseContext,), body)
 
 

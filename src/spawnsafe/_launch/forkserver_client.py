@@ -112,7 +112,7 @@ def fork(installation: bootstrap.Installation, start: Start, descriptors: list[i
         if installation.has_children and not server.watches_libraries:
             server.watches_libraries = True
             request = request._replace(installation=pickle.dumps(installation))
-        if start.is_first and start.snapshot.loads_once and server.can_preload:
+        if start.is_first and start.snapshot.may_preload and server.can_preload:
             shared.preloaded_server = _start_preloaded_server(server, request, start)
             request = request._replace(installation=None)
         if shared.preloaded_server is not None:

@@ -60,7 +60,7 @@ def _why_not_reusable(start: Start, installation: bootstrap.Installation) -> str
 
 
 def why_new(start: Start, installation: bootstrap.Installation) -> str:
-    """Return the `Popen.way` of a worker that is a new interpreter."""
+    """Return the `Popen.how_started` of a worker that is a new interpreter."""
     reason = _why_not_reusable(start, installation) or "no idle worker has this environment"
     return f"as a new interpreter, since {reason}"
 

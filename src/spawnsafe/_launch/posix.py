@@ -104,7 +104,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         key = idle_workers.key_for(start, self._installation)
         if key is not None and (message := self._reuse(start, message_fd, exit_fd, key)):
             return message
-        self.way = idle_workers.why_new(start, self._installation)
+        self.how_started = idle_workers.why_new(start, self._installation)
         if key is not None:
             return self._spawn_reusable(start, message_fd, exit_fd, key)
         return self._spawn(start, message_fd, exit_fd)
@@ -115,7 +115,11 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         pid = forkserver_client.fork(self._installation, start, descriptors)
         if pid is None:
             return None
-        self.pid, self.is_from_forkserver, self.way = pid, True, "as a fork of the fork server"
+        self.pid, self.is_from_forkserver, self.how_started = (
+            pid,
+            True,
+            "as a fork of the fork server",
+        )
         return pickle.dumps(message)
 
     def _reuse(self, start: Start, message_fd: int, exit_fd: int, key: object) -> bytes | None:
@@ -129,7 +133,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         worker = idle_workers.wake(key, send_job)
         if worker is None:
             return None
-        self.pid, self._reusable, self.way = worker.pid, worker, idle_workers.REUSED
+        self.pid, self._reusable, self.how_started = worker.pid, worker, idle_workers.REUSED
         return pickle.dumps(message)
 
     def _spawn(self, start: Start, message_fd: int, exit_fd: int) -> bytes:

@@ -10,10 +10,10 @@ import functools
 from multiprocessing import connection, context, process, queues, reduction
 from typing import Any
 
-from .._compat import mp, pools
+from .._compat import imports, mp, pools
 from .._messages.sending import Envelope
 from .._supervision.attach import launch
-from .context import Name, start
+from .context import StartMethodName, start
 
 
 def _enveloped(obj: object, role: str | None = None) -> object:
@@ -65,10 +65,11 @@ class SimpleQueue(_PutMixin, queues.SimpleQueue):  # type: ignore[type-arg]
 
     def __init__(self, *, ctx: Any) -> None:
         super().__init__(ctx=ctx)
-        _upgrade(pools.ends_of(self).writer)  # A Pool with no guard writes its tasks to this.
+        _upgrade(pools.queue_ends(self).writer)  # A Pool with no guard writes its tasks to this.
 
 
 def _start(method: str, worker: Any) -> object:
+    imports.restore_own_modules()
     return launch(functools.partial(start, method, method), worker)
 
 
@@ -98,14 +99,14 @@ class ForkServerProcess(SpawnProcess):
 class SpawnContext(Context):
     """Starts each worker in a fresh interpreter."""
 
-    _name = Name("spawn")
+    _name = StartMethodName("spawn")
     Process = SpawnProcess
 
 
 class ForkServerContext(Context):
     """Forks each worker from a fork server that has imported the libraries."""
 
-    _name = Name("forkserver")
+    _name = StartMethodName("forkserver")
     Process = ForkServerProcess
 
 

@@ -44,7 +44,7 @@ class LibraryRollback:
         """Take in the libraries that were imported since the last call; say if there were any."""
         _adapters.load()
         importing.catch_up(is_exact=True)
-        importing.always_checks.value = True
+        importing.always_finds_effects.value = True
         imports.watch(importing.observe_import)
         self._modules = sys.modules.copy()
         for name in user_modules():
@@ -54,7 +54,7 @@ class LibraryRollback:
         self._baseline_size = baseline.size()
         self._adapted = _adapters.imported_libraries()
         self._states = dict(_exported_states())
-        self._undo = [*_adapters.marks(), imports.mark_callbacks()]
+        self._undo = [*_adapters.undo_functions(), imports.mark_callbacks()]
         return True
 
     def note_inherited_calls(self) -> None:
@@ -126,7 +126,7 @@ def _undo(difference: Difference) -> None:
     elif entry.storage is not storage.CONTEXT_VALUE:  # Each snapshot has a context of its own.
         reverse = entry.storage.edit_between(*entry.present(), *entry.recorded)
         # Of an object's attributes, undo only those in `edit`: the others may be denied.
-        if reverse is not None and entry.storage.form == ".{}":
+        if reverse is not None and entry.storage.is_attribute:
             names = {*edit.deleted, *(name for name, _ in edit.assigned)}
             assigned = [pair for pair in reverse.assigned if pair[0] in names]
             reverse = storage.Edit(assigned, [name for name in reverse.deleted if name in names])
@@ -185,7 +185,7 @@ class UserCodeUnload:
         watched: list[object] = [*private_maps]
         for cls in dict(zip(map(id, classes), classes, strict=True)).values():
             if issubclass(cls, BaseException):  # A library may keep why an import has failed.
-                for error in interpreter.of_types(everything, [cls]):
+                for error in interpreter.instances_of_types(everything, [cls]):
                     BaseException.with_traceback(error, None)
             is_users = module_name_of(cls) in modules
             if is_users:

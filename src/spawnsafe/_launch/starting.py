@@ -74,7 +74,7 @@ def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Difference
     worker_options.run_fork_hooks("before")
     try:
         call, is_loader = pools.target_and_arguments(process), worker_type == pools.LOADER
-        snapshot = capture.capture(process, call, pooled=key is not None, closed=is_loader)
+        snapshot = capture.capture(process, call, pooled=key is not None, fixed_code=is_loader)
     finally:
         worker_options.run_fork_hooks("after_in_parent")
     shared = SharedSnapshot(snapshot, arguments if worker_type else ())
@@ -173,7 +173,7 @@ class SnapshotHolder:
     """A base of both `Popen`s, which keep the snapshot's handles open until the worker ends."""
 
     held: tuple[SharedSnapshot, list[Any]] | None = None  # With `Start.keep_alive`.
-    way = ""  # How the worker was started, in words, for `run --verbose`.
+    how_started = ""  # In words, for `run --verbose`.
 
     def count_kept_references(self, obj: object) -> int:
         """Return how many references to `obj`, a lock say, exist only to keep it for the worker."""

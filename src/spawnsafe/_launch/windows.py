@@ -56,7 +56,7 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
         self._terminated = False
         self.returncode = None
         key = idle_workers.key_for(start, installation)
-        self.way = idle_workers.why_new(start, installation)
+        self.how_started = idle_workers.why_new(start, installation)
         if key is None or not self._reuse(start, key):
             try:
                 self._spawn(start, installation, key)
@@ -76,7 +76,7 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
         worker = idle_workers.wake(key, send_job)
         if worker is None:
             return False
-        self.pid, self._reusable, self.way = worker.pid, worker, idle_workers.REUSED
+        self.pid, self._reusable, self.how_started = worker.pid, worker, idle_workers.REUSED
         self._handle = self.sentinel = reduction.duplicate(worker.process)
         self.finalizer = util.Finalize(self, windows.close_handles, (self._handle,))
         return True

@@ -70,7 +70,7 @@ class Worker:
                 self._report_failed_load(error)
             if self._ready_fd is not None:
                 _close(self._ready_fd)
-            before_run = guard_set_up(process, functools.partial(self._before_run, process))
+            before_run = reporting_errors(process, functools.partial(self._before_run, process))
             code = mp.bootstrap(process, parent_sentinel, before_run)
             _save_coverage()
             _flush_files()
@@ -93,7 +93,7 @@ class Worker:
             if number in message.notebook_streams:
                 from .._notebook import output
 
-                output.adopt(number, self._handles[index])
+                output.redirect_to_pipe(number, self._handles[index])
             else:
                 os.dup2(self._handles[index], number)
                 os.close(self._handles[index])
@@ -222,7 +222,7 @@ def _save_coverage() -> None:
 def _flush_files() -> None:
     """Write out what the worker has left in buffers. Stock spawn would, though fork loses it."""
     buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-    for file in interpreter.of_types(gc.get_objects(), buffered):
+    for file in interpreter.instances_of_types(gc.get_objects(), buffered):
         with contextlib.suppress(OSError, ValueError):
             file.flush()
 
@@ -245,19 +245,19 @@ def failure_reporter_for(process: Any) -> Callable[[Exception], NoReturn] | None
 
 def _fail_every_batch(batches: Any, done: Any, error: Exception) -> NoReturn:
     """Send `error` until the DataLoader is done. For a dead worker, torch would raise its own."""
-    from .._messages.send_errors import failure
+    from .._messages.send_errors import failing_message
 
     batches.cancel_join_thread()
     while not done.is_set():  # To be killed in `done.wait()` would make the loader's `set` hang.
         if batches.empty():
-            batches.put(failure(str(error)))
+            batches.put(failing_message(str(error)))
         sleep(_POLL_SECONDS)
     sys.exit(0)  # For any other code, torch's SIGCHLD handler raises too.
 
 
 def _fail_every_task(tasks: Any, results: Any, error: Exception) -> NoReturn:
     """Answer each task with `error`. A pool with no guard would replace a dead worker for ever."""
-    ends = pools.ends_of(tasks)
+    ends = pools.queue_ends(tasks)
     while True:
         with ends.read_lock:
             task_id = pools.leading_numbers(ends.reader.recv_bytes(), 2)
@@ -266,7 +266,7 @@ def _fail_every_task(tasks: Any, results: Any, error: Exception) -> NoReturn:
         results.put((*task_id, (False, error)))
 
 
-def guard_set_up(process: Any, before_run: Callable[[], None]) -> Callable[[], None]:
+def reporting_errors(process: Any, before_run: Callable[[], None]) -> Callable[[], None]:
     """Wrap `before_run` so that its error reaches the pool or executor that waits for `process`."""
     if pools.worker_type_of(process) not in (pools.POOL, pools.EXECUTOR):
         return before_run

@@ -184,7 +184,9 @@ class Group:
         return self._suspects
 
     def _differing(self, rows: list[Row], recorded: list[Row]) -> list[int]:
-        if not self.storage.leads_on:  # Each reading makes new values, so identity says nothing.
+        if (
+            not self.storage.values_are_recorded
+        ):  # Each reading makes new values, so identity says nothing.
             return list(compress(itertools.count(), map(operator.ne, rows, recorded)))
         if list(map(len, rows)) == list(map(len, recorded)) and all(
             map(operator.is_, chain.from_iterable(rows), chain.from_iterable(recorded))
@@ -380,7 +382,7 @@ class Recorder:
                 elif key_row:  # Other keys are less sure to be found, and are recorded too.
                     self._extend(storage.BY_POSITION, [value_row], [number])
                     self._extend(storage.NO_STEP, [key_row], [number])
-        elif how.leads_on:
+        elif how.values_are_recorded:
             self._extend(how.rank, filter(None, values), compress(numbers, values))
 
     def _extend(self, rank: int, rows: Iterable[Row], numbers: Iterable[int]) -> None:

@@ -40,7 +40,7 @@ requested: dict[str, Import] = _state.own({})
 # What imports, as opposed to the program's assignments, have put in `sys.modules`.
 imported: dict[str, object] = _state.own({}, _state.AT_EXIT)
 # Lifts the budget. A reusable worker undoes its changes, so it must tell them from effects.
-always_checks = _state.Value(False)
+always_finds_effects = _state.Value(False)
 _examined: dict[str, object] = _state.own({}, _state.AT_EXIT)  # Entries of `sys.modules`.
 _importing_threads: set[int] = _state.own(set())
 _effects: dict[int, _Effects] = _state.own({})  # By the ident of the importing thread.
@@ -124,7 +124,7 @@ def _record(
 ) -> None:
     """Add to the baseline the libraries among some modules, and the loggers that those made."""
     if not is_exact:
-        ownership.carry_if_configured(modules)
+        ownership.carry_django_modules(modules)
     by_package: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     for name, module in modules.items():
         namespace = namespace_of(module)
@@ -211,7 +211,7 @@ def _nested_import(spec: ModuleSpec) -> Iterator[None]:
         effects.watch(package_of(spec.name))
     yield
     recorded_calls.wrap_setters(spec, is_importing)
-    ownership.carry_if_configured({spec.name: sys.modules.get(spec.name)})
+    ownership.carry_django_modules({spec.name: sys.modules.get(spec.name)})
 
 
 @contextlib.contextmanager
@@ -264,7 +264,7 @@ def _is_for_the_program(frame: FrameType | None) -> bool:
 def _packages_to_check(module: str) -> list[str] | None:
     """Return the packages in which to look for an import's effects, or None for all."""
     package = package_of(module)
-    if always_checks.value:
+    if always_finds_effects.value:
         return None
     if not package or is_process_local(module) or interpreter.other_threads_may_change_state():
         return []

@@ -59,7 +59,7 @@ class Storage:
     """The base class. By itself it serves objects that cannot change, but lead to others."""
 
     can_change = False
-    leads_on = True  # Whether the values are objects for the baseline to record in turn.
+    values_are_recorded = True  # Whether the values are objects for the baseline to record in turn.
 
     def __init__(
         self,
@@ -316,7 +316,7 @@ class _InstanceClass(Storage):
     """An instance's `__class__`, which a lazy object replaces on its first use."""
 
     can_change = True
-    leads_on = False
+    values_are_recorded = False
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
         return [self._keys] * len(objects), list(zip(map(type, objects), strict=True))
@@ -351,7 +351,7 @@ class VirtualSubclasses(Storage):
     """The classes that were given to an ABC's `register`. They are keys, whose values are True."""
 
     can_change = True
-    leads_on = False
+    values_are_recorded = False
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
         keys = super().rows(objects)[1]
@@ -384,7 +384,7 @@ class CopiedState(Storage):
     """
 
     can_change = True
-    leads_on = False
+    values_are_recorded = False
 
     def __init__(
         self,
@@ -510,7 +510,7 @@ class _CompiledAttributes(Storage):
     """The numbers and strings in writable attributes, such as `h5py.get_config().track_order`."""
 
     can_change = True
-    leads_on = False
+    values_are_recorded = False
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
         tables = list(map(_scalar_attributes, objects))

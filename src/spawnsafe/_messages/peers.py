@@ -35,7 +35,7 @@ settled: set[tuple[str, str]] = _state.own(set())  # The (module, name)s that pa
 # For each framework that children import late, and each global that needs one: all such frameworks.
 _deferred: dict[str, frozenset[str]] = _state.own({})
 # The frameworks that a message has then needed. Later children import these from the start.
-asked_for: set[str] = _state.own(set())
+frameworks_needed: set[str] = _state.own(set())
 
 
 def nothing_deferred(_code: CodeType | None) -> None:
@@ -57,7 +57,7 @@ def note_use(module: str, name: str) -> None:
     """Record that a message needs a module's global."""
     if _deferred:
         key = name if is_user_module(module) else module.partition(".")[0]
-        asked_for.update(_deferred.get(key, ()))
+        frameworks_needed.update(_deferred.get(key, ()))
 
 
 def note_start(names: Mapping[str, Collection[str]], classes: Iterable[type]) -> None:

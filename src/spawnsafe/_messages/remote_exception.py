@@ -38,7 +38,7 @@ class _Piece(NamedTuple):
     is_plain: bool
 
 
-class Raised:
+class RemoteException:
     """Loads as `error`, with the pool's traceback, `remote(text)`, first in its chain of causes."""
 
     def __init__(self, error: BaseException, text: str | None, remote: type, pickler: Any) -> None:

@@ -118,9 +118,9 @@ def describe_refusals(
     walk, texts = graph.GraphWalk(dry_run.visitor_for), []
     try:
         with no_warnings():
-            walk.take(value for _, value in roots)
+            walk.visit(value for _, value in roots)
         named = dry_run.refused[:most_named]
-        places = walk.places(roots, [obj for obj, _ in named])
+        places = walk.routes_to(roots, [obj for obj, _ in named])
         for (obj, obstacle), (route, holders) in zip(named, places, strict=True):
             is_cited = cites_code and sites.of_definition(obj)
             origin = None if is_cited else sites.of_object(route, holders, obj)
@@ -149,7 +149,7 @@ def labelled_parts(obj: Any, role: str | None) -> LabelledValues:
 
 
 def _is_log_record(obj: object) -> bool:
-    """A log record is never replaced by a `failure`, which would stop the `QueueListener`."""
+    """A log record is never replaced by a `failing_message`, which would stop the `QueueListener`."""
     return layout.defining_class(type(obj), "getMessage") is not None
 
 
@@ -167,10 +167,10 @@ def _dump_failure_for_queue(pickler: Any, error: BaseException, diagnosis: str) 
         remedy = advice or "Put plain values on the queue, or mend that."
         diagnosis = f"  Pickling it raised {error_summary(error)}\n  {remedy}"
     text = f"An item that was put on this queue could not be sent.\n{diagnosis}"
-    return pickler.dumps(failure(text))
+    return pickler.dumps(failing_message(text))
 
 
-def failure(text: str) -> Call:
+def failing_message(text: str) -> Call:
     """Return a message that raises in the process that loads it."""
     return Call(_raise, text)
 

@@ -88,7 +88,7 @@ def role_of(obj: object, caller: FrameType) -> str | None:
     return pools.feeder_role(caller, obj)
 
 
-def carrying_code(pickler: Any) -> Any:
+def with_code_by_value(pickler: Any) -> Any:
     """Return a `ForkingPickler` that sends code by value: a subclass, if it is not patched."""
     is_stock = getattr(pickler, "__module__", None) == "multiprocessing.reduction"
     return _subclass(pickler) if is_stock and not hasattr(pickler, "reducer_override") else pickler
@@ -111,5 +111,5 @@ class Envelope:
         self._role = role
 
     def __reduce__(self) -> tuple[Any, ...]:
-        pickler = carrying_code(self._pickler)
+        pickler = with_code_by_value(self._pickler)
         return pickler.loads, (bytes(dump(pickler, self._obj, self._role)),)

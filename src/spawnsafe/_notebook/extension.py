@@ -18,7 +18,7 @@ def load_ipython_extension(shell: Any) -> None:
     _install.install()
     shell.register_magic_function(_magic, "line", "spawnsafe")
     if not lazy_install.is_disabled():
-        session.begin(session.Options(prints=False, trace=None))
+        session.begin(session.ReportOptions(prints=False, trace=None))
 
 
 def unload_ipython_extension(shell: Any) -> None:
@@ -35,5 +35,5 @@ def _magic(line: str) -> None:
         raise usage_error("the only form is: %spawnsafe report")
     if not _install.is_installed():
         raise usage_error("spawnsafe is switched off, so nothing was measured")
-    current = session.begin(session.Options(prints=False, trace=None))
+    current = session.begin(session.ReportOptions(prints=False, trace=None))
     current.show("spawnsafe report", sys.stdout, is_plain=True)

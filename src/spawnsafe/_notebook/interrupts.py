@@ -23,7 +23,7 @@ _pools_and_executors: WeakSet[Any] = _state.own(WeakSet())
 _cell_processes: WeakSet[Any] = _state.own(WeakSet())  # The running cell's other processes.
 
 
-def attend(shell: Any, process: Any) -> None:
+def stop_on_interrupt(shell: Any, process: Any) -> None:
     """Arrange for an interrupt to stop a process that is about to start, or its pool."""
     if not mp.has_stock_launcher(process) or pools.is_manager_server(process):
         return

@@ -157,7 +157,7 @@ def _cell_stream(name: str) -> Any:
     return next((stream for stream in streams if stream.name == name), None)
 
 
-def adopt(number: int, write_end: int) -> None:
+def redirect_to_pipe(number: int, write_end: int) -> None:
     """In a worker, make a standard descriptor and its stream lead to the kernel's pipe."""
     name = _STREAM_NAMES[number]
     stream = getattr(sys, f"__{name}__")
@@ -177,8 +177,8 @@ def adopt(number: int, write_end: int) -> None:
     sending.flushes_first.value = True
 
 
-class ForStockSpawn:
-    """Calls `adopt` as it is unpickled, in a child that stock spawn or forkserver starts."""
+class StockSpawnRedirection:
+    """Calls `redirect_to_pipe` as it is unpickled, in a child that stock spawn or forkserver starts."""
 
     def __init__(self, package: str, relayed: dict[int, int]) -> None:
         self._package = package
@@ -202,7 +202,7 @@ def _adopt_all(passed: dict[int, Any]) -> None:
             descriptor = msvcrt.open_osfhandle(write_end, 0)
         else:
             descriptor = write_end.detach()
-        adopt(number, descriptor)
+        redirect_to_pipe(number, descriptor)
 
 
 def _stream_on(number: int) -> io.TextIOWrapper:

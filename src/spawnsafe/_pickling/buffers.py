@@ -99,7 +99,7 @@ def _live_maps() -> Iterator[mmap.mmap]:
     yield from _inherited_maps
     holders = [getattr(sys.modules.get(home), name, None) for home, name in _MAP_HOLDERS.items()]
     kinds = (kind for kind in (mmap.mmap, memoryview, *holders) if kind is not None)
-    for obj in interpreter.of_types(gc.get_objects(), kinds):
+    for obj in interpreter.instances_of_types(gc.get_objects(), kinds):
         parts = [obj, *(value for _, value in graph.attributes(obj))]
         if type(obj) is memoryview:
             with contextlib.suppress(ValueError):  # It was released.
@@ -143,7 +143,7 @@ def _reduce_map(mapping: mmap.mmap, attachments: Attachments) -> Recipe:
     cls = type(mapping)
     if mapping.closed:
         return Recipe(_closed_map, (cls,))
-    facts = struct_access.map_facts(mapping)
+    facts = struct_access.mmap_origin(mapping)
     access = _true_access(mapping, facts.access)
     steps = [Call(attempt_step, "an mmap", mmap.mmap.seek, mapping, mapping.tell())]
     source: object = facts.tag  # The name of a map that has no file, on Windows.

@@ -225,7 +225,7 @@ def _reduce_generator(generator: Any, _attachments: object) -> Recipe:
     """Make a generator that has not begun again, by calling its function with its arguments."""
     if generator.gi_frame is None:
         return Recipe(_make_exhausted_generator, ())
-    if struct_access.is_under_way(generator):
+    if struct_access.is_unfinished_generator(generator):
         raise _refuse_running("generator", generator.gi_code)
     code, frame = generator.gi_code, generator.gi_frame
     closure = struct_access.free_cells(generator)
@@ -261,4 +261,4 @@ def _refuse_running(kind: str, code: types.CodeType) -> Refusal:
     )
 
 
-REFUSAL_CHECKS[types.GeneratorType] = struct_access.is_under_way
+REFUSAL_CHECKS[types.GeneratorType] = struct_access.is_unfinished_generator

@@ -109,7 +109,7 @@ class UnregisteredModules:
             return reduce_function(function, namespace)
         module = self.module_for(namespace)
         wanted = bytecode.read_globals(function.__code__)
-        dynamic = bytecode.is_dynamic(function.__code__)
+        dynamic = bytecode.may_read_any_global(function.__code__)
         values = module_globals(namespace, lambda name: dynamic or name in wanted)
         return reduce_function(function, Call(vars, module), [Call(update_module, module, values)])
 

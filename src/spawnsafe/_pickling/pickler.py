@@ -98,7 +98,7 @@ class Classifier:
             return True
         return False
 
-    def is_libraries(self, obj: object) -> bool:
+    def goes_by_reference(self, obj: object) -> bool:
         """Whether an object goes by reference, so that what it holds stays behind."""
         return id(obj) in self.streams or obj is sys.modules or self.path_of(obj) is not None
 
@@ -143,7 +143,11 @@ class Classifier:
     def is_boundary(self, obj: object) -> bool:
         """Whether a graph walk should stop at an object, because its parts are not sent."""
         kind = type(obj)
-        if issubclass(kind, (type, ModuleType)) or kind is Placeholder or self.is_libraries(obj):
+        if (
+            issubclass(kind, (type, ModuleType))
+            or kind is Placeholder
+            or self.goes_by_reference(obj)
+        ):
             return True
         if kind is FunctionType:
             return self.has_library_name(obj)
@@ -156,7 +160,7 @@ class Classifier:
             return True
         if id(cls) in _ALWAYS_CARRIED or issubclass(cls, (type, ModuleType)):
             return False
-        if self.is_libraries(obj):
+        if self.goes_by_reference(obj):
             return False
         check = self._refusal_checks.get(id(cls))
         if check is None:
@@ -313,7 +317,9 @@ class SnapshotReducer:
         runs_user_code = has_user_hooks or ownership.is_user_object(registered)
 
         def by_hooks(obj: object, missing: Sequence[tuple[str, Any]] = ()) -> Any:
-            self.attachments.one_each |= runs_user_code  # Stock spawn runs hooks in each worker.
+            self.attachments.loads_per_worker |= (
+                runs_user_code  # Stock spawn runs hooks in each worker.
+            )
             return instances.reduce_by_hooks(obj, registered, missing).reduced()
 
         if special is not None:

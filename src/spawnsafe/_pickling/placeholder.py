@@ -27,7 +27,7 @@ failed: dict[int, object] = _state.own({}, _state.AT_SNAPSHOT_END)
 # By the id of such a placeholder, the calls that make and fill its object, for a second try.
 calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = _state.own({}, _state.AT_SNAPSHOT_END)
 # Half-built objects that cannot be poisoned, each with the placeholder that is to replace it.
-unusable: list[tuple[object, Placeholder]] = _state.own([], _state.AT_SNAPSHOT_END)
+to_replace: list[tuple[object, Placeholder]] = _state.own([], _state.AT_SNAPSHOT_END)
 _loading = _state.Value(False)
 _messages: dict[tuple[int, Obstacle], str] = _state.own({}, _state.AT_SNAPSHOT_END)
 _live_notices: weakref.WeakValueDictionary[str, _Notice] = _state.own(weakref.WeakValueDictionary())

@@ -187,7 +187,7 @@ def attempt_step(what: str, function: Any, obj: object, *args: object) -> None:
         except TypeError:  # An instance of a built-in type cannot be given another class.
             if not placeholder.is_loading():
                 raise error from None
-            placeholder.unusable.append((obj, _record_failure(Placeholder(obstacle))))
+            placeholder.to_replace.append((obj, _record_failure(Placeholder(obstacle))))
 
 
 class Block(NamedTuple):
@@ -221,6 +221,14 @@ class Uncarried(NamedTuple):
     stops_start: bool
 
 
+class InexactCopy(NamedTuple):
+    """An object that a reducer has carried with a loss, of which the start then warns."""
+
+    obj: object
+    cause: str
+    remedy: str
+
+
 class Attachments:
     """Collects what travels beside a pickle: handles, blocks of memory and uncarried objects.
 
@@ -234,13 +242,15 @@ class Attachments:
         # Tells a process's arguments from globals. Whoever knows the arguments assigns this.
         self.is_argument: Callable[[object], bool] = lambda _: False
         self.shareable = True  # False if each worker needs a pickle of its own.
-        self.one_each = False  # Whether each worker must do its own loading, rather than fork.
+        self.loads_per_worker = (
+            False  # Whether each worker must do its own loading, rather than fork.
+        )
         self.handles: list[Handle] = []
         self.blocks: list[Block] = []
         self.read_only: set[int] = set()  # The indexes of blocks that nothing may write to.
         self.keep_alive: list[object] = []  # What the parent must not free while a worker starts.
         self.uncarried: list[Uncarried] = []
-        self.doubts: list[tuple[object, str, str]] = []  # Inexact copies: object, cause, remedy.
+        self.inexact_copies: list[InexactCopy] = []
         self.private_files: set[int] = set()  # The ids of `FileIO`s whose position is not shared.
         self.notes: dict[str, Any] = {}  # What reducers work out once per snapshot.
         self._block_owners: list[object] = []  # They keep the blocks alive until those are written.

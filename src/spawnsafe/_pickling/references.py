@@ -138,7 +138,7 @@ def id_translation_step(pickled: list[Any], elsewhere: Container[int]) -> Call |
     `pickled` has every object that went into the pickle, and `elsewhere` the ids of the live
     objects that a worker gets in another way. `map` and `compress` keep the long loops in C.
     """
-    integers = interpreter.of_types(pickled, [int])
+    integers = interpreter.instances_of_types(pickled, [int])
     numbers, thread = set(integers), _thread.get_ident()
     has_thread = thread in numbers
     addresses = set(filter(is_address, numbers)) if max(numbers, default=0) >> 32 else set()
@@ -150,11 +150,11 @@ def id_translation_step(pickled: list[Any], elsewhere: Container[int]) -> Call |
     if not targets and not has_thread:
         return None
     kinds = [kind for kind in _distinct(list(map(type, pickled))) if issubclass(kind, _CONTAINERS)]
-    containers = _distinct(interpreter.of_types(pickled, kinds))
+    containers = _distinct(interpreter.instances_of_types(pickled, kinds))
     wanted = {*targets, *addresses.intersection([thread])}
     # Mark the numbers to translate, and the tuples that hold them at any depth.
     marked = {id(number) for number in integers if number in wanted}
-    tuples = interpreter.of_types(pickled, [tuple])
+    tuples = interpreter.instances_of_types(pickled, [tuple])
     while not marked.issuperset(outer_tuples := set(map(id, _holding(tuples, marked)))):
         marked |= outer_tuples
     affected = [obj for obj in _holding(containers, marked) if id(obj) not in elsewhere]

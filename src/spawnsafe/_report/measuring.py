@@ -111,12 +111,14 @@ class PoolStats:
             self.groups.append(group)
             if self not in site.active_pools:
                 site.active_pools.append(self)
-        worker_options.listener.value = site.note_manifest if site.manifest is None else None
+        worker_options.manifest_listener.value = (
+            site.note_manifest if site.manifest is None else None
+        )
         try:
             with attach.with_worker_hook(process, group.timer):
                 popen = start(process)
         finally:
-            worker_options.listener.value = None
+            worker_options.manifest_listener.value = None
         slot = group.timer.slot_of(process)
         if popen.pid is not None and slot is not None:
             group.workers.append(_Worker(popen.pid, started, slot, weakref.ref(popen)))

@@ -22,7 +22,7 @@ _PREFIX = "report:"
 _current: _state.Value[Session | None] = _state.Value(None)
 
 
-class Options(NamedTuple):
+class ReportOptions(NamedTuple):
     """What `--report` and `--trace FILE` have asked for."""
 
     prints: bool
@@ -30,7 +30,7 @@ class Options(NamedTuple):
     is_first: bool = True  # Whether this is the process that the command has started.
 
     @classmethod
-    def checked(cls, prints: bool, trace: str | None) -> Options:
+    def checked(cls, prints: bool, trace: str | None) -> ReportOptions:
         """Raise ValueError now, and not after the run, if the trace could not be written."""
         if trace is None:
             return cls(prints, None)
@@ -46,7 +46,7 @@ class Options(NamedTuple):
         return f"{_PREFIX}{self.prints:d}{self.is_first:d}{self.trace or ''}"
 
     @classmethod
-    def from_task(cls, task: str) -> Options:
+    def from_task(cls, task: str) -> ReportOptions:
         text = task.removeprefix(_PREFIX)
         return cls(text[0] == "1", text[2:] or None, text[1] == "1")
 
@@ -61,7 +61,7 @@ class Options(NamedTuple):
 class Session:
     """The measuring of one process. A notebook's has options that ask for nothing at exit."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ReportOptions) -> None:
         self.options = options
         self.recorder = measuring.Recorder(keeps_spans=options.trace is not None)
         self.pid = os.getpid()  # A forked child inherits the session, and must not repeat it.
@@ -112,7 +112,7 @@ class Session:
 
 
 @contextlib.contextmanager
-def _report_in_child(options: Options, _process: object) -> Iterator[None]:
+def _report_in_child(options: ReportOptions, _process: object) -> Iterator[None]:
     """The worker hook that gives a bare `Process`, such as a rank, a report of its own."""
     session = begin(options)  # After a real fork, this is a copy of the parent's session.
     session.options, session.pid = options, os.getpid()
@@ -123,7 +123,7 @@ def _report_in_child(options: Options, _process: object) -> Iterator[None]:
         session.finish()
 
 
-def begin(options: Options) -> Session:
+def begin(options: ReportOptions) -> Session:
     """Return this process's session, which measures whenever spawnsafe is installed."""
     if _current.value is None:
         _current.value = Session(options)
@@ -133,6 +133,6 @@ def begin(options: Options) -> Session:
 
 def begin_for_command(task: str) -> str:
     """Report at exit, and return the task for the Python programs that this one starts."""
-    options = Options.from_task(task)
+    options = ReportOptions.from_task(task)
     atexit.register(begin(options).finish)
     return options._replace(is_first=False).as_task()

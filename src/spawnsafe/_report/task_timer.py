@@ -29,7 +29,7 @@ class TaskTimer:
         self._size, self._first_number = size, mp.number_of(process)
         self.slot_width = SPANS + 2 * max_spans
         length = _FIRST_SLOT + size * self.slot_width
-        self.table = StatusTable.for_workers(mp.package_of(process), length)
+        self.table = StatusTable.create(mp.package_of(process), length)
 
     def slot_of(self, process: Any) -> int | None:
         """Return the index at which a worker's slot begins, or None if it has no slot here."""

@@ -38,7 +38,9 @@ def _observe(start: Callable[[Any], Any], process: Any) -> Any:
     began = perf_counter()
     with attach.with_worker_hook(process, _print_ready):
         popen = start(process)
-    way = getattr(popen, "way", f"by stock {getattr(popen, 'method', 'means')}, with no snapshot")
+    way = getattr(
+        popen, "how_started", f"by stock {getattr(popen, 'method', 'means')}, with no snapshot"
+    )
     seconds = perf_counter() - began
     print_verbose(f"worker {popen.pid} started {way}; the parent waited {seconds:.3f} s")
     return popen

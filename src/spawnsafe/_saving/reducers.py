@@ -179,7 +179,9 @@ class _FunctionReducer:
             module, steps = Call(importlib.import_module, home), []  # A library's closure.
         else:
             module = self._module_part(namespace)
-            names_in = bytecode.mentions if bytecode.is_dynamic(code) else bytecode.read_globals
+            names_in = (
+                bytecode.mentions if bytecode.may_read_any_global(code) else bytecode.read_globals
+            )
             steps = list(self._global_steps(namespace, names_in(code), code))
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         empty = {name: self._shared(cell, lambda: _part("cell")) for name, cell in cells.items()}

@@ -36,7 +36,7 @@ class _SaveDryRun(StockDryRun):
         # Before 3.12 a `cached_property` holds a lock, which `Reducer` leaves out.
         return cls is not functools.cached_property and super()._is_plain(cls)
 
-    def _judge(self, group: list[Any], estimate: SizeEstimate) -> None:
+    def _note_refused_arrays(self, group: list[Any], estimate: SizeEstimate) -> None:
         """Refuse no array or tensor: what cannot go to another process may still be saved."""
 
     def _refuse(self, obj: object, error: BaseException) -> None:
@@ -44,7 +44,7 @@ class _SaveDryRun(StockDryRun):
         self.refused.append((obj, Obstacle(cause, _REMEDY)))
 
 
-def describe(obj: object) -> str:
+def describe_unsavable(obj: object) -> str:
     """Return the path and cause of each part of `obj` that cannot be saved, or "" for none."""
     try:
         _adapters.load()
@@ -55,7 +55,7 @@ def describe(obj: object) -> str:
     return describe_refusals(dry_run, [("obj", obj)], outcome, f"{outcome} either", most_named=5)
 
 
-def tell(error: BaseException) -> None:
+def suggest_save(error: BaseException) -> None:
     """Suggest `spawnsafe.save` if `error`, which ended the program, is from a stock save."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     modules = [str(frame.f_globals.get("__name__")) for frame in frames]

@@ -81,7 +81,7 @@ class Snapshot(NamedTuple):
     classes: list[type]  # Those that travel by value.
     shareable: bool  # Whether more than one worker may load it.
     numbered: list[int]  # Descriptors that the program knows by their numbers.
-    loads_once: bool  # Whether it is worth loading once, and safe to fork workers after that.
+    may_preload: bool  # Whether it is worth loading once, and safe to fork workers after that.
     losses: list[Loss]
 
 
@@ -98,16 +98,16 @@ class SnapshotSummary(NamedTuple):
     seconds: float
 
 
-def capture(process: object, direct: Labelled, *, pooled: bool, closed: bool) -> Snapshot:
+def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool) -> Snapshot:
     """Take a snapshot for a process whose target and arguments are `direct`.
 
-    `pooled` says that several workers will share it, and `closed` that they are sent no more code.
+    `pooled` says that several workers will share it, and `fixed_code` that they get no more code.
     """
 
     def take() -> Snapshot:
         settings = _adapters.capture(worker_options.adapters)  # They include the recursion limit.
         with interpreter.bounded_recursion():
-            return _Capture(process, direct, settings, pooled, closed).run()
+            return _Capture(process, direct, settings, pooled, fixed_code).run()
 
     peers.load_deferred.value(None)  # If this is a worker, it first needs all of its own snapshot.
     with _lock, interpreter.collector_paused(), layout.caching_per_class():
@@ -164,7 +164,7 @@ class _Capture:
     """The three stages of one snapshot."""
 
     def __init__(
-        self, process: object, direct: Labelled, settings: list[Any], pooled: bool, closed: bool
+        self, process: object, direct: Labelled, settings: list[Any], pooled: bool, fixed_code: bool
     ) -> None:
         self._began = perf_counter()
         self._process = process
@@ -178,7 +178,7 @@ class _Capture:
             self._note_shared_containers(list(namespace.values()))
         libraries = self._libraries = library_state.GatheredLibraryState(program, classifier)
         roots = [process, *(value for _, value in direct), worker_options.export()]
-        self._pruner = Pruner(program, classifier, [roots, libraries.state(), settings], closed)
+        self._pruner = Pruner(program, classifier, [roots, libraries.state(), settings], fixed_code)
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
         self._bindings = _Bindings(program, self._pruner)
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
@@ -189,12 +189,17 @@ class _Capture:
         # The late root names libraries' functions, and would find a patch in an original's place.
         if not libraries.replaces_code:
             roots += libraries.state(lambda name: package_of(name) not in FRAMEWORKS).patches
-            self._deferral = late_imports.plan_deferral(program, classifier, roots, closed=closed)
+            self._deferral = late_imports.plan_deferral(
+                program, classifier, roots, fixed_code=fixed_code
+            )
         self._imports = late_imports.ImportPlan(program, self._deferral.frameworks, may_wait=True)
 
     def _note_shared_containers(self, objects: list[Any]) -> bool:
         """Note the libraries' plain containers among some objects; say whether any was new."""
-        classifier, plain = self._classifier, interpreter.of_types(objects, [dict, list, set])
+        classifier, plain = (
+            self._classifier,
+            interpreter.instances_of_types(objects, [dict, list, set]),
+        )
         recorded = itertools.compress(plain, map(baseline.holders.__contains__, map(id, plain)))
         new = [obj for obj in recorded if id(obj) not in classifier.shared_containers]
         return any(list(map(classifier.note_if_shared, new)))  # The list has all of them noted.
@@ -244,7 +249,7 @@ class _Capture:
         program.left_behind.update(id(item.obj) for item in uncarried)
         plan = rerun_plan.plan_for_uncarried(uncarried, program, self._pruner, self._classifier)
         if late is not None and (not can_wait or (plan.reruns and frameworks)):
-            peers.asked_for.update(frameworks)  # Later snapshots need not try again.
+            peers.frameworks_needed.update(frameworks)  # Later snapshots need not try again.
             self._imports = late_imports.ImportPlan(program, frozenset(), may_wait=bool(frameworks))
             self._deferral = late_imports.Deferral()
             return None
@@ -285,7 +290,7 @@ class _Capture:
 
     def _worker_warns(self, module: str) -> bool:
         """Whether a library is only a tool's, so that a loss matters once a worker imports it."""
-        return self._imports.is_late(module) and not self._imports.is_programs(module)
+        return self._imports.is_late(module) and not self._imports.is_imported_by_program(module)
 
     def _late_part(self) -> headers.LatePart | None:
         state = self._libraries.state(self._imports.is_late)
@@ -329,7 +334,7 @@ class _Capture:
             return entries(), None
         contents = plain.contents
         attachments.block(struct_access.buffer_address(contents), len(contents), contents)
-        return entries(bulk=plain.seeds), len(attachments.blocks) - 1
+        return entries(bulk=plain.memo_entries), len(attachments.blocks) - 1
 
     def _finish(
         self,
@@ -348,13 +353,15 @@ class _Capture:
         if header.bulk is not None:
             attachments.read_only.add(header.bulk)
         peers.note_deferral(self._deferral.frameworks, self._deferral.names)
-        loads_in_each = attachments.one_each or attachments.private_files or header.reruns
+        loads_in_each = attachments.loads_per_worker or attachments.private_files or header.reruns
         is_heavy = header.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
         payload = Payload(attachments, stream, header)
         self._report_size(payload.size, lost)
         losses = [loss for module, loss in self._libraries.losses if not self._worker_warns(module)]
         losses += plan.losses
-        losses += rerun_plan.losses_in_rebuilt(attachments.doubts, roots, program, self._pruner)
+        losses += rerun_plan.losses_in_rebuilt(
+            attachments.inexact_copies, roots, program, self._pruner
+        )
         if snapshot_observers:
             adapted = [library for library, *_ in self._settings]
             state = self._libraries.state()
@@ -364,8 +371,8 @@ class _Capture:
                 observe(summary)
         numbered = descriptors.held_as_numbers(program, self._direct, reducer.cells)
         shareable = attachments.shareable
-        loads_once = self._pooled and shareable and is_heavy and not loads_in_each
-        return Snapshot(payload, header, reducer.classes, shareable, numbered, loads_once, losses)
+        may_preload = self._pooled and shareable and is_heavy and not loads_in_each
+        return Snapshot(payload, header, reducer.classes, shareable, numbered, may_preload, losses)
 
     def _refuse_lost_arguments(self, lost: list[Uncarried]) -> None:
         """Raise here, where the program can act on it, if the target or an argument is lost."""
@@ -394,7 +401,7 @@ class _Capture:
             raise _refusal(fatal[key], graph.format_route(route))
 
     def _report_size(self, size: int, lost: list[Uncarried]) -> None:
-        listener = worker_options.listener.value
+        listener = worker_options.manifest_listener.value
         if listener is None and size < _VERY_HEAVY:
             return
         from . import manifest

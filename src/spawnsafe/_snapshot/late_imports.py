@@ -66,7 +66,7 @@ class ImportPlan:
         is_seldom = module in self._modules_late and module.startswith(_SELDOM_NEEDED)
         return is_seldom and module not in self._modules_now
 
-    def is_programs(self, module: str) -> bool:
+    def is_imported_by_program(self, module: str) -> bool:
         """Whether a module is one that the program, and not just a tool, has imported."""
         package = package_of(module)
         return package in self._packages_now or package in self._packages_late
@@ -85,7 +85,7 @@ def _all_imports(program: Program) -> list[Import]:
     found = []
     for entry in (*earlier, *seen.values(), *later):
         names = list(dict.fromkeys((entry.name, *entry.brought)))
-        if not ownership.are_judged_libraries(names):
+        if not ownership.are_known_libraries(names):
             names = list(filter(_is_library, names))
         if names:
             file = entry.file if names[0] == entry.name else None
@@ -118,20 +118,22 @@ class Deferral(NamedTuple):
 
 
 def plan_deferral(
-    program: Program, classifier: Classifier, roots: list[object], *, closed: bool
+    program: Program, classifier: Classifier, roots: list[object], *, fixed_code: bool
 ) -> Deferral:
-    """Plan for a worker that starts with `roots` and, unless `closed`, may be sent tasks."""
+    """Plan for a worker that starts with `roots` and, unless `fixed_code`, may be sent tasks."""
     imported = ownership.FRAMEWORKS.intersection(
         name.partition(".")[0] for name in program.libraries
     )
-    imported -= peers.asked_for
-    if closed:  # It is a DataLoader's worker, which runs torch's own code.
+    imported -= peers.frameworks_needed
+    if fixed_code:  # It is a DataLoader's worker, which runs torch's own code.
         imported -= _TORCH_OPERATORS
     if not imported or not _can_load_late(program):
         return Deferral()
     dependencies = _Dependencies(program, classifier)
     words = set().union(*map(dependencies.words_of, roots))
-    words = dependencies.closure(words if closed else words | dependencies.words_of_likely_tasks())
+    words = dependencies.closure(
+        words if fixed_code else words | dependencies.words_of_likely_tasks()
+    )
     frameworks = imported - words
     if not words.isdisjoint(ownership.ON_TORCH):
         frameworks -= _TORCH_OPERATORS
@@ -197,7 +199,7 @@ class _Dependencies:
             return graph.unnamed(*bases, kind, *layout.class_dict(obj).values())
         if kind is BuiltinFunctionType or issubclass(kind, (FunctionType, ModuleType, type)):
             return ()
-        parts = () if self._classifier.is_libraries(obj) else graph.edges(obj, _MOST_ITEMS)
+        parts = () if self._classifier.goes_by_reference(obj) else graph.edges(obj, _MOST_ITEMS)
         return [*graph.unnamed(kind), *parts]
 
     def _words_of_part(self, obj: Any) -> Iterable[str]:

@@ -24,7 +24,7 @@ from .program import Program
 _PER_THREAD = (storage.THREAD_LOCAL, storage.CONTEXT_VALUE)
 
 
-def differences(program: Program, classifier: Classifier) -> list[Difference]:
+def guess_differences(program: Program, classifier: Classifier) -> list[Difference]:
     """Return edits that give a fresh import the values that the program may have set.
 
     Those values are added to `classifier.patched`, since a worker cannot find them by their paths.

@@ -131,7 +131,7 @@ def _needs_no_carrying(entry: Entry, key: Any, value: Any) -> bool:
     if entry.storage is storage.GLOBALS and issubclass(type(value), ModuleType):
         name = f"{baseline.module_names[id(entry.obj)]}.{key}"
         return sys.modules.get(name) is value and not ownership.is_user_module(name)
-    return entry.storage.leads_on and belongs_to_tool(value)
+    return entry.storage.values_are_recorded and belongs_to_tool(value)
 
 
 def _name_of_global(module: str, links: paths.Links) -> str:
@@ -186,7 +186,7 @@ def _is_only_c_libraries(changed: ChangedGlobal) -> bool:
 def why_unsafe(difference: Difference) -> str | None:
     """Return why a difference must not simply be made, or undone, in another process."""
     entry, edit = difference
-    is_compiled = entry.storage is storage.COMPILED_PARTS or not entry.storage.leads_on
+    is_compiled = entry.storage is storage.COMPILED_PARTS or not entry.storage.values_are_recorded
     if is_compiled and any(value is storage.Empty for _, value in edit.assigned):
         return _UNREADABLE
     # After `_C.init(); _initialized = True`, a copy of the flag would keep a worker from the call.
@@ -276,7 +276,11 @@ def obstacle_in(value: object, classifier: Classifier) -> str | None:
             return None
         if issubclass(kind, _socket.socket) and obj.fileno() >= 0:
             sockets.append(obj)
-        if obj is attachments or classifier.note_if_shared(obj) or classifier.is_libraries(obj):
+        if (
+            obj is attachments
+            or classifier.note_if_shared(obj)
+            or classifier.goes_by_reference(obj)
+        ):
             return 0
         return 0 if kind not in (list, dict) and ownership.is_user_object(obj) else None
 

@@ -46,7 +46,7 @@ class GatheredLibraryState:
         if ownership.recorded_late:
             from . import late_record
 
-            guesses = late_record.differences(program, classifier)
+            guesses = late_record.guess_differences(program, classifier)
         changed_globals = library_changes.changed_globals(guesses)
         causes = library_changes.withheld_globals(changed_globals, classifier)
         self._patches = []

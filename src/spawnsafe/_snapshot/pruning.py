@@ -67,7 +67,7 @@ class Reach:
         walk = graph.GraphWalk(self._visitor_for, only=gc.is_tracked)
         walk.seen = self.objects
         roots, self._pending = [*self._pending, *objects], []
-        walk.take(roots, lambda _, group: self._kept_alive.append(group))
+        walk.visit(roots, lambda _, group: self._kept_alive.append(group))
 
     def _visitor_for(self, cls: type) -> graph.Visitor:
         return None if id(cls) in graph.CONTAINERS else self._visit
@@ -145,7 +145,7 @@ class Reach:
         elif issubclass(kind, ModuleType):
             self._keep_whole(namespace_of(obj))
         elif kind is GeneratorType:
-            if obj.gi_frame is not None and not struct_access.is_under_way(obj):
+            if obj.gi_frame is not None and not struct_access.is_unfinished_generator(obj):
                 self._add_code(obj.gi_code, obj.gi_frame.f_globals)
                 self._pending += obj.gi_frame.f_locals.values()
         elif kind is not FrameType:
@@ -155,7 +155,7 @@ class Reach:
     def _add_code(self, code: CodeType, namespace: dict[str, Any]) -> None:
         self.code.append(code)
         named = bytecode.names(code)
-        if bytecode.is_dynamic(code):
+        if bytecode.may_read_any_global(code):
             self._keep_whole(namespace)
         if bytecode.may_look_up_modules(named):
             for module in self._program.modules.values():
@@ -188,17 +188,17 @@ class Reach:
 
 
 class Pruner:
-    """Prunes for a worker that starts with `roots` and, unless `closed`, may be sent tasks."""
+    """Prunes for a worker that starts with `roots` and, unless `fixed_code`, may be sent tasks."""
 
     def __init__(
-        self, program: Program, classifier: Classifier, roots: object, closed: bool
+        self, program: Program, classifier: Classifier, roots: object, fixed_code: bool
     ) -> None:
         self._program = program
         self._classifier = classifier
         self._roots = roots
         self.sent_anyway: set[int] = set()  # The ids of the worker's target and arguments.
         self.heavy: list[object] = []  # The heavy globals, and channels, that travel.
-        self.closed = closed
+        self.fixed_code = fixed_code
 
     @functools.cached_property
     def likely(self) -> Reach:
@@ -208,7 +208,7 @@ class Pruner:
     @functools.cached_property
     def possible(self) -> Reach:
         """What the worker's code could name."""
-        return self.likely if self.closed else self._reach(likely_only=False)
+        return self.likely if self.fixed_code else self._reach(likely_only=False)
 
     def forget_reach(self) -> None:
         """Let go of the objects that were reached. They are found again if need be."""
@@ -221,7 +221,7 @@ class Pruner:
         reach.wanted.update(name for _, name in kept)
         values = [self._program.globals.get(module, {}).get(name) for module, name in kept]
         reach.add_objects([self._roots, *values])
-        if not self.closed:
+        if not self.fixed_code:
             reach.add_tasks(likely_only=likely_only)
         return reach
 
@@ -270,7 +270,7 @@ def _cost_of_sending(value: object, classifier: Classifier) -> Literal["heavy", 
     total = count = 0
     for _, part in graph.breadth_first([value], stop, _HEAVY_PARTS):
         count += 1
-        if id(type(part)) not in SCALARS and classifier.is_libraries(part):
+        if id(type(part)) not in SCALARS and classifier.goes_by_reference(part):
             continue
         if _is_channel(part):
             return "channel"

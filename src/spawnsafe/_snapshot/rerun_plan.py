@@ -117,7 +117,7 @@ def plan_for_uncarried(
     bounds = (stop, _MOST_ITEMS, _LONGEST_ROUTE)
     for module, namespace in program.globals.items() if objects else ():
         roots = _roots(namespace)
-        if pruner.closed:  # The worker's reach is then quick to find, and usually small.
+        if pruner.fixed_code:  # The worker's reach is then quick to find, and usually small.
             roots = _reached(roots, module, pruner.likely)
         nearby = graph.routes(roots, objects.keys() - plan.remade, *bounds)
         wrappers = [root for root in roots if _class_holds_any(root[1], objects, classifier)]

@@ -94,10 +94,10 @@ class Restoration:
     def _load_root(self, memo: list[object]) -> Any:
         root = self._reader.load(memo)
         self._reader.load()  # The step that translates the `id()`s in the root.
-        while placeholder.unusable:
+        while placeholder.to_replace:
             from .rerunning import replace_in
 
-            obj, replacement = placeholder.unusable.pop()
+            obj, replacement = placeholder.to_replace.pop()
             replace_in(gc.get_referrers(obj), obj, replacement)
         return root
 
@@ -283,7 +283,7 @@ class _LateLoader:
 
     def _load_if_needed_by(self, code: CodeType | None) -> None:
         """Load the late part, unless some code is given that cannot reach it."""
-        if code is not None and not bytecode.is_dynamic(code):
+        if code is not None and not bytecode.may_read_any_global(code):
             mentioned = bytecode.mentions(code)
             if mentioned.isdisjoint(self._late.names) and mentioned.isdisjoint(_SEES_ALL_GLOBALS):
                 return

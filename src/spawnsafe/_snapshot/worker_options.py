@@ -29,7 +29,7 @@ dll_folders: list[str] = _state.own([], _state.AT_SNAPSHOT_END)  # From `os.add_
 # Not inherited: the `after_in_child` hooks of libraries' imports here, each with its package.
 library_fork_hooks: list[tuple[str, Hook]] = _state.own([])
 # Not inherited: a function to call with each snapshot's `Manifest`.
-listener: _state.Value[Callable[[Any], None] | None] = _state.Value(None)
+manifest_listener: _state.Value[Callable[[Any], None] | None] = _state.Value(None)
 
 
 class WorkerOptions(NamedTuple):

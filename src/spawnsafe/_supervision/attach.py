@@ -61,7 +61,7 @@ def _launch_guarded(start: Launcher, process: Any) -> Any:
     # On Windows, a job object would kill a manager that still has clients.
     is_manager = os.name != "nt" and pools.is_manager_server(process)
     if (is_manager or pools.ends_with_parent(process)) and popen.pid is not None:
-        parent_watch.hold(popen)
+        parent_watch.register_worker(popen)
     is_loader = pools.worker_type_of(process) == pools.LOADER
     if is_loader and getattr(popen, "is_from_forkserver", False):
         from .worker_deaths import LoaderGuard
@@ -80,7 +80,7 @@ def _tell_notebook(process: Any) -> None:
     if shell is not None:
         from .._notebook import interrupts
 
-        interrupts.attend(shell, process)
+        interrupts.stop_on_interrupt(shell, process)
 
 
 def _guard_of(process: Any) -> PoolGuard | ExecutorGuard | None:
@@ -101,7 +101,7 @@ def _new_guard(worker_type: str, tasks: Any, results: Any) -> PoolGuard | Execut
     if sys.platform == "win32":
         from .._compat import windows
 
-        windows.heed_ctrl_c()
+        windows.interrupt_waits_on_ctrl_c()
     if worker_type == pools.POOL:
         from .pool_guard import PoolGuard
 

@@ -40,14 +40,14 @@ class ExecutorGuard:
 
     def __init__(self, executor: Any) -> None:
         call_queue, result_queue, processes = pools.executor_parts(executor)
-        results = pools.ends_of(result_queue)
-        self._queues = worker_loops.ExecutorQueues(pools.ends_of(call_queue), results)
+        results = pools.queue_ends(result_queue)
+        self._queues = worker_loops.ExecutorQueues(pools.queue_ends(call_queue), results)
         self._executor = weakref.ref(executor)
         self._result_reader = _ResultReader(self._executor, results.reader, processes)
         results.reader.recv = self._result_reader.receive
         pools.mix_into_manager(call_queue, _ManagerMixin, result_reader=self._result_reader)
         pickler = pools.pickler_of(mp.PACKAGES[0], "queues")
-        if sending.carrying_code(pickler) is not pickler:
+        if sending.with_code_by_value(pickler) is not pickler:
             pools.wrap_calls(call_queue, lambda call: sending.Envelope(call, pickler, "task"))
 
     def launch(self, process: Any, start: Callable[[Any], Any]) -> Any:
@@ -131,7 +131,7 @@ class _ManagerMixin:
                 self.result_reader.interrupts.end_workers_if_due()
         else:  # A dead worker's sentinel stays open for as long as a process that it has forked.
             poller = select.poll()
-            readers = (pools.ends_of(self.result_queue).reader, self.thread_wakeup._reader)
+            readers = (pools.queue_ends(self.result_queue).reader, self.thread_wakeup._reader)
             for source in (*readers, *(p.sentinel for p in list(self.processes.values()))):
                 poller.register(source, select.POLLIN)
             while not poller.poll(_POLL_MS):
@@ -161,7 +161,7 @@ class _ManagerMixin:
         for item in list(self.pending_work_items.values()):
             item.future = explaining(item.future)
         if sys.version_info < (3, 11):  # The feeder thread would wait for ever on a full pipe.
-            pools.ends_of(self.call_queue).reader.close()
+            pools.queue_ends(self.call_queue).reader.close()
         super().terminate_broken(None if reason else cause, *rest)  # type: ignore[misc]
         pools.mark_broken(self.executor_reference(), text)
 

@@ -28,7 +28,7 @@ _popens: weakref.WeakSet[Any] = _state.own(weakref.WeakSet())  # Of the workers 
 _undo: list[Callable[[], object]] = _state.own([])  # For `stop_watching`.
 
 
-def hold(popen: Any) -> None:
+def register_worker(popen: Any) -> None:
     """In the parent, register a new worker that is to end when this process does."""
     if sys.platform == "win32":
         from .._compat import windows
@@ -42,7 +42,7 @@ def hold(popen: Any) -> None:
 def _close_parent_ends() -> None:
     """Close a forked child's copies of the parent's ends, which would keep its siblings alive."""
     for popen in list(_popens):
-        for descriptor in mp.parents_ends(popen):
+        for descriptor in mp.parent_pipe_ends(popen):
             os.close(descriptor)
     _popens.clear()
     _undo.clear()

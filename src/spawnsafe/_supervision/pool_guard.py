@@ -73,11 +73,11 @@ class PoolGuard:
     def __init__(self, pool: Any, tasks: Any, results: Any) -> None:
         package = mp.package_of(tasks)
         self._size, self._jobs, self._wake_pool = pools.pool_parts(pool)
-        self._tasks, self._results = pools.ends_of(tasks), pools.ends_of(results)
-        status = StatusTable.for_workers(package, self._size)
+        self._tasks, self._results = pools.queue_ends(tasks), pools.queue_ends(results)
+        status = StatusTable.create(package, self._size)
         self._words = status.words
         self._queues = worker_loops.PoolQueues(package, self._tasks, self._results, status)
-        self._pickler = sending.carrying_code(pools.pickler_of(package, "connection"))
+        self._pickler = sending.with_code_by_value(pools.pickler_of(package, "connection"))
         self._workers = _WorkerRegistry(status)
         self._pipe = _TaskPipe(self._tasks, status.words)
         self._messages = worker_deaths.MessageReader(self._results.reader, read_ahead=True)
@@ -187,7 +187,7 @@ class PoolGuard:
     def _deliver_failure(self, task_id: TaskId | None, error: BaseException, warn: bool) -> None:
         if task_id is not None and self._pipe.unanswered.pop(task_id, None) is not None:
             pending = self._jobs.get(task_id[0])
-            if warn and pending is not None and pools.would_go_unseen(pending):
+            if warn and pending is not None and pools.error_would_go_unseen(pending):
                 pending._spawnsafe_reminder = placeholder.UnseenTaskError(error)
             self._set_outcome(*task_id, (False, error), at_once=True)
 
@@ -196,7 +196,7 @@ class PoolGuard:
         pending = self._jobs.get(job)
         try:
             if pending is not None:
-                pools.settle(pending, index, outcome, at_once=at_once)
+                pools.set_outcome(pending, index, outcome, at_once=at_once)
         except (Exception, SystemExit):
             details = traceback.format_exc().rstrip()
             placeholder.print_notice(f"a pool's callback raised:\n{details}")

@@ -147,7 +147,7 @@ class LoaderGuard:
 
     def __init__(self, batches: Any) -> None:
         self.popens: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._reader = pools.ends_of(batches).reader
+        self._reader = pools.queue_ends(batches).reader
         self._messages = MessageReader(self._reader, read_ahead=False)
         pools.take_over_reading(batches, self._poll, self._receive)
 

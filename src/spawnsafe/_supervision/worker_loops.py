@@ -39,7 +39,7 @@ class StatusTable:
         self.words = memoryview(mmap.mmap(descriptor, 0)).cast("q")
 
     @classmethod
-    def for_workers(cls, package: str, count: int) -> StatusTable:
+    def create(cls, package: str, count: int) -> StatusTable:
         """Return a table of `count` words, and at least a page to spare."""
         from .._transport import shared_memory
 
@@ -101,9 +101,11 @@ class PoolQueues:
 
     def raised(self, error: BaseException, text: str | None = None) -> object:
         """Wrap an error so that it reaches the parent with its traceback, or `text` for that."""
-        from .._messages.remote_exception import Raised
+        from .._messages.remote_exception import RemoteException
 
-        return Raised(error, text, pools.pool_remote_traceback(self.package), self.pickler())
+        return RemoteException(
+            error, text, pools.pool_remote_traceback(self.package), self.pickler()
+        )
 
 
 def _write(writer: Any, lock: Any, message: Any) -> None:
@@ -217,7 +219,7 @@ class _WorkerQueues:
             queues.write_lock.release()
 
     def _sendable(self, error: Any) -> object:
-        wrapped = pools.unwrap(error)
+        wrapped = pools.unwrap_exception(error)
         if wrapped is not None:
             return self._queues.raised(*wrapped)
         if self._notes and isinstance(error, Exception):  # The loop's MaybeEncodingError.
@@ -305,9 +307,9 @@ def _wrap_task_error(error: BaseException, _traceback: object) -> object:
 
 
 def _raised(error: BaseException) -> object:
-    from .._messages.remote_exception import Raised
+    from .._messages.remote_exception import RemoteException
 
-    return Raised(error, None, pools.executor_remote_traceback(), _pickler())
+    return RemoteException(error, None, pools.executor_remote_traceback(), _pickler())
 
 
 pools.register_guarded_target(run_pool_worker, pools.POOL)

@@ -33,7 +33,7 @@ _SLICE = 2000  # Items scanned at a time, so that they stay in the processor's c
 class Bulk(NamedTuple):
     """The memo entries, and the bytes from which `marshal.loads` makes a list of their copies."""
 
-    seeds: list[object]
+    memo_entries: list[object]
     contents: bytes
 
 
