@@ -149,7 +149,7 @@ def labelled_parts(obj: Any, role: str | None) -> LabelledValues:
 
 
 def _is_log_record(obj: object) -> bool:
-    """A log record is never replaced by a `failing_message`, which would stop the `QueueListener`."""
+    """A `failing_message` in place of a log record would stop the `QueueListener`."""
     return layout.defining_class(type(obj), "getMessage") is not None
 
 

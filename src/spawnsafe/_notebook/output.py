@@ -178,7 +178,7 @@ def redirect_to_pipe(number: int, write_end: int) -> None:
 
 
 class StockSpawnRedirection:
-    """Calls `redirect_to_pipe` as it is unpickled, in a child that stock spawn or forkserver starts."""
+    """Calls `redirect_to_pipe` as it is unpickled, in a child of stock spawn or forkserver."""
 
     def __init__(self, package: str, relayed: dict[int, int]) -> None:
         self._package = package

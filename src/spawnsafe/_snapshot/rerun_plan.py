@@ -31,7 +31,7 @@ from .._inspect.names import name_of
 from .._inspect.ownership import is_definition, is_user_object
 from .._inspect.source_files import bound_names, source_of
 from .._pickling.pickler import Classifier
-from .._pickling.recipes import Uncarried
+from .._pickling.recipes import InexactCopy, Uncarried
 from . import rerunning, worker_options
 from .headers import RemadeValue, Rerun, path_of_global
 from .program import Program
@@ -154,10 +154,10 @@ def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
 
 
 def losses_in_rebuilt(
-    doubts: Iterable[Any], roots: list[tuple[str, object]], program: Program, pruner: Pruner
+    copies: list[InexactCopy], roots: list[tuple[str, object]], program: Program, pruner: Pruner
 ) -> Iterator[Loss]:
     """Yield a loss for each object in worker code's reach that a reducer rebuilds imperfectly."""
-    by_id = {id(obj): texts for obj, *texts in doubts if id(obj) in pruner.likely.objects}
+    by_id = {id(obj): texts for obj, *texts in copies if id(obj) in pruner.likely.objects}
     named = [((graph.ROOT, label), value) for label, value in roots]
     for module, namespace in program.globals.items() if by_id else ():
         for (_, name), value in _roots(namespace):
