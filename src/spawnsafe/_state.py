@@ -2,7 +2,7 @@
 
 A module declares each of its mutable variables here, with the events at which it starts afresh:
 
-    _tokens: dict[int, bytes] = _state.own({}, _state.AT_SNAPSHOT_END)   # Emptied in place.
+    _tokens: dict[int, bytes] = _state.container({}, _state.AT_SNAPSHOT_END)   # Emptied in place.
     _current = _state.Value(None, _state.AFTER_FORK)                     # Read as `.value`.
     _lock = _state.Lock()                                                # Free in a forked child.
 
@@ -65,11 +65,11 @@ def on(event: Event) -> Callable[[_Callback], _Callback]:
     return register
 
 
-def own(container: _ContainerT, *cleared: Event) -> _ContainerT:
+def container(contents: _ContainerT, *cleared: Event) -> _ContainerT:
     """Return a dict, list or set, which is from now on emptied at these events."""
     for event in cleared:
-        event.callbacks.append(container.clear)
-    return container
+        event.callbacks.append(contents.clear)
+    return contents
 
 
 class Value(Generic[_T]):
@@ -107,9 +107,9 @@ class Lock:
 forking = Lock()
 
 # Objects of the present snapshot that must not be finalised or freed before it ends.
-kept_alive: list[object] = own([], AT_SNAPSHOT_END)
+kept_alive: list[object] = container([], AT_SNAPSHOT_END)
 # Descriptors that came with the snapshot, and belong to objects that never close them.
-open_descriptors: list[int] = own([])
+open_descriptors: list[int] = container([])
 
 
 def end_snapshot() -> None:
@@ -119,7 +119,7 @@ def end_snapshot() -> None:
         os.close(open_descriptors.pop())
 
 
-_periodic: set[Callable[[], bool]] = own(set(), AFTER_FORK)
+_periodic: set[Callable[[], bool]] = container(set(), AFTER_FORK)
 _periodic_lock = Lock()
 _timer_is_running = Value(False, AFTER_FORK)
 

@@ -5,7 +5,7 @@ from spawnsafe import _state
 
 def test_container_is_emptied_in_place_at_each_of_its_events():
     first, second, other = _state.Event(), _state.Event(), _state.Event()
-    table = _state.own({"a": 1}, first, second)
+    table = _state.container({"a": 1}, first, second)
     other.fire()
     assert table == {"a": 1}
     for event in (first, second):
@@ -26,7 +26,7 @@ def test_callbacks_and_resets_run_in_the_order_of_their_declaration():
     event, seen = _state.Event(), []
     rows = [1]
     _state.on(event)(lambda: seen.append(list(rows)))
-    _state.own(rows, event)
+    _state.container(rows, event)
     _state.on(event)(lambda: seen.append(list(rows)))
     event.fire()
     assert seen == [[1], []]

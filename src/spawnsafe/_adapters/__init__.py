@@ -108,4 +108,6 @@ def _warn(library: str, cause: str) -> None:
 def undo_functions() -> list[Callable[[], object]]:
     """Return the functions that take the imported libraries' settings back to what they are now."""
     present = (adapter for adapter in built_in if is_imported(adapter.library))
-    return [a.mark() if a.mark else functools.partial(a.restore, a.capture()) for a in present]
+    return [
+        a.make_undo() if a.make_undo else functools.partial(a.restore, a.capture()) for a in present
+    ]

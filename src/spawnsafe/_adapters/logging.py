@@ -146,7 +146,7 @@ def _copy_attributes(logger: logging.Logger) -> dict[str, Any]:
     return {**state, "handlers": logger.handlers[:], "filters": logger.filters[:]}
 
 
-def _mark() -> Undo:
+def _make_undo() -> Undo:
     before = {logger.name: (type(logger), _copy_attributes(logger)) for logger in _loggers()}
     settings = _module_settings()
     logger_class, record_factory = logging.getLoggerClass(), logging.getLogRecordFactory()
@@ -170,7 +170,7 @@ def _mark() -> Undo:
     return undo
 
 
-register("logging", _capture, _restore, _mark)
+register("logging", _capture, _restore, make_undo=_make_undo)
 _REGISTERED = "A handler is entered in these as it is loaded."
 deny(_REGISTERED, "logging", "_handlers", "_handlerList", "_at_fork_reinit_lock_weakset")
 deny("`getLogger` and `setLevel` work these out.", "logging", "Logger._cache", "Logger.parent")

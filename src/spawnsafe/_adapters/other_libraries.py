@@ -65,12 +65,12 @@ def _restore_pandas(changed: dict[str, Any]) -> None:
                 pandas.set_option(name, value)
 
 
-def _mark_pandas() -> Undo:
+def _make_undo_for_pandas() -> Undo:
     before = _capture_pandas()
     return lambda: _restore_pandas({k: _pandas_defaults()[k] for k in _capture_pandas()} | before)
 
 
-register("pandas", _capture_pandas, _restore_pandas, _mark_pandas)
+register("pandas", _capture_pandas, _restore_pandas, make_undo=_make_undo_for_pandas)
 
 # --- absl: the flags that the program has defined, and the values of all flags ---
 
@@ -114,7 +114,7 @@ def _set_flag(name: str, value: object, fields: dict[str, Any]) -> None:
         vars(flag).update(fields)
 
 
-def _mark_absl() -> Undo:
+def _make_undo_for_absl() -> Undo:
     registry = _flag_registry()
     was_parsed = registry["__flags_parsed"]
     before = {k: (flag.value, vars(flag).copy()) for k, flag in registry["__flags"].items()}
@@ -133,7 +133,7 @@ def _mark_absl() -> Undo:
     return undo
 
 
-register("absl.flags", _capture_absl, _restore_absl, _mark_absl)
+register("absl.flags", _capture_absl, _restore_absl, make_undo=_make_undo_for_absl)
 
 # --- coverage: a measurement that is configured to go on in forked children, and in no others ---
 
@@ -156,7 +156,7 @@ def _restore_coverage(configurations: list[str]) -> None:
 
 
 # Under "sys", since nothing else would make the worker import coverage.
-register("sys", _capture_coverage, _restore_coverage, nothing_to_undo)
+register("sys", _capture_coverage, _restore_coverage, make_undo=nothing_to_undo)
 
 # --- Logbook: its compiled stacks of handlers, processors and flags ---
 
@@ -264,13 +264,15 @@ def _restore_matplotlib(changed: dict[str, Any]) -> None:
         sys.modules["matplotlib"].rcParams.update(changed)
 
 
-def _mark_matplotlib() -> Undo:
+def _make_undo_for_matplotlib() -> Undo:
     settings = sys.modules["matplotlib"].rcParams
     before = dict(dict.items(settings))
     return lambda: dict.update(settings, before)
 
 
-register("matplotlib", _capture_matplotlib, _restore_matplotlib, _mark_matplotlib)
+register(
+    "matplotlib", _capture_matplotlib, _restore_matplotlib, make_undo=_make_undo_for_matplotlib
+)
 deny(BY_ADAPTER, "matplotlib", "rcParams")
 deny(_RELOADED, "matplotlib.font_manager", "_get_font")
 

@@ -30,8 +30,10 @@ _CALLBACK_METHODS = (
     *("create_function", "create_aggregate", "create_window_function", "create_collation"),
     *("set_authorizer", "set_progress_handler", "set_trace_callback"),
 )
-_callbacks: WeakValueDictionary[int, _Callback] = _state.own(WeakValueDictionary())
-sqlite_uris: dict[int, str] = _state.own({})  # By the id of a connection that was opened with one.
+_callbacks: WeakValueDictionary[int, _Callback] = _state.container(WeakValueDictionary())
+sqlite_uris: dict[int, str] = _state.container(
+    {}
+)  # By the id of a connection that was opened with one.
 
 
 class _Callback(functools.partial[Any]):
@@ -95,7 +97,7 @@ def record_sqlite_calls() -> None:
 
 # --- torch: the operators and kernels that `torch.library` gives to the dispatcher ---
 
-torch_libraries: WeakValueDictionary[int, RecordedLibrary] = _state.own(WeakValueDictionary())
+torch_libraries: WeakValueDictionary[int, RecordedLibrary] = _state.container(WeakValueDictionary())
 
 
 class RecordedLibrary:

@@ -44,7 +44,7 @@ class Adapter(NamedTuple):
     restore: Callable[[Any], object]  # A top-level function, since a worker finds it by name.
     # For a reusable worker: returns a function that brings the present settings back. It is needed
     # only where restoring an earlier state would not undo a later one.
-    mark: Callable[[], Undo] | None
+    make_undo: Callable[[], Undo] | None
 
 
 class CapturedSettings(NamedTuple):
@@ -57,21 +57,22 @@ class CapturedSettings(NamedTuple):
     state: Any
 
 
-built_in: list[Adapter] = _state.own([])
+built_in: list[Adapter] = _state.container([])
 
 
 def register(
     library: str,
     capture: Callable[[], Any],
     restore: Callable[[Any], object],
-    mark: Callable[[], Undo] | None = None,
+    *,
+    make_undo: Callable[[], Undo] | None = None,
 ) -> None:
     """Add an `Adapter`. One that is registered for "sys" runs for every worker."""
-    built_in.append(Adapter(library, capture, restore, mark))
+    built_in.append(Adapter(library, capture, restore, make_undo))
 
 
 def nothing_to_undo() -> Undo:
-    """The `mark` of an adapter whose work a reusable worker does not undo."""
+    """The `make_undo` of an adapter whose work a reusable worker does not undo."""
     return lambda: None
 
 

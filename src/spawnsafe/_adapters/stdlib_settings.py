@@ -97,7 +97,7 @@ def _restore_streams(captured: list[tuple[str, Any, Any]]) -> None:
             setattr(sys, name, stream)
 
 
-def _mark_streams() -> Undo:
+def _make_undo_for_streams() -> Undo:
     streams, captured = (sys.stdout, sys.stderr), _capture_streams()
 
     def undo() -> None:
@@ -156,8 +156,8 @@ def _apply_filters(filters: list[Any], *, keeps_others: bool) -> None:
 
 
 register("sys", _capture_limits, _restore_limits)
-register("sys", _capture_path_hooks, _forget_finders, lambda: _forget_finders)
-register("sys", _capture_streams, _restore_streams, _mark_streams)
+register("sys", _capture_path_hooks, _forget_finders, make_undo=lambda: _forget_finders)
+register("sys", _capture_streams, _restore_streams, make_undo=_make_undo_for_streams)
 register("signal", _capture_signals, _restore_signals)
 register("warnings", _capture_warnings, _restore_warnings)
 deny(BY_ADAPTER, "sys", "flags")  # Only `int_max_str_digits` can change.

@@ -29,7 +29,7 @@ _THREAD_INTERNALS = frozenset(
 # Before Python 3.13, a `SimpleQueue` keeps its items in a list.
 _SIMPLE_QUEUE_HAS_LIST = list in map(type, gc.get_referents(queue.SimpleQueue()))
 # For each context variable that this worker has loaded, the token that unsets it again.
-_first_tokens: dict[object, object] = _state.own({}, _state.AT_SNAPSHOT_END)
+_first_tokens: dict[object, object] = _state.container({}, _state.AT_SNAPSHOT_END)
 
 
 @reducer(_thread.LockType)

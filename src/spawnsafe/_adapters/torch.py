@@ -260,7 +260,7 @@ _PRECISIONS = (  # Each backend and operation that has an `fp32_precision`.
     *((backend, op) for backend in ("cuda", "mkldnn") for op in ("matmul", "conv", "rnn")),
 )
 _DENORMAL = 5e-324  # Twice this is zero after `set_flush_denormal(True)`, which has no getter.
-_open_modes: list[Any] = _state.own([])  # See `_enter_for_good`.
+_open_modes: list[Any] = _state.container([])  # See `_enter_for_good`.
 
 
 def _torch_attribute(path: str) -> Any:
@@ -335,7 +335,7 @@ def _enter_for_good(mode: Any) -> None:
     _open_modes.append(mode)
 
 
-def _mark() -> Undo:
+def _make_undo() -> Undo:
     state = _capture()
 
     def undo() -> None:
@@ -346,7 +346,7 @@ def _mark() -> Undo:
     return undo
 
 
-register("torch", _capture, _restore, _mark)
+register("torch", _capture, _restore, make_undo=_make_undo)
 deny(BY_ADAPTER, "torch", "default_generator", "_C.default_generator")
 deny(BY_ADAPTER, "torch.multiprocessing", "_sharing_strategy")
 _DEVICE = "They describe the parent's context on a device, which a worker must make for itself."
@@ -420,4 +420,6 @@ def _keep_libraries(libraries: list[RecordedLibrary]) -> None:
     _state.kept_alive.extend(libraries)
 
 
-register("torch", lambda: list(torch_libraries.values()), _keep_libraries, nothing_to_undo)
+register(
+    "torch", lambda: list(torch_libraries.values()), _keep_libraries, make_undo=nothing_to_undo
+)

@@ -71,17 +71,17 @@ class Effect(NamedTuple):
 
 
 is_frozen = _state.Value(False)  # Until then, a worker's import would repeat all that has run.
-records: dict[str, ModuleRecord] = _state.own({})
-imported_by_main: set[str] = _state.own(set())
-environments: dict[str, Environment] = _state.own({})  # As each module's import began.
-setting_values: dict[str, object] = _state.own({})
-effects: dict[Effect, str] = _state.own({})  # With the file's absolute path, or "".
-file_stamps: dict[str, object] = _state.own({})  # Of those files, as the import ended.
+records: dict[str, ModuleRecord] = _state.container({})
+imported_by_main: set[str] = _state.container(set())
+environments: dict[str, Environment] = _state.container({})  # As each module's import began.
+setting_values: dict[str, object] = _state.container({})
+effects: dict[Effect, str] = _state.container({})  # With the file's absolute path, or "".
+file_stamps: dict[str, object] = _state.container({})  # Of those files, as the import ended.
 # The keys and values of the `baseline` entries that had changed before `freeze`, by their numbers.
-_library_contents: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = _state.own({})
+_library_contents: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = _state.container({})
 # For a change (see `_changes`) that an import made after `freeze`, the modules being imported.
-_made_by: dict[object, set[str]] = _state.own({})
-_import_stacks: dict[int, list[str]] = _state.own({})  # By thread, innermost last.
+_made_by: dict[object, set[str]] = _state.container({})
+_import_stacks: dict[int, list[str]] = _state.container({})  # By thread, innermost last.
 
 
 def follow(*, from_start: bool) -> None:

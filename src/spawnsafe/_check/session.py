@@ -42,8 +42,12 @@ _PLATFORM_TEST = re.compile(
 
 _store: _state.Value[FindingStore | None] = _state.Value(None)
 _this_thread = threading.local()
-_library_requests: list[Finding] = _state.own([])  # For fork. They count once a process starts.
-seen_definitions: dict[int, object] = _state.own({})  # Classes and code met in messages, by id.
+_library_requests: list[Finding] = _state.container(
+    []
+)  # For fork. They count once a process starts.
+seen_definitions: dict[int, object] = _state.container(
+    {}
+)  # Classes and code met in messages, by id.
 
 
 def begin(folder: str, *, from_start: bool) -> None:

@@ -20,11 +20,13 @@ Observer = Callable[[ModuleSpec], AbstractContextManager[object]]
 # An import runs inside these contexts, outermost first. Only `around` covers its callbacks too.
 around: _state.Value[Observer] = _state.Value(nullcontext)
 _watcher: _state.Value[Observer] = _state.Value(nullcontext)
-observers: list[Observer] = _state.own([])
+observers: list[Observer] = _state.container([])
 
-_callbacks: dict[str, list[Callable[[], object]]] = _state.own({})  # By the module they await.
-_loading: set[str] = _state.own(set())
-_lazy_modules: dict[str, Any] = _state.own({})
+_callbacks: dict[str, list[Callable[[], object]]] = _state.container(
+    {}
+)  # By the module they await.
+_loading: set[str] = _state.container(set())
+_lazy_modules: dict[str, Any] = _state.container({})
 
 
 def _load(spec: ModuleSpec) -> object:

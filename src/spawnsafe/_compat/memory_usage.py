@@ -10,7 +10,7 @@ _ERROR_COMMITMENT_LIMIT = 1455  # RAM and page file together cannot back another
 # A failed import, and torch, report that error only as text.
 _ERROR_TEXTS = ("WinError 1455", "<1455>", "paging file is too small")
 # The sizes of the snapshot's segments that this worker maps copy-on-write, or has tried to.
-copy_on_write_sizes: list[int] = _state.own([], _state.AT_SNAPSHOT_END)
+copy_on_write_sizes: list[int] = _state.container([], _state.AT_SNAPSHOT_END)
 
 
 def handles_and_memory() -> tuple[int, int]:

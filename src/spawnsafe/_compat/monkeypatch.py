@@ -8,7 +8,7 @@ from typing import Any
 from .. import _state
 
 _ABSENT = object()
-_undo: list[Callable[[], object]] = _state.own([])
+_undo: list[Callable[[], object]] = _state.container([])
 
 
 def replace(owner: Any, name: str, value: object) -> None:

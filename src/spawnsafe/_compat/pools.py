@@ -43,7 +43,7 @@ _STOCK_TARGETS = {
     ("torch.utils.data._utils.worker", "_worker_loop"): LOADER,
     ("torchdata.stateful_dataloader.worker", "_worker_loop"): LOADER,
 }
-_worker_types = _state.own(dict(_STOCK_TARGETS))
+_worker_types = _state.container(dict(_STOCK_TARGETS))
 
 
 def register_guarded_target(target: Callable[..., object], worker_type: str) -> None:

@@ -37,7 +37,7 @@ _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 _KIND_FLAGS = 0b1010101100  # The `co_flags` for *args, **kwargs, generators and coroutines.
 _COMPREHENSION = re.compile(r"<(list|set|dict)comp>\.|<genexpr>\.")
 _SAVED = " (saved "  # Loaded code gets a file name such as "train.py (saved 0123456789ab)".
-_adopted: dict[str, Definition] = _state.own({})  # By that file name.
+_adopted: dict[str, Definition] = _state.container({})  # By that file name.
 
 
 class Definition(NamedTuple):

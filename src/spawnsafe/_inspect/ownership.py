@@ -53,13 +53,13 @@ _RUNTIME_PREFIXES = ("_", "cython_", "swig_", "pybind", "nanobind")
 _EXTENSIONS = tuple(EXTENSION_SUFFIXES)
 _STDLIB_FOLDER = os.path.dirname(getattr(os, "__file__", None) or sys.executable)
 
-_known_libraries: dict[str, ModuleType] = _state.own({}, _state.AT_EXIT)
+_known_libraries: dict[str, ModuleType] = _state.container({}, _state.AT_EXIT)
 # Whether each package that the user has marked is a library. The longest name comes first.
-_marked: dict[str, bool] = _state.own({})
+_marked: dict[str, bool] = _state.container({})
 # Library modules that a fresh import cannot make again, and that therefore count as user code.
-carried_by_value: set[str] = _state.own(set())
+carried_by_value: set[str] = _state.container(set())
 # Library modules that the program may have changed before their baseline was recorded.
-recorded_late: set[str] = _state.own(set())
+recorded_late: set[str] = _state.container(set())
 
 
 def package_of(module: str) -> str:

@@ -26,7 +26,7 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 # An `if` whose test has one of these words is taken to tell the parent from a worker.
 _GUARD_WORDS = frozenset({"__name__", "current_process", "parent_process"})
 # By path, and by whether the module's own loader is needed to read the file.
-_sources: dict[tuple[str | None, bool], Source] = _state.own({})
+_sources: dict[tuple[str | None, bool], Source] = _state.container({})
 
 
 def source_of(namespace: dict[str, Any]) -> Source:

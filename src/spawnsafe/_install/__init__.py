@@ -21,7 +21,7 @@ from . import patches
 
 _installed = _state.Value(False)
 _method: _state.Value[str | None] = _state.Value(None)
-_tool_patches: list[Callable[[], None]] = _state.own([])
+_tool_patches: list[Callable[[], None]] = _state.container([])
 
 
 def install(start_method: str | None = None) -> None:

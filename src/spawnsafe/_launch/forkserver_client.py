@@ -23,7 +23,7 @@ from .posix_processes import Channel
 from .starting import Start, for_spawn_main, handled_signals, send, umask
 
 _current: _state.Value[_ForkServerHandle | None] = _state.Value(None, _state.AFTER_FORK)
-_retired: list[_ForkServerHandle] = _state.own([], _state.AFTER_FORK)  # Yet to be reaped.
+_retired: list[_ForkServerHandle] = _state.container([], _state.AFTER_FORK)  # Yet to be reaped.
 _lock = _state.Lock()
 
 

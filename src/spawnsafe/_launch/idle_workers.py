@@ -21,8 +21,10 @@ EXIT_SECONDS = 2  # The longest wait for a dismissed worker.
 _IDLE_SECONDS = 60.0
 _WorkerT = TypeVar("_WorkerT", bound="IdleWorker")
 
-_idle: dict[IdleWorker, float] = _state.own({}, _state.AFTER_FORK)  # To deadlines, oldest first.
-_exiting: list[IdleWorker] = _state.own([], _state.AFTER_FORK)
+_idle: dict[IdleWorker, float] = _state.container(
+    {}, _state.AFTER_FORK
+)  # To deadlines, oldest first.
+_exiting: list[IdleWorker] = _state.container([], _state.AFTER_FORK)
 _lock = _state.Lock()
 
 

@@ -29,7 +29,7 @@ _AT_A_TIME = 200  # Linux passes at most 253 descriptors in one message.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # The program may have restored SIGPIPE.
 _LONGEST_WAIT_MS = 400  # For an earlier interpreter, which may itself be waiting for a disk.
 _FEW_CORES = 8  # With more, a pool seldom outnumbers them, and each would cost a descriptor.
-_closed_after_fork: weakref.WeakSet[Channel] = _state.own(weakref.WeakSet())
+_closed_after_fork: weakref.WeakSet[Channel] = _state.container(weakref.WeakSet())
 
 
 class Channel:

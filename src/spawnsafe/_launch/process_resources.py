@@ -30,7 +30,9 @@ _MOST_SCANNED = 1024  # Descriptors to try, where there is no /dev/fd to list.
 # What a reusable worker may gain after its first epoch. Its memory may also grow by half.
 _SPARE_DESCRIPTORS, _SPARE_HANDLES, _SPARE_BYTES = 16, 256, 256 << 20
 
-_specs: dict[str, object] = _state.own({})  # `importlib.reload` gives a module a new `__spec__`.
+_specs: dict[str, object] = _state.container(
+    {}
+)  # `importlib.reload` gives a module a new `__spec__`.
 _reloads = _state.Value(0)
 
 

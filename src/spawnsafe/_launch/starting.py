@@ -38,7 +38,7 @@ if TYPE_CHECKING and sys.platform != "win32":
 
 _MOST_WRITTEN = 1 << 24  # Bytes in one `os.write`.
 _by_queue: weakref.WeakValueDictionary[int, SharedSnapshot]  # By the id of the common queue.
-_by_queue = _state.own(weakref.WeakValueDictionary())
+_by_queue = _state.container(weakref.WeakValueDictionary())
 _umask_lock = _state.Lock()
 
 

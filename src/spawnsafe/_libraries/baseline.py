@@ -81,16 +81,16 @@ _NO_HOLDER = -1
 
 lock = _state.Lock()
 # For the id of each recorded object, the number of its holder.
-holders: dict[int, int] = _state.own({}, _state.AT_EXIT)
+holders: dict[int, int] = _state.container({}, _state.AT_EXIT)
 # For the id of each recorded module's dict, the module's name.
-module_names: dict[int, str] = _state.own({}, _state.AT_EXIT)
+module_names: dict[int, str] = _state.container({}, _state.AT_EXIT)
 # For the id of an object that a later import has taken out of its holder, the key that it had.
-former_keys: dict[int, object] = _state.own({}, _state.AT_EXIT)
-_groups: list[Group] = _state.own([], _state.AT_EXIT)
+former_keys: dict[int, object] = _state.container({}, _state.AT_EXIT)
+_groups: list[Group] = _state.container([], _state.AT_EXIT)
 # The group that is being filled, by package, `is_exact` and the storage's name.
-_open_groups: dict[tuple[str, bool, str], Group] = _state.own({}, _state.AT_EXIT)
+_open_groups: dict[tuple[str, bool, str], Group] = _state.container({}, _state.AT_EXIT)
 # Objects in `holders` that no entry refers to. If they were freed, others would get their ids.
-_kept_alive: list[object] = _state.own([], _state.AT_EXIT)
+_kept_alive: list[object] = _state.container([], _state.AT_EXIT)
 
 
 def _storages_of(cls: type) -> list[Storage]:

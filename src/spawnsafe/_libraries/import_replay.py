@@ -22,7 +22,7 @@ class Import(NamedTuple):
 
 
 # The imports that this worker was told to repeat. Its own workers must repeat them too.
-inherited: list[Import] = _state.own([])
+inherited: list[Import] = _state.container([])
 # While this worker loads its snapshot, a function that makes the late imports at once.
 import_late: _state.Value[Callable[[], None] | None] = _state.Value(None)
 

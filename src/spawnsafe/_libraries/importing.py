@@ -36,14 +36,14 @@ from .storage import Row
 _CHECKS_PER_ENTRY = 60
 
 # The imports that the program has asked for, in order.
-requested: dict[str, Import] = _state.own({})
+requested: dict[str, Import] = _state.container({})
 # What imports, as opposed to the program's assignments, have put in `sys.modules`.
-imported: dict[str, object] = _state.own({}, _state.AT_EXIT)
+imported: dict[str, object] = _state.container({}, _state.AT_EXIT)
 # Lifts the budget. A reusable worker undoes its changes, so it must tell them from effects.
 always_finds_effects = _state.Value(False)
-_examined: dict[str, object] = _state.own({}, _state.AT_EXIT)  # Entries of `sys.modules`.
-_importing_threads: set[int] = _state.own(set())
-_effects: dict[int, _Effects] = _state.own({})  # By the ident of the importing thread.
+_examined: dict[str, object] = _state.container({}, _state.AT_EXIT)  # Entries of `sys.modules`.
+_importing_threads: set[int] = _state.container(set())
+_effects: dict[int, _Effects] = _state.container({})  # By the ident of the importing thread.
 _checks_made = _state.Value(0)
 _has_seen_imports = _state.Value(False)
 

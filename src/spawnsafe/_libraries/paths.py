@@ -31,7 +31,7 @@ _VOLATILE = {
 }
 _NO_KEY = object()
 
-denied: dict[str, str] = _state.own({})  # The reason, by written path.
+denied: dict[str, str] = _state.container({})  # The reason, by written path.
 
 
 def links_to(obj: object) -> Links:

@@ -42,7 +42,7 @@ class RecordedCall(NamedTuple):
 
 
 # In the order of their last occurrence. A later call replaces one that set the same thing.
-calls: dict[object, RecordedCall] = _state.own({}, _state.AT_EXIT)
+calls: dict[object, RecordedCall] = _state.container({}, _state.AT_EXIT)
 
 
 class Setter:

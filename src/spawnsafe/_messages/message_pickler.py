@@ -33,11 +33,13 @@ from . import peers
 _GlobalKey = tuple[int, str]  # The id of a module's dict, and a name in it.
 
 # In a receiver: the stamp and the value of each delivered global.
-_delivered: dict[_GlobalKey, tuple[object, object]] = _state.own({}, _state.AT_SNAPSHOT_END)
+_delivered: dict[_GlobalKey, tuple[object, object]] = _state.container({}, _state.AT_SNAPSHOT_END)
 # In a sender: the last value that was sent for each global, and its stamp.
 _sent: dict[_GlobalKey, tuple[object, bytes]]
-_sent = _state.own({}, _state.AT_SNAPSHOT_END, _state.AT_EXIT)
-_singletons_kept_alive: list[object] = _state.own([])  # `_singletons` knows them by their ids.
+_sent = _state.container({}, _state.AT_SNAPSHOT_END, _state.AT_EXIT)
+_singletons_kept_alive: list[object] = _state.container(
+    []
+)  # `_singletons` knows them by their ids.
 
 # The limits of `_is_cheap_to_send`.
 _CHEAP_PARTS, _CHEAP_BYTES = 200, 16_384

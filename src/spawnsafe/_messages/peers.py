@@ -30,12 +30,14 @@ _inherited: _state.Value[_PeerNames | None] = _state.Value(None, *_RESET)
 _common: _state.Value[_PeerNames | None] = _state.Value(None, *_RESET)  # What all peers have.
 _newest = _state.Value(_PeerNames({}, {}), *_RESET)  # What the child that started last has.
 _pid = _state.Value(os.getpid())
-_importable: dict[str, bool] = _state.own({})  # For modules that are not in `_common`.
-settled: set[tuple[str, str]] = _state.own(set())  # The (module, name)s that passed `has_name`.
+_importable: dict[str, bool] = _state.container({})  # For modules that are not in `_common`.
+settled: set[tuple[str, str]] = _state.container(
+    set()
+)  # The (module, name)s that passed `has_name`.
 # For each framework that children import late, and each global that needs one: all such frameworks.
-_deferred: dict[str, frozenset[str]] = _state.own({})
+_deferred: dict[str, frozenset[str]] = _state.container({})
 # The frameworks that a message has then needed. Later children import these from the start.
-frameworks_needed: set[str] = _state.own(set())
+frameworks_needed: set[str] = _state.container(set())
 
 
 def nothing_deferred(_code: CodeType | None) -> None:

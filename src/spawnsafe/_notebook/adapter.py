@@ -85,4 +85,4 @@ def _draw_bars_as_text() -> None:
 
 
 CALLABLE_REDUCERS.append(_reduce_writer)
-register("sys", _capture, _restore, nothing_to_undo)
+register("sys", _capture, _restore, make_undo=nothing_to_undo)

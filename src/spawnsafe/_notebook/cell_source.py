@@ -27,7 +27,9 @@ _PROMPT_FILENAMES = ("<stdin", "<python-input", "<console", "<input", "<pyshell"
 _linecache: Any = linecache  # For its private names.
 # Newer Pythons keep the prompt's source in `linecache._interactive_cache`, under this key.
 _code_key: Any = getattr(linecache, "_make_key", None) or getattr(linecache, "_code_key", None)
-_entered: dict[CodeType, None] = _state.own({})  # The code run at a prompt, as an ordered set.
+_entered: dict[CodeType, None] = _state.container(
+    {}
+)  # The code run at a prompt, as an ordered set.
 
 
 def linecache_entry(code: CodeType) -> tuple[Any, ...] | None:

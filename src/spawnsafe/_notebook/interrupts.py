@@ -19,8 +19,8 @@ from .._errors import WorkerLostError
 from .._supervision import executor_guard
 
 _GRACE = 0.5  # Seconds for a process that got the interrupt itself to clean up.
-_pools_and_executors: WeakSet[Any] = _state.own(WeakSet())
-_cell_processes: WeakSet[Any] = _state.own(WeakSet())  # The running cell's other processes.
+_pools_and_executors: WeakSet[Any] = _state.container(WeakSet())
+_cell_processes: WeakSet[Any] = _state.container(WeakSet())  # The running cell's other processes.
 
 
 def stop_on_interrupt(shell: Any, process: Any) -> None:

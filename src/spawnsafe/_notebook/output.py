@@ -27,7 +27,9 @@ _STREAM_NAMES = {1: "stdout", 2: "stderr"}
 _ENCODING, _ERRORS = "utf-8", "backslashreplace"
 _CAPACITY = 1 << 20  # No pipe holds more, so one read takes all.
 _MAX_OBJECTS_SEARCHED = 200  # In wrappers around `sys.stdout`, for the kernel's own stream.
-_pipes: dict[int, _OutputPipe] = _state.own({})  # By the standard descriptor that each serves.
+_pipes: dict[int, _OutputPipe] = _state.container(
+    {}
+)  # By the standard descriptor that each serves.
 _lock = _state.Lock()
 _is_draining = _state.Value(False, _state.AFTER_FORK)  # `_drain` writes, and a write drains.
 

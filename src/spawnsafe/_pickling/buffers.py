@@ -34,10 +34,10 @@ _MAP_HOLDERS = {
     "numpy": "memmap",
 }
 # A worker calls `gc.freeze()` on what it has loaded, which hides that from `gc.get_objects()`.
-_inherited_maps: weakref.WeakSet[mmap.mmap] = _state.own(weakref.WeakSet())
+_inherited_maps: weakref.WeakSet[mmap.mmap] = _state.container(weakref.WeakSet())
 _Buffer = tuple[Any, int]  # What loads as a buffer, and that buffer's address in this process.
 # For a library's type that owns memory, such as torch's storage: gives the buffer if it is shared.
-BUFFER_OWNERS: dict[type | str, Callable[[Any, Attachments], _Buffer | None]] = _state.own({})
+BUFFER_OWNERS: dict[type | str, Callable[[Any, Attachments], _Buffer | None]] = _state.container({})
 
 
 def memory_for(

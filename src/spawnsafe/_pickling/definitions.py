@@ -36,8 +36,8 @@ _CTYPES_BODY = ("__doc__", "_type_", "_length_", "_pack_", "_align_", "_layout_"
 # Entries of a class's dict that abc, copyreg and ctypes make for themselves.
 _REMADE = ("_abc_impl", "__slotnames__", "__pointer_type__", "__ctype_le__", "__ctype_be__")
 
-_tokens: dict[int, bytes] = _state.own({}, _state.AT_SNAPSHOT_END)  # By class id.
-_classes: dict[bytes, weakref.ref[type]] = _state.own({}, _state.AT_SNAPSHOT_END)  # By token.
+_tokens: dict[int, bytes] = _state.container({}, _state.AT_SNAPSHOT_END)  # By class id.
+_classes: dict[bytes, weakref.ref[type]] = _state.container({}, _state.AT_SNAPSHOT_END)  # By token.
 
 
 def reduce_function(

@@ -176,11 +176,9 @@ def _seek(file: Any, position: int) -> None:
 
 @reducer(io.StringIO, io.BytesIO)
 def _reduce_in_memory(file: Any, _attachments: Attachments) -> Recipe:
-    return (
-        Recipe(_make_closed, (type(file),))
-        if file.closed
-        else instances.reduce_by_hooks(file, None)
-    )
+    if file.closed:
+        return Recipe(_make_closed, (type(file),))
+    return instances.reduce_by_hooks(file, None)
 
 
 def _make_closed(cls: type) -> object:

@@ -38,7 +38,7 @@ _ALWAYS_CARRIED = SCALARS | set(
 
 # By id, libraries' dicts, lists and sets that the program's data holds, such as `sys.path`. Pickle
 # asks no reducer about these types, so they must be memo entries. Each snapshot adds to this.
-_shared_containers: dict[int, Any] = _state.own({}, _state.AT_EXIT)
+_shared_containers: dict[int, Any] = _state.container({}, _state.AT_EXIT)
 
 
 class Classifier:

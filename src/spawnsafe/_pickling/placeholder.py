@@ -23,15 +23,17 @@ from .._inspect import graph
 roots: _state.Value[Callable[[], Iterable[tuple[graph.Step, Any]]]]
 roots = _state.Value(tuple, _state.AT_SNAPSHOT_END)
 # By id, the placeholders and poisoned instances that stand for objects which failed to load.
-failed: dict[int, object] = _state.own({}, _state.AT_SNAPSHOT_END)
+failed: dict[int, object] = _state.container({}, _state.AT_SNAPSHOT_END)
 # By the id of such a placeholder, the calls that make and fill its object, for a second try.
-calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = _state.own({}, _state.AT_SNAPSHOT_END)
+calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = _state.container({}, _state.AT_SNAPSHOT_END)
 # Half-built objects that cannot be poisoned, each with the placeholder that is to replace it.
-to_replace: list[tuple[object, Placeholder]] = _state.own([], _state.AT_SNAPSHOT_END)
+to_replace: list[tuple[object, Placeholder]] = _state.container([], _state.AT_SNAPSHOT_END)
 _loading = _state.Value(False)
-_messages: dict[tuple[int, Obstacle], str] = _state.own({}, _state.AT_SNAPSHOT_END)
-_live_notices: weakref.WeakValueDictionary[str, _Notice] = _state.own(weakref.WeakValueDictionary())
-_read_notices: set[str] = _state.own(set(), _state.AT_SNAPSHOT_END)
+_messages: dict[tuple[int, Obstacle], str] = _state.container({}, _state.AT_SNAPSHOT_END)
+_live_notices: weakref.WeakValueDictionary[str, _Notice] = _state.container(
+    weakref.WeakValueDictionary()
+)
+_read_notices: set[str] = _state.container(set(), _state.AT_SNAPSHOT_END)
 
 
 class _Notice(str):

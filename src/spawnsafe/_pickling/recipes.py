@@ -68,24 +68,24 @@ _R = TypeVar("_R", bound=TypeReducer)
 
 # Tables are keyed by type, or by "module.QualifiedName" for a type that may not be imported. Read
 # them with `find_for_class`, since an entry also serves subclasses.
-REDUCERS: dict[type | str, TypeReducer] = _state.own({})
+REDUCERS: dict[type | str, TypeReducer] = _state.container({})
 # The reducers for parts of functions and classes, such as cells. Messages use these too.
-CODE_REDUCERS: dict[type | str, TypeReducer] = _state.own({})
+CODE_REDUCERS: dict[type | str, TypeReducer] = _state.container({})
 # The reducers that only copy an instance's contents. A subclass's pickling hooks may replace them.
-PLAIN_COPY_REDUCERS: set[TypeReducer] = _state.own(set())
+PLAIN_COPY_REDUCERS: set[TypeReducer] = _state.container(set())
 # Tried in turn on each class that does not go by name. None means "not mine".
-CLASS_REDUCERS: list[Callable[[type], Recipe | None]] = _state.own([])
+CLASS_REDUCERS: list[Callable[[type], Recipe | None]] = _state.container([])
 # Tried in turn on each bound method, and on each library function that goes by value.
-CALLABLE_REDUCERS: list[Callable[[Any], Recipe | None]] = _state.own([])
+CALLABLE_REDUCERS: list[Callable[[Any], Recipe | None]] = _state.container([])
 # Cheap tests of whether a type's reducer would refuse an instance.
-REFUSAL_CHECKS: dict[type | str, Callable[[Any], bool]] = _state.own({})
+REFUSAL_CHECKS: dict[type | str, Callable[[Any], bool]] = _state.container({})
 # The size of an instance, for types whose `__sizeof__` omits memory that travels with them.
-SIZES: dict[type | str, Callable[[Any], int]] = _state.own({})
+SIZES: dict[type | str, Callable[[Any], int]] = _state.container({})
 # What a dry run calls instead of a reducer that would copy or move memory.
-SIZE_ESTIMATORS: dict[type | str, Callable[[list[Any]], SizeEstimate]] = _state.own({})
+SIZE_ESTIMATORS: dict[type | str, Callable[[list[Any]], SizeEstimate]] = _state.container({})
 
 # The payloads' memory that this worker has mapped. Unlike a program's `mmap`, it is not shared.
-private_maps: list[mmap.mmap] = _state.own([], _state.AT_SNAPSHOT_END)
+private_maps: list[mmap.mmap] = _state.container([], _state.AT_SNAPSHOT_END)
 
 
 def reducer(*kinds: type | str, code: bool = False, plain_copy: bool = False) -> Callable[[_R], _R]:
@@ -242,9 +242,7 @@ class Attachments:
         # Tells a process's arguments from globals. Whoever knows the arguments assigns this.
         self.is_argument: Callable[[object], bool] = lambda _: False
         self.shareable = True  # False if each worker needs a pickle of its own.
-        self.loads_per_worker = (
-            False  # Whether each worker must do its own loading, rather than fork.
-        )
+        self.loads_per_worker = False  # True rules out a preloaded fork server.
         self.handles: list[Handle] = []
         self.blocks: list[Block] = []
         self.read_only: set[int] = set()  # The indexes of blocks that nothing may write to.

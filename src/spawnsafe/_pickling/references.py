@@ -33,7 +33,7 @@ _CONTAINERS = (dict, list, set, collections.deque)  # Those in which numbers are
 _NO_IDENT = -1 << 64  # Takes the place of a thread's ident that is not to be translated by value.
 
 # The names of the standard streams for which workers get a pipe to a notebook's cell.
-relayed_streams: set[str] = _state.own(set())
+relayed_streams: set[str] = _state.container(set())
 
 
 class SharedContainer(NamedTuple):

@@ -70,7 +70,7 @@ _IMPORT_GLOBALS = ("__builtins__", "__loader__", "__spec__", "__path__", *_SCALA
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 
 _lock = _state.Lock()
-snapshot_observers: list[Callable[[SnapshotSummary], None]] = _state.own([])
+snapshot_observers: list[Callable[[SnapshotSummary], None]] = _state.container([])
 
 
 class Snapshot(NamedTuple):
@@ -196,10 +196,8 @@ class _Capture:
 
     def _note_shared_containers(self, objects: list[Any]) -> bool:
         """Note the libraries' plain containers among some objects; say whether any was new."""
-        classifier, plain = (
-            self._classifier,
-            interpreter.instances_of_types(objects, [dict, list, set]),
-        )
+        classifier = self._classifier
+        plain = interpreter.instances_of_types(objects, [dict, list, set])
         recorded = itertools.compress(plain, map(baseline.holders.__contains__, map(id, plain)))
         new = [obj for obj in recorded if id(obj) not in classifier.shared_containers]
         return any(list(map(classifier.note_if_shared, new)))  # The list has all of them noted.

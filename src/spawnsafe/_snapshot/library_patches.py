@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .._libraries.storage import Edit
 
 # The values that this worker had before its parent's, by which a reusable worker goes back.
-replaced_settings: list[Setting] = _state.own([], _state.AT_SNAPSHOT_END)
+replaced_settings: list[Setting] = _state.container([], _state.AT_SNAPSHOT_END)
 
 
 class Setting(NamedTuple):

@@ -32,7 +32,7 @@ _READ_BY_ADAPTERS = {"", "torch", "numpy", "scipy", "cv2", "pyarrow"}
 _LARGEST_IMPORT_VALUE = 300  # Bytes. This and the next keep what every snapshot carries small.
 _LONGEST_CONSTANT = 64  # Characters.
 
-_digests: dict[int, _Digest] = _state.own({}, _state.AT_EXIT)  # By the group's first number.
+_digests: dict[int, _Digest] = _state.container({}, _state.AT_EXIT)  # By the group's first number.
 
 
 class GatheredLibraryState:

@@ -16,8 +16,8 @@ from .._inspect.ownership import is_user_namespace
 from .._pickling import placeholder
 
 is_verbose = _state.Value(False)
-stages: dict[str, float] = _state.own({})  # Seconds, for each stage of this worker's start.
-_warned_paths: set[str] = _state.own(set())
+stages: dict[str, float] = _state.container({})  # Seconds, for each stage of this worker's start.
+_warned_paths: set[str] = _state.container(set())
 
 
 class Loss(NamedTuple):

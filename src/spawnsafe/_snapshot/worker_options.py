@@ -17,17 +17,21 @@ Adapter = tuple[Callable[[], Any], Callable[[Any], object]]  # Its `capture` and
 
 STARTED = _state.Value(time.time())  # A source file that is newer may differ from the running code.
 # By (module, global): True after `keep`, and False after `exclude`.
-overrides: dict[tuple[str, str], bool] = _state.own({}, _state.AT_SNAPSHOT_END)
+overrides: dict[tuple[str, str], bool] = _state.container({}, _state.AT_SNAPSHOT_END)
 # The same, by a path in a library.
-library_overrides: dict[str, bool] = _state.own({}, _state.AT_SNAPSHOT_END)
-adapters: dict[str, Adapter] = _state.own({}, _state.AT_SNAPSHOT_END)  # From `register_adapter`.
-setups: list[Hook] = _state.own([], _state.AT_SNAPSHOT_END)  # From `register_setup`.
+library_overrides: dict[str, bool] = _state.container({}, _state.AT_SNAPSHOT_END)
+adapters: dict[str, Adapter] = _state.container(
+    {}, _state.AT_SNAPSHOT_END
+)  # From `register_adapter`.
+setups: list[Hook] = _state.container([], _state.AT_SNAPSHOT_END)  # From `register_setup`.
 # The keywords of each call of `os.register_at_fork` that no import will make again.
-fork_hooks: list[dict[str, Hook]] = _state.own([], _state.AT_SNAPSHOT_END)
-dll_folders: list[str] = _state.own([], _state.AT_SNAPSHOT_END)  # From `os.add_dll_directory`.
+fork_hooks: list[dict[str, Hook]] = _state.container([], _state.AT_SNAPSHOT_END)
+dll_folders: list[str] = _state.container(
+    [], _state.AT_SNAPSHOT_END
+)  # From `os.add_dll_directory`.
 
 # Not inherited: the `after_in_child` hooks of libraries' imports here, each with its package.
-library_fork_hooks: list[tuple[str, Hook]] = _state.own([])
+library_fork_hooks: list[tuple[str, Hook]] = _state.container([])
 # Not inherited: a function to call with each snapshot's `Manifest`.
 manifest_listener: _state.Value[Callable[[Any], None] | None] = _state.Value(None)
 

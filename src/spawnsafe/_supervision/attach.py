@@ -22,7 +22,7 @@ Launcher = Callable[[Any], Any]  # Starts a `Process`, and returns its `Popen`.
 _GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks, or of a loader's batches.
 _WORKER_HOOKS = "_spawnsafe_worker_hooks"  # An attribute of a `Process`, which travels with it.
 # Tools wrap every start: `observer(start, process)` must return `start(process)`.
-observers: list[Callable[[Launcher, Any], Any]] = _state.own([])
+observers: list[Callable[[Launcher, Any], Any]] = _state.container([])
 
 
 def launch(start: Launcher, process: Any) -> Any:

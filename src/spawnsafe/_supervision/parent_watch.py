@@ -24,8 +24,8 @@ if sys.platform == "linux":
 _SIGKILL = 9
 _POLL_SECONDS = 0.25
 _QUIET_POLLS = 8  # An orphaned manager exits after this many polls in a row find no client.
-_popens: weakref.WeakSet[Any] = _state.own(weakref.WeakSet())  # Of the workers that watch us.
-_undo: list[Callable[[], object]] = _state.own([])  # For `stop_watching`.
+_popens: weakref.WeakSet[Any] = _state.container(weakref.WeakSet())  # Of the workers that watch us.
+_undo: list[Callable[[], object]] = _state.container([])  # For `stop_watching`.
 
 
 def register_worker(popen: Any) -> None:

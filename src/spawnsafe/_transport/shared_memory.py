@@ -29,8 +29,8 @@ _MOST_THREADS = 4  # For comparing. More would only wait for the memory.
 _KEEP_FACTOR, _MIN_KEEP_SECONDS = 20, 2.0
 _RECENT_SNAPSHOTS = 2  # A training and a validation loader take turns.
 
-_living: weakref.WeakSet[Segment] = _state.own(weakref.WeakSet())
-_recent: list[list[Segment]] = _state.own([], _state.AFTER_FORK)  # By snapshot, oldest first.
+_living: weakref.WeakSet[Segment] = _state.container(weakref.WeakSet())
+_recent: list[list[Segment]] = _state.container([], _state.AFTER_FORK)  # By snapshot, oldest first.
 
 
 def write_anonymous_file(contents: list[bytes | memoryview]) -> IO[bytes] | None:
