@@ -8,6 +8,7 @@ import operator
 import os
 import re
 import struct
+import sys
 from typing import Any
 
 from .._compat import struct_access
@@ -97,7 +98,9 @@ def _reduce_iterator(iterator: Any, _attachments: object) -> Recipe:
     if type(iterator) is not itertools.cycle:
         raise TypeError("this version of Python does not tell its position")
     *source, saved = referents  # A cycle drops its source at the end of the first round.
-    position = 0 if source else struct_access.cycle_position(iterator, saved)
+    position = struct_access.cycle_position(iterator, saved)
+    if position >= 0 and "t" in getattr(sys, "abiflags", ""):  # A free-threaded build keeps it.
+        source = []
     return Recipe(attempt, ("a cycle", _make_cycle, (source, saved, position)))
 
 

@@ -226,7 +226,13 @@ def _restore_locale(state: tuple[str, Any]) -> None:
 
     name, time_zone = state
     if locale.setlocale(locale.LC_ALL) != name:
-        locale.setlocale(locale.LC_ALL, name)
+        try:
+            locale.setlocale(locale.LC_ALL, name)
+        except locale.Error:
+            # Windows gives names such as "Turkish_Türkiye.1254" that it will not take back. The
+            # parent can have got one only by asking for the user's default.
+            if locale.setlocale(locale.LC_ALL, "") != name:
+                raise
     if (time.tzname, time.timezone) != time_zone:
         with contextlib.suppress(AttributeError):  # Windows has no `tzset`.
             time.tzset()  # type: ignore[attr-defined,unused-ignore]

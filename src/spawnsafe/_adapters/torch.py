@@ -11,6 +11,7 @@ import ctypes
 import functools
 import io
 import os
+import sys
 from typing import Any
 
 import torch
@@ -76,9 +77,12 @@ def _storage_maker(storage: Any, attachments: Attachments) -> tuple[Any, tuple[A
         return torch.UntypedStorage, (0,)
     if not storage.is_shared():
         # A storage that cannot be resized has borrowed its memory, perhaps from something shared.
-        owner = None if storage.resizable() else storage
+        # torch 2.1 cannot tell (None), so its storages are searched for in shared memory first.
+        is_resizable = storage.resizable() if hasattr(storage, "resizable") else None
+        owner = None if is_resizable else storage
         memory = buffers.memory_for(attachments, address, size, storage, owner)
-        is_copied = owner is None and size <= _COPIED_UP_TO and attachments.is_alone(memory)
+        is_own = is_resizable is not False and memory.function is recipes.ReceivedAttachments.block
+        is_copied = is_own and size <= _COPIED_UP_TO and attachments.is_alone(memory)
         return _make_storage, (memory, is_copied)
     if getattr(storage, "filename", None) and os.path.exists(storage.filename):
         return torch.UntypedStorage.from_file, (storage.filename, True, size)
@@ -133,16 +137,28 @@ def _fill_autograd(tensor: Any, gradient: Any, hooks: list[Any]) -> None:
 
 
 def _reduce_on_device(tensor: Any, attachments: Attachments) -> Recipe:
-    """Send a CUDA tensor among the worker's arguments as stock spawn does. Refuse any other."""
-    if tensor.is_cuda and attachments.is_argument(tensor):
+    """Share a CUDA tensor by IPC, as stock spawn does, if it is an argument that may be used.
+
+    Loading such a tensor gives the worker a CUDA context, so no other is sent.
+    """
+    remedy = "Send a copy on the CPU, and move that to the device in the worker."
+    cause = f"It is a tensor on {tensor.device}, which a forked worker could not use either."
+    if tensor.is_cuda and not _has_cuda_ipc():
+        cause += " CUDA cannot share memory between processes on Windows or WSL."
+    elif tensor.is_cuda and attachments.is_used_argument(tensor):
         from torch.multiprocessing.reductions import reduce_tensor
 
         attachments.shareable = False  # Each process needs a reference of its own.
         return instances.reduce_by_hooks(tensor, reduce_tensor)
-    raise Refusal(
-        f"It is a tensor on {tensor.device}, which a forked worker could not use either.",
-        "Move it to the CPU first, or pass it to the worker as an argument.",
-    )
+    raise Refusal(cause, remedy)
+
+
+def _has_cuda_ipc() -> bool:
+    """On Windows and WSL, exporting a tensor is reported to zero the parent's (pytorch#109094)."""
+    if sys.platform == "win32":
+        return False
+    else:
+        return "microsoft" not in os.uname().release.lower()
 
 
 @reducer(torch.UntypedStorage)

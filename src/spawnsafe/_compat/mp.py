@@ -266,16 +266,20 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
     """Run a process in this worker and clean up after it as fork would; return the exit code.
 
     `BaseProcess._bootstrap` calls `_after_fork` just before `run`, so `before_run` replaces that.
+    Before Python 3.10.6 there is no such method, and it calls `util._run_after_forkers` instead.
     """
+    util = submodule(package_of(process), "util")
+    is_recent = hasattr(type(process), "_after_fork")
+    owner, name = (process, "_after_fork") if is_recent else (util, "_run_after_forkers")
+    stock = getattr(owner, name)
 
     def after_fork() -> None:
-        del process._after_fork
+        delattr(owner, name) if is_recent else setattr(owner, name, stock)
         before_run()
 
-    package = package_of(process)
-    process._after_fork = after_fork
+    setattr(owner, name, after_fork)
     atexit._clear()
-    atexit.register(submodule(package, "util")._exit_function)
+    atexit.register(util._exit_function)
     code: int = process._bootstrap(parent_sentinel)
     # Older versions call `_exit_function` in `_bootstrap`. Newer ones, such as 3.13, leave that to
     # atexit, and so run a forked child's own atexit hooks too.

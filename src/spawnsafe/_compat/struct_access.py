@@ -249,10 +249,10 @@ def proxy_target(proxy: object) -> object:
 
 
 def cycle_position(cycle: object, saved: list[Any]) -> int:
-    """Return the index of the item that an `itertools.cycle` on a later round yields next."""
+    """Return the index of the item that an `itertools.cycle` yields next, or -1 in round one."""
     words = _words(cycle)
     position = words[words.index(id(saved)) + 1]  # In cycleobject, `index` follows `saved`.
-    if not 0 <= position <= len(saved):
+    if not -1 <= position <= len(saved):
         raise ValueError(_UNKNOWN)
     return position
 

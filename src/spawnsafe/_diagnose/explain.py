@@ -147,7 +147,7 @@ class SnapshotDryRun(DryRun):
         self._program = Program()
         self.classifier = Classifier(self._program.code_names.assigns)
         self._attachments = recipes.Attachments(concurrent=True)
-        self._attachments.is_argument = lambda _: True
+        self._attachments.is_argument = self._attachments.is_used_argument = lambda _: True
         self._reducer = SnapshotReducer(self._attachments, self.classifier)
 
     def run(self, obj: object, shortcuts: dict[int, graph.Shortcut]) -> GraphWalk:

@@ -241,6 +241,8 @@ class Attachments:
         self.concurrent = concurrent  # Whether several workers will share this snapshot.
         # Tells a process's arguments from globals. Whoever knows the arguments assigns this.
         self.is_argument: Callable[[object], bool] = lambda _: False
+        # The same, less what lies behind an attribute that the worker's code never reads.
+        self.is_used_argument: Callable[[object], bool] = lambda _: False
         self.shareable = True  # False if each worker needs a pickle of its own.
         self.loads_per_worker = False  # True rules out a preloaded fork server.
         self.handles: list[Handle] = []

@@ -224,6 +224,7 @@ class _Capture:
         """Return the snapshot, or None if something was learned that calls for another attempt."""
         program, attachments = self._program, reducer.attachments
         attachments.is_argument = lambda obj: id(obj) in self._argument_ids
+        attachments.is_used_argument = lambda obj: id(obj) in self._used_argument_ids
         reducer.with_subclasses = "__subclasses__" in program.named
         self._has_copied_container = False
         containers, descriptions = self._shared_containers()
@@ -422,6 +423,10 @@ class _Capture:
         """The ids of what stock pickle would have reached from the process."""
         parts = graph.breadth_first(self._process, ownership.is_definition, _MOST_ARGUMENT_PARTS)
         return {id(part) for _, part in parts}
+
+    @functools.cached_property
+    def _used_argument_ids(self) -> set[int]:
+        return self._pruner.possible.readable_parts(self._process, _MOST_ARGUMENT_PARTS)
 
 
 def _as_call(record: tuple[Any, ...]) -> Call:

@@ -18,7 +18,7 @@ from .._compat import layout, struct_access
 from .._compat.layout import SCALARS, namespace_of
 from .._diagnose.sizes import own_size
 from .._inspect import bytecode, graph, names
-from .._inspect.ownership import is_definition, is_user_class, is_user_namespace
+from .._inspect.ownership import functions_in, is_definition, is_user_class, is_user_namespace
 from .._inspect.source_files import source_of
 from .._pickling import files
 from .._pickling.pickler import Classifier
@@ -32,6 +32,8 @@ _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 # Classes, by the last part of their module's name, so that `multiprocess`'s copies match too.
 _CHANNELS = {("connection", "_ConnectionBase"), ("_socket", "socket")}
 _QUEUES = {("queues", "Queue"), ("queues", "SimpleQueue"), ("managers", "BaseProxy")}
+# An instance that arrives in a snapshot is past these methods.
+_NOT_RUN_IN_WORKER = {"__init__", "__getstate__", "__reduce__", "__reduce_ex__"}
 
 
 class Reach:
@@ -59,6 +61,36 @@ class Reach:
     def wants(self, module: str, name: str) -> bool:
         """Whether reachable code may read a global."""
         return name in self.wanted or module in self._whole_modules
+
+    def readable_parts(self, root: object, budget: int) -> set[int]:
+        """Return the ids of an object's parts, less those behind attributes that nothing reads.
+
+        For `self.net = net` in a dataset's `__init__`, the network is left out unless other code
+        that the worker may run names `net`. That includes the methods of a library's base class.
+        """
+        by_class: dict[int, frozenset[str] | None] = {}
+
+        def edges(obj: object, _budget: int) -> Iterable[graph.Edge]:
+            if id(type(obj)) not in by_class:
+                by_class[id(type(obj))] = self._readable_attributes(type(obj))
+            read = by_class[id(type(obj))]
+            for (form, name), part in graph.edges(obj):
+                if read is None or form != graph.ATTRIBUTE or name in read:
+                    yield (form, name), part
+
+        parts = graph.walk(graph.unnamed(root), edges, is_definition, budget)
+        return {id(part) for _, _, part in parts}
+
+    def _readable_attributes(self, cls: type) -> frozenset[str] | None:
+        """Return the names that worker code may read on a class's instances, or None for any."""
+        if not is_user_class(cls):
+            return None
+        own = [code for code in self.code if code.co_name not in _NOT_RUN_IN_WORKER]
+        if any(bytecode.may_look_up_attributes(bytecode.names(code)) for code in own):
+            return None
+        bases = (base for base in layout.class_field(cls, "__mro__") if not is_user_class(base))
+        inherited = (f.__code__ for base in bases for f in functions_in(layout.class_dict(base)))
+        return frozenset().union(*map(bytecode.mentions, (*own, *inherited)))
 
     def add_objects(self, objects: Iterable[object]) -> None:
         """Add some objects, and all that they and the pending objects lead to."""
