@@ -1,4 +1,4 @@
-"""Defines findings, the folder in which they are gathered, and what a worker is watched for."""
+"""Defines what `check` passes between the program's parent, its workers and the command."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .._inspect import graph
 
-Site = tuple[str, int]  # A file and a line.
+Site = tuple[str, int]  # A line of source code: the file's path, and the line's number.
 NOWHERE: Site = ("", 0)
 # What makes a `WatchedPlace` a finding: the worker reads it, does anything with it, compares it by
 # identity, or changes it under one name and reads it under another.
@@ -66,7 +66,7 @@ class Finding(NamedTuple):
     subject: str = ""  # Tells apart findings that have the same code and site.
 
     def with_site(self, role: str, site: Site | None) -> Finding:
-        """Return the finding with one more site, which is its main one if it had none."""
+        """Return the finding with `site` added: as its main site if it has none, or as related."""
         if site is None or site == self.site:
             return self
         if not self.site[0]:
@@ -115,7 +115,7 @@ def _from_json(fields: list[Any]) -> Finding:
 
 
 def each_once(findings: Iterable[Finding]) -> list[Finding]:
-    """Drop repeats, and sort by line. SS2 findings with one subject are the same at any site."""
+    """Drop repeats, and sort by line. An SS2 finding is known by its subject, whatever its site."""
     first: dict[object, Finding] = {}
     for finding in findings:
         is_named = finding.code.startswith("SS2") and finding.subject
@@ -126,19 +126,20 @@ def each_once(findings: Iterable[Finding]) -> list[Finding]:
 class WatchedPlace(NamedTuple):
     """A global, attribute or item that would hold something else under stock spawn.
 
-    `route` starts at the end of `library_path`, or else at `module`, or else at `argument`.
+    `route`, a chain of attributes and keys, leads to the place. It starts at the end of
+    `library_path`, or else at `module`, or else at `argument`. The *holder* is the last container.
     """
 
     finding: Finding
     trigger: int  # READ, TOUCH, COMPARE or ALIAS.
     route: graph.Route
     module: str = ""
-    library_path: tuple[Any, ...] = ()  # A path of `_libraries.paths`, which starts at `module`.
+    library_path: tuple[Any, ...] = ()  # From `module` to an object: see `_libraries.paths`.
     argument: object = None  # An object that the worker is given.
     is_sent: bool = False  # The worker's arguments lead to the holder too, and that copy is right.
     set_by_imports: frozenset[str] = frozenset()  # Modules whose import gives the parent's value.
     setters: frozenset[str] = frozenset()  # Words by which the worker would set the place itself.
-    is_assigned: bool = False  # By the parent, so a value made on demand would be a different one.
+    is_assigned: bool = False  # The parent assigns it, so a worker's lazy default would differ.
 
 
 class WatchedSetting(NamedTuple):
@@ -146,9 +147,9 @@ class WatchedSetting(NamedTuple):
 
     finding: Finding
     name: str
-    fresh: Any
-    now: Any
-    set_by_imports: frozenset[str]
+    fresh: Any  # The value after a fresh import.
+    now: Any  # The parent's value.
+    set_by_imports: frozenset[str]  # Modules whose import gives the parent's value.
 
 
 class Watches:
@@ -159,7 +160,7 @@ class Watches:
         self.places: list[WatchedPlace] = []
         self.settings: list[WatchedSetting] = []
         self.arrays: list[tuple[Any, Finding]] = []  # If the worker writes to an array's memory.
-        self.calls: list[tuple[Any, Finding]] = []  # If it calls a function.
+        self.calls: list[tuple[Any, Finding]] = []  # If the worker calls a function.
         self.imports: list[tuple[frozenset[str], Finding]] = []  # If it imports one of the modules.
         self.draws: list[Finding] = []  # If it draws from the `random` module.
         self.hashes = False  # Whether to look for `hash(text)`.

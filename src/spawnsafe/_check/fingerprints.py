@@ -1,8 +1,9 @@
 """Notes what a value holds without keeping it alive, and later says where it has changed.
 
-A `Fingerprint` is a tree with the shape of the value. After `CONFIG["scale"] = 25`, `compare`
-yields one `Difference`, whose route leads to that entry. Arrays and tensors are recognised without
-importing numpy or torch.
+In the parent, `fresh_import` takes a `Fingerprint`, a tree with the value's shape, of each global.
+After `CONFIG["scale"] = 25`, `compare` yields one `Difference`, whose *route* (a tuple of attribute
+and key *steps*) leads to that entry. Arrays and tensors are recognised without importing numpy or
+torch. `SCALARS` has the ids of the types of None, numbers, strings and bytes.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ _MOST_PARTS, _DEEPEST = 3000, 8  # Of one global.
 _MOST_ITEMS = 200  # Items of a container that get fingerprints of their own.
 _MOST_HASHED = 50_000  # Items of a larger container, or rows of a DataFrame.
 _MOST_SAMPLED = 1 << 20  # Elements of an array.
-_MOST_DIFFERENCES = 20  # With more than this, the value is reported as a whole.
+_MOST_DIFFERENCES = 20  # A value with more differences than this is reported as a whole.
 _MOST_SHOWN = 4  # Elements of an array, in a message.
 _SEQUENCES = (list, tuple, collections.deque)
 _SETS = (set, frozenset)
@@ -126,7 +127,7 @@ def is_shared(obj: Any) -> bool:
         return False
     base = obj
     while base is not None and not is_tensor(base):
-        if isinstance(base, mmap.mmap) or hasattr(base, "_wrapper"):  # `RawArray` sets this.
+        if isinstance(base, mmap.mmap) or hasattr(base, "_wrapper"):  # As a `RawArray` has.
             return True
         base = base.obj if type(base) is memoryview else getattr(base, "base", None)
     return base is not None and is_shared(base)

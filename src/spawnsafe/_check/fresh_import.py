@@ -3,7 +3,8 @@
 Stock spawn's worker imports `__main__`, and skips the main guard. So the parent's state as it first
 enters that guard is what the worker would have, and nothing need be imported twice: `freeze`
 fingerprints the user's globals then, and a module that is imported later is added as its import
-ends. A trace function and an audit hook note the imports' effects, such as printing.
+ends. A trace function and an audit hook note the imports' effects, such as printing. All this runs
+in the parent, where `session` begins it. `global_state` reads the record.
 """
 
 from __future__ import annotations
@@ -70,12 +71,12 @@ class Effect(NamedTuple):
     path: str = ""  # Of a file, as the program wrote it.
 
 
-is_frozen = _state.Value(False)  # Until then, a worker's import would repeat all that has run.
+is_frozen = _state.Value(False)  # Before `freeze`, a worker's import would repeat all that has run.
 records: dict[str, ModuleRecord] = _state.container({})
 imported_by_main: set[str] = _state.container(set())
 environments: dict[str, Environment] = _state.container({})  # As each module's import began.
 setting_values: dict[str, object] = _state.container({})
-effects: dict[Effect, str] = _state.container({})  # With the file's absolute path, or "".
+effects: dict[Effect, str] = _state.container({})  # To the opened file's absolute path, or "".
 file_stamps: dict[str, object] = _state.container({})  # Of those files, as the import ended.
 # The keys and values of the `baseline` entries that had changed before `freeze`, by their numbers.
 _library_contents: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = _state.container({})
@@ -95,7 +96,7 @@ def follow(*, from_start: bool) -> None:
 
 
 def freeze() -> None:
-    """Take the present state for the one that every worker's import would reach."""
+    """Record the present state as the state that every worker's import would reach."""
     is_frozen.value = True
     add_new_modules()
     imported_by_main.update(records)
@@ -190,12 +191,12 @@ def _attributing_changes(module: str) -> Iterator[None]:
 
 
 def imports_that_make(*keys: object) -> frozenset[str]:
-    """Return the modules whose import would make a change, given as in `_changes`, once more."""
+    """Return the modules whose import would repeat a change. `keys` are as in `_changes`."""
     return importers({module for key in keys for module in _made_by.get(key, ())})
 
 
 def importers(modules: set[str]) -> frozenset[str]:
-    """Return some modules, and all whose top level imports one of them, directly or not."""
+    """Return `modules`, and every module whose top level imports one of them, directly or not."""
     closure, size = set(modules), 0
     while size < len(closure):
         size = len(closure)
@@ -266,6 +267,7 @@ def _stop_tracing() -> None:
 
 
 def _await_main(frame: FrameType, _event: str, _argument: object) -> _MainTracer | None:
+    """The first trace function: waits for the top level of `__main__` to begin."""
     if frame.f_code.co_name != "<module>" or frame.f_globals is not vars(sys.modules["__main__"]):
         return None
     if not main_runs_again():
@@ -371,7 +373,7 @@ def _note_opened_file(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def missing_main_guard() -> Finding | None:
-    """Return the finding for the present start, if a worker's import would reach it again."""
+    """Return a finding if the line that is starting a process would run in a worker's import."""
     innermost = sys._current_frames().get(threading.main_thread().ident or 0)
     frames = list(filter(user_code.has_frame, user_code.callers(innermost)))
     for frame in frames:

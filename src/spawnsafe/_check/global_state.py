@@ -1,8 +1,9 @@
 """Compares the parent with a fresh import, and lists what a worker is to be watched for.
 
-Runs in the parent, at each start. It covers what has changed since the imports, in the user's
-modules, in libraries and in settings; the globals that each import makes anew, such as a lock; and
-the effects that each import repeats.
+`session` calls `watch` in the parent, at each start. It covers what has changed since the imports,
+in the user's modules, in libraries and in settings; the globals that each import makes anew, such
+as a lock; and the effects that each import repeats. `findings` defines places, routes and sites.
+The program *names* a function or attribute if its code mentions that identifier.
 """
 
 from __future__ import annotations
@@ -58,7 +59,7 @@ _USER_OBJECT_BUDGET, _SHARED_OBJECT_BUDGET = 64, 40
 
 
 def watch(watches: Watches, kind: str | None, sent: set[int], *, has_left_import: bool) -> None:
-    """Add to `watches`. Throughout this module, `kind` is the answer of `pools.worker_type_of`.
+    """Add to `watches`. Throughout this module, `kind` is POOL, EXECUTOR, LOADER or None.
 
     `sent` has the ids of the objects in the worker's arguments. `has_left_import` says that the
     program has done more than a worker's import would.
@@ -86,7 +87,7 @@ def _with_subjects() -> Iterator[tuple[str, Difference, str]]:
         is_entry = issubclass(type(change.holders[-1]), dict) and len(change.route) > 1
         subject = _spell(module, change.route[:-1] if is_entry else change.route)
         value = change.value()
-        if issubclass(type(value), list | set | dict):  # Another module may have imported it too.
+        if issubclass(type(value), list | set | dict):  # Two modules may hold the same container.
             subject = first_names.setdefault(id(value), subject)
         yield module, change, subject
 
@@ -200,7 +201,7 @@ def _watch_libraries(watches: Watches, kind: str | None, program: Program) -> No
                 shown = (show(value), ABSENT if old is storage.Empty else show(old))
                 place = _library_place(kind, path, step, shown, {id(value)})
                 watches.places.append(place)
-                # C code may call a patch, with no line that reads the place.
+                # C code may call a function that was patched in, with no line reading the place.
                 is_patch = type(value) is FunctionType and user_code.defines(value)
                 if is_patch and not place.set_by_imports and "<" in value.__qualname__:
                     watches.calls.append((value, place.finding))
@@ -292,7 +293,7 @@ def _without_common_items(value: Any, other: Any) -> str:
 
 
 def _can_matter(setting: str, kind: str | None, program: Program) -> bool:
-    """A stream that was never seeded is random either way, and a DataLoader seeds its workers'."""
+    """Rule out a random generator that was never seeded, or that a DataLoader seeds anyway."""
     if setting == settings.NUMPY_STREAM:  # `numpy.random.seed` sets `_seed_seq` to None.
         generator = sys.modules["numpy.random"].mtrand._rand._bit_generator
         return kind != pools.LOADER and getattr(generator, "_seed_seq", None) is None
@@ -377,6 +378,7 @@ def _why_different(
 
 
 def _has_random_weights(value: Any, source: Source) -> bool:
+    """Whether a value is a torch model, in a file that neither seeds nor loads its weights."""
     if not fingerprints.is_model(value) or next(value.parameters(), None) is None:
         return False
     return not _seeds_at_import(source) and not any(map(_SETS_WEIGHTS.search, source.words))
@@ -401,7 +403,7 @@ def _shared_parts(name: str, value: object) -> Iterator[tuple[graph.Route, objec
 
 
 def _is_shared(obj: Any) -> bool:
-    """A mapping of a file does not count, since a fresh import maps the same file."""
+    """Whether fork shares an object. A file's mapping is left out: an import maps the same file."""
     if fingerprints.is_array(obj):
         return fingerprints.is_shared(obj) and not hasattr(obj, "filename")
     homes = [names.name_of(base)[0].split(".") for base in layout.class_field(type(obj), "__mro__")]

@@ -1,4 +1,4 @@
-"""Writes findings as text, JSON or GitHub's annotations, and tells which are silenced."""
+"""Formats findings for the command and for pytest, and tells which the user has silenced."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _format_site(site: Site) -> str:
 
 
 def heading(finding: Finding) -> tuple[str, str, str]:
-    """Return the place, the code and the message."""
+    """Return "file:line", the code and the message."""
     return printable(_format_site(finding.site)), finding.code, printable(finding.message)
 
 
@@ -111,7 +111,7 @@ class BadSettings(Exception):
 
 
 class Silencer:
-    """Takes its settings from the nearest pyproject.toml at or above a folder."""
+    """Tells which findings to ignore, by the nearest pyproject.toml at or above a folder."""
 
     def __init__(self, folder: Path) -> None:
         candidates = (path / "pyproject.toml" for path in (folder, *folder.parents))

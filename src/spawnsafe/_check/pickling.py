@@ -1,8 +1,9 @@
 """Finds what goes wrong when stock pickle sends a worker's arguments, or a message.
 
-A `PickleWalk` is a dry run of stock pickle. What pickle refuses, or sends by a name that a new
-process lacks, is a finding at once (SS1). Where a copy would not act as its original does (SS206),
-the worker is watched for a use of the difference.
+`session` calls this in the process that sends. A `PickleWalk` is a dry run of stock pickle. What
+pickle refuses, or sends by a name that a new process lacks, is a finding at once (SS1). Where a
+copy would not act as its original does (SS206), the worker is watched for a use of the difference.
+A *path* here is an expression for an object, such as "dataset.transform".
 """
 
 from __future__ import annotations
@@ -40,7 +41,7 @@ Roots = list[tuple[str, object]]  # Objects, under the names by which the user k
 
 _MOST_REPORTED = 5  # Objects that have the same obstacle.
 _MOST_WATCHED = 20  # Objects of one class, or arrays of one sort.
-_MOST_ARRAYS = 10_000  # That are looked at, of each type.
+_MOST_ARRAYS = 10_000  # Arrays of each type that are looked at.
 _UNLOADABLE = Obstacle(
     "It is an exception whose __init__ does not take its args, so the worker cannot load it.",
     "Pass all of its parameters to super().__init__.",
@@ -125,7 +126,7 @@ class PickleWalk:
 
 
 def findings_in_message(definition: Any, caller: FrameType) -> list[Finding]:
-    """Walk the message that is being pickled, but only if a function or class in it is at fault.
+    """Walk the message that is being pickled, if `definition`, a function or class, is at fault.
 
     `caller` has called the pickler. For a message, it is the stock `ForkingPickler.dumps`, called
     by the wrapper from `sending.guarded_dumps`. Otherwise a process is being pickled.
@@ -155,7 +156,7 @@ def _cannot_be_loaded(error: BaseException) -> bool:
 
 
 def _why_not_importable(obj: Any) -> Obstacle | None:
-    """Say why a new process would not find a function or class that this one finds by name."""
+    """Say why a new process would not find a function or class by name, as this process does."""
     if not user_code.defines(obj):
         return None
     module, qualified = names.name_of(obj)
@@ -381,7 +382,7 @@ def _globals_in_arguments(walk: PickleWalk) -> Iterator[WatchedPlace]:
 def _misdirected_writes(
     walk: PickleWalk, arrays: list[Any]
 ) -> Iterator[tuple[Any, str, str, tuple[str, str]]]:
-    """Yield each array in which a write would end up elsewhere, with the texts of its finding."""
+    """Yield each array where stock spawn would lose or leak a write, with its finding's texts."""
     shared = (array for array in arrays if not is_tensor(array) and is_shared(array))
     for array in itertools.islice(shared, _MOST_WATCHED):
         advice = "Send the file's path, the RawArray or the SharedMemory, and make the array there."

@@ -1,4 +1,7 @@
-"""Writes the code that a finding suggests, which makes a program work under stock spawn."""
+"""Writes the code that a finding suggests, which makes a program work under stock spawn.
+
+`pickling` and `global_state` call this. The code is only shown: the user's files are not changed.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from .._inspect.source_files import Function
 from . import user_code
 from .findings import Rewrite
 
-# Words in a lambda's path that would make a poor name for its function.
+# Words in a lambda's path, such as "self.transform", that would make a poor name for its function.
 _VAGUE = {"target", "func", "args", "kwargs", "item", "result", "self", "closure", "state"}
 
 
@@ -122,7 +125,7 @@ def for_made_class(cls: type) -> Rewrite | None:
 
 
 def for_state(kind: str | None, statement: str, argument: str = "", first: str = "") -> Rewrite:
-    """Have each worker run `first` and `statement`, in which `value` is the parent's `argument`."""
+    """Suggest an initializer that runs `first` and `statement`, with `argument` sent as `value`."""
     parameters = ["value"] * bool(argument) + ["worker_id"] * (kind == pools.LOADER)
     body = "".join(f"\n    {line}" for line in (first, statement) if line)
     define = f"def init_worker({', '.join(parameters)}):{body}"

@@ -1,4 +1,4 @@
-"""Sends an object to a child of stock spawn and back, for `assert_spawn_safe`."""
+"""Sends an object to a child of stock spawn and back, for `testing.assert_spawn_safe`."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def _echo(connection: Any) -> None:
 
 
 def round_trip(obj: object, name: str, timeout: float) -> tuple[Any, str | None]:
-    """Return the copy, or else what has gone wrong."""
+    """Return `(copy, None)`, or `(None, a description of what has gone wrong)`."""
     findings = pickling.PickleWalk([(name, obj)]).findings()
     findings += filter(None, [fresh_import.missing_main_guard()])
     failure = f"{name} would not survive stock spawn"

@@ -1,7 +1,8 @@
 """Switches the check on in a process, and looks at each start, message and request for fork.
 
-`pickling`, `global_state` and `tracing` are imported late, since most of the Python programs that
-run beneath the command start no worker.
+`_cli.tasks` or the pytest plugin calls `begin` in the program, and a `WorkerHook` carries the check
+into each worker. `pickling`, `global_state` and `tracing` are imported late, since most of the
+Python programs that run beneath the command start no worker.
 """
 
 from __future__ import annotations
@@ -42,12 +43,10 @@ _PLATFORM_TEST = re.compile(
 
 _store: _state.Value[FindingStore | None] = _state.Value(None)
 _this_thread = threading.local()
-_library_requests: list[Finding] = _state.container(
-    []
-)  # For fork. They count once a process starts.
-seen_definitions: dict[int, object] = _state.container(
-    {}
-)  # Classes and code met in messages, by id.
+# Requests for fork that libraries have made. They are reported only once a process starts.
+_library_requests: list[Finding] = _state.container([])
+# By id, the classes and the functions' code objects that have been checked in messages.
+seen_definitions: dict[int, object] = _state.container({})
 
 
 def begin(folder: str, *, from_start: bool) -> None:
@@ -109,7 +108,7 @@ def _run_safely(action: Callable[[], _T]) -> _T | None:
 
 
 class WorkerHook:
-    """Looks at a start in the parent. Then it goes with the process, and traces it from inside."""
+    """Inspects a start in the parent, then travels to the worker and traces the worker's code."""
 
     def __init__(self, folder: str, site: Site) -> None:
         self._folder = folder
@@ -119,7 +118,7 @@ class WorkerHook:
     def inspect(self, process: Any, method: str, after_start: list[Callable[[Any], None]]) -> None:
         """Report what is certain, and keep what depends on the worker for `__call__`.
 
-        Add to `after_start` what is to be called with the process's `Popen`.
+        Add to `after_start` the functions to call with the process's `Popen`, once it has started.
         """
         from . import global_state, pickling
 
@@ -188,7 +187,7 @@ def _start_method_of(process: Any) -> str | None:
         return None
     method = getattr(process, "_start_method", None)
     launcher = next(base for base in type(process).__mro__ if "_Popen" in vars(base))
-    if launcher.__name__ == "Process":
+    if launcher.__name__ == "Process":  # The plain `Process` uses the default context.
         method = mp.submodule(mp.package_of(process), "context")._default_context.get_start_method()
     return (method or "fork") if method in (None, "fork", "spawn", "forkserver") else None
 

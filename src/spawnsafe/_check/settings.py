@@ -1,4 +1,4 @@
-"""Settings that libraries keep behind calls, and the words by which code uses or changes them."""
+"""Lists settings that libraries keep behind calls, such as the locale, for `check` and `verify`."""
 
 from __future__ import annotations
 
@@ -33,8 +33,8 @@ class Setting(NamedTuple):
     uses: str  # Words by which a worker depends on the setting.
     setters: str  # Words by which code changes it.
     rewrite: str  # Code, in which {} stands for the value and "..." for the user's own statement.
-    getters: str = ""  # Functions of the library's that count if they are given a changed key.
-    stored_in: str = ""  # The global that holds it, whose changes are no finding of their own.
+    getters: str = ""  # The library's functions that count as a use if given a changed key.
+    stored_in: str = ""  # The global that holds the setting, so as not to report it twice.
 
     def is_loaded(self) -> bool:
         return imports.is_loaded(self.library)
@@ -88,7 +88,7 @@ def _reducers(copyreg: Any) -> object:
 
 
 def _added_types(mimetypes: Any) -> object:
-    """The table is filled from the system's files on first use, so only named keys count."""
+    """The table fills from the system's files on first use, so keep only keys the user wrote."""
     named = {word for s in user_code.sources() if "add_type" in s.words for word in s.words}
     return {key: kind for key, kind in mimetypes.types_map.items() if key in named}
 

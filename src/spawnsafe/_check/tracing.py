@@ -1,8 +1,9 @@
 """Traces a worker, and reports each of its `Watches` on which a line turns out to depend.
 
-The worker has the parent's state, as under fork, so the program runs on as usual. `Tracer` shows
-each line to `PlaceWatcher` and `SettingWatcher` just before it runs. A watch is open until it is
-reported, or until the worker sets the value itself, as it then would under stock spawn too.
+`session.WorkerHook` runs this in the worker, which has the parent's state, so the program runs on
+as usual. `Tracer` shows each line to `PlaceWatcher` and `SettingWatcher` just before it runs. A
+watch is *open* until it is *flagged* (reported), or until the worker sets the value itself, as it
+then would under stock spawn too. A *stream* is a library's global random generator.
 """
 
 from __future__ import annotations
@@ -31,10 +32,10 @@ from .variables import CHANGE, STORE, UNKNOWN, AccessPath, Location, Use
 
 Report = Callable[[Finding, FrameType], None]
 
-# A line is examined the first 4 times that it runs. If it reaches a container that has a watched
-# place, its key may be another each time, so it is examined 2,000 times.
+# A line is examined the first 4 times that it runs. A line that reaches a container with a watched
+# place may use another key each time, as in `CONFIG[name]`, and so is examined 2,000 times.
 _EXAMINATIONS, _EXAMINATIONS_IF_NEAR = 4, 2000
-# So many lines of one function are traced. Then all its others are examined as if they had run.
+# After this many traced lines in one function, its other lines are examined as if they had run.
 _MOST_LINES = 50_000
 _CALLS_PER_DEPTH_CHECK = 16  # Measuring the stack at every call would be slow.
 _IN_PLACE_METHODS = {"fill", "sort", "put", "itemset", "partition"}  # Of a numpy array.
@@ -66,12 +67,12 @@ class PlaceWatcher:
         self._at: dict[Location, list[WatchedPlace]] = collections.defaultdict(list)
         self._through: dict[Location, list[WatchedPlace]] = collections.defaultdict(list)
         self._within: dict[int, list[WatchedPlace]] = collections.defaultdict(list)
-        self._holders: list[object] = []  # Kept alive, so that their ids stay theirs.
+        self._holders: list[object] = []  # Kept alive, so that no other object gets their ids.
         self._aliased: dict[int, WatchedPlace] = {}  # The ALIAS places, by their values' ids.
         self._alias_writes: set[tuple[int, bool]] = set()  # A place's id, and `is_global`.
 
     def add(self, place: WatchedPlace) -> None:
-        """Find a place in this process. If it is not here, no line can use it."""
+        """Find a place in this process. A place that is missing here is ignored."""
         with contextlib.suppress(LookupError, AttributeError, TypeError):
             holders = _holders_of(place)
             self._holders.append(holders)
@@ -118,6 +119,7 @@ class PlaceWatcher:
             reached += (place for place in inside if place.trigger == findings.READ or not is_write)
         on_read = [place for place in reached if place.trigger == findings.READ]
         hit = [place for place in reached if place.trigger == findings.TOUCH]
+        # Code like `if cache is None: cache = ...` would fill the place under stock spawn too.
         if use.is_lazy and not any(place.is_assigned for place in reached):
             self._close(place for place in on_read + hit if place.finding.code != Code.MADE_AGAIN)
         elif is_reset or (is_store and path.rest[:1] == ((variables.COMPUTED, None),)):
@@ -127,6 +129,7 @@ class PlaceWatcher:
         if (use.mode == variables.COMPARE or type(subject) is object) and not use.steps[1:]:
             hit += (place for place in reached if place.trigger == findings.COMPARE)
         self._flag(hit, frame)
+        # A module is no such container, since code seldom reaches its globals by a varying key.
         return any(id(value) in self._within and not namespace_of(value) for value in path.values)
 
     def see_result_attributes(self, attributes: set[str], frame: FrameType) -> None:
@@ -192,7 +195,7 @@ def _exposes_contents(use: Use, subject: Any, frame: FrameType) -> bool:
 
 
 class _WarningListener(type):
-    """As the message and the category of a filter, a class of this type hears of each warning.
+    """Lets `_Listener`, as the message and the category of a filter, hear of each warning.
 
     `warnings` calls `message.match(text)`, and then `issubclass(..., category)`, which says no.
     """
@@ -254,7 +257,7 @@ class SettingWatcher:
                 self._flag(name, frame)
 
     def see_streams(self, frame: FrameType) -> None:
-        """Flag a random stream that has moved. It was not seeded here, so it was drawn from."""
+        """Flag a stream whose state has changed. Seeding closes the watch, so this was a draw."""
         for name in _STREAMS:
             setting = _SETTINGS[name]
             if name in self.open and setting.is_loaded() and setting.value() != self.open[name].now:
@@ -366,6 +369,7 @@ class Tracer:
         self._traced: dict[int, _TracedCode] = {}  # By the id of the code.
         self._imported: set[str] = set()
         for place in watches.places:
+            # "sys" is always imported, so a place in an argument is added at once.
             imports.when_imported(place.module or "sys", functools.partial(self._places.add, place))
         for module in watches.modules:
             self._note_import(module)

@@ -1,4 +1,4 @@
-"""Finds the user's modules and frames, and the lines of theirs at which to report a finding."""
+"""Finds the user's modules and frames, and the source lines (*sites*) for `check`'s findings."""
 
 from __future__ import annotations
 
@@ -151,7 +151,8 @@ def variable_site(obj: object) -> Site:
 def change_site(words: list[str], setters: frozenset[str] = frozenset()) -> Site:
     """Guess the line, outside any import, that has changed a place or called one of `setters`.
 
-    `words` lead to the place, as ["config", "scale"] do. Each outweighs all the words before it.
+    `words` spell the place: ["config", "scale"] for `config.scale`. A line scores for each word
+    that it writes to, and a later word, being more specific, outweighs all those before it.
     """
     best_rank, best = (0, False, False), NOWHERE
     for source in sources():

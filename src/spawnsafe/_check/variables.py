@@ -2,6 +2,7 @@
 
 `lines_of` turns `x = CONFIG["scale"]` into a `Use` of `x` that stores, and a `Use` of `CONFIG` with
 one step that reads. As the line is about to run, `follow` takes those steps in the real objects.
+`tracing` does this in a worker, to learn which attribute or item the line will reach.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from .._compat.layout import SCALARS, namespace_of
 from .._inspect import graph, source_files
 from .._inspect.source_files import Source, last_word, words
 
-# A step's form, and its name or key. For COMPUTED, the key is a `Use`, or None if it takes a call.
+# A step's form, and its name or key. For COMPUTED, the key is a `Use`, or None if it needs a call.
 Step = tuple[str, object]
 ATTRIBUTE, ITEM, COMPUTED, CALLED = "attribute", "item", "computed", "called"
 # A line reads the value, compares its identity, only hands it on, changes it, or assigns it.
@@ -35,7 +36,7 @@ class Use(NamedTuple):
     steps: tuple[Step, ...]
     mode: int
     callee: Use | None = None  # The function to which the value is passed.
-    is_lazy: bool = False  # Whether the function around it fills the place on demand.
+    is_lazy: bool = False  # Whether its function has the like of `if x is None: x = ...`.
 
     def is_called(self) -> bool:
         return self.steps[-1:] == ((CALLED, None),)
@@ -110,7 +111,7 @@ def _key(node: ast.expr) -> Step:
 
 
 def _simple_use(node: ast.AST) -> Use | None:
-    """Return how to find an expression's value, if that takes no call."""
+    """Return the `Use` that finds an expression's value, or None if that would need a call."""
     if isinstance(node, ast.Name):
         return Use(node.id, (), PASS)
     inner = getattr(node, "value", None)
@@ -140,9 +141,8 @@ def _use_from(name: ast.Name, source: Source) -> Use:
         if last_word(outer.func) == "getattr" and outer.args[:1] == [node] and outer.args[1:]:
             key = _key(outer.args[1])[1]
             steps += [] if key is None else [(ATTRIBUTE, key)]
-    elif isinstance(outer, ast.Compare) and outer.comparators == [
-        node
-    ]:  # `k in a` counts as `a[k]`.
+    elif isinstance(outer, ast.Compare) and outer.comparators == [node]:
+        # `k in a` counts as `a[k]`.
         steps += [_key(outer.left)] if isinstance(outer.ops[0], ast.In | ast.NotIn) else []
     named = {name.id, *(key for form, key in steps if form == ATTRIBUTE)} - {"self", "cls"}
     function = source.function_around(name)

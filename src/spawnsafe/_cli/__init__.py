@@ -1,1 +1,1 @@
-"""The `spawnsafe` command (`main` and a module for each subcommand), and two tools' plugins."""
+"""The `spawnsafe` command (`main` and its subcommands), and plugins for pytest and PyInstaller."""

@@ -1,4 +1,4 @@
-"""`spawnsafe check`: runs the program beneath this process, and prints what was found in it."""
+"""`spawnsafe check`: runs the program as a child, and prints what `_check` has found inside it."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def _execute(form: str, command: list[str], environment: dict[str, str]) -> int:
 
 
 def _copy_quoted(pipe: IO[bytes] | None) -> None:
-    """Copy output to stderr, so marked that GitHub's runner takes no line for a command."""
+    """Copy output to stderr with a prefix, so that GitHub's runner takes no line for a command."""
     for line in pipe or ():
         text = line.rstrip(b"\r\n").replace(b"\r", b"\r| ").replace(b"##[", b"## [")
         sys.stderr.buffer.write(b"| " + text + b"\n")

@@ -26,7 +26,7 @@ _PTH_NAME = "zz_spawnsafe_enabled.pth"
 _TEXT = "# Written by `spawnsafe enable`. `spawnsafe disable` removes it, and so may you.\n{}\n"
 _CODE = "try:\n from spawnsafe._enabled import arm\nexcept ImportError:\n pass\nelse:\n arm({!r})"
 _TEST = "import multiprocessing, sys; sys.exit('spawnsafe._install' not in sys.modules)"
-# `status` shows these.
+# `status` shows the versions of these packages, and the values of these variables.
 _PACKAGES = (
     *("torch", "numpy", "pandas", "lightning", "pytorch-lightning", "transformers", "datasets"),
     *("multiprocess", "ipython", "ipykernel", "debugpy", "coverage", "pytest"),
@@ -86,7 +86,7 @@ def _write(path: Path, contents: bytes) -> None:
 
 
 def _takes_effect() -> bool:
-    """Try a new Python, in a folder where no file of the user's can shadow a module."""
+    """Whether a new Python installs spawnsafe. It runs where no user's file can shadow a module."""
     environment = {**os.environ, lazy_install.DISABLE: "0"}
     command, folder = [sys.executable, "-c", _TEST], sysconfig.get_path("stdlib")
     return not subprocess.run(command, env=environment, cwd=folder, capture_output=True).returncode
@@ -104,7 +104,7 @@ def disable() -> str:
 
 
 def status() -> str:
-    """Return what is on, and packages' versions. It imports none, since one may be broken."""
+    """Return what is on, and packages' versions. No package is imported: it may be broken."""
     setting, run_options = _current_setting(), bootstrap.run_options.value
     method = run_options[0] if run_options else setting[1] if setting else None
     python = f"{platform.python_implementation()} {platform.python_version()}"

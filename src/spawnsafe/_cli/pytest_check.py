@@ -1,4 +1,4 @@
-"""Checks a pytest session, and fails the test in which each finding was made."""
+"""For `pytest --spawnsafe`: checks the session, and fails the test that caused each finding."""
 
 from __future__ import annotations
 
@@ -47,11 +47,11 @@ class Checker:
         self._outside += filter(None, [self._take_findings()])
 
     def pytest_runtest_logstart(self) -> None:
-        session.seen_definitions.clear()  # Each test that sends a lambda is to fail.
+        session.seen_definitions.clear()  # So that each test that sends a lambda fails.
 
     def _make_report(self, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if call.when == "setup" and report.passed:  # A fixture's finding fails the test itself.
+        if call.when == "setup" and report.passed:  # Leave fixtures' findings for the test.
             return
         text = self._take_findings()
         if text and report.failed:

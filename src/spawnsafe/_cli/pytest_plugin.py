@@ -22,7 +22,7 @@ def pytest_load_initial_conftests(early_config: Any) -> None:
 
 
 def pytest_configure(config: Any) -> None:
-    """xdist's workers, and a plugin that a conftest.py names, get no earlier call."""
+    """Begin here if the hook above was skipped: under xdist, or if a conftest.py loads us."""
     if config.getoption("spawnsafe") and not config.pluginmanager.has_plugin("spawnsafe-check"):
         _begin(config)
 

@@ -23,7 +23,7 @@ _SIMPLE_FLAGS = set("bBEiIOPqsu")  # Options of `python` that take no value.
 
 
 def run(method: str | None, program: list[str], task: str | None) -> int:
-    """Replace this process with the program. Windows cannot, so there return its exit status."""
+    """Replace this process with the program. On Windows, wait and return its exit status."""
     command, environment = prepare(method, program, task)
     try:
         if sys.platform == "win32":
@@ -78,7 +78,7 @@ def prepare(
 def _interpreter_flags() -> list[str]:
     """Return this interpreter's options, as in `python -O -m spawnsafe run`, to pass them on."""
     flags = ["-u"] if getattr(sys.stdout, "write_through", False) else []
-    if sys.orig_argv[1:2] in (["-m"], sys.argv[:1]):  # None were given, and variables carry over.
+    if sys.orig_argv[1:2] in (["-m"], sys.argv[:1]):  # `python` was given no options.
         return flags
     from .._compat import mp
 
@@ -139,7 +139,7 @@ def _split_flags(command: str, arguments: list[str]) -> tuple[str, list[str], li
 
 @contextlib.contextmanager
 def passing_signals(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Have `child` end when this process is told to, for a command that outlasts the program."""
+    """Pass SIGTERM and SIGHUP on to `child`, while `check` or `verify` waits to print results."""
     if sys.platform == "win32":
         from .._compat import windows
 

@@ -1,4 +1,4 @@
-"""Begins the check, verification or report that the command asked for, for `sitecustomize`."""
+"""Runs in the program, from `sitecustomize`: begins each *task*, a tool such as `check`."""
 
 from __future__ import annotations
 

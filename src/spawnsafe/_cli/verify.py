@@ -1,4 +1,4 @@
-"""`spawnsafe run --verify`: runs the program as a child, and prints how its workers differed."""
+"""`spawnsafe run --verify`: runs the program as a child, and prints what `_verify` found in it."""
 
 from __future__ import annotations
 

@@ -1,8 +1,9 @@
 """Switches spawnsafe on and off for the whole process.
 
 The program calls `install`, `spawnsafe run` calls `install_at_startup`, an enabled environment
-`install_during_import`, and a new worker `install_in_worker`. Each first records the baseline of
-the libraries imported so far. `importing` is imported late: a worker with no children needs none.
+calls `install_during_import`, and a new worker calls `install_in_worker`. Each first records the
+*baseline*: what the libraries imported so far hold. Only a process that takes snapshots needs a
+baseline, so `importing`, which records it, is imported late.
 """
 
 from __future__ import annotations
@@ -47,7 +48,7 @@ def is_installed() -> bool:
 
 
 def keep_patched(patch: Callable[[], None]) -> None:
-    """Make a tool's patches now, and again whenever spawnsafe is installed anew."""
+    """Call `patch` now, and after each later install. For tools such as `check` and `--report`."""
     _tool_patches.append(patch)
     patch()
 
@@ -103,7 +104,7 @@ def install_in_worker(
     has_children: bool,
     run_options: bootstrap.RunOptions | None,
 ) -> None:
-    """Install in a new worker. One that can have no children need not watch its libraries."""
+    """Install in a new worker. A worker that can have no children records no baseline."""
     bootstrap.hash_seed.value = hash_seed
     if has_children:
         from .._libraries import importing
@@ -115,7 +116,7 @@ def install_in_worker(
 def _switch_on(
     start_method: str | None, run_options: bootstrap.RunOptions | None, *, watch: bool = True
 ) -> None:
-    uninstall()
+    uninstall()  # Start from stock, since an earlier install may have had another method.
     _installed.value, _method.value = True, start_method
     if watch:
         from .._libraries import importing
@@ -124,7 +125,7 @@ def _switch_on(
         record = functools.partial(recorders.record_torch_libraries, importing.is_importing)
         imports.when_imported("torch", record)
     else:
-        imports.watch()
+        imports.watch()  # Record nothing, but still call the `when_imported` callbacks.
     patches.patch_os()
     imports.when_imported("http.client", recorders.mark_default_tls_contexts)
     imports.when_imported("_sqlite3", recorders.record_sqlite_calls)

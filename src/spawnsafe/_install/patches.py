@@ -1,7 +1,8 @@
 """Makes the changes that `install()` stands for, in `multiprocessing`, `os` and `subprocess`.
 
-Each goes through `monkeypatch.replace`, so that `uninstall()` can undo it. The wrappers import
-the rest of spawnsafe when they are called, so a program that starts no worker never loads it.
+They are made in the parent and in every worker. Each goes through `monkeypatch.replace`, so that
+`uninstall()` can undo it. The wrappers import the rest of spawnsafe when they are called, so a
+program that starts no worker never loads it. A `package` is "multiprocessing" or "multiprocess".
 """
 
 from __future__ import annotations
@@ -51,7 +52,7 @@ def patch_package(package: str, method: str | None) -> None:
         replace(context.ForkProcess, "_Popen", staticmethod(launcher))
         replace(context.ForkContext, "_name", StartMethodName("fork"))
         chosen = concrete["fork"]
-    else:  # "fork" stays real. From 3.14 it is not the default, which then gets snapshots.
+    else:  # "fork" stays real. From 3.14 the default is not fork, and so gets snapshots.
         patch_on_import("popen_fork", _patch_real_fork)
         forks = stock_default is concrete["fork"]
         chosen = stock_default if forks else context_class(package, mechanism, None, "fork")()
@@ -128,7 +129,7 @@ def _patch_process(base: Any) -> None:
             del vars(self)["_Popen"]  # This closure must not be pickled with the process.
             return launch(self._Popen, process)
 
-        if "_Popen" in vars(self):
+        if "_Popen" in vars(self):  # Do not overwrite a launcher that is set on the instance.
             stock_start(self)
             return
         vars(self)["_Popen"] = guarded_popen
@@ -171,8 +172,8 @@ def _patch_real_fork(package: str) -> None:
             import pickletools  # noqa: F401
 
             from .._messages import send_errors  # noqa: F401
-        with _state.forking:  # Another thread's child would inherit this one's pipe.
-            mp.flush_streams()  # Or what another thread has printed meanwhile would come twice.
+        with _state.forking:  # Otherwise another thread's child would inherit this child's pipe.
+            mp.flush_streams()  # Otherwise the child would print the buffered text again.
             with _with_setups(process):
                 stock(self, process)
             if pools.ends_with_parent(process):
@@ -241,7 +242,7 @@ def _patch_stock_launch(package: str) -> None:
     """Keep `popen_spawn_posix.Popen._launch` from hanging if the child dies before it reads.
 
     That method writes to a pipe whose read end, `child_r`, it still holds, so the write never
-    fails. It closes that number later, so we put another descriptor there instead of closing it.
+    fails. The method closes `child_r` later, so we overwrite that descriptor instead of closing it.
     """
     popen, util = mp.submodule(package, "popen_spawn_posix").Popen, mp.submodule(package, "util")
     stock_launch, stock_spawn = popen._launch, util.spawnv_passfds
@@ -359,9 +360,9 @@ def _extending_env(stock: Callable[..., Any], *, position: int) -> Callable[...,
 
 
 def _child_env(command: Any, given: Any) -> Any:
-    """Add our variables to a Python's environment, or to one that has half of `os.environ`.
+    """Add our variables to `given` if the command is Python, or `given` copies `os.environ`.
 
-    Any other environment was built from nothing, and is meant to be exact.
+    A copy has at least half of the entries. Any other environment is taken to be meant exactly.
     """
     if bootstrap.run_options.value is None or not isinstance(given, Mapping):
         return given

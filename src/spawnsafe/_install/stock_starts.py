@@ -1,6 +1,7 @@
 """Serves the parent's starts that take no snapshot: real fork, and spawn asked for by name.
 
-`peers` is told what such a child has, so that messages can send the rest by value.
+`patches` calls this to tell `peers` which globals and classes such a child has, so that messages
+can send the rest by value. A class's *token* is a random id by which two processes recognise it.
 """
 
 from __future__ import annotations
@@ -20,12 +21,12 @@ from .._messages import peers
 from .._pickling import definitions
 
 _PLATFORM = re.compile(r"(?i)windows|win32|^nt$|darwin|macos|osx|^(is|on)_?(win|mac|linux)|^linux$")
-_NEARBY_LINES = 3
+_NEARBY_LINES = 3  # How far from the call `is_platform_fallback` looks for a test of the platform.
 
 
 def note_fork() -> None:
     """Record that a forked child has every name and class. Classes get their tokens beforehand."""
-    peers.load_deferred.value(None)
+    peers.load_deferred.value(None)  # If we are a worker, load the rest of our own snapshot.
     modules = user_modules()
     inherited = [
         cls

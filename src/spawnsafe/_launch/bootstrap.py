@@ -25,7 +25,7 @@ _STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_cli", "startup")
 # What `spawnsafe run` hands down to subprocesses: (start method, whether it chose the hash seed).
 RunOptions = tuple[str | None, bool]
 run_options: _state.Value[RunOptions | None] = _state.Value(None)
-# The tools that the command has turned on, one to a line, such as "check:<folder>" or "verbose".
+# The *tasks*: tools that the command has turned on, one to a line, such as "check:<folder>".
 TASK_VARIABLE, CHECK, VERIFY, VERBOSE = "SPAWNSAFE_TASK", "check:", "verify:", "verbose"
 task: _state.Value[str | None] = _state.Value(None)
 
@@ -89,7 +89,7 @@ def check_method(method: object) -> None:
 
 
 class Installation:
-    """Installs spawnsafe in the process that unpickles it, which need not find us on its path."""
+    """Installs spawnsafe in the process that unpickles it, even if we are not on its `sys.path`."""
 
     def __init__(self, method: str | None, *, has_children: bool) -> None:
         self.method = method
@@ -100,7 +100,7 @@ class Installation:
     def __reduce__(self) -> tuple[object, ...]:
         source = (
             "import sys\n"
-            f"sys.path.insert(0, {PACKAGE_ROOT!r})\n"  # Its environment may have another release.
+            f"sys.path.insert(0, {PACKAGE_ROOT!r})\n"  # It may have another release of ours.
             "import spawnsafe\n"
             "del sys.path[0]\n"
             "from spawnsafe._install import install_in_worker\n"

@@ -1,4 +1,8 @@
-"""The context and `Process` that `install()` offers as "fork". They start from a snapshot."""
+"""The context and `Process` that `install()` offers as "fork". They start from a snapshot.
+
+In the parent, `method` is how workers really start: "spawn" or "forkserver". `installed` is the
+method that was given to `install()`, or None, with which each worker installs spawnsafe in turn.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from . import bootstrap
 
 
 def start(method: str, installed: str | None, process: Any) -> object:
-    """Start a process by `method`, and return its `Popen`. It runs `install(installed)` first."""
+    """Start a process by `method`, and return its `Popen`."""
     installation = bootstrap.Installation(installed, has_children=not process.daemon)
     if sys.platform == "win32":
         from .windows import Popen
@@ -22,7 +26,7 @@ def start(method: str, installed: str | None, process: Any) -> object:
 
 
 class StartMethodName:
-    """A context's `_name`, which `SemLock` and executors read differently (`name_for_caller`)."""
+    """A context's `_name`. `SemLock` and executors get their own answers: see `name_for_caller`."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -51,7 +55,7 @@ def context_class(package: str, method: str, installed: str | None, name: str) -
 
 
 def _reduce_process_class(cls: type) -> Recipe | None:
-    """Pickle a class from `process_class`, which no module holds by name, as a call of that."""
+    """Pickle a class from `process_class`, which has no importable name, as a call of it."""
     made_from = vars(cls).get("_made_from") if cls.__module__ == __name__ else None
     return None if made_from is None else Recipe(process_class, made_from)
 

@@ -1,3 +1,3 @@
-"""The names under which the first release saved a `get_context()` context. They must stay."""
+"""Files saved by the first release refer to `get_context()`'s classes here, so this must stay."""
 
 from .public_context import ForkServerContext, SpawnContext  # noqa: F401

@@ -1,6 +1,7 @@
 """The parent's side of the fork server (`forkserver_main`): starts it, and asks it for workers.
 
-One server is current. It is replaced when it dies, or when `startup_key()` changes.
+`posix.Popen` calls `warm_up` and `fork`. One server is current. It is replaced when it dies, or
+when `startup_key()` changes, which covers what a forked worker could not be given later.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ class _ForkServerHandle:
         ours, theirs = socket.socketpair()
         message_fd, to_server = os.pipe()
         self._channel = Channel(ours, close_after_fork=True)
-        watched_by_server, kept_open = socket.socketpair()  # For `parent_watch`.
+        watched_by_server, kept_open = socket.socketpair()  # On Linux, closing kills the server.
         self._kept_open = Channel(kept_open, close_after_fork=True)
         try:
             with theirs, watched_by_server:
@@ -54,7 +55,7 @@ class _ForkServerHandle:
         """Return the pid of a new child, or None if this server cannot give one."""
         if self._has_refused or _current.value is not self:
             return None
-        _current.value = None  # Until the server has answered.
+        _current.value = None  # If this call is interrupted, the server is not used again.
         try:
             self._channel.send(request, descriptors)
             pid: int | None = self._channel.receive()[0]
@@ -135,7 +136,7 @@ def _start_preloaded_server(
         stack.enter_context(theirs)
         message_fd, to_preloaded = os.pipe()
         stack.callback(os.close, to_preloaded)
-        exit_fd = stack.enter_context(io.FileIO(os.devnull, "w")).fileno()  # No code is wanted.
+        exit_fd = stack.enter_context(io.FileIO(os.devnull, "w")).fileno()  # Nobody reads it.
         passed = [message_fd, exit_fd, *(handle.value for handle in handles), theirs.fileno()]
         try:
             pid = server.fork(request._replace(preload=True), passed)
@@ -145,7 +146,7 @@ def _start_preloaded_server(
             return None
         send(to_preloaded, pickle.dumps(message))
     with contextlib.suppress(OSError, EOFError):
-        if channel.receive()[0]:
+        if channel.receive()[0]:  # Whether it is safe to fork, now that the snapshot is loaded.
             return channel
     server.can_preload = False  # The next snapshot is likely to fail in the same way.
     return None

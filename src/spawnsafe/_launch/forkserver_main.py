@@ -3,6 +3,7 @@
 The parent (`forkserver_client`) sends a `Request` over a private socket, and gets back a pid, or
 None if forking is not safe. The server reaps its workers, and reports their exit codes. For a pool
 with a large snapshot it forks a preloaded fork server, whose workers inherit the loaded snapshot.
+The pipe `message_fd` brings a worker its start message, and `exit_fd` takes its exit code back.
 """
 
 from __future__ import annotations
@@ -54,7 +55,7 @@ class _Server:
     """Forks a worker for each request, and reports how it ended."""
 
     timeout_ms: int | None = None  # The server retires when nothing has happened for this long.
-    restoration: Restoration | None = None
+    restoration: Restoration | None = None  # The loaded snapshot, in a preloaded server.
 
     def __init__(self, channel_fd: int, *watched_fds: int) -> None:
         self._channel = Channel(socket.socket(fileno=channel_fd))
@@ -147,7 +148,7 @@ class ForkServer(_Server):
     """Has the libraries and no user code. `spawn_main` unpickles it in place of a `Process`."""
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
-        self._tried: set[str] = set()
+        self._tried: set[str] = set()  # The modules whose import has been attempted.
         try:
             os.close(parent_sentinel)
             parent_watch.kill_on_close(self._watched_fds[0])  # Even during a slow import.
@@ -167,6 +168,7 @@ class ForkServer(_Server):
         if request.installation is not None:
             pickle.loads(request.installation)
         if new or not self._tried:
+            # The extra name keeps `_tried` from being empty, so this setup is not repeated.
             self._tried.update([record.name for record in new], ["multiprocessing.pool"])
             request.process_environment.apply()
             import_libraries(new)
@@ -230,7 +232,7 @@ def _is_forkable() -> bool:
 def _patch_getppid(parent: int, parent_sentinel: int, exit_fd: int) -> Callable[[int], None]:
     """Make `os.getppid` name `parent` while that lives, as torch's `ManagerWatchdog` expects.
 
-    Returns a function that reports the worker's exit code, if the server has died and cannot.
+    Returns a function by which the worker reports its own exit code if the server has died.
     """
     stock, server, worker = os.getppid, os.getppid(), os.getpid()
 

@@ -1,6 +1,7 @@
 """The parent's list of idle DataLoader workers, which `reusable_worker` has reset for reuse.
 
-A `Popen` calls `keep` when such a worker reports a clean end, and `wake` for the next start.
+A `Popen` calls `keep` when such a worker reports a clean end, and `wake` for the next start. Such a
+worker's *job* is one start: an epoch of one loader.
 """
 
 from __future__ import annotations
@@ -21,10 +22,9 @@ EXIT_SECONDS = 2  # The longest wait for a dismissed worker.
 _IDLE_SECONDS = 60.0
 _WorkerT = TypeVar("_WorkerT", bound="IdleWorker")
 
-_idle: dict[IdleWorker, float] = _state.container(
-    {}, _state.AFTER_FORK
-)  # To deadlines, oldest first.
-_exiting: list[IdleWorker] = _state.container([], _state.AFTER_FORK)
+# Each idle worker, oldest first, with the time at which it is to be dismissed.
+_idle: dict[IdleWorker, float] = _state.container({}, _state.AFTER_FORK)
+_exiting: list[IdleWorker] = _state.container([], _state.AFTER_FORK)  # Dismissed, not yet reaped.
 _lock = _state.Lock()
 
 
@@ -76,7 +76,7 @@ def wake(key: object, send_job: Callable[[_WorkerT], None]) -> _WorkerT | None:
             worker = cast("_WorkerT", next(iter(_idle)))
             del _idle[worker]
         try:
-            if worker.key == key:  # If not, the program is unlikely to change back.
+            if worker.key == key:  # If not, dismiss it: its key is unlikely to come back.
                 send_job(worker)
                 return worker
         except (OSError, EOFError):  # The worker was killed.

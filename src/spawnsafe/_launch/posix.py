@@ -1,8 +1,9 @@
-"""The `Popen` on Linux and macOS: gets a process from the fork server, the idle workers or exec.
+"""The parent's `Popen` on Linux and macOS: uses the fork server, an idle worker, or exec.
 
-Each start has two pipes. The start message goes down one. The other is the `sentinel`, which closes
-when the worker ends. Where `waitpid` cannot give the exit code, since the worker is the fork
-server's child or lives on to be used again, the code is written to the sentinel first.
+Each start has two pipes. The start message goes to the worker's `message_fd`. The other pipe, from
+the worker's `exit_fd` to the parent's `sentinel`, closes when the worker ends. Where `waitpid`
+cannot give the exit code, since the worker is the fork server's child or lives on to be used again,
+the code is written to `exit_fd` first.
 """
 
 from __future__ import annotations
@@ -128,7 +129,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
 
         def send_job(worker: IdleWorker) -> None:
             worker.channel.send((handled_signals(), umask()), descriptors)
-            worker.channel.receive()  # macOS loses descriptors that are closed on their way.
+            worker.channel.receive()  # Wait: macOS loses descriptors that are closed in transit.
 
         worker = idle_workers.wake(key, send_job)
         if worker is None:
@@ -181,6 +182,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         return self.returncode
 
     def _poll_sentinel(self, flag: int) -> int | None:
+        """Return the exit code that was written to the sentinel, or None if the worker runs on."""
         if not self._poller.poll(0 if flag == os.WNOHANG else None):
             # A process that the worker has forked may hold the pipe open after the worker's death.
             return None if self._reusable is None else super().poll(flag)

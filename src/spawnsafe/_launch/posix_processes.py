@@ -1,4 +1,4 @@
-"""POSIX tools for the launcher and the fork server: exec, descriptor passing and exit codes."""
+"""POSIX tools for the parent, fork server and reusable workers: exec, sockets and exit codes."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ _HEADER = struct.Struct("QQ")  # The size of a pickle, and how many descriptors 
 _EXIT_CODE = struct.Struct("q")
 _AT_A_TIME = 200  # Linux passes at most 253 descriptors in one message.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # The program may have restored SIGPIPE.
-_LONGEST_WAIT_MS = 400  # For an earlier interpreter, which may itself be waiting for a disk.
-_FEW_CORES = 8  # With more, a pool seldom outnumbers them, and each would cost a descriptor.
+_LONGEST_WAIT_MS = 400  # `StartLimiter`'s longest delay: an earlier worker may be stuck on a disk.
+_FEW_CORES = 8  # Limit starts only up to here: pools seldom outnumber more cores than this.
 _closed_after_fork: weakref.WeakSet[Channel] = _state.container(weakref.WeakSet())
 
 
@@ -119,7 +119,8 @@ def spawn_interpreter(
 ) -> int:
     """Start an interpreter that runs stock `spawn_main` with our hash seed, and return its pid.
 
-    It has the signals `blocked`, and first waits a while for the pipe `wait_fd` to close.
+    The interpreter begins with the signals in `blocked` blocked. It first waits for the pipe
+    `wait_fd` to close, for at most `_LONGEST_WAIT_MS`.
     """
     command = bootstrap.worker_command(pipe_handle=message_fd)
     passed = {message_fd, *descriptors}
@@ -143,7 +144,7 @@ def spawn_interpreter(
 class StartLimiter:
     """Lets only as many of a pool's interpreters come up at once as there are cores.
 
-    The last is up no later for that, and the first can take tasks much sooner. With two cores,
+    The last worker is ready no later, and the first can take tasks much sooner. With two cores,
     worker 3 waits for a pipe that worker 1 closes once it has loaded, and worker 4 for worker 2's.
     """
 

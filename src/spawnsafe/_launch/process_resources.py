@@ -1,4 +1,7 @@
-"""Measures this process, to tell whether a fork server or idle worker is as good as a new one."""
+"""Measures this process, to tell whether a fork server or idle worker is as good as a new one.
+
+The parent compares `startup_key`s. A fork server or reusable worker counts its files and threads.
+"""
 
 from __future__ import annotations
 
@@ -30,9 +33,8 @@ _MOST_SCANNED = 1024  # Descriptors to try, where there is no /dev/fd to list.
 # What a reusable worker may gain after its first epoch. Its memory may also grow by half.
 _SPARE_DESCRIPTORS, _SPARE_HANDLES, _SPARE_BYTES = 16, 256, 256 << 20
 
-_specs: dict[str, object] = _state.container(
-    {}
-)  # `importlib.reload` gives a module a new `__spec__`.
+# Each module's `__spec__` when last seen. `importlib.reload` gives a module a new one.
+_specs: dict[str, object] = _state.container({})
 _reloads = _state.Value(0)
 
 
@@ -100,7 +102,7 @@ def uses_cuda() -> bool:
 
 
 def release_streams(numbers: Iterable[int]) -> None:
-    """Point standard streams at the null device, so as not to hold the parent's open."""
+    """Point standard streams at the null device, so as not to keep the parent's streams open."""
     with io.FileIO(os.devnull, "r+") as null:
         for number in numbers:
             os.dup2(null.fileno(), number)
@@ -116,7 +118,7 @@ class ResourceUsage:
         self._first_usage: tuple[int, int, int] | None = None  # Descriptors, handles, bytes.
 
     def accept_files(self, passed: Collection[int]) -> None:
-        """Take what is open now as the libraries' own, but for the files that the parent passed."""
+        """Note the open files as the libraries' own, except those that the parent passed."""
         files = open_files()
         passed_files = {files.get(number) for number in passed}
         self._files = {fd: file for fd, file in files.items() if file not in passed_files}

@@ -17,7 +17,7 @@ from .context import StartMethodName, start
 
 
 def _enveloped(obj: object, role: str | None = None) -> object:
-    pickler = reduction.ForkingPickler  # `install()` gives it a `reducer_override`.
+    pickler = reduction.ForkingPickler  # After `install()`, it sends code by value itself.
     return obj if hasattr(pickler, "reducer_override") else Envelope(obj, pickler, role)
 
 
@@ -39,6 +39,7 @@ class PipeConnection(_SendMixin, getattr(connection, "PipeConnection", connectio
 
 
 def _upgrade(end: Any) -> Any:
+    """Give a stock connection our `send`, by changing its class in place."""
     end.__class__ = Connection if type(end) is connection.Connection else PipeConnection
     return end
 
@@ -65,7 +66,7 @@ class SimpleQueue(_PutMixin, queues.SimpleQueue):  # type: ignore[type-arg]
 
     def __init__(self, *, ctx: Any) -> None:
         super().__init__(ctx=ctx)
-        _upgrade(pools.queue_ends(self).writer)  # A Pool with no guard writes its tasks to this.
+        _upgrade(pools.queue_ends(self).writer)  # An unguarded Pool writes its tasks to this.
 
 
 def _start(method: str, worker: Any) -> object:

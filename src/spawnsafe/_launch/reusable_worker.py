@@ -47,11 +47,11 @@ class JobChannel(Protocol):
     """The worker's end of the connection to its parent's `IdleWorker`."""
 
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
-        """Report a clean end. Return the next message, handles and sentinel, or raise EOFError."""
+        """Report a clean end, and wait for the next start. Raise EOFError if dismissed."""
 
 
 class ReusableWorker:
-    """What stock `spawn_main` unpickles in place of a `Process`. It runs one `_Epoch` per job."""
+    """What stock `spawn_main` unpickles in place of a `Process`. It runs an `_Epoch` per start."""
 
     def __init__(self, jobs: JobChannel, message: StartMessage, handles: list[Any]) -> None:
         self._jobs = jobs
@@ -105,6 +105,8 @@ class ReusableWorker:
 
 
 class _Epoch(Worker):
+    """One start in a reusable worker: a `Worker` that notes what `_reset` will have to undo."""
+
     def __init__(
         self,
         message: StartMessage,
@@ -122,7 +124,7 @@ class _Epoch(Worker):
         self._resources.accept_files(self._handles)
         if self._libraries.update():
             gc.freeze()
-        replace_main()  # The old `__main__` may be frozen, and would never be collected.
+        replace_main()  # After `gc.freeze()`, the old `__main__` would never be collected.
         return restore.Restoration(snapshot, self._message.process_environment.apply)
 
     def _before_run(self, process: Any) -> None:
@@ -142,7 +144,7 @@ class _Epoch(Worker):
         for frame in self._frames:
             with contextlib.suppress(RuntimeError):  # The frame is still running.
                 frame.clear()
-        for holder in (*self._readers, self):  # These may be frozen, and so hide a cycle.
+        for holder in (*self._readers, self):  # `gc.freeze()` may hide their cycles.
             vars(holder).clear()
 
 
@@ -174,7 +176,8 @@ class _PidUse:
 def _repeatable_bootstrap() -> Iterator[Callable[[], bool]]:
     """Surround `Process._bootstrap`. Yields a function that says whether it can be called again.
 
-    It ends with `threading._shutdown()`, which is final. Skip that if there is no thread to join.
+    `_bootstrap` ends with `threading._shutdown()`, which cannot be undone. So that call is skipped
+    unless there is a thread to join.
     """
     stock, repeatable = _threading._shutdown, True
 

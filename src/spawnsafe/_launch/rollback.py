@@ -1,7 +1,9 @@
-"""Returns a reusable worker to the state that it had before it loaded a snapshot.
+"""Returns a reusable DataLoader worker to the state that it had before it loaded a snapshot.
 
-`LibraryRollback` follows the snapshot's own rule: every difference from the baseline is undone,
-unless an adapter denies its path. `UserCodeUnload` drops the user's modules and data.
+`reusable_worker` runs this between epochs. `LibraryRollback` undoes every difference from the
+*baseline*, the record of what each library held after its import. As in a snapshot, it skips what
+an adapter *denies*, that is, lists as not to be carried. `UserCodeUnload` drops the user's modules
+and data.
 """
 
 from __future__ import annotations
@@ -36,12 +38,12 @@ class LibraryRollback:
         self._states: dict[int, storage.Edit] = {}  # From `_exported_states`.
         self._changed: list[library_changes.ChangedGlobal] = []
         self._adapted: set[str] = set()  # The libraries whose settings `_undo` restores.
-        self._undo: list[Callable[[], object]] = []
+        self._undo: list[Callable[[], object]] = []  # Each puts back what `update` found.
         self._modules: dict[str, Any] = {}
         self._inherited_calls: list[recorded_calls.RecordedCall] = []
 
     def update(self) -> bool:
-        """Take in the libraries that were imported since the last call; say if there were any."""
+        """Record the libraries imported since the last call, and return whether there were any."""
         _adapters.load()
         importing.catch_up(is_exact=True)
         importing.always_finds_effects.value = True
@@ -58,7 +60,7 @@ class LibraryRollback:
         return True
 
     def note_inherited_calls(self) -> None:
-        """Note the setter calls so far as the parent's. Each snapshot repeats those anyway."""
+        """Note which calls of compiled setters came from the parent: each snapshot repeats them."""
         self._inherited_calls = list(recorded_calls.calls.values())
 
     def why_irreversible(self) -> str | None:
@@ -94,6 +96,7 @@ class LibraryRollback:
             yield "it has operators of the program's, which torch cannot forget"
         for call in recorded_calls.calls.values():
             is_inherited = any(call is inherited for inherited in self._inherited_calls)
+            # Only the parent's plain settings may stay, since the next snapshot sets them again.
             if not is_inherited or not graph.is_plain(call[2:]) or "register" in call.name.lower():
                 yield f"it called {call.module}.{call.name}, which cannot be undone"
         for changed in self._changed:
@@ -135,7 +138,7 @@ def _undo(difference: Difference) -> None:
 
 
 class _LeakProbe:
-    """Put among a module's globals, it lives for as long as any of the module's functions does."""
+    """A probe among a module's globals, which stays alive while any of its functions does."""
 
 
 def replace_main() -> None:
@@ -174,7 +177,7 @@ class UserCodeUnload:
                 gc.collect()
 
     def is_complete(self) -> bool:
-        """Whether the user's state was freed. A library that holds some might use it next epoch."""
+        """Whether the user's state was freed. A library might use a leftover next epoch."""
         return all(probe() is None for probe in self._probes)
 
     def _prepare(self, everything: list[Any], stack: contextlib.ExitStack) -> None:

@@ -1,7 +1,8 @@
 """The start message: all that the parent tells a worker, apart from the snapshot itself.
 
 Descriptors and Windows handles travel beside the message, in one list. Their numbers may change on
-the way, so the message refers to each by its index in that list.
+the way, so the message refers to each by its index in that list. `starting.Start` builds the
+message, and `worker.Worker` acts on it. A *payload* is a pickle with its buffers and handles.
 """
 
 from __future__ import annotations
@@ -63,13 +64,13 @@ class Differences(NamedTuple):
 
 class StartMessage(NamedTuple):
     package: str  # "multiprocessing" or "multiprocess".
-    worker_type: str | None
+    worker_type: str | None  # POOL, EXECUTOR or LOADER of `pools`, or None for a bare `Process`.
     process_environment: ProcessEnvironment
     preparation: dict[str, Any]  # For `mp.prepare`.
     snapshot: PayloadRef
-    differences: PayloadRef | Differences | None  # A payload, unless they are plain data.
+    differences: PayloadRef | Differences | None  # Plain data goes inline, without a payload.
     failure_reporter: PayloadRef | None  # See `worker.failure_reporter_for`.
-    trackers: dict[str, int]  # The handle of each package's resource tracker.
+    trackers: dict[str, int]  # By package, the handle of its resource tracker.
     streams: dict[int, int]  # For a descriptor from 0 to 2, the handle to put there.
     notebook_streams: list[int]  # The keys of `streams` that lead to a notebook's cell.
     numbered: dict[int, int]  # As `streams`, for descriptors that the program holds as plain ints.

@@ -1,7 +1,8 @@
 """The parent's part of a start on any platform: takes the snapshot and builds the start message.
 
-The workers that one pool, executor or DataLoader starts together share a snapshot, and are known by
-a queue that they have in common. All but the first are also sent their `Differences`.
+`posix.Popen` and `windows.Popen` make a `Start` for each worker. The workers that one pool,
+executor or DataLoader starts together share a snapshot, and are recognised by a queue that they
+have in common. All but the first are also sent their `Differences` from the first.
 """
 
 from __future__ import annotations
@@ -60,7 +61,7 @@ class SharedSnapshot:
 
 
 def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Differences | None]:
-    """Return the snapshot for a process and, if it was taken for another, their differences."""
+    """Return the snapshot for a process and, if it is shared, how this process differs."""
     worker_type, arguments = pools.worker_type_of(process), mp.call_of(process)[1]
     key = None if worker_type is None else id(pools.shared_queue(process))
     shared = None if key is None else _by_queue.get(key)
@@ -99,6 +100,7 @@ def _changed_arguments(
     for position, (old, new) in enumerate(zip(first, arguments, strict=True)):
         if new is not old:
             is_index_queue = worker_type == pools.LOADER and position == pools.LOADER_INDEXES
+            # Only a number or string, such as a worker's id, or a loader's queue may differ.
             if id(type(new)) not in SCALARS and not is_index_queue:
                 return None
             changed[position] = new
@@ -132,7 +134,7 @@ class Start:
         peers.note_start(self.snapshot.header.names, self.snapshot.classes)
 
     def message(self, streams: tuple[int, ...] = ()) -> tuple[StartMessage, list[Handle]]:
-        """Return the message and its handles. `streams` are standard ones to pass as well."""
+        """Return the message and its handles. `streams` says which of 0, 1, 2 to pass too."""
         sources = {number: number for number in filter(is_open, streams)} | self.notebook_pipes
         handles = [Handle("fd", source) for source in sources.values()]
         descriptor_indexes: dict[int, int] = {}
@@ -176,7 +178,7 @@ class SnapshotHolder:
     how_started = ""  # In words, for `run --verbose`.
 
     def count_kept_references(self, obj: object) -> int:
-        """Return how many references to `obj`, a lock say, exist only to keep it for the worker."""
+        """Return how many references to `obj`, a lock say, this `Popen` holds, for `check`."""
         if self.held is None:
             return 0
         shared, keep_alive = self.held
@@ -209,8 +211,8 @@ def for_spawn_main(
     installation: bootstrap.Installation, entry: Callable[..., Any], *args: Any
 ) -> bytes:
     """Return the two pickles that make stock `spawn_main` run `entry(*args)._bootstrap`."""
-    # `spawn.prepare` ignores these keys: the values act as they are unpickled. Collecting would
-    # slow the imports, and the snapshot brings the parent's setting.
+    # `spawn.prepare` ignores these keys: the values act as they are unpickled. Garbage collection
+    # would slow the imports, and the snapshot later brings the parent's `gc` setting.
     preparation = {"collector": Call(gc.disable), "spawnsafe": installation}
     return pickle.dumps(preparation) + pickle.dumps(Call(entry, *args))
 

@@ -1,4 +1,4 @@
-"""The `Popen` on Windows: gets a process from the idle workers, or creates one."""
+"""The parent's `Popen` on Windows: wakes an idle DataLoader worker, or creates a process."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
             message, originals = start.message(passed_streams())
             handles = [duplicate(handle, worker.process, worker.pid) for handle in originals]
             worker.pipe.send_bytes(pickle.dumps((message, handles)))
-            worker.pipe.recv_bytes()
+            worker.pipe.recv_bytes()  # Raises if the worker has died meanwhile.
 
         worker = idle_workers.wake(key, send_job)
         if worker is None:

@@ -1,4 +1,4 @@
-"""What a Windows worker and its parent must agree on: how handles and further jobs are passed."""
+"""How a Windows parent passes handles to a worker, and further starts (jobs) to a reusable one."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .start_messages import StartMessage
 
 
 def passed_streams() -> tuple[int, ...]:
-    """Return the streams that come with each job. Python cannot write to a replaced console."""
+    """Return the streams to pass with each job: not a console, which cannot be replaced."""
     return tuple(number for number in (1, 2) if not os.isatty(number))
 
 
@@ -56,6 +56,7 @@ def duplicate(handle: Handle, process: int, pid: int) -> Handle:
 def open_handles(handles: list[Handle], numbered: dict[int, int]) -> list[int]:
     """In a worker, turn the copies from `duplicate` into descriptors, sockets and plain handles."""
     opened: dict[int, int] = {}
+    # The program holds these descriptors as plain ints, so they must get the parent's numbers.
     for number, index in sorted(numbered.items(), reverse=True):
         descriptor = msvcrt.open_osfhandle(handles[index].value, os.O_NOINHERIT)
         opened[index] = number

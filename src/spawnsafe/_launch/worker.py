@@ -1,6 +1,8 @@
 """Runs in a worker: loads the snapshot, runs the `Process`, and exits as a forked child does.
 
-Every worker imports this module, so it must not import the code that takes snapshots.
+A new interpreter, a fork of the fork server and a reusable worker all run a `Worker`. Every worker
+imports this module, so it must not import the code that takes snapshots. `parent_sentinel` is a
+descriptor or handle that becomes ready when the parent has gone.
 """
 
 from __future__ import annotations
@@ -75,7 +77,7 @@ class Worker:
             _save_coverage()
             _flush_files()
             placeholder.print_unread()
-        except SystemExit as end:  # From a failure reporter.
+        except SystemExit as end:  # A function from `failure_reporter_for` has ended the worker.
             return int(end.code or 0)
         except Exception:
             traceback.print_exc()
@@ -230,7 +232,7 @@ def _flush_files() -> None:
 def failure_reporter_for(process: Any) -> Callable[[Exception], NoReturn] | None:
     """Return a function that sends an error to the call that waits for a worker, and exits.
 
-    It holds only queues, and is packed apart from the snapshot, so it loads when that does not.
+    The function holds only queues and is pickled apart, so it loads even if the snapshot does not.
     """
     worker_type, arguments = pools.worker_type_of(process), mp.call_of(process)[1]
     if pools.is_guarded(process):
@@ -244,7 +246,7 @@ def failure_reporter_for(process: Any) -> Callable[[Exception], NoReturn] | None
 
 
 def _fail_every_batch(batches: Any, done: Any, error: Exception) -> NoReturn:
-    """Send `error` until the DataLoader is done. For a dead worker, torch would raise its own."""
+    """Send `error` until the DataLoader is done. If we exited, torch's error would hide ours."""
     from .._messages.send_errors import failing_message
 
     batches.cancel_join_thread()
@@ -256,7 +258,7 @@ def _fail_every_batch(batches: Any, done: Any, error: Exception) -> NoReturn:
 
 
 def _fail_every_task(tasks: Any, results: Any, error: Exception) -> NoReturn:
-    """Answer each task with `error`. A pool with no guard would replace a dead worker for ever."""
+    """Answer each task with `error`. An unsupervised pool would restart a dead worker for ever."""
     ends = pools.queue_ends(tasks)
     while True:
         with ends.read_lock:

@@ -1,8 +1,8 @@
 """Times the parent: where it starts workers, and where it waits for them.
 
-`Recorder` patches those places, and keeps a `SiteStats` for each line of the program that makes a
-pool or loader. That has a `PoolStats` for each pool or epoch, which reads its workers' times from
-`task_timer`. All times are in nanoseconds.
+`session` makes a `Recorder`, which patches those places. It keeps a `SiteStats` for each *site*: a
+line of the program that makes a pool or loader. A site has a `PoolStats` for each pool or epoch,
+which reads its workers' times from `task_timer`. All times are in nanoseconds.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ _Function = Callable[..., Any]
 _MAX_SPANS = 20_000  # For each worker of a trace. The parent gets ten times as many.
 _SAMPLING_PAUSE = 400  # After reading workers' memory, pause for 400 times as long as that took.
 _MILLISECOND = 1_000_000
-# On a loader or an executor, the line that made it. On a pool's task queue, its statistics.
+# An attribute: of a loader or executor, the line that made it; of a task queue, its `PoolStats`.
 _MARK = "_spawnsafe_report"
 _NAMES = {pools.LOADER: "DataLoader", pools.POOL: "Pool", pools.EXECUTOR: "ProcessPoolExecutor"}
 
@@ -80,7 +80,7 @@ class _TimerGroup(NamedTuple):
             times = words[slot + SPANS : slot + self.timer.slot_width][: 2 * count].tolist()
             spans = list(zip(times[::2], times[1::2], strict=True))
             end = max(words[LATEST_END], task_start, last_result)
-            if task_start:  # It is in a task, or the pool ended it just after it sent the result.
+            if task_start:  # The worker is in a task, or was ended just after sending a result.
                 end = now if pid in running else end
                 busy, count = busy + end - task_start, count + 1
                 spans.append((task_start, end))
@@ -344,7 +344,7 @@ class Recorder:
         return join
 
     def _wrap_result_getter(self, stock: _Function) -> _Function:
-        """A slow consumer never waits, so this notes when it takes the newest pool's results."""
+        """Note when the program takes a result, since a slow loop never waits for its pool."""
 
         def get_result(obj: object, timeout: float | None = None) -> Any:
             result = stock(obj, timeout)

@@ -1,4 +1,4 @@
-"""Prints the report, and writes the trace."""
+"""Prints the report and writes the trace, for each *site*: a line that makes a pool or loader."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from .measuring import Memory, SiteStats, Span
 from .verdicts import Figures
 
 _MAX_LISTED = 4  # Parts of a snapshot in one row.
-_NAME_WIDTH = 15  # Columns for a row's name. Under `_NARROW` columns, it gets a line of its own.
-_NARROW = 50
+_NAME_WIDTH = 15  # Columns for a row's name, such as "start-up".
+_NARROW = 50  # In a terminal with fewer columns than this, a row's name gets a line of its own.
 
 
 def write_trace(path: str, sites: list[SiteStats], origin: int) -> None:

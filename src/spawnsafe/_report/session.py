@@ -1,4 +1,4 @@
-"""Turns measuring on in a process, for the command or for a notebook, and has the report made."""
+"""Turns measuring on in the program, for `_cli.tasks` or a notebook, and has the report made."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class ReportOptions(NamedTuple):
         return cls(text[0] == "1", text[2:] or None, text[1] == "1")
 
     def trace_path(self) -> str | None:
-        """Each process beneath the first, such as a rank, writes a file of its own."""
+        """Each later process, such as a rank of distributed training, writes a file of its own."""
         if self.trace is None or self.is_first:
             return self.trace
         stem, extension = os.path.splitext(self.trace)
@@ -59,7 +59,7 @@ class ReportOptions(NamedTuple):
 
 
 class Session:
-    """The measuring of one process. A notebook's has options that ask for nothing at exit."""
+    """The measuring of one process. In a notebook, `options` ask for nothing at exit."""
 
     def __init__(self, options: ReportOptions) -> None:
         self.options = options
@@ -89,11 +89,11 @@ class Session:
         output.print_report(list(self.recorder.sites.values()), heading, stream, is_plain=is_plain)
 
     def finish(self) -> None:
-        """Print the report and write the trace. A descendant does not if it has had no workers."""
+        """Print the report and write the trace. A descendant with no workers stays silent."""
         options, sites = self.options, list(self.recorder.sites.values())
         if self.pid != os.getpid() or not (sites or options.is_first):
             return
-        imports.watch()  # No snapshot follows, and to record more imports would take time.
+        imports.watch()  # Stop recording baselines, which is slow: no snapshot follows.
         try:
             if options.prints and sys.stderr is not None:
                 with contextlib.suppress(AttributeError, OSError, ValueError):

@@ -1,7 +1,8 @@
 """Times a worker's tasks, in shared memory that the parent can read even if the worker is killed.
 
 The memory holds 64-bit integers: first the end of any worker's latest task, then a slot for each
-worker. Times are from `perf_counter_ns`, a clock that all processes share.
+worker. Times are from `perf_counter_ns`, a clock that all processes share. The parent's `measuring`
+makes each `TaskTimer`, which travels to the workers as a hook of `_supervision.attach`.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ class TaskTimer:
         watch = _Stopwatch(self.table.words, self.table.words[slot : slot + self.slot_width])
         target, arguments, _ = mp.call_of(process)
         args = list(arguments)
-        if pools.is_guarded(process):  # The guard's target hands the loop a queue of its own.
+        if pools.is_guarded(process):  # `worker_loops` gives the loop its queue, so wrap the loop.
             args[pools.GUARDED_LOOP] = functools.partial(_run_loop, watch, args[pools.GUARDED_LOOP])
         else:
             index = pools.LOADER_INDEXES if pools.worker_type_of(process) == pools.LOADER else 0

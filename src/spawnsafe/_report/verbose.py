@@ -1,4 +1,4 @@
-"""`run --verbose`: says for each start what was carried, what was not, and how long it took."""
+"""`run --verbose`: says, in parent and worker, what each start carried and how long it took."""
 
 from __future__ import annotations
 

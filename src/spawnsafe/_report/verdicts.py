@@ -1,6 +1,7 @@
 """Works the measured times out into figures, and says what limits a loader or a pool.
 
-The *consumer* is the program's own loop over the results. docs/report.md has the rules as a table.
+`output` calls this for each *site*: a line of the program that makes a pool or loader. The
+*consumer* is the program's own loop over the results. docs/report.md has the rules as a table.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 _SECOND = 1e9
 _MIN_WAITING = 0.15  # A consumer that waits for a smaller share of the time is itself the limit.
-_MIN_BUSY = 0.6  # So is one whose workers have a task for a smaller share of the time.
+_MIN_BUSY = 0.6  # The consumer is also the limit if workers are busy for a smaller share than this.
 _MIN_WORK = 0.5  # Fewer seconds of loading do not pay for starting workers.
 _MIN_CPU = 0.5  # Workers that use a smaller share of the CPU time on offer are mostly waiting.
 _MEMORY_TO_USE = 0.8  # The share of the free memory that more workers may take.

@@ -1,4 +1,7 @@
-"""Replaces a file in one step, so that a failure or a kill leaves the old one whole."""
+"""Replaces a file in one step, so that a failure or a kill leaves the old file whole.
+
+`spawnsafe.save`, `run --trace` and `spawnsafe enable` write their files this way.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +57,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _create(temporary: str, mode: int) -> tuple[int, bool]:
-    """Return a new file's descriptor, and whether it has a name. A kill leaves no nameless file."""
+    """Return a descriptor, and whether its file has a name. A nameless file vanishes on a kill."""
     if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError, AttributeError):
             return os.open(os.path.dirname(temporary), os.O_RDWR | os.O_TMPFILE, mode), False

@@ -19,7 +19,7 @@ _PICKLE_STARTS = {stock.PROTO + bytes([number]) for number in range(2, stock.HIG
 
 
 class _HoldsTensors(BaseException):
-    """Not an `Exception`, which `Pickler.dump` would try to explain."""
+    """Makes `save` start again with torch. `Pickler.dump` would try to explain an `Exception`."""
 
 
 class _TensorlessPickler(pickle.Pickler):

@@ -30,7 +30,7 @@ from .._compat import layout
 from .._inspect import function_source
 from .._pickling import builtin_types, definitions, instances, recipes
 
-# Only an unfinished class has this attribute. It lists the "done" steps of subclasses that wait.
+# This attribute marks a class as unfinished. It lists the "done" steps of subclasses that wait.
 _WAITING = "_spawnsafe_waiting"
 _PSEUDO_TYPES = {"field_classvar": typing.ClassVar, "field_initvar": dataclasses.InitVar}
 
@@ -39,6 +39,7 @@ def _unless_known(make: Callable[..., type]) -> Callable[..., type]:
     """Wrap a maker of classes, so that the process that saved a class gets the original back."""
 
     def load(token: bytes, name: str, module: str, qualname: str, *parts: Any) -> type:
+        # `token` is a random id that the class was given in the process that saved it.
         cls = definitions.class_with(token)
         if cls is None:
             cls = make(name, {"__module__": module, "__qualname__": qualname}, *parts)
@@ -86,6 +87,7 @@ def _make_enum(
 
 
 def _is_unfinished(cls: type) -> bool:
+    """Whether this load is building a class. Steps must leave an existing class unchanged."""
     return _WAITING in layout.class_dict(cls)
 
 

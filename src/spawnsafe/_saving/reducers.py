@@ -1,4 +1,4 @@
-"""Reduces what a saved file holds by value, and leaves all else to stock pickle.
+"""Reduces, for `spawnsafe.pickle`, what a file holds by value. All else is left to stock pickle.
 
 An object is saved as a *part*, a call of `_stored.build` that `loading` answers, and then *steps*,
 which are calls that fill the object. A step may refer to the object, which is how cycles load:
@@ -67,6 +67,7 @@ class Reducer:
         self._is_stock = True  # So far, the bytes are those that stock pickle would write.
 
     def __call__(self, obj: Any) -> Any:
+        # Leave unportable names alone until the file needs spawnsafe to load anyway.
         reduced = (None if self._is_stock else _reduce_unportable(obj)) or self._reduce(obj)
         self._is_stock &= reduced is None
         return reduced or NotImplemented
@@ -147,12 +148,13 @@ class _FunctionReducer:
     """Reduces functions and modules. Those that share cells or globals still do once loaded."""
 
     def __init__(self) -> None:
-        # Both are by the id of an original, which each entry holds so that the id stays in use.
+        # Both are keyed by id. Each entry also holds the object, so that its id is not reused.
         self._plans: dict[int, tuple[_FunctionPlan, object]] = {}
         self._parts: dict[int, tuple[Call, object]] = {}  # For code, cells and globals.
 
     def reduce_function(self, function: FunctionType) -> _Reduced:
-        plan = self.plan(function)  # "same", since `_filling_steps` may have saved `plan.make`.
+        # "same" returns its argument. If `_filling_steps` has saved `plan.make`, pickle reuses it.
+        plan = self.plan(function)
         return _reduced(_part("same", plan.make), [*plan.early, *plan.late])
 
     def reduce_module(self, module: ModuleType) -> _Reduced:
@@ -246,6 +248,7 @@ def _is_module_by_value(namespace: dict[str, Any]) -> bool:
 
 
 def _is_sentinel_or_lock(value: object) -> bool:
+    """Whether only a value's identity matters, as with `MISSING = object()` or a lock."""
     return type(value) is object or names.name_of(type(value))[0] == "_thread"
 
 

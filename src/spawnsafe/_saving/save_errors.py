@@ -1,4 +1,4 @@
-"""Explains a failed save: what `spawnsafe.save` cannot save, or that it could have helped."""
+"""Explains a failed save, for `spawnsafe.pickle`, or at exit if a stock save ended the program."""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Attaches guards, observers and worker hooks to a process as it starts, by any start method."""
+"""Attaches guards, observers and worker hooks to a process as it starts, by any start method.
+
+The patched `Process.start` calls `launch` in the parent. A *guard* supervises a pool, executor or
+loader. Tools such as `check` add *observers*, which wrap each start, and *worker hooks*: context
+managers that the worker runs inside. A *manager* is the server of a `multiprocessing.Manager`.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +24,7 @@ if TYPE_CHECKING:
     from .pool_guard import PoolGuard
 
 Launcher = Callable[[Any], Any]  # Starts a `Process`, and returns its `Popen`.
-_GUARD = "_spawnsafe_guard"  # An attribute of the queue of tasks, or of a loader's batches.
+_GUARD = "_spawnsafe_guard"  # The attribute of a task queue or batch queue that holds its guard.
 _WORKER_HOOKS = "_spawnsafe_worker_hooks"  # An attribute of a `Process`, which travels with it.
 # Tools wrap every start: `observer(start, process)` must return `start(process)`.
 observers: list[Callable[[Launcher, Any], Any]] = _state.container([])
@@ -28,7 +33,8 @@ observers: list[Callable[[Launcher, Any], Any]] = _state.container([])
 def launch(start: Launcher, process: Any) -> Any:
     """Return `start(process)`, called inside the observers and the process's guard."""
     wrapped: Launcher = functools.partial(_launch_guarded, start)
-    if _WORKER_HOOKS not in vars(process):  # With `get_context()` under `run`, we are called twice.
+    # With `get_context()` under `run`, this call is nested in another, whose observers have run.
+    if _WORKER_HOOKS not in vars(process):
         for observer in observers:
             wrapped = functools.partial(observer, wrapped)
     return wrapped(process)

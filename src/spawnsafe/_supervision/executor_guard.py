@@ -1,7 +1,8 @@
-"""The parent's side of a guarded `ProcessPoolExecutor`.
+"""The parent's supervision (*guard*) of a `ProcessPoolExecutor`, which `attach` sets up.
 
 The executor still breaks when a worker dies, but says why and does not hang. A task or result that
-cannot be unpickled fails only its own future.
+cannot be unpickled fails only its own future. The *manager* is the executor's own thread, which
+reads results. A process's *sentinel* is a descriptor that becomes ready when the process ends.
 """
 
 from __future__ import annotations
@@ -31,12 +32,12 @@ from . import worker_deaths, worker_loops
 _POLL_MS = 500
 _SHUTDOWN_POLLS, _SHUTDOWN_POLL_SECONDS = 100, 0.05
 _MOST_CONTEXTS = 8  # How far to follow an exception's `__context__`.
-# Whether workers are left to receive Ctrl-C themselves. In a notebook they may not receive it.
+# Whether Ctrl-C is trusted to reach the workers. A notebook clears this, and we then end them.
 waits_for_tasks = _state.Value(True)
 
 
 class ExecutorGuard:
-    """Holds neither the executor nor its queues, since dropping those is what shuts it down."""
+    """Holds neither the executor nor its queues, so that a dropped executor still shuts down."""
 
     def __init__(self, executor: Any) -> None:
         call_queue, result_queue, processes = pools.executor_parts(executor)
@@ -129,7 +130,7 @@ class _ManagerMixin:
 
             if not windows.has_console():  # The workers then do not receive Ctrl-C.
                 self.result_reader.interrupts.end_workers_if_due()
-        else:  # A dead worker's sentinel stays open for as long as a process that it has forked.
+        else:  # Poll, since a process that a dead worker has forked keeps its sentinel open.
             poller = select.poll()
             readers = (pools.queue_ends(self.result_queue).reader, self.thread_wakeup._reader)
             for source in (*readers, *(p.sentinel for p in list(self.processes.values()))):
@@ -173,7 +174,7 @@ class _InterruptWatcher:
         self._executor = executor
         self._processes = processes
         self._is_watching = False
-        # An executor that is made while an interrupt is being handled must survive that one.
+        # An executor that is made while an interrupt is being handled must ignore that interrupt.
         self._earlier_id = id(_current_interrupt())
 
     def note_interrupted_task(self) -> None:
@@ -191,7 +192,7 @@ class _InterruptWatcher:
         self._is_watching = False
 
     def end_workers_if_due(self) -> bool:
-        """Terminate the workers if an interrupt is shutting the executor down, and say whether."""
+        """Terminate the workers and return True, if an interrupt is shutting the executor down."""
         error = _current_interrupt() if pools.is_shutting_down(self._executor()) else None
         if error is None or id(error) == self._earlier_id:
             return False

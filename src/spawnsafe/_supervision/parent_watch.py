@@ -1,8 +1,9 @@
 """Ends a worker when its parent has gone, whatever the worker is doing.
 
-The worker has the read end of a pipe, its `sentinel`, which only the parent holds open. Linux sends
-SIGKILL when that closes. Elsewhere, or if there are files to remove first, a thread polls the pipe.
-On Windows the worker is in a job object, which ends with the parent.
+The parent calls `register_worker`, and the worker `start_watching`. The worker has the read end of
+a pipe, its `sentinel`, whose write end only the parent holds. Linux sends SIGKILL when that closes.
+Elsewhere, or if the worker must remove multiprocessing's temporary files before it exits, a thread
+polls the pipe. On Windows the worker is in a job object, which ends with the parent.
 """
 
 from __future__ import annotations
@@ -23,9 +24,10 @@ if sys.platform == "linux":
 
 _SIGKILL = 9
 _POLL_SECONDS = 0.25
-_QUIET_POLLS = 8  # An orphaned manager exits after this many polls in a row find no client.
+_QUIET_POLLS = 8  # An orphaned `Manager` server exits after this many polls find no client.
 _popens: weakref.WeakSet[Any] = _state.container(weakref.WeakSet())  # Of the workers that watch us.
-_undo: list[Callable[[], object]] = _state.container([])  # For `stop_watching`.
+# What `stop_watching` must call. It is empty exactly when this process is not watching.
+_undo: list[Callable[[], object]] = _state.container([])
 
 
 def register_worker(popen: Any) -> None:
@@ -49,7 +51,11 @@ def _close_parent_ends() -> None:
 
 
 def start_watching(sentinel: int, *, never_written: bool, has_clients: bool = False) -> None:
-    """In a worker, arrange to exit once `sentinel` has closed and no client is connected."""
+    """In a worker, arrange to exit once `sentinel` has closed. A second call does nothing.
+
+    `never_written` allows SIGKILL, which a write to the pipe would send too. `has_clients` is for a
+    `multiprocessing.Manager` server, which lives on while any client is connected.
+    """
     if _undo or (sys.platform == "win32" and not has_clients):
         return
     if has_clients or not never_written or not kill_on_close(sentinel):
@@ -63,11 +69,11 @@ def start_watching(sentinel: int, *, never_written: bool, has_clients: bool = Fa
             stop_watching()
             _watch_in_thread(sentinel, False)
 
-    _undo.append(mp.before_temporary_folder(switch_to_thread))
+    _undo.append(mp.before_temporary_folder(switch_to_thread))  # That call returns its own undo.
 
 
 def stop_watching() -> None:
-    """Undo `start_watching`, in a process that is to outlast the pipe."""
+    """Undo `start_watching`, as a reusable DataLoader worker must before its pipe is closed."""
     while _undo:
         _undo.pop()()
 
@@ -141,7 +147,7 @@ def _inode(sentinel: int) -> object:
 
 
 def _start_without_signals(function: Callable[[], None]) -> int:
-    """Start a thread with all signals blocked: one that it took would not wake the main thread."""
+    """Start a thread that blocks signals, since a signal sent to it would not wake the main one."""
     if sys.platform == "win32":
         return _thread.start_new_thread(function, ())
     else:

@@ -1,13 +1,15 @@
-"""The parent's side of a guarded `Pool`: every task that is sent gets an answer, and only one.
+"""The parent's supervision (*guard*) of a `Pool`: every task that is sent gets exactly one answer.
 
-The pool keeps its threads, pipes and scheduling, but its threads call the guard:
+`attach` makes the guard. The pool keeps its threads, pipes and scheduling, but calls the guard:
 
     task handler   -> _put --- task pipe, one lock for readers ----> workers
     result handler <- _get <-- result pipe, one lock for writers --- workers
                        ^------ wake-up pipe <-- any thread that has found a failure
     any thread: _handle_deaths <-- StatusTable (shared memory) <---- workers
 
-When a worker dies, the table tells which task to fail, and whether a lock must be freed.
+When a worker dies, the table tells which task to fail, and whether a lock must be freed. A *job* is
+one call, such as `map`. A task's *number* is its place in the order of sending. A worker's
+*sentinel* is a descriptor that becomes ready when the worker ends.
 """
 
 from __future__ import annotations
@@ -36,9 +38,9 @@ from .worker_loops import NOBODY, READER, STARTING, TAKEN, WRITER, StatusTable
 
 TaskId = tuple[Any, int]  # A task's job, and its index in that job.
 
-# Attempts to start one worker. Each may import torch, and an exception is the likelier to recur.
+# Attempts to start a worker: few, as each may import torch, and fewer if it raised, as that recurs.
 _ATTEMPTS_IF_RAISED, _MOST_ATTEMPTS = 2, 3
-_POLL_SECONDS = 0.5  # A dead worker's sentinel stays open as long as a process that it has forked.
+_POLL_SECONDS = 0.5  # We poll, since a child that a dead worker forked keeps its sentinel open.
 _SENDER_WAIT, _LOCK_WAIT = 0.002, 0.02  # Seconds for one try at the sender's or a worker's lock.
 _SURELY_LOST = 2.0  # Seconds for which a lock may be held with no holder in the status table.
 _NO_RESULT = (None, 0, None)  # The result handler skips this, and checks whether it has finished.
@@ -105,7 +107,7 @@ class PoolGuard:
                 self._workers.note_not_started(worker_id)
                 if not is_replacement:
                     raise
-                self._note_failed_start(error)  # Raising would end the thread that replaces them.
+                self._note_failed_start(error)  # Raising would end the pool's supervising thread.
             else:
                 self._workers.note_started(worker_id, popen)
                 return popen
@@ -119,7 +121,7 @@ class PoolGuard:
         """Send a task, or the None that ends a worker."""
         task_id = task and task[:2]
         self._pipe.send(task_id, sending.dump(self._pickler, task, task and "task"))
-        if self._is_broken and self._start_error is not None:
+        if self._is_broken and self._start_error is not None:  # No worker could be started.
             self._fail(task_id, self._start_error, warn_if_unseen=False)
 
     def _finish(self, _sentinel: None) -> None:
@@ -158,6 +160,7 @@ class PoolGuard:
         raise EOFError  # This ends the result handler.
 
     def _gives_up(self) -> bool:
+        """Whether to stop waiting for the rest of a result, as when its writer has died."""
         self._handle_deaths()
         return pools.is_terminated() or self._workers.is_dead(self._words[WRITER])
 

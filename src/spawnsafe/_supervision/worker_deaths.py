@@ -1,4 +1,4 @@
-"""What the guards need when a worker dies: reads that cannot hang, and errors that say why.
+"""For the parent's supervision of workers: reads that cannot hang, and errors that say why.
 
 Stock `Connection.recv` waits for ever for the rest of a message whose writer has died, since other
 processes keep the pipe open. `MessageReader` asks its caller whether to give up.
@@ -55,7 +55,8 @@ class _Abandoned(Exception):
 class MessageReader:
     """Reads whole messages from a connection, which it does not keep alive.
 
-    `read_ahead` is quicker, but the caller may then poll the connection only after getting None.
+    `read_ahead` is quicker, but buffers messages where a poll of the connection cannot see them.
+    The caller must then call `receive` until it returns None, before it polls.
     """
 
     def __init__(self, reader: Any, *, read_ahead: bool) -> None:
@@ -155,7 +156,7 @@ class LoaderGuard:
         for popen in list(self.popens):
             if code := popen.poll():
                 raise WorkerLostError(death_message(popen.pid, code, ""))
-        return False
+        return False  # As `gives_up` for `MessageReader.receive`: keep waiting.
 
     def _poll(self, timeout: float = 0.0) -> bool:
         deadline = monotonic() + timeout

@@ -1,7 +1,8 @@
-"""The workers' side of a guarded pool or executor: the stock loop, run with queues of ours.
+"""The workers' side of a supervised pool or executor: the stock loop, run with queues of ours.
 
-These queues turn a task that cannot be unpickled into that task's error, where stock ones end the
-worker. A pool's queues also record their progress in a `StatusTable`, for `pool_guard`.
+The *guard* in the parent (`pool_guard` or `executor_guard`) makes a `run_*_worker` each worker's
+target. Our queues turn a task that cannot be unpickled into that task's error, where stock ones end
+the worker. A pool's queues also record their progress in a `StatusTable`, for `pool_guard`.
 """
 
 from __future__ import annotations
@@ -100,7 +101,7 @@ class PoolQueues:
         return pools.pickler_of(self.package, "queues")
 
     def raised(self, error: BaseException, text: str | None = None) -> object:
-        """Wrap an error so that it reaches the parent with its traceback, or `text` for that."""
+        """Wrap an error so that it reaches the parent with its traceback, or `text` instead."""
         from .._messages.remote_exception import RemoteException
 
         return RemoteException(
@@ -224,7 +225,7 @@ class _WorkerQueues:
             return self._queues.raised(*wrapped)
         if self._notes and isinstance(error, Exception):  # The loop's MaybeEncodingError.
             error.__notes__, self._notes = self._notes, []
-            if sys.version_info < (3, 11):  # Notes are not shown yet.
+            if sys.version_info < (3, 11):  # These Pythons do not print `__notes__`.
                 return self._queues.raised(error, "\n".join(error.__notes__))
         return error
 
@@ -283,7 +284,7 @@ class ExecutorQueues:
 
 def run_executor_worker(
     queues: ExecutorQueues,
-    _worker_id: None,  # So that `pools.INITIALIZER` and `GUARDED_LOOP` are as in a pool's.
+    _worker_id: None,  # Keeps the other arguments at the same positions as in `run_pool_worker`.
     initializer: Any,
     initargs: Any,
     loop: Callable[..., None],

@@ -66,7 +66,7 @@ class Difference(NamedTuple):
     path: str
     in_parent: str
     in_worker: str
-    # Whether both have a value here from an import: a time, say, or the order of a set.
+    # Whether each process got its value from its own import: a time, say, or the order of a set.
     is_from_import: bool = False
 
 
@@ -102,6 +102,7 @@ def _scalar_label(value: Any) -> str:
         return "the thread's ident"
     if type(value) is int and abs(value) >> 32:
         # Ids, and hashes made of them, differ by process. A Unix time in ms is as large.
+        # An address fits in 48 bits, and is a multiple of 8 or, as a hash, still very large.
         is_id = abs(value) < 1 << 48 and (value % 8 == 0 or value >> 40)
         is_time = 1e12 < value < 4e12
         return "an address" if is_id and not is_time else hex(value)[:_LONGEST_SHOWN]
@@ -225,7 +226,7 @@ def _by_label(form: str, pairs: list[tuple[str, Any]]) -> _Parts:
 
 
 class Exemptions:
-    """The paths that are declared to differ, by an adapter or by `exclude`."""
+    """The dotted paths, such as "torch.cuda._initialized", that an adapter or `exclude` exempts."""
 
     def __init__(self, paths: Collection[str]) -> None:
         self._paths = paths

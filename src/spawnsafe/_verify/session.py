@@ -60,7 +60,7 @@ class _Verifier:
         with interpreter.no_warnings():
             roots, nodes = comparison.record_graph(_extra_roots(process), _exemptions())
         with io.FileIO(self._file, "w") as file:  # The program may have mocked open().
-            file.write(marshal.dumps((roots, list(map(tuple, nodes)))))  # Exact tuples only.
+            file.write(marshal.dumps((roots, list(map(tuple, nodes)))))  # Not named tuples.
 
     @contextlib.contextmanager
     def __call__(self, process: object) -> Iterator[None]:
@@ -70,7 +70,7 @@ class _Verifier:
         yield
 
     def _compare(self, process: object) -> None:
-        peers.load_deferred.value(None)
+        peers.load_deferred.value(None)  # Load the part of the snapshot that waits for first use.
         _adapters.load()
         with io.FileIO(self._file) as file, interpreter.collector_paused():
             roots, rows = marshal.loads(file.readall())

@@ -1,4 +1,4 @@
-"""Bundles all of spawnsafe, with a list of the libraries: a bundle has no site-packages to tell."""
+"""Bundles all of spawnsafe, and a list of the libraries, since a bundle has no site-packages."""
 
 import os
 import sys
@@ -32,5 +32,5 @@ with open(_LIBRARY_LIST, "w", encoding="utf-8") as file:
 
 datas = [(_LIBRARY_LIST, ".")]
 hiddenimports = [*_our_modules(), *collect_submodules("multiprocessing"), "pickletools"]
-# An adapter or a tool must not bring a library that the program does not use.
+# Our own imports must not pull into the bundle a library that the program does not use.
 excludedimports = sorted(LIBRARIES - sys.stdlib_module_names | {"psutil", "rich", "tomli"})
