@@ -1,8 +1,8 @@
 """Adapters: what is particular to one library. `registry` shows what an adapter can declare.
 
-The parent calls `load` and `capture` for each snapshot, and the worker calls `restore`. An adapter
-never imports a library that the program has not, so a file that imports its library at the top is
-loaded only once that library is in `sys.modules`.
+The parent calls `load` and `capture` for each snapshot, and the worker calls `restore`. A reusable
+DataLoader worker also calls `undo_functions`. An adapter must not import a library that the program
+has not imported, so `load` imports each file only once its library is in `sys.modules`.
 """
 
 from __future__ import annotations
@@ -106,7 +106,7 @@ def _warn(library: str, cause: str) -> None:
 
 
 def undo_functions() -> list[Callable[[], object]]:
-    """Return the functions that take the imported libraries' settings back to what they are now."""
+    """Return functions by which a reusable worker later returns to the present settings."""
     present = (adapter for adapter in built_in if is_imported(adapter.library))
     return [
         a.make_undo() if a.make_undo else functools.partial(a.restore, a.capture()) for a in present

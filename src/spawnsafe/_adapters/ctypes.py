@@ -1,4 +1,7 @@
-"""ctypes: the classes that it generates, and its values, which may live in shared memory."""
+"""The adapter for ctypes: its generated classes, and its values, which may be in shared memory.
+
+Each `_reduce_*` runs in the parent, and its recipe in a worker. See `registry`.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,7 @@ def _has_pointers(cls: Any) -> bool:
 
 
 def _points_somewhere(value: Any) -> bool:
-    """Whether a value may hold an address. One that is all zeros has only null pointers."""
+    """Whether a value may hold an address. A value of all zeros has only null pointers."""
     address, size = ctypes.addressof(value), ctypes.sizeof(value)
     return _has_pointers(type(value)) and any(ctypes.string_at(address, size))
 

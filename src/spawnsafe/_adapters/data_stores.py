@@ -1,6 +1,7 @@
 """h5py and LMDB: a worker opens the same file again, since the libraries' handles live in C.
 
-This file is loaded if either library is, so it imports neither at the top.
+Reducers run in the parent, and their recipes in a worker (see `registry`). This file is loaded if
+either library is imported, so it imports neither at the top.
 """
 
 from __future__ import annotations
@@ -128,7 +129,7 @@ def _open_environment(path: str, options: dict[str, Any]) -> Any:
 
 
 def _reduce_transaction(transaction: Any, _attachments: Attachments) -> Recipe:
-    """A new transaction is a true copy only of one that reads the main database as it is now."""
+    """A worker begins a new read transaction, so the parent's must see the latest main database."""
     environment: Any = struct_access.object_within(transaction, sys.modules["lmdb"].Environment)
     if (
         environment is None
@@ -139,7 +140,7 @@ def _reduce_transaction(transaction: Any, _attachments: Attachments) -> Recipe:
             "It is an LMDB transaction that writes, reads a named database, or has been overtaken.",
             "Keep the environment, and call begin() on it in the worker.",
         )
-    with transaction.cursor() as cursor:  # Only its results show whether it has `buffers=True`.
+    with transaction.cursor() as cursor:  # Only a key's type shows whether `buffers=True`.
         uses_buffers = cursor.first() and type(cursor.key()) is memoryview
     return Recipe(attempt, ("an LMDB transaction", _begin, (environment, uses_buffers)))
 

@@ -1,7 +1,8 @@
-"""logging: the tree of loggers, with their levels, filters and handlers.
+"""The adapter for logging: the tree of loggers, with their levels, filters and handlers.
 
 A logger that is in the baseline travels as its library's other state does. This adapter carries the
-rest: the program's loggers, and those of a library that was imported before `install()`.
+rest: the program's loggers, and those of a library that was imported before `install()`. `_capture`
+runs in the parent, `_restore` in a worker, and `_make_undo` in a reusable DataLoader worker.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ class _LoggerState(NamedTuple):
     cls: type | None  # Given only if the class is the user's.
     attributes: list[tuple[str, Any]]
     filters: list[Any]
-    handlers: list[Any]  # A handler that the library's import makes is just the name of its type.
+    handlers: list[Any]  # For a handler that a library's import makes, only its type's name.
     keeps_filters: bool  # Whether `filters` adds to the filters that the library's import gives.
 
 
@@ -71,7 +72,7 @@ def _is_made_by_import(handler: logging.Handler) -> bool:
 
 
 def _state_of(logger: logging.Logger) -> _LoggerState:
-    """Of a library's logger, take only what the program is likely to have set."""
+    """Read a logger. From a library's logger, take only what the program is likely to have set."""
     of_library = logger.name.partition(".")[0] in recorded_late
     attributes = [pair for pair in graph.attributes(logger) if pair[0] not in _STRUCTURE]
     return _LoggerState(
@@ -171,6 +172,6 @@ def _make_undo() -> Undo:
 
 
 register("logging", _capture, _restore, make_undo=_make_undo)
-_REGISTERED = "A handler is entered in these as it is loaded."
+_REGISTERED = "`_register_handler` adds each handler to these tables as a worker loads it."
 deny(_REGISTERED, "logging", "_handlers", "_handlerList", "_at_fork_reinit_lock_weakset")
-deny("`getLogger` and `setLevel` work these out.", "logging", "Logger._cache", "Logger.parent")
+deny("A worker's logging recomputes these.", "logging", "Logger._cache", "Logger.parent")

@@ -1,6 +1,7 @@
-"""multiprocessing's own objects, and sockets: what stays shared with the parent.
+"""The adapter for multiprocessing's objects, and sockets, which stay shared with the parent.
 
 As under fork, a worker gets an object's attributes and its handle, and `__getstate__` is not used.
+Reducers run in the parent, and their recipes in a worker (see `registry`).
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ _SEMAPHORES = ("_multiprocessing.SemLock", "_multiprocess.SemLock")
 
 
 def _mp_types(*paths: str) -> list[str]:
-    """Return these classes' full names in multiprocessing, and in its fork `multiprocess`."""
+    """Return these classes' full names in multiprocessing, and in its clone `multiprocess`."""
     return [f"{package}.{path}" for package in mp.PACKAGES for path in paths]
 
 
@@ -51,7 +52,7 @@ recipes.REFUSAL_CHECKS.update(dict.fromkeys(_SEMAPHORES, mp.is_fork_only))
 
 @reducer(*_mp_types("synchronize.SemLock", "heap.BufferWrapper"))
 def _reduce_and_keep_alive(obj: object, attachments: Attachments) -> Recipe:
-    # If the parent dropped it, its finaliser would unlink the semaphore or free the heap block.
+    # If the parent dropped `obj`, its finaliser would unlink the semaphore or free the heap block.
     attachments.keep_alive.append(obj)
     return Recipe(make_empty, (type(obj),))
 
@@ -92,7 +93,7 @@ def _reduce_shared_memory(block: object, attachments: Attachments) -> Recipe:
 @reducer(*_mp_types("managers.BaseProxy"))
 def _reduce_proxy(proxy: object, attachments: Attachments) -> Recipe:
     attachments.keep_alive.append(proxy)
-    attachments.loads_per_worker = True  # Loading increments a count that only a worker decrements.
+    attachments.loads_per_worker = True  # Each worker must take its own reference in the `Manager`.
     return instances.reduce_by_hooks(proxy, None)
 
 

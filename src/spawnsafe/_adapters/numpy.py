@@ -1,7 +1,8 @@
-"""numpy: arrays, and the global settings and random state.
+"""The adapter for numpy: arrays, and the global settings and random state.
 
-numpy's own pickling copies every array apart. Here, as under fork, a view stays a view of its base,
-private memory stays private, and shared memory stays shared.
+numpy's own pickling makes a separate copy of each array. Here, as under fork, a view stays a view
+of its base, private memory stays private, and shared memory stays shared. `_reduce_*` and
+`_capture` run in the parent, and `_make_*` and `_restore` in a worker.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from .registry import BY_ADAPTER, register
 _ARRAY = "a numpy array"
 # An array up to this size that overlaps no other gets memory of its own, so `resize` works on it.
 _COPIED_UP_TO = 1 << 16
-# A view takes its base along unless that is both larger than this, and mostly outside the view.
+# A view takes its base along, unless the base is larger than this and mostly outside the view.
 _SMALL_BASE = 1 << 20
 
 
@@ -147,7 +148,7 @@ def _estimate_size(arrays: list[Any]) -> SizeEstimate:
 
 
 def _capture() -> dict[str, Any]:
-    """The generator is pickled apart, so that loading the state does not import numpy."""
+    """Read the settings. The generator goes as bytes, so that loading them imports no numpy."""
     state = {"errors": np.geterr(), "callback": np.geterrcall(), "print": np.get_printoptions()}
     if "numpy.random" in sys.modules:
         generator = getattr(np.random, "get_bit_generator", lambda: None)()  # From numpy 1.24.

@@ -1,7 +1,9 @@
 """The adapters that are too small for a file of their own, one block for each library.
 
-This file is loaded whether or not its libraries are, so it imports none at the top. Reducers name
-their types in strings, and `capture` and `restore` run only once their library is imported.
+This file is always loaded, so it imports no library at the top. Reducers name their types in
+strings, and `_capture_*` (in the parent) and `_restore_*` (in a worker) run only once their library
+is imported. `_make_undo_*` serves reusable DataLoader workers. `deny` keeps the changes to a
+library's globals from being carried. `registry` explains all these.
 """
 
 from __future__ import annotations
@@ -27,7 +29,7 @@ from .registry import BY_ADAPTER, Undo, is_imported, nothing_to_undo, register
 
 @reducer("pandas.core.internals.blocks.Block")
 def _reduce_block(block: Any, _attachments: object) -> Recipe:
-    """Frames that share memory still do in the worker, so each must still copy before it writes."""
+    """Frames that share memory share it in the worker too, so each must copy before it writes."""
     recipe = reduce_by_hooks(block, None)
     if not block.refs.has_reference():
         return recipe
@@ -41,7 +43,7 @@ def _mark_block_shared(block: Any) -> None:
 
 @reducer("pandas.core.internals.managers.SingleBlockManager")
 def _reduce_series_manager(manager: Any, _attachments: object) -> Recipe:
-    """The manager's `__getstate__` takes its block apart, which would bypass `_reduce_block`."""
+    """Keep a Series' block whole: `__getstate__` takes it apart, bypassing `_reduce_block`."""
     return Recipe(type(manager), (manager.blocks[0], manager.axes[0]), attributes=False)
 
 
@@ -82,7 +84,7 @@ def _flag_registry() -> Any:
 
 
 def _capture_absl() -> tuple[Any, ...]:
-    """Of a library's flags, take only the values: its import defines the flags again."""
+    """Read the flags. For a library's, take only the values: its import defines them again."""
     registry = _flag_registry()
     by_module = registry["__flags_by_module"]
     libraries = {m: by_module[m] for m in by_module if m in sys.modules and not is_user_module(m)}
@@ -135,7 +137,7 @@ def _make_undo_for_absl() -> Undo:
 
 register("absl.flags", _capture_absl, _restore_absl, make_undo=_make_undo_for_absl)
 
-# --- coverage: a measurement that is configured to go on in forked children, and in no others ---
+# --- coverage: a measurement that is configured to follow forks, but not spawned workers ---
 
 
 def _capture_coverage() -> list[str]:
@@ -155,7 +157,7 @@ def _restore_coverage(configurations: list[str]) -> None:
         measurement.start()
 
 
-# Under "sys", since nothing else would make the worker import coverage.
+# "sys" means always: nothing else would make the worker import coverage.
 register("sys", _capture_coverage, _restore_coverage, make_undo=nothing_to_undo)
 
 # --- Logbook: its compiled stacks of handlers, processors and flags ---
@@ -192,7 +194,7 @@ deny(BY_ADAPTER, "logbook.base", "ContextObject.stack_manager")
 
 @functools.lru_cache(maxsize=1)
 def _thread_pools(_module_count: int) -> list[Any]:
-    """Search the loaded C libraries. That is slow, so it is repeated only after an import."""
+    """Search the loaded C libraries. Slow, so cached until `_module_count` changes."""
     with no_warnings():
         return list(sys.modules["threadpoolctl"].ThreadpoolController().lib_controllers)
 
@@ -209,21 +211,21 @@ def _restore_thread_pools(limits: list[tuple[str, int]]) -> None:
 
 
 register("threadpoolctl", _capture_thread_pools, _restore_thread_pools)
-_RELOADED = "It loads the same files again on demand."
+_RELOADED = "These cache loaded files, which a worker loads again on demand."
 deny(_RELOADED, "threadpoolctl", "_CDLL_CACHE", "ThreadpoolController._system_libraries")
 
 # --- tqdm ---
 
 
 def _restore_tqdm(_nothing: None) -> None:
-    """Give copied bars the lock that they need, without a semaphore that the worker would leak."""
+    """Give tqdm the lock that copied bars need, without a semaphore that the worker would leak."""
     std = sys.modules["tqdm.std"]
     std.TqdmDefaultWriteLock.mp_lock = None
     std.tqdm.set_lock(std.TqdmDefaultWriteLock())
 
 
 register("tqdm.std", lambda: None, _restore_tqdm)
-_BARS = "They describe the parent's bars, and the thread that watches them."
+_BARS = "These describe the parent's progress bars, and the thread that watches those."
 deny(_BARS, "tqdm.std", "tqdm._instances", "tqdm._lock", "tqdm.monitor", "TqdmDefaultWriteLock")
 
 # --- OpenCV ---
@@ -417,7 +419,7 @@ def _load_font(font: Any, source: Any, options: tuple[Any, ...], state: dict[str
 
 # --- numba and llvmlite ---
 
-_JIT = "It describes machine code in the parent's memory. A worker compiles its own."
+_JIT = "This state describes machine code in the parent's memory. A worker compiles its own."
 deny(_JIT, "llvmlite")
 deny(_JIT, "numba.np.ufunc.parallel")
 deny(_JIT, "numba.core", "runtime", "typeconv", "cgutils", "callconv", "types.abstract", "codegen")
@@ -433,11 +435,11 @@ for _cache in ("_impl_cache", "_compiled_overloads", "_overload_cache", "_inline
 # --- Libraries that need only denials ---
 
 deny("Cython's modules share their types here, as they are imported.", "_cython")
-_LAZY = "They fill themselves on first use."
+_LAZY = "These lazy collections fill themselves on first use."
 deny(_LAZY, "pytz", "all_timezones", "all_timezones_set")
 deny(_LAZY, "pytz", "common_timezones", "common_timezones_set")
-deny("Making an FFI makes it again.", "cffi.model", "_typecache_cffi_backend")
-deny("Making an FFI makes them again.", "cffi.api", "FFI.NULL", "FFI.CData", "FFI.CType")
+deny("A worker's own `FFI()` refills this cache.", "cffi.model", "_typecache_cffi_backend")
+deny("A worker's own `FFI()` sets these.", "cffi.api", "FFI.NULL", "FFI.CData", "FFI.CType")
 deny("They describe the parent's event loops.", "asgiref.sync", "AsyncToSync.loop_thread_executors")
 deny("They describe the parent's event loops.", "tornado.ioloop", "IOLoop._ioloop_for_asyncio")
 deny("As in multiprocessing, they describe the parent's process.", "billiard", "util", "process")

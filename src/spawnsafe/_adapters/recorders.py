@@ -1,4 +1,4 @@
-"""Records what the program gives to compiled objects, from which it cannot be read back.
+"""Records, in the parent, calls on compiled objects whose effects cannot be read back.
 
 `install()` puts each recorder in place as its library is imported. The adapters in `sqlite`,
 `torch` and `stdlib_objects` read the records, so that a worker can make the same calls.
@@ -31,13 +31,12 @@ _CALLBACK_METHODS = (
     *("set_authorizer", "set_progress_handler", "set_trace_callback"),
 )
 _callbacks: WeakValueDictionary[int, _Callback] = _state.container(WeakValueDictionary())
-sqlite_uris: dict[int, str] = _state.container(
-    {}
-)  # By the id of a connection that was opened with one.
+# The URI of each connection that was opened with a URI, by the connection's id.
+sqlite_uris: dict[int, str] = _state.container({})
 
 
 class _Callback(functools.partial[Any]):
-    """Wraps a callback. Only the connection holds it, so the record ends when the callback does."""
+    """Wraps a callback. Only the connection holds the wrapper, so its record ends with it."""
 
     connection_id: int  # A connection cannot be weakly referenced.
     call: MethodCall
@@ -138,7 +137,7 @@ def record_torch_libraries(skip: Callable[[], bool]) -> None:
 
 
 def mark_default_tls_contexts() -> None:
-    """Mark each `SSLContext` that urllib makes for itself, since a worker can do without it."""
+    """Tag each `SSLContext` that urllib makes for itself, so `stdlib_objects` can leave it out."""
     client = sys.modules["http.client"]
     stock = getattr(client, "_create_https_context", None)  # From Python 3.12.
     if stock is not None:

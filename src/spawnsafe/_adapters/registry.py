@@ -1,6 +1,7 @@
 """The table of adapters that carry a library's settings, and the guide to writing an adapter.
 
-An adapter is a few declarations at the top level of a file. For an imaginary library `geo`:
+An adapter is a few declarations at the top level of a file, which `_adapters.load` imports. For an
+imaginary library `geo`:
 
     # Settings that are kept in C: `_capture()` runs in the parent, `_restore(state)` in a worker.
     register("geo", _capture, _restore)
@@ -13,7 +14,7 @@ An adapter is a few declarations at the top level of a file. For an imaginary li
     def _refuse_session(session):
         return Refusal("It is a live session.", "Open it in the worker.")
 
-    # Paths in the library whose changes must not be copied, as all other changes are.
+    # Changes to a library's globals are copied to workers by default. `deny` exempts these.
     deny("They describe the parent's threads.", "geo.pool", "_threads", "Pool._counter")
 
 `reducer` and `never_carried` are in `_pickling.recipes`, and `deny` is in `_libraries.paths`.
@@ -39,11 +40,11 @@ class Adapter(NamedTuple):
 
     library: str
     # Returns the state, or [] for "nothing to do". The state should hold no class of the library's
-    # or the adapter's: unpickling one would import it in a worker that may never need it.
+    # or the adapter's: unpickling such a class imports its module, which a worker may never need.
     capture: Callable[[], Any]
     restore: Callable[[Any], object]  # A top-level function, since a worker finds it by name.
-    # For a reusable worker: returns a function that brings the present settings back. It is needed
-    # only where restoring an earlier state would not undo a later one.
+    # For a reusable DataLoader worker: returns a function that brings the present settings back.
+    # Needed only where `restore(earlier_state)` would not undo later changes.
     make_undo: Callable[[], Undo] | None
 
 
@@ -67,7 +68,7 @@ def register(
     *,
     make_undo: Callable[[], Undo] | None = None,
 ) -> None:
-    """Add an `Adapter`. One that is registered for "sys" runs for every worker."""
+    """Add an `Adapter`, which runs if `library` is imported. So "sys" means "always"."""
     built_in.append(Adapter(library, capture, restore, make_undo))
 
 

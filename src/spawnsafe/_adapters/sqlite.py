@@ -1,7 +1,7 @@
-"""sqlite3: a worker opens a connection again, and is given all that was not in its file.
+"""The adapter for sqlite3: a worker opens each connection again, with `_open`.
 
-That is its pragmas and attributes, its callbacks (which `recorders` has noted), its temporary
-tables and any database in memory.
+In the parent, `_reduce_connection` reads all that is not in the database's file: pragmas,
+attributes, callbacks (which `recorders` has noted), temporary tables and any database in memory.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ def _is_observer(call: MethodCall) -> bool:
 
 @contextlib.contextmanager
 def _unobserved(connection: Any) -> Iterator[None]:
-    """Keep the program's callbacks from seeing our queries, and its text factory from the rows."""
+    """Switch off the program's observer callbacks and text factory while our own queries run."""
     observers = [call for call in sqlite_calls_on(connection) if _is_observer(call)]
     factory, connection.text_factory = connection.text_factory, str
     try:
@@ -137,9 +137,8 @@ def _statements_for(connection: Any, schema: str) -> Iterator[_Statement]:
     prefix = _quoted(schema)
     listing = f"select type, name, sql from {prefix}.sqlite_master where name not like 'sqlite_%'"
     for kind, name, sql in sorted(_query(connection, listing), key=lambda row: row[0] != "table"):
-        head, word, rest = sql.partition(
-            f"{kind.upper()} "
-        )  # The schema goes after "CREATE TABLE ".
+        # The schema's name goes after "CREATE TABLE ".
+        head, word, rest = sql.partition(f"{kind.upper()} ")
         yield _Statement(f"{head}{word}{prefix}.{rest}")
         table = f"{prefix}.{_quoted(name)}"
         if kind == "table":  # `+` hides a column's type from converters.
@@ -249,7 +248,7 @@ def _open(connection: Any, state: _ConnectionState, calls: list[MethodCall]) -> 
     cursor = sqlite3.Cursor(connection)
     for database in attached:
         cursor.execute(f"attach ? as {_quoted(database.schema)}", [database.location])
-    # Functions and collations first, which the statements may need. Observers must not see those.
+    # The statements may need functions and collations. Observers must not see our SQL.
     _repeat(connection, [call for call in calls if not _is_observer(call)])
     for statement, rows in state.statements:
         for row in rows:

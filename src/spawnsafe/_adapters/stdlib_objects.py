@@ -1,4 +1,7 @@
-"""Objects of the standard library that pickle refuses, but that can be built again."""
+"""The adapter for standard-library objects that pickle refuses, but that can be built again.
+
+Each `_reduce_*` runs in the parent, and its recipe in a worker. See `registry`.
+"""
 
 from __future__ import annotations
 
@@ -99,7 +102,8 @@ def _reduce_iterator(iterator: Any, _attachments: object) -> Recipe:
         raise TypeError("this version of Python does not tell its position")
     *source, saved = referents  # A cycle drops its source at the end of the first round.
     position = struct_access.cycle_position(iterator, saved)
-    if position >= 0 and "t" in getattr(sys, "abiflags", ""):  # A free-threaded build keeps it.
+    # A free-threaded build keeps its spent source even after the first round.
+    if position >= 0 and "t" in getattr(sys, "abiflags", ""):
         source = []
     return Recipe(attempt, ("a cycle", _make_cycle, (source, saved, position)))
 
@@ -118,7 +122,7 @@ def _make_cycle(source: list[Any], saved: list[Any], position: int) -> object:
 @reducer("gzip._GzipReader", "_compression.DecompressReader")
 @reducer("compression._common._streams.DecompressReader")
 def _reduce_decompressor(reader: Any, attachments: recipes.Attachments) -> Recipe:
-    """The reader in a gzip, bz2 or lzma file cannot be copied, but a new one can seek as far."""
+    """The reader in a gzip, bz2 or lzma file cannot be copied: make a new one, and seek."""
     is_gzip = type(reader).__module__ == "gzip"
     file = reader._fp.file if is_gzip else reader._fp
     if not file.seekable():

@@ -1,6 +1,8 @@
-"""The standard library's state: settings that it keeps in C, and paths that stay behind.
+"""The adapter for the standard library's settings in C, and the list of what stays behind.
 
-Every worker loads this file, so a module that the program may not use is taken from `sys.modules`.
+`_capture_*` runs in the parent, `_restore_*` in a worker, and `_make_undo_*` in a reusable
+DataLoader worker. `deny` keeps the changes to a module's globals from being carried. Every worker
+loads this file, so a module that the program may not use is taken from `sys.modules`.
 """
 
 from __future__ import annotations
@@ -68,7 +70,7 @@ def _forget_finders(_state: object = None) -> None:
 
 
 def _capture_path_hooks() -> list[bool]:
-    """Return [] unless the user has added a hook. The hooks travel with the rest of `sys`."""
+    """Return [], for "nothing to do", unless the user added a hook. Hooks travel with `sys`."""
     return [True for hook in sys.path_hooks if _is_user_callback(hook)]
 
 
@@ -108,7 +110,7 @@ def _make_undo_for_streams() -> Undo:
 
 
 def _capture_signals() -> dict[int, Any]:
-    """Leave out a library's closures and methods, which would bring its objects along."""
+    """Read the handlers, less libraries' closures and methods, which would drag objects along."""
     handlers: dict[int, Any] = {}
     for number, handler in interpreter.signal_handlers().items():
         plain = type(handler) is FunctionType and handler.__closure__ is None
@@ -155,6 +157,7 @@ def _apply_filters(filters: list[Any], *, keeps_others: bool) -> None:
     warnings.filters.extend([*others, *usable])  # type: ignore[attr-defined]
 
 
+# An adapter for "sys" runs for every worker.
 register("sys", _capture_limits, _restore_limits)
 register("sys", _capture_path_hooks, _forget_finders, make_undo=lambda: _forget_finders)
 register("sys", _capture_streams, _restore_streams, make_undo=_make_undo_for_streams)
@@ -303,12 +306,12 @@ for _name in ("_frozen_importlib", "_frozen_importlib_external", "importlib._boo
     deny("It describes the parent's imports.", _name)
 deny("It describes the parent's imports.", "zipimport")
 deny("A list that records warnings is read by the parent alone.", "warnings", "_showwarnmsg_impl")
-deny("It sets a worker up by itself.", "site")
-deny("Fork seeds it anew.", "random", "_inst")
-deny("Fork seeds it anew.", "tempfile", "_name_sequence")
-deny("It belongs to the parent's clock.", "uuid", "_last_timestamp")
-deny("A worker asks the system again, and gets the same.", "platform", "_uname_cache")
-deny("They are the parent's children.", "subprocess", "_active")
+deny("A worker's interpreter runs `site` for itself.", "site")
+deny("A forked child reseeds this generator.", "random", "_inst")
+deny("A forked child reseeds this generator.", "tempfile", "_name_sequence")
+deny("This is the time of the parent's last `uuid1`.", "uuid", "_last_timestamp")
+deny("A worker asks the system again, and gets the same answer.", "platform", "_uname_cache")
+deny("These are the parent's child processes.", "subprocess", "_active")
 deny("A forked worker runs no finaliser at its exit.", "weakref", "finalize")
 
 _CACHE = "It is a cache, which a worker fills again with equal values."

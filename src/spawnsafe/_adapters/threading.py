@@ -1,6 +1,7 @@
-"""Locks, threads, thread locals and context variables, as the starting thread sees them.
+"""The adapter for locks, threads, thread locals and context variables.
 
-As under fork, the thread that starts a worker is the only one that goes on in it.
+As under fork, the thread that starts a worker is the only one that goes on in the worker, so these
+objects are copied as that *starting thread* sees them. Reducers run in the parent.
 """
 
 from __future__ import annotations
@@ -55,7 +56,7 @@ def _reduce_condition(condition: threading.Condition, _attachments: object) -> R
 
 
 def _forget_waiters(condition: Any) -> None:
-    """The parent's waiting threads would swallow the worker's notifications."""
+    """Drop the parent's waiting threads, which would swallow the worker's notifications."""
     if getattr(condition, "_waiters", None):
         condition._waiters.clear()
 
@@ -115,6 +116,7 @@ def _set_variable(variable: Any, value: object) -> None:
 @reducer(contextvars.Token)
 def _reduce_token(token: contextvars.Token[Any], _attachments: object) -> Recipe:
     """Only `set` can make a token. Flask keeps one in each context that it has pushed."""
+    # The variable's value before the token was made, in a list that is empty if it had none.
     earlier = [] if token.old_value is contextvars.Token.MISSING else [token.old_value]
     return Recipe(attempt, ("a token", _make_token, (token.var, earlier, token.var.get(None))))
 
@@ -171,7 +173,7 @@ def _thread_refusal(what: str) -> Refusal:
 
 @reducer(*(f"asyncio.events.{name}DefaultEventLoopPolicy._Local" for name in ("Base", "_Base")))
 def _reduce_loop_policy_local(local: object, _attachments: object) -> Recipe:
-    """Make it anew, without the parent's event loop, as a fork does from Python 3.12."""
+    """Make the local anew, without the parent's event loop, as a fork does from Python 3.12."""
     return Recipe(type(local), (), attributes=False)
 
 

@@ -1,7 +1,9 @@
-"""torch: tensors, global settings, and the operators that the program has defined.
+"""The adapter for torch: tensors, global settings, and the operators that the program has defined.
 
 torch's own reducers for multiprocessing would move the parent's tensors to shared memory. Here, as
-under fork, a private tensor is copied, a shared one stays shared, and views stay views.
+under fork, a private tensor is copied, a shared one stays shared, and views stay views. `_reduce_*`
+and `_capture` run in the parent, and recipes and `_restore` in a worker. `_make_undo` serves a
+reusable DataLoader worker. `deny` keeps changes to torch's globals from being carried.
 """
 
 from __future__ import annotations
@@ -66,7 +68,7 @@ def _storage_call(storage: Any, attachments: Attachments) -> Call:
     known: dict[int, tuple[Call, object]] = attachments.notes.setdefault("storages", {})
     if storage._cdata not in known:
         call = Call(attempt, "a tensor's storage", *_storage_maker(storage, attachments))
-        known[storage._cdata] = call, storage  # While it is held, no other gets the same `_cdata`.
+        known[storage._cdata] = call, storage  # Held, so that its `_cdata` is not reused.
     return known[storage._cdata][0]
 
 
@@ -139,7 +141,7 @@ def _fill_autograd(tensor: Any, gradient: Any, hooks: list[Any]) -> None:
 def _reduce_on_device(tensor: Any, attachments: Attachments) -> Recipe:
     """Share a CUDA tensor by IPC, as stock spawn does, if it is an argument that may be used.
 
-    Loading such a tensor gives the worker a CUDA context, so no other is sent.
+    Loading such a tensor gives the worker a CUDA context, so all other CUDA tensors are refused.
     """
     remedy = "Send a copy on the CPU, and move that to the device in the worker."
     cause = f"It is a tensor on {tensor.device}, which a forked worker could not use either."
@@ -253,7 +255,7 @@ _C_FLAGS = (  # Each has a `_C._get_{name}` and a `_C._set_{name}`.
     *(f"cublas_allow_{dtype}_reduced_precision_reduction" for dtype in ("fp16", "bf16")),
 )
 _ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
-# The getter and the setter of each setting, as paths from `torch`. They are set in this order.
+# The getter and the setter of each setting, as dotted names in `torch`. They are set in this order.
 _ACCESSORS = (
     ("is_grad_enabled", "set_grad_enabled"),
     ("get_num_threads", "set_num_threads"),
@@ -303,7 +305,7 @@ def _determinism() -> tuple[bool, bool]:
 
 
 def _capture() -> dict[str, Any]:
-    """Keep to plain values, so that a worker which needs no torch does not import it for these."""
+    """Read the settings as plain values, so that unpickling them does not import torch."""
     with no_warnings():
         return {
             "accessors": [_read(getter) for getter, _ in _ACCESSORS],
@@ -346,7 +348,7 @@ def _restore(state: dict[str, Any]) -> None:
 
 
 def _enter_for_good(mode: Any) -> None:
-    """Enter a context manager: a forked worker never leaves the `with` block that started it."""
+    """Enter a mode and stay in it, as a worker that is forked inside a `with` block does."""
     mode.__enter__()
     _open_modes.append(mode)
 
@@ -385,7 +387,7 @@ _LIBRARY = "a library of torch operators"
 
 @reducer(RecordedLibrary)
 def _reduce_library(library: RecordedLibrary, _attachments: object) -> Recipe:
-    """The definitions come first, since a kernel may hold its own operator."""
+    """Repeat the `define` calls first, since a kernel may refer to its own operator."""
     definitions = [call for call in library.calls if call.name == "define"]
     others = [call for call in library.calls if call.name != "define"]
     making = (_LIBRARY, _make_library, (library.arguments, definitions))
@@ -432,7 +434,7 @@ def _find_operator(path: list[str], _libraries: object) -> object:
 
 
 def _keep_libraries(libraries: list[RecordedLibrary]) -> None:
-    """torch unregisters the operators of a library that is freed."""
+    """Keep the libraries alive, since torch unregisters the operators of one that is freed."""
     _state.kept_alive.extend(libraries)
 
 

@@ -1,4 +1,4 @@
-"""Prints to a terminal or a pipe, so that no text from the program is read as markup."""
+"""Prints the output of the command line and of reports, never reading any text as markup."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finds all that a pickler would refuse in an object, where pickling stops at the first error.
+"""Finds all that a pickler would refuse in an object, whereas pickling stops at the first error.
 
 A dry run calls each object's reducer, writes nothing, and goes on to the objects in the answer:
 
@@ -6,7 +6,8 @@ A dry run calls each object's reducer, writes nothing, and goes on to the object
     GraphWalk(dry_run.visitor_for).visit([obj])  # This fills `dry_run.refused`.
 
 It serves `explain()`, `check`, and the errors for what cannot be sent or saved. It undoes what a
-`__getstate__` does to its object, and calls no hook that looks as if it closes something.
+`__getstate__` does to its object, and calls no *hook* (a pickling method) that mentions a word like
+`close`. A *group* is a list of instances of one class, which `GraphWalk` visits together.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ from .._pickling.recipes import SIZE_ESTIMATORS, Attachments, Call, SizeEstimate
 
 Parts = Sequence[Any]
 
+# Sets of the ids of types, as are `SCALARS` (numbers, strings and the like) and the next two.
 _PLAIN_TYPES = graph.CONTAINERS | SCALARS
 # With one of these as its base in C, an instance pickles as just what the collector sees in it.
 _TRANSPARENT_BASES = _PLAIN_TYPES.union(
@@ -42,7 +44,7 @@ _TRANSPARENT_BASES = _PLAIN_TYPES.union(
 _MUTABLE = frozenset(map(id, (dict, list, set)))
 _PICKLING_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_ex__")
 _DESTRUCTIVE = re.compile(r"(^|_)(close|shutdown|terminate|disconnect|unlink|kill|release)($|_)")
-_SAMPLE = 100  # So many instances speak for the rest of their class, if those hold only plain data.
+_SAMPLE = 100  # Instances reduced per group. If the rest hold only plain data, they fare alike.
 _DEEPEST = 4  # Levels that are looked into, of plain data and of a reducer's answer.
 _SPARE_CALLS, _CALLS_PER_INSTANCE = 1000, 4  # See `DryRun._calls_left`.
 _PROTOCOL = 4
@@ -94,7 +96,7 @@ class DryRun(abc.ABC):
 
     def __init__(self) -> None:
         self.refused: list[tuple[Any, Obstacle]] = []
-        self.unchecked: list[Any] = []  # Their hooks would have closed something.
+        self.unchecked: list[Any] = []  # Objects whose hooks might have closed something.
         # Reducers may be called a few times for each instance that exists. More calls than that
         # mean that they keep making new instances, and that pickling would never end.
         self._calls_left = _SPARE_CALLS
@@ -129,7 +131,7 @@ class DryRun(abc.ABC):
             return None
         if not layout.is_native(cls):  # Each instance holds a reference to its class.
             self._calls_left += _CALLS_PER_INSTANCE * sys.getrefcount(cls)
-        if cls is Attachments:  # It stands for the launcher, in what a handle's reducer returns.
+        if cls is Attachments:  # Our own object, in a handle's recipe: nothing to check.
             return lambda _: ()
         if cls is Placeholder:
             return self._note_placeholders
@@ -166,6 +168,7 @@ class DryRun(abc.ABC):
         before = len(self.refused)
         found = [(obj, parts(obj)) for obj in group[:_SAMPLE]]
         rest, refusals = group[_SAMPLE:], self.refused[before:]
+        # If the whole sample passed, or all of it failed, take the same to hold for the rest.
         if rest and len(refusals) in (0, _SAMPLE) and _hold_plain_data(rest):
             self.refused += ((obj, refusals[0][1]) for obj in rest if refusals)
             return found
@@ -217,8 +220,8 @@ class StockDryRun(DryRun):
     ) -> None:
         super().__init__()
         self._override = override
-        # By id, a copy of the state dict that each object's hooks have returned. Only `check`
-        # reads these, and it has no override.
+        # By id, a copy of the state dict that each object's hooks have returned. Kept only with
+        # `keeps_states`, for `check`.
         self.states: dict[int, Any] = {}
         self._keeps_states = keeps_states
 

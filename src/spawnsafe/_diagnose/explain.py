@@ -1,7 +1,8 @@
 """Implements `spawnsafe.explain()`: what stops an object from being sent, and how large it is.
 
-The object is weighed, and given two dry runs: as stock pickle would send it, and as a snapshot
-would. The fields of `Explanation`, `Obstacle` and `Part`, and the printed text, are public.
+In the caller's process, the object is weighed, and given two dry runs: as stock pickle would send
+it, and as a snapshot would. The fields of `Explanation`, `Obstacle` and `Part`, and the printed
+text, are public.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ from .dry_runs import DryRun, Parts, StockDryRun, parts_of
 
 Refused = list[tuple[Any, placeholder.Obstacle]]
 
-_MOST_ALIKE = 20  # Objects that are listed for one obstacle.
+_MOST_ALIKE = 20  # The most objects that are listed for one obstacle.
 _SURELY_SHALLOW, _SURELY_TOO_DEEP = 100, 1_000_000  # Levels of nesting, for stock pickle.
 
 
@@ -171,7 +172,7 @@ class SnapshotDryRun(DryRun):
     def _note_refused_arrays(self, group: list[Any], estimate: recipes.SizeEstimate) -> None:
         is_refused = recipes.find_for_class(recipes.REFUSAL_CHECKS, type(group[0]))
         for obj in filter(is_refused, group) if is_refused else ():
-            if not getattr(obj, "is_cuda", False):  # As an argument, it goes by torch's reducer.
+            if not getattr(obj, "is_cuda", False):  # A CUDA argument goes by torch's reducer.
                 self._parts(obj)
 
     def _parts(self, obj: Any) -> Parts:
@@ -188,7 +189,7 @@ class _Refusal(NamedTuple):
     obj: object
     obstacle: placeholder.Obstacle
     place: RouteWithHolders
-    alike: int  # How many objects it stands for.
+    alike: int  # How many objects with the same obstacle this entry stands for.
 
 
 def explain_object(obj: object, name: str) -> Explanation:

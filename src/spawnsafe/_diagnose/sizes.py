@@ -1,6 +1,6 @@
 """Measures objects in bytes of memory, with as much care as each caller has time for.
 
-`own_size` measures one object without its parts. Pruning adds that up until it passes a threshold.
+`own_size` measures one object without its parts. Pruning sums those sizes up to a threshold.
 `Estimator` samples large containers, since it runs while workers start. `Weigher` visits every
 object, for `explain()`. Every snapshot imports this module, so it must stay quick to import.
 """
@@ -27,9 +27,9 @@ _WEIGHTLESS = (type, ModuleType, CodeType, FrameType)
 _SAMPLED: tuple[Any, ...] = (dict, list, tuple, set, frozenset)
 _SAMPLE = 24  # Items by which `Estimator` judges a container.
 _DEEPEST, _MOST_VISITS = 6, 20_000  # `Estimator` opens no object beyond these.
-# `Weigher` names no parts beyond these: of one object, in all, and steps in a route.
+# Limits on the parts that `Weigher` names: per object, in all, and the steps in a route.
 _WIDEST, _MOST_BRANCHES, _LONGEST_ROUTE = 100, 2000, 8
-_LARGE = 1000  # Items, from which a collection is worth a shortcut.
+_LARGE = 1000  # A collection with more items than this gets a shortcut (see `Weigher`).
 _MOST_SHOWN, _NOTABLE_SHARE, _NOTABLE_BYTES = 5, 0.02, 1000  # Which heavy parts are listed.
 _EXPLAINING_SHARE = 0.7  # Parts that make this much of their holder are listed in its place.
 
@@ -65,7 +65,7 @@ class Estimator:
         return sum(part.size for part in self.split("", obj, depth))
 
     def split(self, path: str, obj: Any, depth: int = 0) -> list[PartSize]:
-        """Return an object's size, split among its public parts where those explain it."""
+        """Return an object's size, split among its public parts if a few make up most of it."""
         kind = type(obj)
         if id(obj) in self._seen or issubclass(kind, (type, ModuleType, FunctionType)):
             return []

@@ -2,7 +2,8 @@
 
 The baseline is a list of `Entry`s: an object, one of its `Storage`s, and the keys and values that
 it had there. An object's *holder* is the entry through which it was first found. Holders lead back
-to a module, and so give the object a *path*. For a module `lib` with `options = {"dirs": []}`:
+to a module, and so give the object a *path* of attributes and keys. For a module `lib` with
+`options = {"dirs": []}`:
 
     entry  object          storage  keys, values                  holder  path
     0      lib.__dict__    GLOBALS  ("options",), (<the dict>,)   none    lib
@@ -10,8 +11,9 @@ to a module, and so give the object a *path*. For a module `lib` with `options =
     2      the list        LIST     (), ()                        1       lib.options['dirs']
 
 After `lib.options["dirs"].append("x")`, `suspects()` returns entry 2. The parent keeps a baseline
-to find what to carry, and a reusable worker to find what to undo. Entries are stored in the columns
-of a `Group`, and known by number. Loops use `map` and `compress`, which keep them in C.
+to find what to carry, and a reusable DataLoader worker to find what to undo; `importing` fills it.
+Entries are stored in the columns of a `Group`, and known by number. Loops use `map` and `compress`,
+for speed.
 """
 
 from __future__ import annotations
@@ -37,7 +39,8 @@ from .._inspect.names import full_name
 from . import storage
 from .storage import Edit, Row, Storage
 
-# The ids of types whose instances a worker makes for itself, or gets by value.
+# The ids of types whose instances a worker makes for itself, or gets by value. `SCALARS` has the
+# ids of the types of numbers, strings and the like.
 NEVER_RECORDED = layout.SCALARS.union(
     map(id, (types.ModuleType, types.CodeType, types.FrameType, types.TracebackType, weakref.ref)),
     map(id, (types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType)),
@@ -50,6 +53,7 @@ _OPAQUE_TYPES: tuple[type, ...] = (
     *(types.ModuleType, types.BuiltinFunctionType, types.GeneratorType, weakref.ref),
     *(types.GenericAlias, types.UnionType, BaseException, io.TextIOWrapper),
 )
+# The storage for each base class in C: by the class's id, or by name if it may not be imported.
 _BY_BASE: dict[int, Storage] = {
     id(dict): storage.DICT,
     id(collections.defaultdict): storage.DICT,
@@ -74,8 +78,8 @@ _BY_NAME_OF_BASE: dict[str, Storage] = {
     "_io.BytesIO": storage.PICKLED_STATE,
     "_io.StringIO": storage.PICKLED_STATE,
 }
-_GROUP_SIZE = 256  # Entries that share a stamp. A change in one has them all read again.
-_MANY_GROUPS = 100  # A recording that adds more than this is worth stamping at once.
+_GROUP_SIZE = 256  # Entries per stamp (see `storage`). One change has all of them read again.
+_MANY_GROUPS = 100  # An import that adds more groups than this has them stamped at once.
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # `Py_TPFLAGS_IMMUTABLETYPE`, `Py_TPFLAGS_HEAPTYPE`.
 _NO_HOLDER = -1
 
@@ -84,12 +88,12 @@ lock = _state.Lock()
 holders: dict[int, int] = _state.container({}, _state.AT_EXIT)
 # For the id of each recorded module's dict, the module's name.
 module_names: dict[int, str] = _state.container({}, _state.AT_EXIT)
-# For the id of an object that a later import has taken out of its holder, the key that it had.
+# For the id of an object that a later import has taken out of its holder, its old key there.
 former_keys: dict[int, object] = _state.container({}, _state.AT_EXIT)
 _groups: list[Group] = _state.container([], _state.AT_EXIT)
 # The group that is being filled, by package, `is_exact` and the storage's name.
 _open_groups: dict[tuple[str, bool, str], Group] = _state.container({}, _state.AT_EXIT)
-# Objects in `holders` that no entry refers to. If they were freed, others would get their ids.
+# Objects in `holders` that no entry refers to. If freed, their ids would be reused.
 _kept_alive: list[object] = _state.container([], _state.AT_EXIT)
 
 
@@ -146,7 +150,7 @@ def is_value_type(cls: type) -> bool:
 
 
 def belongs_to_tool(value: object) -> bool:
-    """Whether a value is a hook of a shell, debugger or test runner, or one of ours."""
+    """Whether a value is a hook of a shell, debugger or test runner, or is spawnsafe's own."""
     module = ownership.defining_module(value)
     return ownership.is_process_local(module) and value is not storage.Empty
 
@@ -160,13 +164,13 @@ class Group:
 
     def __init__(self, package: str, is_exact: bool, how: Storage) -> None:
         self.package = package
-        self.is_exact = is_exact  # Whether it was recorded before the program could change it.
+        self.is_exact = is_exact  # Whether it was recorded before user code could alter it.
         self.storage = how
         self.first_number = len(_groups) * _GROUP_SIZE
         self.objects: list[Any] = []
         self.keys: list[Row] = []
         self.values: list[Row] = []
-        self.stamper: struct_access.Stamper | None = None  # None has every entry compared anew.
+        self.stamper: struct_access.Stamper | None = None  # None: compare every entry anew.
         self._stamp: object = None
         self._suspects: list[int] = []
 
@@ -184,9 +188,8 @@ class Group:
         return self._suspects
 
     def _differing(self, rows: list[Row], recorded: list[Row]) -> list[int]:
-        if (
-            not self.storage.values_are_recorded
-        ):  # Each reading makes new values, so identity says nothing.
+        # Each reading makes new values, so compare with `==`, not `is`.
+        if not self.storage.values_are_recorded:
             return list(compress(itertools.count(), map(operator.ne, rows, recorded)))
         if list(map(len, rows)) == list(map(len, recorded)) and all(
             map(operator.is_, chain.from_iterable(rows), chain.from_iterable(recorded))
@@ -256,7 +259,7 @@ def size(packages: Iterable[str] | None = None) -> int:
 
 
 def leave_out(objects: Iterable[object]) -> None:
-    """Keep some objects out of the baseline, unless they are in it already."""
+    """Keep some objects from being recorded, by listing them in `holders` with no holder."""
     for obj in objects:
         if id(obj) not in holders:
             holders[id(obj)] = _NO_HOLDER
@@ -277,7 +280,7 @@ class Recorder:
         self._has_met_foreign = False
         self._numbers: list[range] = []  # Of the entries that this recorder has written.
         self._storages: dict[int, list[Storage]] = {}  # By the id of a class.
-        # For each rank of step: the rows still to be recorded, and the number of each row's entry.
+        # By `storage.RANKS`: the rows still to be recorded, and the number of each row's entry.
         self._pending: list[tuple[list[Row], list[int]]] = [([], []) for _ in storage.RANKS]
 
     def add_modules(self, namespaces: dict[str, dict[str, Any]]) -> None:
@@ -347,6 +350,7 @@ class Recorder:
         try:
             rows = how.rows(objects) if objects else ([], [])
         except Exception:  # An unreadable object must not fail the program's import: skip it.
+            # Try the objects one at a time, so that only the unreadable one is skipped.
             for obj in objects if objects[1:] else ():
                 self._add(how, [obj])
         else:
@@ -422,7 +426,7 @@ def run_together(recorders: list[Recorder]) -> None:
         for recorder in recorders:
             recorder.take_steps(min(ranks))
     if is_only_thread and len(_groups) > first_new + _MANY_GROUPS:
-        # Nothing has changed the objects meanwhile, so the first check need not read them again.
+        # No other thread can have changed the objects, so the first check need not read them again.
         for group in _groups[first_new:]:
             if group.storage.can_change:
                 group.take_stamp()

@@ -1,7 +1,7 @@
 """Gives names to the interpreter's codec registries, a list and a dict that Python does not expose.
 
-The baseline records this module as it does a library's, so the effects of `codecs.register` and
-`codecs.register_error` are carried like any other change.
+`importing` adds this module to the baseline as if it were a library, so the effects of
+`codecs.register` and `codecs.register_error` are carried like any other change.
 """
 
 import codecs

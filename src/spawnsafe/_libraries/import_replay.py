@@ -1,4 +1,7 @@
-"""Repeats the parent's imports in a worker or fork server, each in the environment that it had."""
+"""Repeats the parent's imports in a worker or fork server, each in its original environment.
+
+The parent's `importing` notes the imports, and `_snapshot.restore` calls `replay_imports`.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ class Import(NamedTuple):
     """One import of a library. The last three fields are None if the import was not observed."""
 
     name: str
-    brought: list[str]  # The modules that were new when it ended.
+    brought: list[str]  # The modules that this import added to `sys.modules`.
     file: str | None = None
     environment: dict[str, str] | None = None
     search_path: list[str] | None = None
@@ -23,15 +26,15 @@ class Import(NamedTuple):
 
 # The imports that this worker was told to repeat. Its own workers must repeat them too.
 inherited: list[Import] = _state.container([])
-# While this worker loads its snapshot, a function that makes the late imports at once.
+# While this worker loads its snapshot, a function that makes the deferred imports right away.
 import_late: _state.Value[Callable[[], None] | None] = _state.Value(None)
 
 
 def replay_imports(imports: Iterable[Import]) -> Iterator[Exception]:
     """Import the modules that are missing here, and yield the errors."""
     environment, search_path = dict(os.environ), sys.path[:]
-    # These keep their latest values: programs set them after their imports, just before they start
-    # workers, to keep each worker to one core.
+    # Thread limits keep their latest values: programs set these variables after their imports, just
+    # before they start workers, to keep each worker to one core.
     thread_limits = {k: v for k, v in environment.items() if k.endswith("_NUM_THREADS")}
     try:
         for record in imports:

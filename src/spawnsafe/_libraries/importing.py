@@ -1,11 +1,12 @@
 """Watches libraries being imported: notes each import for workers, and adds it to the baseline.
 
-The import hook runs each module inside `observe_import`. When an outermost import ends, all that it
-brought is recorded. `catch_up` records the modules whose imports the hook has not seen.
+In the parent, and in a worker that may start workers or be used again, the import hook runs each
+module inside `observe_import`. When an outermost import ends, the modules that it loaded are
+recorded. `catch_up` records the modules whose imports the hook has not seen.
 
 An import also has *effects* on earlier libraries, as when a plugin registers itself. A worker's
-import will have the same effects, so they are taken into the baseline. Where looking for them would
-cost too much, they stay differences and are carried, which gives the same result.
+import will have the same effects, so they are taken into the baseline. Where looking for effects
+would cost too much, they count as the program's changes and are carried, with the same result.
 """
 
 from __future__ import annotations
@@ -31,17 +32,18 @@ from . import baseline, codec_tables, recorded_calls, storage
 from .import_replay import Import
 from .storage import Row
 
-# The budget for finding effects: each recorded entry pays for checking this many. That keeps the
-# checks to about a tenth of the time that imports take.
+# The budget for finding effects: in all, this many checks for each entry in the baseline. That
+# keeps the checks to about a tenth of the time that imports take.
 _CHECKS_PER_ENTRY = 60
 
 # The imports that the program has asked for, in order.
 requested: dict[str, Import] = _state.container({})
 # What imports, as opposed to the program's assignments, have put in `sys.modules`.
 imported: dict[str, object] = _state.container({}, _state.AT_EXIT)
-# Lifts the budget. A reusable worker undoes its changes, so it must tell them from effects.
+# Lifts the budget, for a reusable DataLoader worker: it must undo its changes, but not effects.
 always_finds_effects = _state.Value(False)
-_examined: dict[str, object] = _state.container({}, _state.AT_EXIT)  # Entries of `sys.modules`.
+# The entries of `sys.modules` that have been considered for the baseline.
+_examined: dict[str, object] = _state.container({}, _state.AT_EXIT)
 _importing_threads: set[int] = _state.container(set())
 _effects: dict[int, _Effects] = _state.container({})  # By the ident of the importing thread.
 _checks_made = _state.Value(0)
@@ -56,7 +58,7 @@ class _Effects:
         self.before = {entry.number: entry.present() for entry in baseline.suspects(packages)}
 
     def watch(self, package: str) -> None:
-        """Add a framework of which the import is about to load a part, such as `torch._dynamo`."""
+        """Look in a framework too, as the import is about to load, say, `torch._dynamo`."""
         if self.packages is not None and package in FRAMEWORKS and package not in self.packages:
             self.packages.append(package)
             self.before.update((e.number, e.present()) for e in baseline.suspects([package]))
@@ -65,7 +67,7 @@ class _Effects:
 def catch_up(*, is_exact: bool = False, until: str | None = None) -> None:
     """Record the library modules that are new in `sys.modules`, up to the one named `until`.
 
-    `is_exact` says that no user code can have changed them since their imports.
+    `is_exact` says that no user code can have changed the modules since their imports.
     """
     with baseline.lock, interpreter.collector_paused(), layout.caching_per_class():
         baseline.leave_out([sys.modules])
@@ -76,7 +78,7 @@ def catch_up(*, is_exact: bool = False, until: str | None = None) -> None:
 
 
 def _looks_imported(name: str, module: object) -> bool:
-    """Guess whether an import that was not observed has made an entry of `sys.modules`."""
+    """Guess whether an import that was not observed made this entry of `sys.modules`."""
     if namespace_of(module).get("__name__") == name:
         return True
     # A package's alias, such as `os.path`, from before the hook was installed.
@@ -86,7 +88,7 @@ def _looks_imported(name: str, module: object) -> bool:
 def _modules_not_in(table: dict[str, object]) -> dict[str, Any]:
     """Return the entries of `sys.modules` that a table lacks, or for which it has other objects."""
     modules = sys.modules.copy()
-    known = map(table.get, modules, itertools.repeat(table))  # A default that is not None.
+    known = map(table.get, modules, itertools.repeat(table))  # An entry can be None.
     differing = itertools.compress(modules, map(operator.is_not, modules.values(), known))
     return {name: modules[name] for name in differing if type(name) is str}
 
@@ -139,7 +141,7 @@ def _record(
     if by_package:
         foreign = foreign.union(map(id, map(namespace_of, ownership.user_modules().values())))
     recorders = {}
-    # The standard library, "", goes first, so its objects get paths in it and not in their users.
+    # The standard library, "", goes first, so that its objects' paths start in its own modules.
     for package, namespaces in sorted(by_package.items(), key=lambda item: item[0] != ""):
         ownership.recorded_late.update(() if is_exact else namespaces)
         recorders[package] = baseline.Recorder(package, is_exact=is_exact, foreign=foreign)
@@ -193,7 +195,7 @@ def join_import(spec: ModuleSpec) -> Callable[[], None]:
 
 @contextlib.contextmanager
 def observe_setters(spec: ModuleSpec) -> Iterator[None]:
-    """Like `observe_import`, but only wraps compiled setters. `catch_up` can record later."""
+    """The `observe_import` of a fork server or reusable worker: only wrap compiled setters."""
     is_outermost = not is_importing()
     _importing_threads.add(_thread.get_ident())
     try:
@@ -266,6 +268,8 @@ def _packages_to_check(module: str) -> list[str] | None:
     package = package_of(module)
     if always_finds_effects.value:
         return None
+    # Look nowhere if the import is the standard library's or a tool's (a shell, debugger or test
+    # runner), or if another thread's change could pass for an effect.
     if not package or is_process_local(module) or interpreter.other_threads_may_change_state():
         return []
     packages = None if module == package else ["", package]
@@ -306,8 +310,8 @@ def _record_import(name: str, effects: _Effects) -> None:
 def _accept_effect(entry: baseline.Entry, before: tuple[Row, Row] | None) -> bool:
     """Rewrite an entry to include an import's effect on it, and say whether that was done.
 
-    `before` has the object's contents as the import began, if the program had changed it by then.
-    That change must stay a difference, which is possible only in a storage with keys.
+    `before` has the object's contents as the import began, if the program had changed the object by
+    then. That change must stay out of the baseline, and only keys can tell it from the effect.
     """
     now = entry.present()
     if before is None:

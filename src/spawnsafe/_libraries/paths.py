@@ -1,8 +1,8 @@
 """Names a library's object by a path from a module, so that a worker can find its counterpart.
 
 The path `("lib", ("globals", "options"), ("dict", "dirs"))` is written `lib.options['dirs']`. The
-parent makes it with `path_of`, and a worker calls `follow`. Adapters `deny` paths whose changes are
-to stay behind.
+parent makes it with `path_of`, and a worker calls `follow`. An adapter calls `deny` for a path
+whose changes are not to be carried. No path here is a file's.
 """
 
 from __future__ import annotations
@@ -74,7 +74,7 @@ def path_of(obj: object) -> Path | None:
 
 
 def _is_portable_key(key: Any, target: object) -> bool:
-    """Whether a key on the path to `target` can be pickled and find the same item in a worker."""
+    """Whether a key on the path to `target`, once pickled, finds the same item in a worker."""
     kind = type(key)
     if id(kind) in layout.SCALARS:
         return not layout.is_address(key)
@@ -97,7 +97,7 @@ def follow(path: Path) -> Any:
         import_late, import_replay.import_late.value = import_replay.import_late.value, None
         if import_late is None:
             raise
-        import_late()  # The object may be an effect of one of those imports.
+        import_late()  # One of the deferred imports may be what puts the object there.
     return _follow(path)
 
 
@@ -129,9 +129,10 @@ def _written_steps(path: Path) -> Iterator[str]:
 def deny(reason: str, module: str, *names: str) -> None:
     """Have changes to some names in a module, or to the whole module, stay behind with no warning.
 
-    That is for what belongs to one process, what an adapter carries itself, and caches that a
-    worker refills with equal values. A name is a global, `Class.attribute` (on instances too), or
-    `Class.*` (all that instances hold). With the module "*", it is an attribute of any object.
+    Use this for what belongs to one process, what an adapter carries itself, and caches that a
+    worker refills with equal values. `reason` only documents the call. A name is a global,
+    `Class.attribute` (on instances too), or `Class.*` (all that instances hold). With the module
+    "*", it is an attribute of any object.
     """
     denied.update(dict.fromkeys([f"{module}.{name}" for name in names] or [module], reason))
 

@@ -1,7 +1,8 @@
 """Records the calls of compiled setters, such as `numexpr.set_num_threads`, for workers to repeat.
 
-What such a call stores in C cannot be read back. So as a compiled module is imported, each function
-with a setter's name is wrapped in a `Setter`. State that another function keeps in C goes unseen.
+What such a call stores in C cannot be read back. So as a compiled module is imported, `importing`
+has each function with a setter's name wrapped in a `Setter`. A snapshot carries the `calls`. State
+that a function with any other name keeps in C goes unseen.
 """
 
 from __future__ import annotations
@@ -22,8 +23,8 @@ from .storage import identity
 _REGISTERING = ("register", "unregister")
 _SEEDING = ("seed", "srand")
 _SETTING = ("set", "enable", "disable", "use", "redirect", "install", "configure")
-# These packages ("" is the standard library) call their setters in inner loops, or know them by
-# identity. Adapters read their settings.
+# These packages ("" is the standard library) call their setters in inner loops, or would not take a
+# wrapper for the original function object. Adapters read their settings instead.
 _NEVER_WRAPPED = {"", "torch", "numpy"}
 
 
@@ -46,7 +47,7 @@ calls: dict[object, RecordedCall] = _state.container({}, _state.AT_EXIT)
 
 
 class Setter:
-    """Stands in a compiled module for one of its functions, and records calls unless `skip()`."""
+    """Wraps a compiled function, and records its calls, except in an import (`skip()` is true)."""
 
     def __init__(self, module: str, name: str, function: Any, skip: Callable[[], bool]) -> None:
         self._place = (module, name)
@@ -86,9 +87,10 @@ def _is_simple(value: object) -> bool:
 
 
 def _what_is_set(name: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Return the arguments that select a setting: "x" in `set_level("x", 2)`. No float does."""
+    """Return the arguments that select a setting, such as "x" in `set_level("x", 2)`."""
     if _verb_of(name) in _REGISTERING:
         return args
+    # A leading float is taken for a part of the value, as in `set_range(0.5, 2.0)`.
     return args[:-1] if args[1:] and type(args[0]) is not float else ()
 
 

@@ -1,7 +1,8 @@
 """Reads, compares and writes what an object holds: its attributes, items, slots, cells or C state.
 
-A `Storage` is one such way of holding things. It reads an object as two *rows*, keys and values,
-and reads many objects at once, since torch alone has 150,000. (`map` keeps those loops in C.)
+`baseline` reads through this module, and workers write through it. A `Storage` is one way of
+holding things. It reads an object as two *rows*, keys and values, and reads many objects at once,
+since torch alone has 150,000. (`map` keeps those loops in C.)
 
     DICT.rows([{"a": 1}, {}])  ==  ([("a",), ()], [(1,), ()])
     LIST.rows([[7, 8]])        ==  ([()], [(7, 8)])             # A sequence has no keys.
@@ -34,8 +35,9 @@ from .._compat.records import NamedTuple
 
 Row = tuple[Any, ...]  # The keys, or the values, of one object.
 
-# The ranks of steps: how surely a step leads to the same object in another process, surest first.
-# No step leads to a member of a set, or to a key of a dict.
+# A *step* goes from an object to one of its values, and a *path* is a series of steps from a
+# module. A step's rank says how surely it leads to the same object in another process, surest
+# first. No step leads to a member of a set, or to a key of a dict.
 BY_NAME, BY_POSITION, NO_STEP = RANKS = range(3)
 _ATTRIBUTE, _INDEX, _PART = ".{}", "[{}]", ".<part {}>"
 _SUMMARY_DEPTH = 6  # Levels of containers. Below that, `_summarise` notes only their types.
@@ -56,7 +58,7 @@ class Edit(NamedTuple):
 
 
 class Storage:
-    """The base class. By itself it serves objects that cannot change, but lead to others."""
+    """The base class. Used directly for immutable objects that hold others, such as tuples."""
 
     can_change = False
     values_are_recorded = True  # Whether the values are objects for the baseline to record in turn.
@@ -118,6 +120,8 @@ class Storage:
 
 def identity(key: object) -> object:
     """Return a hashable value that tells keys apart without their `__hash__` or `__eq__`."""
+    # `SCALARS` has the ids of the types of numbers, strings and the like. Such a key is put in a
+    # tuple, so that an int cannot equal another key's id.
     return key if type(key) is str else (key,) if id(type(key)) in SCALARS else id(key)
 
 
@@ -335,7 +339,7 @@ class _ContextValue(Storage):
     can_change = True
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
-        return object  # No two such stamps are equal, so the values are always read.
+        return object  # Each `object()` is a new stamp, so the values are always read.
 
     def write(self, obj: Any, edit: Edit) -> None:
         ((_, value),) = edit.assigned
@@ -440,7 +444,7 @@ def _restore_tensor(tensor: Any, contents: Any) -> None:
 
 
 def _summarise(state: Any, depth: int = 0) -> object:
-    """Return plain data that `==` can compare, as it cannot a state that holds arrays or NaN."""
+    """Return plain data for `==` to compare, since `==` fails on a state with arrays or NaN."""
     if id(type(state)) in SCALARS:
         return repr(state)
     if depth < _SUMMARY_DEPTH and type(state) in (tuple, list, dict):
@@ -477,7 +481,7 @@ def _export_cache(cache: Any) -> object:
 
 
 class _CompiledParts(Storage):
-    """The Python objects that a compiled one holds. A change in them can be seen, but not made."""
+    """The Python objects that a compiled one holds. Changes to them can be seen, not written."""
 
     can_change = True
 
@@ -581,7 +585,7 @@ BUFFER = CopiedState("contents", _checksum, _export_buffer, _restore_buffer)
 TENSOR = CopiedState(
     "values", lambda t: (t._version, t.data_ptr()), lambda t: t.detach(), _restore_tensor
 )
-# A hit counts as a change, since the caller may have altered the result that it was given.
+# An `lru_cache`. A hit counts as a change, since the caller may have altered the cached result.
 CACHE = CopiedState(
     "entries", lambda c: tuple(c.cache_info()), _export_cache, struct_access.refill_cache
 )

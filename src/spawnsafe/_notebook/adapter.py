@@ -1,4 +1,7 @@
-"""The adapter for IPython: what stays behind, and what replaces the front end in a worker."""
+"""The adapter for IPython: what stays behind, and what replaces the front end in a worker.
+
+Reducers and `_capture` run in the parent, and `_restore` in a worker. See `_adapters.registry`.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +41,7 @@ def _refuse_widget(_widget: object) -> Refusal:
 
 @reducer("ipykernel.iostream.OutStream")
 def _reduce_stream(stream: Any, _attachments: object) -> Recipe:
-    """Reduce a cell's stream that is not `sys.stdout` now: a log handler's, under `%%capture`."""
+    """Reduce a kernel stream that is not `sys.stdout` now, like a logger's under `%%capture`."""
     name = "__stderr__" if stream.name == "stderr" else "__stdout__"
     return Recipe(load_global, ("sys", name), attributes=False)
 
@@ -59,6 +62,7 @@ def _reduce_writer(obj: Any) -> Recipe | None:
 
 
 def _capture() -> list[bool]:
+    """Return [True] under a shell, or else [], which means that `_restore` is not called."""
     return [True] if _has_shell_ancestor.value or ipython.shell() is not None else []
 
 
@@ -85,4 +89,5 @@ def _draw_bars_as_text() -> None:
 
 
 CALLABLE_REDUCERS.append(_reduce_writer)
+# "sys" means always: `display` is needed even in a worker that never imports IPython.
 register("sys", _capture, _restore, make_undo=nothing_to_undo)

@@ -1,8 +1,8 @@
 """Finds the code of a program that has no file: a notebook's cells, or lines at a prompt.
 
 A code object from a cell travels with its `linecache` entry, so that a worker's traceback shows the
-source. Workers load this file only for that, so it imports `ast` late. In the parent, the code that
-has been entered stands in for the source of `__main__`.
+source. Workers need only that part of this file, so `ast` is imported on demand. In the parent, the
+code that has been entered stands in for the source of `__main__` (see `_snapshot.program`).
 """
 
 from __future__ import annotations
@@ -27,9 +27,8 @@ _PROMPT_FILENAMES = ("<stdin", "<python-input", "<console", "<input", "<pyshell"
 _linecache: Any = linecache  # For its private names.
 # Newer Pythons keep the prompt's source in `linecache._interactive_cache`, under this key.
 _code_key: Any = getattr(linecache, "_make_key", None) or getattr(linecache, "_code_key", None)
-_entered: dict[CodeType, None] = _state.container(
-    {}
-)  # The code run at a prompt, as an ordered set.
+# The code run at a prompt, as an ordered set.
+_entered: dict[CodeType, None] = _state.container({})
 
 
 def linecache_entry(code: CodeType) -> tuple[Any, ...] | None:
@@ -44,7 +43,7 @@ def linecache_entry(code: CodeType) -> tuple[Any, ...] | None:
 def load_code_with_source(marshalled: bytes, entry: tuple[Any, ...]) -> CodeType:
     """Return the code, and make its source known in this process."""
     code: CodeType = marshal.loads(marshalled)
-    if code.co_filename not in ("<string>", "<stdin>"):  # Other code has these names too.
+    if code.co_filename not in ("<string>", "<stdin>"):  # Unrelated code shares these names.
         _linecache.cache[code.co_filename] = entry
     elif _code_key:
         _cache_interactive(code, entry)
@@ -60,7 +59,7 @@ def _cache_interactive(code: CodeType, entry: tuple[Any, ...]) -> None:
 
 @functools.cache
 def follow_prompt() -> None:
-    """Keep the code of what is entered from now on. Python's own prompt keeps no history."""
+    """Keep the code entered at Python's own prompt from now on. The cache makes this run once."""
 
     def audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
         is_code = event == "exec" and type(arguments[0]) is CodeType

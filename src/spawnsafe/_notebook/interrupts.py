@@ -1,6 +1,7 @@
 """Stops the workers when a notebook's cell is interrupted.
 
-A script would end, and take them along. A kernel lives on, and they would work through their tasks.
+An interrupted script ends, and takes its workers along. A kernel lives on, so its workers would go
+on with their tasks. `_supervision.attach` calls `stop_on_interrupt` in the kernel at each start.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from .._supervision import executor_guard
 
 _GRACE = 0.5  # Seconds for a process that got the interrupt itself to clean up.
 _pools_and_executors: WeakSet[Any] = _state.container(WeakSet())
-_cell_processes: WeakSet[Any] = _state.container(WeakSet())  # The running cell's other processes.
+_cell_processes: WeakSet[Any] = _state.container(WeakSet())  # Started by this cell, in no pool.
 
 
 def stop_on_interrupt(shell: Any, process: Any) -> None:
@@ -66,7 +67,7 @@ def _stop_workers() -> None:
 
 @functools.cache
 def _patch_windows_poller() -> None:
-    """On Windows, ipykernel calls `interrupt_main`, which ends no wait for a worker."""
+    """On Windows, ipykernel calls `interrupt_main`, which cannot break a wait for a worker."""
     poller = sys.modules.get("ipykernel.parentpoller")
     if poller is not None:
         poller.interrupt_main = _interrupt_on_windows  # type: ignore[attr-defined]

@@ -1,4 +1,7 @@
-"""Finds IPython's shell, its streams and its globals, without importing IPython."""
+"""Finds IPython's shell, its streams and its globals, without importing IPython.
+
+The parent uses this to notice a notebook, and to keep the shell's objects out of a snapshot.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +47,7 @@ def obstacle_for_global(namespace: dict[str, Any], name: str) -> Obstacle | None
 
 
 def value_to_send(namespace: dict[str, Any], name: str) -> object:
-    """Return a global's value, but the real `open` for IPython's, which would import IPython."""
+    """Return a global's value, or `io.open` for IPython's `open`, which would import IPython."""
     value = namespace[name]
     is_wrapper = name == "open" and type(value) is FunctionType
     return io.open if is_wrapper and value.__code__.co_name == "_modified_open" else value

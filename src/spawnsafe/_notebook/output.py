@@ -1,8 +1,9 @@
-"""Relays what workers print to a notebook's cell, where the kernel's descriptors do not lead.
+"""Relays what workers print to a notebook's cell, which the kernel's descriptors do not reach.
 
-All workers get the same two pipes as their descriptors 1 and 2. The kernel empties these before
-it writes or flushes anything itself, so a worker's text comes before what follows from its result,
-and before the cell ends.
+The kernel calls `worker_output_pipes` at each start, and a worker calls `redirect_to_pipe`, so all
+workers have the same two pipes as their descriptors 1 and 2. The kernel empties these before it
+writes or flushes anything itself. So a worker's text appears before anything that the cell prints
+about its result, and before the cell ends.
 """
 
 from __future__ import annotations
@@ -27,11 +28,10 @@ _STREAM_NAMES = {1: "stdout", 2: "stderr"}
 _ENCODING, _ERRORS = "utf-8", "backslashreplace"
 _CAPACITY = 1 << 20  # No pipe holds more, so one read takes all.
 _MAX_OBJECTS_SEARCHED = 200  # In wrappers around `sys.stdout`, for the kernel's own stream.
-_pipes: dict[int, _OutputPipe] = _state.container(
-    {}
-)  # By the standard descriptor that each serves.
+# By the standard descriptor, 1 or 2, that each pipe serves.
+_pipes: dict[int, _OutputPipe] = _state.container({})
 _lock = _state.Lock()
-_is_draining = _state.Value(False, _state.AFTER_FORK)  # `_drain` writes, and a write drains.
+_is_draining = _state.Value(False, _state.AFTER_FORK)  # Stops `_drain` calling itself by a write.
 
 # A pipe that one thread can wait on, and that any thread can empty without waiting.
 if sys.platform == "win32":

@@ -1,5 +1,7 @@
 """Takes a snapshot in the parent: all that a forked worker would have inherited.
 
+`_launch.starting` calls `capture`. The *root* is the main pickle, the *late root* is what a worker
+loads only on demand, and *memo entries* are objects that a worker has already (see `headers`).
 `capture` reads the adapters' settings, and goes through these stages with other threads paused:
 
 1. Decide (`_Capture.__init__`): the state of libraries, the globals to prune, the late imports.
@@ -10,9 +12,9 @@
 Some facts show only in pickling, so stage 2 is repeated if:
 
 - the graph is too deep for the C pickler. The next attempt uses one that does not recurse;
-- it copied a library's plain container, such as `sys.path`. Pickle asks no reducer about those, so
-  the next attempt has the container as a memo entry;
-- the late part cannot wait: the root needs it, it holds a handle, or a rerun may need its
+- it copied a library's plain container, such as `sys.path`. Pickle asks no reducer about such a
+  container, so the next attempt has the container as a memo entry;
+- the late root cannot wait: the root needs it, it holds a handle, or a rerun may need its
   frameworks. The next attempt has no late frameworks, and the one after that no late part.
 
 All three stages are repeated if another thread has run meanwhile (`_with_threads_paused`).
@@ -56,9 +58,9 @@ from .restore import add_to_sys_modules
 
 Labelled = Sequence[tuple[str, object]]  # Values, each with its name for an error message.
 
-_ATTEMPTS = 8  # At a snapshot that no other thread disturbs.
+_ATTEMPTS = 8  # Tries at taking a snapshot that no other thread disturbs.
 _MOST_ARGUMENT_PARTS = 1_000_000  # Bounds the walk that tells arguments from globals.
-_WORTH_LOADING_ONCE = 256 * 1024  # Bytes of pickle. Less loads in the time of one more fork.
+_WORTH_LOADING_ONCE = 256 * 1024  # Bytes. A smaller pickle loads as fast as one more fork takes.
 _VERY_HEAVY = 500_000_000  # Bytes of payload, from which a heavy global gets a notice.
 # Names by which code can write to a read-only numpy array.
 _WAYS_TO_WRITE = frozenset(
@@ -78,10 +80,10 @@ class Snapshot(NamedTuple):
 
     payload: Payload
     header: headers.SnapshotHeader
-    classes: list[type]  # Those that travel by value.
+    classes: list[type]  # The classes that travel by value.
     shareable: bool  # Whether more than one worker may load it.
-    numbered: list[int]  # Descriptors that the program knows by their numbers.
-    may_preload: bool  # Whether it is worth loading once, and safe to fork workers after that.
+    numbered: list[int]  # File descriptors that the program holds as plain ints.
+    may_preload: bool  # Whether a fork server should load it once, and then fork the workers.
     losses: list[Loss]
 
 
@@ -101,7 +103,8 @@ class SnapshotSummary(NamedTuple):
 def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool) -> Snapshot:
     """Take a snapshot for a process whose target and arguments are `direct`.
 
-    `pooled` says that several workers will share it, and `fixed_code` that they get no more code.
+    `pooled` says that several workers will share the snapshot. `fixed_code` says that they are a
+    DataLoader's, and so will be sent no functions as tasks.
     """
 
     def take() -> Snapshot:
@@ -109,7 +112,7 @@ def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool
         with interpreter.bounded_recursion():
             return _Capture(process, direct, settings, pooled, fixed_code).run()
 
-    peers.load_deferred.value(None)  # If this is a worker, it first needs all of its own snapshot.
+    peers.load_deferred.value(None)  # A worker that starts workers first loads its own late root.
     with _lock, interpreter.collector_paused(), layout.caching_per_class():
         _adapters.load()
         snapshot = _with_threads_paused(take)
@@ -149,7 +152,7 @@ def snapshot_lock() -> contextlib.AbstractContextManager[object]:
 
 
 def pack(obj: object) -> Payload:
-    """Pickle a few plain values and queues, as a worker's own addition to a shared snapshot."""
+    """Pickle what one worker gets besides a shared snapshot: a few plain values and queues."""
     with _lock, layout.caching_per_class():
         attachments = Attachments(concurrent=True)
         reducer = SnapshotReducer(attachments, Classifier(lambda _: False))
@@ -200,7 +203,7 @@ class _Capture:
         plain = interpreter.instances_of_types(objects, [dict, list, set])
         recorded = itertools.compress(plain, map(baseline.holders.__contains__, map(id, plain)))
         new = [obj for obj in recorded if id(obj) not in classifier.shared_containers]
-        return any(list(map(classifier.note_if_shared, new)))  # The list has all of them noted.
+        return any(list(map(classifier.note_if_shared, new)))  # The list makes it note them all.
 
     def run(self) -> Snapshot:
         snapshot, deep = None, False
@@ -248,7 +251,7 @@ class _Capture:
         program.left_behind.update(id(item.obj) for item in uncarried)
         plan = rerun_plan.plan_for_uncarried(uncarried, program, self._pruner, self._classifier)
         if late is not None and (not can_wait or (plan.reruns and frameworks)):
-            peers.frameworks_needed.update(frameworks)  # Later snapshots need not try again.
+            peers.frameworks_needed.update(frameworks)  # Later snapshots will not defer these.
             self._imports = late_imports.ImportPlan(program, frozenset(), may_wait=bool(frameworks))
             self._deferral = late_imports.Deferral()
             return None
@@ -288,7 +291,7 @@ class _Capture:
         return _as_call(headers.LibraryPart(state, settings, losses if late else []))
 
     def _worker_warns(self, module: str) -> bool:
-        """Whether a library is only a tool's, so that a loss matters once a worker imports it."""
+        """Whether only a tool imported a module, so its losses matter only if a worker does too."""
         return self._imports.is_late(module) and not self._imports.is_imported_by_program(module)
 
     def _late_part(self) -> headers.LatePart | None:
@@ -314,7 +317,7 @@ class _Capture:
     def _memo_entries(
         self, attachments: Attachments, containers: list[object]
     ) -> tuple[list[object], int | None]:
-        """Attach any large plain collections. Return the memo entries, and that block's index."""
+        """Attach large plain collections as a block. Return the memo entries, and its index."""
         entries = functools.partial(
             headers.memo_entries,
             modules=self._program.modules.values(),
@@ -324,7 +327,7 @@ class _Capture:
         )
 
         def before_scan() -> set[int]:
-            self._pruner.forget_reach()  # Its references would make every part look shared.
+            self._pruner.forget_reach()  # The reach's references would make parts look shared.
             return set(map(id, entries()))
 
         roots = [*(value for _, value in self._direct), *self._pruner.heavy]
@@ -385,7 +388,7 @@ class _Capture:
                 raise _refusal(obstacles[id(owner)], label)
 
     def _refuse_lost_locks(self, roots: Labelled, lost: list[Uncarried]) -> None:
-        """Raise if worker code can reach a lock that stays behind, on which others would wait."""
+        """Raise if worker code can reach a lock that stays behind, such as the fork context's."""
         fatal = {id(item.obj): item.obstacle for item in lost if item.stops_start}
         if not fatal:
             return
@@ -414,7 +417,8 @@ class _Capture:
     def _may_map_read_only(self) -> bool:
         """Whether read-only arrays may get read-only pages, which spares Windows' page file.
 
-        Under fork a worker could make such an array writable, so its code must name no way to.
+        Under fork a worker could make such an array writable, so its code must mention none of the
+        `_WAYS_TO_WRITE`.
         """
         return sys.platform == "win32" and self._pruner.possible.wanted.isdisjoint(_WAYS_TO_WRITE)
 
@@ -430,7 +434,7 @@ class _Capture:
 
 
 def _as_call(record: tuple[Any, ...]) -> Call:
-    """Pickle a record of ours directly. `SnapshotReducer` would search it as a user's instance."""
+    """Wrap one of our named tuples, which `SnapshotReducer` would search like a user's object."""
     return Call(type(record), *record)
 
 
@@ -471,8 +475,9 @@ def _import_globals(namespace: dict[str, Any]) -> dict[str, Any]:
 class _Bindings:
     """The steps that fill the user's modules in a worker, one global at a time.
 
-    Values that are sure to need nothing else go first, since loading the rest may call the user's
-    `__hash__` and `__setstate__`, which use globals. The last steps restore each module's order.
+    Numbers, strings, modules and bare functions go first, since loading the rest may call the
+    user's `__hash__` and `__setstate__`, which use globals. The last steps restore each module's
+    order.
     """
 
     def __init__(self, program: Program, pruner: Pruner) -> None:

@@ -1,8 +1,9 @@
-"""Finds the descriptors that the program holds as plain numbers, as after `r, w = os.pipe()`.
+"""Finds file descriptors that the program holds as plain ints, as after `r, w = os.pipe()`.
 
-Fork passes on every descriptor. Doing the same would keep pipes open that a program written for
-spawn expects to be closed, and such a worker needs a new interpreter. So a small number counts only
-under a telling name: one like `fd`, or a variable of code that makes descriptors.
+`capture` asks, in the parent, so that the launcher can give a worker the same numbers. Fork passes
+on every descriptor. Doing the same would keep pipes open that a program written for spawn expects
+to be closed, and a worker that gets numbered descriptors needs a new interpreter. So a small int
+counts only under a *telling* name: one like `fd`, or a variable of code that makes descriptors.
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ from typing import Any
 from .._inspect import bytecode, graph
 from .program import Program
 
-# A program that holds a bare descriptor has got it from one of these, or names an `os.O_*` flag.
+# A program that holds a bare descriptor has got it from one of these, or uses an `os.O_*` flag. It
+# also passes the descriptor to one of the `_USERS`.
 _MAKERS = frozenset(
     {"pipe", "pipe2", "mkstemp", "dup", "openpty", "memfd_create", "fileno", "eventfd"}
 )
@@ -49,7 +51,7 @@ def held_as_numbers(
     numbers: set[int] = set()
     for name, holder in holders:
         numbers.update(_numbers_in(holder, is_telling, is_telling(name)))
-    # An argument has no name, but the local variable from which it came has.
+    # An argument has no name, but the caller's local variable that holds it has one.
     in_locals: set[int] = set()
     for frame in program.frames():
         for name, value in list(frame.f_locals.items()):
@@ -77,7 +79,7 @@ def _code_that_makes_descriptors(program: Program) -> list[CodeType]:
 
 
 def _numbers_in(holder: object, is_telling: Callable[[Any], bool], every: bool) -> Iterator[int]:
-    """Yield the small numbers near a value: `every` one, or those under a telling name."""
+    """Yield the small ints near a value: all if `every`, or else those under a telling name."""
     for (_, name), part in graph.breadth_first([holder], _is_out_of_scope, _MOST_PARTS):
         if (type(part) is tuple or type(part) is list) and is_telling(name) and not every:
             yield from _numbers_in(part, is_telling, True)

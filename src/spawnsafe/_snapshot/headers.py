@@ -1,8 +1,9 @@
 """The format of a snapshot: what `capture` writes and `restore` reads.
 
 A worker first reads the `SnapshotHeader`, which holds none of the user's objects. It then loads a
-`SnapshotRoot`, and, if the header has a `LatePart`, may later load a `LateRoot`. All the pickles
-share one memo, which begins with the `memo_entries`.
+`SnapshotRoot`, and, if the header has a `LatePart`, may later load a `LateRoot`. The `Late` classes
+hold what is deferred (see `late_imports`). All the pickles share one memo, which begins with the
+`memo_entries`.
 """
 
 from __future__ import annotations
@@ -39,12 +40,12 @@ class StringConstant(NamedTuple):
 
 
 class RemadeValue(NamedTuple):
-    """A value to take from a rerun."""
+    """A value that cannot be carried, and that a worker takes from a rerun (see `rerun_plan`)."""
 
     route: Route  # From the module. The first step names a global.
     kind: str | None  # `rerunning.kind_of` the parent's value. The new one must match.
-    progress: object  # `rerunning.progress_of` the parent's value. So must this.
-    is_lazy: bool  # Whether worker code makes it where it is missing.
+    progress: object  # `rerunning.progress_of` the parent's value. The new one must match.
+    is_lazy: bool  # Whether worker code makes the value on demand, as in `if client is None`.
 
 
 class Rerun(NamedTuple):
@@ -61,12 +62,12 @@ class LatePart(NamedTuple):
 
     imports: list[Import]
     names: frozenset[str]  # The user's globals in the `LateRoot`.
-    triggers: set[str]  # The import of any of these modules makes it needed.
+    triggers: set[str]  # Importing any of these modules loads the late part.
 
 
 class SnapshotHeader(NamedTuple):
     imports: list[Import]
-    marks: dict[str, bool]  # The packages that are marked as libraries, or as the user's.
+    marks: dict[str, bool]  # By package: True if declared to be a library, False if the user's.
     by_value: set[str]  # Libraries' modules that travel as the user's do.
     modules: list[ModuleHeader]
     containers: list[SharedContainer]
@@ -84,7 +85,7 @@ class LibraryPart(NamedTuple):
 
     state: LibraryState
     adapter_settings: list[Any]  # From `_adapters.capture`.
-    losses: list[Loss]  # Those that the worker, and not the parent, warns of.
+    losses: list[Loss]  # The losses that the worker, and not the parent, warns of.
 
 
 class SnapshotRoot(NamedTuple):

@@ -1,8 +1,9 @@
 """Decides, in the parent, which imports a worker makes only when something asks for them.
 
 If a script imports torch and its pool only parses text, the workers need not wait for torch.
-`plan_deferral` finds such frameworks, and the globals that depend on them. Those globals go in a
-second pickle, which a worker loads on demand. So a wrong guess costs time, and changes no result.
+`plan_deferral` finds such frameworks, and the globals that depend on them. `capture` puts those
+*late* globals in a second pickle, which a worker loads on demand (see `restore`). So a wrong guess
+costs time, and changes no result.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from .program import Program
 
 # torchvision and torchaudio add operators to torch, so a worker that has torch needs them too.
 _TORCH_OPERATORS = frozenset({"torch", "torchvision", "torchaudio"})
-# torch imports these for the first optimizer. They take as long as torch itself.
+# torch imports these when an optimizer is first made, which takes as long as importing torch.
 _SELDOM_NEEDED = ("torch._dynamo", "torch._inductor", "torch.distributed.", "torch.fx.experimental")
 _MOST_PARTS, _MOST_ITEMS = 400, 20  # Objects to look at: for each value, and in one container.
 _ANY_GLOBAL = "*"  # Stands for a global whose name is computed.
@@ -75,7 +76,7 @@ class ImportPlan:
 def _all_imports(program: Program) -> list[Import]:
     """Return the imports of libraries, in the order in which the import hook saw them.
 
-    An import that it did not see came before `install()`, or was a part of another.
+    An import that the hook did not see came before `install()`, or was nested in another import.
     """
     recorded = (*import_replay.inherited, *importing.requested.values())
     seen = {entry.name: entry for entry in recorded}
@@ -102,7 +103,7 @@ def _is_library(name: str) -> bool:
 
 
 class Deferral(NamedTuple):
-    """What a worker goes without, until it asks."""
+    """The frameworks and globals that a worker loads only when something uses them."""
 
     frameworks: frozenset[str] = frozenset()
     names: frozenset[str] = frozenset()  # Of globals, in any of the user's modules.
@@ -143,7 +144,7 @@ def plan_deferral(
 
 
 def _can_load_late(program: Program) -> bool:
-    """Whether a worker can add its hooks to the user's modules, and no class would be missed."""
+    """Whether `_LateLoader` can hook the user's modules, and no code looks for subclasses."""
     hooks = {"__getattr__", "__dir__"}
     if any(type(module) is not ModuleType for module in program.modules.values()):
         return False
@@ -170,7 +171,8 @@ def _packages_of_bases(cls: type) -> Iterator[str]:
 class _Dependencies:
     """Says what a value needs, as a set of words: the names of globals and of packages, mixed.
 
-    After `import torch as T`, a function that calls `T.ones` needs "T", and that global "torch".
+    After `import torch as T`, a function that calls `T.ones` needs "T", and the global `T` needs
+    "torch".
     """
 
     def __init__(self, program: Program, classifier: Classifier) -> None:
@@ -190,7 +192,7 @@ class _Dependencies:
         return set().union(*map(self._words_of_part, itertools.islice(parts, _MOST_PARTS)))
 
     def _edges(self, obj: Any, _: int) -> Iterable[graph.Edge]:
-        """Return the parts that travel with an object. What goes by name has none."""
+        """Return the parts that travel with an object. An object sent by name has none."""
         kind = type(obj)
         if kind is FunctionType and is_user_object(obj):
             return [*graph.unnamed(_hints(obj)), *graph.edges(obj)]

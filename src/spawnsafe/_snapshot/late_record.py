@@ -1,8 +1,9 @@
 """Guesses what the program changed in a library before the baseline had a record of it.
 
-That happens with `get_context()`, and with `install()` after the imports. The evidence is the
-user's code: with `lib.config.level = 3`, it names `config` and assigns `level`, so the present
-value of that attribute is carried. A change that leaves no such trace is missed.
+That happens with `get_context()`, and with `install()` after the imports. `library_state` then asks
+for guesses, in the parent. The evidence is the user's code: `lib.config.level = 3` *names*
+(mentions) `config` and assigns `level`, so the present value of that attribute is carried. A change
+that leaves no such trace is missed.
 """
 
 from __future__ import annotations
@@ -52,8 +53,9 @@ class _Guesser:
         self._code = program.code_names
         self._shared = classifier.shared_containers
         self._packages = {name.partition(".")[0] for name in program.libraries}
-        # The globals that are assigned by those functions of libraries which the user's code names,
-        # by namespace and name. With each is whether the function does more than assign globals.
+        # If the user's code names a library's function, such as `set_level`, it may have called it.
+        # The keys here are the globals that such functions assign, as (id of the namespace, name).
+        # The value says whether the function does more than assign globals.
         self._set_by_calls: dict[tuple[int, str], bool] = {}
         modules = (m for g in baseline.groups() if g.storage is storage.GLOBALS for m in g.objects)
         for function in (m[name] for m in modules for name in self._code.named & m.keys()):
@@ -63,7 +65,7 @@ class _Guesser:
         self._assigned = self._code.assigned | {name for _, name in self._set_by_calls}
 
     def in_group(self, group: Group) -> Iterator[Difference]:
-        """Yield guesses: of whole objects, or of the keys that the user's code has as words."""
+        """Yield guesses: of whole objects, or of just the keys that the user's code mentions."""
         how = group.storage
         words = self._assigned if how.is_attribute else self._code.strings
         has_words = how.can_change and not words.isdisjoint(_string_keys(group, len(group.keys)))
@@ -90,7 +92,7 @@ class _Guesser:
         return may_be_seeded or paths.links_to(obj)[-1][1] in self._code.named
 
     def _whole_object(self, entry: Entry) -> Iterator[Difference]:
-        edit = entry.storage.edit(entry.obj, (), ())  # Against nothing, so it has all the contents.
+        edit = entry.storage.edit(entry.obj, (), ())  # From empty rows: all the contents.
         if edit is None or entry.storage is storage.GLOBALS:
             return
         if id(entry.obj) not in self._shared and entry.storage is not storage.RANDOM:
@@ -114,12 +116,12 @@ class _Guesser:
         if key.startswith("__"):
             return False
         does_more = self._set_by_calls.get((id(entry.obj), key))
-        if does_more is not None:  # A flag like `_ready` would claim that the rest was done too.
+        if does_more is not None:  # Leave out a flag like `_ready`, or a worker would skip set-up.
             return graph.is_plain(value) and not (does_more and value is True and key[0] == "_")
         if not entry.storage.is_attribute:  # A dict's item, at most two steps from its module.
             is_data = not is_definition(value) and not namespace_of(value)
             return is_data and path[0].partition(".")[0] in self._packages and len(path) <= 3
-        # `x.level = 3` may be about any object, so the code must also name this one.
+        # `x.level = 3` may be about any object, so the code must also name this attribute's owner.
         owner = path[-1][1] if path[1:] else path[0].rpartition(".")[2]
         names_owner = owner in self._code.named or path[0] in self._code.named
         names_owner |= any(owner in text.split(".") for text in self._code.strings)

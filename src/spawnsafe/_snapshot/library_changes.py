@@ -1,8 +1,9 @@
 """Lists the libraries' globals that differ from the baseline, and says which of them cannot travel.
 
-Every difference is carried, unless `exclude` or an adapter's `deny` leaves it out quietly. A global
-travels whole or not at all, since half of a cache is worse than none. If any part is unsafe, the
-global is *withheld*, with a warning. A reusable worker undoes the same list of differences.
+In the parent, `library_state` carries every difference, unless `spawnsafe.exclude` or an adapter's
+`paths.deny` leaves it out quietly. A global travels whole or not at all, since half of a cache is
+worse than none. If any part is unsafe, the global is *withheld*, with a warning. A reusable
+DataLoader worker gets the same list in order to undo it (`_launch.rollback`).
 """
 
 from __future__ import annotations
@@ -52,7 +53,7 @@ class ChangedGlobal(NamedTuple):
 
 
 def changed_globals(guesses: Iterable[Difference] = ()) -> list[ChangedGlobal]:
-    """Return the globals that have changed, or for which there are guesses, less those left out."""
+    """Return the globals that have changed, or are guessed to have, unless excluded or denied."""
     by_name: dict[str, ChangedGlobal] = {}
     overrides = _overrides()
     candidates: list[tuple[Entry, Edit | None]] = [(e, None) for e in baseline.suspects()]
@@ -63,7 +64,7 @@ def changed_globals(guesses: Iterable[Difference] = ()) -> list[ChangedGlobal]:
             continue
         into_object = [*links, (entry, None)]  # So that a denial of `Class.*` applies too.
         is_namespace = entry.storage in storage.NAMESPACES
-        # Skip a denied object before its edit is worked out, unless a part of it may yet travel.
+        # Skip a denied object before its edit is worked out, unless `keep` or a patch may apply.
         has_exceptions = is_namespace or any(overrides.values())
         if not has_exceptions and _travels(module, into_object, overrides) is False:
             continue
@@ -111,7 +112,7 @@ def _travels(
 
 
 def _split_by_attribute(entry: Entry, edit: Edit) -> Iterator[tuple[paths.Links, Edit]]:
-    """Yield an edit for each attribute, with the link to it. Other edits stay whole, with none."""
+    """Yield an edit for each attribute, with its link. An edit of items is whole, with no link."""
     if edit.items is not None:
         items = [item for item in edit.items if not belongs_to_tool(item)]
         recorded = tuple(item for item in entry.recorded[1] if not belongs_to_tool(item))
@@ -150,7 +151,7 @@ def withheld_globals(all_changed: list[ChangedGlobal], classifier: Classifier) -
             causes[changed.name] = cause
     rest = [changed for changed in all_changed if not (changed.is_kept or changed.name in causes)]
     edits = {changed.name: [edit for _, edit in changed.differences] for changed in rest}
-    if obstacle_in(list(edits.values()), classifier):  # Usually this one dry run clears them all.
+    if obstacle_in(list(edits.values()), classifier):  # Usually one dry run shows all to be fine.
         for name in edits:
             if cause := obstacle_in(edits[name], classifier):
                 causes[name] = cause
@@ -189,7 +190,7 @@ def why_unsafe(difference: Difference) -> str | None:
     is_compiled = entry.storage is storage.COMPILED_PARTS or not entry.storage.values_are_recorded
     if is_compiled and any(value is storage.Empty for _, value in edit.assigned):
         return _UNREADABLE
-    # After `_C.init(); _initialized = True`, a copy of the flag would keep a worker from the call.
+    # After `_C.init(); _initialized = True`, a copy of the flag would make a worker skip the call.
     return _FLAG if any(map(_calls_compiled_code, _flag_writers(difference))) else None
 
 
@@ -220,6 +221,7 @@ def _calls_compiled_code(function: FunctionType) -> bool:
     """Whether a function names compiled code, directly or through its package's other functions."""
     package = package_of(defining_module(function))
     pending, seen = [function], {function}
+    # The standard library (package "") is not searched. `pending` grows during the loop.
     for current in pending if package else ():
         named, namespace = bytecode.names(current.__code__), current.__globals__
         values = [namespace[name] for name in named if name in namespace]
@@ -252,7 +254,7 @@ def _is_compiled(value: Any, package: str) -> bool:
 
 
 def _set_up_along_with(changed: ChangedGlobal, withheld: dict[str, str]) -> str | None:
-    """If `changed` is a raised flag, return a withheld global that the flag's writer also names."""
+    """If `changed` is a flag set to True, return a withheld global that its writer also uses."""
     for difference in changed.differences if withheld else ():
         for function in _flag_writers(difference):
             named = (f"{changed.module}.{name}" for name in bytecode.names(function.__code__))
@@ -264,7 +266,7 @@ def _set_up_along_with(changed: ChangedGlobal, withheld: dict[str, str]) -> str 
 def obstacle_in(value: object, classifier: Classifier) -> str | None:
     """Pickle a value in a dry run, and return why a part of it would stay behind, if one would.
 
-    The user's objects are not entered. As anywhere else, a part of one raises when it is used.
+    The user's objects are not entered. An uncarried part of those becomes a placeholder, as usual.
     """
     attachments = Attachments(concurrent=True)
     uncarried, sockets = attachments.uncarried, []

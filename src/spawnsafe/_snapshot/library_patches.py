@@ -1,6 +1,6 @@
-"""Gives a worker's libraries the parent's state, which `library_state` has gathered there.
+"""Gives a worker's libraries the parent's state, which `library_state` has gathered.
 
-Every worker imports this module, so `_libraries` is imported only once there is a patch to make.
+`restore` calls `apply_library_state` in the worker. The parent uses only the record classes here.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .._libraries.recorded_calls import RecordedCall
     from .._libraries.storage import Edit
 
-# The values that this worker had before its parent's, by which a reusable worker goes back.
+# The settings as they were before `Setting.apply`, for a reusable DataLoader worker to put back.
 replaced_settings: list[Setting] = _state.container([], _state.AT_SNAPSHOT_END)
 
 
@@ -62,16 +62,16 @@ class Change(NamedTuple):
     path: Path
     storage: str
     edit: Edit
-    is_exact: bool  # If not, the path may lead through what the parent made after the import.
+    is_exact: bool  # False if the baseline was recorded late, so a worker may lack the path.
 
 
 class Patch(NamedTuple):
-    """The changes in one global. All are made, or none."""
+    """The changes in one library global. None is made unless all their targets are found."""
 
     name: str
     module: str
     changes: list[Change]
-    is_guess: bool = False  # If so, a failure is no sign that anything is lost.
+    is_guess: bool = False  # Whether it comes from `late_record`. Its failure gets no warning.
 
 
 class LibraryState(NamedTuple):
@@ -111,7 +111,7 @@ def apply_library_state(
 
 
 def _take_import_values(by_module: dict[str, dict[str, Any]]) -> None:
-    """Assign the values of the modules that are imported here. The rest stay in `by_module`."""
+    """Assign the import values (see `library_state`) of imported modules, and pop those."""
     for name in by_module.keys() & sys.modules.keys():
         namespace = namespace_of(sys.modules[name])
         for key, value in by_module.pop(name).items():
@@ -121,7 +121,7 @@ def _take_import_values(by_module: dict[str, dict[str, Any]]) -> None:
 
 
 def _is_descriptor(value: object) -> bool:
-    """Whether a number may be that of a file which this process's import has opened."""
+    """Whether a value may be a file descriptor that this process's own import has opened."""
     try:
         return type(value) is int and value > 2 and bool(os.fstat(value))  # Not stdio's.
     except (OSError, OverflowError):
@@ -144,7 +144,7 @@ def _find_targets(patch: Patch) -> list[tuple[Change, object]] | str:
     for change in patch.changes:
         try:
             target = paths.follow(change.path)
-            if target is not None or change.is_exact:  # If not, the library makes it on first use.
+            if target is not None or change.is_exact:  # Else it is made on first use.
                 targets.append((change, target))
         except Exception as error:
             if change.is_exact:

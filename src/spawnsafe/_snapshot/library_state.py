@@ -1,8 +1,9 @@
 """Gathers in the parent, for one snapshot, all that a worker's libraries must be given.
 
-That is patches for changed globals, recorded calls, settings, and *import values*: the numbers and
-strings that imports gave to libraries' globals. A worker's import may compute others: the time, a
-uuid, or a copy of another library's setting that the program had changed before this import.
+`capture` asks, and `library_patches` applies the result in a worker. The result has patches for
+changed globals, recorded calls, settings, and *import values*: the numbers and strings that imports
+gave to libraries' globals. A worker's import may compute different values: the time, a uuid, or a
+copy of another library's setting that the program had changed before this import.
 """
 
 from __future__ import annotations
@@ -36,11 +37,11 @@ _digests: dict[int, _Digest] = _state.container({}, _state.AT_EXIT)  # By the gr
 
 
 class GatheredLibraryState:
-    """The patches, calls and settings that travel, and the losses. Tells `classifier` of both."""
+    """The patches, calls and settings that travel, and the losses. Also updates `classifier`."""
 
     def __init__(self, program: Program, classifier: Classifier) -> None:
         self.losses: list[tuple[str, Loss]] = []  # With the module of each.
-        self.replaces_code = False  # Whether a library's name has been given to another function.
+        self.replaces_code = False  # Whether the program has replaced a library's function.
         self._classifier = classifier
         guesses: list[library_changes.Difference] = []
         if ownership.recorded_late:
@@ -120,7 +121,7 @@ class GatheredLibraryState:
 def _read_settings(program: Program) -> Iterator[Setting]:
     """Yield the plain values behind libraries' pairs of functions, `get_x` and `set_x`.
 
-    That reaches state in C which no compiled setter was seen to store, as with ctypes. A getter may
+    This finds state in C that `recorded_calls` misses, as when a setter uses ctypes. A getter may
     have effects, so apart from `get_config` it is called only if the program names one of the pair.
     """
     pairs = {("get_config", "set_config")}
@@ -174,7 +175,7 @@ def marshalled_import_values() -> list[bytes]:
 
 
 def string_constants() -> dict[int, StringConstant]:
-    """Return the libraries' constants by the id of the string. Each has its earliest name."""
+    """Return the libraries' constants by the id of the string. The first name found wins."""
     constants: dict[int, StringConstant] = {}
     for group in reversed(_groups_of_modules()):
         constants.update(_digest(group).constants)

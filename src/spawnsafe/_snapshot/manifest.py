@@ -18,7 +18,7 @@ from .headers import path_of_global
 from .program import Program
 from .pruning import Pruner
 
-_MOST_SHOWN, _NOTABLE_BYTES = 4, 100_000  # A part is shown only if it is also 2% of the snapshot.
+_MOST_SHOWN, _NOTABLE_BYTES = 4, 100_000  # A part shown must also be 2% of the snapshot.
 _has_warned = _state.Value(False)
 
 
@@ -26,7 +26,7 @@ class Manifest(NamedTuple):
     """A snapshot's exact size, and estimates for its parts. Each list has the heaviest first."""
 
     size: int
-    heaviest: list[tuple[str, int]]  # Paths and sizes.
+    heaviest: list[tuple[str, int]]  # Expressions such as `data.rows`, and their bytes.
     left_behind: list[tuple[str, int]]
 
 

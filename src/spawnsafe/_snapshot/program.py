@@ -1,6 +1,7 @@
 """Describes the user's modules and code, as they are in the parent at the moment of a snapshot.
 
-Each snapshot makes one `Program`, which pruning, late imports and reruns all consult.
+Each snapshot makes one `Program`, which pruning, late imports and reruns all consult. A worker
+makes one too, if it must plan a rerun for a value that failed to load.
 """
 
 from __future__ import annotations
@@ -91,7 +92,7 @@ class Program:
 
     @functools.cached_property
     def code(self) -> list[CodeType]:
-        """All the user's code that can be found, each piece with what is nested in it."""
+        """All the user's code that can be found, as code objects with others nested in them."""
         found = list(self.running)
         files = set()
         for namespace in self.globals.values():
@@ -108,7 +109,7 @@ class Program:
 
     @functools.cached_property
     def named(self) -> frozenset[str]:
-        """The globals and attributes that the code names."""
+        """The globals and attributes that the code *names*: those that it mentions anywhere."""
         return frozenset().union(*map(bytecode.names, self.code))
 
     @functools.cached_property
@@ -124,7 +125,7 @@ class Program:
 
     @functools.cached_property
     def is_guarded(self) -> bool:
-        """Whether stock spawn could import `__main__`: it is a file, and within its main guard."""
+        """Whether stock spawn could import `__main__`: it is a file, now inside its main guard."""
         source = source_of(self.globals.get("__main__", {}))
         line = self.top_level_at.get("__main__")
         if source.path is None:
@@ -142,7 +143,7 @@ class Program:
             wanted += sorted(self.strings)
         loaded = sys.modules.copy()
         packages = {name.partition(".")[0] for name in wanted if name in loaded}
-        # `import scipy` is enough for `scipy.stats`, once something else has imported that.
+        # Code can use `scipy.stats` after only `import scipy`, if something else has imported it.
         prefixes = tuple(f"{package}." for package in packages)
         submodules = (name for name in loaded if type(name) is str and name.startswith(prefixes))
         wanted += (name for name in submodules if self.named.issuperset(name.split(".")[1:]))

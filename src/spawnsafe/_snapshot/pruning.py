@@ -1,8 +1,9 @@
 """Decides which of the user's globals stay behind, in the parent, at each snapshot.
 
-Fork gives a worker every global for free, but a snapshot pays for each. So a global is pruned if
-it is heavy or holds one end of a pipe or socket, and no code that the worker may run names it.
-`Reach` finds what that code names. In a worker, a pruned global is a placeholder.
+Fork gives a worker every global for free, but a snapshot pays for each. So `capture` prunes a
+global if it is *heavy* (large) or holds a *channel* (one end of a pipe or socket), and no code that
+the worker may run *names* (mentions) it. `Reach` finds what that code names. In a worker, a pruned
+global is a placeholder.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 # Classes, by the last part of their module's name, so that `multiprocess`'s copies match too.
 _CHANNELS = {("connection", "_ConnectionBase"), ("_socket", "socket")}
 _QUEUES = {("queues", "Queue"), ("queues", "SimpleQueue"), ("managers", "BaseProxy")}
-# An instance that arrives in a snapshot is past these methods.
+# For an instance that arrives in a snapshot, these methods have already run, in the parent.
 _NOT_RUN_IN_WORKER = {"__init__", "__getstate__", "__reduce__", "__reduce_ex__"}
 
 
@@ -94,8 +95,8 @@ class Reach:
 
     def add_objects(self, objects: Iterable[object]) -> None:
         """Add some objects, and all that they and the pending objects lead to."""
-        # The walk is no attribute, since a cycle would outlive `Pruner.forget_reach`. An object
-        # that the collector does not track, such as a tuple of strings, leads to no code.
+        # The walk is not kept on `self`, since that cycle would outlive `Pruner.forget_reach`. An
+        # object that the collector does not track, such as a tuple of strings, leads to no code.
         walk = graph.GraphWalk(self._visitor_for, only=gc.is_tracked)
         walk.seen = self.objects
         roots, self._pending = [*self._pending, *objects], []
@@ -112,8 +113,9 @@ class Reach:
     def add_tasks(self, *, likely_only: bool) -> None:
         """Add the code that could be sent to a worker later.
 
-        A function that is running has started the workers, and is taken not to be their task,
-        unless it names itself. With `likely_only`, nor is a function that is only ever called.
+        A running function, such as `main`, has started the workers, and is taken not to be their
+        task unless it names itself. `likely_only` also skips functions that are called but never
+        passed.
         """
         program = self._program
         passed = self._names_passed_around() if likely_only else None
@@ -143,7 +145,7 @@ class Reach:
         self.add_objects(())
 
     def _names_passed_around(self) -> frozenset[str] | None:
-        """Return the names that are used other than in a call, or None if any name may be."""
+        """Return the names that are used as values, like `f` in `map(f, x)`, or None for all."""
         program = self._program
         sources = [source_of(namespace) for namespace in program.globals.values()]
         has_source = all(source.tree is not None or source.path is None for source in sources)
@@ -155,7 +157,7 @@ class Reach:
     def _add_nested(
         self, code: CodeType, namespace: dict[str, Any], defined: Iterable[str] = ()
     ) -> None:
-        """Add the functions that some code is yet to make, without what it names itself."""
+        """Add the functions and lambdas nested in some code, but not that code itself."""
         for child in bytecode.children(code):
             name = child.co_name
             if name in _COMPREHENSIONS:
@@ -243,7 +245,7 @@ class Pruner:
         return self.likely if self.fixed_code else self._reach(likely_only=False)
 
     def forget_reach(self) -> None:
-        """Let go of the objects that were reached. They are found again if need be."""
+        """Drop both cached `Reach`es, and so their references. They are rebuilt on demand."""
         for name in ("likely", "possible"):
             vars(self).pop(name, None)
 
@@ -269,8 +271,8 @@ class Pruner:
         cost = None if id(value) in self.sent_anyway else _cost_of_sending(value, self._classifier)
         if cost is None:
             return None
-        # A worker that holds a channel open keeps its reader from seeing the end of the file, so
-        # a channel needs the stronger reason to travel.
+        # A worker that holds a channel open keeps its reader from seeing the end of the file, so a
+        # channel travels only if the worker is likely to name it.
         reach = self.likely if cost == "channel" else self.possible
         if reach.wants(module, name) or (cost == "heavy" and self._is_made_by_import(module, name)):
             self.heavy.append(value)
@@ -319,7 +321,7 @@ def _ancestry(cls: type) -> set[tuple[str, str]]:
 
 
 def _is_queue(obj: object) -> bool:
-    """Whether an object is a queue or a proxy, whose pipe nobody waits to see closed."""
+    """Whether an object is a queue or a `Manager`'s proxy: nobody waits for its pipe to close."""
     return not _ancestry(type(obj)).isdisjoint(_QUEUES)
 
 

@@ -1,4 +1,7 @@
-"""Tells the user about a start: warnings of state that is not carried, and `--verbose` lines."""
+"""Tells the user about a start: warnings of state that is not carried, and `--verbose` lines.
+
+`capture` warns in the parent, and `restore` in a worker. A *path* here is text like `lib.options`.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,7 @@ class Loss(NamedTuple):
 
     @classmethod
     def of_remade(cls, path: str, cause: str, remedy: str | None = None) -> Loss:
-        """Describe one of the program's values, of which a worker has a new one."""
+        """Describe one of the program's values that a worker makes anew, instead of copying."""
         usual = (
             "Make it in a function given to spawnsafe.register_setup. If a new one will do,"
             f" call spawnsafe.keep({path!r})."
@@ -70,7 +73,7 @@ OTHER_THREADS = Loss(
 
 
 def warn_of_losses(losses: Iterable[Loss]) -> None:
-    """Warn once for each path, from the program's own line, so that its filters can select."""
+    """Warn once for each path, from the program's own line, so that warning filters match."""
     for loss in losses:
         if loss.path not in _warned_paths:
             message = f"{loss.path} {loss.outcome}\n  {loss.cause}\n  {loss.remedy}"

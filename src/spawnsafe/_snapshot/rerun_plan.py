@@ -1,7 +1,8 @@
 """Chooses the top-level statements to run again, for a value that only they can make.
 
-That is the last resort for a value that worker code names and that cannot be carried. The parent
-plans for what it could not pickle, and a worker for what it could not load. For example:
+That is the last resort for a value that worker code *names* (mentions) and that cannot be carried.
+The parent (`capture`) plans for what it could not pickle, and a worker (`restore`) for what it
+could not load. `rerunning` carries out the plan. For example:
 
     CERTS = find_certs()                        # Not run: the snapshot has CERTS.
     context = ssl.create_default_context()      # Run: it makes the *subject*, `context`.
@@ -50,7 +51,7 @@ _IMPORTS = (ast.Import, ast.ImportFrom)
 # What is passed to these methods and callables is run by workers, and not by the parent.
 _SUBMITTERS = re.compile(r"(i|star)?map(_async|_unordered)?|apply(_async)?|submit")
 _STARTERS = {"Process", "Pool", "ProcessPoolExecutor", "DataLoader", "register_setup"}
-# A file mode or SQL that writes. Compiled code would do that unseen by `rerunning`'s audit hook.
+# A file mode or SQL that writes. Compiled code could write unseen by `rerunning`'s audit hook.
 _WRITES = re.compile(r"^[wx][bt+-]*$|^\s*(drop|delete|insert|update|truncate|alter)\s", re.I)
 _MMAP = "It is an anonymous mmap, and what is written to a new one is shared with nobody."
 _LAZY = "It cannot be carried, so worker code makes its own, without what the parent did to it."
@@ -70,7 +71,7 @@ class RerunPlan:
     def __init__(self, program: Program) -> None:
         self.reruns: list[Rerun] = []
         self.losses: list[Loss] = []
-        self.remade: set[int] = set()  # The ids of the objects concerned.
+        self.remade: set[int] = set()  # The ids of the objects that workers will make again.
         self._program = program
 
     def add(self, module: str, missing: list[_Missing]) -> None:
@@ -172,7 +173,7 @@ def _is_class(obj: object) -> bool:
 
 
 def _class_holds_any(value: object, ids: Container[int], classifier: Classifier) -> bool:
-    """Whether a library made a class for a value, as cffi does, that holds one of some objects."""
+    """Whether a value's class is generated, as cffi's are, and holds an object in `ids`."""
     kind = type(value)
     if layout.is_native(kind) or is_user_object(kind) or classifier.has_library_name(kind):
         return False
@@ -229,7 +230,7 @@ def _select(program: Program, module: str, subjects: set[Subject]) -> _Statement
 class _Statements:
     """The statements of one module, outside the main guard, that concern some subjects.
 
-    The subjects grow to include the statements' inputs for which the snapshot's value will not do.
+    An input of those statements becomes a subject too, if it is uncarried or has been rebound.
     """
 
     def __init__(self, program: Program, module: str, subjects: set[Subject]) -> None:
@@ -311,10 +312,10 @@ class _Statements:
         return [scratch, *rest] if body else []
 
     def _concerns_subject(self, statement: ast.stmt, owner: Subject) -> bool:
-        """Whether a statement binds a subject (it joins `_makers`), assigns into or calls one."""
+        """Whether a statement binds, alters or calls a subject. A binder is added to `_makers`."""
         names = set(bound_names(statement))
         names.update(*(bytecode.rebound(f.__code__) for f in self._functions_called(statement)))
-        if isinstance(statement, _IMPORTS):  # The exporting module makes a requested subject.
+        if isinstance(statement, _IMPORTS):  # A requested subject is remade at its origin.
             return any((name,) in self._subjects - self._requested for name in names)
         assigned = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
         targets = [(*owner, *_dotted(target)) for target in assigned]
@@ -326,9 +327,9 @@ class _Statements:
         call = statement.value if isinstance(statement, ast.Expr) else None
         if isinstance(call, ast.Call):
             targets.append((*owner, *_dotted(call.func)))
-            # `configure(subject)` counts, and `other.add(subject)` does not: the snapshot has that.
+            # `configure(subject)` counts, and `other.add(subject)` does not: `other` is carried.
             callee = self._namespace.get("".join(_dotted(call.func)[:1]), print)
-            is_builtin = callee is print  # Any name that is not a global has given `print`.
+            is_builtin = callee is print  # `print` was the default, for a name that is no global.
             if is_builtin or is_definition(callee) or isinstance(callee, ModuleType):
                 targets += ((*owner, *_dotted(argument)) for argument in call.args)
         return any(t[: len(s)] == s for t in targets for s in self._subjects)
@@ -347,7 +348,7 @@ class _Statements:
         return {node.id for node in nodes if isinstance(node, ast.Name)}
 
     def _snapshot_will_do(self, name: str) -> bool:
-        """Whether the snapshot has under a name what the top level had there at the time."""
+        """Whether the snapshot's value of a global is the one that the statements first saw."""
         binders = [statement for statement in self._top if name in bound_names(statement)]
         value = self._namespace.get(name)
         if not binders or isinstance(value, ModuleType):
@@ -396,9 +397,9 @@ class _Statements:
             yield code.replace(co_name=rerunning.CALL) if is_call else code
 
     def why_outdated(self, rerun: _Statements) -> str | None:
-        """Return why the parent's value may differ from what `rerun`, all that is run, makes of it.
+        """Return why the parent's value may differ from the one that running `rerun` makes.
 
-        It may if other code that the parent has run names the value, an alias, or a mutable input.
+        It may differ if other code run by the parent names the value, an alias, or a mutable input.
         """
         watched = {subject[-1] for subject in self._requested}
         values = [self._namespace.get(subject[0]) for subject in self._requested]
@@ -506,6 +507,6 @@ def _names_run_by_parent(program: Program, skipped: set[int]) -> Iterator[tuple[
         for part in parts:
             word = getattr(part, "id", None) or getattr(part, "attr", None)
             if word is not None:
-                if id(part) not in callees:  # To call a value is only to use it.
+                if id(part) not in callees:  # Calling a value is not taken to change it.
                     yield word, f"{path}:{getattr(part, 'lineno', 0)}"
                 enter(word)

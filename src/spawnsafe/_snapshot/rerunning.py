@@ -1,8 +1,9 @@
 """Replaces placeholders in a worker, by loading again or by running what `rerun_plan` has chosen.
 
-A rerun executes its statements among the module's real globals, which are put back afterwards. Only
-the wanted values are taken from it, and each goes wherever its placeholder was held. The holders
-are found with `gc.get_referrers`, so `gc.freeze()` must not have been called since the load.
+`restore` calls this once the snapshot is loaded. A rerun executes its statements among the module's
+real globals, which are put back afterwards. Only the wanted values are kept, and each goes wherever
+its placeholder was held. The holders are found with `gc.get_referrers`, so `gc.freeze()` must not
+have been called since the load.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ from . import worker_options
 from .headers import RemadeValue, Rerun, path_of_global
 from .reporting import Loss
 
-CALL = "<call>"  # The `co_name` of a statement that calls on a value, and makes none.
+CALL = "<call>"  # The `co_name` of a statement like `context.load(x)`, which makes no value.
 _MOST_DESCRIPTORS = 1024  # Open files are found by trying each number below this.
 # Audit events that change a file, and that start or stop a program.
 _CHANGING = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree"}
@@ -76,7 +77,7 @@ def is_file_being_written(descriptor: int, status: os.stat_result) -> bool:
 
 
 class _Refused(BaseException):
-    """Stops a statement. It is no `Exception`, so that the statement's handlers let it pass."""
+    """Stops a statement. Not an `Exception`, so that the statement's own handlers miss it."""
 
 
 class _AuditHook:
@@ -114,7 +115,7 @@ def _is_querying_the_system() -> bool:
 
 @contextlib.contextmanager
 def _noting_unrepeatable_calls() -> Iterator[list[str]]:
-    """Give a list that collects the names of the `_UNREPEATABLE` functions which a block calls."""
+    """Give a list that holds the name of the last `_UNREPEATABLE` function that a block calls."""
     called: list[str] = []
 
     def profile(_frame: object, event: str, function: Any) -> None:
@@ -170,7 +171,7 @@ def _replace(holders: list[Any], value: RemadeValue, old: Sequence[Any], new: li
     """
     if len(old) < len(value.route):
         return False
-    if len(new) < len(old):  # A new pool has no connection at the route's end: replace the pool.
+    if len(new) < len(old):  # As when a new connection pool is empty: replace the whole pool.
         index = next((i for i, part in enumerate(old[: len(new)]) if _is_of_library(part)), None)
         if index is None or type(new[index]) is not type(old[index]) or new[index] is old[index]:
             return False
@@ -203,7 +204,8 @@ def _execute(rerun: Rerun, namespace: dict[str, Any]) -> tuple[str | None, list[
     """Run the statements. Return why that was given up, if it was, and the skipped calls' lines."""
     already_open, skipped = open_files().keys(), []
     for code in map(marshal.loads, rerun.codes):
-        # If the rerun has opened a server or a file, the parent's call has had its effect there.
+        # If the rerun has opened a socket or a file to write, the parent has already made this call
+        # on the same server or file, so it must not be made twice.
         if code.co_name == CALL and any(
             stat.S_ISSOCK(status.st_mode) or is_file_being_written(descriptor, status)
             for descriptor, status in open_files().items()
@@ -252,7 +254,7 @@ def _unset(namespace: dict[str, Any], route: graph.Route, parts: Sequence[Any]) 
 
 
 def _starts_as_none(holder: object, name: str) -> bool:
-    """Whether an attribute is made with its holder, unlike one that is tested by `hasattr`."""
+    """Whether an attribute exists from the start. If not, code tests for it with `hasattr`."""
     code = getattr(type(holder).__init__, "__code__", None)
     return isinstance(holder, type) or (code is not None and name in code.co_names)
 

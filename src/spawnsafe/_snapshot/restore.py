@@ -1,4 +1,4 @@
-"""Loads a snapshot in a worker. The order of these steps decides results:
+"""Loads a snapshot in a worker, for `_launch`. See `headers` for the terms. The order matters:
 
 1. `import_libraries` repeats the parent's imports.
 2. `Restoration` sets the environment back to the parent's, as those imports may have changed it. It
@@ -40,14 +40,14 @@ from .._pickling import definitions, placeholder
 from .._transport.payload_reader import PayloadReader
 from . import headers, library_patches, reporting, worker_options
 
-# Code with one of these names can reach a global without naming it.
+# Code with one of these names can reach a global without mentioning that global.
 _SEES_ALL_GLOBALS = frozenset({"vars", "__dict__", "modules", "get_type_hints"})
 
 
 def import_libraries(imports: list[import_replay.Import], *, needs_memory: bool = False) -> None:
     """Repeat some imports. A failure is ignored here, and shows if the snapshot needs the module.
 
-    With `needs_memory`, a failure for a full page file raises, as all else soon would.
+    With `needs_memory`, a failure for a full page file raises, as the next steps would fail too.
     """
     if any(name not in sys.modules for item in imports for name in (item.name, *item.brought)):
         with muted(), interpreter.collector_paused():
@@ -121,7 +121,7 @@ class Restoration:
                 self._make_values()
         _adapters.restore(part.adapter_settings)
         known = map(definitions.class_with, self._header.class_tokens)
-        inherited = (cls for cls in known if cls is not None)  # A metaclass can make a class false.
+        inherited = (cls for cls in known if cls is not None)  # `bool(cls)` can be False.
         peers.note_inheritance(self._header.names, inherited)
         reporting.warn_of_losses(self._losses)
 
@@ -179,7 +179,7 @@ def _make_empty_module(header: headers.ModuleHeader) -> object:
     if not before or before.get("__file__") != header.import_globals.get("__file__"):
         module = sys.modules["__main__"] if name == "__main__" else ModuleType(name)
     namespace = namespace_of(module)
-    _state.kept_alive.append(namespace.copy())  # Nothing that it held may be finalised.
+    _state.kept_alive.append(namespace.copy())  # The old globals' destructors must not run.
     namespace.clear()
     namespace.update(header.import_globals)
     namespace["__builtins__"] = builtins if name == "__main__" else vars(builtins)  # As in CPython.
@@ -216,8 +216,9 @@ class _LazyModule:
 class _LateLoader:
     """Loads the late part of a snapshot at the moment that it is first needed.
 
-    The code in the root names no late global. So the need can arise in only three ways, each with a
-    hook: a lookup on a user's module, an import of a trigger, and code that arrives in a message.
+    The code in the root mentions no late global. So the need can arise in only three ways, each
+    with a hook: a lookup on a user's module, an import of one of `late.triggers`, and code that
+    arrives in a message.
     """
 
     def __init__(
@@ -282,7 +283,7 @@ class _LateLoader:
         return list(namespace)
 
     def _load_if_needed_by(self, code: CodeType | None) -> None:
-        """Load the late part, unless some code is given that cannot reach it."""
+        """Load the late part if `code` may use a late global, or if `code` is None."""
         if code is not None and not bytecode.may_read_any_global(code):
             mentioned = bytecode.mentions(code)
             if mentioned.isdisjoint(self._late.names) and mentioned.isdisjoint(_SEES_ALL_GLOBALS):

@@ -1,6 +1,7 @@
-"""Holds what the program has told spawnsafe, or the system, about its workers.
+"""Holds what the program has told spawnsafe, or `os`, about its workers.
 
-Each snapshot carries these options, so that a worker's own workers get them too.
+`_api` and `_install.patches` fill these in the parent. Each snapshot carries them (`export`), and
+the worker takes them over (`adopt`), so that its own workers get them too.
 """
 
 from __future__ import annotations
@@ -15,22 +16,20 @@ from .._compat.records import NamedTuple
 Hook = Callable[[], object]
 Adapter = tuple[Callable[[], Any], Callable[[Any], object]]  # Its `capture` and its `restore`.
 
-STARTED = _state.Value(time.time())  # A source file that is newer may differ from the running code.
+STARTED = _state.Value(time.time())  # A source file edited since may not match the running code.
 # By (module, global): True after `keep`, and False after `exclude`.
 overrides: dict[tuple[str, str], bool] = _state.container({}, _state.AT_SNAPSHOT_END)
-# The same, by a path in a library.
+# The same for libraries, by dotted name, such as "lib.options".
 library_overrides: dict[str, bool] = _state.container({}, _state.AT_SNAPSHOT_END)
-adapters: dict[str, Adapter] = _state.container(
-    {}, _state.AT_SNAPSHOT_END
-)  # From `register_adapter`.
+# From `register_adapter`.
+adapters: dict[str, Adapter] = _state.container({}, _state.AT_SNAPSHOT_END)
 setups: list[Hook] = _state.container([], _state.AT_SNAPSHOT_END)  # From `register_setup`.
-# The keywords of each call of `os.register_at_fork` that no import will make again.
+# The keywords of each call of `os.register_at_fork` that a worker's imports will not repeat.
 fork_hooks: list[dict[str, Hook]] = _state.container([], _state.AT_SNAPSHOT_END)
-dll_folders: list[str] = _state.container(
-    [], _state.AT_SNAPSHOT_END
-)  # From `os.add_dll_directory`.
+# From `os.add_dll_directory`.
+dll_folders: list[str] = _state.container([], _state.AT_SNAPSHOT_END)
 
-# Not inherited: the `after_in_child` hooks of libraries' imports here, each with its package.
+# Not inherited: the `after_in_child` hooks that libraries registered on import, by package.
 library_fork_hooks: list[tuple[str, Hook]] = _state.container([])
 # Not inherited: a function to call with each snapshot's `Manifest`.
 manifest_listener: _state.Value[Callable[[Any], None] | None] = _state.Value(None)
