@@ -1,13 +1,13 @@
-"""Owns what spawnsafe keeps for the length of a process, and resets it at the right moments.
+"""Holds spawnsafe's mutable globals, in parent and workers alike, and resets them when it must.
 
-A module declares each of its mutable variables here, with the events at which it starts afresh:
+Each module declares its mutable variables through this one, naming the events that reset them:
 
     _tokens: dict[int, bytes] = _state.container({}, _state.AT_SNAPSHOT_END)   # Emptied in place.
     _current = _state.Value(None, _state.AFTER_FORK)                     # Read as `.value`.
     _lock = _state.Lock()                                                # Free in a forked child.
 
-A variable with no event lasts as long as the process, and a forked child inherits it. Cleanup that
-is more than a reset goes in a function decorated with `on(event)`.
+A variable with no event lasts as long as the process, and a forked child inherits its value.
+Cleanup that is more than a reset goes in a function decorated with `on(event)`.
 """
 
 from __future__ import annotations
@@ -44,8 +44,8 @@ class Event:
 AFTER_FORK = Event()
 # In a reusable DataLoader worker, as it drops one snapshot to wait for the next.
 AT_SNAPSHOT_END = Event()
-# As the interpreter exits. A reference that we still held to a module or class of the user's would
-# make CPython tear that module down later, when its destructors no longer find their globals.
+# As the interpreter exits. If spawnsafe still referred to a module or class of the user's, CPython
+# would tear that module down later, when the user's destructors no longer find their globals.
 AT_EXIT = Event()
 # In a notebook's kernel, when the user has interrupted a cell.
 ON_CELL_INTERRUPT = Event()
@@ -66,14 +66,14 @@ def on(event: Event) -> Callable[[_Callback], _Callback]:
 
 
 def container(contents: _ContainerT, *cleared: Event) -> _ContainerT:
-    """Return a dict, list or set, which is from now on emptied at these events."""
+    """Arrange for a dict, list or set to be emptied in place at these events, and return it."""
     for event in cleared:
         event.callbacks.append(contents.clear)
     return contents
 
 
 class Value(Generic[_T]):
-    """A variable that gets its first value back at these events."""
+    """A variable, read and set as `.value`, that returns to its initial value at these events."""
 
     __slots__ = ("value",)
 
@@ -102,18 +102,18 @@ class Lock:
             self._lock.release()
 
 
-# Held while multiprocessing forks. Code that takes a lock which a child would inherit, such as
-# that of `sys.stderr`, holds this too.
+# Held while multiprocessing forks. Our threads hold it too while they use another lock, such as
+# that of `sys.stderr`, so that no child is forked with that other lock held for ever.
 forking = Lock()
 
 # Objects of the present snapshot that must not be finalised or freed before it ends.
 kept_alive: list[object] = container([], AT_SNAPSHOT_END)
-# Descriptors that came with the snapshot, and belong to objects that never close them.
+# File descriptors that came with the snapshot, and that no object closes. `end_snapshot` does.
 open_descriptors: list[int] = container([])
 
 
 def end_snapshot() -> None:
-    """Let go of all that spawnsafe itself holds of a worker's snapshot."""
+    """In a reusable DataLoader worker, release all that spawnsafe holds of the last snapshot."""
     AT_SNAPSHOT_END.fire()
     while open_descriptors:
         os.close(open_descriptors.pop())

@@ -1,5 +1,6 @@
-"""Watches imports, so that a module can be patched or recorded as soon as it has loaded.
+"""Watches imports, so that a module can be patched, or its baseline recorded, once it has loaded.
 
+`install()` turns this on in the parent, as do the fork server and reusable workers for themselves.
 `watch` replaces `importlib._bootstrap._load_unlocked`, through which CPython executes each new
 module. Unlike a finder in `sys.meta_path`, this leaves every module's spec and loader as they are.
 """
@@ -17,14 +18,13 @@ from .lazy_install import importlib_bootstrap, stock_load
 
 Observer = Callable[[ModuleSpec], AbstractContextManager[object]]
 
-# An import runs inside these contexts, outermost first. Only `around` covers its callbacks too.
+# Each import runs inside these context managers, outermost first. Only `around` is still open while
+# the callbacks of `when_imported` run. A worker sets it, to hide its lazy modules from the import.
 around: _state.Value[Observer] = _state.Value(nullcontext)
-_watcher: _state.Value[Observer] = _state.Value(nullcontext)
-observers: list[Observer] = _state.container([])
+_watcher: _state.Value[Observer] = _state.Value(nullcontext)  # The argument of `watch`.
+observers: list[Observer] = _state.container([])  # `spawnsafe check` adds to these.
 
-_callbacks: dict[str, list[Callable[[], object]]] = _state.container(
-    {}
-)  # By the module they await.
+_callbacks: dict[str, list[Callable[[], object]]] = _state.container({})  # By awaited module.
 _loading: set[str] = _state.container(set())
 _lazy_modules: dict[str, Any] = _state.container({})
 
@@ -53,7 +53,7 @@ _load.__code__ = _load.__code__.replace(co_filename=stock_load.__code__.co_filen
 
 
 def watch(observer: Observer = nullcontext) -> None:
-    """Run every later import inside `observer(spec)`, in place of the last call's observer."""
+    """Run every later import inside `with observer(spec)`. Each call replaces the last observer."""
     _watcher.value = observer
     importlib_bootstrap._load_unlocked = _load
 
@@ -65,12 +65,12 @@ def unwatch() -> None:
 
 
 def is_loaded(name: str) -> bool:
-    """Whether a module's import has finished. A lazy module's has not begun."""
+    """Whether a module's import has finished. A lazy module's import has not even begun."""
     return name in sys.modules and name not in _loading and name not in _lazy_modules
 
 
 def add_lazy_modules(placeholders: dict[str, Any]) -> None:
-    """Put objects in `sys.modules` for the modules that are missing there."""
+    """Fill gaps in `sys.modules` with *lazy modules*: stand-ins for a worker's late imports."""
     _lazy_modules.update((k, v) for k, v in placeholders.items() if k not in sys.modules)
     sys.modules.update(_lazy_modules)
 
@@ -92,7 +92,7 @@ def when_imported(name: str, callback: Callable[[], object]) -> None:
 
 
 def mark_callbacks() -> Callable[[], None]:
-    """Return a function that puts the pending callbacks of `when_imported` back as they are."""
+    """Save the pending callbacks. A reusable DataLoader worker calls the result to restore them."""
     before = {name: callbacks[:] for name, callbacks in _callbacks.items()}
 
     def undo() -> None:

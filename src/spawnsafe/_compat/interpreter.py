@@ -1,6 +1,7 @@
 """Pauses parts of the interpreter while spawnsafe works: the collector, warnings, other threads.
 
-A snapshot must be of one moment, as a fork is, but Python has no call that stops a thread. So
+The parent uses these pauses to take a snapshot, and a worker some of them to load it. A snapshot
+must be of one moment, as a fork is, but Python has no call that stops a thread. So
 `other_threads_paused` gives each thread a C trace function, which blocks at the thread's next line.
 """
 
@@ -24,7 +25,7 @@ from .. import _state
 
 # Levels of recursion for which the C stack has room. Stacks are smaller on Windows and macOS.
 _SAFE_DEPTH = 2000 if sys.platform != "linux" else 10_000
-# A thread that runs only these modules' code moves messages and output, and changes no other state.
+# A thread that runs only these modules' code just moves messages and output, so it needs no pause.
 _SERVICE_MODULES = (
     *("threading", "multiprocess", "concurrent.futures.process", "spawnsafe", "selectors", "queue"),
     *("socket", "tqdm", "torch.utils.data", "ipykernel", "IPython", "zmq", "tornado", "asyncio"),
@@ -40,7 +41,7 @@ _pause: _state.Value[ThreadPause | None] = _state.Value(None)
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Pause the collector, which would walk a growing pile of new objects many times."""
+    """Pause the garbage collector, which would walk a growing pile of new objects many times."""
     was_on = gc.isenabled()
     gc.disable()
     _collector_is_paused.value |= was_on
@@ -122,12 +123,12 @@ class ThreadPause:
 
     def __init__(self) -> None:
         self.owner = _thread.get_ident()
-        self.was_cut_short = False  # The owner was blocked, as on a paused thread's lock.
+        self.was_cut_short = False  # True if the owner blocked, perhaps on a paused thread's lock.
         self._ended = _thread.allocate_lock()
         self._ended.acquire()
 
     def wait(self) -> None:
-        """Block until the pause ends, or its owner is itself blocked."""
+        """In another thread, block until the pause ends, or the pausing thread seems deadlocked."""
         used = process_time()
         while not self.was_cut_short:
             if self._ended.acquire(timeout=_DEADLOCK_SECONDS):
@@ -142,7 +143,7 @@ class ThreadPause:
 
 @contextlib.contextmanager
 def other_threads_paused() -> Iterator[ThreadPause]:
-    """Pause the other threads in this block. A debugger's or profiler's hook is never replaced."""
+    """Pause the other threads, through the trace or profile hook: whichever no tool is using."""
     pause = ThreadPause()
     hook = "Trace" if sys.gettrace() is None else "Profile" if sys.getprofile() is None else None
     if _pause.value is not None or hook is None or not other_threads_may_change_state():
@@ -151,7 +152,7 @@ def other_threads_paused() -> Iterator[ThreadPause]:
     _pause.value = pause
     try:
         _set_in_all_threads(hook, _c_trace_function())
-        (sys.settrace if hook == "Trace" else sys.setprofile)(None)
+        (sys.settrace if hook == "Trace" else sys.setprofile)(None)  # This thread runs on.
         yield pause
     finally:
         _set_in_all_threads(hook, None)
@@ -184,8 +185,8 @@ def _set_in_all_threads(hook: str, function: Any) -> None:
     if sys.version_info >= (3, 12):
         api(f"PyEval_Set{hook}AllThreads", 2)(function, None)
         return
-    # 3.10 and 3.11 have only `_PyEval_SetTrace(tstate, ...)`. The lazy iterators list the thread
-    # states and call it with no bytecode in between, so no thread can end and free its state.
+    # Before 3.12, only `_PyEval_SetTrace(tstate, ...)` reaches another thread. These lazy iterators
+    # list the thread states and call it with no bytecode between, so no thread can end meanwhile.
     states: list[int] = []
     first = map(api("PyInterpreterState_ThreadHead", 1), [api("PyInterpreterState_Get", 0)()])
     rest = itertools.takewhile(bool, map(api("PyThreadState_Next", 1), states))

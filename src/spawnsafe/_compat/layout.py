@@ -1,8 +1,9 @@
 """Reads and writes modules, classes and instances without running the hooks of their authors.
 
-`cls.__mro__` or `vars(obj)` may call a metaclass, a proxy or a lazy module, which could raise, lie
-or import something. So these functions use the descriptors of `type` and `ModuleType` directly.
-Classes are looked up by id throughout, since a metaclass can make a class unhashable.
+The code that examines the program's objects, in any process, builds on this. Plain `cls.__mro__` or
+`vars(obj)` may call a metaclass, a proxy or a lazy module, which could raise, lie or import. So
+these functions use the descriptors of `type` and `ModuleType` directly. Tables here and elsewhere
+are keyed by `id(cls)`, since a metaclass can make a class unhashable. *Native* means written in C.
 """
 
 from __future__ import annotations
@@ -20,13 +21,14 @@ from typing import Any, TypeVar
 from .. import _state
 
 WORD = struct.calcsize("P")  # The size of a pointer.
+# The ids of the types whose instances hold no other object. Test with `id(type(x)) in SCALARS`.
 SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
 _IMMUTABLETYPE, _HEAPTYPE = 1 << 8, 1 << 9  # Py_TPFLAGS_* in CPython's object.h.
 _TYPE = vars(type)
 _T = TypeVar("_T")
 _abc: Any = sys.modules["_abc"]  # The C functions behind `ABCMeta`, from Modules/_abc.c.
 
-# Maps a `per_class` function and a class's id to the result, and the class to keep that id in use.
+# Maps (function, id of class) to (result, class). Holding the class stops its id from being reused.
 _cache: _state.Value[dict[tuple[object, int], tuple[Any, type]] | None] = _state.Value(None)
 _subclass_hooks_lock = _state.Lock()
 
@@ -50,7 +52,7 @@ def module_name_of(cls: type) -> str:
 
 @contextlib.contextmanager
 def caching_per_class() -> Iterator[None]:
-    """Cache `per_class` results in this block. A lasting cache would keep the classes alive."""
+    """Cache `per_class` results in this block only: a lasting cache would keep classes alive."""
     before, _cache.value = _cache.value, {}
     try:
         yield
@@ -59,7 +61,7 @@ def caching_per_class() -> Iterator[None]:
 
 
 def per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
-    """Decorate a function whose result depends on nothing but a class's layout and ancestry."""
+    """Decorate a function of a class's layout alone, to cache it within `caching_per_class()`."""
 
     def cached(cls: type) -> _T:
         cache = _cache.value
@@ -120,9 +122,9 @@ def is_native(cls: type) -> bool:
     if flags & _IMMUTABLETYPE or not flags & _HEAPTYPE:
         return True
     new = class_dict(cls).get("__new__")
-    if type(new) is BuiltinFunctionType and new.__self__ is cls:
+    if type(new) is BuiltinFunctionType and new.__self__ is cls:  # It has its own `tp_new` in C.
         return True
-    # A class statement adds only a word for each slot, for `__dict__` and for `__weakref__`.
+    # A class statement adds a word for each slot, `__dict__` and `__weakref__`. More is C state.
     base = class_field(cls, "__base__")
     extra = class_field(cls, "__basicsize__") - class_field(base, "__basicsize__")
     for pointer in ("__dictoffset__", "__weakrefoffset__"):
@@ -217,7 +219,7 @@ def register_virtual_subclass(cls: type, subclass: type) -> None:
 
 
 def forget_virtual_subclasses(cls: type) -> None:
-    """Undo every call of this ABC's `register`."""
+    """Undo every call of this ABC's `register`, and clear the cached answers of `issubclass`."""
     _abc._reset_registry(cls)
     for base in class_field(cls, "__mro__"):
         if "_abc_impl" in class_dict(base):
@@ -258,7 +260,7 @@ def empty_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[
 
 
 def _muted(hook: Any) -> object:
-    """Return a hook that does nothing in this thread, and works as before in the others."""
+    """Wrap an `__init_subclass__` so that it is skipped in this thread, and runs in the others."""
     thread = _thread.get_ident()
 
     def init_subclass(cls: type, /, **keywords: object) -> None:

@@ -1,7 +1,7 @@
-"""Decides whether spawnsafe comes on in a process, and puts that off until a module is imported.
+"""Decides whether spawnsafe comes on in a process, and can wait until multiprocessing is imported.
 
-Every program of an enabled environment imports this file, so it must import nothing that the
-interpreter has not loaded already: neither `typing`, `__future__` nor `_state`.
+After `spawnsafe enable`, every Python program in the environment imports this file as it starts. So
+it must import nothing that is not loaded already: neither `typing`, `__future__` nor `_state`.
 """
 
 import os
@@ -20,7 +20,8 @@ _CODE = "".join(sys.orig_argv[-len(sys.argv) :][:1]) if sys.argv[:1] == ["-c"] e
 
 importlib_bootstrap: "Any" = sys.modules["_frozen_importlib"]
 stock_load = importlib_bootstrap._load_unlocked  # CPython executes each new module through this.
-_waiting: "list[tuple[tuple[str, ...], Callable[[], object]]]" = []  # The arguments of `wait_for`.
+# Empty, or one item: the arguments of the pending `wait_for`.
+_waiting: "list[tuple[tuple[str, ...], Callable[[], object]]]" = []
 _after_import: "dict[int, Callable[[], object]]" = {}  # By the id of a spec.
 
 
@@ -44,7 +45,7 @@ def is_helper_process() -> bool:
 def _load(spec: "ModuleSpec") -> object:
     if _waiting and spec.name in _waiting[0][0]:
         call_back_now()
-        if importlib_bootstrap._load_unlocked is not _load:  # Let the new hook see this import.
+        if importlib_bootstrap._load_unlocked is not _load:  # The callback may have set a new hook.
             return importlib_bootstrap._load_unlocked(spec)
     try:
         return stock_load(spec)
@@ -84,7 +85,7 @@ def imports_in_progress() -> "list[ModuleSpec]":
     """Return this thread's unfinished imports that began since `wait_for`, outermost first."""
     specs: list[ModuleSpec] = []
     frame: FrameType | None = sys._getframe()
-    while frame is not None:  # The stack is read once, so that `_load` need keep no record.
+    while frame is not None:  # Reading the stack now spares `_load` from recording every import.
         if frame.f_code is _load.__code__ and frame.f_locals["spec"].name in sys.modules:
             specs.insert(0, frame.f_locals["spec"])
         frame = frame.f_back

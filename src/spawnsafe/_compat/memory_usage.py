@@ -1,4 +1,4 @@
-"""Measures this process's memory, and explains Windows' error for having run out of it."""
+"""Measures a parent's or worker's memory, and explains Windows' "paging file is too small"."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .. import _state
 _ERROR_COMMITMENT_LIMIT = 1455  # RAM and page file together cannot back another allocation.
 # A failed import, and torch, report that error only as text.
 _ERROR_TEXTS = ("WinError 1455", "<1455>", "paging file is too small")
-# The sizes of the snapshot's segments that this worker maps copy-on-write, or has tried to.
+# In a worker, the sizes of the snapshot's files that it maps copy-on-write, or has tried to map.
 copy_on_write_sizes: list[int] = _state.container([], _state.AT_SNAPSHOT_END)
 
 

@@ -1,4 +1,4 @@
-"""Replaces attributes of other modules, and records how `uninstall()` puts them back."""
+"""Applies the patches of `install()` and of reports, and records how `uninstall()` undoes them."""
 
 from __future__ import annotations
 

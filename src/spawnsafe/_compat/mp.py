@@ -1,7 +1,8 @@
 """Reaches the private state of `multiprocessing`: processes, start-up, exit, locks and queues.
 
-The `multiprocess` package is a copy of it that pickles with dill. So a function here either takes
-a `package`, which is one of `PACKAGES`, or acts on each package that is imported.
+Launchers, guards and adapters call these, in the parent and in workers, to avoid private names. The
+third-party `multiprocess` is a copy of `multiprocessing` that pickles with dill. So a function here
+either takes a `package`, which is one of `PACKAGES`, or acts on each of them that is imported.
 """
 
 from __future__ import annotations
@@ -21,11 +22,11 @@ from . import layout
 from .records import NamedTuple
 
 PACKAGES = ("multiprocessing", "multiprocess")
-NO_PROCESS = "<no process>"  # The process name with which we call `spawn.get_preparation_data`.
+NO_PROCESS = "<no process>"  # As a process name, tells our `get_preparation_data` that none starts.
 # The prefixes of the keys that the stock `get_preparation_data` returns.
 _STOCK_PREPARATION = ("log_", "authkey", "name", "sys_", "orig_dir", "dir", "start_", "init_main")
-# Attributes that a queue does not take to a worker: those of an executor's `_SafeQueue`, those
-# that `Queue._reset` makes anew, and those that a guard adds.
+# Attributes that a queue does not take to a worker. By row: those of an executor's `_SafeQueue`,
+# then those that `Queue._reset` makes anew, and last those that we add to supervise a pool.
 PER_PROCESS_QUEUE_ATTRIBUTES = frozenset(
     {"pending_work_items", "thread_wakeup", "shutdown_lock"}
     | {"_notempty", "_buffer", "_thread", "_jointhread", "_joincancelled", "_close"}
@@ -59,7 +60,7 @@ def package_of(obj: object) -> str:
 
 @contextlib.contextmanager
 def spawning(popen: object) -> Iterator[None]:
-    """Let locks, queues and connections be pickled, and tell `popen` of their handles."""
+    """Pose as a process start, so that locks and queues pickle. `popen` is given their handles."""
     before = [(context, context.get_spawning_popen()) for context in loaded_submodules("context")]
     for context, _ in before:
         context.set_spawning_popen(popen)
@@ -71,13 +72,13 @@ def spawning(popen: object) -> Iterator[None]:
 
 
 def mark_passed_handles() -> Callable[[], None]:
-    """Return a function that drops what is added from now on to the spawning `Popen._fds`."""
+    """Return an undo function, which drops the descriptors added to `Popen._fds` from now on."""
     passed = getattr(submodule(PACKAGES[0], "context").get_spawning_popen(), "_fds", [])
     return functools.partial(passed.__delitem__, slice(len(passed), None))
 
 
 def abandon_start() -> None:
-    """End a process that failed to pickle: on Windows it is running, and would print EOFError."""
+    """End a child whose `Process` failed to pickle. On Windows it runs, and would print errors."""
     popen = submodule(PACKAGES[0], "context").get_spawning_popen()
     if hasattr(popen, "_handle"):
         popen.terminate()
@@ -94,9 +95,9 @@ def registered_reducers() -> dict[type, Callable[[Any], Any]]:
 def name_for_caller(frame: FrameType, name: str) -> str:
     """Return what a context's `get_start_method` should tell the code running in `frame`.
 
-    Told "fork", `SemLock.__init__` unlinks the name by which another process opens the lock.
-    `ProcessPoolExecutor.__init__` then starts all workers at the first `submit`, as we want, but
-    refuses `max_tasks_per_child`. Any other caller is told `name`.
+    `SemLock.__init__` is told "spawn", or it would unlink the name by which workers open the lock.
+    `ProcessPoolExecutor` is told "fork", so that it starts all workers at the first `submit`,
+    unless it has `max_tasks_per_child`, which it refuses under fork. Other callers are told `name`.
     """
     module = frame.f_globals.get("__name__")
     if module in ("multiprocessing.synchronize", "multiprocess.synchronize"):
@@ -123,7 +124,7 @@ def is_daemon(process: Any) -> bool:
 
 
 def hide_sentinel(process: Any) -> None:
-    """Make `hasattr(process, "sentinel")` false, so that `Pool._get_worker_sentinels` skips it."""
+    """Remove `process.sentinel`, the handle that `Pool` waits on, from a worker that never ran."""
     process.__class__ = type(type(process).__name__, (type(process),), {"sentinel": property()})
 
 
@@ -133,7 +134,7 @@ def identity_of(process: Any) -> dict[str, Any]:
 
 
 def number_of(process: Any) -> int:
-    """Return a process's place among those that its parent has made."""
+    """Return a process's serial number in its parent: the 3 of "Process-3"."""
     return int(process._identity[-1])
 
 
@@ -148,7 +149,7 @@ def has_children() -> bool:
 
 
 def after_fork_hooks() -> dict[int, list[tuple[str, Callable[[Any], object]]]]:
-    """Map the id of each object given to `register_after_fork` to its package and function."""
+    """Map the id of each object given to `register_after_fork` to its (package, function)s."""
     hooks: dict[int, list[tuple[str, Callable[[Any], object]]]] = {}
     for util in loaded_submodules("util"):
         # Copying the dict inside this WeakValueDictionary is one step, whatever other threads add.
@@ -158,7 +159,7 @@ def after_fork_hooks() -> dict[int, list[tuple[str, Callable[[Any], object]]]]:
 
 
 def add_after_fork_hook(obj: object, package: str, function: Callable[[Any], object]) -> None:
-    """Call `function(obj)` when this worker starts, and in whatever it starts in turn."""
+    """Call `function(obj)` when this worker starts, and in each child that the worker starts."""
     submodule(package, "util").register_after_fork(obj, function)
 
 
@@ -173,7 +174,7 @@ def flush_streams() -> None:
 
 
 def unlink_locks_after_children(package: str) -> None:
-    """At exit, keep the names of locks until the children, which may be starting, have ended.
+    """At exit, put off unlinking named locks: a child that is still starting has yet to open them.
 
     `util._exit_function` runs the finalisers of priority 0 and above, joins the children, and runs
     the rest. So a finaliser of priority 1 moves each `SemLock._cleanup` from priority 0 to -1.
@@ -183,7 +184,7 @@ def unlink_locks_after_children(package: str) -> None:
     def postpone() -> None:
         for key, finalizer in list(util._finalizer_registry.items()):
             if getattr(finalizer._callback, "__qualname__", "") == "SemLock._cleanup":
-                # If the lock is collected, a daemon thread could run this and be stopped halfway.
+                # Or else a daemon thread that frees the lock may be killed while it cleans up.
                 finalizer._weakref = None
                 if util._finalizer_registry.pop(key, None) is not None:
                     finalizer._key = (-1, key[1])
@@ -213,7 +214,7 @@ def _await_calls_of(code: object) -> None:
 
 
 def tracker_descriptors(package: str) -> dict[str, int]:
-    """Return the resource trackers' descriptors by package, starting that of `package`."""
+    """Return each package's descriptor for its resource tracker. Starts `package`'s tracker."""
     if sys.platform == "win32":
         return {}
     submodule(package, "resource_tracker").ensure_running()
@@ -246,7 +247,7 @@ def preparation(package: str) -> dict[str, Any]:
     try:
         data = spawn.get_preparation_data(NO_PROCESS)
     finally:
-        default._actual_context = chosen  # Before 3.14, asking fixes the default start method.
+        default._actual_context = chosen  # Older Pythons, such as 3.13.0, fix the default if asked.
     prepared = {"authkey": bytes(data["authkey"]), "orig_dir": data["orig_dir"]}
     added = [value for name, value in data.items() if not name.startswith(_STOCK_PREPARATION)]
     if added:
@@ -255,7 +256,7 @@ def preparation(package: str) -> dict[str, Any]:
 
 
 def prepare(package: str, data: dict[str, Any]) -> None:
-    """Apply what `preparation` returned."""
+    """In a worker, apply what `preparation` returned in the parent."""
     for name in dict.fromkeys((PACKAGES[0], package)):
         submodule(name, "spawn").prepare(data)
     if "added" in data:
@@ -265,9 +266,10 @@ def prepare(package: str, data: dict[str, Any]) -> None:
 def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]) -> int:
     """Run a process in this worker and clean up after it as fork would; return the exit code.
 
-    `BaseProcess._bootstrap` calls `_after_fork` just before `run`, so `before_run` replaces that.
-    Before Python 3.10.6 there is no such method, and it calls `util._run_after_forkers` instead.
+    `BaseProcess._bootstrap` calls `_after_fork` just before `run`, and `before_run` replaces it.
+    Early 3.10 releases, such as 3.10.4, lack that method and call `util._run_after_forkers` there.
     """
+    # `parent_sentinel` is the handle that becomes ready when the parent ends.
     util = submodule(package_of(process), "util")
     is_recent = hasattr(type(process), "_after_fork")
     owner, name = (process, "_after_fork") if is_recent else (util, "_run_after_forkers")
@@ -281,8 +283,8 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
     atexit._clear()
     atexit.register(util._exit_function)
     code: int = process._bootstrap(parent_sentinel)
-    # Older versions call `_exit_function` in `_bootstrap`. Newer ones, such as 3.13, leave that to
-    # atexit, and so run a forked child's own atexit hooks too.
+    # Older versions, such as 3.12.1, call `_exit_function` in `_bootstrap`. 3.13 leaves that to
+    # atexit, as `popen_fork` sets it up, and so runs a forked child's own atexit hooks too.
     if not is_exiting():
         atexit._run_exitfuncs()
     return code
@@ -335,7 +337,7 @@ def was_forked() -> bool:
 
 
 def parent_pipe_ends(popen: Any) -> list[int]:
-    """Return the descriptors by whose closing a worker learns that its parent has gone."""
+    """Return the parent's ends of the pipes that tell a worker, by closing, that it is orphaned."""
     finalizer = getattr(popen, "finalizer", None)  # `Popen._launch` gives it the ends to close.
     if finalizer is None or not finalizer.still_active():
         return []
@@ -343,7 +345,7 @@ def parent_pipe_ends(popen: Any) -> list[int]:
 
 
 def before_temporary_folder(callback: Callable[[], None]) -> Callable[[], None]:
-    """Call back before each `util.get_temp_dir()`. Return a function that undoes this."""
+    """Call `callback()` before each `util.get_temp_dir()`. Return a function that stops this."""
     stock = {util: util.get_temp_dir for util in loaded_submodules("util")}
 
     def get_temp_dir(util: Any) -> Any:
@@ -369,7 +371,7 @@ def remove_own_files() -> None:
 
 
 def is_serving_clients() -> bool:
-    """Whether this is a manager with clients, each of which has a `handle_request` thread."""
+    """Whether this process serves a `Manager` and has clients: each has a thread of its own."""
     threads = sys.modules["threading"].enumerate()
     targets = (getattr(thread, "_target", None) for thread in threads)
     return any(getattr(target, "__name__", "") == "handle_request" for target in targets)
@@ -413,13 +415,13 @@ def restart_queue(queue: Any) -> None:
 
 
 def connection_state(connection: Any, handle: object) -> list[tuple[str, Any]]:
-    """Return a connection's attributes with another handle, less Windows' pending write."""
+    """Return a `Connection`'s attributes with another handle, less any pending Windows write."""
     state = {**vars(connection), "_handle": handle}
     return [(name, value) for name, value in state.items() if name != "_send_ov"]
 
 
 def block_state(block: Any, descriptor: Any) -> list[tuple[str, Any]]:
-    """Return the attributes of a `SharedMemory` or `heap.Arena`, with `descriptor(fd)` for fd."""
+    """Return a `SharedMemory`'s or `heap.Arena`'s attributes, each fd as `descriptor(fd)`."""
     state = dict(vars(block))
     for name in ("_fd", "fd"):
         if state.get(name, -1) >= 0:
@@ -428,13 +430,13 @@ def block_state(block: Any, descriptor: Any) -> list[tuple[str, Any]]:
 
 
 def note_heap_descriptor(block: Any) -> None:
-    """Close a `heap.Arena`'s descriptor as the snapshot ends: its finaliser stays in the parent."""
+    """Have a reusable worker close an `Arena`'s descriptor: the finaliser stayed in the parent."""
     if "fd" in vars(block):
         _state.open_descriptors.append(block.fd)
 
 
 def disarm_finalizer(finalizer: Any) -> None:
-    """Make a copy of the parent's `Finalize` do nothing: its key could be one of this process's."""
+    """Disable a worker's copy of a `Finalize`, whose key could match one of the worker's own."""
     finalizer._key = finalizer._weakref = finalizer._callback = None
     finalizer._args, finalizer._kwargs = (), {}
 

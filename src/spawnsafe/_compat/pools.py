@@ -1,14 +1,16 @@
 """Reaches the private parts of `Pool`, `ProcessPoolExecutor` and torch's `DataLoader`.
 
-A worker is recognised by its target, and its arguments by their positions:
+*Guards*, the parent's supervision of pools and executors, use these functions, as do launchers and
+reports. A worker is recognised by its target, and its arguments by their positions:
 
     pool.worker(inqueue, outqueue, initializer, initargs, ...)
     process._process_worker(call_queue, result_queue, initializer, initargs, ...)
     worker._worker_loop(dataset_kind, dataset, index_queue, data_queue, done_event, ...)
 
 A pool's task is `(job, index, function, args, kwargs)`, and its result `(job, index, (succeeded,
-value))`. A *waiter* is the `ApplyResult`, `MapResult` or `IMapIterator` in `Pool._cache[job]`. Only
-the first two have an `_event`.
+value))`. A *waiter* is the `ApplyResult`, `MapResult` or `IMapIterator` in `Pool._cache[job]`; only
+the first two have an `_event`. An *owner* is a pool or an executor. An executor's *manager thread*
+sends its calls and reads its results, and has nothing to do with `multiprocessing.Manager`.
 """
 
 from __future__ import annotations
@@ -27,8 +29,8 @@ from .. import _state
 from . import mp
 
 POOL, EXECUTOR, LOADER = "pool", "executor", "loader"
-_INITIALIZER = 2
-GUARDED_LOOP = 4  # The position of the standard loop among a guarded worker's arguments.
+_INITIALIZER = 2  # Its position among a pool's or executor's worker's arguments; `initargs` follow.
+GUARDED_LOOP = 4  # When a guard wraps a worker's loop, the stock loop is passed at this index.
 LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE = 2, 3, 4  # index_queue, data_queue and done_event.
 _LOADER_LABELS = {1: "dataset", 6: "collate_fn", 9: "worker_init_fn"}
 _TIED = "_spawnsafe_tied"  # The attribute that `tie_to_parent` sets.
@@ -78,7 +80,7 @@ def tie_to_parent(process: object) -> None:
 
 
 def is_manager_server(process: object) -> bool:
-    """Whether a process serves a `Manager` whose address only the program can know."""
+    """Whether a process serves a `Manager` with no fixed address, so no other program uses it."""
     target, arguments, _ = mp.call_of(process)
     return getattr(target, "__name__", "") == "_run_server" and arguments[1:2] == (None,)
 
@@ -99,7 +101,7 @@ def target_and_arguments(process: object) -> list[tuple[str, object]]:
 
 def owner_of(queue: object) -> Any:
     """Return the pool or executor that is starting a worker for a queue, or None."""
-    frame: FrameType | None = sys._getframe()  # Neither the process nor the queue refers to it.
+    frame: FrameType | None = sys._getframe()  # Only the stack leads from a queue to its owner.
     while frame is not None:
         if frame.f_code.co_name in _STARTERS:
             owner = frame.f_locals.get("self")
@@ -120,7 +122,7 @@ def size_of(owner: Any) -> int:
 
 
 def abort_pool(pool: Any, error: Exception) -> None:
-    """Terminate a pool that has unfinished work, and fail each waiter, which `Pool` would not."""
+    """Terminate a pool that has unfinished work. Fail each waiter too, or `get()` would hang."""
     waiters = list(pool._cache.values())
     if waiters:
         pool.terminate()
@@ -148,7 +150,7 @@ def has_stock_queues(owner: Any) -> bool:
 
 
 def queue_ends(queue: Any) -> SimpleNamespace:
-    """Return a queue's connections and locks. Windows has no lock for writers."""
+    """Return a queue's connections, locks and `room` semaphore. Windows has no lock for writers."""
     names = {"reader": "_reader", "writer": "_writer", "read_lock": "_rlock"}
     names.update(write_lock="_wlock", room="_sem")
     return SimpleNamespace(**{ours: getattr(queue, name, None) for ours, name in names.items()})
@@ -160,12 +162,12 @@ def take_over_reading(queue: Any, poll: Callable[..., bool], receive: Callable[[
 
 
 def pickler_of(package: str, module: str) -> Any:
-    """Return what `connection` or `queues` pickles with. Programs are known to replace it."""
+    """Return the pickler class of `connection` or `queues`, which some programs replace."""
     return mp.submodule(package, module)._ForkingPickler
 
 
 def leading_numbers(message: bytes, count: int) -> tuple[int, ...]:
-    """Return the first integers in a pickled task or result, its ids, without loading it."""
+    """Return the first integers of a pickled task or result, such as `job`, without loading it."""
     import pickletools
 
     numbers = (value for op, value, _ in pickletools.genops(message) if op.name in _INTEGER_OPCODES)
@@ -191,7 +193,7 @@ def value_in_result(message: Any) -> object:
 
 
 def feeder_role(frame: FrameType, obj: object) -> str | None:
-    """If `frame` is `Queue._feed`, return "task" for an executor's call, or else "queue"."""
+    """Return "task" or "queue" if `frame` is the `_feed` of an executor's or a stock `Queue`."""
     if frame.f_code.co_name != "_feed" or "onerror" not in frame.f_code.co_varnames:
         return None
     if type(obj).__module__ == "concurrent.futures.process":
@@ -209,12 +211,12 @@ def take_over_pool(
 ) -> None:
     """Route a pool's tasks through `put` and its results through `get`, before its threads start.
 
-    `finish` replaces the `outqueue.put(None)` by which `_handle_tasks` says that no tasks remain.
-    `stop` replaces the `inqueue._rlock.acquire()` with which `_terminate_pool` starts its drain.
+    `finish` replaces `outqueue.put(None)`, which `_handle_tasks` and `_terminate_pool` call to say
+    that no tasks remain. `stop` replaces the `inqueue._rlock.acquire()` in `_help_stuff_finish`.
     """
     pool._quick_put, pool._quick_get, pool._outqueue.put = put, get, finish
     pool._inqueue._rlock = SimpleNamespace(acquire=stop)
-    # The stock list also has the pipe of results, so `_handle_workers` spins while one is unread.
+    # `_handle_workers` waits on these. The stock list adds the results' pipe, which makes it spin.
     sentinels = [pool._change_notifier._reader]
     pool._get_sentinels = lambda: sentinels
     pool._map_async = functools.partial(_map_async, weakref.ref(pool))
@@ -225,7 +227,7 @@ def _map_async(
 ) -> Any:
     """Call `Pool._map_async` with the chunk size that it would choose for a full pool.
 
-    It divides by the count of workers, which is lower, or zero, while one is being replaced.
+    The stock method divides by the live workers: fewer, or none, while one is being replaced.
     """
     pool = pool_ref()
     if chunksize is None and pool._state == "RUN":
@@ -241,7 +243,7 @@ def pool_parts(pool: Any) -> tuple[int, dict[int, Any], Callable[[], None]]:
 
 
 def is_terminated() -> bool:
-    """Whether the pool to which this thread belongs has told it to end."""
+    """In one of a `Pool`'s own threads, whether `terminate()` has told this thread to end."""
     return getattr(threading.current_thread(), "_state", None) == "TERMINATE"
 
 
@@ -270,7 +272,7 @@ def set_outcome(waiter: Any, place: int, outcome: tuple[bool, Any], *, at_once: 
 
 
 def error_would_go_unseen(waiter: Any) -> bool:
-    """Whether an error now would be a waiter's first, and be seen only by a call of `get`."""
+    """Whether an error now would be a waiter's first, with no `error_callback` to report it."""
     is_first = getattr(waiter, "_success", True)
     return hasattr(waiter, "_event") and is_first and not waiter._error_callback
 
@@ -296,7 +298,7 @@ def executor_remote_traceback() -> Any:
 
 
 def wrap_exceptions_with(wrap: Callable[[BaseException, Any], object]) -> None:
-    """Replace the executor's wrapper of errors, which kills its worker if the error is frozen."""
+    """Replace the executor's error wrapper, which kills the worker on a frozen dataclass error."""
     _futures()._ExceptionWithTraceback = wrap
 
 
@@ -311,8 +313,8 @@ def wrap_calls(call_queue: Any, wrap: Callable[[object], object]) -> None:
     """Make one executor's call queue pickle `wrap(call)` in place of each call."""
     stock = _futures()._CallItem
 
-    # `_SafeQueue._on_queue_feeder_error` checks for this base. The pickle begins with `work_id`,
-    # for `leading_numbers`, and loads as the second item.
+    # `_SafeQueue._on_queue_feeder_error` needs a `_CallItem`. The pickle is `[work_id, call][1]`:
+    # it begins with `work_id`, for `leading_numbers`, and loads as just the call.
     class Wrapped(stock):  # type: ignore[misc,valid-type]
         def __reduce__(self) -> tuple[Any, ...]:
             return operator.getitem, ([self.work_id, wrap(stock(**vars(self)))], 1)
@@ -326,7 +328,10 @@ def wrap_calls(call_queue: Any, wrap: Callable[[object], object]) -> None:
 
 
 def mix_into_manager(call_queue: Any, mixin: type, **attributes: object) -> None:
-    """Add a base and attributes to an executor's manager thread, at its first `queue.full()`."""
+    """Add a base and attributes to an executor's manager thread, which does not exist yet.
+
+    The thread asks `call_queue.full()` before it sends any call, so a one-off `full` catches it.
+    """
     queue = weakref.ref(call_queue)
 
     def full() -> bool:
@@ -351,7 +356,7 @@ def is_manager_thread(thread: object) -> bool:
 
 
 def announce_worker(executor: Any, process: Any, popen: Any) -> None:
-    """Make a running manager thread watch a new worker: `submit` wakes it before starting one."""
+    """Make the manager thread watch a new worker. `submit` wakes it too early, before the start."""
     if executor._executor_manager_thread not in (None, threading.current_thread()):
         process._popen, process._sentinel = popen, popen.sentinel
         executor._processes[popen.pid] = process

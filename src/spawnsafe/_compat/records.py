@@ -1,6 +1,6 @@
-"""A `NamedTuple` that is quick to define. Its module needs `from __future__ import annotations`.
+"""A `NamedTuple` that is quick to define. Its users need `from __future__ import annotations`.
 
-`typing.NamedTuple` compiles every annotation, which costs each new worker a tenth of its start.
+`typing.NamedTuple` compiles every annotation, which would cost each worker a tenth of its start-up.
 """
 
 from __future__ import annotations

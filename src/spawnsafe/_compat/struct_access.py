@@ -1,9 +1,10 @@
 """Reads state that built-in objects keep in their C structs and do not offer to Python.
 
-Each function names the CPython struct, or the order of `gc.get_referents`, that it relies on. Where
-possible it checks what it reads against what the object does offer. An unknown layout raises
-ValueError, so that the object becomes a placeholder and not a wrong copy. `ctypes` is imported
-late, since most workers need none of this.
+Reducers use this in the parent to copy such objects, and the baseline to spot changes quickly. Each
+function names the CPython struct, or the order of `gc.get_referents`, that it relies on, and where
+possible checks what it reads against the object's public attributes. An unknown layout raises
+ValueError, so that the object becomes a placeholder and not a wrong copy. A *word* is a pointer's
+worth of memory. `ctypes` is imported late, since most workers need none of this.
 """
 
 from __future__ import annotations
@@ -23,8 +24,8 @@ from typing import Any
 from .layout import WORD
 from .records import NamedTuple
 
-# Returns some words of memory. Equal stamps prove that the objects are unchanged. Different stamps
-# prove nothing, and the caller then compares the objects themselves.
+# Returns a *stamp*: some words from the memory of certain objects. Equal stamps prove that those
+# objects are unchanged. Different stamps prove nothing, so the caller then compares the objects.
 Stamper = Callable[[], object]
 
 LRU_CACHE: type = type(functools.lru_cache(len))
@@ -122,7 +123,7 @@ def newline_mode(file: io.TextIOWrapper) -> str | None:
         return texts[0] if texts and texts[0] in ("", "\n", "\r", "\r\n") else None
     for decoder in referents:
         if type(decoder) is io.IncrementalNewlineDecoder:
-            # The mode is "" or None. "" could also be decoded text, so read the field itself.
+            # The mode is "" or None. A "" in `texts` may be decoded text, so read `readnl` itself.
             words = _words(file)
             return "" if words[words.index(id(decoder)) + 1] else None
     return texts[0]
@@ -151,7 +152,7 @@ class CachedCall(NamedTuple):
 def cache_contents(wrapper: Any) -> tuple[Any, list[CachedCall]]:
     """Return an `lru_cache`'s function, and its entries from the oldest to the newest."""
     # `lru_cache_tp_traverse` visits the type; a key, result and type for each entry of a bounded
-    # cache; the dict of entries, the function and the keyword mark; and three more fields.
+    # cache; the dict of entries; the function; `kwd_mark`, which precedes a key's keywords; 3 more.
     *links, table, function, mark = gc.get_referents(wrapper)[1:-3]
     parameters = wrapper.cache_parameters()
     if type(mark) is not object or type(table) is not dict:
@@ -209,8 +210,8 @@ def is_writable(descriptor: Any) -> bool:
 def has_option(obj: object, without: object, with_it: object) -> bool:
     """Whether a compiled object, such as an lxml parser, was made with an option that it hides.
 
-    The two samples differ only in that option. `obj` has it if it matches `with_it` in the bits in
-    which the samples differ. Words that look like pointers, which always differ, are skipped.
+    `without` and `with_it` are samples that differ only in that option. `obj` has the option if it
+    matches `with_it` wherever the samples' bits differ. Pointers always differ, and are skipped.
     """
     import ctypes
 
@@ -249,7 +250,7 @@ def proxy_target(proxy: object) -> object:
 
 
 def cycle_position(cycle: object, saved: list[Any]) -> int:
-    """Return the index of the item that an `itertools.cycle` yields next, or -1 in round one."""
+    """Return the index in `saved` of a `cycle`'s next item. In round one, 0 or (from 3.14) -1."""
     words = _words(cycle)
     position = words[words.index(id(saved)) + 1]  # In cycleobject, `index` follows `saved`.
     if not -1 <= position <= len(saved):
@@ -296,8 +297,8 @@ def free_cells(generator: Any) -> tuple[CellType, ...]:
 
 
 def lazy_statement(lazy: object) -> str:
-    """Return a statement that makes an unresolved lazy import (3.15) again, and binds only that."""
-    # The referents are a lazy import and an attribute of it, or else have a module's name second.
+    """Return a statement that repeats an unresolved `lazy import` (3.15), and binds one name."""
+    # The referents are (another lazy import, an attribute of it), or have a module's name second.
     parts = gc.get_referents(lazy)
     if type(parts[0]) is not type(lazy):
         return f"lazy import {parts[1]}"
@@ -335,7 +336,7 @@ def addresses_in(objects: list[Any]) -> bytes:
 
 
 def offset_of(holder: object, part: object) -> int:
-    """Return where an object keeps its pointer to a part."""
+    """Return the offset, in the C struct of `holder`, of its pointer to `part`."""
     offsets = range(object.__basicsize__, type(holder).__basicsize__, WORD)
     return next(at for at in offsets if word_reader([holder], [at])() == id(part))
 

@@ -1,7 +1,7 @@
-"""The Windows calls that start a process, end it with its parent, and make Ctrl-C end a wait.
+"""The Windows calls by which the parent starts a worker, ties it to its own life, and gets Ctrl-C.
 
-On Windows, Ctrl-C does not interrupt a wait for a lock, and so not `Future.result()` or
-`AsyncResult.get()`. The handler that `interrupt_waits_on_ctrl_c` installs releases that lock.
+On Windows, Ctrl-C does not interrupt a wait for a lock, so `Future.result()` and
+`AsyncResult.get()` ignore it. The handler of `interrupt_waits_on_ctrl_c` releases that lock.
 """
 
 from __future__ import annotations
@@ -93,7 +93,7 @@ def _main_frame() -> FrameType | None:
 def _end_wait() -> bool:
     """Interrupt the main thread if it is in `Condition.wait`, and return whether it was.
 
-    With a SIGINT handler that does not raise, the program would see its wait end for no reason.
+    Only under the default SIGINT handler: unless a handler raises, the wait would just end early.
     """
     frame = _main_frame()
     is_waiting = frame is not None and frame.f_code is threading.Condition.wait.__code__
@@ -107,7 +107,7 @@ def _end_wait() -> bool:
 
 
 def interrupt_and_wait(seconds: float) -> FrameType | None:
-    """Act as Ctrl-C. Return the main thread's frame if it still waits for a worker `seconds` on."""
+    """Act as Ctrl-C. If the main thread is still stuck on a worker later, return its frame."""
     frame = _main_frame()
     instruction = frame and frame.f_lasti
     if _end_wait():
@@ -120,7 +120,7 @@ def interrupt_and_wait(seconds: float) -> FrameType | None:
     return frame if frame and _main_frame() is frame and frame.f_lasti == instruction else None
 
 
-@functools.cache
+@functools.cache  # So that only the first call acts.
 def interrupt_waits_on_ctrl_c() -> None:
     """Make Ctrl-C interrupt the main thread's `Condition.wait`, until the process exits."""
     _kernel.SetConsoleCtrlHandler(_on_console_event, True)
@@ -143,7 +143,7 @@ class _Limits(ctypes.Structure):
 
 
 def end_with_this_process(process: int) -> None:
-    """Put a process, given by its handle, in a job that ends with this process, if permitted."""
+    """Have Windows kill a process, given by its handle, when this one ends. Failure is ignored."""
     with _job_lock:
         _kernel.AssignProcessToJobObject(_job(), wintypes.HANDLE(process))
 

@@ -1,6 +1,8 @@
 """Says which names a code object reads, assigns and imports, and whether it may compute others.
 
-Every answer covers the functions, classes and comprehensions that are nested in the code.
+The parent uses this to decide which globals a worker or a message needs. Code *names* an identifier
+if that appears in it as a global, an attribute or a module. *Pruning* leaves large unnamed globals
+out of a snapshot. Answers cover the functions, classes and comprehensions nested in the code too.
 """
 
 from __future__ import annotations
@@ -63,7 +65,7 @@ def strings(code: CodeType) -> frozenset[str]:
 
 @_cached
 def mentions(code: CodeType) -> frozenset[str]:
-    """Return the names, and the words in strings: `df.query("a > @limit")` reads a global."""
+    """Return `names`, plus the words in strings, since `df.query("a > @limit")` reads a global."""
     return names(code).union(*map(identifiers, strings(code)))
 
 
@@ -124,9 +126,10 @@ def stores_items(code: CodeType) -> bool:
     return "setdefault" in names(code) or any(_instructions(code, "STORE_SUBSCR"))
 
 
-# The next functions all ask whether code can get at a global without naming it. Their words differ
-# with what is at stake. A pruned global is gone, so pruning heeds even `getattr`. A late import is
-# made by the module's `__getattr__`, so it fears only what bypasses that hook and reads the dict.
+# The next functions all ask whether code can get at a global without naming it, and look for
+# different identifiers. A pruned global is gone for good, so for pruning even `getattr` counts. A
+# global that awaits a late import is loaded by its module's `__getattr__`, so for late imports only
+# the ways of reading the module's dict directly count.
 
 
 def may_read_any_global(code: CodeType) -> bool:
@@ -145,17 +148,17 @@ def may_look_up_modules(named: frozenset[str]) -> bool:
 
 
 def may_look_up_attributes(named: frozenset[str]) -> bool:
-    """For pruning: whether such code may read any global of the modules that it names."""
+    """For pruning: whether code with these `names` may read any global of a module it names."""
     return not named.isdisjoint({"getattr", "vars", "__dict__", "attrgetter", "getmembers"})
 
 
 def may_look_up_functions(named: frozenset[str]) -> bool:
-    """For pruning: whether such code may choose a task by name, as in `globals()[args.task]`."""
+    """For pruning: whether code with these `names` may pick a task as in `globals()[args.task]`."""
     return not named.isdisjoint({"globals", "eval", "getattr", "vars"})
 
 
 def may_list_attributes(named: frozenset[str]) -> bool:
-    """For late imports: whether such code may read the dict of a module that it names."""
+    """For late imports: whether code with these `names` may read the dict of a module it names."""
     return not named.isdisjoint({"vars", "dir", "__dict__"})
 
 

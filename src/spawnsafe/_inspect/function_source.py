@@ -1,8 +1,8 @@
 """Finds the text from which a function was compiled, and compiles such a text again.
 
-A saved file stores a function as text, since bytecode does not outlast a Python version. A text is
-accepted only if it compiles to the function's own code. It comes from `linecache`, and not from
-the read-once `source_files.Source`, because the module may have been edited and reloaded.
+`_saving` stores a function in a file as text, a `Definition`, since bytecode does not outlast a
+Python version. A text is accepted only if it compiles to the function's own code. Texts come from
+`linecache`, not from the read-once `source_files.Source`: a module may be edited and reloaded.
 """
 
 from __future__ import annotations
@@ -30,14 +30,14 @@ from .source_files import Function
 
 Scopes = tuple[tuple[str, str], ...]  # From the outside in: "def" or "class", and its name.
 
-# These instructions depend on the layout of the lines, or on what else the module imports.
+# Ignored in comparing code: these depend on the layout of lines, or on what the module imports.
 _INCIDENTAL = {"NOP", "EXTENDED_ARG", "PUSH_NULL", "NOT_TAKEN"}
 _SYNONYMS = {"LOAD_METHOD": "LOAD_ATTR", "CALL_METHOD": "CALL_FUNCTION"}
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 _KIND_FLAGS = 0b1010101100  # The `co_flags` for *args, **kwargs, generators and coroutines.
 _COMPREHENSION = re.compile(r"<(list|set|dict)comp>\.|<genexpr>\.")
 _SAVED = " (saved "  # Loaded code gets a file name such as "train.py (saved 0123456789ab)".
-_adopted: dict[str, Definition] = _state.container({})  # By that file name.
+_adopted: dict[str, Definition] = _state.container({})  # Loaded definitions, by that file name.
 
 
 class Definition(NamedTuple):
@@ -138,7 +138,7 @@ def _text_of(node: Function, source: str) -> str:
 
 
 def _as_source(definition: Definition) -> str:
-    """Return a file that has the definition at its own line."""
+    """Return a file's text that holds only the definition, at its original line number."""
     text, before = definition.text, "\n" * (definition.line - 1)
     if text.startswith("lambda"):
         return f"{before}({text})\n"

@@ -1,5 +1,9 @@
 """Walks the objects that an object holds, and names the route to each, as in `rows[0].db`.
 
+Snapshots, reports and error messages all use this, in any process. An object's *parts* are the
+objects that it refers to, and it is their *holder*. A *scalar* is None, a number, a str or a bytes
+(`SCALARS` has the ids of those types).
+
 `walk` is lazy and takes one edge at a time. It suits a bounded look around, such as "is there a
 socket near this argument?", and runs none of the objects' code. `GraphWalk` visits everything,
 a level at a time, so that C does the work for millions of objects.
@@ -36,12 +40,12 @@ Visitor = Callable[[list[Any]], Iterable[Holding]] | None
 ROOT, ATTRIBUTE, ITEM, KEY = "{}", ".{}", "[{}]", "[{!r}]"
 CLOSURE, GLOBAL = ".<closure {}>", ".<global {}>"
 _STATE: Step = (".<{}>", "state")  # Stands for steps through what a `__reduce__` has returned.
-CONTAINERS = frozenset(map(id, (dict, list, tuple, set, frozenset, bytearray)))
+CONTAINERS = frozenset(map(id, (dict, list, tuple, set, frozenset, bytearray)))  # Ids of types.
 _SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque, set, frozenset)
 _OPAQUE = (types.ModuleType, types.CodeType, types.FrameType)
-_BATCH = 512  # So many objects are worth handing to C at once.
-_FEW_TYPES = 6  # For up to so many types, a pass in C for each beats one pass in Python.
-_LONGEST_DETOUR = 8  # How many objects of a path one named step may stand for.
+_BATCH = 512  # From this many objects on, a loop in C repays the cost of setting it up.
+_FEW_TYPES = 6  # With at most this many types, a pass in C for each type beats one pass in Python.
+_LONGEST_DETOUR = 8  # The most objects of a chain that one step of a route may skip over.
 
 
 def attributes(obj: object) -> Iterator[tuple[str, Any]]:
@@ -134,9 +138,9 @@ def walk(
 ) -> Iterator[tuple[Any, Step, Any]]:
     """Yield `(holder, step, part)` for the roots, whose holder is None, and then breadth first.
 
-    A scalar comes whenever it is met. Any other object comes once, and is entered in `seen` by id.
-    Unless `stop(obj)`, the walk later goes on to `edges_of(obj, budget_left)`. It ends silently
-    after `budget` parts.
+    A scalar is yielded whenever it is met. Any other object is yielded once, and put in `seen` by
+    id. Unless `stop(obj)`, the walk later goes on to `edges_of(obj, budget_left)`. The walk ends
+    silently after `budget` parts.
     """
     seen = {} if seen is None else seen
     pending: collections.deque[Any] = collections.deque()
@@ -248,7 +252,7 @@ class RouteWithHolders(NamedTuple):
 
 
 class Shortcut(NamedTuple):
-    """Lets a `GraphWalk` skip a large collection, which another `walk` has been through."""
+    """Lets a `GraphWalk` skip a large collection, which the inner `walk` has already visited."""
 
     walk: GraphWalk
     unvisited: list[Any]  # The parts at which that walk stopped.
@@ -257,15 +261,16 @@ class Shortcut(NamedTuple):
 class _Level(NamedTuple):
     """The objects at one distance from the roots."""
 
-    plain: list[Any]  # Their types have no visitor. Their parts are not kept, to save memory.
-    visited: list[Holding]
+    plain: list[Any]  # Those whose types have no visitor. Their parts are not kept, to save memory.
+    visited: list[Holding]  # The others, each with the parts that its visitor gave.
 
 
 class GraphWalk:
     """Visits all that some objects lead to. `map` and `compress` keep its loops in C.
 
     `visitor_for(cls)` says how to find the parts of a class's instances. An object is skipped if
-    its id is in one of the `suspects` and `skips(obj)` is true, or if `only(obj)` is false.
+    `skips(obj)` is true, or `only(obj)` false. For speed, `skips` is asked only about the objects
+    whose ids are in one of the `suspects` collections.
     """
 
     def __init__(
@@ -320,7 +325,7 @@ class GraphWalk:
                 objects += parts
 
     def _to_visit(self, group: list[Any], level: _Level) -> list[Any]:
-        """Mark a group as seen. Return it less the objects that are old, skipped or shortcuts."""
+        """Add a group to `seen`. Return its objects that are new, not skipped and no shortcuts."""
         if len(group) == 1 or all(map(operator.is_, group, repeat(group[0]))):
             if id(group[0]) in self.seen:  # A million instances all lead to one class.
                 return []
@@ -445,7 +450,7 @@ def _edges_to(obj: Any, wanted: set[int]) -> list[Edge]:
 def _name_steps(
     path: list[Any], label: str, steps_from: Callable[[Any], dict[int, Step]]
 ) -> RouteWithHolders:
-    """Turn a path of objects into a route, leaving out the objects that exist only for pickling.
+    """Turn a chain of objects into a route, leaving out the objects that exist only for pickling.
 
     `[loader, its state dict, lock]` gives `loader.lock` if the loader has that attribute, and
     otherwise `loader.<state>['lock']`.
@@ -456,8 +461,8 @@ def _name_steps(
         holder, steps = path[at], steps_from(path[at])
         farthest_first = range(min(at + _LONGEST_DETOUR, len(path) - 1), at, -1)
         to = next((index for index in farthest_first if id(path[index]) in steps), None)
-        is_arguments = route[-1] == _STATE and type(holder) is tuple
-        # `_pickling.recipes.Call` is known by name, since that package imports this one.
+        is_arguments = route[-1] == _STATE and type(holder) is tuple  # Those of a `__reduce__`.
+        # Importing `_pickling.recipes.Call` would be circular, so the type's name is compared.
         if to is not None and not is_arguments and type(holder).__name__ != "Call":
             route.append(steps[id(path[to])])
             holders.append(holder)

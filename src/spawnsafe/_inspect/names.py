@@ -1,4 +1,4 @@
-"""Gives the names of modules, functions and classes, and finds those objects by their names."""
+"""Turns modules, functions and classes into names as they are pickled, and back as they load."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def full_name(cls: type) -> str:
 
 
 def describe(cls: type) -> str:
-    """Return a class's name for a message, such as "a sqlite3.Connection"."""
+    """Return a class's name for an error message, such as "a sqlite3.Connection"."""
     module, name = name_of(cls)
     full = name if module in ("", "builtins", *MAIN_NAMES) else f"{module}.{name}"
     return f"an {full}" if full.lstrip("_")[:1].lower() in "aeio" else f"a {full}"

@@ -1,11 +1,13 @@
 """Tells user code, which travels by value, from libraries, which a worker imports.
 
+The parent asks this for snapshots, messages and `check`, and a worker for the messages it sends.
+
 The rule: `__main__` is user code, and so is every module that was not installed as a copy, which
 includes a project installed with `pip install -e`. A library is the standard library, an extension
 module, or what lies in `site-packages` or was put in a folder by `pip install --target`. A function
 or class belongs to its module, and an instance to its class. There are four exceptions:
 
-- SPAWNSAFE_OWN_PACKAGES and SPAWNSAFE_LIBRARIES mark packages as the one or the other.
+- SPAWNSAFE_OWN_PACKAGES *marks* packages as user code, and SPAWNSAFE_LIBRARIES as libraries.
 - protoc's `_pb2` modules are libraries, since their classes live in C.
 - Modules that use Django, and are imported once it has its settings, count as user code.
 - In a PyInstaller bundle, the libraries are those that were listed when it was built.
@@ -38,7 +40,7 @@ ON_TORCH = frozenset(
 )
 FRAMEWORKS = ON_TORCH | {"tensorflow", "keras", "jax", "flax"}
 
-# Shells, debuggers and test runners. Their state describes the process that they are running.
+# Shells, debuggers and test runners. Their state is about this process only, so it is not carried.
 _PROCESS_LOCAL = frozenset(
     {"spawnsafe", "sitecustomize", "IPython", "ipykernel", "jupyter_client", "comm", "_pyrepl"}
     | {"debugpy", "coverage", "pytest", "_pytest", "xdist", "execnet", "PyInstaller"}
@@ -53,8 +55,9 @@ _RUNTIME_PREFIXES = ("_", "cython_", "swig_", "pybind", "nanobind")
 _EXTENSIONS = tuple(EXTENSION_SUFFIXES)
 _STDLIB_FOLDER = os.path.dirname(getattr(os, "__file__", None) or sys.executable)
 
+# The modules that `user_modules` has found to be libraries, so that it need not ask again.
 _known_libraries: dict[str, ModuleType] = _state.container({}, _state.AT_EXIT)
-# Whether each package that the user has marked is a library. The longest name comes first.
+# For each marked package, whether it is a library. Longest names are first, so `a.b` overrides `a`.
 _marked: dict[str, bool] = _state.container({})
 # Library modules that a fresh import cannot make again, and that therefore count as user code.
 carried_by_value: set[str] = _state.container(set())
@@ -75,7 +78,7 @@ def is_process_local(module: str) -> bool:
 
 
 def mark_packages(marks: dict[str, bool] | None = None) -> dict[str, bool]:
-    """Return, by marked package, whether it is a library. A worker passes its parent's `marks`."""
+    """Replace the marks, if given, and return them. A worker passes those of its parent."""
     if marks is not None and marks != _marked:
         _marked.clear()
         _marked.update(sorted(marks.items(), key=lambda mark: -len(mark[0])))
@@ -200,7 +203,8 @@ def is_user_class(cls: type) -> bool:
     for home in (name, name.partition(".")[0]):  # numpy's recarray names a module that loads late.
         if home in sys.modules:
             return is_user_module(home)
-    # Native types often name a module that does not exist; so do files loaded by their path.
+    # No such module is loaded. The class is then native, or from a file that was loaded by its
+    # path, which is user code. A class statement adds `__module__` and `__weakref__`.
     return bool(name) and type(vars(cls).get("__module__")) is str and "__weakref__" in dir(cls)
 
 
@@ -249,7 +253,7 @@ def _is_under(path: str, folder: str) -> bool:
 def _installed_in(folder: str) -> set[str]:
     """Return the packages that `pip install --target` has put in a folder.
 
-    importlib.metadata would do, but this runs inside imports, and must not start any.
+    importlib.metadata could tell, but this runs during an import, and must not start another.
     """
     try:
         entries = os.listdir(folder)
@@ -268,7 +272,7 @@ def _read(*parts: str) -> str:
 
 
 def is_definition(obj: object) -> bool:
-    """Whether an object is a function or a class."""
+    """Whether an object is a *definition*: a function written in Python, or any class."""
     return type(obj) is FunctionType or issubclass(type(obj), type)
 
 
@@ -281,7 +285,7 @@ def is_user_object(obj: object) -> bool:
 
 
 def user_objects_among(alike: list[Any]) -> list[Any]:
-    """Return the user's objects, mocks included, among many of one type. Asks once per module."""
+    """Return the user's objects and mocks among objects of one type, testing each module once."""
     kind = type(alike[0])
     if kind is FunctionType:
         homes = {id(function.__globals__): function for function in alike}
@@ -296,7 +300,7 @@ def user_objects_among(alike: list[Any]) -> list[Any]:
 
 
 def _is_compiled(cls: type) -> bool:
-    """Whether a class seems an extension's: no such module exists, and no method is Python."""
+    """Guess whether a class is an extension's: its module is unknown, and no method is Python."""
     if module_name_of(cls) in sys.modules:
         return False
     return FunctionType not in map(type, layout.class_dict(cls).values())

@@ -1,4 +1,4 @@
-"""Finds the file and line from which an object comes, to show in an error or a report."""
+"""Finds an object's *site*, the "file:line" that it comes from, to show in an error or a report."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from . import bytecode, graph, names
 from .ownership import is_user_class, is_user_module
 
 _CODE_FIELDS = {"function": "__code__", "generator": "gi_code", "coroutine": "cr_code"}
-_MOST_LISTED = 3  # Lines that are named for one variable.
+_MOST_LISTED = 3  # The most sites that a sentence gives for one variable.
 
 
 def of_code(code: CodeType) -> str:
@@ -46,9 +46,9 @@ def of_definition(obj: Any) -> str | None:
 
 
 def of_object(route: graph.Route, holders: Sequence[Any], obj: object) -> tuple[str, str] | None:
-    """Return a sentence on where an object comes from, and the place alone.
+    """Return a sentence on where an object comes from, and the first site in that sentence.
 
-    `holders` has, for each step of its route, the object from which that step is taken.
+    `holders` has, for each step of the object's route, the object from which that step is taken.
     """
     tracer: Any = sys.modules.get("tracemalloc")
     trace = tracer.get_object_traceback(obj) if tracer and tracer.is_tracing() else None
@@ -94,7 +94,7 @@ def _methods(cls: type) -> Iterable[CodeType]:
 
 
 def _global_stores(module: str, name: str, *expected: object) -> list[str]:
-    """Return where a global is assigned, unless its value is other than `expected`."""
+    """Return the sites that assign a global, or none if it does not now hold `expected`."""
     namespace = namespace_of(sys.modules.get(module))
     top = _top_level(module)
     if top is None or any(namespace.get(name) is not value for value in expected):

@@ -1,7 +1,8 @@
 """Reads and parses each source file once, and answers questions about its top level.
 
-Python keeps no code for a module's top level. The snapshot needs that code to learn which globals
-a worker may use, and the check to learn what stock spawn's import would run.
+Python keeps no code for a module's top level. The parent needs that code to learn which globals a
+worker may use, and `spawnsafe check` to learn what stock spawn's import would run. In this file, a
+*guard* is a main guard: `if __name__ == "__main__":`, or another `if` with the same purpose.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ def source_at(path: str | None, loader: Any = None, pyc_path: object = None) -> 
 
 
 class Source:
-    """One file, which is compiled and parsed on demand. If it cannot be read, all is empty.
+    """One file, compiled and parsed on demand. If it cannot be read, every answer is empty.
 
     `loader` is None, zipimport's, or PyInstaller's, which has the code but not the text.
     """
@@ -68,7 +69,7 @@ class Source:
 
     @functools.cached_property
     def lines(self) -> list[str]:
-        """The text. That of a notebook's cell or a doctest is only in `linecache`."""
+        """The file's lines. A notebook's cell or a doctest has them only in `linecache`."""
         from importlib.util import decode_source
 
         if self._text is None:
@@ -164,7 +165,7 @@ class Source:
         return lines
 
     def _parent_branch(self, guard: ast.If, guard_words: set[str]) -> list[ast.stmt]:
-        """Return the statements that an `if` keeps from a worker: none, unless it is a guard."""
+        """Return the statements that an `if` runs only in the parent, if it is a guard."""
         if _is_plain_guard(guard):
             return guard.body
         if not _mentions(guard.test, guard_words):
@@ -203,7 +204,7 @@ class Source:
         """The globals to which an import may give a value other than None."""
         statements = list(self.unguarded())
         names = {name for s in statements if not _assigns_none(s) for name in bound_names(s)}
-        # A function that the top level names may be called, and assign under `global`.
+        # A function that the top level mentions may be called, and so assign its `global` names.
         functions = {s.name: s for s in statements if isinstance(s, ast.FunctionDef)}
         pending = [s for s in statements if not isinstance(s, ast.FunctionDef)]
         for node in (node for statement in pending for node in ast.walk(statement)):
@@ -250,7 +251,7 @@ def _is_plain_guard(node: ast.If) -> bool:
 
 
 def _mentions(test: ast.expr, wanted: set[str]) -> bool:
-    """Whether a test has one of some words. `__name__` counts as a variable, not an attribute."""
+    """Whether a test has any of these words. `__name__` counts, but `obj.__name__` does not."""
     variables = {part.id for part in ast.walk(test) if isinstance(part, ast.Name)}
     return not wanted.isdisjoint(variables | (words(test) - {"__name__"}))
 
@@ -313,7 +314,7 @@ def first_line(node: ast.stmt | ast.expr) -> int:
 def running_frames() -> Iterator[FrameType]:
     """Yield the frames of every thread."""
     tops = list(sys._current_frames().values())
-    while tops:  # No variable may keep this very frame: the cycle would hold its callers' locals.
+    while tops:  # Popping leaves no reference to our own frame: a cycle would keep callers' locals.
         frame: FrameType | None = tops.pop(0)
         while frame is not None:
             yield frame

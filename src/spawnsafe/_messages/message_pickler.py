@@ -1,10 +1,11 @@
 """Lets lambdas, closures and local classes be tasks, results and queue items.
 
-A message is an ordinary pickle, and whatever pickle can send by name goes by name. Only code that
-a peer may lack goes by value. Such code is bound to the receiver's globals, as it is under fork.
+This runs in any process that sends or receives a message. Whatever pickle can send by name goes by
+name. Only code that a *peer*, the parent or a running child, may lack goes by value. Such code is
+bound to the receiver's globals, as it is under fork.
 
-A global that the code reads and a peer may lack is *delivered* with it. The receiver keeps a
-delivered value until the sender rebinds the name, which it sees from the value's *stamp*.
+A global that the code reads and a peer may lack is *delivered* with the code. The receiver keeps a
+delivered value until the sender rebinds the name. A *stamp* sent with the value shows when it has.
 """
 
 from __future__ import annotations
@@ -37,9 +38,8 @@ _delivered: dict[_GlobalKey, tuple[object, object]] = _state.container({}, _stat
 # In a sender: the last value that was sent for each global, and its stamp.
 _sent: dict[_GlobalKey, tuple[object, bytes]]
 _sent = _state.container({}, _state.AT_SNAPSHOT_END, _state.AT_EXIT)
-_singletons_kept_alive: list[object] = _state.container(
-    []
-)  # `_singletons` knows them by their ids.
+# `_singletons` caches the ids of these objects, which must therefore never be freed and reused.
+_singletons_kept_alive: list[object] = _state.container([])
 
 # The limits of `_is_cheap_to_send`.
 _CHEAP_PARTS, _CHEAP_BYTES = 200, 16_384
@@ -50,7 +50,7 @@ _CHEAP_TYPES = SCALARS.union(
 
 
 class _ByValue:
-    """Marks a pickler whose message holds code by value, whose parts pickle alone would refuse."""
+    """Kept as `pickler._by_value` once a message has code by value. It turns `_reduce_part` on."""
 
     def __init__(self) -> None:
         self.unregistered = definitions.UnregisteredModules()
@@ -98,7 +98,7 @@ def _may_rely_on(module: str, name: str, value: object) -> bool:
     """Whether to leave a global out of a message, for the receiver to use its own.
 
     A global that was defined between two children's starts is sent for the older child's sake, but
-    only if that is cheap and cannot fail: a message to the newer one must work as under fork.
+    only if that is cheap and cannot fail: a message to the newer child must work, as under fork.
     """
     peers.note_use(module, name)
     if peers.has_name(module, name):
@@ -142,7 +142,7 @@ def _reduce_function(pickler: Any, function: Any) -> Any:
 
 def _sendable(namespace: dict[str, Any], name: str) -> object:
     """Return what to deliver for a global."""
-    if "_ih" not in namespace:  # IPython's input history marks a notebook's globals.
+    if "_ih" not in namespace:  # Only a notebook's globals have `_ih`, IPython's input history.
         return namespace[name]
     from .._notebook import ipython
 
@@ -212,7 +212,7 @@ def _make_member(cls: Any, content: tuple[Any, ...], state: instances.NamedValue
 
 
 def _library_singleton(obj: object) -> tuple[str, str] | None:
-    """Find markers such as `dataclasses.MISSING`, which classes hold and compare by identity."""
+    """Return the module and name of an object like `dataclasses.MISSING`, which `is` compares."""
     module = names.name_of(type(obj))[0]
     if module in ("", "builtins") or is_user_module(module):
         return None
@@ -228,7 +228,7 @@ def _singletons(module: str) -> dict[int, tuple[str, str]]:
 
 
 def _stamp(namespace: dict[str, Any], name: str) -> object:
-    """Return what is equal for two messages only if a global was bound to one object in both."""
+    """Return a global's stamp: equal in two messages only if it was not rebound between them."""
     value = namespace[name]
     if id(type(value)) in SCALARS:
         return value
@@ -263,7 +263,7 @@ def _globals_for(module: str, code: CodeType) -> dict[str, Any]:
 
 
 def _find_existing(module: str, qualified: str) -> object:
-    """Return the receiver's own definition of a name, which fork would use too, or None."""
+    """Return the receiver's own function or class of this name, which fork would use, or None."""
     namespace = _receivers_globals(module)
     definition = names.look_up(module, qualified)
     if type(definition) is Placeholder or not callable(definition):

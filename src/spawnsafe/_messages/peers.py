@@ -1,8 +1,9 @@
 """Knows which of the user's globals and classes all of this process's peers already have.
 
-The peers are the processes that may receive a message: the parent and the running children. A
-pickler is not told which, so code that any of them may lack is sent by value. For example, a
-function defined after a pool has started is not common to the peers while that pool runs.
+The *peers* are the processes that may receive a message: the parent and the running children. Each
+start records what its child gets, and `message_pickler` asks. It is not told which peer will read a
+message, so it sends by value the code that any of them may lack. For example, a function that is
+defined after a pool has started goes by value for as long as that pool runs.
 """
 
 from __future__ import annotations
@@ -31,12 +32,12 @@ _common: _state.Value[_PeerNames | None] = _state.Value(None, *_RESET)  # What a
 _newest = _state.Value(_PeerNames({}, {}), *_RESET)  # What the child that started last has.
 _pid = _state.Value(os.getpid())
 _importable: dict[str, bool] = _state.container({})  # For modules that are not in `_common`.
-settled: set[tuple[str, str]] = _state.container(
-    set()
-)  # The (module, name)s that passed `has_name`.
-# For each framework that children import late, and each global that needs one: all such frameworks.
+# A cache: the (module, name) pairs for which `has_name` has been true since the last start.
+settled: set[tuple[str, str]] = _state.container(set())
+# Maps each framework that a child imports late, and each global that needs such a framework, to all
+# the frameworks that the child imports late.
 _deferred: dict[str, frozenset[str]] = _state.container({})
-# The frameworks that a message has then needed. Later children import these from the start.
+# The late frameworks that a message turned out to need. Later children import these from the start.
 frameworks_needed: set[str] = _state.container(set())
 
 
@@ -44,8 +45,8 @@ def nothing_deferred(_code: CodeType | None) -> None:
     """Do nothing, as this process has all of its snapshot."""
 
 
-# Loads the deferred part of this worker's snapshot, unless it is given code that needs none of it.
-# `_snapshot.restore` sets it.
+# Loads the part of this worker's snapshot that awaits a late import, unless the code that is passed
+# needs none of that part. None means "load it in any case". `_snapshot.restore` sets this.
 load_deferred: _state.Value[Callable[[CodeType | None], None]]
 load_deferred = _state.Value(nothing_deferred, *_RESET)
 
@@ -95,7 +96,7 @@ def has_name(module: str, name: str) -> bool:
 
 
 def has_class(cls: type) -> bool:
-    """Whether all peers know a class by its token."""
+    """Whether all peers have a class, and so can find it by its `definitions.token_of`."""
     return _common.value is not None and id(cls) in _common.value.classes
 
 

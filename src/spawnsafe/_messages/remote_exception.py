@@ -1,7 +1,7 @@
 """Brings an exception back from a worker, even if a part of it cannot be pickled or loaded.
 
-The worker sends each exception of the `__cause__` chain both whole and in pieces. If the whole does
-not load, the parent rebuilds it from the pieces, with a substitute for each that is missing.
+The worker of a supervised pool or executor sends each exception of the `__cause__` chain both whole
+and in pieces. If the whole does not load, the parent rebuilds it from the pieces that do.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class _Piece(NamedTuple):
 
 
 class RemoteException:
-    """Loads as `error`, with the pool's traceback, `remote(text)`, first in its chain of causes."""
+    """Loads as `error`, whose `__cause__` is then the worker's traceback, `remote(text)`."""
 
     def __init__(self, error: BaseException, text: str | None, remote: type, pickler: Any) -> None:
         self._chain = [error]

@@ -1,6 +1,6 @@
 """Handles a message that cannot be pickled: retries a deep one, and otherwise explains the error.
 
-`sending` imports this module at the first failure, so a program that has none never loads it.
+This runs in the sender. `sending` imports it at the first failure, so most programs never load it.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _OUTCOME = "cannot be sent to another process"
 def recover(pickler: Any, obj: object, error: BaseException, role: str | None, ours: bool) -> Any:
     """Return the bytes to send for a message whose pickling has raised `error`, or raise.
 
-    `role` is as in `sending.dump`. `ours` is false for the `multiprocess` package's dill pickler.
+    `sending` defines the roles. `ours` is false for the `multiprocess` package's dill pickler.
     """
     if not isinstance(error, (Exception, SystemExit)):
         raise error
@@ -149,7 +149,7 @@ def labelled_parts(obj: Any, role: str | None) -> LabelledValues:
 
 
 def _is_log_record(obj: object) -> bool:
-    """A `failing_message` in place of a log record would stop the `QueueListener`."""
+    """Whether `obj` is like a `LogRecord`. A `failing_message` would stop its `QueueListener`."""
     return layout.defining_class(type(obj), "getMessage") is not None
 
 

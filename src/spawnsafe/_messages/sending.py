@@ -1,5 +1,6 @@
 """Wraps `ForkingPickler.dumps`, which every message goes through, so that failures are handled.
 
+`install()` applies the wrappers here, in parent and workers; `get_context()` uses an `Envelope`.
 A message's *role* says how its failure is described and reported: "task", "result", "queue" for an
 item put on a queue, or None for anything else.
 """
@@ -103,7 +104,7 @@ def _subclass(pickler: type) -> type:
 
 
 class Envelope:
-    """Loads as `obj`, and takes it through a pickler that `install()` has not patched."""
+    """Loads as `obj`. Lets code go by value through a pickler that `install()` has not patched."""
 
     def __init__(self, obj: object, pickler: type, role: str | None = None) -> None:
         self._obj = obj

@@ -1,7 +1,8 @@
 """Sends buffers by fork's rule: private memory stays private, and shared memory stays shared.
 
-Private memory is copied, as a block of the `Attachments`. Memory that belongs to another object,
-as in `numpy.frombuffer(raw_array)`, is sent as that object and a range of its bytes.
+The adapters for numpy, torch and ctypes call `memory_for` in the parent. Private memory is copied,
+as a `Block` of the `Attachments`. Memory that is borrowed from another object, as in
+`numpy.frombuffer(raw_array)`, is sent as that object, the *lender*, and a range of its bytes.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from .._inspect import graph
 from . import recipes
 from .recipes import Attachments, Call, Recipe, Refusal, attempt, attempt_step, reducer
 
-# By module, the class that holds an `mmap`. `gc.get_objects()` may not list the map itself.
+# By module, a class whose instances hold an `mmap`: `gc.get_objects()` may not list the map itself.
 _MAP_HOLDERS = {
     "multiprocessing.heap": "Arena",
     "multiprocess.heap": "Arena",
@@ -33,10 +34,11 @@ _MAP_HOLDERS = {
     "multiprocess.shared_memory": "SharedMemory",
     "numpy": "memmap",
 }
-# A worker calls `gc.freeze()` on what it has loaded, which hides that from `gc.get_objects()`.
+# The maps that this worker has loaded. It calls `gc.freeze()`, so `gc.get_objects()` misses them.
 _inherited_maps: weakref.WeakSet[mmap.mmap] = _state.container(weakref.WeakSet())
 _Buffer = tuple[Any, int]  # What loads as a buffer, and that buffer's address in this process.
-# For a library's type that owns memory, such as torch's storage: gives the buffer if it is shared.
+# For a library's type that owns memory, such as torch's storage: returns its buffer if that memory
+# is shared between processes, and otherwise None.
 BUFFER_OWNERS: dict[type | str, Callable[[Any, Attachments], _Buffer | None]] = _state.container({})
 
 
@@ -66,7 +68,7 @@ def _lender(attachments: Attachments, address: int, size: int, owner: Any) -> _B
         return None
     is_ctypes = module_name_of(layout.native_base(type(owner))) == "_ctypes"
     is_source = isinstance(owner, (mmap.mmap, bytearray, array.array))
-    if not is_source and not (is_ctypes and owner._b_needsfree_):  # `owner` has borrowed it too.
+    if not is_source and not (is_ctypes and owner._b_needsfree_):  # `owner` is itself a borrower.
         owner = _mapping_at(attachments, address, size)
     return None if owner is None else (owner, struct_access.buffer_address(owner))
 

@@ -1,4 +1,4 @@
-"""Reducers for the language's own objects that pickle refuses, or gets wrong."""
+"""Reducers for built-in types that pickle refuses or gets wrong, for snapshots and messages."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .instances import make_empty
 from .placeholder import Placeholder
 from .recipes import REFUSAL_CHECKS, Call, Recipe, Refusal, attempt, never_carried, reducer
 
-_MOST_REPLAYED = 100_000  # An `lru_cache`'s counts are restored up to this, at one call for each.
+_MOST_REPLAYED = 100_000  # Restoring an `lru_cache`'s hits and misses takes a call for each.
 _MOST_CHECKED = 64  # A larger cache's results are not searched for uncarried objects.
 _CO_VARARGS, _CO_VARKEYWORDS = 0x04, 0x08  # As in `inspect`, which is slow to import.
 
@@ -38,7 +38,7 @@ def _decorate(cls: type, function: object) -> object:
     if type(function) is Placeholder:
         return function
     decorated = initialised(cls, function)
-    vars(decorated).clear()  # `__init__` copied these from a function that may be unfilled.
+    vars(decorated).clear()  # `__init__` copied attributes from a function that may be half loaded.
     return decorated
 
 
@@ -101,13 +101,14 @@ def _reduce_cache_for_message(wrapper: Any, _attachments: object) -> Recipe:
 def reduce_cache(wrapper: Any, holds_uncarried: Callable[[object], bool]) -> Recipe:
     """Return the recipe of an `lru_cache` wrapper, with its results and its counts."""
     function, calls = struct_access.cache_contents(wrapper)
-    if len(calls) <= _MOST_CHECKED:  # A cached connection is better made again than a placeholder.
+    if len(calls) <= _MOST_CHECKED:  # Drop results such as connections: the worker makes its own.
         calls = [call for call in calls if not holds_uncarried(call.result)]
     return _cache_recipe(wrapper, function, list(map(tuple, calls)), *wrapper.cache_info()[:2])
 
 
 def _cache_recipe(wrapper: Any, function: Any, calls: list[Any], hits: int, misses: int) -> Recipe:
-    # A wrapper's function cannot be changed, but a partial's can, so the copy wraps a partial.
+    # A wrapper's function cannot be changed, but a partial's can, so the copy wraps a partial. The
+    # `len` in it is a dummy, which means "not filled yet".
     relay = Call(functools.partial, len)
     fill = Call(_fill_cache, wrapper, relay, function, calls, hits, misses)
     return Recipe(_make_cache, (relay, wrapper.cache_parameters()), [fill])
@@ -180,7 +181,7 @@ def _call(function: Any, arguments: Any, options: dict[str, Any]) -> object:
 
 @reducer("typing.TypeAliasType", code=True)
 def _reduce_type_alias(alias: Any, _attachments: object) -> Recipe:
-    # The value may name the alias itself, so it is looked up on demand, as in the original.
+    # The value may name the alias itself, so a later step puts it in `holder`, to be read lazily.
     cell, holder = types.CellType(alias.__value__), Call(list)
     parts = (alias.__name__, alias.__module__, alias.__type_params__, holder)
     return Recipe(_make_type_alias, parts, [Call(list.append, holder, cell)])
@@ -222,7 +223,7 @@ def _reduce_traceback(_traceback: object, _attachments: object) -> Recipe:
 
 @reducer(types.GeneratorType)
 def _reduce_generator(generator: Any, _attachments: object) -> Recipe:
-    """Make a generator that has not begun again, by calling its function with its arguments."""
+    """Rebuild a generator that has not begun, by calling its function with the same arguments."""
     if generator.gi_frame is None:
         return Recipe(_make_exhausted_generator, ())
     if struct_access.is_unfinished_generator(generator):

@@ -1,4 +1,4 @@
-"""A pickler that does not recurse, for object graphs too deep for the C pickler."""
+"""A pickler that does not recurse, for a snapshot or message too deep for the C pickler."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 _ATOMS = {type(None), bool, int, float, str, bytes, bytearray, pickle.PickleBuffer}
-# A graph with more levels than this for each allocated object is being made as it is pickled.
+# A depth of more than this times the allocated objects means that a `__reduce__` makes new ones.
 _LEVELS_PER_OBJECT = 4
 _PythonPickler: Any = pickle._Pickler
 
@@ -18,7 +18,7 @@ class DeepPickler(_PythonPickler):  # type: ignore[misc]
     """Writes what the C pickler would, to a depth of millions, and about ten times more slowly.
 
     Each writer below is a generator that yields the parts to save next, in place of the recursive
-    `save` calls in `pickle._Pickler`. The user of this class must provide `reducer_override`.
+    `save` calls in `pickle._Pickler`. The caller must set `reducer_override`.
     """
 
     def dump(self, obj: object) -> None:
@@ -27,7 +27,7 @@ class DeepPickler(_PythonPickler):  # type: ignore[misc]
         allocated = sys.getallocatedblocks() or 2_000_000  # Without pymalloc, the count is 0.
         while stack:
             for part in stack[-1]:
-                self.persistent_id(part)  # Only to show `PickleStream` each object.
+                self.persistent_id(part)  # `PickleStream` lists the objects through this hook.
                 if type(part) in _ATOMS or id(part) in self.memo:
                     self.save(part)
                 else:
@@ -99,7 +99,7 @@ class DeepPickler(_PythonPickler):  # type: ignore[misc]
             self.write(pickle.TUPLE2 + pickle.REDUCE + pickle.POP)
 
     def _stock_reduce(self, obj: Any) -> Any:
-        """Return a reducer's answer, or None for what goes by its own name."""
+        """Return what `__reduce__` or the like gives, or None for an object that goes by name."""
         registered = getattr(self, "dispatch_table", {}).get(type(obj))
         if registered is not None:
             return registered(obj)

@@ -1,8 +1,8 @@
-"""Sends functions and classes by value, in snapshots and in messages.
+"""Sends *definitions*, meaning functions and classes, by value, in snapshots and in messages.
 
-Each is made empty and then filled, so that its contents may refer to it. Until it is filled, it has
-the attribute `_UNFILLED`. The steps that fill skip a function or class without that attribute,
-which is one that the receiver had already.
+The receiver makes each one empty and then fills it, so that its contents may refer to it. Until it
+is filled, it has the attribute `_UNFILLED`. A definition without that attribute is one that the
+receiver already had, and the filling steps leave it alone.
 
 A *token* is a class's identity across processes: random bytes that travel with it. So when a
 worker returns an instance of the class, the parent gets its original class, untouched.
@@ -61,7 +61,7 @@ def reduce_function(
 
 
 def _closure(function: FunctionType) -> tuple[CellType, ...] | None:
-    """Return a function's cells, with an annotation's `__classdict__` cut to what it reads."""
+    """Return a function's cells. An annotation's `__classdict__` keeps only the names it reads."""
     cells, code = function.__closure__, function.__code__
     if cells is None or "__classdict__" not in code.co_freevars:
         return cells
@@ -77,7 +77,7 @@ def _make_function(
     if existing is not None:
         return existing
     if not issubclass(type(namespace), dict):
-        return namespace  # Its library could not be imported, and this is the placeholder.
+        return namespace  # The function's library failed to import, and this is a placeholder.
     function = FunctionType(code, namespace, name, None, closure)
     function.__dict__[_UNFILLED] = True
     return function
@@ -223,7 +223,7 @@ def slots_of(cls: type) -> tuple[str, ...]:
 
 
 def is_remade(cls: type, name: str, value: Any) -> bool:
-    """Whether making the class makes this entry of its dict."""
+    """Whether creating the class creates this entry of its dict, which then need not be sent."""
     kind = type(value)
     if kind is types.MemberDescriptorType or kind is types.GetSetDescriptorType:
         return value.__name__ == name and (value.__objclass__ is cls or name.startswith("__"))

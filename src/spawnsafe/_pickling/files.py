@@ -1,7 +1,7 @@
-"""Sends open files: the descriptor is passed, and the layers of buffering are built again over it.
+"""Sends open files in a snapshot: the worker builds new buffering layers over the same descriptor.
 
-As under fork, the worker shares the parent's position. A file in `Attachments.private_files` is
-opened again instead, for a position of its own: one whose buffer has read ahead, for example.
+As under fork, the worker shares the parent's file position. But a file that is listed in
+`Attachments.private_files`, say because its buffer has read ahead, is opened again for its own.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ def _reduce_raw(raw: io.FileIO, attachments: Attachments) -> Recipe:
 def _make_raw(
     cls: type, descriptor: int | None, mode: str, private: tuple[object, int] | None
 ) -> io.FileIO:
-    """Make a file, closed if it has no `descriptor`. `private` is its name and position."""
+    """Make a file, closed if `descriptor` is None. `private`: the name and position to reopen."""
     raw: io.FileIO = make_empty(cls)
     if descriptor is None:
         io.FileIO.__init__(raw, os.devnull, mode.replace("x", "w"))
@@ -102,8 +102,8 @@ def _reduce_buffered(file: Any, attachments: Attachments) -> Recipe:
     if not file.closed and file.readable() and file.seekable():
         raw = raw_file(file)
         read_ahead = file.tell() < file.raw.tell()
-        # Forked workers race for one position, which no reader relies on. Under stock spawn, each
-        # worker would have opened the file for itself.
+        # Workers that shared one position would race for it, which no program can rely on. So each
+        # gets its own, as under stock spawn, where each would have opened the file for itself.
         racing = attachments.concurrent and not file.writable()
         if raw is not None and (read_ahead or racing):
             attachments.private_files.add(id(raw))

@@ -1,10 +1,11 @@
-"""Reduces instances: as a raw copy, through their own pickling hooks, or as exceptions.
+"""Reduces instances, mostly for snapshots: as a raw copy, by their pickling hooks, or as errors.
 
-Fork runs no `__init__`, `__getstate__` or `__reduce__`, so a raw copy of the `__dict__`, slots and
-items is closest to it. A class that fails to load is a placeholder, as are all its instances.
+*Hooks* are `__reduce__`, `__getstate__` and the like. Fork runs none of them, nor `__init__`, so a
+*raw copy* of the `__dict__`, slots and items is closest to fork. If a class fails to load in the
+worker, it becomes a placeholder, as do all its instances.
 
 *Early* attributes are set as an instance is made, before pickle memoizes it. In a cycle, a set or
-dict may hash the instance before the later steps fill it, and `__hash__` may read these.
+dict may hash the instance before the later steps fill it, and `__hash__` may read such attributes.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ _IO_BASES = (io.IOBase, io.RawIOBase, io.BufferedIOBase, io.TextIOBase)
 # The ids of the bases written in C that add no state of their own.
 STATELESS = frozenset(map(id, (object, types.SimpleNamespace, *(c.__base__ for c in _IO_BASES))))
 _IMMUTABLE_TYPES: tuple[Any, ...] = (tuple, int, str, float, complex, bytes, frozenset)
-_MOST_EARLY_PARTS = 64
+_MOST_EARLY_PARTS = 64  # A value that holds more objects is too large to be an early attribute.
 
 _PROTOCOL = 5
 _CONSTRUCTOR_HOOKS = ("__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__getnewargs__")
@@ -57,7 +58,7 @@ _CHAIN_FIELDS = ("__cause__", "__context__", "__suppress_context__")
 def raw_reducer(cls: type) -> Callable[[Any], Any]:
     """Return the function that reduces instances of a class with no state in C.
 
-    For an ordinary class it gives a complete `__reduce__` tuple, which is much the fastest.
+    For an ordinary class, that function returns a `__reduce__` tuple: much faster than a `Recipe`.
     """
     hash_owner = layout.defining_class(cls, "__hash__") or object
     hashed_by_state = layout.class_dict(hash_owner)["__hash__"] and not layout.is_native(hash_owner)
@@ -258,8 +259,8 @@ def prefers_hooks(cls: type) -> bool:
     """Whether a library's class is better rebuilt by its hooks, even if it could be copied.
 
     A class with a `__reduce__` may intern its instances, as time zones and loggers do. A raw copy
-    will then do only if the table of instances travels too, which needs an exact baseline of the
-    library. A class with a `__del__` owns something outside the process.
+    then works only if the table of instances travels too, which needs a baseline taken as the
+    library's import ended. A class with a `__del__` probably owns something outside the process.
     """
     if is_user_class(cls) or issubclass(cls, (BaseException, tuple, dict, list)):
         return False
@@ -280,7 +281,7 @@ def prefers_hooks(cls: type) -> bool:
 def reduce_by_hooks(
     obj: Any, registered: Callable[[Any], Any] | None, missing: Sequence[tuple[str, Any]] = ()
 ) -> Recipe:
-    """Return the recipe that pickle would use, with each call in it guarded by `attempt`.
+    """Return the recipe that pickle would use, with each call in it wrapped in `attempt`.
 
     `registered` is the class's reducer from `registered_reducers`, if it has one. The attributes in
     `missing` are added afterwards, where the hooks have not made them.
@@ -377,7 +378,7 @@ def pickle_gets_exception_wrong(cls: type) -> bool:
         _is_written_in_python(cls, hook) for hook in _EXCEPTION_HOOKS
     ):
         return False
-    if names.name_of(cls)[1] == "MaybeEncodingError":  # `Pool`'s. Its text is to stay as it is.
+    if names.name_of(cls)[1] == "MaybeEncodingError":  # `Pool`'s own: keep its stock message.
         return False
     return (
         _is_written_in_python(cls, "__init__")
@@ -438,7 +439,8 @@ def reduce_exception_for_message(error: BaseException) -> tuple[Any, ...]:
         or layout.defining_class(cls, "args") is not BaseException
     ):
         return make_exception, (cls, new_args), (fields, attributes), None, None, fill_exception
-    # This names nothing of spawnsafe's, since a connection or a manager may lead to any program.
+    # This pickle mentions nothing of spawnsafe's: a `Connection` or `Manager` may lead to a program
+    # that lacks spawnsafe.
     return layout.native_base(cls).__new__, (cls, *new_args), dict(fields + attributes)
 
 

@@ -1,6 +1,9 @@
-"""Chooses, in the parent, how each object of a snapshot travels. The package lists the ways.
+"""Chooses, in the parent, how each object of a snapshot travels. `__init__.py` lists the ways.
 
-`Classifier` answers questions about an object by looking at it, and `SnapshotReducer` acts on them.
+`Classifier` answers questions about an object by looking at it, and `SnapshotReducer` acts on the
+answers. `_snapshot.capture` makes both. A *path* here is no file's: it leads from a library's
+module to an object, as in `lib.options["dirs"]`, where a worker's own import has put that object's
+*counterpart*. A *memo entry* is an object that the worker supplies, so pickle only refers to it.
 """
 
 from __future__ import annotations
@@ -25,19 +28,20 @@ from . import files as files  # Importing it registers its reducers.
 from .placeholder import Obstacle, Placeholder, obstacle_of
 from .recipes import REDUCERS, Attachments, Call, Recipe, attempt, find_for_class
 
-Reduce = Callable[[Any], Any]  # Takes an object, and returns what `reducer_override` is to.
+Reduce = Callable[[Any], Any]  # Takes an object, and returns the answer for `reducer_override`.
 
 # Names of attributes whose number may mean something in this process only.
 _LOCAL_NUMBER = re.compile(r"hash|handle|ptr|pointer|addr|fileno|(^|_)(fd|pid)$", re.IGNORECASE)
 _LOOK_AHEAD = 256  # How many of an object's nearest parts the `Classifier` looks at.
-# After so many instances of a class in a row were copied, only direct attributes are looked at.
+# After this many raw copies of one class in a row, `needs_hooks` looks only at direct attributes.
 _COPIES_BEFORE_SHALLOW = 64
+# The ids of the types whose instances never become placeholders themselves.
 _ALWAYS_CARRIED = SCALARS | set(
     map(id, (dict, list, tuple, set, frozenset, bytearray, FunctionType, BuiltinFunctionType))
 )
 
 # By id, libraries' dicts, lists and sets that the program's data holds, such as `sys.path`. Pickle
-# asks no reducer about these types, so they must be memo entries. Each snapshot adds to this.
+# asks no reducer about these types, so only as memo entries can they go by reference.
 _shared_containers: dict[int, Any] = _state.container({}, _state.AT_EXIT)
 
 
@@ -50,7 +54,7 @@ class Classifier:
     def __init__(self, user_assigns: Callable[[str], bool]) -> None:
         self.patched: set[int] = set()  # The ids of objects that were put under a library's name.
         self.stale: set[int] = set()  # The ids of libraries' objects whose changes stay behind.
-        self.first_classes: dict[int, type] = {}  # By object id, if `__class__` was assigned.
+        self.first_classes: dict[int, type] = {}  # By id: the old class, if `__class__` was set.
         self.shared_containers = _shared_containers
         self.streams = references.standard_streams()
         self.registered = instances.registered_reducers()
@@ -73,9 +77,10 @@ class Classifier:
         is_nested_native = len(links) > 1 and layout.is_native(kind)
         if is_nested_native and baseline.is_value_type(kind) and not callable(obj):
             return self._is_unpicklable(obj)  # A copy of a dtype or a regular expression will do.
-        if all(entry.group.is_exact for entry, _ in links):
+        if all(entry.group.is_exact for entry, _ in links):  # Recorded as the import ended.
             return True
-        # The baseline was recorded after the import, so the program may have stored `obj` there.
+        # The baseline was recorded late, so the program itself may have stored `obj` there. Guess:
+        # trust what lies near the module, under a name that neither side's code assigns.
         entry, key = links[-1]
         if issubclass(kind, type):
             return True
@@ -118,8 +123,8 @@ class Classifier:
     def needs_hooks(self, obj: object, private_files: set[int], *, shallow: bool) -> bool:
         """Whether a plain copy of an instance with pickling hooks would be missing something.
 
-        Such hooks usually reopen files, which gives each worker its own position. A copy is to do
-        the same, so the files that `obj` reads are added to `private_files`.
+        Such hooks usually reopen files, which gives each worker its own position. So that a copy
+        does the same, the files that `obj` reads are added to `private_files`.
         """
         if any(map(_is_pointer, (value for _, value in graph.attributes(obj)))):
             return True
@@ -196,7 +201,7 @@ def _may_rebind(namespace: dict[str, Any], name: str) -> bool:
 
 
 def _is_pointer(value: Any) -> bool:
-    # A Unix time in milliseconds is below 2**42. The thread's ident is translated in the worker.
+    # A Unix time in milliseconds is below 2**42. A thread's ident is no problem: it is translated.
     return layout.is_address(value) and value >= 1 << 42 and value != _thread.get_ident()
 
 
@@ -213,7 +218,7 @@ def _is_process_local(name: object, number: int) -> bool:
 
 
 class SnapshotReducer:
-    """The `reducer_override` of one snapshot's pickler. It also notes what it has sent by value."""
+    """The `reducer_override` of one snapshot's pickler. It also lists what it has sent by value."""
 
     def __init__(self, attachments: Attachments, classifier: Classifier) -> None:
         self.attachments = attachments
@@ -221,7 +226,7 @@ class SnapshotReducer:
         self.classes: list[type] = []  # Those sent by value.
         self.codes: list[CodeType] = []  # The code of the user's functions.
         self.cells: list[tuple[str, Any]] = []  # Those functions' cells, with the variables' names.
-        self.kinds: list[type] = []  # The type of each object, once.
+        self.kinds: list[type] = []  # The distinct types of the objects reduced so far.
         self._classifier = classifier
         self._after_fork = mp.after_fork_hooks()
         self._unregistered = definitions.UnregisteredModules()
@@ -234,7 +239,7 @@ class SnapshotReducer:
         kind = type(obj)
         if kind is Call:
             return obj.function, obj.args
-        if obj is attempt or obj is names.load_global:  # `_by_name` needs these two itself.
+        if obj is attempt or obj is names.load_global:  # `_by_name` would recurse on these two.
             return NotImplemented
         try:
             if id(obj) in self._streams:
@@ -317,9 +322,8 @@ class SnapshotReducer:
         runs_user_code = has_user_hooks or ownership.is_user_object(registered)
 
         def by_hooks(obj: object, missing: Sequence[tuple[str, Any]] = ()) -> Any:
-            self.attachments.loads_per_worker |= (
-                runs_user_code  # Stock spawn runs hooks in each worker.
-            )
+            # Stock spawn would run the user's hooks once in each worker, so we must as well.
+            self.attachments.loads_per_worker |= runs_user_code
             return instances.reduce_by_hooks(obj, registered, missing).reduced()
 
         if special is not None:
@@ -385,7 +389,7 @@ class SnapshotReducer:
         """Return what a library's inherited hooks may omit, as those of PIL's `GifImageFile` do."""
         if ownership.is_user_object(obj) or instances.has_own_hooks(type(obj)):
             return []
-        # If all can be carried, the hooks are there to drop a number, such as a cached hash.
+        # If every part can be carried, the hooks omit an attribute on purpose: a cached hash, say.
         return self._carried_attributes(obj) if self._classifier.holds_uncarried(obj) else []
 
     def _reduce_function(self, function: FunctionType) -> Any:

@@ -1,7 +1,8 @@
 """Placeholders, which stand in a worker for uncarried objects and raise `NotCarriedError` on use.
 
-The error names the object's path, such as `dataset.rows`, which is searched for only on first use.
-Programs often swallow errors with `except Exception`, so a message that nobody reads is printed.
+The error gives the object's *path*, such as `dataset.rows`, which is searched for on first use.
+Programs often swallow errors with `except Exception`, so an error whose text is never read prints
+itself. A *poisoned* instance is a half-loaded one whose class was swapped to make it raise too.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ roots: _state.Value[Callable[[], Iterable[tuple[graph.Step, Any]]]]
 roots = _state.Value(tuple, _state.AT_SNAPSHOT_END)
 # By id, the placeholders and poisoned instances that stand for objects which failed to load.
 failed: dict[int, object] = _state.container({}, _state.AT_SNAPSHOT_END)
-# By the id of such a placeholder, the calls that make and fill its object, for a second try.
+# By the id of such a placeholder, the calls that make and fill its object, for `rerunning`.
 calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = _state.container({}, _state.AT_SNAPSHOT_END)
 # Half-built objects that cannot be poisoned, each with the placeholder that is to replace it.
 to_replace: list[tuple[object, Placeholder]] = _state.container([], _state.AT_SNAPSHOT_END)
@@ -48,7 +49,7 @@ class _Notice(str):
         return repr(str(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _notice, (str(self),)  # Read here, so that only the receiver may print it.
+        return _notice, (str(self),)  # `str` counts as reading, so only the receiver may print it.
 
     def __del__(self) -> None:
         if self not in _read_notices:
@@ -82,7 +83,7 @@ class UnseenTaskError:
 
 def print_notice(text: str) -> None:
     """Print a line for the user, if there is anywhere to print it."""
-    # Without `forking`, a child forked meanwhile would inherit stderr's lock in its held state.
+    # Without `forking`, a child that another thread forked now would find stderr's lock held.
     with contextlib.suppress(AttributeError, OSError, ValueError), _state.forking:
         sys.stderr.write(f"spawnsafe: {text}\n")
         sys.stderr.flush()

@@ -1,4 +1,8 @@
-"""What reducers work with: recipes, the tables of reducers, and a pickle's attachments."""
+"""What reducers work with: recipes, the tables of reducers, and a pickle's attachments.
+
+The adapters and this package fill the tables on import, and the parent's pickler reads them.
+`attempt`, `attempt_step` and `ReceivedAttachments` run in the worker, as the pickle loads.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,7 @@ class Recipe(NamedTuple):
 
 
 class SizeEstimate(NamedTuple):
-    """What a dry run learns of some arrays or tensors without calling their reducer."""
+    """What a *dry run*, a walk that only predicts pickling, learns of some arrays or tensors."""
 
     size: int  # In bytes, without `parts`.
     parts: Sequence[tuple[Any, Sequence[Any]]] = ()  # Objects, each with what it holds.
@@ -58,7 +62,7 @@ class Refusal(Exception):
     def __init__(self, cause: str, remedy: str, *, stops_start: bool = False) -> None:
         super().__init__(cause)
         self.obstacle = Obstacle(cause, remedy)
-        self.stops_start = stops_start  # Whether `start()` raises if worker code can reach it.
+        self.stops_start = stops_start  # If so, `start()` raises if worker code can reach it.
 
 
 TypeReducer = Callable[[Any, Any], Recipe]  # Takes `Attachments` second, or None for a message.
@@ -73,7 +77,7 @@ REDUCERS: dict[type | str, TypeReducer] = _state.container({})
 CODE_REDUCERS: dict[type | str, TypeReducer] = _state.container({})
 # The reducers that only copy an instance's contents. A subclass's pickling hooks may replace them.
 PLAIN_COPY_REDUCERS: set[TypeReducer] = _state.container(set())
-# Tried in turn on each class that does not go by name. None means "not mine".
+# Tried in turn on each class that does not go by name. Each returns None for a class it leaves be.
 CLASS_REDUCERS: list[Callable[[type], Recipe | None]] = _state.container([])
 # Tried in turn on each bound method, and on each library function that goes by value.
 CALLABLE_REDUCERS: list[Callable[[Any], Recipe | None]] = _state.container([])
@@ -89,7 +93,7 @@ private_maps: list[mmap.mmap] = _state.container([], _state.AT_SNAPSHOT_END)
 
 
 def reducer(*kinds: type | str, code: bool = False, plain_copy: bool = False) -> Callable[[_R], _R]:
-    """Register the decorated function as the reducer of these types."""
+    """Register a reducer. The flags add it to `CODE_REDUCERS` and `PLAIN_COPY_REDUCERS` too."""
 
     def register(function: _R) -> _R:
         if plain_copy:
@@ -141,7 +145,7 @@ def special_callable_recipe(obj: object) -> Recipe | None:
 
 
 def _discard_state(_obj: object, _results: object) -> None:
-    """Be a recipe's state setter. Its steps have done their work by being loaded."""
+    """Do nothing, as a recipe's state setter: loading the steps has already run them."""
 
 
 def identity(obj: object) -> object:
@@ -200,7 +204,7 @@ class Block(NamedTuple):
 class Placement(NamedTuple):
     """Where a worker finds a block."""
 
-    region: int  # 0 for the small blocks that precede the pickle, and from 1 the segments.
+    region: int  # 0 for the small blocks that precede the pickle; from 1, a file of large blocks.
     offset: int
     size: int
     is_alone: bool  # Whether the block overlaps no other.
@@ -222,7 +226,7 @@ class Uncarried(NamedTuple):
 
 
 class InexactCopy(NamedTuple):
-    """An object that a reducer has carried with a loss, of which the start then warns."""
+    """An object that a reducer has carried with some loss, which `start()` then warns about."""
 
     obj: object
     cause: str
@@ -232,19 +236,19 @@ class InexactCopy(NamedTuple):
 class Attachments:
     """Collects what travels beside a pickle: handles, blocks of memory and uncarried objects.
 
-    It loads as the worker's `ReceivedAttachments`, and its methods return `Call`s on that. So the
-    pickle holds only indexes, and serves many workers whose handles have different numbers. It also
-    poses as the spawning `Popen`, so that multiprocessing's own reducers pass their handles here.
+    In the worker it loads as a `ReceivedAttachments`, and the methods here return `Call`s on that.
+    So the pickle holds only indexes, and serves many workers whose handles have different numbers.
+    It also poses as the spawning `Popen`, so that multiprocessing's reducers pass handles here.
     """
 
     def __init__(self, *, concurrent: bool) -> None:
         self.concurrent = concurrent  # Whether several workers will share this snapshot.
-        # Tells a process's arguments from globals. Whoever knows the arguments assigns this.
+        # Whether an object is part of the process's arguments. `_snapshot.capture` assigns this.
         self.is_argument: Callable[[object], bool] = lambda _: False
         # The same, less what lies behind an attribute that the worker's code never reads.
         self.is_used_argument: Callable[[object], bool] = lambda _: False
         self.shareable = True  # False if each worker needs a pickle of its own.
-        self.loads_per_worker = False  # True rules out a preloaded fork server.
+        self.loads_per_worker = False  # If True, no fork server may load it once for all workers.
         self.handles: list[Handle] = []
         self.blocks: list[Block] = []
         self.read_only: set[int] = set()  # The indexes of blocks that nothing may write to.
@@ -258,7 +262,7 @@ class Attachments:
 
     def descriptor(self, number: int) -> Call:
         """Return what loads as a new descriptor of the same open file."""
-        os.fstat(number)
+        os.fstat(number)  # Raises if the descriptor is closed.
         if number not in self._descriptor_indexes:
             self._descriptor_indexes[number] = len(self.handles)
             self.handles.append(Handle("fd", number))
@@ -284,7 +288,7 @@ class Attachments:
         """Return what loads as whether a result of `block` overlaps no other block."""
         return Call(ReceivedAttachments.is_alone, *block.args)
 
-    def duplicate_for_child(self, value: int) -> Call:
+    def duplicate_for_child(self, value: int) -> Call:  # This and `DupFd` are `Popen`'s methods.
         return self.handle("handle", value) if sys.platform == "win32" else self.descriptor(value)
 
     def DupFd(self, descriptor: Call) -> _DupFd:

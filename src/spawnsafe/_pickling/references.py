@@ -1,8 +1,9 @@
-"""Maps what a worker has its own version of, where no importable name leads to it.
+"""Lets a snapshot refer to things of which a worker has its own, and that no import can name.
 
-That is: objects inside libraries, the standard streams, and numbers that are an object's `id()` or
-the thread's ident. Signal and event registries key their tables by `id()`, and Django's database
-connections check the ident, so both kinds of number are translated to the worker's.
+Those are: objects inside libraries, found by a *path* such as `lib.options["dirs"]`; the standard
+streams; and numbers that are an object's `id()` or the thread's ident. Signal and event registries
+key their tables by `id()`, and Django's database connections check the ident, so both kinds of
+number are translated to the worker's.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from .._libraries.paths import Path
 
 _CONTAINERS = (dict, list, set, collections.deque)  # Those in which numbers are translated.
-_NO_IDENT = -1 << 64  # Takes the place of a thread's ident that is not to be translated by value.
+_NO_IDENT = -1 << 64  # Matches no number. Sent for an ident too small to tell from ordinary data.
 
 # The names of the standard streams for which workers get a pipe to a notebook's cell.
 relayed_streams: set[str] = _state.container(set())
@@ -41,7 +42,7 @@ class SharedContainer(NamedTuple):
 
     path: Path
     kind: type
-    contents: Any  # A copy, if they are plain and the worker's own may differ. Otherwise None.
+    contents: Any  # A copy of the items, if they are plain data and the worker's may differ.
 
     def counterpart(self) -> object:
         """Return the worker's container, updated to `contents`, or else a substitute."""
@@ -128,7 +129,7 @@ def with_worker_thread_ident(value: object, name: object = None) -> object:
 def _is_ident(value: object, name: object) -> bool:
     if type(value) is not int or value != _thread.get_ident():
         return False
-    # On Windows an ident is a small number, which only its name tells from any other.
+    # On Windows an ident is a small number, so it counts only under a name such as `_thread_id`.
     return is_address(value) or (type(name) is str and "thread" in name.lower())
 
 
@@ -152,7 +153,7 @@ def id_translation_step(pickled: list[Any], elsewhere: Container[int]) -> Call |
     kinds = [kind for kind in _distinct(list(map(type, pickled))) if issubclass(kind, _CONTAINERS)]
     containers = _distinct(interpreter.instances_of_types(pickled, kinds))
     wanted = {*targets, *addresses.intersection([thread])}
-    # Mark the numbers to translate, and the tuples that hold them at any depth.
+    # `marked` gets the ids of the int objects to translate, and of the tuples around them.
     marked = {id(number) for number in integers if number in wanted}
     tuples = interpreter.instances_of_types(pickled, [tuple])
     while not marked.issuperset(outer_tuples := set(map(id, _holding(tuples, marked)))):

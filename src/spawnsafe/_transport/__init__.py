@@ -5,7 +5,7 @@ into an anonymous file. `PayloadHeader` says where each part begins.
 
     small blocks | table | pickle
 
-Blocks are copies of the parent's memory, such as arrays' data. Large ones lie outside the body, in
-*segments*: anonymous files that workers map, and that later snapshots use again if unchanged. The
-table holds each block's `Placement`, the uncarried objects' obstacles, and the snapshot's header.
+*Blocks* are copies of the parent's memory, such as arrays' data. Large blocks lie outside the body,
+in *segments*: anonymous files that workers map, and that later snapshots reuse if unchanged. The
+table holds where each block is, why each uncarried object stayed behind, and the snapshot's header.
 """

@@ -1,9 +1,9 @@
-"""Sends large collections of plain data, such as a dataset's manifest, past the pickler.
+"""Lets the parent send large collections of plain data, such as a list of files, by `marshal`.
 
 Pickle spends most of its time, and as much memory as the data, on a memo of every object. marshal
-needs none for an object with one reference. So the parent marshals the collection, and makes it a
-memo entry, which the pickler only refers to. A part to which anything else refers is a memo entry
-too: after `first = rows[0]`, a worker must still find that `first is rows[0]`.
+records no object that has only one reference. So `_snapshot.capture` marshals the collection, and
+makes it a *memo entry*: an object that the worker supplies, and that the pickle only refers to. A
+part that something else holds is one too: after `first = rows[0]`, `first is rows[0]` must hold.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from .._inspect import graph
 
 _CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
 _CONTAINER_IDS = frozenset(map(id, _CONTAINERS))
-_WITH_IDENTITY = _CONTAINERS | {str, bytes}  # Pickle keeps none for numbers.
+_WITH_IDENTITY = _CONTAINERS | {str, bytes}  # Pickle does not preserve the identity of numbers.
 _PLAIN = _WITH_IDENTITY | {int, float, bool, complex, type(None)}
 _LARGE = 4000  # Items. A smaller collection is left to pickle.
 _SEARCH_BUDGET, _SEARCH_WIDTH = 500, 50  # Parts to look at: for each root, and in one container.
@@ -42,8 +42,8 @@ def gather(
 ) -> Bulk | None:
     """Return the large plain collections near some roots, if there are any and it is worth it.
 
-    `taken()` is called only if there are some, before their references are counted. It gives the
-    ids of objects that must not be copied, since the worker has its own.
+    `taken()` is called only if a large collection is found, before references are counted. It gives
+    the ids of objects that must not be copied, since the worker has its own.
     """
     seen: dict[int, object] = {}
     large = [part for root in roots for part in _large_near(root, stop, seen)]
@@ -58,7 +58,7 @@ def gather(
     del scan  # Its references would make marshal keep track of those objects.
     try:
         return Bulk(entries, marshal.dumps(entries)) if is_worth_it else None
-    except ValueError:  # Another thread has just put something else there.
+    except ValueError:  # Another thread has just added an object that marshal refuses.
         return None
 
 
@@ -68,7 +68,7 @@ def _is_large(obj: Any) -> bool:
 
 def _large_near(root: object, stop: Callable[[Any], bool], seen: dict[int, object]) -> list[Any]:
     """Return the large collections near a root, apart from those that are `seen` already."""
-    looked_at = 1  # Unlike the walk's own budget, this lets the last object be read to its end.
+    looked_at = 1  # `walk`'s own budget could stop halfway through an object's parts. This cannot.
 
     def edges_of(obj: object, _: int) -> list[graph.Edge]:
         nonlocal looked_at
@@ -101,8 +101,8 @@ _UNSHARED = _refcount_of_unshared_part()
 class _Scan:
     """Checks that collections are plain, and counts the references within them, in loops in C.
 
-    It is no `graph.GraphWalk`, which keeps every object that it meets: that would raise the very
-    reference counts that are read here, and cost as much memory as pickle's memo.
+    A `graph.GraphWalk` would not do, since it keeps every object that it meets. That would raise
+    the very reference counts that are read here, and cost as much memory as pickle's memo.
     """
 
     def __init__(self, taken: Collection[int]) -> None:
@@ -134,7 +134,7 @@ class _Scan:
                 return False
         for key in shared.keys() & self._taken:
             part = shared.pop(key)
-            if type(part) is not str or not part.isidentifier():  # marshal interns those itself.
+            if type(part) is not str or not part.isidentifier():  # marshal keeps a name interned.
                 return False
         self.size += size
         self._shared.update(shared)
@@ -161,7 +161,7 @@ class _Scan:
         """Return the parts that have more references than the collections account for."""
         counts = list(map(sys.getrefcount, self._shared.values()))
         outside = map(operator.sub, counts, map(self._references.__getitem__, self._shared))
-        # Our own references are one fewer than `_UNSHARED`, which includes a container's.
+        # `_UNSHARED` is this scan's own references plus one, so to reach it takes another holder.
         return list(compress(self._shared.values(), map(operator.ge, outside, repeat(_UNSHARED))))
 
 

@@ -26,7 +26,7 @@ class PayloadHeader(NamedTuple):
 
 
 class PayloadReader:
-    """Loads a payload. The worker keeps this, so that the memo keeps all it has loaded alive."""
+    """Loads a payload. The worker keeps its reader, whose memo keeps every loaded object alive."""
 
     def __init__(self, header: PayloadHeader, handles: list[Any]) -> None:
         # Windows charges a copy-on-write view to the page file, in full. A read-only one is free.
@@ -48,7 +48,7 @@ class PayloadReader:
         self._unpickler: pickle.Unpickler | None = None
 
     def load(self, memo_entries: Sequence[object] = ()) -> Any:
-        """Load the next pickle. The first call gives the counterparts of the parent's entries."""
+        """Load the next pickle. Give the first call the worker's `PickleStream` memo entries."""
         if self._unpickler is None:
             buffers = [self._received.block(index) for index in self._buffers]
             self._unpickler = unpickler = _Unpickler(self._file, buffers=buffers)
@@ -75,7 +75,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 class _BufferReader(io.RawIOBase):
-    """Reads from a buffer without first copying the whole of it, and lets go of it at the end."""
+    """Reads from a buffer without copying the whole of it, and releases the buffer once read."""
 
     def __init__(self, contents: memoryview) -> None:
         self._rest = contents

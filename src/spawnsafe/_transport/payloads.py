@@ -1,4 +1,4 @@
-"""Writes a payload, in the parent: pickles into it, and lays out its blocks of memory."""
+"""Writes a snapshot's payload, in the parent: its pickles, and its blocks (see `__init__.py`)."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from .payload_reader import PayloadHeader
 from .shared_memory import Segment, Span
 
 _ALIGNMENT = 64  # A block's address modulo this is the same in a worker, as SIMD code may need.
-# What changes with every snapshot, such as a random generator's state, is small. Keeping it out of
-# the segments lets those be used again.
+# A block under this size goes in the body. What changes with every snapshot, such as a random
+# generator's state, tends to be small, and would stop a segment from being used again.
 _SMALL = 1 << 16
 _WORTH_A_SEGMENT = 1 << 20
 _MOST_OWN_SEGMENTS = 8  # Each segment costs a descriptor, in every worker.
 _MOST_INLINE = 24 * 1024  # Less than a pipe holds, so that sending it never waits for the worker.
 _PROTOCOL = 5
-# The opcodes that put `persistent_load(index)` in the unpickler's memo, which cannot be assigned.
+# The opcodes that memoize `persistent_load(index)`, since an unpickler's memo cannot be preset.
 _MEMO_ENTRY = struct.Struct("<ci3s")
 _LOAD_AND_MEMOIZE = pickle.BINPERSID + pickle.MEMOIZE + pickle.POP
 
@@ -55,7 +55,7 @@ class _BlockLayout:
             self.read_only.append(runs[0].read_only)
             self._place(runs, spans, len(self.segments))
         self.small = _spans(small)
-        # The bytes that each worker maps copy-on-write.
+        # The bytes that each worker maps copy-on-write, which Windows charges to the page file.
         self.charged = sum(run.size for runs in groups for run in runs if not run.read_only)
         self._place(small, self.small, 0)
 
@@ -84,7 +84,7 @@ def _runs(blocks: Sequence[Block], read_only: Collection[int]) -> list[_Run]:
 
 
 def _grouped(runs: list[_Run]) -> tuple[list[_Run], list[list[_Run]]]:
-    """Return the runs for the body, and those for each segment. The largest get one each."""
+    """Return the runs for the body, and the runs for each segment. The largest runs lie alone."""
     small = [run for run in runs if run.size < _SMALL]
     large = sorted((run for run in runs if run.size >= _SMALL), key=lambda run: -run.size)
     groups = [[run] for run in large[:_MOST_OWN_SEGMENTS] if run.size >= _WORTH_A_SEGMENT]
@@ -112,7 +112,7 @@ class Payload:
     """What a launcher hands to a worker. Its handles are open for as long as this lives."""
 
     def __init__(self, attachments: Attachments, stream: PickleStream, header: object) -> None:
-        # Segments stay cached for as long as their layout is alive.
+        # Keep the layout: its segments count as in use, and stay cached, while it is alive.
         blocks = self._layout = _BlockLayout(attachments.blocks, attachments.read_only)
         obstacles = [uncarried.obstacle for uncarried in attachments.uncarried]
         placements = list(map(tuple, blocks.placements))  # Plain tuples pickle much faster.

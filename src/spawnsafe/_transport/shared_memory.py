@@ -1,8 +1,8 @@
 """Writes a payload's segments, which are anonymous files, and caches them for later snapshots.
 
-A segment is never written twice, since workers have it mapped. It is used again if its bytes still
-equal the parent's memory: comparing is several times faster than writing, and a DataLoader takes a
-snapshot for every epoch.
+This runs in the parent. A segment is never changed, since workers have it mapped. It is used again
+if its bytes still equal the parent's memory: comparing is several times faster than writing, and a
+DataLoader takes a snapshot for every epoch.
 """
 
 from __future__ import annotations
@@ -25,12 +25,13 @@ from .._compat.records import NamedTuple
 
 _WRITE_CHUNK, _COMPARE_CHUNK = 1 << 28, 1 << 24
 _MOST_THREADS = 4  # For comparing. More would only wait for the memory.
-# An unused segment is cached for so many times as long as it took to write, or the minimum.
+# An unused segment stays cached for this multiple of its writing time, and at least these seconds.
 _KEEP_FACTOR, _MIN_KEEP_SECONDS = 20, 2.0
 _RECENT_SNAPSHOTS = 2  # A training and a validation loader take turns.
 
 _living: weakref.WeakSet[Segment] = _state.container(weakref.WeakSet())
-_recent: list[list[Segment]] = _state.container([], _state.AFTER_FORK)  # By snapshot, oldest first.
+# Keeps alive the last snapshots' segments, oldest snapshot first. `_living` only finds segments.
+_recent: list[list[Segment]] = _state.container([], _state.AFTER_FORK)
 
 
 def write_anonymous_file(contents: list[bytes | memoryview]) -> IO[bytes] | None:
@@ -111,7 +112,7 @@ def are_equal(ranges: Iterable[tuple[int, int, int]]) -> bool:
 
 @functools.cache
 def _memcmp() -> Callable[[int, int, int], int]:
-    """Return C's, which is about 15 times as fast as comparing memoryviews, and frees the GIL."""
+    """Return C's `memcmp`: about 15 times as fast as comparing memoryviews, and without the GIL."""
     library = ctypes.CDLL("msvcrt" if sys.platform == "win32" else None)
     prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
     return prototype(("memcmp", library))
@@ -135,7 +136,7 @@ def pieces(spans: Iterable[Span]) -> Iterator[bytes | memoryview]:
 
 
 class Segment:
-    """An open anonymous file, which took `cost` seconds to write. Workers' maps outlive this."""
+    """An open anonymous file, which took `cost` seconds to write. Closing it unmaps no worker."""
 
     def __init__(self, file: IO[bytes], spans: Sequence[Span] = (), cost: float = 0) -> None:
         self._file = file
