@@ -36,25 +36,30 @@ UPWARD = {
 }
 DEPENDENCIES = {"psutil", "pytest", "rich", "tomli"}
 TOOLS = ("_check", "_cli", "_report", "_diagnose.console")
-TREES = {
-    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_bytes())
+FILES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
     for path in PACKAGE.rglob("*.py")
 }
 
 
+def tree_of(module):
+    """No global keeps these trees: other tests take snapshots of this very process."""
+    return ast.parse(FILES[module].read_bytes())
+
+
 def own_imports(module):
     """Yield the modules of ours that one imports, anywhere in its file."""
-    for node in ast.walk(TREES[module]):
+    for node in ast.walk(tree_of(module)):
         if isinstance(node, ast.ImportFrom) and node.level:
             base = [*module.split(".")[: -node.level], *filter(None, [node.module])]
             for alias in node.names:
                 choices = ([alias.name], [alias.name, "__init__"], [], ["__init__"])
-                yield next(filter(TREES.__contains__, (".".join(base + end) for end in choices)))
+                yield next(filter(FILES.__contains__, (".".join(base + end) for end in choices)))
 
 
 def other_imports(module):
     """Yield the top-level names of a module's absolute imports."""
-    for node in ast.walk(TREES[module]):
+    for node in ast.walk(tree_of(module)):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
@@ -67,19 +72,19 @@ def layer_of(module):
 
 def test_no_files_import_each_other():
     """`static_order` raises, and names the circle, if there is one."""
-    graph = {module: set(own_imports(module)) for module in TREES}
-    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(TREES)
+    graph = {module: set(own_imports(module)) for module in FILES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(FILES)
 
 
 def test_imports_run_down_the_layers():
-    edges = {(module, target) for module in TREES for target in own_imports(module)}
+    edges = {(module, target) for module in FILES for target in own_imports(module)}
     assert edges >= UPWARD
     assert not {edge for edge in edges - UPWARD if layer_of(edge[1]) > layer_of(edge[0])}
 
 
 def test_only_adapters_and_tools_use_other_packages():
     standard = {*sys.stdlib_module_names, "annotationlib", "tomllib", "spawnsafe"}
-    for module in TREES:
+    for module in FILES:
         if not module.startswith(("_adapters", "_cli.pyinstaller")):
             allowed = standard | (DEPENDENCIES if module.startswith(TOOLS) else set())
             assert set(other_imports(module)) <= allowed, module
@@ -93,9 +98,10 @@ def is_empty_container(node):
 def test_mutable_state_is_declared_through_its_owner():
     """`_state` resets it after a fork. A registry that imports fill has an upper-case name."""
     strays = []
-    for module, tree in TREES.items():
+    for module in FILES:
         if module in ("_state", "_compat.lazy_install"):  # Every enabled program imports that.
             continue
+        tree = tree_of(module)
         strays += [(module, *node.names) for node in ast.walk(tree) if isinstance(node, ast.Global)]
         for node in tree.body:
             if isinstance(node, ast.Assign | ast.AnnAssign) and is_empty_container(node.value):
