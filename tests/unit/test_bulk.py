@@ -13,19 +13,19 @@ def records():
     return [{"path": f"file {number}", "sizes": [number]} for number in range(5000)]
 
 
-def test_seeds_are_the_collection_and_the_parts_that_others_hold():
+def test_memo_entries_are_the_collection_and_the_parts_that_others_hold():
     rows = records()
     rows[1]["sizes"] = rows[2]["sizes"]
     held = [rows[7], rows[8]["sizes"], rows[9]["path"]]
     found = gather({"inner": rows})
-    assert set(map(id, found.seeds)) == set(map(id, [rows, *held]))
-    assert marshal.loads(found.contents) == found.seeds
+    assert set(map(id, found.memo_entries)) == set(map(id, [rows, *held]))
+    assert marshal.loads(found.contents) == found.memo_entries
 
 
 def test_collection_is_left_to_pickle_if_marshal_would_change_it():
     own, rows = [], records()
     for part in (bytearray(b"becomes bytes"), object(), own):
-        assert gather([*records(), part], rows, taken=[own]).seeds == [rows]
+        assert gather([*records(), part], rows, taken=[own]).memo_entries == [rows]
 
 
 def test_collection_is_left_to_pickle_if_most_of_it_is_held_elsewhere():
