@@ -376,7 +376,8 @@ deny(_LOADERS, "torch.utils.data._utils", "signal_handling", "python_exit_status
 deny(_LOADERS, "torch.utils.data._utils.worker", "_worker_info")
 deny("They are the parent's shared tensors.", "torch.multiprocessing.reductions", "shared_cache")
 deny("They describe the parent's process group.", "torch.distributed.distributed_c10d")
-deny("An operator is looked up again on demand.", "torch", "ops", "_ops", "classes")
+_OPERATORS = "An operator is looked up again on demand."
+deny(_OPERATORS, "torch", "ops", "_ops", "classes", "_ops.OpOverloadPacket.*", "_ops.OpOverload.*")
 _SCRIPT = "TorchScript fills these caches again as it compiles."
 deny(_SCRIPT, "torch", "_sources", "jit._state", "jit._recursive", "jit._builtins")
 
