@@ -16,17 +16,20 @@ import _thread
 import atexit
 import os
 import sys
-from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
 
+TYPE_CHECKING = False  # Importing `typing` would slow every `spawnsafe run`.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Generic, Protocol, TypeVar
 
-class _Container(Protocol):
-    def clear(self) -> None: ...
+    class _Container(Protocol):
+        def clear(self) -> None: ...
 
-
-_T = TypeVar("_T")
-_ContainerT = TypeVar("_ContainerT", bound=_Container)
-_Callback = TypeVar("_Callback", bound=Callable[[], object])
+    _T = TypeVar("_T")
+    _ContainerT = TypeVar("_ContainerT", bound=_Container)
+    _Callback = TypeVar("_Callback", bound=Callable[[], object])
+else:
+    _T, Generic = None, {None: object}  # So `Generic[_T]` is plain `object`.
 
 
 class Event:

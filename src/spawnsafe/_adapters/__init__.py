@@ -17,7 +17,6 @@ from .._compat import imports
 from .._errors import NotCarriedWarning
 from .._inspect.names import load_global
 from .._inspect.ownership import package_of
-from .._pickling.placeholder import error_summary
 from .registry import CapturedSettings, built_in, is_imported
 
 # The packages that adapters depend on. Our PyInstaller hook keeps an adapter's `import` statements
@@ -70,7 +69,7 @@ def capture(user_adapters: Mapping[str, tuple[Any, Any]]) -> list[CapturedSettin
         try:
             state = adapter.capture()
         except Exception as error:
-            _warn(adapter.library, f"Reading them raised {error_summary(error)}")
+            _warn(adapter.library, "Reading", error)
             continue
         if type(state) is not list or state:  # An empty list means that there is nothing to do.
             name = (adapter.restore.__module__, adapter.restore.__qualname__)
@@ -94,10 +93,13 @@ def _restore(settings: CapturedSettings) -> None:
     try:
         load_global(*settings.restore)(settings.state)
     except Exception as error:
-        _warn(settings.library, f"Restoring them raised {error_summary(error)}")
+        _warn(settings.library, "Restoring", error)
 
 
-def _warn(library: str, cause: str) -> None:
+def _warn(library: str, action: str, error: Exception) -> None:
+    from .._pickling.placeholder import error_summary
+
+    cause = f"{action} them raised {error_summary(error)}"
     message = (
         f"The settings of {library} did not reach a worker.\n  {cause}\n"
         "  If workers need them, make them in a function given to spawnsafe.register_setup."

@@ -16,7 +16,7 @@ from .._check.output import BadSettings, Outcome, Silencer
 from .._compat import lazy_install
 from .._diagnose import console
 from .._launch import bootstrap
-from . import run
+from . import child_process, run
 
 CLEAN, FOUND, NOT_CHECKED = range(3)
 _DRAIN_TIMEOUT = 2  # Seconds. A process that the program has left behind may hold its pipe open.
@@ -56,7 +56,7 @@ def _execute(form: str, command: list[str], environment: dict[str, str]) -> int:
     child = subprocess.Popen(command, env=environment, stdout=out, stderr=err)
     copier = threading.Thread(target=_copy_quoted, args=(child.stdout,), daemon=True)
     copier.start()
-    with run.passing_signals(child):
+    with child_process.passing_signals(child):
         status = child.wait()
     copier.join(_DRAIN_TIMEOUT)
     return status

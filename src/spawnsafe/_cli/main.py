@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
 
 from .._launch import bootstrap
 from .run import run
 
+TYPE_CHECKING = False  # Importing `typing` would slow every `spawnsafe run`.
 if TYPE_CHECKING:
     import argparse
 

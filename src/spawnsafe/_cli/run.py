@@ -7,12 +7,8 @@ The environment alone carries the request, and `startup/sitecustomize.py` acts o
 
 from __future__ import annotations
 
-import contextlib
 import os
-import signal
-import subprocess
 import sys
-from collections.abc import Iterator
 
 from .._compat import lazy_install
 from .._launch import bootstrap
@@ -27,30 +23,19 @@ def run(method: str | None, program: list[str], task: str | None) -> int:
     command, environment = prepare(method, program, task)
     try:
         if sys.platform == "win32":
-            return _run_on_windows(command, environment)
+            from .child_process import run_on_windows
+
+            return run_on_windows(command, environment)
         else:
+            import _signal  # type: ignore[import-not-found,unused-ignore]  # `signal` is slower.
+
             # Python ignores these two signals, and a shell script would inherit that.
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):
-                signal.signal(number, signal.SIG_DFL)
+            for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+                _signal.signal(number, _signal.SIG_DFL)
             os.execve(command[0], command, environment)
     except OSError as error:
         print(f"spawnsafe run: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return 2
-
-
-if sys.platform == "win32":
-
-    def _run_on_windows(command: list[str], environment: dict[str, str]) -> int:
-        import ctypes
-
-        from .._compat import windows
-
-        command = [windows.bypass_redirector(command[0], environment), *command[1:]]
-        for number in (signal.SIGINT, signal.SIGBREAK):  # The console sends the program these too.
-            signal.signal(number, lambda *_: None)
-        with subprocess.Popen(command, env=environment, close_fds=False) as child:
-            windows.end_with_this_process(int(child._handle))  # type: ignore[attr-defined]
-            return ctypes.c_int32(child.wait()).value  # `sys.exit` takes a signed 32-bit number.
 
 
 def prepare(
@@ -135,20 +120,3 @@ def _split_flags(command: str, arguments: list[str]) -> tuple[str, list[str], li
     is_python = os.path.basename(interpreter).lower().startswith("python")
     is_isolated = is_python and not {"-E", "-I"}.isdisjoint(flags)
     return (interpreter, flags, rest) if is_isolated else (command, [], arguments)
-
-
-@contextlib.contextmanager
-def passing_signals(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Pass SIGTERM and SIGHUP on to `child`, while `check` or `verify` waits to print results."""
-    if sys.platform == "win32":
-        from .._compat import windows
-
-        windows.end_with_this_process(int(child._handle))  # type: ignore[attr-defined]
-    stopping = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-    before = {n: signal.signal(n, lambda number, _: child.send_signal(number)) for n in stopping}
-    before[signal.SIGINT] = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches both.
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

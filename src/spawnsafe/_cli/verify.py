@@ -12,7 +12,7 @@ from .._diagnose import console
 from .._launch import bootstrap
 from .._verify.comparison import NOT_CARRIED, Difference
 from .._verify.session import RESULTS
-from . import run
+from . import child_process, run
 
 
 def verify(method: str | None, program: list[str], task: str | None) -> int:
@@ -21,7 +21,10 @@ def verify(method: str | None, program: list[str], task: str | None) -> int:
         tasks = bootstrap.join_tasks(task, f"{bootstrap.VERIFY}{folder}")
         try:
             command, environment = run.prepare(method or bootstrap.default_method(), program, tasks)
-            with subprocess.Popen(command, env=environment) as child, run.passing_signals(child):
+            with (
+                subprocess.Popen(command, env=environment) as child,
+                child_process.passing_signals(child),
+            ):
                 status = child.wait()
         except OSError as error:
             _print([f"cannot run {program[0]}: {error.strerror}"])

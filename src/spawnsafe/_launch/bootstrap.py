@@ -10,8 +10,6 @@ import os
 import sys
 
 from .. import _state
-from .._compat.mp import PACKAGES, submodule
-from .._inspect.ownership import bundled_libraries
 
 # macOS has fork, but its system libraries do not survive one. Tests assign this to imitate macOS.
 FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
@@ -111,6 +109,10 @@ class Installation:
 
 def worker_command(**handles: int) -> list[str]:
     """Return the command line of a new interpreter that runs `spawn_main`."""
+    # Imported here, since the `spawnsafe` command needs the rest of this module and must be quick.
+    from .._compat.mp import PACKAGES, submodule
+    from .._inspect.ownership import bundled_libraries
+
     command: list[str] = submodule(PACKAGES[0], "spawn").get_command_line(**handles)
     if bundled_libraries():  # Our PyInstaller runtime hook sees this before the script begins.
         command[1] = "--spawnsafe-worker"

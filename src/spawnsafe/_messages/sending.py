@@ -16,7 +16,7 @@ from types import FrameType
 from typing import Any
 
 from .. import _state
-from .._compat import mp, pools
+from .._compat import mp
 
 # True in a process that prints to a notebook, whose output must arrive before its next message.
 flushes_first = _state.Value(False)
@@ -86,6 +86,8 @@ def role_of(obj: object, caller: FrameType) -> str | None:
     message = _in_progress.message
     if message is not None and message[0] is obj:
         return message[1]
+    from .._compat import pools
+
     return pools.feeder_role(caller, obj)
 
 

@@ -200,3 +200,12 @@ def test_virtual_environment(project):
     env = {"PYTHONPATH": os.path.dirname(os.path.dirname(spawnsafe.__file__))}
     result = execute([python, *under("spawn"), "main.py"], project.folder, env=env)
     assert result.lines == ["True my énv"]
+
+
+def test_command_imports_little_before_it_starts_the_program(project):
+    """Each of these would add milliseconds to every run."""
+    listing = "import sys{}; print(*sys.modules, sep='\\n')"
+    before = project.python("-c", listing.format("")).lines
+    added = set(project.python("-c", listing.format(", spawnsafe._cli.main")).lines) - set(before)
+    assert "spawnsafe._cli.run" in added
+    assert not added & {"argparse", "enum", "subprocess", "typing"}
