@@ -311,6 +311,8 @@ class SnapshotReducer:
             return lambda obj: (Placeholder, (obstacle_of(obj),))
         if issubclass(cls, type):
             return self._reduce_class
+        if issubclass(cls, tuple) and layout.module_name_of(cls).startswith("spawnsafe."):
+            return lambda obj: (cls, tuple(obj))  # A record of ours needs no search for hooks.
         special = find_for_class(REDUCERS, cls)
         if issubclass(cls, ModuleType) and special is None:
             return self._reduce_module

@@ -7,16 +7,19 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _install
 from .._compat import monkeypatch
 from .._inspect import names
 from .._inspect.ownership import package_of
-from .._snapshot import capture, reporting
+from .._snapshot import reporting
 from .._snapshot.headers import path_of_global
 from .._snapshot.reporting import print_verbose
 from .._supervision import attach
+
+if TYPE_CHECKING:
+    from .._snapshot.capture import SnapshotSummary
 
 _MAX_LISTED = 40
 
@@ -25,7 +28,6 @@ def begin() -> None:
     """Describe every start from now on, in this process and in its workers."""
     if not reporting.is_verbose.value:
         reporting.is_verbose.value = True
-        capture.snapshot_observers.append(_print_summary)
         _install.keep_patched(_attach)
 
 
@@ -35,6 +37,10 @@ def _attach() -> None:
 
 
 def _observe(start: Callable[[Any], Any], process: Any) -> Any:
+    from .._snapshot import capture  # Late, or it would count in each worker's time to load.
+
+    if _print_summary not in capture.snapshot_observers:
+        capture.snapshot_observers.append(_print_summary)
     began = perf_counter()
     with attach.with_worker_hook(process, _print_ready):
         popen = start(process)
@@ -56,13 +62,13 @@ def _print_ready(_process: object) -> Iterator[None]:
     yield
 
 
-def _print_summary(summary: capture.SnapshotSummary) -> None:
+def _print_summary(summary: SnapshotSummary) -> None:
     heading = f"snapshot of {summary.size / 1e6:,.2f} MB, taken in {summary.seconds:.3f} s"
     lines = (f"  {title}: {_list_first(items)}" for title, items in _sections(summary) if items)
     print_verbose("\n".join([heading, *lines]))
 
 
-def _sections(summary: capture.SnapshotSummary) -> Iterator[tuple[str, list[str]]]:
+def _sections(summary: SnapshotSummary) -> Iterator[tuple[str, list[str]]]:
     program, header = summary.program, summary.header
     yield "modules sent by value", list(program.modules)
     yield "imported by workers", _packages(module.name for module in header.imports)

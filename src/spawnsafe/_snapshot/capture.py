@@ -235,13 +235,13 @@ class _Capture:
         stream = PickleStream(memo, attachments, reducer, deep=deep)
         steps, late_steps = self._bindings.steps(self._deferral.names)
         options, values = worker_options.export(), library_state.marshalled_import_values()
-        root = (steps, self._process, _as_call(options), values, self._library_part(late=False))
-        self._dump(stream, Call(headers.SnapshotRoot, *root), memo)
+        root = (steps, self._process, options, values, self._library_part(late=False))
+        self._dump(stream, headers.SnapshotRoot(*root), memo)
         can_wait = not self._deferral.is_undone_by(reducer.codes, reducer.kinds)
         late = self._late_part()
         if late is not None:
             before = (len(attachments.handles), len(attachments.keep_alive))
-            late_root = Call(headers.LateRoot, late_steps, self._library_part(late=True))
+            late_root = headers.LateRoot(late_steps, self._library_part(late=True))
             self._dump(stream, late_root, memo)
             can_wait &= before == (len(attachments.handles), len(attachments.keep_alive))
         stream.forget()
@@ -271,7 +271,7 @@ class _Capture:
         )
         return self._finish(stream, reducer, header, plan)
 
-    def _dump(self, stream: PickleStream, root: Call, memo: list[object]) -> None:
+    def _dump(self, stream: PickleStream, root: object, memo: list[object]) -> None:
         """Pickle a root, then the step that turns the `id()`s in it into those of the copies."""
         stream.dump(root)
         self._has_copied_container |= self._note_shared_containers(stream.pickled)
@@ -283,12 +283,12 @@ class _Capture:
         stream.dump(step)
         stream.pickled.clear()
 
-    def _library_part(self, *, late: bool) -> Call:
+    def _library_part(self, *, late: bool) -> headers.LibraryPart:
         state = self._libraries.state(lambda module: self._imports.is_late(module) == late)
         frameworks = self._deferral.frameworks
         settings = [item for item in self._settings if (package_of(item[0]) in frameworks) == late]
         losses = [loss for module, loss in self._libraries.losses if self._worker_warns(module)]
-        return _as_call(headers.LibraryPart(state, settings, losses if late else []))
+        return headers.LibraryPart(state, settings, losses if late else [])
 
     def _worker_warns(self, module: str) -> bool:
         """Whether only a tool imported a module, so its losses matter only if a worker does too."""
@@ -431,11 +431,6 @@ class _Capture:
     @functools.cached_property
     def _used_argument_ids(self) -> set[int]:
         return self._pruner.possible.readable_parts(self._process, _MOST_ARGUMENT_PARTS)
-
-
-def _as_call(record: tuple[Any, ...]) -> Call:
-    """Wrap one of our named tuples, which `SnapshotReducer` would search like a user's object."""
-    return Call(type(record), *record)
 
 
 def _refusal(obstacle: Obstacle, path: str) -> NotCarriedError:
