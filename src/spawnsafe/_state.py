@@ -111,16 +111,6 @@ forking = Lock()
 
 # Objects of the present snapshot that must not be finalised or freed before it ends.
 kept_alive: list[object] = container([], AT_SNAPSHOT_END)
-# File descriptors that came with the snapshot, and that no object closes. `end_snapshot` does.
-open_descriptors: list[int] = container([])
-
-
-def end_snapshot() -> None:
-    """In a reusable DataLoader worker, release all that spawnsafe holds of the last snapshot."""
-    AT_SNAPSHOT_END.fire()
-    while open_descriptors:
-        os.close(open_descriptors.pop())
-
 
 _periodic: set[Callable[[], bool]] = container(set(), AFTER_FORK)
 _periodic_lock = Lock()

@@ -87,7 +87,7 @@ def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
 @reducer(*_mp_types("heap.Arena", "shared_memory.SharedMemory"))
 def _reduce_shared_memory(block: object, attachments: Attachments) -> Recipe:
     state = mp.block_state(block, attachments.descriptor)
-    return _with_state(block, state, Call(mp.note_heap_descriptor, block))
+    return _with_state(block, state)
 
 
 @reducer(*_mp_types("managers.BaseProxy"))

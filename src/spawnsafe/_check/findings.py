@@ -117,10 +117,15 @@ def _from_json(fields: list[Any]) -> Finding:
 def each_once(findings: Iterable[Finding]) -> list[Finding]:
     """Drop repeats, and sort by line. An SS2 finding is known by its subject, whatever its site."""
     first: dict[object, Finding] = {}
-    for finding in findings:
+    for finding in sorted(findings, key=_path_among_repeats):
         is_named = finding.code.startswith("SS2") and finding.subject
         first.setdefault((finding.code, finding.subject, is_named or finding.site), finding)
     return sorted(first.values(), key=lambda finding: (finding.site, finding.code, finding.path))
+
+
+def _path_among_repeats(finding: Finding) -> str:
+    """Order the entries of one registry by name, and not by which worker was first to read one."""
+    return finding.path if finding.code == Code.REGISTRY else ""
 
 
 class WatchedPlace(NamedTuple):

@@ -17,7 +17,6 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from .. import _state
 from . import layout
 from .records import NamedTuple
 
@@ -427,12 +426,6 @@ def block_state(block: Any, descriptor: Any) -> list[tuple[str, Any]]:
         if state.get(name, -1) >= 0:
             state[name] = descriptor(state[name])
     return list(state.items())
-
-
-def note_heap_descriptor(block: Any) -> None:
-    """Have a reusable worker close an `Arena`'s descriptor: the finaliser stayed in the parent."""
-    if "fd" in vars(block):
-        _state.open_descriptors.append(block.fd)
 
 
 def disarm_finalizer(finalizer: Any) -> None:

@@ -121,6 +121,29 @@ def imports(code: CodeType) -> tuple[str, ...]:
     return tuple(found)
 
 
+def lookups(code: CodeType) -> Iterator[tuple[object, str]]:
+    """Yield ("os", "pipe") for `os.pipe` or `from os import pipe`, but nothing for nested code.
+
+    A global's owner is None. For an attribute of a computed object, the owner means nothing.
+    """
+    module = before = None
+    for step in _disassembled(code):
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield before, step.argval
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield None, step.argval
+        elif step.opname == "IMPORT_FROM":
+            yield module, step.argval
+        module = step.argval if step.opname == "IMPORT_NAME" else module
+        before = before if step.opname == "EXTENDED_ARG" else step.argval
+
+
+def integers(code: CodeType) -> list[int]:
+    """Return the integers that are written in the code, but not those in nested code."""
+    loads = (s for s in _disassembled(code) if s.opname in ("LOAD_CONST", "LOAD_SMALL_INT"))
+    return [step.argval for step in loads if type(step.argval) is int]
+
+
 def stores_items(code: CodeType) -> bool:
     """Whether the code puts something in a container by key."""
     return "setdefault" in names(code) or any(_instructions(code, "STORE_SUBSCR"))

@@ -18,10 +18,14 @@ import signal
 import socket
 
 from .. import _state
+from .._pickling.recipes import Handle
 from . import bootstrap, posix_processes, process_resources
 from .forkserver_main import ForkServer, Request
 from .posix_processes import Channel
+from .start_messages import StartMessage
 from .starting import Start, for_spawn_main, handled_signals, send, umask
+
+_STREAMS = (0, 1, 2)
 
 _current: _state.Value[_ForkServerHandle | None] = _state.Value(None, _state.AFTER_FORK)
 _retired: list[_ForkServerHandle] = _state.container([], _state.AFTER_FORK)  # Yet to be reaped.
@@ -52,7 +56,7 @@ class _ForkServerHandle:
             os.close(to_server)
 
     def fork(self, request: Request, descriptors: list[int]) -> int | None:
-        """Return the pid of a new child, or None if this server cannot give one."""
+        """Return a new child's pid, `NUMBER_IN_USE`, or None if this server can give no child."""
         if self._has_refused or _current.value is not self:
             return None
         _current.value = None  # If this call is interrupted, the server is not used again.
@@ -104,32 +108,37 @@ def _server_for(installation: bootstrap.Installation, startup_key: object) -> _F
     return _current.value
 
 
-def fork(installation: bootstrap.Installation, start: Start, descriptors: list[int]) -> int | None:
-    """Have a worker forked and return its pid, or None if that cannot be done safely."""
+def fork(
+    installation: bootstrap.Installation, start: Start, message_fd: int, exit_fd: int
+) -> tuple[int, StartMessage] | None:
+    """Have a worker forked. Return its pid and what to send it, or None if that is not safe."""
     shared, imports = start.shared, start.snapshot.header.imports
-    request = Request(start.process_environment, imports, handled_signals(), umask())
+    message, handles = start.message(_STREAMS)
+    environment, numbering = start.process_environment, message.numbering
+    request = Request(environment, imports, handled_signals(), umask(), numbering)
     with _lock:
         server = _server_for(installation, shared.startup_key)
         if installation.has_children and not server.watches_libraries:
             server.watches_libraries = True
             request = request._replace(installation=pickle.dumps(installation))
         if start.is_first and start.snapshot.may_preload and server.can_preload:
-            shared.preloaded_server = _start_preloaded_server(server, request, start)
+            shared.preloaded_server = _start_preloaded_server(server, request, message, handles)
             request = request._replace(installation=None)
-        if shared.preloaded_server is not None:
+        if (preloaded := shared.preloaded_server) is not None:
+            short, few = start.message(_STREAMS, is_preloaded=True)
             with contextlib.suppress(OSError, EOFError):  # The preloaded server has exited.
-                shared.preloaded_server.send(request, descriptors)
-                pid: int | None = shared.preloaded_server.receive()[0]
-                if pid is not None:
-                    return pid
-        return server.fork(request, descriptors)
+                descriptors = [message_fd, exit_fd, *(handle.value for handle in few)]
+                preloaded.send(request._replace(numbering=short.numbering), descriptors)
+                if pid := preloaded.receive()[0]:
+                    return pid, short
+        pid = server.fork(request, [message_fd, exit_fd, *(handle.value for handle in handles)])
+        return (pid, message) if pid else None
 
 
 def _start_preloaded_server(
-    server: _ForkServerHandle, request: Request, start: Start
+    server: _ForkServerHandle, request: Request, message: StartMessage, handles: list[Handle]
 ) -> Channel | None:
     """Return the channel to a process that has loaded the snapshot, or None if it cannot fork."""
-    message, handles = start.message(streams=(0, 1, 2))
     ours, theirs = socket.socketpair()
     channel = Channel(ours, close_after_fork=True)
     with contextlib.ExitStack() as stack:
@@ -142,7 +151,7 @@ def _start_preloaded_server(
             pid = server.fork(request._replace(preload=True), passed)
         finally:
             os.close(message_fd)
-        if pid is None:
+        if not pid:
             return None
         send(to_preloaded, pickle.dumps(message))
     with contextlib.suppress(OSError, EOFError):

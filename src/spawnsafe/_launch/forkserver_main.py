@@ -25,18 +25,20 @@ from typing import NoReturn
 
 from .. import _adapters
 from .._compat import imports
+from .._compat.descriptor_table import open_files
 from .._compat.records import NamedTuple
 from .._libraries import importing
 from .._libraries.import_replay import Import
 from .._snapshot.restore import Restoration, import_libraries
 from .._supervision import parent_watch
-from . import process_resources
+from . import posix_numbering, process_resources
 from .posix_processes import Channel, report_exit
-from .start_messages import ProcessEnvironment, StartMessage
+from .start_messages import Numbering, ProcessEnvironment, StartMessage
 from .worker import Worker
 
 # These start native threads, or open devices, that do not survive a fork.
 _UNFORKABLE = ("jax", "jaxlib", "tensorflow", "grpc", "mpi4py.MPI")
+NUMBER_IN_USE = 0  # In place of a pid: a library in the server holds a number that the start needs.
 _PRELOADED_TIMEOUT_MS = 500  # A pool starts its workers one straight after another.
 
 
@@ -47,6 +49,7 @@ class Request(NamedTuple):
     imports: list[Import]
     blocked_signals: set[int]
     umask: int
+    numbering: Numbering
     installation: bytes | None = None  # A pickled `Installation` to replace the server's own.
     preload: bool = False  # Asks for a preloaded fork server. The last descriptor is its channel.
 
@@ -107,16 +110,27 @@ class _Server:
         message_fd, exit_fd, *handles = descriptors
         pid = None
         if self._can_fork(request):
-            with contextlib.suppress(OSError):
-                pid = os.fork()
-        if pid == 0:
-            self._become_child(request, message_fd, exit_fd, handles)
+            ours = [self._channel.fileno(), *self._pipe_fds(), *self._watched_fds, *descriptors]
+            pid = NUMBER_IN_USE
+            if posix_numbering.has_room_for(request.numbering, ours):
+                pid = self._fork_child(request, message_fd, exit_fd, handles)
         for descriptor in (message_fd, *handles):
             os.close(descriptor)
-        if pid is None:
-            os.close(exit_fd)
-        else:
+        if pid:
             self._exit_fds[pid] = exit_fd
+        else:
+            os.close(exit_fd)
+        return pid
+
+    def _fork_child(
+        self, request: Request, message_fd: int, exit_fd: int, handles: list[int]
+    ) -> int | None:
+        try:
+            pid = os.fork()
+        except OSError:
+            return None
+        if pid == 0:
+            self._become_child(request, message_fd, exit_fd, handles)
         return pid
 
     def _become_child(
@@ -131,6 +145,8 @@ class _Server:
                 os.close(descriptor)
             with open(message_fd, "rb", closefd=False) as pipe:
                 message = pickle.load(pipe)
+            numbering = request.numbering
+            message_fd, exit_fd = posix_numbering.renumber(numbering, handles, message_fd, exit_fd)
             if request.preload:
                 os.close(message_fd)
                 os.close(exit_fd)
@@ -139,7 +155,7 @@ class _Server:
             worker = Worker(message, handles)
             worker.on_exit = _patch_getppid(message.parent_pid, message_fd, exit_fd)
             worker.restoration = self.restoration
-            worker._bootstrap(message_fd)
+            worker.run_and_exit(message_fd)
         finally:
             os._exit(1)
 
@@ -171,9 +187,10 @@ class ForkServer(_Server):
             # The extra name keeps `_tried` from being empty, so this setup is not repeated.
             self._tried.update([record.name for record in new], ["multiprocessing.pool"])
             request.process_environment.apply()
-            import_libraries(new)
-            with contextlib.suppress(Exception):  # A worker that needs the adapter reports it.
-                _adapters.load()
+            with posix_numbering.low_numbers_taken():
+                import_libraries(new)
+                with contextlib.suppress(Exception):  # A worker that needs the adapter reports it.
+                    _adapters.load()
             gc.freeze()  # Collecting first would leave holes, which workers fill and so copy.
         return _is_forkable()
 
@@ -186,7 +203,7 @@ class _PreloadedForkServer(_Server):
     def run(self, message: StartMessage, handles: list[int]) -> NoReturn:
         loader = Worker(message, handles)
         loader.adopt_environment()
-        files, threads = process_resources.open_files(), process_resources.native_threads()
+        files, threads = open_files(), process_resources.native_threads()
         assert message.parent_pipe is not None
         parent_pipe = handles[message.parent_pipe]  # The first worker's, borrowed during the load.
         parent_watch.kill_on_close(parent_pipe)
@@ -194,7 +211,7 @@ class _PreloadedForkServer(_Server):
         parent_watch.cancel_kill_on_close(parent_pipe)
         os.close(parent_pipe)
         # Workers must not share what loading has opened or started: stock spawn's would not.
-        no_new_files = set(process_resources.open_files().values()) <= set(files.values())
+        no_new_files = set(open_files().values()) <= set(files.values())
         no_new_threads = threads is not None and process_resources.native_threads() == threads
         can_fork = no_new_threads and _is_forkable() and no_new_files
         loader.close_payload_descriptors()
@@ -207,7 +224,7 @@ class _PreloadedForkServer(_Server):
         """Also close the copies of the program's pipes, since a reader may be waiting for EOF."""
         super()._retire()
         process_resources.release_streams(range(3))
-        for descriptor in process_resources.open_files().keys() - {
+        for descriptor in open_files().keys() - {
             self._channel.fileno(),
             *self._pipe_fds(),
         }:

@@ -7,6 +7,7 @@ worker's *job* is one start: an epoch of one loader.
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from time import monotonic
 from typing import Protocol, TypeVar, cast
@@ -56,7 +57,7 @@ def _why_not_reusable(start: Start, installation: bootstrap.Installation) -> str
     if setting == "0":
         _dismiss_all()
         return f"{_SETTING} is 0"
-    if start.snapshot.numbered:
+    if start.bare and sys.platform == "win32":
         return "the program knows descriptors by their numbers"
     return "it may have workers of its own" if installation.has_children else None
 

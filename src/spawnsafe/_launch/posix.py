@@ -24,6 +24,7 @@ from typing import Any
 
 from .._compat import pools
 from .._pickling.recipes import Call
+from .._supervision import parent_watch
 from . import bootstrap, forkserver_client, idle_workers, posix_processes
 from .posix_processes import Channel, spawn_interpreter
 from .starting import SnapshotHolder, Start, for_spawn_main, handled_signals, send, umask
@@ -69,6 +70,8 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         if self._method == "forkserver":
             forkserver_client.warm_up(self._installation)
         start = Start(process_obj)
+        if start.bare:  # A number in the program's data may happen to be that of a pipe of ours.
+            start.bare -= {*parent_watch.parent_ends(), *posix_processes.parent_channels()}
         self.held = (start.shared, start.keep_alive)
         with contextlib.ExitStack() as worker_ends, contextlib.ExitStack() as parent_ends:
             self.sentinel, exit_fd = os.pipe()
@@ -98,9 +101,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
 
     def _get_process(self, start: Start, message_fd: int, exit_fd: int) -> bytes:
         """Set `pid` in the quickest way that works, and return what to send that process."""
-        # The fork server may itself be using the numbers by which the program knows descriptors.
-        can_fork = self._method == "forkserver" and not start.snapshot.numbered
-        if can_fork and (message := self._fork(start, message_fd, exit_fd)):
+        if self._method == "forkserver" and (message := self._fork(start, message_fd, exit_fd)):
             return message
         key = idle_workers.key_for(start, self._installation)
         if key is not None and (message := self._reuse(start, message_fd, exit_fd, key)):
@@ -111,16 +112,11 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         return self._spawn(start, message_fd, exit_fd)
 
     def _fork(self, start: Start, message_fd: int, exit_fd: int) -> bytes | None:
-        message, handles = start.message(streams=(0, 1, 2))
-        descriptors = [message_fd, exit_fd, *(handle.value for handle in handles)]
-        pid = forkserver_client.fork(self._installation, start, descriptors)
-        if pid is None:
+        forked = forkserver_client.fork(self._installation, start, message_fd, exit_fd)
+        if forked is None:
             return None
-        self.pid, self.is_from_forkserver, self.how_started = (
-            pid,
-            True,
-            "as a fork of the fork server",
-        )
+        self.pid, message = forked
+        self.is_from_forkserver, self.how_started = True, "as a fork of the fork server"
         return pickle.dumps(message)
 
     def _reuse(self, start: Start, message_fd: int, exit_fd: int, key: object) -> bytes | None:
@@ -128,7 +124,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         descriptors = [message_fd, exit_fd, *(handle.value for handle in handles)]
 
         def send_job(worker: IdleWorker) -> None:
-            worker.channel.send((handled_signals(), umask()), descriptors)
+            worker.channel.send((handled_signals(), umask(), message.numbering), descriptors)
             worker.channel.receive()  # Wait: macOS loses descriptors that are closed in transit.
 
         worker = idle_workers.wake(key, send_job)
@@ -142,7 +138,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         descriptors = [handle.value for handle in handles]
         with contextlib.ExitStack() as stack:
             wait_fd = ready_fd = None
-            if start.worker_type is not None and not start.snapshot.numbered:
+            if start.worker_type is not None:
                 shared = start.shared
                 shared.start_limiter = shared.start_limiter or posix_processes.StartLimiter()
                 wait_fd, ready_fd = stack.enter_context(shared.start_limiter.next_pipes())

@@ -20,7 +20,8 @@ from multiprocessing import util
 from typing import Any
 
 from .. import _state
-from . import bootstrap, process_resources
+from .._compat import descriptor_table
+from . import bootstrap, posix_numbering, process_resources
 from .start_messages import StartMessage
 
 _HEADER = struct.Struct("QQ")  # The size of a pickle, and how many descriptors follow it.
@@ -43,6 +44,7 @@ class Channel:
         self._end = end
         self.fileno = end.fileno
         self.close = end.close
+        self.detach = end.detach
 
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
         body = pickle.dumps(message)
@@ -75,6 +77,11 @@ class Channel:
         self.close()
 
 
+def parent_channels() -> list[int]:
+    """Return the descriptors of the channels that no other process may hold."""
+    return [channel.fileno() for channel in list(_closed_after_fork)]
+
+
 @_state.on(_state.AFTER_FORK)
 def _close_channels() -> None:
     for channel in list(_closed_after_fork):
@@ -100,13 +107,34 @@ class JobChannel:
     def __init__(self, channel_fd: int, exit_fd: int) -> None:
         self._channel = Channel(socket.socket(fileno=channel_fd))
         self._exit_fd = exit_fd
-        os.set_inheritable(exit_fd, False)
+        self._numbered: dict[int, descriptor_table.FileIdentity | None] = {}
+
+    def begin_job(self, message: StartMessage, handles: list[Any], parent_sentinel: int) -> int:
+        numbering = posix_numbering.with_spare_numbers(message.numbering)
+        ours = (self._channel.detach(), self._exit_fd, parent_sentinel)
+        of_libraries = descriptor_table.open_files().keys() - {*ours, *handles}
+        moved = posix_numbering.renumber(numbering, handles, *ours)
+        channel_fd, self._exit_fd, parent_sentinel = moved
+        self._channel = Channel(socket.socket(fileno=channel_fd))
+        numbers = {*numbering.passed, *numbering.reserved} - of_libraries
+        self._numbered = {number: descriptor_table.identity_of(number) for number in numbers}
+        return parent_sentinel
+
+    def end_job(self) -> None:
+        while self._numbered:
+            number, file = self._numbered.popitem()
+            # An object may have closed the descriptor, and a library may have reused its number.
+            if file is not None and descriptor_table.identity_of(number) == file:
+                os.close(number)
 
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
         process_resources.release_streams(range(3))
         os.close(parent_sentinel)
         report_exit(self._exit_fd, 0)
-        (blocked, umask), (message_fd, self._exit_fd, *handles) = self._channel.receive()
+        (blocked, umask, numbering), received = self._channel.receive()
+        if not posix_numbering.has_room_for(numbering, [self._channel.fileno(), *received]):
+            raise EOFError  # The parent sees this process exit, and starts another.
+        message_fd, self._exit_fd, *handles = received
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         os.umask(umask)
         self._channel.send(None)  # The parent may close its copies of the descriptors.

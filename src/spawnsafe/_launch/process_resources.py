@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterable
 from multiprocessing import spawn
 
 from .. import _state
+from .._compat.descriptor_table import FileIdentity, open_files
 from .._compat.layout import namespace_of
 from .._compat.memory_usage import handles_and_memory
 from .._inspect.ownership import is_user_module
@@ -29,7 +30,6 @@ _READ_AT_IMPORT = (
     *("OMP_", "MKL_", "OPENBLAS_", "NUMEXPR_", "CUDA_", "HF_"),
     *("PYTHON", "LD_", "DYLD_", "LC_", "LANG", "COVERAGE_", "COV_CORE_"),
 )
-_MOST_SCANNED = 1024  # Descriptors to try, where there is no /dev/fd to list.
 # What a reusable worker may gain after its first epoch. Its memory may also grow by half.
 _SPARE_DESCRIPTORS, _SPARE_HANDLES, _SPARE_BYTES = 16, 256, 256 << 20
 
@@ -69,24 +69,6 @@ def cpu_affinity() -> set[int] | None:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
 
-def open_files() -> dict[int, tuple[int, int, int]]:
-    """Return the type, device and inode behind each descriptor but the standard three."""
-    numbers: Iterable[int]
-    try:
-        numbers = list(map(int, os.listdir("/dev/fd"))) if os.name != "nt" else range(_MOST_SCANNED)
-    except OSError:
-        numbers = range(_MOST_SCANNED)
-    files = {}
-    for number in numbers:
-        if number > 2:
-            try:
-                status = os.fstat(number)
-            except OSError:
-                continue
-            files[number] = (stat.S_IFMT(status.st_mode), status.st_dev, status.st_ino)
-    return files
-
-
 def native_threads() -> int | None:
     """Return the number of threads, those of C libraries too, or None where it is unknown."""
     try:
@@ -112,7 +94,7 @@ class ResourceUsage:
     """What a reusable worker holds with only its libraries, to compare with after each epoch."""
 
     def __init__(self) -> None:
-        self._files: dict[int, tuple[int, int, int]] = {}
+        self._files: dict[int, FileIdentity] = {}
         self._system = _system_properties()
         self._cpus = cpu_affinity()
         self._first_usage: tuple[int, int, int] | None = None  # Descriptors, handles, bytes.

@@ -46,6 +46,12 @@ _DRAIN_SECONDS = 1.0  # A DataLoader waits five seconds for a worker to end.
 class JobChannel(Protocol):
     """The worker's end of the connection to its parent's `IdleWorker`."""
 
+    def begin_job(self, message: StartMessage, handles: list[Any], parent_sentinel: int) -> int:
+        """Give descriptors their numbers, changing `handles`. Return the new `parent_sentinel`."""
+
+    def end_job(self) -> None:
+        """Close what is left at those numbers."""
+
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
         """Report a clean end, and wait for the next start. Raise EOFError if dismissed."""
 
@@ -67,6 +73,7 @@ class ReusableWorker:
             message, handles = self._first_job
             while True:
                 code = 1
+                parent_sentinel = self._jobs.begin_job(message, handles, parent_sentinel)
                 epoch = _Epoch(message, handles, self._libraries, self._resources)
                 with _repeatable_bootstrap() as is_repeatable:
                     code = contextvars.copy_context().run(epoch.run, parent_sentinel)
@@ -101,6 +108,7 @@ class ReusableWorker:
             epoch.drop_references()
         if not unload.is_complete():
             return "a library still holds some of the program's objects"
+        self._jobs.end_job()
         return "it has gained a file, a thread or memory" if self._resources.has_grown() else None
 
 

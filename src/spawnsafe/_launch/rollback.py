@@ -171,7 +171,7 @@ class UserCodeUnload:
             for name in user_modules():
                 del sys.modules[name]
             replace_main()
-            _state.end_snapshot()
+            _state.AT_SNAPSHOT_END.fire()
             gc.collect()
             if not self.is_complete():  # A native object may have held on until it was freed.
                 gc.collect()

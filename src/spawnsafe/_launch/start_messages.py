@@ -62,6 +62,14 @@ class Differences(NamedTuple):
     arguments: dict[int, Any]  # By position.
 
 
+class Numbering(NamedTuple):
+    """The numbers that a worker's descriptors are to have. See `posix_numbering`."""
+
+    passed: dict[int, int]  # By the parent's number, the index of the handle to put there.
+    inheritable: set[int]  # The keys of `passed` that `exec` does not close.
+    reserved: list[int]  # The parent's other numbers.
+
+
 class StartMessage(NamedTuple):
     package: str  # "multiprocessing" or "multiprocess".
     worker_type: str | None  # POOL, EXECUTOR or LOADER of `pools`, or None for a bare `Process`.
@@ -73,7 +81,7 @@ class StartMessage(NamedTuple):
     trackers: dict[str, int]  # By package, the handle of its resource tracker.
     streams: dict[int, int]  # For a descriptor from 0 to 2, the handle to put there.
     notebook_streams: list[int]  # The keys of `streams` that lead to a notebook's cell.
-    numbered: dict[int, int]  # As `streams`, for descriptors that the program holds as plain ints.
+    numbering: Numbering
     signal_mask: set[int]
     parent_pid: int
     parent_pipe: int | None  # The handle of the pipe for `parent_watch`, on POSIX.

@@ -23,16 +23,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import _state
-from .._compat import interpreter, mp, pools
+from .._compat import descriptor_table, interpreter, mp, pools
 from .._compat.layout import SCALARS
 from .._inspect import graph
 from .._messages import peers
 from .._pickling.recipes import Call, Handle
 from .._snapshot import capture, worker_options
-from .._snapshot.descriptors import is_open
 from .._transport.payloads import Payload
 from . import bootstrap, process_resources, worker
-from .start_messages import Differences, PayloadRef, ProcessEnvironment, StartMessage
+from .start_messages import Differences, Numbering, PayloadRef, ProcessEnvironment, StartMessage
 
 if TYPE_CHECKING and sys.platform != "win32":
     from .posix_processes import Channel, StartLimiter
@@ -51,6 +50,7 @@ class SharedSnapshot:
         self.arguments = arguments
         self.thread = threading.get_ident()
         self.failure_reporter: Payload | None = None
+        self.open_files = {} if sys.platform == "win32" else descriptor_table.open_files()
         if sys.platform != "win32":
             self.start_limiter: StartLimiter | None = None
             self.preloaded_server: Channel | None = None
@@ -126,6 +126,7 @@ class Start:
         self.is_first = self._differences is None  # Of the workers that share the snapshot.
         self.process_environment = ProcessEnvironment.current()
         self._trackers = mp.tracker_descriptors(self._package)
+        self.bare = self.snapshot.bare.difference(self._trackers.values())
         self.keep_alive = list(self.snapshot.payload.keep_alive)
         if isinstance(self._differences, Payload):
             self.keep_alive += self._differences.keep_alive
@@ -133,9 +134,15 @@ class Start:
             mp.unlink_locks_after_children(self._package)
         peers.note_start(self.snapshot.header.names, self.snapshot.classes)
 
-    def message(self, streams: tuple[int, ...] = ()) -> tuple[StartMessage, list[Handle]]:
-        """Return the message and its handles. `streams` says which of 0, 1, 2 to pass too."""
-        sources = {number: number for number in filter(is_open, streams)} | self.notebook_pipes
+    def message(
+        self, streams: tuple[int, ...] = (), *, is_preloaded: bool = False
+    ) -> tuple[StartMessage, list[Handle]]:
+        """Return the message and its handles. `streams` says which of 0, 1, 2 to pass too.
+
+        A child of a preloaded fork server (`is_preloaded`) has the snapshot's descriptors already.
+        """
+        open_streams = filter(descriptor_table.is_open, streams)
+        sources = {number: number for number in open_streams} | self.notebook_pipes
         handles = [Handle("fd", source) for source in sources.values()]
         descriptor_indexes: dict[int, int] = {}
 
@@ -163,12 +170,21 @@ class Start:
             trackers={name: add(Handle("fd", number)) for name, number in self._trackers.items()},
             streams=dict(zip(sources, itertools.count())),
             notebook_streams=list(self.notebook_pipes),
-            numbered={number: add(Handle("fd", number)) for number in self.snapshot.numbered},
+            numbering=Numbering({}, set(), []) if is_preloaded else self._numbering(add),
             signal_mask=_signal_mask(),
             parent_pid=os.getpid(),
             parent_pipe=None if self.parent_pipe is None else add(Handle("fd", self.parent_pipe)),
         )
         return message, handles
+
+    def _numbering(self, add: Callable[[Handle], int]) -> Numbering:
+        numbers, files = sorted(self.snapshot.numbered | self.bare), self.shared.open_files
+        # Since a shared snapshot was taken, the program may have closed a file and opened another.
+        if sys.platform != "win32":
+            numbers = [n for n in numbers if descriptor_table.identity_of(n) == files.get(n, ())]
+        passed = {number: add(Handle("fd", number)) for number in numbers}
+        inheritable = set(filter(os.get_inheritable, numbers))
+        return Numbering(passed, inheritable, sorted({*files, *self.snapshot.numbered} - {*passed}))
 
 
 class SnapshotHolder:

@@ -31,6 +31,12 @@ class JobChannel:
         self._pipe: Any = PipeConnection(handle)
         self._streams = passed_streams()
 
+    def begin_job(self, message: StartMessage, handles: list[Any], parent_sentinel: int) -> int:
+        return parent_sentinel  # A start that has numbered descriptors gets a new interpreter.
+
+    def end_job(self) -> None:
+        pass
+
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
         process_resources.release_streams(self._streams)
         os.chdir(os.path.abspath(os.sep))  # A process's current folder cannot be deleted.

@@ -46,15 +46,21 @@ class Worker:
     ) -> None:
         self._message = message
         self._handles = handles
-        self._ready_fd = ready_fd
+        self._exit_fd, self._ready_fd = exit_fd, ready_fd
         self._readers: list[PayloadReader] = []
         self.restoration: restore.Restoration | None = None  # A preloaded fork server sets this.
         self.on_exit: Callable[[int], object] | None = None  # Called with the exit code.
-        for descriptor in (exit_fd, ready_fd):
-            if descriptor is not None:
-                os.set_inheritable(descriptor, False)
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
+        if sys.platform != "win32":
+            from .posix_numbering import renumber
+
+            pipes = filter(None, (parent_sentinel, self._exit_fd, self._ready_fd))
+            parent_sentinel, *moved = renumber(self._message.numbering, self._handles, *pipes)
+            self._ready_fd = self._ready_fd and moved[-1]
+        self.run_and_exit(parent_sentinel)
+
+    def run_and_exit(self, parent_sentinel: int) -> NoReturn:
         code = 1
         try:
             code = self.run(parent_sentinel)
@@ -90,7 +96,7 @@ class Worker:
         if sys.platform == "win32":
             from .windows_worker import open_handles
 
-            self._handles = open_handles(self._handles, message.numbered)
+            self._handles = open_handles(self._handles, message.numbering.passed)
         for number, index in message.streams.items():
             if number in message.notebook_streams:
                 from .._notebook import output
@@ -103,7 +109,6 @@ class Worker:
         mp.prepare(message.package, message.preparation)
         for package, index in message.trackers.items():
             mp.adopt_tracker(package, self._handles[index])
-            os.set_inheritable(self._handles[index], False)
 
     def _follow_parent(self, parent_sentinel: int) -> None:
         if self._message.parent_pipe is not None:
@@ -152,14 +157,14 @@ class Worker:
         return process
 
     def close_payload_descriptors(self) -> None:
-        """Close the descriptors that came with the payloads. The loaded objects have duplicates."""
+        """Close the payloads' unnumbered descriptors. The loaded objects have duplicates."""
         message = self._message
         parts = (message.snapshot, message.differences, message.failure_reporter)
         payloads = [part for part in parts if isinstance(part, PayloadRef)]
         passed = {
             self._handles[p.handle_indexes[i]] for p in payloads for i in p.header.descriptors
         }
-        for descriptor in passed - {0, 1, 2, *message.numbered}:
+        for descriptor in passed - {0, 1, 2, *message.numbering.passed}:
             _close(descriptor)
 
     def _report_failed_load(self, cause: Exception) -> NoReturn:

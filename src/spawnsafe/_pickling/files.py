@@ -38,16 +38,17 @@ def is_regular(raw: io.FileIO | None) -> bool:
 @reducer(io.FileIO)
 def _reduce_raw(raw: io.FileIO, attachments: Attachments) -> Recipe:
     if raw.closed:
-        return Recipe(_make_raw, (type(raw), None, raw.mode, None))
+        return Recipe(_make_raw, (type(raw), None, raw.mode, None, True))
     number = raw.fileno()
     descriptor = number if number <= 2 else attachments.descriptor(number)  # 0 to 2 are stdio.
     is_private = id(raw) in attachments.private_files and is_regular(raw)
     private = (raw.name, raw.tell()) if is_private else None
-    return Recipe(attempt, (_FILE, _make_raw, (type(raw), descriptor, raw.mode, private)))
+    arguments = (type(raw), descriptor, raw.mode, private, raw.closefd and number > 2)
+    return Recipe(attempt, (_FILE, _make_raw, arguments))
 
 
 def _make_raw(
-    cls: type, descriptor: int | None, mode: str, private: tuple[object, int] | None
+    cls: type, descriptor: int | None, mode: str, private: tuple[object, int] | None, owns: bool
 ) -> io.FileIO:
     """Make a file, closed if `descriptor` is None. `private`: the name and position to reopen."""
     raw: io.FileIO = make_empty(cls)
@@ -56,22 +57,24 @@ def _make_raw(
         raw.close()
         return raw
     if private is not None:
-        descriptor = _with_own_position(descriptor, mode, *private)
-    io.FileIO.__init__(raw, descriptor, mode, closefd=descriptor > 2)
+        _give_own_position(descriptor, mode, *private)
+    io.FileIO.__init__(raw, descriptor, mode, closefd=owns)
     return raw
 
 
-def _with_own_position(shared: int, mode: str, name: Any, position: int) -> int:
-    """Swap a descriptor for an independent one, even of a renamed or deleted file, if possible."""
+def _give_own_position(shared: int, mode: str, name: Any, position: int) -> None:
+    """Open a descriptor's file again under the same number, even if it was renamed or deleted."""
     flags = (os.O_RDWR if "+" in mode else os.O_RDONLY) | (os.O_APPEND if "a" in mode else 0)
     for open_again in (_reopen_descriptor, lambda _, flags: os.open(name, flags)):
         with contextlib.suppress(OSError, TypeError):
             reopened = open_again(shared, flags | getattr(os, "O_BINARY", 0))
-            if os.path.sameopenfile(reopened, shared):
-                os.lseek(reopened, position, os.SEEK_SET)
-                os.close(shared)
-                return reopened
-            os.close(reopened)
+            try:
+                if os.path.sameopenfile(reopened, shared):
+                    os.lseek(reopened, position, os.SEEK_SET)
+                    os.dup2(reopened, shared, os.get_inheritable(shared))
+                    return
+            finally:
+                os.close(reopened)
     raise OSError(f"{name!r} can no longer be opened by its name")
 
 

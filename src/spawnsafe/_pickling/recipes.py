@@ -241,7 +241,7 @@ class Attachments:
     It also poses as the spawning `Popen`, so that multiprocessing's reducers pass handles here.
     """
 
-    def __init__(self, *, concurrent: bool) -> None:
+    def __init__(self, *, concurrent: bool, keeps_numbers: bool = False) -> None:
         self.concurrent = concurrent  # Whether several workers will share this snapshot.
         # Whether an object is part of the process's arguments. `_snapshot.capture` assigns this.
         self.is_argument: Callable[[object], bool] = lambda _: False
@@ -250,6 +250,8 @@ class Attachments:
         self.shareable = True  # False if each worker needs a pickle of its own.
         self.loads_per_worker = False  # If True, no fork server may load it once for all workers.
         self.handles: list[Handle] = []
+        self.numbered: set[int] = set()  # The descriptors that a worker gets under these numbers.
+        self.named: frozenset[str] = frozenset()  # The names that the user's code mentions.
         self.blocks: list[Block] = []
         self.read_only: set[int] = set()  # The indexes of blocks that nothing may write to.
         self.keep_alive: list[object] = []  # What the parent must not free while a worker starts.
@@ -259,14 +261,25 @@ class Attachments:
         self.notes: dict[str, Any] = {}  # What reducers work out once per snapshot.
         self._block_owners: list[object] = []  # They keep the blocks alive until those are written.
         self._descriptor_indexes: dict[int, int] = {}
+        self._keeps_numbers = keeps_numbers and sys.platform != "win32"
 
-    def descriptor(self, number: int) -> Call:
-        """Return what loads as a new descriptor of the same open file."""
+    def descriptor(self, number: int) -> Call | int:
+        """Return what loads as a descriptor of the same open file, which the loaded object owns.
+
+        In a snapshot on POSIX, that is the same number. Otherwise it is a new one.
+        """
         os.fstat(number)  # Raises if the descriptor is closed.
+        if self._keeps_numbers:
+            self.numbered.add(number)
+            return number
         if number not in self._descriptor_indexes:
             self._descriptor_indexes[number] = len(self.handles)
             self.handles.append(Handle("fd", number))
         return Call(ReceivedAttachments.descriptor, self, self._descriptor_indexes[number])
+
+    def count_resources(self) -> int:
+        """Return how many handles, descriptors and objects to keep alive have been collected."""
+        return len(self.handles) + len(self.numbered) + len(self.keep_alive)
 
     def handle(self, kind: str, value: object) -> Call:
         """Return what loads as the worker's duplicate of a Windows handle or socket."""
@@ -288,10 +301,10 @@ class Attachments:
         """Return what loads as whether a result of `block` overlaps no other block."""
         return Call(ReceivedAttachments.is_alone, *block.args)
 
-    def duplicate_for_child(self, value: int) -> Call:  # This and `DupFd` are `Popen`'s methods.
+    def duplicate_for_child(self, value: int) -> object:  # This and `DupFd` are `Popen`'s methods.
         return self.handle("handle", value) if sys.platform == "win32" else self.descriptor(value)
 
-    def DupFd(self, descriptor: Call) -> _DupFd:
+    def DupFd(self, descriptor: object) -> _DupFd:
         return _DupFd(descriptor)
 
 

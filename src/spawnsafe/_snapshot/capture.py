@@ -82,7 +82,8 @@ class Snapshot(NamedTuple):
     header: headers.SnapshotHeader
     classes: list[type]  # The classes that travel by value.
     shareable: bool  # Whether more than one worker may load it.
-    numbered: list[int]  # File descriptors that the program holds as plain ints.
+    numbered: set[int]  # The descriptors of objects in the snapshot, which keep their numbers.
+    bare: set[int]  # Further descriptors, whose numbers alone are in the snapshot.
     may_preload: bool  # Whether a fork server should load it once, and then fork the workers.
     losses: list[Loss]
 
@@ -208,7 +209,8 @@ class _Capture:
     def run(self) -> Snapshot:
         snapshot, deep = None, False
         while snapshot is None:
-            reducer = SnapshotReducer(Attachments(concurrent=self._pooled), self._classifier)
+            attachments = Attachments(concurrent=self._pooled, keeps_numbers=True)
+            reducer = SnapshotReducer(attachments, self._classifier)
             try:
                 with contextlib.closing(reducer):
                     snapshot = self._pickle(reducer, deep=deep)
@@ -228,6 +230,8 @@ class _Capture:
         program, attachments = self._program, reducer.attachments
         attachments.is_argument = lambda obj: id(obj) in self._argument_ids
         attachments.is_used_argument = lambda obj: id(obj) in self._used_argument_ids
+        attachments.named = program.named
+        self._numbers = descriptors.NumberSearch(program, self._classifier)
         reducer.with_subclasses = "__subclasses__" in program.named
         self._has_copied_container = False
         containers, descriptions = self._shared_containers()
@@ -236,14 +240,14 @@ class _Capture:
         steps, late_steps = self._bindings.steps(self._deferral.names)
         options, values = worker_options.export(), library_state.marshalled_import_values()
         root = (steps, self._process, options, values, self._library_part(late=False))
-        self._dump(stream, headers.SnapshotRoot(*root), memo)
+        self._dump(stream, reducer, headers.SnapshotRoot(*root), memo)
         can_wait = not self._deferral.is_undone_by(reducer.codes, reducer.kinds)
         late = self._late_part()
         if late is not None:
-            before = (len(attachments.handles), len(attachments.keep_alive))
+            before = attachments.count_resources()
             late_root = headers.LateRoot(late_steps, self._library_part(late=True))
-            self._dump(stream, late_root, memo)
-            can_wait &= before == (len(attachments.handles), len(attachments.keep_alive))
+            self._dump(stream, reducer, late_root, memo)
+            can_wait &= before == attachments.count_resources()
         stream.forget()
         if self._has_copied_container:
             return None
@@ -271,10 +275,13 @@ class _Capture:
         )
         return self._finish(stream, reducer, header, plan)
 
-    def _dump(self, stream: PickleStream, root: object, memo: list[object]) -> None:
+    def _dump(
+        self, stream: PickleStream, reducer: SnapshotReducer, root: object, memo: list[object]
+    ) -> None:
         """Pickle a root, then the step that turns the `id()`s in it into those of the copies."""
         stream.dump(root)
         self._has_copied_container |= self._note_shared_containers(stream.pickled)
+        self._numbers.add_pickled(stream.pickled, reducer.kinds)
         step = None
         if not self._has_copied_container:
             not_pickled = collections.ChainMap(baseline.holders, dict.fromkeys(map(id, memo), 0))
@@ -371,10 +378,12 @@ class _Capture:
             summary = SnapshotSummary(program, header, state, adapted, losses, lost, size, seconds)
             for observe in snapshot_observers[:]:
                 observe(summary)
-        numbered = descriptors.held_as_numbers(program, self._direct, reducer.cells)
+        direct, numbered = [value for _, value in roots], attachments.numbered - {0, 1, 2}
+        bare = self._numbers.find(direct, self._libraries.state().patches, numbered)
         shareable = attachments.shareable
         may_preload = self._pooled and shareable and is_heavy and not loads_in_each
-        return Snapshot(payload, header, reducer.classes, shareable, numbered, may_preload, losses)
+        classes = reducer.classes
+        return Snapshot(payload, header, classes, shareable, numbered, bare, may_preload, losses)
 
     def _refuse_lost_arguments(self, lost: list[Uncarried]) -> None:
         """Raise here, where the program can act on it, if the target or an argument is lost."""

@@ -1,101 +1,158 @@
-"""Finds file descriptors that the program holds as plain ints, as after `r, w = os.pipe()`.
+"""Finds the descriptors that a snapshot holds as bare numbers, as after `r, w = os.pipe()`.
 
-`capture` asks, in the parent, so that the launcher can give a worker the same numbers. Fork passes
-on every descriptor. Doing the same would keep pipes open that a program written for spawn expects
-to be closed, and a worker that gets numbered descriptors needs a new interpreter. So a small int
-counts only under a *telling* name: one like `fd`, or a variable of code that makes descriptors.
+`capture` asks, in the parent. Fork passes on every descriptor. But a worker that holds the write
+end of a pipe keeps the reader from seeing its end, which would hang a program written for spawn.
+So a descriptor that no object in the snapshot owns is passed only if both of these are true:
+
+- some code *handles descriptors*: it calls `os.pipe`, `os.write`, `fileno` or the like;
+- the number is in that code's data. For the user's code, that is all that the program holds. For a
+  library's, it is the instances of that class, or the changed globals of that module.
+
+Any other number fails in the worker when it is used (see `_launch.posix_numbering`).
 """
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import io
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import CodeType
+import stat
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from types import CodeType, FunctionType
 from typing import Any
 
+from .._compat import descriptor_table, interpreter, layout, mp
 from .._inspect import bytecode, graph
+from .._inspect.ownership import functions_in, is_user_class
+from .._pickling import files, recipes
+from .._pickling.pickler import Classifier
+from .library_patches import Patch
 from .program import Program
 
-# A program that holds a bare descriptor has got it from one of these, or uses an `os.O_*` flag. It
-# also passes the descriptor to one of the `_USERS`.
-_MAKERS = frozenset(
-    {"pipe", "pipe2", "mkstemp", "dup", "openpty", "memfd_create", "fileno", "eventfd"}
+# The functions of `os` that return or take a descriptor.
+_IN_OS = frozenset(
+    {"open", "pipe", "pipe2", "dup", "dup2", "eventfd", "memfd_create", "timerfd_create"}
+    | {"pidfd_open", "read", "readv", "pread", "write", "writev", "pwrite", "fdopen", "lseek"}
+    | {"sendfile", "fstat", "ftruncate", "eventfd_read", "eventfd_write", "close"}
 )
-_USERS = frozenset({"read", "write", "pread", "pwrite", "fdopen", "open", "flock", "lockf", "mmap"})
-# A function that calls one of these is taken to use up its descriptor, and not to return it.
-_CONSUMERS = frozenset({"close", "fdopen", "fsync", "isatty"})
-_TELLING_NAME = re.compile(r"(^|_)(fds?|pipes?|descriptors?|fileno|r|w)(_|$)", re.IGNORECASE)
-_HIGHEST = 1024  # The usual limit on open files.
-_MOST_PARTS = 64  # Parts to look at in each value.
+# Names that are about descriptors, whatever they are attributes of.
+_ANYWHERE = frozenset(
+    {"fileno", "mkstemp", "openpty", "fromfd", "recv_fds", "recv_handle", "fcntl", "ioctl"}
+)
+_KEYWORDS = frozenset({"fileno", "pass_fds", "dir_fd", "closefd"})
+_STANDARD_STREAMS = ("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__")
+_NUMBER_IN_TEXT = re.compile(r"(?:.*/fd/|fd://)?([0-9]{1,6})")  # "7", or "/proc/self/fd/7".
+_LONGEST_TEXT, _MOST_PARTS, _SPARE_ITEMS = 64, 20_000, 64
 
 
-def held_as_numbers(
-    program: Program, direct: Sequence[tuple[str, object]], cells: Iterable[tuple[str, Any]]
-) -> list[int]:
-    """Return the open descriptors whose numbers are in arguments, globals or closure cells."""
-    named = program.named
-    if not _makes_descriptors(named) or named.isdisjoint(_USERS):
-        return []
-    makers = _code_that_makes_descriptors(program)
-    words = {w for c in makers for w in (*c.co_names, *c.co_varnames, *c.co_cellvars)}
+class NumberSearch:
+    """Gathers, as a snapshot is pickled, the objects in which bare numbers may lie."""
 
-    def is_telling(name: object) -> bool:
-        return type(name) is str and (name in words or bool(_TELLING_NAME.search(name)))
+    def __init__(self, program: Program, classifier: Classifier) -> None:
+        self._program = program
+        self._classifier = classifier
+        self._roots: list[object] = []
 
-    holders = [(k, v) for names in program.globals.values() for k, v in names.items() if k in named]
-    for name, cell in cells:
-        with contextlib.suppress(ValueError):
-            holders.append((name, cell.cell_contents))
-    numbers: set[int] = set()
-    for name, holder in holders:
-        numbers.update(_numbers_in(holder, is_telling, is_telling(name)))
-    # An argument has no name, but the caller's local variable that holds it has one.
-    in_locals: set[int] = set()
-    for frame in program.frames():
-        for name, value in list(frame.f_locals.items()):
-            in_locals.update(_numbers_in(value, is_telling, True) if is_telling(name) else ())
-    maker_is_running = not set(makers).isdisjoint(program.running)
-    for _, value in direct:
-        numbers.update(_numbers_in(value, is_telling, maker_is_running))
-        numbers.update(in_locals.intersection(_numbers_in(value, is_telling, True)))
-    return [number for number in sorted(numbers) if is_open(number)]
+    def add_pickled(self, pickled: list[Any], kinds: Iterable[type]) -> None:
+        """Add those of the `pickled` objects whose library classes handle descriptors."""
+        if handling := list(filter(_class_handles_descriptors, kinds)):
+            self._roots += interpreter.instances_of_types(pickled, handling)
+
+    def find(self, direct: list[object], patches: list[Patch], passed: Collection[int]) -> set[int]:
+        """Return the open descriptors, apart from those `passed` already, that are to travel."""
+        for patch in patches:
+            if _module_handles_descriptors(patch.module):
+                self._roots += (change.edit.assigned for change in patch.changes)
+        code = list(filter(_handles_descriptors, self._program.code))
+        targets = (value.__code__ for value in direct if type(value) is FunctionType)
+        if code or any(map(_handles_descriptors, targets)):
+            self._roots += (*direct, *self._program_data(code))
+            self._roots += (change.edit.assigned for patch in patches for change in patch.changes)
+        if not self._roots:
+            return set()
+        candidates = descriptor_table.open_files().keys() - passed
+        found = candidates.intersection(self._numbers(len(candidates)) if candidates else ())
+        return set(filter(_survives_fork, found))
+
+    def _program_data(self, code: list[CodeType]) -> Iterator[object]:
+        for frame in self._program.frames():  # A task may later be sent one of `main`'s locals.
+            if frame.f_code.co_name != "<module>":
+                yield from list(frame.f_locals.values())
+        for namespace in self._program.globals.values():
+            yield from (value for name, value in namespace.items() if not name.startswith("__"))
+        yield from os.environ.values()
+        for member in (member for outer in code for member in bytecode.family(outer)):
+            if _handles_descriptors_itself(member):
+                yield from bytecode.integers(member)  # As in `os.write(9, data)`.
+
+    def _numbers(self, most_items: int) -> Iterator[int]:
+        """Yield each number near the roots. A longer list than `most_items` is not descriptors."""
+
+        def edges(obj: object, _budget: int) -> Iterable[graph.Edge]:
+            return graph.edges(obj, most_items + _SPARE_ITEMS)
+
+        def stop(obj: object) -> bool:  # The user's classes have attributes, and others' are names.
+            if issubclass(type(obj), type):
+                return False
+            return _is_multiprocessings(type(obj)) or self._classifier.is_boundary(obj)
+
+        roots = graph.unnamed(*self._roots)
+        for _, (form, key), part in graph.walk(roots, edges, stop, len(self._roots) + _MOST_PARTS):
+            if form == graph.KEY and type(key) is int:
+                yield key
+            if type(part) is int:
+                yield part
+            elif type(part) is str and len(part) <= _LONGEST_TEXT:
+                if match := _NUMBER_IN_TEXT.fullmatch(part):
+                    yield int(match[1])
+            elif type(part) is io.FileIO and os.name == "posix":  # For a later `part.fileno()`.
+                yield part.fileno() if files.is_regular(files.raw_file(part)) else -1
 
 
-def _makes_descriptors(names: Iterable[str]) -> bool:
-    return any(name in _MAKERS or name.startswith("O_") for name in names)
+@functools.lru_cache(maxsize=16_384)
+def _handles_descriptors(code: CodeType) -> bool:
+    return any(map(_handles_descriptors_itself, bytecode.family(code)))
 
 
-def _code_that_makes_descriptors(program: Program) -> list[CodeType]:
-    """Return the functions that make descriptors, and the callers of any that may return one."""
-    files = (code for code in program.code if _makes_descriptors(bytecode.names(code)))
-    makers = [c for code in files for c in bytecode.family(code) if _makes_descriptors(c.co_names)]
-    helpers = {code.co_name for code in makers if _CONSUMERS.isdisjoint(code.co_names)}
-    helpers.discard("__init__")
-    files = (code for code in program.code if not helpers.isdisjoint(bytecode.names(code)))
-    members = (member for code in files for member in bytecode.family(code))
-    return makers + [code for code in members if not helpers.isdisjoint(code.co_names)]
+def _handles_descriptors_itself(code: CodeType) -> bool:
+    """As `_handles_descriptors`, but without the functions that are nested in `code`."""
+    keyword_names = (item for item in code.co_consts if type(item) is tuple)
+    if any(type(k) is str and k in _KEYWORDS for names in keyword_names for k in names):
+        return True
+    may_use_os = "os" in code.co_names or "_os" in code.co_names or "os" in code.co_varnames
+    if _ANYWHERE.isdisjoint(code.co_names) and (not may_use_os or _IN_OS.isdisjoint(code.co_names)):
+        return False
+    return any(
+        (name in _IN_OS and owner in ("os", "_os"))
+        or (name in _ANYWHERE and owner not in _STANDARD_STREAMS)
+        for owner, name in bytecode.lookups(code)
+    )
 
 
-def _numbers_in(holder: object, is_telling: Callable[[Any], bool], every: bool) -> Iterator[int]:
-    """Yield the small ints near a value: all if `every`, or else those under a telling name."""
-    for (_, name), part in graph.breadth_first([holder], _is_out_of_scope, _MOST_PARTS):
-        if (type(part) is tuple or type(part) is list) and is_telling(name) and not every:
-            yield from _numbers_in(part, is_telling, True)
-        elif type(part) is int and 2 < part < _HIGHEST and (every or is_telling(name)):
-            yield part
+def _is_multiprocessings(cls: type) -> bool:
+    """Whether a class is a queue or the like. Such objects pass their descriptors themselves."""
+    return layout.module_name_of(cls).partition(".")[0] in (*mp.PACKAGES, "spawnsafe")
 
 
-def _is_out_of_scope(part: object) -> bool:
-    """Whether a part is a class, or an object whose descriptors travel with it, if at all."""
-    module = str(type(part).__module__)
-    return issubclass(type(part), type) or module.startswith(("multiprocess", "subprocess", "_io"))
+def _class_handles_descriptors(cls: type) -> bool:
+    if layout.is_native(cls) or recipes.find_for_class(recipes.REDUCERS, cls) is not None:
+        return False
+    bases = (base for base in layout.class_field(cls, "__mro__") if not is_user_class(base))
+    namespaces = (layout.class_dict(base) for base in bases if not _is_multiprocessings(base))
+    return any(_handles_descriptors(f.__code__) for n in namespaces for f in functions_in(n))
 
 
-def is_open(number: int) -> bool:
+@functools.cache
+def _module_handles_descriptors(name: str) -> bool:
+    functions = functions_in(layout.namespace_of(sys.modules.get(name)))
+    return any(_handles_descriptors(function.__code__) for function in functions)
+
+
+def _survives_fork(number: int) -> bool:
+    """No child can have a kqueue. macOS shows one as a pipe that has no permissions."""
     try:
-        os.fstat(number)
+        return sys.platform != "darwin" or os.fstat(number).st_mode != stat.S_IFIFO
     except OSError:
         return False
-    return True

@@ -40,12 +40,16 @@ def register_worker(popen: Any) -> None:
         _popens.add(popen)
 
 
+def parent_ends() -> list[int]:
+    """Return this process's ends of its workers' pipes, which no other process may hold."""
+    return [descriptor for popen in list(_popens) for descriptor in mp.parent_pipe_ends(popen)]
+
+
 @_state.on(_state.AFTER_FORK)
 def _close_parent_ends() -> None:
     """Close a forked child's copies of the parent's ends, which would keep its siblings alive."""
-    for popen in list(_popens):
-        for descriptor in mp.parent_pipe_ends(popen):
-            os.close(descriptor)
+    for descriptor in parent_ends():
+        os.close(descriptor)
     _popens.clear()
     _undo.clear()
 

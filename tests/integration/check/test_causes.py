@@ -19,7 +19,7 @@ PARITY = {
     "core/decorator_runs_function_in_a_process": "SS104 target",
     "core/definitions_under_the_main_guard": "SS106 BadRecord, SS106 func",
     "core/environment_changed_between_pools": "",
-    "core/explicit_fork_context": "SS203 prices['tea'], SS302 fork",
+    "core/explicit_fork_context": "SS203 prices['jam'], SS302 fork",
     "core/getstate_is_not_applied_to_inherited_objects": "SS206 args[0].positions",
     "core/import_side_effects_happen_once": "SS207 __main__, SS207 banner, SS207 banner",
     "core/library_option_set_by_parent": "SS204 pandas' options",
