@@ -109,6 +109,17 @@ class Lock:
 # that of `sys.stderr`, so that no child is forked with that other lock held for ever.
 forking = Lock()
 
+# Whether this process has forked, or is a fork. Another process may then share its anonymous maps.
+has_forked = Value(False)
+
+
+def _note_fork() -> None:
+    has_forked.value = True
+
+
+if sys.platform != "win32":
+    os.register_at_fork(before=_note_fork)
+
 # Objects of the present snapshot that must not be finalised or freed before it ends.
 kept_alive: list[object] = container([], AT_SNAPSHOT_END)
 

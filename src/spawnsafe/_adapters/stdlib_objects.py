@@ -6,6 +6,8 @@ Each `_reduce_*` runs in the parent, and its recipe in a worker. See `registry`.
 from __future__ import annotations
 
 import gc
+import importlib
+import io
 import itertools
 import operator
 import os
@@ -14,7 +16,7 @@ import struct
 import sys
 from typing import Any
 
-from .._compat import struct_access
+from .._compat import descriptor_table, struct_access
 from .._compat.interpreter import no_warnings
 from .._pickling import files, instances, recipes
 from .._pickling.builtin_types import initialised
@@ -142,6 +144,51 @@ def _make_decompressor(cls: Any, file: Any, args: Any, kwargs: dict[str, Any]) -
 
 def _seek(reader: Any, position: int) -> None:
     reader.seek(position)
+
+
+@reducer("select.epoll")
+def _reduce_epoll(poller: Any, attachments: recipes.Attachments) -> Recipe:
+    """An epoll set is shared, as under fork. It reports descriptors by number, so they go too."""
+    if poller.closed:
+        return Recipe(_closed_epoll, (type(poller),))
+    with io.FileIO(f"/proc/self/fdinfo/{poller.fileno()}") as facts:
+        watched = list(map(int, re.findall(rb"^tfd: *(\d+)", facts.readall(), re.MULTILINE)))
+    if attachments.concurrent and not watched:  # A pool's workers would take each other's events.
+        attachments.loads_per_worker = True
+        return Recipe(_new_epoll, (type(poller), attachments.descriptor(poller.fileno())))
+    for number in filter(descriptor_table.is_open, watched):
+        attachments.descriptor(number)
+    return Recipe(_open_epoll, (type(poller), attachments.descriptor(poller.fileno())))
+
+
+def _open_epoll(cls: Any, number: int) -> object:
+    return cls.fromfd(number)
+
+
+def _new_epoll(cls: Any, number: int) -> object:
+    with cls() as poller:
+        os.dup2(poller.fileno(), number, inheritable=False)
+    return cls.fromfd(number)
+
+
+def _closed_epoll(cls: Any) -> object:
+    with cls() as poller:
+        return poller
+
+
+@reducer("select.poll")
+def _reduce_poll(poller: Any, attachments: recipes.Attachments) -> Recipe:
+    events: Any = struct_access.object_within(poller, dict)  # The events, by descriptor.
+    for number in filter(descriptor_table.is_open, events):
+        attachments.descriptor(number)
+    return Recipe(_make_poll, (list(events.items()),))
+
+
+def _make_poll(events: list[tuple[int, int]]) -> object:
+    poller = importlib.import_module("select").poll()
+    for number, mask in events:
+        poller.register(number, mask)
+    return poller
 
 
 @reducer("urllib.request.HTTPSHandler")

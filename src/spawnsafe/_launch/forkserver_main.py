@@ -23,7 +23,7 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from .. import _adapters
+from .. import _adapters, _state
 from .._compat import imports
 from .._compat.descriptor_table import open_files
 from .._compat.records import NamedTuple
@@ -137,6 +137,7 @@ class _Server:
         self, request: Request, message_fd: int, exit_fd: int, handles: list[int]
     ) -> NoReturn:
         try:
+            _state.has_forked.value = False  # The server has none of the program's maps.
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             os.umask(request.umask)

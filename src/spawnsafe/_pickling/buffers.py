@@ -8,10 +8,11 @@ as a `Block` of the `Attachments`. Memory that is borrowed from another object, 
 from __future__ import annotations
 
 import array
+import bisect
 import contextlib
 import gc
-import io
 import mmap
+import operator
 import os
 import pickle
 import sys
@@ -20,7 +21,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _state
-from .._compat import interpreter, layout, struct_access
+from .._compat import interpreter, layout, memory_maps, struct_access
 from .._compat.layout import module_name_of
 from .._inspect import graph
 from . import recipes
@@ -146,9 +147,11 @@ def _reduce_map(mapping: mmap.mmap, attachments: Attachments) -> Recipe:
     if mapping.closed:
         return Recipe(_closed_map, (cls,))
     facts = struct_access.mmap_origin(mapping)
-    access = _true_access(mapping, facts.access)
+    region = _region_of(mapping, attachments)
+    access = _true_access(getattr(mmap, facts.access), region, attachments.named)
     steps = [Call(attempt_step, "an mmap", mmap.mmap.seek, mapping, mapping.tell())]
     source: object = facts.tag  # The name of a map that has no file, on Windows.
+    make: Any = _make_map
     if access == mmap.ACCESS_COPY:  # What the parent wrote to it is in no file.
         contents = attachments.block(struct_access.buffer_address(mapping), len(mapping), mapping)
         return Recipe(_copied_map, (cls, contents), steps)
@@ -157,28 +160,34 @@ def _reduce_map(mapping: mmap.mmap, attachments: Attachments) -> Recipe:
     elif facts.file is not None:
         source = attachments.descriptor(facts.file)
     elif source is None:
-        raise Refusal(
-            "It is an anonymous mmap, which only a forked process can share.",
-            "Use multiprocessing.RawArray or shared_memory.SharedMemory, or map a temporary file.",
-        )
+        from . import anonymous_maps
+
+        source, make = anonymous_maps.source_for(mapping, region, attachments), _make_anonymous_map
+        attachments.keep_alive.append(mapping)
     else:
         attachments.keep_alive.append(mapping)
     parts = (cls, source, len(mapping), access, facts.offset)
-    return Recipe(attempt, ("an mmap", _make_map, parts), steps)
+    return Recipe(attempt, ("an mmap", make, parts), steps)
 
 
-def _true_access(mapping: mmap.mmap, stated: str) -> int:
+def _region_of(mapping: mmap.mmap, attachments: Attachments) -> memory_maps.Region | None:
+    if "regions" not in attachments.notes:
+        attachments.notes["regions"] = memory_maps.regions()
+    regions, address = attachments.notes["regions"], struct_access.buffer_address(mapping)
+    index = bisect.bisect_right(regions, address, key=operator.attrgetter("start"))
+    return regions[index - 1] if index else None
+
+
+def _true_access(stated: int, region: memory_maps.Region | None, named: frozenset[str]) -> int:
     """Return a map's access mode. One made with `flags=MAP_PRIVATE` claims ACCESS_DEFAULT."""
-    if stated == "ACCESS_DEFAULT":
-        address = struct_access.buffer_address(mapping)
-        with contextlib.suppress(OSError), io.FileIO("/proc/self/maps") as regions:
-            for region in regions.readall().splitlines():
-                bounds, permissions = region.split()[:2]
-                start, end = (int(bound, 16) for bound in bounds.split(b"-"))
-                if start <= address < end and permissions.endswith(b"p"):
-                    return mmap.ACCESS_COPY
-    access: int = getattr(mmap, stated)
-    return access
+    if stated != mmap.ACCESS_DEFAULT:
+        return stated
+    if region is None and "MAP_PRIVATE" in named:
+        raise Refusal(
+            "It is an mmap that may have been made with MAP_PRIVATE, which only Linux can tell.",
+            "Give each mmap access=mmap.ACCESS_COPY or access=mmap.ACCESS_WRITE, and no flags.",
+        )
+    return mmap.ACCESS_COPY if region is not None and b"p" in region.permissions else stated
 
 
 def _closed_map(cls: type[mmap.mmap]) -> mmap.mmap:
@@ -198,13 +207,22 @@ def _make_map(cls: Any, source: int | str, size: int, access: int, offset: int) 
     if isinstance(source, str):
         mapping: mmap.mmap = make(cls, -1, size, tagname=source, access=access)
     else:
-        try:
-            # On Windows, mapping a file moves its position, which the parent shares.
-            position = os.lseek(source, 0, os.SEEK_CUR) if sys.platform == "win32" else None
-            mapping = make(cls, source, size, access=access, offset=offset)
-            if position is not None:
-                os.lseek(source, position, os.SEEK_SET)
-        finally:
-            os.close(source)
+        # On Windows, mapping a file moves its position, which the parent shares.
+        position = os.lseek(source, 0, os.SEEK_CUR) if sys.platform == "win32" else None
+        mapping = make(cls, source, size, access=access, offset=offset)
+        if position is not None:
+            os.lseek(source, position, os.SEEK_SET)
+        os.close(source)  # The map has its own duplicate.
     _inherited_maps.add(mapping)
     return mapping
+
+
+def _make_anonymous_map(cls: Any, source: int, size: int, access: int, offset: int) -> mmap.mmap:
+    """`source` is from `anonymous_maps.source_for`."""
+    if sys.platform == "win32":
+        mapping: mmap.mmap = mmap.mmap.__new__(cls, -1, size, access=access)
+        memory_maps.put_section_under(mapping, source, access)
+        _inherited_maps.add(mapping)
+        return mapping
+    else:
+        return _make_map(cls, source, size, access, offset)

@@ -40,8 +40,13 @@ def _reduce_raw(raw: io.FileIO, attachments: Attachments) -> Recipe:
     if raw.closed:
         return Recipe(_make_raw, (type(raw), None, raw.mode, None, True))
     number = raw.fileno()
-    descriptor = number if number <= 2 else attachments.descriptor(number)  # 0 to 2 are stdio.
     is_private = id(raw) in attachments.private_files and is_regular(raw)
+    if sys.platform == "win32" and number > 2 and is_regular(raw):
+        from . import windows_files
+
+        if (recipe := windows_files.reduce_unopened(raw, is_private, attachments)) is not None:
+            return recipe
+    descriptor = number if number <= 2 else attachments.descriptor(number)  # 0 to 2 are stdio.
     private = (raw.name, raw.tell()) if is_private else None
     arguments = (type(raw), descriptor, raw.mode, private, raw.closefd and number > 2)
     return Recipe(attempt, (_FILE, _make_raw, arguments))
@@ -58,6 +63,10 @@ def _make_raw(
         return raw
     if private is not None:
         _give_own_position(descriptor, mode, *private)
+    elif sys.platform == "win32" and "a" in mode and descriptor > 2:
+        from . import windows_files
+
+        windows_files.restore_append_flag(descriptor)
     io.FileIO.__init__(raw, descriptor, mode, closefd=owns)
     return raw
 

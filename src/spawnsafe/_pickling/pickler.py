@@ -225,7 +225,6 @@ class SnapshotReducer:
         self.with_subclasses = False  # Whether to send each class's `__subclasses__()` with it.
         self.classes: list[type] = []  # Those sent by value.
         self.codes: list[CodeType] = []  # The code of the user's functions.
-        self.cells: list[tuple[str, Any]] = []  # Those functions' cells, with the variables' names.
         self.kinds: list[type] = []  # The distinct types of the objects reduced so far.
         self._classifier = classifier
         self._after_fork = mp.after_fork_hooks()
@@ -234,6 +233,7 @@ class SnapshotReducer:
         self._user_globals: set[int] = set()  # The ids of the user modules' dicts met so far.
         self._reducers: dict[int, Reduce] = {}  # By class id.
         self._streams = classifier.streams
+        self._sentinels = references.ToolSentinels()
 
     def __call__(self, obj: Any) -> Any:
         kind = type(obj)
@@ -248,7 +248,10 @@ class SnapshotReducer:
                 return reference
             reduce = self._reducers.get(id(kind))
             if reduce is None:
-                reduce = self._reducers[id(kind)] = self._choose_reducer(kind)
+                reduce = self._choose_reducer(kind)
+                if references.may_be_tool_sentinel(kind):
+                    reduce = self._sentinels.by_name_or(reduce)
+                self._reducers[id(kind)] = reduce
                 self.kinds.append(kind)
             return reduce(obj)
         except (RecursionError, MemoryError):
@@ -400,9 +403,7 @@ class SnapshotReducer:
         if not is_users and self._classifier.has_library_name(function):
             return self._by_name(function)
         if is_users or ownership.is_user_namespace(namespace):
-            code = function.__code__
-            self.cells += zip(code.co_freevars, function.__closure__ or (), strict=True)
-            self.codes.append(code)
+            self.codes.append(function.__code__)
         module = None if is_users else names.registered_name(namespace)
         if is_users or ownership.is_user_module(module):  # A user module's dict is a memo entry.
             self._user_globals.add(id(namespace))

@@ -251,7 +251,7 @@ class Attachments:
         self.loads_per_worker = False  # If True, no fork server may load it once for all workers.
         self.handles: list[Handle] = []
         self.numbered: set[int] = set()  # The descriptors that a worker gets under these numbers.
-        self.named: frozenset[str] = frozenset()  # The names that the user's code mentions.
+        self.named: frozenset[str] = frozenset()  # The names and strings in the user's code.
         self.blocks: list[Block] = []
         self.read_only: set[int] = set()  # The indexes of blocks that nothing may write to.
         self.keep_alive: list[object] = []  # What the parent must not free while a worker starts.
@@ -272,6 +272,10 @@ class Attachments:
         if self._keeps_numbers:
             self.numbered.add(number)
             return number
+        return self.duplicate(number)
+
+    def duplicate(self, number: int) -> Call:
+        """Return what loads as a new descriptor of the same open file, whatever its number."""
         if number not in self._descriptor_indexes:
             self._descriptor_indexes[number] = len(self.handles)
             self.handles.append(Handle("fd", number))

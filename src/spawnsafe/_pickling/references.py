@@ -11,21 +11,22 @@ from __future__ import annotations
 import _thread
 import collections
 import contextlib
+import functools
 import gc
 import itertools
 import operator
 import sys
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .. import _state
 from .._compat import interpreter, layout, struct_access
 from .._compat.layout import is_address, module_name_of
 from .._compat.records import NamedTuple
-from .._inspect import names
+from .._inspect import graph, names
 from .._inspect.ownership import is_process_local, is_user_class, package_of
 from .placeholder import Placeholder, load_failure
-from .recipes import Call
+from .recipes import Call, attempt
 
 if TYPE_CHECKING:
     from .._libraries.paths import Path
@@ -131,6 +132,41 @@ def _is_ident(value: object, name: object) -> bool:
         return False
     # On Windows an ident is a small number, so it counts only under a name such as `_thread_id`.
     return is_address(value) or (type(name) is str and "thread" in name.lower())
+
+
+def may_be_tool_sentinel(cls: type) -> bool:
+    """Whether `ToolSentinels` must see a class's instances."""
+    module = module_name_of(cls)
+    is_tools = is_process_local(module) and not module.startswith("spawnsafe")
+    return cls is object or (is_tools and layout.native_base(cls) is object)
+
+
+class ToolSentinels:
+    """Sends by name the empty objects among a test runner's or shell's globals.
+
+    No baseline records those packages, so their objects are copied. But a copy of an object that is
+    only compared by identity, such as a `pytest.StashKey`, would match nothing in the worker.
+    """
+
+    @functools.cached_property
+    def _names(self) -> dict[int, tuple[str, str]]:
+        modules = (name for name in list(sys.modules) if type(name) is str)
+        return {
+            id(value): (module, name)
+            for module in modules
+            if is_process_local(module) and not module.startswith("spawnsafe")
+            for name, value in layout.namespace_of(sys.modules.get(module)).copy().items()
+        }
+
+    def by_name_or(self, reduce: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Return a reducer that leaves all other objects to `reduce`."""
+
+        def reduce_sentinel(obj: object) -> Any:
+            if next(graph.attributes(obj), None) is not None or id(obj) not in self._names:
+                return reduce(obj)
+            return attempt, (names.describe(type(obj)), names.load_global, self._names[id(obj)])
+
+        return reduce_sentinel
 
 
 def id_translation_step(pickled: list[Any], elsewhere: Container[int]) -> Call | None:

@@ -186,7 +186,8 @@ class _Capture:
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
         self._bindings = _Bindings(program, self._pruner)
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
-        self._interned = list(program.named.union(filter(str.isidentifier, program.strings)))
+        self._words = program.named.union(filter(str.isidentifier, program.strings))
+        self._interned = list(self._words)
         constants = library_state.string_constants()
         self._constants = [constants[k] for k in constants.keys() - map(id, self._interned)]
         self._deferral = late_imports.Deferral()
@@ -230,7 +231,7 @@ class _Capture:
         program, attachments = self._program, reducer.attachments
         attachments.is_argument = lambda obj: id(obj) in self._argument_ids
         attachments.is_used_argument = lambda obj: id(obj) in self._used_argument_ids
-        attachments.named = program.named
+        attachments.named = self._words
         self._numbers = descriptors.NumberSearch(program, self._classifier)
         reducer.with_subclasses = "__subclasses__" in program.named
         self._has_copied_container = False

@@ -11,6 +11,8 @@ from __future__ import annotations
 import functools
 import gc
 import io
+import mmap
+import sys
 from collections.abc import Iterable
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Literal
@@ -277,7 +279,7 @@ class Pruner:
         if reach.wants(module, name) or (cost == "heavy" and self._is_made_by_import(module, name)):
             self.heavy.append(value)
             return None
-        reason = "large" if cost == "heavy" else "a channel, which a worker would hold open"
+        reason = "large" if cost == "heavy" else "a channel or map, which a worker would hold open"
         return Obstacle(
             f"It is {reason}, and no code that the worker was expected to run names it.",
             f"Call spawnsafe.keep({path!r}) before starting the worker.",
@@ -328,4 +330,6 @@ def _is_queue(obj: object) -> bool:
 def _is_channel(obj: Any) -> bool:
     if type(obj) is io.FileIO:
         return not obj.closed and obj.fileno() > 2 and not files.is_regular(obj)
+    if sys.platform == "win32" and type(obj) is mmap.mmap and not obj.closed:
+        return struct_access.mmap_origin(obj).file is not None  # Its file could not be replaced.
     return not _ancestry(type(obj)).isdisjoint(_CHANNELS)

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .._compat import mp, pools
+from .._compat import memory_maps, mp, pools
 from .._errors import NotCarriedError
 from .._messages import sending
 from .._pickling import placeholder
@@ -37,15 +37,15 @@ class StatusTable:
     def __init__(self, package: str, descriptor: int) -> None:
         self._package = package
         self._descriptor = descriptor
-        self.words = memoryview(mmap.mmap(descriptor, 0)).cast("q")
+        self.words = memoryview(memory_maps.map_file(descriptor, 0, mmap.ACCESS_WRITE)).cast("q")
 
     @classmethod
     def create(cls, package: str, count: int) -> StatusTable:
         """Return a table of `count` words, and at least a page to spare."""
-        from .._transport import shared_memory
+        from .._compat import anonymous_files
 
         pages = 2 + count * 8 // mmap.PAGESIZE
-        file = shared_memory.write_anonymous_file([bytes(pages * mmap.PAGESIZE)])
+        file = anonymous_files.write([bytes(pages * mmap.PAGESIZE)])
         if file is None:
             raise OSError(
                 errno.EMFILE,

@@ -10,6 +10,7 @@ import pickle
 from collections.abc import Sequence
 from typing import Any
 
+from .._compat.memory_maps import map_file
 from .._compat.memory_usage import copy_on_write_sizes
 from .._compat.records import NamedTuple
 from .._pickling.recipes import Placement, ReceivedAttachments, private_maps
@@ -33,7 +34,7 @@ class PayloadReader:
         writable = (handles[at] for at, read_only in header.segments if not read_only)
         copy_on_write_sizes.extend(os.fstat(handle).st_size for handle in writable)
         if header.inline is None:
-            body = memoryview(mmap.mmap(handles[-1], 0, access=mmap.ACCESS_READ))
+            body = memoryview(map_file(handles[-1], 0, mmap.ACCESS_READ))
             small = _map(handles[-1], header.table_at or 1, False)
         else:
             body = memoryview(header.inline)
@@ -63,7 +64,7 @@ class PayloadReader:
 def _map(descriptor: int, size: int, read_only: bool) -> memoryview:
     """Map a file privately. A `size` of 0 maps all of it, and a `descriptor` of -1 new memory."""
     access = mmap.ACCESS_READ if read_only else mmap.ACCESS_COPY
-    private_maps.append(mmap.mmap(descriptor, size, access=access))
+    private_maps.append(map_file(descriptor, size, access))
     return memoryview(private_maps[-1])
 
 

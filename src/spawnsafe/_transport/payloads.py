@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from .._compat import mp, struct_access
+from .._compat import anonymous_files, mp, struct_access
 from .._pickling.recipes import Attachments, Block, Handle, Placement
 from . import shared_memory
 from .payload_reader import PayloadHeader
@@ -120,7 +120,7 @@ class Payload:
         small = list(shared_memory.pieces(blocks.small))
         pieces = [*small, table, *stream.chunks]
         is_large = sum(map(len, pieces)) > _MOST_INLINE
-        file = shared_memory.write_anonymous_file(pieces) if is_large else None
+        file = anonymous_files.write(pieces) if is_large else None
         self._files = [*blocks.segments, *([Segment(file)] if file else [])]
         self.handles = [*attachments.handles, *(Handle("fd", f.descriptor) for f in self._files)]
         self.keep_alive = attachments.keep_alive

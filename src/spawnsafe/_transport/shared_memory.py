@@ -20,10 +20,10 @@ from time import monotonic
 from typing import IO
 
 from .. import _state
-from .._compat import struct_access
+from .._compat import anonymous_files, memory_maps, struct_access
 from .._compat.records import NamedTuple
 
-_WRITE_CHUNK, _COMPARE_CHUNK = 1 << 28, 1 << 24
+_COMPARE_CHUNK = 1 << 24
 _MOST_THREADS = 4  # For comparing. More would only wait for the memory.
 # An unused segment stays cached for this multiple of its writing time, and at least these seconds.
 _KEEP_FACTOR, _MIN_KEEP_SECONDS = 20, 2.0
@@ -32,48 +32,6 @@ _RECENT_SNAPSHOTS = 2  # A training and a validation loader take turns.
 _living: weakref.WeakSet[Segment] = _state.container(weakref.WeakSet())
 # Keeps alive the last snapshots' segments, oldest snapshot first. `_living` only finds segments.
 _recent: list[list[Segment]] = _state.container([], _state.AFTER_FORK)
-
-
-def write_anonymous_file(contents: list[bytes | memoryview]) -> IO[bytes] | None:
-    """Return a new file with no name that holds `contents`, or None if there is no room."""
-    for make in (_memory_file, _temporary_file):
-        try:
-            file = make()
-        except (OSError, AttributeError):
-            continue
-        try:
-            if sys.platform == "linux":
-                os.fchmod(file.fileno(), 0o600)
-            # Writing reports a full disk, where storing through a mapping would raise SIGBUS.
-            for piece in contents:
-                for start in range(0, len(piece), _WRITE_CHUNK):
-                    file.write(piece[start : start + _WRITE_CHUNK])
-            file.flush()
-        except BaseException as error:
-            with contextlib.suppress(OSError):
-                file.close()
-            if not isinstance(error, OSError):
-                raise
-        else:
-            return file
-    return None
-
-
-def _memory_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create") or sys.platform != "linux":
-        return os.fdopen(os.memfd_create("spawnsafe"), "r+b")  # type: ignore[attr-defined,unused-ignore]
-    # A Python built for old C libraries, as conda's is, lacks a call that the system has.
-    close_on_exec = 1
-    descriptor = ctypes.CDLL(None).memfd_create(b"spawnsafe", close_on_exec)
-    if descriptor < 0:
-        raise OSError("memfd_create failed")
-    return os.fdopen(descriptor, "r+b")
-
-
-def _temporary_file() -> IO[bytes]:
-    import tempfile
-
-    return tempfile.TemporaryFile(prefix="spawnsafe-")
 
 
 def are_equal(ranges: Iterable[tuple[int, int, int]]) -> bool:
@@ -152,7 +110,7 @@ class Segment:
         if [span[1:] for span in spans] != [span[1:] for span in self.spans]:
             return False
         try:  # The view is kept, since mapping the pages takes as long as comparing them.
-            self._view = self._view or mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_READ)
+            self._view = self._view or memory_maps.map_file(self.descriptor, 0, mmap.ACCESS_READ)
         except OSError:  # There is no address space or descriptor to spare.
             return False
         start = struct_access.buffer_address(self._view)
@@ -184,7 +142,7 @@ def find_or_write(wanted: Sequence[Sequence[Span]], user: object) -> list[Segmen
 
 def _write_spans(spans: Sequence[Span]) -> Segment | None:
     began = monotonic()
-    file = write_anonymous_file(list(pieces(spans)))
+    file = anonymous_files.write(list(pieces(spans)))
     if file is None:
         return None
     segment = Segment(file, spans, monotonic() - began)

@@ -106,14 +106,13 @@ def test_object_that_fails_to_rebuild_spoils_only_itself(project, hook):
     ("made", "cause"),
     [
         ("ssl.create_default_context()", "cannot leave its process"),
-        ("mmap.mmap(-1, 10)", "anonymous mmap"),
         ("hashlib.md5()", "cannot leave its process"),
         ("ctypes.pointer(ctypes.c_int())", "an address means nothing"),
         ("mp.Pool(1)", "works only in the process that started it"),
     ],
 )
 def test_each_kind_has_its_cause(project, made, cause):
-    text = f"{ROWS}import ctypes, hashlib, mmap, ssl\nif __name__ == '__main__':\n"
+    text = f"{ROWS}import ctypes, hashlib, ssl\nif __name__ == '__main__':\n"
     text += f"    thing = {made}\n    start(lambda: thing.x)"
     assert_one_error(project.run(text), ": thing did not reach this worker.", cause)
 

@@ -4,6 +4,7 @@ import multiprocessing.context
 import os
 import sys
 
+from spawnsafe._compat import memory_maps
 from spawnsafe._launch import bootstrap
 
 
@@ -21,5 +22,6 @@ def no_memfd(*_arguments):
 sys.addaudithook(refuse)
 os.memfd_create = no_memfd
 bootstrap.FORK_IS_SAFE = False
+memory_maps.MMAP_SYNCS_FILE = True
 default = multiprocessing.context._default_context
 default._default_context = multiprocessing.context._concrete_contexts["spawn"]
