@@ -12,6 +12,7 @@ read_program = programs_beside(__file__)
 
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.reuse,
     pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="needs torch"),
 ]
 
