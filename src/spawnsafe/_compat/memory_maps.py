@@ -6,6 +6,7 @@ the operating system put something else there.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import mmap
 import os
@@ -33,11 +34,10 @@ class Region(NamedTuple):
 
 def regions() -> list[Region]:
     """Return what is mapped in this process, in order of address. Only Linux tells."""
-    try:
-        with io.FileIO("/proc/self/maps") as listing:
+    rows: list[list[bytes]] = []
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), io.FileIO("/proc/self/maps") as listing:
             rows = [line.split(None, 5) for line in listing.readall().splitlines()]
-    except OSError:
-        return []
     return [Region(int(row[0].partition(b"-")[0], 16), row[1], b"".join(row[5:])) for row in rows]
 
 
