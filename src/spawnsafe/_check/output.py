@@ -42,8 +42,8 @@ class Outcome(NamedTuple):
         return f"{text}, in {self.workers} worker{'s' * (self.workers > 1)}."
 
 
-def _relative(path: str) -> str:
-    inside = os.path.join(os.getcwd(), "")
+def _relative(path: str, folder: str | None = None) -> str:
+    inside = os.path.join(folder or os.getcwd(), "")
     return os.path.abspath(path).removeprefix(inside) if path else "<unknown>"
 
 
@@ -95,7 +95,12 @@ def _json_fields(finding: Finding) -> dict[str, Any]:
 
 
 def as_annotation(finding: Finding) -> str:
-    path = printable(_relative(finding.site[0]).replace(os.sep, "/"))
+    # GitHub looks for the file from the checkout's root, whatever the step's `working-directory`.
+    root = os.environ.get("GITHUB_WORKSPACE")
+    path = _relative(finding.site[0], root and os.path.realpath(root))
+    if root and os.path.isabs(path):  # The file may have been reached through a symbolic link.
+        path = _relative(os.path.realpath(path), os.path.realpath(root))
+    path = printable(path.replace(os.sep, "/"))
     path = _escaped(path).replace(":", "%3A").replace(",", "%2C")
     text = _escaped("\n".join([heading(finding)[2], *details(finding)]))
     return f"::error file={path},line={max(finding.site[1], 1)},title={finding.code}::{text}"

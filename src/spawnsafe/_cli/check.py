@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import subprocess
 import sys
@@ -75,6 +76,8 @@ def _show(form: str, outcome: Outcome) -> None:
     if form == "json":
         lines += console.plain(output.as_json(outcome))
     elif form == "github":
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # GitHub's runner reads UTF-8, on Windows too.
         lines += console.plain(*map(output.as_annotation, outcome.findings))
     for finding in outcome.findings if form == "text" else ():
         place, code, message = output.heading(finding)
