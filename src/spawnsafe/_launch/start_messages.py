@@ -11,6 +11,7 @@ import os
 import sys
 from typing import Any
 
+from .._compat import c_environment
 from .._compat.records import NamedTuple
 from .._libraries.import_replay import set_environment
 from .._snapshot import worker_options
@@ -26,6 +27,7 @@ class ProcessEnvironment(NamedTuple):
     path: list[str]
     argv: list[str]
     dll_folders: list[str]
+    hidden_variables: c_environment.Changes  # What `os.putenv` and C code have done.
 
     @classmethod
     def current(cls) -> ProcessEnvironment:
@@ -35,10 +37,14 @@ class ProcessEnvironment(NamedTuple):
             folder = None
         path = [entry for entry in sys.path if isinstance(entry, str)]
         argv = list(map(str, sys.argv))
-        return cls(dict(os.environ), folder, path, argv, worker_options.dll_folders[:])
+        hidden = _without_ours(c_environment.hidden_changes())
+        return cls(dict(os.environ), folder, path, argv, worker_options.dll_folders[:], hidden)
 
     def apply(self) -> None:
         set_environment(self.environment)
+        # A fork server or reusable worker may have hidden changes that the parent has not.
+        outdated = _without_ours(c_environment.known_changes())
+        c_environment.apply({k: self.environment.get(k) for k in outdated} | self.hidden_variables)
         if "PYTHONHASHSEED" not in self.environment:
             os.putenv("PYTHONHASHSEED", bootstrap.hash_seed.value)
         if self.folder is not None:
@@ -48,6 +54,15 @@ class ProcessEnvironment(NamedTuple):
         for folder in self.dll_folders:
             if sys.platform == "win32" and os.path.isdir(folder):
                 os.add_dll_directory(folder)
+
+
+def _without_ours(changes: c_environment.Changes) -> c_environment.Changes:
+    """Leave out the variables of `spawnsafe run`, which each process sets for itself."""
+    ours = {bootstrap.METHOD_VARIABLE, bootstrap.SEED_VARIABLE, bootstrap.TASK_VARIABLE}
+    ours.add("PYTHONHASHSEED")
+    if changes.get("PYTHONPATH") == bootstrap.search_path_with_startup(os.getenv("PYTHONPATH")):
+        ours.add("PYTHONPATH")
+    return {name: value for name, value in changes.items() if name not in ours}
 
 
 class PayloadRef(NamedTuple):
