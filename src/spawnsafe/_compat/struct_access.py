@@ -89,30 +89,46 @@ class MmapOrigin(NamedTuple):
 
 def mmap_origin(mapping: Any) -> MmapOrigin:
     """Return what an open `mmap` was made from."""
-    import ctypes
     import mmap
 
     described = dict(part.split("=") for part in mmap.mmap.__repr__(mapping)[:-1].split(", ")[1:])
     offset, access = int(described["offset"]), described["access"]
-    # mmap_object has data, size, pos, offset and exports. Then comes fd, or on Windows map_handle,
-    # file_handle and tagname.
-    words = _words(mapping)
-    known = [buffer_address(mapping), len(mapping), mapping.tell(), offset]
-    start = words.index(known[0])
-    if words[start : start + 4] != known:
-        raise ValueError(_UNKNOWN)
-    rest = start + 5
     if sys.platform == "win32":
-        file, pointer = words[rest + 1 : rest + 3]
+        import ctypes
+
+        _, file, pointer = _mmap_fields(mapping, offset, "nnP")  # map_handle, file_handle, tagname.
         tag = None
-        if pointer:  # The name is narrow in older versions and wide in newer ones.
-            wide = ctypes.string_at(pointer + 1, 1) == b"\0"
-            tag = ctypes.wstring_at(pointer) if wide else ctypes.string_at(pointer).decode()
+        if pointer:
+            is_wide = _mmap_tags_are_wide()
+            tag = ctypes.wstring_at(pointer) if is_wide else ctypes.string_at(pointer).decode()
         return MmapOrigin(None if file == -1 else file, tag, offset, access)
-    descriptor = ctypes.c_int.from_address(id(mapping) + rest * WORD).value
+    (descriptor,) = _mmap_fields(mapping, offset, "i")
     if descriptor >= 0 and os.fstat(descriptor).st_size != mapping.size():
         raise ValueError(_UNKNOWN)
     return MmapOrigin(None if descriptor < 0 else descriptor, None, offset, access)
+
+
+def _mmap_fields(mapping: Any, offset: int, codes: str) -> tuple[int, ...]:
+    """Read the fields, with these `struct` codes, that follow `exports` in an mmap_object."""
+    # It begins with data, size, pos, offset and exports. `offset` has 64 bits on every platform.
+    known = (buffer_address(mapping), len(mapping), mapping.tell(), offset)
+    memory = bytes(memory_at(id(mapping), type(mapping).__basicsize__))
+    start = memory.find(struct.pack("P", known[0]), object.__basicsize__)
+    fields = struct.unpack_from(f"{start}xPnnqn{codes}", memory) if start > 0 else ()
+    if fields[:4] != known:
+        raise ValueError(_UNKNOWN)
+    return fields[5:]
+
+
+if sys.platform == "win32":
+
+    @functools.cache
+    def _mmap_tags_are_wide() -> bool:
+        """Whether `tagname` is UTF-16, as in newer versions, and not UTF-8. A sample tells."""
+        import mmap
+
+        with mmap.mmap(-1, 1, f"spawnsafe-{os.getpid()}") as sample:
+            return bytes(memory_at(_mmap_fields(sample, 0, "nnP")[2], 2)) == b"s\0"
 
 
 def newline_mode(file: io.TextIOWrapper) -> str | None:
