@@ -59,6 +59,9 @@ class CapturedSettings(NamedTuple):
 
 
 built_in: list[Adapter] = _state.container([])
+# For a type that never travels, such as a tensor on a GPU: a checksum of an instance's contents. A
+# worker that makes the instance again warns unless it gets the parent's checksum.
+CHECKSUMS: dict[type | str, Callable[[Any], object]] = _state.container({})
 
 
 def register(

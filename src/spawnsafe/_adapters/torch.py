@@ -14,21 +14,29 @@ import functools
 import io
 import os
 import sys
+import warnings
+import zlib
 from typing import Any
 
 import torch
 import torch.multiprocessing
+from torch.multiprocessing import reductions
 
 from .. import _state
-from .._compat import struct_access
+from .._compat import pools, requirements, struct_access
 from .._compat.interpreter import no_warnings
+from .._errors import NotCarriedWarning
 from .._libraries.paths import deny
 from .._pickling import buffers, instances, recipes
 from .._pickling.instances import make_empty
-from .._pickling.placeholder import Obstacle
+from .._pickling.placeholder import Obstacle, Placeholder
 from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, attempt_step, reducer
 from .recorders import MethodCall, RecordedLibrary, torch_libraries
-from .registry import BY_ADAPTER, Undo, nothing_to_undo, register
+from .registry import BY_ADAPTER, CHECKSUMS, Undo, nothing_to_undo, register
+from .torch_names import ACCESSORS, missing_names
+
+if _missing := missing_names(torch):
+    raise requirements.unsupported_torch(_missing)
 
 # --- Tensors, storages, generators and TorchScript modules ---
 
@@ -36,6 +44,10 @@ _TENSOR = "a tensor"
 # A storage up to this size that overlaps no other gets memory of its own, so `resize_` works on it.
 _COPIED_UP_TO = 1 << 20
 _HOOK_ATTRIBUTES = ("_backward_hooks", "_post_accumulate_grad_hooks")
+_SCRIPTS = ("torch.jit._script.RecursiveScriptModule", "torch.jit._trace.TopLevelTracedModule")
+_SCRIPT_MODULE = "a TorchScript module"
+_SEND_A_COPY = "Send a copy on the CPU, and move that to the device in the worker."
+_script_lock = _state.Lock()
 
 
 @reducer(torch.Tensor)
@@ -43,7 +55,7 @@ def _reduce_tensor(tensor: Any, attachments: Attachments) -> Recipe:
     with torch._C.DisableTorchFunctionSubclass():
         if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
             return instances.reduce_by_hooks(tensor, None)  # A subclass that wraps other tensors.
-        if tensor.device.type not in ("cpu", "meta"):
+        if _is_on_device(tensor):
             return _reduce_on_device(tensor, attachments)
         ordinary = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
         if ordinary and not tensor.is_meta:
@@ -57,7 +69,7 @@ def _reduce_tensor(tensor: Any, attachments: Attachments) -> Recipe:
             data = Call(recipe.function, *recipe.args)
         steps = []
         if tensor.requires_grad and tensor.is_leaf:
-            hooks = [getattr(tensor, name, None) for name in _HOOK_ATTRIBUTES]
+            hooks = [getattr(tensor, name) for name in _HOOK_ATTRIBUTES]
             steps.append(Call(attempt_step, _TENSOR, _fill_autograd, tensor, tensor.grad, hooks))
         arguments = (type(tensor), data, tensor.requires_grad)
     return Recipe(attempt, (_TENSOR, _make_tensor, arguments), steps)
@@ -138,21 +150,43 @@ def _fill_autograd(tensor: Any, gradient: Any, hooks: list[Any]) -> None:
                 setattr(tensor, name, value)
 
 
+def _is_on_device(tensor: Any) -> bool:
+    return not (tensor.is_cpu or tensor.is_meta)
+
+
 def _reduce_on_device(tensor: Any, attachments: Attachments) -> Recipe:
-    """Share a CUDA tensor by IPC, as stock spawn does, if it is an argument that may be used.
-
-    Loading such a tensor gives the worker a CUDA context, so all other CUDA tensors are refused.
-    """
-    remedy = "Send a copy on the CPU, and move that to the device in the worker."
     cause = f"It is a tensor on {tensor.device}, which a forked worker could not use either."
-    if tensor.is_cuda and not _has_cuda_ipc():
-        cause += " CUDA cannot share memory between processes on Windows or WSL."
-    elif tensor.is_cuda and attachments.is_used_argument(tensor):
-        from torch.multiprocessing.reductions import reduce_tensor
+    if not tensor.is_cuda:
+        raise Refusal(cause, _SEND_A_COPY)
+    return _export(tensor, reductions.reduce_tensor, attachments, cause, _SEND_A_COPY)
 
+
+@reducer("torch.cuda.streams.Event")
+def _reduce_event(event: Any, attachments: Attachments) -> Recipe:
+    cause = "It is a CUDA event, which a forked worker could not use either."
+    return _export(event, reductions.reduce_event, attachments, cause, "Create it in the worker.")
+
+
+def _export(obj: Any, reduce: Any, attachments: Attachments, cause: str, remedy: str) -> Recipe:
+    """Share an object by CUDA IPC, as stock spawn does, if it is an argument that may be used.
+
+    Loading such an object gives the worker a CUDA context, so all others are refused.
+    """
+    if not _has_cuda_ipc():
+        cause += " CUDA cannot share memory between processes on Windows or WSL."
+    elif attachments.is_used_argument(obj):
         attachments.shareable = False  # Each process needs a reference of its own.
-        return instances.reduce_by_hooks(tensor, reduce_tensor)
+        return instances.reduce_by_hooks(obj, reduce)
     raise Refusal(cause, remedy)
+
+
+def _checksum(*tensors: Any) -> int:
+    checksum = 0
+    for tensor in tensors:
+        copy = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+        if size := copy.numel() * copy.element_size():
+            checksum = zlib.crc32(struct_access.memory_at(copy.data_ptr(), size), checksum)
+    return checksum
 
 
 def _has_cuda_ipc() -> bool:
@@ -186,18 +220,63 @@ def _make_generator(state: Any) -> Any:
     return torch.Generator().set_state(state.clone())
 
 
-@reducer("torch.jit._script.RecursiveScriptModule", "torch.jit._trace.TopLevelTracedModule")
-def _reduce_script_module(module: Any, _attachments: Attachments) -> Recipe:
-    saved = io.BytesIO()
+@reducer(*_SCRIPTS)
+def _reduce_script_module(module: Any, attachments: Attachments) -> Recipe:
+    for tensor in filter(_is_on_device, _script_tensors(module)):
+        cause = f"It is {_SCRIPT_MODULE} on {tensor.device}, which a forked worker could not use."
+        raise Refusal(cause, _SEND_A_COPY)
+    file = io.BytesIO()
     with no_warnings():
-        torch.jit.save(module, saved)
-    making = ("a TorchScript module", _load_script, (saved.getvalue(),))
-    return Recipe(attempt, making, attributes=False)
+        torch.jit.save(module, file)
+    saved = file.getbuffer()
+    block = attachments.block(struct_access.buffer_address(saved), len(saved), saved)
+    attachments.protect(block)
+    return Recipe(_make_unloaded_script, (block,), attributes=False)
 
 
-def _load_script(saved: bytes) -> Any:
-    with no_warnings():
-        return torch.jit.load(io.BytesIO(saved))
+def _script_tensors(module: Any) -> list[Any]:
+    return [*module.parameters(), *module.buffers()]
+
+
+class _UnloadedScript(torch.jit.RecursiveScriptModule):  # type: ignore[misc,unused-ignore]
+    """A saved TorchScript module, which turns into the loaded one when it is first used.
+
+    `torch.jit.load` copies every weight, and opens the device of a frozen module's constants.
+    """
+
+    # `type(module)` does not load the module, so its name must be that of the loaded one.
+    __module__, __qualname__ = _SCRIPTS[0].rsplit(".", 1)
+
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(_load_in_place(self), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(_load_in_place(self), name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(_load_in_place(self), name)
+
+
+_UnloadedScript.__name__ = _UnloadedScript.__qualname__
+
+
+def _make_unloaded_script(saved: memoryview) -> Any:
+    module = object.__new__(_UnloadedScript)
+    object.__getattribute__(module, "__dict__")["saved"] = saved
+    return module
+
+
+def _load_in_place(module: Any) -> Any:
+    """Load an `_UnloadedScript` and return it, or return a placeholder if loading fails."""
+    with _script_lock, no_warnings():
+        if type(module) is _UnloadedScript:
+            saved = object.__getattribute__(module, "__dict__")["saved"]
+            loaded = attempt(_SCRIPT_MODULE, torch.jit.load, (io.BytesIO(saved),))
+            if type(loaded) is Placeholder:
+                return loaded
+            object.__setattr__(module, "__dict__", vars(loaded))
+            object.__setattr__(module, "__class__", type(loaded))
+    return module
 
 
 def _shared_buffer(tensor: Any, attachments: Attachments) -> tuple[Call, int] | None:
@@ -245,34 +324,15 @@ recipes.SIZE_ESTIMATORS[torch.UntypedStorage] = lambda storages: recipes.SizeEst
 buffers.BUFFER_OWNERS[torch.Tensor] = _shared_buffer
 recipes.SIZES[torch.Tensor] = _size
 recipes.SIZES[torch.UntypedStorage] = lambda storage: storage.nbytes()
-recipes.REFUSAL_CHECKS[torch.Tensor] = lambda tensor: not (tensor.is_cpu or tensor.is_meta)
+recipes.REFUSAL_CHECKS[torch.Tensor] = _is_on_device
+CHECKSUMS[torch.Tensor] = _checksum
+for _script in _SCRIPTS:
+    recipes.SIZES[_script] = lambda module: sum(map(_size, _script_tensors(module)))
+    recipes.REFUSAL_CHECKS[_script] = lambda m: any(map(_is_on_device, _script_tensors(m)))
+    CHECKSUMS[_script] = lambda module: _checksum(*_script_tensors(module))
 
 # --- Global and per-thread settings, and the random state ---
 
-_C_FLAGS = (  # Each has a `_C._get_{name}` and a `_C._set_{name}`.
-    *("mkldnn_deterministic", "nnpack_enabled", "deterministic_fill_uninitialized_memory"),
-    *("cublas_allow_tf32", "cublas_allow_fp16_accumulation"),
-    *(f"cublas_allow_{dtype}_reduced_precision_reduction" for dtype in ("fp16", "bf16")),
-)
-_ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
-# The getter and the setter of each setting, as dotted names in `torch`. They are set in this order.
-_ACCESSORS = (
-    ("is_grad_enabled", "set_grad_enabled"),
-    ("get_num_threads", "set_num_threads"),
-    ("is_anomaly_enabled", "set_anomaly_enabled"),
-    ("is_warn_always_enabled", "set_warn_always"),
-    ("multiprocessing.get_sharing_strategy", "multiprocessing.set_sharing_strategy"),
-    ("_C._get_mkldnn_enabled", "_C._set_mkldnn_enabled"),
-    ("_C._get_cudnn_enabled", "_C._set_cudnn_enabled"),
-    ("_C._get_cudnn_benchmark", "_C._set_cudnn_benchmark"),
-    ("_C._get_cudnn_deterministic", "_C._set_cudnn_deterministic"),
-    ("_C._get_cudnn_allow_tf32", "_C._set_cudnn_allow_tf32"),
-    ("get_float32_matmul_precision", "set_float32_matmul_precision"),
-    ("_C._get_qengine", "_C._set_qengine"),
-    ("get_num_interop_threads", "set_num_interop_threads"),
-    *((f"_C._get_{name}", f"_C._set_{name}") for name in _C_FLAGS),
-    *((f"_C._get_{name}_sdp_enabled", f"_C._set_sdp_use_{name}") for name in _ATTENTION_KERNELS),
-)
 _PRECISIONS = (  # Each backend and operation that has an `fp32_precision`.
     *(("generic", "all"), ("cuda", "all"), ("mkldnn", "all")),
     *((backend, op) for backend in ("cuda", "mkldnn") for op in ("matmul", "conv", "rnn")),
@@ -288,7 +348,7 @@ def _torch_attribute(path: str) -> Any:
 def _read(path: str) -> object:
     try:
         return _torch_attribute(path)()
-    except (AttributeError, RuntimeError):  # This version lacks it, or a newer API has taken over.
+    except (AttributeError, RuntimeError):  # This torch predates it, or a newer API has taken over.
         return None
 
 
@@ -299,6 +359,33 @@ def _precision(backend: str, operation: str) -> object:
         return None
 
 
+def _default_device() -> str | None:
+    """Read what `set_default_device` or `with torch.device(...)` has set, or return None.
+
+    `get_default_device` would make a tensor, to turn "cuda" into "cuda:0", and so open the GPU.
+    """
+    modes = reversed(torch.overrides._get_current_function_mode_stack())
+    return next((str(m.device) for m in modes if type(m).__name__ == "DeviceContext"), None)
+
+
+def _device_for_worker() -> str | None:
+    """Return the default device, except that a loader's worker makes its batches on the CPU.
+
+    A forked one could not use a GPU, and torch cannot send a batch that is on MPS (pytorch#87688).
+    """
+    device = _default_device()
+    if device is None or device.startswith(("cpu", "meta")) or not pools.is_starting_loader():
+        return device
+    if device.startswith("cuda") and _has_cuda_ipc():  # Stock spawn might send batches on the GPU.
+        message = (
+            f"The default device, {device}, does not reach a DataLoader's workers.\n"
+            "  Each would open the GPU, which a forked worker could not do.\n"
+            "  Move each batch to the device in the training loop."
+        )
+        warnings.warn(message, NotCarriedWarning, stacklevel=1)
+    return None
+
+
 def _determinism() -> tuple[bool, bool]:
     warns = torch.is_deterministic_algorithms_warn_only_enabled()
     return torch.are_deterministic_algorithms_enabled(), warns
@@ -306,11 +393,12 @@ def _determinism() -> tuple[bool, bool]:
 
 def _capture() -> dict[str, Any]:
     """Read the settings as plain values, so that unpickling them does not import torch."""
+    device = _device_for_worker()
     with no_warnings():
         return {
-            "accessors": [_read(getter) for getter, _ in _ACCESSORS],
+            "accessors": [_read(getter) for getter, _ in ACCESSORS],
             "dtype": str(torch.get_default_dtype()),
-            "device": str(_read("get_default_device") or "cpu"),
+            "device": device,
             "determinism": _determinism(),
             "inference": torch.is_inference_mode_enabled(),
             "autocast": torch.is_autocast_cpu_enabled() and str(torch.get_autocast_cpu_dtype()),
@@ -331,7 +419,7 @@ def _restore(state: dict[str, Any]) -> None:
     if state["autocast"]:
         _enter_for_good(torch.autocast("cpu", dtype(state["autocast"])))
     with no_warnings():
-        for (getter, setter), value in zip(_ACCESSORS, state["accessors"], strict=True):
+        for (getter, setter), value in zip(ACCESSORS, state["accessors"], strict=True):
             if value is not None and value != _read(getter):
                 _torch_attribute(setter)(*(value if type(value) is tuple else [value]))
         for pair, value in zip(_PRECISIONS, state["precisions"], strict=True):
@@ -339,7 +427,7 @@ def _restore(state: dict[str, Any]) -> None:
                 torch._C._set_fp32_precision_setter(*pair, value)
     torch.set_flush_denormal(state["flushes_denormals"])
     torch.set_default_dtype(dtype(state["dtype"]))
-    if state["device"] != str(_read("get_default_device") or "cpu"):
+    if state["device"] != _default_device():
         torch.set_default_device(state["device"])
     if state["determinism"] != _determinism():
         enabled, warns = state["determinism"]
@@ -365,11 +453,12 @@ def _make_undo() -> Undo:
 
 
 register("torch", _capture, _restore, make_undo=_make_undo)
-deny(BY_ADAPTER, "torch", "default_generator", "_C.default_generator")
+deny(BY_ADAPTER, "torch", "default_generator", "_C.default_generator", "_GLOBAL_DEVICE_CONTEXT")
+deny(BY_ADAPTER, "torch.utils._device", "CURRENT_DEVICE")
 deny(BY_ADAPTER, "torch.multiprocessing", "_sharing_strategy")
 _DEVICE = "They describe the parent's context on a device, which a worker must make for itself."
 for _module in ("torch.cuda", "torch.xpu", "torch.mtia"):
-    deny(_DEVICE, _module, "_initialized", "_tls", "_queued_calls")
+    deny(_DEVICE, _module, "_initialized", "_tls")
     deny(_DEVICE, _module, "default_generators", "_cached_device_count")
 _LOADERS = "They describe the parent's loaders."
 deny(_LOADERS, "torch.utils.data._utils", "signal_handling", "python_exit_status")

@@ -400,6 +400,12 @@ def is_fork_only(semlock: Any) -> bool:
     return sys.platform != "win32" and semlock.name is None
 
 
+def semaphores_lack_values() -> bool:
+    """Whether `sem_getvalue` does not work, as on macOS."""
+    flags = getattr(sys.modules.get("_multiprocessing"), "flags", {})
+    return bool(flags.get("HAVE_BROKEN_SEM_GETVALUE"))
+
+
 def rebuild_semaphore(cls: Any, handle: int, kind: int, maximum: int, name: str | None) -> object:
     """Open a `_multiprocessing.SemLock` that another process made."""
     return cls._rebuild(handle, kind, maximum, name)

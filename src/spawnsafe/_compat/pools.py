@@ -1,11 +1,11 @@
 """Reaches the private parts of `Pool`, `ProcessPoolExecutor` and torch's `DataLoader`.
 
 *Guards*, the parent's supervision of pools and executors, use these functions, as do launchers and
-reports. A worker is recognised by its target, and its arguments by their positions:
+reports. A worker is recognised by its target. The arguments of a loader's worker are found by their
+names in the target's signature, and those of the others by their positions:
 
     pool.worker(inqueue, outqueue, initializer, initargs, ...)
     process._process_worker(call_queue, result_queue, initializer, initargs, ...)
-    worker._worker_loop(dataset_kind, dataset, index_queue, data_queue, done_event, ...)
 
 A pool's task is `(job, index, function, args, kwargs)`, and its result `(job, index, (succeeded,
 value))`. A *waiter* is the `ApplyResult`, `MapResult` or `IMapIterator` in `Pool._cache[job]`; only
@@ -22,21 +22,29 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
+from time import monotonic
 from types import FrameType, SimpleNamespace
 from typing import Any
 
 from .. import _state
-from . import mp
+from . import mp, requirements
 
 POOL, EXECUTOR, LOADER = "pool", "executor", "loader"
 _INITIALIZER = 2  # Its position among a pool's or executor's worker's arguments; `initargs` follow.
 GUARDED_LOOP = 4  # When a guard wraps a worker's loop, the stock loop is passed at this index.
-LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE = 2, 3, 4  # index_queue, data_queue and done_event.
-_LOADER_LABELS = {1: "dataset", 6: "collate_fn", 9: "worker_init_fn"}
+# Parameters of torch's `_worker_loop`. The labels are what `DataLoader` calls the user's arguments.
+LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE = "index_queue", "data_queue", "done_event"
+_LOADER_LABELS = {"dataset": "dataset", "collate_fn": "collate_fn", "init_fn": "worker_init_fn"}
+_LOADER_PARAMETERS = (LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE, *_LOADER_LABELS)
 _TIED = "_spawnsafe_tied"  # The attribute that `tie_to_parent` sets.
 # The method of `Pool`, and those of the executor, that start workers.
 _STARTERS = {"_repopulate_pool", "_spawn_process", "_adjust_process_count"}
 _INTEGER_OPCODES = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1"}
+# Before 3.13, `connection.wait` on Windows takes at most 63 handles (cpython#89240).
+MOST_WAITED = 63 if sys.platform == "win32" and sys.version_info < (3, 13) else sys.maxsize
+_WAIT_SECONDS = 0.02  # For how long `wait_for_any` watches only some of its handles.
+# Windows charges each process to the page file, so there an executor starts workers as needed.
+STARTS_ON_DEMAND = sys.platform == "win32"
 _STOCK_TARGETS = {
     ("multiprocessing.pool", "worker"): POOL,
     ("multiprocess.pool", "worker"): POOL,
@@ -59,9 +67,44 @@ def worker_type_of(process: object) -> str | None:
     return _worker_types.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
 
 
+def loader_position(process: object, parameter: str) -> int:
+    """Return where a parameter of `_worker_loop` is among the arguments of a loader's worker."""
+    target, arguments, _ = mp.call_of(process)
+    while hasattr(target, "__wrapped__"):  # A profiler has wrapped it.
+        target = target.__wrapped__
+    given = target.__code__.co_varnames[: min(target.__code__.co_argcount, len(arguments))]
+    if missing := [name for name in _LOADER_PARAMETERS if name not in given]:
+        function = f"{target.__module__}.{target.__name__}"
+        raise requirements.unsupported_torch([f"{function}({name})" for name in missing])
+    return int(given.index(parameter))
+
+
+def loader_argument(process: object, parameter: str) -> Any:
+    """Return what a loader's worker is given for a parameter of `_worker_loop`."""
+    return mp.call_of(process).args[loader_position(process, parameter)]
+
+
+def is_starting_loader() -> bool:
+    """Whether the process that this thread is starting is a loader's worker."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        package, _, module = str(frame.f_globals.get("__name__")).partition(".")
+        if package in mp.PACKAGES and (module, frame.f_code.co_name) == ("process", "start"):
+            return worker_type_of(frame.f_locals["self"]) == LOADER
+        frame = frame.f_back
+    return False
+
+
 def shared_queue(process: object) -> Any:
     """Return an argument that all the workers of one pool, executor or loader have in common."""
-    return mp.call_of(process).args[LOADER_RESULTS if worker_type_of(process) == LOADER else 0]
+    if worker_type_of(process) == LOADER:
+        return loader_argument(process, LOADER_RESULTS)
+    return mp.call_of(process).args[0]
+
+
+def task_queue_position(process: object) -> int:
+    """Return which argument of a stock worker is the queue from which it takes its tasks."""
+    return loader_position(process, LOADER_INDEXES) if worker_type_of(process) == LOADER else 0
 
 
 def is_guarded(process: object) -> bool:
@@ -90,7 +133,7 @@ def target_and_arguments(process: object) -> list[tuple[str, object]]:
     target, args, kwargs = mp.call_of(process)
     worker_type = worker_type_of(process)
     if worker_type == LOADER:
-        return [(label, args[position]) for position, label in _LOADER_LABELS.items()]
+        return [(label, loader_argument(process, name)) for name, label in _LOADER_LABELS.items()]
     if worker_type is not None:
         initializer, initargs = args[_INITIALIZER : _INITIALIZER + 2]
         numbered = enumerate(initargs if isinstance(initargs, (tuple, list)) else ())
@@ -119,6 +162,26 @@ def is_pool(owner: object) -> bool:
 def size_of(owner: Any) -> int:
     """Return how many workers a pool or executor is meant to have."""
     return int(owner._processes if is_pool(owner) else owner._max_workers)
+
+
+def wait_for_any(handles: list[Any], timeout: float | None = None) -> list[Any]:
+    """Act as `connection.wait`, for any number of handles. Beyond `MOST_WAITED`, it polls."""
+    wait = mp.submodule(mp.PACKAGES[0], "connection").wait
+    if len(handles) <= MOST_WAITED:
+        return list(wait(handles, timeout))
+    deadline = monotonic() + (float("inf") if timeout is None else timeout)
+    groups = [handles[at : at + MOST_WAITED] for at in range(0, len(handles), MOST_WAITED)]
+    while True:
+        ready = [handle for group in groups for handle in wait(group, 0)]
+        if ready or (left := deadline - monotonic()) <= 0:
+            return ready
+        wait(groups[-1], min(left, _WAIT_SECONDS))
+
+
+def lift_wait_limit(pool: Any) -> None:
+    """Keep `_handle_workers` alive in a large pool. It waits for each worker, and for two pipes."""
+    if pool._processes + 2 > MOST_WAITED:
+        mp.submodule(mp.package_of(pool), "pool").wait = wait_for_any
 
 
 def abort_pool(pool: Any, error: Exception) -> None:
@@ -361,6 +424,41 @@ def announce_worker(executor: Any, process: Any, popen: Any) -> None:
         process._popen, process._sentinel = popen, popen.sentinel
         executor._processes[popen.pid] = process
         executor._executor_manager_thread_wakeup.wakeup()
+
+
+def forks_workers_together() -> bool:
+    """Whether an executor forks all its workers at the first `submit`. In early 3.10 it did not."""
+    return hasattr(_futures().ProcessPoolExecutor, "_launch_processes")
+
+
+def is_starting_all(executor: Any) -> bool:
+    """Whether an executor is starting the first of all its workers, in the stock way."""
+    if not forks_workers_together() or executor._safe_to_dynamically_spawn_children:
+        return False
+    is_stock = executor._spawn_process.__module__ == _futures().__name__
+    return is_stock and not executor._processes and executor._max_workers > 1
+
+
+def start_others_on_demand(executor: Any, loop: object, options: tuple[Any, ...]) -> None:
+    """Make an executor that `is_starting_all` start a further worker only for a waiting call.
+
+    `loop` and `options` are the first worker's target, and its arguments after the two queues. The
+    stock `_adjust_process_count` can take a busy worker for idle, so we count the calls instead.
+    """
+    reference, make_process = weakref.ref(executor), executor._mp_context.Process
+    waiting: list[Any] = []  # Made now, to get the names that they would have under fork.
+
+    def adjust_process_count() -> None:
+        owner: Any = reference()
+        while waiting and len(owner._processes) < len(owner._pending_work_items):
+            mp.set_call(waiting[0], loop, (owner._call_queue, owner._result_queue, *options))
+            waiting[0].start()
+            owner._processes[waiting[0].pid] = waiting[0]
+            del waiting[0]
+
+    executor._spawn_process = lambda: waiting.append(make_process())
+    executor._adjust_process_count = adjust_process_count
+    executor._safe_to_dynamically_spawn_children = True
 
 
 def executor_parts(executor: Any) -> tuple[Any, Any, dict[int, Any]]:

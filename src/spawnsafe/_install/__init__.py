@@ -16,7 +16,7 @@ from collections.abc import Callable
 
 from .. import _state
 from .._adapters import recorders
-from .._compat import imports, lazy_install, monkeypatch, mp
+from .._compat import imports, lazy_install, monkeypatch, mp, requirements
 from .._launch import bootstrap
 from . import patches
 
@@ -35,6 +35,7 @@ def install(start_method: str | None = None) -> None:
     bootstrap.check_method(start_method)
     if lazy_install.is_disabled():
         return
+    requirements.check_python()
     lazy_install.call_back_now()  # An enabled environment may name a method.
     if not _installed.value or start_method not in (None, _method.value):
         from .._libraries import importing
@@ -65,6 +66,7 @@ def install_at_startup(start_method: str | None, chosen_seed: str | None) -> Non
     """Install for `spawnsafe run`, before any of the program's code has run."""
     from .._libraries import importing
 
+    requirements.check_python()
     # Hide a hash seed that `run` chose from `os.environ`, but let subprocesses inherit it.
     chose_seed = chosen_seed is not None and os.environ.get("PYTHONHASHSEED") == chosen_seed
     if chose_seed:
@@ -90,6 +92,7 @@ def install_during_import(start_method: str | None) -> None:
     """Install for an enabled environment, where a library may be halfway through its import."""
     from .._libraries import importing
 
+    requirements.check_python()
     outermost = next(filter(importing.is_of_library, lazy_install.imports_in_progress()), None)
     if outermost is None:
         importing.catch_up()

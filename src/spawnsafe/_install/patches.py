@@ -16,7 +16,7 @@ from types import FrameType
 from typing import Any
 
 from .. import _state
-from .._compat import imports, mp
+from .._compat import imports, mp, requirements
 from .._compat.monkeypatch import on_undo, replace
 from .._inspect.ownership import is_process_local, is_user_namespace, package_of
 from .._launch import bootstrap
@@ -34,6 +34,7 @@ def patch_package(package: str, method: str | None) -> None:
     def patch_on_import(module: str, patch: Callable[..., None], *args: object) -> None:
         imports.when_imported(f"{package}.{module}", functools.partial(patch, package, *args))
 
+    requirements.check_python()
     context = mp.submodule(package, "context")
     default, concrete = context._default_context, context._concrete_contexts
     mechanism = method or bootstrap.default_method()
@@ -61,6 +62,7 @@ def patch_package(package: str, method: str | None) -> None:
         _patch_get_context(context.BaseContext)
     patch_on_import("spawn", _patch_stock_spawn, method)
     patch_on_import("popen_spawn_posix", _patch_stock_launch)
+    patch_on_import("queues", _patch_queues)
     _patch_process(mp.submodule(package, "process").BaseProcess)
     pickler, is_stdlib = context.reduction.ForkingPickler, package == "multiprocessing"
     replace(pickler, "dumps", sending.guarded_dumps(pickler, ours=is_stdlib))
@@ -149,6 +151,16 @@ def _patch_process(base: Any) -> None:
 
     replace(base, "start", start)
     replace(base, "_bootstrap", _bootstrap)
+
+
+def _patch_queues(package: str) -> None:
+    """On macOS, give every `Queue` the size limit and the `qsize` that it has on Linux."""
+    if mp.semaphores_lack_values():
+        from .._compat import counted_queues
+
+        queues = mp.submodule(package, "queues")
+        for cls in (queues.Queue, queues.JoinableQueue):
+            replace(cls, "__init__", counted_queues.wrap_init(cls.__init__))
 
 
 def _patch_real_fork(package: str) -> None:

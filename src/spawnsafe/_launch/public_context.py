@@ -10,10 +10,12 @@ import functools
 from multiprocessing import connection, context, process, queues, reduction
 from typing import Any
 
-from .._compat import imports, mp, pools
+from .._compat import imports, mp, pools, requirements
 from .._messages.sending import Envelope
 from .._supervision.attach import launch
 from .context import StartMethodName, start
+
+requirements.check_python()
 
 
 def _enveloped(obj: object, role: str | None = None) -> object:
@@ -57,6 +59,13 @@ class Queue(_PutMixin, queues.Queue):  # type: ignore[type-arg]
 
 class JoinableQueue(_PutMixin, queues.JoinableQueue):  # type: ignore[type-arg]
     """A `JoinableQueue` that can carry lambdas and local classes."""
+
+
+if mp.semaphores_lack_values():
+    from .._compat import counted_queues
+
+    for _class in (Queue, JoinableQueue):
+        _class.__init__ = counted_queues.wrap_init(_class.__init__)  # type: ignore[method-assign]
 
 
 class SimpleQueue(_PutMixin, queues.SimpleQueue):  # type: ignore[type-arg]

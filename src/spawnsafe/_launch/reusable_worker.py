@@ -137,8 +137,8 @@ class _Epoch(Worker):
 
     def _before_run(self, process: Any) -> None:
         self._libraries.note_inherited_calls()
-        arguments = mp.call_of(process)[1]
-        batches, done = arguments[pools.LOADER_RESULTS], arguments[pools.LOADER_DONE]
+        batches = pools.loader_argument(process, pools.LOADER_RESULTS)
+        done = pools.loader_argument(process, pools.LOADER_DONE)
         # This copy of the queue's read end stays open when the queue is closed.
         duplicate = getattr(reduction, "duplicate", os.dup)
         reader = type(batches._reader)(duplicate(batches._reader.fileno()), writable=False)

@@ -51,6 +51,10 @@ class SharedSnapshot:
         self.thread = threading.get_ident()
         self.failure_reporter: Payload | None = None
         self.open_files = {} if sys.platform == "win32" else descriptor_table.open_files()
+        # Set by `keep_snapshot`: the environment, and duplicates of the standard streams, as they
+        # were when the snapshot was taken.
+        self.environment: ProcessEnvironment | None = None
+        self.streams: dict[int, int] = {}
         if sys.platform != "win32":
             self.start_limiter: StartLimiter | None = None
             self.preloaded_server: Channel | None = None
@@ -66,8 +70,8 @@ def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Difference
     key = None if worker_type is None else id(pools.shared_queue(process))
     shared = None if key is None else _by_queue.get(key)
     # A pool replaces workers from another thread, and fork gives those the state of that moment.
-    if shared is not None and shared.thread == threading.get_ident():
-        changed = _changed_arguments(worker_type, shared.arguments, arguments)
+    if shared is not None and (shared.environment or shared.thread == threading.get_ident()):
+        changed = _changed_arguments(process, shared.arguments, arguments)
         if changed is not None:
             differences = Differences(mp.identity_of(process), changed)
             is_plain = graph.is_plain(tuple(differences))
@@ -88,20 +92,19 @@ def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Difference
 
 def _starts_with_siblings(worker_type: str | None, arguments: tuple[Any, ...]) -> bool:
     if worker_type == pools.EXECUTOR:  # Given `max_tasks_per_child`, it starts workers on demand.
-        return type(arguments[-1]) is not int
+        return type(arguments[-1]) is not int and pools.forks_workers_together()
     return not mp.is_pool_supervisor(threading.current_thread())
 
 
 def _changed_arguments(
-    worker_type: str | None, first: tuple[Any, ...], arguments: tuple[Any, ...]
+    process: object, first: tuple[Any, ...], arguments: tuple[Any, ...]
 ) -> dict[int, object] | None:
     """Return the arguments that differ from `first`, or None if any needs a new snapshot."""
     changed = {}
     for position, (old, new) in enumerate(zip(first, arguments, strict=True)):
         if new is not old:
-            is_index_queue = worker_type == pools.LOADER and position == pools.LOADER_INDEXES
             # Only a number or string, such as a worker's id, or a loader's queue may differ.
-            if id(type(new)) not in SCALARS and not is_index_queue:
+            if id(type(new)) not in SCALARS and position != pools.task_queue_position(process):
                 return None
             changed[position] = new
     return changed
@@ -124,7 +127,7 @@ class Start:
         self.shared, self._differences = _snapshot_for(process)
         self.snapshot = self.shared.snapshot
         self.is_first = self._differences is None  # Of the workers that share the snapshot.
-        self.process_environment = ProcessEnvironment.current()
+        self.process_environment = self.shared.environment or ProcessEnvironment.current()
         self._trackers = mp.tracker_descriptors(self._package)
         self.bare = self.snapshot.bare.difference(self._trackers.values())
         self.keep_alive = list(self.snapshot.payload.keep_alive)
@@ -142,7 +145,11 @@ class Start:
         A child of a preloaded fork server (`is_preloaded`) has the snapshot's descriptors already.
         """
         open_streams = filter(descriptor_table.is_open, streams)
-        sources = {number: number for number in open_streams} | self.notebook_pipes
+        sources = {number: number for number in open_streams}
+        for number, earlier in self.shared.streams.items():
+            if not (os.isatty(number) and os.isatty(earlier)):  # A console cannot be replaced.
+                sources[number] = earlier
+        sources |= self.notebook_pipes
         handles = [Handle("fd", source) for source in sources.values()]
         descriptor_indexes: dict[int, int] = {}
 
@@ -193,12 +200,39 @@ class SnapshotHolder:
     held: tuple[SharedSnapshot, list[Any]] | None = None  # With `Start.keep_alive`.
     how_started = ""  # In words, for `run --verbose`.
 
+    def keep_snapshot(self) -> bool:
+        """Let this worker's siblings start from its snapshot at any later time, from any thread.
+
+        Returns False if such a worker could differ from one that starts now: the snapshot has one
+        of the program's handles, which may be closed meanwhile, or runs some of its code.
+        """
+        if self.held is None:
+            return False
+        shared = self.held[0]
+        snapshot, reporter = shared.snapshot, shared.failure_reporter
+        queue_handles = _borrowed_handles(reporter) if reporter else set()
+        has_handles = snapshot.bare or _borrowed_handles(snapshot.payload) - queue_handles
+        runs_code = snapshot.header.reruns or worker_options.setups or worker_options.fork_hooks
+        if has_handles or runs_code or not snapshot.shareable:
+            return False
+        shared.environment = ProcessEnvironment.current()
+        for number in filter(descriptor_table.is_open, (1, 2)):
+            shared.streams[number] = os.dup(number)
+            weakref.finalize(shared, os.close, shared.streams[number])
+        return True
+
     def count_kept_references(self, obj: object) -> int:
         """Return how many references to `obj`, a lock say, this `Popen` holds, for `check`."""
         if self.held is None:
             return 0
         shared, keep_alive = self.held
         return sum(kept is obj for kept in (*keep_alive, *shared.snapshot.payload.keep_alive))
+
+
+def _borrowed_handles(payload: Payload) -> set[Handle]:
+    """Return a payload's handles, less the files that it owns, which come last."""
+    owned = len(payload.label.segments) + (payload.label.inline is None)
+    return set(payload.handles[: len(payload.handles) - owned])
 
 
 def handled_signals() -> set[int]:

@@ -243,7 +243,8 @@ def failure_reporter_for(process: Any) -> Callable[[Exception], NoReturn] | None
     if pools.is_guarded(process):
         return arguments[0].report_failed_start  # type: ignore[no-any-return]
     if worker_type == pools.LOADER:
-        batches, done = arguments[pools.LOADER_RESULTS], arguments[pools.LOADER_DONE]
+        batches = pools.loader_argument(process, pools.LOADER_RESULTS)
+        done = pools.loader_argument(process, pools.LOADER_DONE)
         return functools.partial(_fail_every_batch, batches, done)
     if worker_type == pools.POOL:
         return functools.partial(_fail_every_task, *arguments[:2])

@@ -50,7 +50,7 @@ class TaskTimer:
         if pools.is_guarded(process):  # `worker_loops` gives the loop its queue, so wrap the loop.
             args[pools.GUARDED_LOOP] = functools.partial(_run_loop, watch, args[pools.GUARDED_LOOP])
         else:
-            index = pools.LOADER_INDEXES if pools.worker_type_of(process) == pools.LOADER else 0
+            index = pools.task_queue_position(process)
             args[index] = _TimedQueue(watch, args[index])
         mp.set_call(process, target, tuple(args))
         try:

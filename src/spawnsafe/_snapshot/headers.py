@@ -46,6 +46,7 @@ class RemadeValue(NamedTuple):
     kind: str | None  # `rerunning.kind_of` the parent's value. The new one must match.
     progress: object  # `rerunning.progress_of` the parent's value. The new one must match.
     is_lazy: bool  # Whether worker code makes the value on demand, as in `if client is None`.
+    checksum: object  # `rerunning.checksum_of` the parent's value. The worker warns if it differs.
 
 
 class Rerun(NamedTuple):

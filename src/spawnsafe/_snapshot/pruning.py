@@ -8,6 +8,7 @@ global is a placeholder.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import io
@@ -23,7 +24,7 @@ from .._diagnose.sizes import own_size
 from .._inspect import bytecode, graph, names
 from .._inspect.ownership import functions_in, is_definition, is_user_class, is_user_namespace
 from .._inspect.source_files import source_of
-from .._pickling import files
+from .._pickling import files, instances
 from .._pickling.pickler import Classifier
 from .._pickling.placeholder import Obstacle
 from . import worker_options
@@ -70,6 +71,7 @@ class Reach:
 
         For `self.net = net` in a dataset's `__init__`, the network is left out unless other code
         that the worker may run names `net`. That includes the methods of a library's base class.
+        The network is also left out if the dataset's `__getstate__` or `__reduce__` drops it.
         """
         by_class: dict[int, frozenset[str] | None] = {}
 
@@ -82,7 +84,8 @@ class Reach:
                     yield (form, name), part
 
         parts = graph.walk(graph.unnamed(root), edges, is_definition, budget)
-        return {id(part) for _, _, part in parts}
+        pickled = graph.walk(graph.unnamed(root), _pickled_edges, is_definition, budget)
+        return {id(part) for _, _, part in parts} & {id(part) for _, _, part in pickled}
 
     def _readable_attributes(self, cls: type) -> frozenset[str] | None:
         """Return the names that worker code may read on a class's instances, or None for any."""
@@ -91,9 +94,7 @@ class Reach:
         own = [code for code in self.code if code.co_name not in _NOT_RUN_IN_WORKER]
         if any(bytecode.may_look_up_attributes(bytecode.names(code)) for code in own):
             return None
-        bases = (base for base in layout.class_field(cls, "__mro__") if not is_user_class(base))
-        inherited = (f.__code__ for base in bases for f in functions_in(layout.class_dict(base)))
-        return frozenset().union(*map(bytecode.mentions, (*own, *inherited)))
+        return names_in_library_bases(cls).union(*map(bytecode.mentions, own))
 
     def add_objects(self, objects: Iterable[object]) -> None:
         """Add some objects, and all that they and the pending objects lead to."""
@@ -221,6 +222,24 @@ class Reach:
             for name, value in self._program.globals[module].items():
                 if not name.startswith("__") and not namespace_of(value):
                     self._pending.append(value)
+
+
+@layout.per_class
+def names_in_library_bases(cls: type) -> frozenset[str]:
+    """Return the names that are mentioned by the methods which a class inherits from libraries."""
+    bases = (base for base in layout.class_field(cls, "__mro__") if not is_user_class(base))
+    inherited = (f.__code__ for base in bases for f in functions_in(layout.class_dict(base)))
+    return frozenset().union(*map(bytecode.mentions, inherited))
+
+
+def _pickled_edges(obj: Any, _budget: int) -> Iterable[graph.Edge]:
+    """Return what pickle would send of an object. Only the user's pickling hooks are called."""
+    if is_user_class(type(obj)) and instances.has_hooks(type(obj)):
+        with contextlib.suppress(Exception):  # If pickle refuses it, the snapshot copies it whole.
+            reduced: tuple[Any, ...] = (*obj.__reduce_ex__(2), None, None, None)
+            arguments, state, items, pairs = reduced[1:5]
+            return graph.unnamed(arguments, state, *(items or ()), *(pairs or ()))
+    return graph.edges(obj)
 
 
 class Pruner:

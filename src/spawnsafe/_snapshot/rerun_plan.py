@@ -36,7 +36,7 @@ from .._pickling.recipes import InexactCopy, Uncarried
 from . import rerunning, worker_options
 from .headers import RemadeValue, Rerun, path_of_global
 from .program import Program
-from .pruning import Pruner, Reach
+from .pruning import Pruner, Reach, names_in_library_bases
 from .reporting import Loss
 
 Subject = tuple[str, ...]  # What is to be made again: a global, or a class and an attribute of it.
@@ -86,13 +86,16 @@ class RerunPlan:
                 continue
             self.remade.add(id(obj))
             kind, progress = rerunning.kind_of(obj), rerunning.progress_of(obj)
-            values.append(RemadeValue(route, kind, progress, is_lazy))
+            checksum = None if statements is None else rerunning.checksum_of(obj)
+            values.append(RemadeValue(route, kind, progress, is_lazy, checksum))
             if type(obj) is mmap.mmap:
                 cause: str | None = _MMAP
             elif statements is None:
                 cause = None if type(obj) is GeneratorType else _LAZY
-            else:
+            elif checksum is None:
                 cause = statements.why_outdated(together or statements)
+            else:
+                cause = None  # The worker compares the contents.
             if cause is not None and (module, route[0][1]) not in worker_options.overrides:
                 self.losses.append(Loss.of_remade(path_of_global(module, route[0][1]), cause))
         if values:
@@ -198,7 +201,9 @@ def _is_named(namespace: dict[str, Any], route: graph.Route, reach: Reach) -> bo
             # The attributes of a `SimpleNamespace` or an `argparse.Namespace` are the user's.
             if not is_user_object(holder) and name_of(type(holder))[0] not in ("types", "argparse"):
                 return True
-            if key not in reach.wanted and "getattr" not in reach.wanted:
+            # `nn.Module`'s own methods read `_parameters`, which the user's subclass never names.
+            is_read = key in reach.wanted or key in names_in_library_bases(type(holder))
+            if not is_read and "getattr" not in reach.wanted:
                 return False
         holder = part
     return True

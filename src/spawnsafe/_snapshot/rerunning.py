@@ -21,12 +21,14 @@ from collections.abc import Iterator, Sequence
 from types import CellType, FrameType, GeneratorType
 from typing import Any
 
-from .. import _state
+from .. import _adapters, _state
+from .._adapters.registry import CHECKSUMS
 from .._compat import layout, mp
 from .._compat.layout import namespace_of
 from .._inspect import graph, names
 from .._inspect.ownership import is_user_object, user_modules
 from .._pickling import placeholder
+from .._pickling.recipes import find_for_class
 from . import worker_options
 from .headers import RemadeValue, Rerun, path_of_global
 from .reporting import Loss
@@ -40,6 +42,7 @@ _STARTING = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.s
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_TRUNC
 # The names of C functions whose results differ from one process to the next.
 _UNREPEATABLE = re.compile(r"rand|^generate|^(time|time_ns|now|utcnow|today)$")
+_OTHER_CONTENTS = "It cannot be carried, and the new one holds other numbers than the parent's."
 
 
 def kind_of(obj: object) -> str | None:
@@ -55,6 +58,15 @@ def progress_of(obj: Any) -> object:
         return None
     values = obj.gi_frame.f_locals.items()
     return obj.gi_frame.f_lasti, {k: v for k, v in values if graph.is_plain(v)}
+
+
+def checksum_of(obj: object) -> object:
+    """Return an adapter's checksum of a value's contents, or None if no adapter has one."""
+    checksum = find_for_class(CHECKSUMS, type(obj))
+    try:
+        return None if checksum is None else checksum(obj)
+    except Exception:
+        return float("nan")  # It equals no checksum.
 
 
 def open_files() -> dict[int, os.stat_result]:
@@ -155,13 +167,21 @@ def run(reruns: list[Rerun]) -> Iterator[Loss]:
             if not failure and _replace(holders, value, old, new):
                 if skipped:
                     yield _skipped_calls(path, skipped)
-                if unrepeatable and (rerun.module, name) not in worker_options.overrides:
-                    cause = f"Making it calls {unrepeatable[-1]}, whose result differs."
+                is_accepted = (rerun.module, name) in worker_options.overrides
+                if not is_accepted and (cause := _why_different(value, new[-1], unrepeatable)):
                     yield Loss.of_remade(path, cause)
             elif value.is_lazy:
                 _unset(namespace, value.route, old)
             elif failure and old and placeholder.is_placeholder(old[-1]):
                 placeholder.add_cause(old[-1], failure)
+
+
+def _why_different(value: RemadeValue, made: object, unrepeatable: list[str]) -> str | None:
+    """Return why a value that was made again may not equal the parent's, or None."""
+    if value.checksum is not None:
+        _adapters.load()
+        return None if checksum_of(made) == value.checksum else _OTHER_CONTENTS
+    return f"Making it calls {unrepeatable[-1]}, whose result differs." if unrepeatable else None
 
 
 def _replace(holders: list[Any], value: RemadeValue, old: Sequence[Any], new: list[Any]) -> bool:

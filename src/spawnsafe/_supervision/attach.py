@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .. import _state
-from .._compat import mp, pools
+from .._compat import mp, pools, requirements
 from .._errors import NotCarriedError
 from . import parent_watch
 
@@ -32,6 +32,7 @@ observers: list[Callable[[Launcher, Any], Any]] = _state.container([])
 
 def launch(start: Launcher, process: Any) -> Any:
     """Return `start(process)`, called inside the observers and the process's guard."""
+    requirements.check_python()
     wrapped: Launcher = functools.partial(_launch_guarded, start)
     # With `get_context()` under `run`, this call is nested in another, whose observers have run.
     if _WORKER_HOOKS not in vars(process):
@@ -102,6 +103,8 @@ def _guard_of(process: Any) -> PoolGuard | ExecutorGuard | None:
 
 def _new_guard(worker_type: str, tasks: Any, results: Any) -> PoolGuard | ExecutorGuard | None:
     owner = pools.owner_of(tasks)
+    if owner is not None and worker_type == pools.POOL:
+        pools.lift_wait_limit(owner)
     if owner is None or not pools.has_stock_queues(owner):
         return None
     if sys.platform == "win32":

@@ -66,6 +66,11 @@ class ExecutorGuard:
         executor = self._executor()
         if executor is not None:
             pools.announce_worker(executor, process, popen)
+            # Under fork an initializer runs in every worker, and the program may count on that.
+            may_wait = pools.STARTS_ON_DEMAND and initializer is None
+            keep = getattr(popen, "keep_snapshot", None)  # Only our own `Popen`s have it.
+            if may_wait and keep is not None and pools.is_starting_all(executor) and keep():
+                pools.start_others_on_demand(executor, loop, (initializer, initargs, *options))
         return popen
 
 

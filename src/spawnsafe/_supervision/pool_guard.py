@@ -460,7 +460,7 @@ class _Wakeup:
     def wait(self, seconds: float, others: list[Any]) -> bool:
         """Wait for the connection, a `wake` or `others`. Say if it was one of the first two."""
         if sys.platform == "win32" or others:
-            ready = connection.wait([self._watched, self._reader, *others], seconds)
+            ready = pools.wait_for_any([self._watched, self._reader, *others], seconds)
             is_ready = self._watched in ready or self._reader in ready
         else:
             is_ready = bool(self._poller.poll(seconds * 1000))

@@ -1,28 +1,49 @@
-"""CUDA tensors, imitated by torch's `lazy` device. `fakecuda` prints each export by IPC."""
+"""torch with a GPU, imitated by `fakecuda`, and torch with other private names than today's.
+
+Importing torch is slow, so each program runs once, and the tests look at parts of its output.
+"""
+
+import json
+import re
+import types
 
 import pytest
-from harness import linux_only, programs_beside, require, under
+from harness import Project, linux_only, programs_beside, require
 
 read_program = programs_beside(__file__)
 pytestmark = [linux_only, pytest.mark.slow]
 
 
-def run(project, *arguments):
-    """Return the lines that the program prints, and the shapes of the exported tensors."""
+def run(folder, name):
     require("torch")
+    project = Project(folder)
     site = project.write("site-packages/fakecuda.py", read_program("fakecuda")).parent
-    project.write("main.py", read_program("tensors_on_a_device"))
-    result = project.python(*under("spawn"), "main.py", *arguments, env={"PYTHONPATH": str(site)})
+    result = project.run(read_program(name), "forkserver", env={"PYTHONPATH": str(site)})
     assert result.status == 0, result.err
-    exports = {line for line in result.err.splitlines() if line.startswith("IPC-EXPORT")}
-    return result.out.splitlines(), exports
+    return types.SimpleNamespace(seen=json.loads(result.out), err=result.err)
 
 
-def test_only_a_tensor_that_worker_code_names_is_exported(project):
-    assert run(project) == (["[0, 1]", "(5,)"], {"IPC-EXPORT (5,)"})
+def test_workers_of_a_parent_that_uses_a_gpu(tmp_path):
+    result = run(tmp_path, "on_a_device")
+    seen = result.seen
+    # Only the tensor that worker code reads is exported, and under WSL not even that.
+    assert re.findall("IPC-EXPORT (.*)", result.err) == ["(5,)"]
+    assert seen["used"] == [5]
+    assert seen["wsl"].endswith("CUDA cannot share memory between processes on Windows or WSL.")
+    # CUDA is initialised only by the parent, and by the one worker whose own code asks for it.
+    assert re.findall("INIT (.*)", result.err) == ["user", "MainProcess"]
+    assert seen["queued call"] == 77
+    assert seen["unused"] == seen["dropped"] == seen["device in loader"] == ["cpu", False]
+    assert (seen["device in process"], seen["index"]) == ("lazy:0", "cuda")
+    assert seen["script"].startswith("It is a TorchScript module on lazy:0")
+    # Both models are made again, as under stock spawn. Only the one that differs gets a warning.
+    assert seen["weights"] == [[[1, 1]], [[1, 1]]]
+    assert set(re.findall(r"NotCarriedWarning: (\w+) is made again", result.err)) == {"trained"}
 
 
-def test_nothing_is_exported_under_wsl(project):
-    (batches, error), exports = run(project, "wsl")
-    assert (batches, exports) == ("[0, 1]", set())
-    assert error.endswith("CUDA cannot share memory between processes on Windows or WSL.")
+def test_torchscript_globals_and_changes_to_private_names(tmp_path):
+    seen = run(tmp_path, "private_parts").seen
+    assert seen["scripts"] == [0, 5, 1, True]  # Only the module that is called gets loaded.
+    assert seen["another order"] == [["rows", 0, "1"], ["rows", 1, "1"]]
+    assert "missing: torch._C._get_cudnn_benchmark, torch._C._set_qengine." in seen["missing names"]
+    assert "_worker_loop(index_queue), torch." in seen["missing parameters"]

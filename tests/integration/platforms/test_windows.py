@@ -1,0 +1,33 @@
+"""Windows' limits. Where the tests run on another system, their programs imitate those limits."""
+
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+from harness import programs_beside, windows_only
+
+read_program = programs_beside(__file__)
+
+
+@pytest.mark.skipif(
+    not hasattr(ProcessPoolExecutor, "_launch_processes"),
+    reason="in early 3.10, even fork starts workers on demand",
+)
+def test_executor_starts_workers_as_needed_with_the_state_of_its_first_submit(project):
+    results = [(f"ForkProcess-{number}", "first", "first") for number in (1, 2, 3)]
+    assert project.run(read_program("executor_on_demand")).lines == [
+        "1 Process-5",
+        *["printed"] * 3,
+        str(results),
+        "3",
+        "with an initializer 2",
+        "with a pipe 2 2",
+    ]
+
+
+def test_pool_with_more_workers_than_one_wait_can_take(project):
+    assert project.run(read_program("large_pool")).lines == ["[4, 3, 2, 1]"]
+
+
+@windows_only
+def test_named_memory_stays_shared_whatever_the_alphabet_of_its_name(project):
+    assert project.run(read_program("named_memory")).lines == ["[7, 7, 7]"]
