@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from os import close, dup, dup2, pipe as make_pipe  # With `os.dup`, any number might be a descriptor.
 
 from spawnsafe._compat import pools
 
@@ -17,7 +18,7 @@ def meet(number, count):
     open(f"arrived{number}", "w").close()
     while not all(os.path.exists(f"arrived{n}") for n in range(count)):
         time.sleep(0.01)
-    os.write(1, b"printed\n")
+    print("printed\n", end="", flush=True)
     return multiprocessing.current_process().name, state, os.environ["STATE"]
 
 
@@ -34,14 +35,14 @@ def main():
             executor.submit(abs, number).result()
         print(len(multiprocessing.active_children()), multiprocessing.Process().name, flush=True)
         state = os.environ["STATE"] = "second"
-        stdout, null = os.dup(1), os.open(os.devnull, os.O_WRONLY)
-        os.dup2(null, 1)
+        stdout, (unread, elsewhere) = dup(1), make_pipe()
+        dup2(elsewhere, 1)
         futures = [executor.submit(meet, number, 3) for number in range(2)]
         thread = threading.Thread(target=lambda: futures.append(executor.submit(meet, 2, 3)))
         thread.start()
         thread.join()
-        os.dup2(stdout, 1)
-        os.close(stdout), os.close(null)
+        dup2(stdout, 1)
+        close(stdout), close(unread), close(elsewhere)
         print(sorted(future.result(60) for future in futures), flush=True)
         print(len(multiprocessing.active_children()))
     print("with an initializer", workers_for_one_task(initializer=int))
