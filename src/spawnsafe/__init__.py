@@ -16,6 +16,7 @@ __all__ = [
     "keep",
     "load",
     "register_adapter",
+    "register_reader",
     "register_setup",
     "save",
     "uninstall",
@@ -24,7 +25,15 @@ __all__ = [
 # The command and every worker import this package, and need none of these: they load on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._api import exclude, explain, get_context, keep, register_adapter, register_setup
+    from ._api import (
+        exclude,
+        explain,
+        get_context,
+        keep,
+        register_adapter,
+        register_reader,
+        register_setup,
+    )
     from ._install import install, uninstall
     from ._saving.files import load, save
 else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ._compat import lazy_install
 from ._inspect.ownership import MAIN_NAMES, is_user_module
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._diagnose.explain import Explanation
 
 _State = TypeVar("_State")
+_Reader = TypeVar("_Reader")
 _Setup = TypeVar("_Setup", bound=Callable[[], object])
 
 
@@ -121,6 +122,26 @@ def register_adapter(
     if not isinstance(module, str) or not callable(capture) or not callable(restore):
         raise TypeError("register_adapter() takes a module's name and two functions")
     worker_options.adapters[module] = (capture, restore)
+
+
+def register_reader(
+    cls: type[_Reader],
+    capture: Callable[[_Reader], tuple[Any, ...]],
+    reopen: Callable[..., _Reader],
+) -> None:
+    """Have workers open instances of `cls` again, each when it is first used.
+
+    In the parent, `capture(obj)` returns `(path, *options)`, where `path` is None if there is no
+    file. In a worker, `reopen(path, *options)` returns the new object. If the file has gone or
+    changed, `NotCarriedError` is raised instead. A later call for the same class replaces this one.
+    """
+    from ._libraries import recorded_opens
+
+    if not isinstance(cls, type) or not callable(capture) or not callable(reopen):
+        raise TypeError("register_reader() takes a class and two functions")
+    worker_options.readers[cls] = (capture, reopen)
+    if not lazy_install.is_disabled():
+        recorded_opens.watch_class(cls)
 
 
 def register_setup(function: _Setup) -> _Setup:

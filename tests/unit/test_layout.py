@@ -118,5 +118,5 @@ def test_public_names():
     assert public == {
         *("NotCarriedError", "NotCarriedWarning", "WorkerLostError", "install", "uninstall"),
         *("get_context", "keep", "exclude", "register_adapter", "register_setup", "explain"),
-        *("save", "load"),
+        *("register_reader", "save", "load"),
     }

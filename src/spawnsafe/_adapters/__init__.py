@@ -23,8 +23,13 @@ from .registry import CapturedSettings, built_in, is_imported
 # from adding them to a bundle.
 LIBRARIES = frozenset(
     {"sys", "ctypes", "logging", "sqlite3", "numpy", "pandas", "torch", "h5py", "lmdb", "wrapt"}
-    | {"IPython", "absl", "coverage", "lxml", "PIL"}
+    | {"IPython", "absl", "coverage", "lxml", "PIL", "cv2", "pyarrow", "rasterio", "safetensors"}
+    | {"soundfile", "zmq", "duckdb"}
 )
+_WITH_READERS = (
+    *("soundfile", "rasterio", "pyarrow", "safetensors", "cv2", "PIL.ImageFont", "zmq"),
+)
+_DATA_STORES = ("h5py", "lmdb", "duckdb", "sqlalchemy")
 
 
 def load() -> None:
@@ -40,10 +45,14 @@ def load() -> None:
         from . import numpy
     if is_imported("torch"):
         from . import torch
-    if is_imported("h5py") or is_imported("lmdb"):
+    if any(map(is_imported, _DATA_STORES)):
         from . import data_stores
 
-        data_stores.register_lmdb()
+        data_stores.register_types()
+    if any(map(is_imported, _WITH_READERS)):
+        from . import readers
+
+        readers.register_types()
     if is_imported("IPython"):
         from .._notebook import adapter
     from . import other_libraries
@@ -51,6 +60,15 @@ def load() -> None:
     other_libraries.register_wrapt()
     if is_imported("sqlite3"):
         from . import sqlite
+
+
+def add_user_readers(readers: Mapping[type, tuple[Any, Any]]) -> None:
+    """Register what `register_reader` has been told, here or in this worker's parent."""
+    if readers:
+        from .._pickling import reopening
+
+        for cls, functions in readers.items():
+            reopening.register_for_user(cls, *functions)
 
 
 def imported_libraries() -> set[str]:

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import functools
 import gc
-import io
 import itertools
+import re
 import sys
 from typing import Any
 
@@ -396,26 +396,23 @@ def _make_parser(base: Any, options: dict[str, Any]) -> object:
     return base(**options)
 
 
-# --- Pillow: a font is loaded again from its file, or from the bytes that it was read from ---
+# --- PySide: the signals that a class of the user's declares ---
 
 
-@reducer("PIL.ImageFont.FreeTypeFont")
-def _reduce_font(font: Any, _attachments: object) -> Recipe:
-    """For a font read from a stream, `__getstate__` would give that stream, already at its end."""
-    source = getattr(font, "font_bytes", font.path)
-    options = (font.size, font.index, font.encoding, font.layout_engine)
-    state = {name: value for name, value in vars(font).items() if name != "font"}
-    step = Call(attempt_step, "a font", _load_font, font, source, options, state)
-    return Recipe(make_empty, (type(font),), [step], attributes=False)
+@reducer("PySide6.QtCore.Signal")
+def _reduce_signal(signal: Any, _attachments: object) -> Recipe:
+    """`str` gives the signatures, as "done(int); done(QString)". Signal takes types by name."""
+    signatures = [text.removesuffix(")").partition("(") for text in str(signal).split("; ")]
+    overloads = [tuple(re.findall(r"(?:[^,<]|<[^>]*>+)+", types)) for _, _, types in signatures]
+    arguments = (type(signal), signatures[0][0], overloads)
+    return Recipe(attempt, ("a Qt signal", _make_signal, arguments))
 
 
-def _load_font(font: Any, source: Any, options: tuple[Any, ...], state: dict[str, Any]) -> None:
-    from PIL import ImageFont
+def _make_signal(cls: Any, name: str, overloads: list[tuple[str, ...]]) -> object:
+    return cls(*(overloads if overloads[1:] else overloads[0]), name=name)
 
-    file = io.BytesIO(source) if "font_bytes" in state else source
-    ImageFont.FreeTypeFont.__init__(font, file, *options)
-    vars(font).update({name: value for name, value in state.items() if name != "font_bytes"})
 
+deny("PySide puts the parent's own application here.", "builtins", "qApp")
 
 # --- numba and llvmlite ---
 
@@ -434,6 +431,7 @@ for _cache in ("_impl_cache", "_compiled_overloads", "_overload_cache", "_inline
 
 # --- Libraries that need only denials ---
 
+deny("cffi caches its types here, and a worker refills that.", "_soundfile", "ffi")
 deny("Cython's modules share their types here, as they are imported.", "_cython")
 _LAZY = "These lazy collections fill themselves on first use."
 deny(_LAZY, "pytz", "all_timezones", "all_timezones_set")

@@ -1,4 +1,4 @@
-"""The adapter for sqlite3: a worker opens each connection again, with `_open`.
+"""The adapter for sqlite3: a worker opens each connection again, with `open_connection`.
 
 In the parent, `_reduce_connection` reads all that is not in the database's file: pragmas,
 attributes, callbacks (which `recorders` has noted), temporary tables and any database in memory.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import itertools
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -58,6 +59,7 @@ class _ConnectionState(NamedTuple):
     statements: list[_Statement]
     attributes: dict[str, Any]
     in_transaction: bool
+    files: list[str]
 
 
 def _query(connection: Any, statement: str) -> list[Any]:
@@ -120,8 +122,6 @@ def _databases(connection: Any) -> Iterator[_Database]:
             yield _Database(schema, uri if "memory" in uri else ":memory:", _contents(connection))
         elif not file and schema != "temp":
             yield _Database(schema, ":memory:")
-        elif file and not os.path.exists(file):
-            raise Refusal(f"It is {_WHAT} to {file}, which has been deleted.", _REMEDY)
         elif file:
             yield _Database(schema, _uri_of(file, uri.partition("?")[2]))
 
@@ -209,11 +209,24 @@ def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
     if _is_closed(connection):
         return Recipe(_make_closed, (type(connection),))
     attachments.loads_per_worker = True
+    opening = Call(
+        attempt_step, _WHAT, open_connection, connection, *describe(connection, attachments)
+    )
+    return Recipe(make_empty, (type(connection),), [opening])
+
+
+def describe(
+    connection: Any, attachments: Attachments, *, may_be_deleted: bool = False
+) -> tuple[_ConnectionState, list[MethodCall]]:
+    """Return the arguments for `open_connection`."""
     calls = sqlite_calls_on(connection)
     names = ("isolation_level", "row_factory", "text_factory", "autocommit")
     attributes = {k: vars(_Base)[k].__get__(connection) for k in names if k in vars(_Base)}
     with _unobserved(connection):
         _check_callbacks(connection, calls)
+        files = [row[2] for row in _query(connection, "pragma database_list") if row[2]]
+        for file in () if may_be_deleted else itertools.filterfalse(os.path.exists, files):
+            raise Refusal(f"It is {_WHAT} to {file}, which has been deleted.", _REMEDY)
         databases = list(_databases(connection))
         in_memory = ["temp", *(db.schema for db in databases[1:] if db.location == ":memory:")]
         statements = [each for schema in in_memory for each in _statements_for(connection, schema)]
@@ -225,9 +238,8 @@ def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
             InexactCopy(connection, cause, "Commit before the workers start.")
         )
     begins = connection.in_transaction and not is_in_file
-    state = _ConnectionState(databases, _detect_types(connection), statements, attributes, begins)
-    opening = Call(attempt_step, _WHAT, _open, connection, state, calls)
-    return Recipe(make_empty, (type(connection),), [opening])
+    detect_types = _detect_types(connection)
+    return _ConnectionState(databases, detect_types, statements, attributes, begins, files), calls
 
 
 def _make_closed(cls: type) -> object:
@@ -237,7 +249,7 @@ def _make_closed(cls: type) -> object:
     return connection
 
 
-def _open(connection: Any, state: _ConnectionState, calls: list[MethodCall]) -> None:
+def open_connection(connection: Any, state: _ConnectionState, calls: list[MethodCall]) -> None:
     main, *attached = state.databases
     options = {"detect_types": state.detect_types, "check_same_thread": False, "uri": True}
     _Base.__init__(connection, main.location, isolation_level=None, **options)

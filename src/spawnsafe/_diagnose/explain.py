@@ -24,7 +24,7 @@ from .._inspect.ownership import is_user_namespace
 from .._libraries import baseline, importing
 from .._pickling import placeholder, recipes
 from .._pickling.pickler import Classifier, SnapshotReducer
-from .._snapshot import capture, rerun_plan
+from .._snapshot import capture, rerun_plan, worker_options
 from .._snapshot.program import Program
 from .._snapshot.pruning import Pruner
 from . import sizes
@@ -149,6 +149,7 @@ class SnapshotDryRun(DryRun):
         self.classifier = Classifier(self._program.code_names.assigns)
         self._attachments = recipes.Attachments(concurrent=True)
         self._attachments.is_argument = self._attachments.is_used_argument = lambda _: True
+        _adapters.add_user_readers(worker_options.readers)
         self._reducer = SnapshotReducer(self._attachments, self.classifier)
 
     def run(self, obj: object, shortcuts: dict[int, graph.Shortcut]) -> GraphWalk:

@@ -40,16 +40,19 @@ ON_TORCH = frozenset(
 )
 FRAMEWORKS = ON_TORCH | {"tensorflow", "keras", "jax", "flax"}
 
+# PySide runs these modules from text in its compiled code, under made-up file names.
+_PYSIDE_SUPPORT = frozenset({"shibokensupport", "signature_bootstrap"})
 # Shells, debuggers and test runners. Their state is about this process only, so it is not carried.
 _PROCESS_LOCAL = frozenset(
     {"spawnsafe", "sitecustomize", "IPython", "ipykernel", "jupyter_client", "comm", "_pyrepl"}
     | {"debugpy", "coverage", "pytest", "_pytest", "xdist", "execnet", "PyInstaller"}
     | {"marimo", "spyder_kernels", "thonny"}
+    | _PYSIDE_SUPPORT
 )
 _PROCESS_LOCAL_PREFIXES = ("pydev", "_pydev", "pytest_", "pyimod")
 
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
-_ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize"}
+_ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize", *_PYSIDE_SUPPORT}
 # Extension modules add helpers under these names to sys.modules, with no file.
 _RUNTIME_PREFIXES = ("_", "cython_", "swig_", "pybind", "nanobind")
 _EXTENSIONS = tuple(EXTENSION_SUFFIXES)

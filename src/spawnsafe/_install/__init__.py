@@ -38,8 +38,9 @@ def install(start_method: str | None = None) -> None:
     requirements.check_python()
     lazy_install.call_back_now()  # An enabled environment may name a method.
     if not _installed.value or start_method not in (None, _method.value):
-        from .._libraries import importing
+        from .._libraries import importing, recorded_opens
 
+        recorded_opens.watch_loaded_modules()
         importing.catch_up()
         _switch_on(start_method, bootstrap.run_options.value)
 
@@ -90,9 +91,10 @@ def _hint_at_saving() -> None:
 
 def install_during_import(start_method: str | None) -> None:
     """Install for an enabled environment, where a library may be halfway through its import."""
-    from .._libraries import importing
+    from .._libraries import importing, recorded_opens
 
     requirements.check_python()
+    recorded_opens.watch_loaded_modules()
     outermost = next(filter(importing.is_of_library, lazy_install.imports_in_progress()), None)
     if outermost is None:
         importing.catch_up()
@@ -110,8 +112,9 @@ def install_in_worker(
     """Install in a new worker. A worker that can have no children records no baseline."""
     bootstrap.hash_seed.value = hash_seed
     if has_children:
-        from .._libraries import importing
+        from .._libraries import importing, recorded_opens
 
+        recorded_opens.watch_loaded_modules()
         importing.catch_up(is_exact=True)
     _switch_on(start_method, run_options, watch=has_children)
 

@@ -24,7 +24,7 @@ from typing import Any, NoReturn
 from .._compat import interpreter, mp, pools
 from .._errors import NotCarriedError
 from .._inspect import graph
-from .._pickling import placeholder
+from .._pickling import failed_calls, placeholder
 from .._snapshot import reporting, restore, worker_options
 from .._supervision import parent_watch
 from .._transport.payload_reader import PayloadReader
@@ -79,6 +79,7 @@ class Worker:
             if self._ready_fd is not None:
                 _close(self._ready_fd)
             before_run = reporting_errors(process, functools.partial(self._before_run, process))
+            failed_calls.noting_errors(process, is_loader=self._message.worker_type == pools.LOADER)
             code = mp.bootstrap(process, parent_sentinel, before_run)
             _save_coverage()
             _flush_files()

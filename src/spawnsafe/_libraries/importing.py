@@ -28,7 +28,7 @@ from .._compat import imports, interpreter, layout
 from .._compat.layout import namespace_of
 from .._inspect import ownership
 from .._inspect.ownership import FRAMEWORKS, is_process_local, is_user_module, package_of
-from . import baseline, codec_tables, recorded_calls, storage
+from . import baseline, codec_tables, recorded_calls, recorded_opens, storage
 from .import_replay import Import
 from .storage import Row
 
@@ -213,6 +213,7 @@ def _nested_import(spec: ModuleSpec) -> Iterator[None]:
         effects.watch(package_of(spec.name))
     yield
     recorded_calls.wrap_setters(spec, is_importing)
+    recorded_opens.watch_module(spec.name)
     ownership.carry_django_modules({spec.name: sys.modules.get(spec.name)})
 
 

@@ -53,7 +53,6 @@ class Setter:
         self._place = (module, name)
         self._skip = skip
         self.__wrapped__ = function
-        self.__doc__ = function.__doc__
         self.__module__ = getattr(function, "__module__", None) or module
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -67,6 +66,10 @@ class Setter:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["__wrapped__"], name)
+
+    @property
+    def __doc__(self) -> Any:  # type: ignore[override]
+        return self.__wrapped__.__doc__  # PySide6 warns if this is read during its import.
 
     def __repr__(self) -> str:
         return repr(self.__wrapped__)

@@ -14,7 +14,7 @@ from typing import Any
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
 from .._inspect import graph, names
-from .._pickling import instances
+from .._pickling import failed_calls, instances
 from .._pickling.placeholder import Obstacle, Placeholder, error_summary
 
 _MOST_CAUSES = 16
@@ -42,6 +42,7 @@ class RemoteException:
     """Loads as `error`, whose `__cause__` is then the worker's traceback, `remote(text)`."""
 
     def __init__(self, error: BaseException, text: str | None, remote: type, pickler: Any) -> None:
+        failed_calls.annotate(error)
         self._chain = [error]
         while (cause := self._chain[-1].__cause__) is not None and len(self._chain) < _MOST_CAUSES:
             if any(cause is earlier for earlier in self._chain):

@@ -20,7 +20,7 @@ from .._inspect import graph, sites
 from .._pickling import deep, placeholder
 from .._pickling.placeholder import error_summary
 from .._pickling.recipes import Attachments, Call
-from . import message_pickler
+from . import compiled_owners, message_pickler
 
 LabelledValues = list[tuple[str, object]]  # Such as `[("func", f), ("args[0]", 1)]`.
 
@@ -39,6 +39,8 @@ def recover(pickler: Any, obj: object, error: BaseException, role: str | None, o
             return _dump_deep(pickler, obj)
         except Exception as second:
             error = second.with_traceback(None)
+    if role == "task" and ours and (task := compiled_owners.dump_task(pickler, obj)) is not None:
+        return task
     has_culprit = ours and not isinstance(error, (NotCarriedError, RecursionError, MemoryError))
     diagnosis = _diagnose(labelled_parts(obj, role)) if has_culprit else ""
     if role == "queue" and not _is_log_record(obj):

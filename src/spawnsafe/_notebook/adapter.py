@@ -52,6 +52,8 @@ def _reduce_writer(obj: Any) -> Recipe | None:
         if ipython.is_cell_stream(obj.__self__) and obj.__name__ in ("write", "flush", "isatty"):
             return Recipe(getattr, (obj.__self__, obj.__name__), attributes=False)
         return None
+    if type(obj) is not FunctionType:
+        return None
     wrapped = output.wrapped_method(obj)
     code = obj.__code__
     # `InteractiveShell._tee` wraps `write` while a cell runs, to keep a history of the output.

@@ -19,5 +19,8 @@ Pickle writes exact scalars, dicts, lists, tuples and sets itself. For any other
 3. An instance goes by the reducer that `recipes.reducer` has registered for its class or a base.
 4. An instance with no state in C is copied: its `__dict__`, slots and items (`instances`). Its
    pickling hooks, such as `__getstate__`, run only if a copy would miss something.
-5. Any other instance goes by its pickling hooks. If they raise, the worker gets a placeholder.
+5. Any other instance goes by its pickling hooks. If they raise, the worker gets a placeholder,
+   or if the instance has Python attributes or methods, a stand-in that serves those (`stand_ins`).
+
+Open readers go the third way, and a worker opens them again on first use (`reopening`).
 """

@@ -229,6 +229,8 @@ def is_remade(cls: type, name: str, value: Any) -> bool:
         return value.__name__ == name and (value.__objclass__ is cls or name.startswith("__"))
     if kind.__name__ == "CField" and layout.is_native(kind):  # ctypes makes these from `_fields_`.
         return True
+    if name == "staticMetaObject" and kind.__name__ == "QMetaObject":  # PySide's metaclass does.
+        return True
     return name in _REMADE or name == _UNFILLED
 
 

@@ -23,9 +23,9 @@ from .._compat import layout, mp, struct_access
 from .._compat.layout import SCALARS, namespace_of
 from .._inspect import bytecode, graph, names, ownership
 from .._libraries import baseline, paths, storage
-from . import builtin_types, definitions, instances, recipes, references
+from . import builtin_types, definitions, instances, recipes, references, stand_ins
 from . import files as files  # Importing it registers its reducers.
-from .placeholder import Obstacle, Placeholder, obstacle_of
+from .placeholder import REAL_CLASS, Obstacle, Placeholder, obstacle_of
 from .recipes import REDUCERS, Attachments, Call, Recipe, attempt, find_for_class
 
 Reduce = Callable[[Any], Any]  # Takes an object, and returns the answer for `reducer_override`.
@@ -156,7 +156,10 @@ class Classifier:
             return True
         if kind is FunctionType:
             return self.has_library_name(obj)
-        return self.stays_behind(obj)
+        return self.stays_behind(obj) and not self._sends_python_part(obj)
+
+    def _sends_python_part(self, obj: object) -> bool:
+        return not find_for_class(REDUCERS, type(obj)) and stand_ins.has_python_part(obj)
 
     def stays_behind(self, obj: Any) -> bool:
         """Guess, without pickling it, whether an object would itself become a placeholder."""
@@ -167,6 +170,8 @@ class Classifier:
             return False
         if self.goes_by_reference(obj):
             return False
+        if REAL_CLASS in layout.class_dict(cls):
+            return stand_ins.lacks_compiled_part(obj)
         check = self._refusal_checks.get(id(cls))
         if check is None:
             check = find_for_class(recipes.REFUSAL_CHECKS, cls) or self._is_unpicklable(obj)
@@ -316,6 +321,8 @@ class SnapshotReducer:
             return self._reduce_class
         if issubclass(cls, tuple) and layout.module_name_of(cls).startswith("spawnsafe."):
             return lambda obj: (cls, tuple(obj))  # A record of ours needs no search for hooks.
+        if REAL_CLASS in layout.class_dict(cls):
+            return self._reduce_stand_in
         special = find_for_class(REDUCERS, cls)
         if issubclass(cls, ModuleType) and special is None:
             return self._reduce_module
@@ -338,11 +345,40 @@ class SnapshotReducer:
         elif id(layout.native_base(cls)) in instances.STATELESS:
             copy = self._with_attributes(cls, instances.raw_reducer(cls))
         else:
-            return by_hooks
+            return self._hooks_or_python_part(by_hooks)
         if registered is None and not instances.has_hooks(cls):
             return copy
         forced = instances.prefers_hooks(cls) or (registered is not None and not is_user_class)
         return self._copy_or_hooks(copy, by_hooks, forced)
+
+    def _hooks_or_python_part(self, by_hooks: Reduce) -> Reduce:
+        """Return the reducer for a class with a compiled base, whose hooks may refuse."""
+
+        def reduce(obj: object) -> Any:
+            try:
+                return by_hooks(obj)
+            except (RecursionError, MemoryError, recipes.Refusal):
+                raise
+            except Exception as error:
+                if "during iteration" in str(error) or not stand_ins.has_python_part(obj):
+                    raise
+                obstacle = _obstacle_for_error(obj, error)
+            # A rerun may still make the whole object.
+            self.attachments.uncarried.append(recipes.Uncarried(obj, obstacle, False))
+            self.attachments.notes.setdefault(stand_ins.NOTE, set()).add(id(obj))
+            attributes = list(graph.attributes(obj))
+            return stand_ins.reduce_without_compiled_part(obj, attributes).reduced()
+
+        return reduce
+
+    def _reduce_stand_in(self, obj: object) -> Any:
+        """Reduce a stand-in or an unopened reader, which a worker sends on to its own workers."""
+        if stand_ins.lacks_compiled_part(obj):
+            attributes = list(graph.attributes(obj))
+            return stand_ins.reduce_without_compiled_part(obj, attributes).reduced()
+        from . import reopening
+
+        return reopening.reduce_reader(obj, self.attachments).reduced()
 
     def _cache_reducer(self, cls: type) -> Reduce:
         """Return the reducer of `lru_cache` wrappers. Like functions, they may go by name."""
@@ -421,6 +457,8 @@ class SnapshotReducer:
         if owner is not None and not issubclass(type(owner), ModuleType):
             module = function.__module__
             if type(module) is not str or names.look_up(module, function.__name__) is not function:
+                if (special := recipes.special_callable_recipe(function)) is not None:
+                    return special.reduced()
                 bind = references.bind_builtin_method
                 return attempt, ("a built-in method", bind, (owner, function.__name__))
         elif owner is None and "." in function.__qualname__:  # Static, like `str.maketrans`.

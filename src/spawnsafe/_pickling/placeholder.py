@@ -20,6 +20,9 @@ from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
 from .._inspect import graph
 
+# In the generated class of a stand-in or an unopened reader: a tuple that has the real class first.
+REAL_CLASS = "_spawnsafe_real_class"
+
 # Gives the labelled objects from which to search for a placeholder's path. The worker sets it.
 roots: _state.Value[Callable[[], Iterable[tuple[graph.Step, Any]]]]
 roots = _state.Value(tuple, _state.AT_SNAPSHOT_END)
@@ -29,6 +32,7 @@ failed: dict[int, object] = _state.container({}, _state.AT_SNAPSHOT_END)
 calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = _state.container({}, _state.AT_SNAPSHOT_END)
 # Half-built objects that cannot be poisoned, each with the placeholder that is to replace it.
 to_replace: list[tuple[object, Placeholder]] = _state.container([], _state.AT_SNAPSHOT_END)
+any_made = _state.Value(False)  # Whether this process has ever had a placeholder or a stand-in.
 _loading = _state.Value(False)
 _messages: dict[tuple[int, Obstacle], str] = _state.container({}, _state.AT_SNAPSHOT_END)
 _live_notices: weakref.WeakValueDictionary[str, _Notice] = _state.container(
@@ -109,6 +113,7 @@ class Placeholder:
 
     def __init__(self, obstacle: Obstacle) -> None:
         object.__setattr__(self, "_obstacle", obstacle)
+        any_made.value = True
 
     def __getattribute__(self, name: str) -> Any:
         # `isinstance` reads `__class__`, and libraries call it on any global that they come across.
@@ -121,7 +126,7 @@ class Placeholder:
 
 
 def _raise_on_use(self: Placeholder, /, *_arguments: object, **_keywords: object) -> NoReturn:
-    _fail(obstacle_of(self), self)
+    fail(obstacle_of(self), self)
 
 
 # Python looks special methods up on the type, bypassing `__getattribute__`, so each is defined.
@@ -179,13 +184,13 @@ def poison(obj: object, obstacle: Obstacle) -> None:
     Other objects may already refer to it. Raises TypeError if its class cannot be changed.
     """
 
-    def fail(self: object, *arguments: object, **_keywords: object) -> Any:
-        return cls if arguments == ("__class__",) else _fail(obstacle, self)
+    def use(self: object, *arguments: object, **_keywords: object) -> Any:
+        return cls if arguments == ("__class__",) else fail(obstacle, self)
 
     cls = type(obj)
     uses = (name for name, value in vars(Placeholder).items() if value is _raise_on_use)
-    body: dict[str, Any] = {name: fail for name in uses if hasattr(cls, name)}
-    body.update(__getattribute__=fail, __hash__=object.__hash__, __repr__=object.__repr__)
+    body: dict[str, Any] = {name: use for name in uses if hasattr(cls, name)}
+    body.update(__getattribute__=use, __hash__=object.__hash__, __repr__=object.__repr__)
     poisoned = layout.empty_class(type(cls), cls.__name__, (cls,), {**body, "__slots__": ()})
     layout.class_dict(object)["__class__"].__set__(obj, poisoned)
 
@@ -194,14 +199,19 @@ class _UsedWhileLoading(Exception):
     """Replaces `NotCarriedError` while a snapshot loads, when there is no path to report yet."""
 
 
-def _fail(obstacle: Obstacle, obj: object) -> NoReturn:
+def fail(obstacle: Obstacle, obj: object) -> NoReturn:
+    """Raise the error for a use of `obj`."""
     if _loading.value:
         raise _UsedWhileLoading(f"{obstacle.cause} {obstacle.remedy}")
+    raise NotCarriedError(_notice(message_for(obstacle, obj)))
+
+
+def message_for(obstacle: Obstacle, obj: object) -> str:
     key = (id(obj), obstacle)
     if key not in _messages:
         path = obstacle.path
         _messages[key] = obstacle.message(path) if path else _message_with_path(obstacle, obj)
-    raise NotCarriedError(_notice(_messages[key]))
+    return _messages[key]
 
 
 def _message_with_path(obstacle: Obstacle, obj: object) -> str:

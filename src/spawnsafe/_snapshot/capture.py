@@ -29,7 +29,7 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoader
 from time import perf_counter
 from typing import Any
@@ -43,7 +43,7 @@ from .._inspect import graph, ownership
 from .._inspect.ownership import FRAMEWORKS, package_of
 from .._libraries import baseline, importing
 from .._messages import peers
-from .._pickling import definitions, references
+from .._pickling import definitions, references, stand_ins
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.placeholder import Obstacle, Placeholder, obstacle_of
 from .._pickling.recipes import Attachments, Call, Uncarried
@@ -116,6 +116,7 @@ def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool
     peers.load_deferred.value(None)  # A worker that starts workers first loads its own late root.
     with _lock, interpreter.collector_paused(), layout.caching_per_class():
         _adapters.load()
+        _adapters.add_user_readers(worker_options.readers)
         snapshot = _with_threads_paused(take)
     warn_of_losses(snapshot.losses)
     return snapshot
@@ -356,7 +357,7 @@ class _Capture:
         program, attachments = self._program, reducer.attachments
         lost = [item for item in attachments.uncarried if id(item.obj) not in plan.remade]
         roots = [*self._direct, ("process", self._process)]
-        self._refuse_lost_arguments(lost)
+        self._refuse_lost_arguments(lost, attachments.notes.get(stand_ins.NOTE, ()))
         self._refuse_lost_locks(roots, lost)
         if attachments.read_only and not self._may_map_read_only():
             attachments.read_only.clear()
@@ -386,9 +387,9 @@ class _Capture:
         classes = reducer.classes
         return Snapshot(payload, header, classes, shareable, numbered, bare, may_preload, losses)
 
-    def _refuse_lost_arguments(self, lost: list[Uncarried]) -> None:
+    def _refuse_lost_arguments(self, lost: list[Uncarried], in_part: Container[int]) -> None:
         """Raise here, where the program can act on it, if the target or an argument is lost."""
-        obstacles = {id(item.obj): item.obstacle for item in lost}
+        obstacles = {id(item.obj): item.obstacle for item in lost if id(item.obj) not in in_part}
         value: Any
         for label, value in self._direct:
             if type(value) is Placeholder:

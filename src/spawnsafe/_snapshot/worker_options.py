@@ -23,6 +23,8 @@ overrides: dict[tuple[str, str], bool] = _state.container({}, _state.AT_SNAPSHOT
 library_overrides: dict[str, bool] = _state.container({}, _state.AT_SNAPSHOT_END)
 # From `register_adapter`.
 adapters: dict[str, Adapter] = _state.container({}, _state.AT_SNAPSHOT_END)
+# From `register_reader`: by class, its `capture` and its `reopen`.
+readers: dict[type, tuple[Any, Any]] = _state.container({}, _state.AT_SNAPSHOT_END, _state.AT_EXIT)
 setups: list[Hook] = _state.container([], _state.AT_SNAPSHOT_END)  # From `register_setup`.
 # The keywords of each call of `os.register_at_fork` that a worker's imports will not repeat.
 fork_hooks: list[dict[str, Hook]] = _state.container([], _state.AT_SNAPSHOT_END)
@@ -42,24 +44,26 @@ class WorkerOptions(NamedTuple):
     overrides: dict[tuple[str, str], bool]
     library_overrides: dict[str, bool]
     adapters: dict[str, Adapter]
+    readers: dict[type, tuple[Any, Any]]
     setups: list[Hook]
     fork_hooks: list[dict[str, Hook]]
     dll_folders: list[str]
 
 
 def export() -> WorkerOptions:
-    tables = (overrides.copy(), library_overrides.copy(), adapters.copy())
+    tables = (overrides.copy(), library_overrides.copy(), adapters.copy(), readers.copy())
     return WorkerOptions(STARTED.value, *tables, setups[:], fork_hooks[:], dll_folders[:])
 
 
 def adopt(parent: WorkerOptions) -> None:
     """Replace this process's options with its parent's."""
     STARTED.value = parent.started
-    for table in (overrides, library_overrides, adapters):
+    for table in (overrides, library_overrides, adapters, readers):
         table.clear()
     overrides.update(parent.overrides)
     library_overrides.update(parent.library_overrides)
     adapters.update(parent.adapters)
+    readers.update(parent.readers)
     setups[:], fork_hooks[:], dll_folders[:] = parent.setups, parent.fork_hooks, parent.dll_folders
 
 

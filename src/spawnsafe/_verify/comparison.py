@@ -31,7 +31,8 @@ from .._compat.records import NamedTuple
 from .._inspect.names import full_name
 from .._inspect.ownership import is_process_local
 from .._libraries import baseline
-from .._pickling.placeholder import is_placeholder
+from .._pickling.placeholder import REAL_CLASS, is_placeholder
+from .._pickling.stand_ins import lacks_compiled_part
 
 _Parts = Iterator[tuple[str, Any]]  # Steps, and the objects that they lead to.
 
@@ -334,6 +335,9 @@ def differences(
             part_path = _joined(path, step)
             if part is missing or is_placeholder(part):
                 yield Difference(part_path, child.label, ABSENT if part is missing else NOT_CARRIED)
+            elif REAL_CLASS in layout.class_dict(type(part)):  # To look at a reader would open it.
+                if lacks_compiled_part(part):
+                    yield Difference(part_path, child.label, NOT_CARRIED)
             elif (our_label := label(part)) != child.label:
                 if not exemptions.has_value(part):
                     is_from_import = node.is_as_imported or child.is_as_imported

@@ -1,0 +1,48 @@
+import concurrent.futures
+import multiprocessing
+import traceback
+import zlib
+
+
+class Source:
+    def __init__(self):
+        self.rows = (n for n in range(3))
+
+    def checksum(self):
+        return zlib.crc32(
+            self.rows,
+        )
+
+    def unrelated(self):
+        return zlib.crc32(None)
+
+
+def adopt(given):
+    global source
+    source = given
+
+
+def task(name):
+    return getattr(source, name)()
+
+
+def show(call):
+    try:
+        call()
+    except TypeError as error:
+        print("rows did not reach this worker" in "".join(traceback.format_exception(error)))
+
+
+def main():
+    worker = multiprocessing.Process(target=Source().checksum)
+    worker.start()
+    worker.join()
+    with multiprocessing.Pool(1, adopt, (Source(),)) as pool:
+        show(lambda: pool.apply(task, ["checksum"]))
+        show(lambda: pool.apply(task, ["unrelated"]))
+    with concurrent.futures.ProcessPoolExecutor(1, None, adopt, (Source(),)) as executor:
+        show(executor.submit(task, "checksum").result)
+
+
+if __name__ == "__main__":
+    main()
