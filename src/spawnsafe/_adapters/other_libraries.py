@@ -431,6 +431,7 @@ for _cache in ("_impl_cache", "_compiled_overloads", "_overload_cache", "_inline
 
 # --- Libraries that need only denials ---
 
+deny("A worker registers GDAL's drivers for itself.", "rasterio._env", "_have_registered_drivers")
 deny("cffi caches its types here, and a worker refills that.", "_soundfile", "ffi")
 deny("Cython's modules share their types here, as they are imported.", "_cython")
 _LAZY = "These lazy collections fill themselves on first use."

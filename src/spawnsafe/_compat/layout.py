@@ -184,7 +184,7 @@ def proxied_mapping(proxy: Mapping[Any, Any]) -> Any:
 def set_class_attribute(cls: type, name: str, value: object) -> None:
     """Put a value in a class's dict without asking a metaclass written in Python."""
     metaclass = type(cls)
-    assign: Any = native_base(metaclass).__setattr__
+    assign = _native_hook(metaclass, "__setattr__", setattr)
     holder = defining_class(metaclass, name)
     if holder is not None and hasattr(type(class_dict(holder)[name]), "__set__"):
         proxied_mapping(class_dict(cls))[name] = value  # `assign` would call the descriptor.
@@ -204,8 +204,16 @@ def forget_lookups(cls: type) -> None:
 
 def delete_class_attribute(cls: type, name: str) -> None:
     """Take a name out of a class's dict without asking a metaclass written in Python."""
-    delete: Any = native_base(type(cls)).__delattr__
-    delete(cls, name)
+    _native_hook(type(cls), "__delattr__", delattr)(cls, name)
+
+
+def _native_hook(metaclass: type, name: str, builtin: Any) -> Any:
+    """Return a metaclass's `__setattr__` or `__delattr__`, less any override in Python.
+
+    PySide's metaclass has a C hook that its dict does not show. Only the builtin reaches that.
+    """
+    owner = defining_class(metaclass, name)
+    return builtin if owner is type else getattr(native_base(metaclass), name)
 
 
 def start_abstract_class(cls: type) -> None:

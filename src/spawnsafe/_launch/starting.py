@@ -211,7 +211,8 @@ class SnapshotHolder:
         shared = self.held[0]
         snapshot, reporter = shared.snapshot, shared.failure_reporter
         queue_handles = _borrowed_handles(reporter) if reporter else set()
-        has_handles = snapshot.bare or _borrowed_handles(snapshot.payload) - queue_handles
+        numbered = {Handle("fd", number) for number in snapshot.numbered | snapshot.bare}
+        has_handles = (_borrowed_handles(snapshot.payload) | numbered) - queue_handles
         runs_code = snapshot.header.reruns or worker_options.setups or worker_options.fork_hooks
         if has_handles or runs_code or not snapshot.shareable:
             return False

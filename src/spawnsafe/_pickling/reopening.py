@@ -202,6 +202,7 @@ def held_file(name: Any, attachments: Attachments, descriptor: int | None = None
         for candidate in (file, FileStamp.of(name, path)):
             if candidate.status[:2] == key:
                 return candidate
+        file = file._replace(path=path or file.path)
     return file._replace(status=())
 
 

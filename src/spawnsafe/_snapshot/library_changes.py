@@ -13,6 +13,7 @@ import contextlib
 import functools
 import io
 import pickle
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from importlib.machinery import ExtensionFileLoader
@@ -35,6 +36,7 @@ _SOCKET = "It holds an open socket, which a worker must not share with its paren
 _NO_PATH = "No path leads to the part that has changed: it is in a set, or under a key like `id()`."
 _UNREADABLE = "It is compiled, and will not give up its state."
 _FLAG = "It says that compiled code has been set up, which in a new process would be untrue."
+_SET_UP = re.compile("initiali[sz]ed|inited|registered|loaded|started", re.IGNORECASE)
 
 
 class Difference(NamedTuple):
@@ -191,18 +193,28 @@ def why_unsafe(difference: Difference) -> str | None:
     if is_compiled and any(value is storage.Empty for _, value in edit.assigned):
         return _UNREADABLE
     # After `_C.init(); _initialized = True`, a copy of the flag would make a worker skip the call.
-    return _FLAG if any(map(_calls_compiled_code, _flag_writers(difference))) else None
+    if any(map(_calls_compiled_code, _flag_writers(difference))):
+        return _FLAG
+    # A Cython module's functions cannot be read, so there only the flag's name can tell.
+    loader = entry.obj.get("__loader__") if entry.storage is storage.GLOBALS else None
+    flags = _raised_flags(difference) if isinstance(loader, ExtensionFileLoader) else ()
+    return _FLAG if any(map(_SET_UP.search, flags)) else None
+
+
+def _raised_flags(difference: Difference) -> list[str]:
+    """Return the names of the attributes that went from False or None to True."""
+    entry, edit = difference
+    if not (isinstance(entry.storage, storage.Table) and entry.storage.is_attribute):
+        return []
+    raised = [key for key, value in edit.assigned if value is True]
+    before = dict(zip(*entry.recorded, strict=False)) if raised else {}
+    return [flag for flag in raised if before.get(flag) is None or before.get(flag) is False]
 
 
 def _flag_writers(difference: Difference) -> Iterator[FunctionType]:
-    """Yield the library's functions that assign a flag which went from False or None to True."""
-    entry, edit = difference
-    if isinstance(entry.storage, storage.Table) and entry.storage.is_attribute:
-        raised = [key for key, value in edit.assigned if value is True]
-        before = dict(zip(*entry.recorded, strict=False)) if raised else {}
-        for flag in raised:
-            if before.get(flag) is None or before.get(flag) is False:
-                yield from _writers(entry, flag)
+    """Yield the library's functions that assign one of the `_raised_flags`."""
+    for flag in _raised_flags(difference):
+        yield from _writers(difference.entry, flag)
 
 
 def _writers(entry: Entry, name: str) -> list[FunctionType]:

@@ -23,7 +23,7 @@ from typing import Any
 
 from .. import _adapters, _state
 from .._adapters.registry import CHECKSUMS
-from .._compat import layout, mp
+from .._compat import descriptor_table, layout, mp
 from .._compat.layout import namespace_of
 from .._inspect import graph, names
 from .._inspect.ownership import is_user_object, user_modules
@@ -34,7 +34,6 @@ from .headers import RemadeValue, Rerun, path_of_global
 from .reporting import Loss
 
 CALL = "<call>"  # The `co_name` of a statement like `context.load(x)`, which makes no value.
-_MOST_DESCRIPTORS = 1024  # Open files are found by trying each number below this.
 # Audit events that change a file, and that start or stop a program.
 _CHANGING = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree"}
 _CHANGING |= {"sqlite3.connect"}
@@ -72,7 +71,7 @@ def checksum_of(obj: object) -> object:
 def open_files() -> dict[int, os.stat_result]:
     """Return the status of each open descriptor, other than the standard streams'."""
     statuses = {}
-    for descriptor in range(3, _MOST_DESCRIPTORS):
+    for descriptor in descriptor_table.open_files():
         with contextlib.suppress(OSError):
             statuses[descriptor] = os.fstat(descriptor)
     return statuses

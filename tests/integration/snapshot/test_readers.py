@@ -26,8 +26,8 @@ def test_reader_opens_its_file_on_first_use_and_only_if_that_is_unchanged(projec
 def test_writer_is_refused_and_its_file_left_alone(project):
     require("soundfile", "pyarrow")
     sound, table, files = project.run(read_program("writers")).lines
-    assert sound.startswith("self.sound did not reach this worker.")
-    assert table.startswith("self.table did not reach this worker.")
+    assert sound.startswith("recorder.sound did not reach this worker.")
+    assert table.startswith("recorder.table did not reach this worker.")
     assert "open for writing" in sound
     assert "open for writing" in table
     assert files == "[0.5] 4"

@@ -7,6 +7,7 @@ import zlib
 class Source:
     def __init__(self):
         self.rows = (n for n in range(3))
+        next(self.rows)
 
     def checksum(self):
         return zlib.crc32(

@@ -13,6 +13,7 @@ class Samples:
     def __init__(self):
         self.sounds = [soundfile.SoundFile("a.wav"), Recording("a.wav")]
         self.rows = (n for n in range(3))
+        next(self.rows)
         self.table = list(map(str, range(100_000)))  # Large enough for a fork server to preload.
 
     def __len__(self):
