@@ -243,7 +243,7 @@ class _State:
         self.base = base
         self.reopening = reopening
         self.is_instance = is_instance  # False for a stand-in.
-        self.is_opening = False
+        self.is_opening = self.has_failed = False
         self.opened: Any = None
 
 
@@ -305,6 +305,9 @@ def _opening_first(cls: type, name: str) -> Callable[..., Any]:
 def _get_attribute(obj: object, cls: Any, name: str) -> Any:
     if name == "__class__":
         return cls
+    # SQLAlchemy's pool, for one, cleans up after the error. That must not raise a second one.
+    if name in ("close", "rollback") and getattr(_states.get(id(obj)), "has_failed", False):
+        return lambda: None
     descriptor = layout.dict_descriptor(cls)
     if descriptor is None or name not in descriptor.__get__(obj) or _is_being_opened(obj):
         opened(obj)
@@ -341,6 +344,7 @@ def opened(obj: Any) -> Any:
                     obstacle = _open(obj, state)
                 finally:
                     state.is_opening = False
+                state.has_failed = obstacle is not None
                 if obstacle is not None:
                     placeholder.fail(obstacle, obj)
     return obj if state.is_instance else state.opened
