@@ -108,7 +108,7 @@ def work(readers, go):
         try:
             use(reader)
             outcome = "kept" if is_open(path) else "not open"
-        except (spawnsafe.NotCarriedError, sqlalchemy.exc.StatementError) as error:
+        except Exception as error:  # SQLAlchemy wraps ours.
             outcome = str(error).partition(f"its file {path} has been ")[2].split()[0]
         print(*path.split(os.sep)[-3:], outcome)
 
