@@ -31,7 +31,7 @@ _PACKAGES = (
     *("torch", "numpy", "pandas", "lightning", "pytorch-lightning", "transformers", "datasets"),
     *("multiprocess", "ipython", "ipykernel", "debugpy", "coverage", "pytest"),
 )
-_VARIABLES = (lazy_install.DISABLE, "SPAWNSAFE_REUSE", "PYTHONHASHSEED")
+_VARIABLES = (lazy_install.DISABLE, "SPAWNSAFE_REUSE", "SPAWNSAFE_IDLE_SECONDS", "PYTHONHASHSEED")
 
 
 class Failure(Exception):

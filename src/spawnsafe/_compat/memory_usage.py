@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import os
 import sys
 
 from .. import _state
@@ -24,6 +27,37 @@ def handles_and_memory() -> tuple[int, int]:
 
         unit = 1 if sys.platform == "darwin" else 1024  # macOS counts bytes, and Linux KiB.
         return 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def available_bytes() -> int:
+    """Return the memory that new processes could take, or a huge number if that is unknown.
+
+    psutil could tell, but the core imports no other package into the user's program.
+    """
+    if sys.platform == "win32":
+        from . import windows
+
+        return windows.available_bytes()
+    available = sys.maxsize
+    with contextlib.suppress(OSError, ValueError, IndexError, AttributeError):
+        if sys.platform == "darwin":
+            import ctypes
+
+            percent, size = ctypes.c_int(100), ctypes.c_size_t(4)
+            name, sysctl = b"kern.memorystatus_level", ctypes.CDLL(None).sysctlbyname
+            sysctl(name, ctypes.byref(percent), ctypes.byref(size), None, ctypes.c_size_t(0))
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * percent.value // 100
+        available = 1024 * _number_in("/proc/meminfo", b"MemAvailable:")
+        limit = _number_in("/sys/fs/cgroup/memory.max", b"")  # A container's. It may be "max".
+        used = (_number_in("/sys/fs/cgroup/memory.stat", key) for key in (b"anon ", b"\nshmem "))
+        available = min(available, limit - sum(used))
+    return available
+
+
+def _number_in(path: str, label: bytes) -> int:
+    with io.FileIO(path) as file:
+        text = file.readall()
+    return int(text[text.index(label) + len(label) :].split()[0])
 
 
 def is_page_file_error(error: BaseException) -> bool:

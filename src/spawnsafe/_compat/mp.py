@@ -142,6 +142,20 @@ def is_exiting() -> bool:
     return any(util.is_exiting() for util in loaded_submodules("util"))
 
 
+def may_start_processes() -> bool:
+    """Whether this process is no daemon, and is not importing `__main__` for stock spawn."""
+    process = submodule(PACKAGES[0], "process").current_process()
+    return not is_daemon(process) and not getattr(process, "_inheriting", False)
+
+
+def launcher_of(context: Any) -> object:
+    """Return the `_Popen` of a context's processes. None stands for the default, left unfixed."""
+    default = submodule(PACKAGES[0], "context")._default_context
+    if context is None or context is default:
+        context = default._actual_context or default._default_context
+    return context.Process._Popen
+
+
 def has_children() -> bool:
     """Whether a process started from this one may still be running."""
     return any(process._children for process in loaded_submodules("process"))

@@ -72,6 +72,18 @@ def handles_and_peak_memory() -> tuple[int, int]:
     return count.value, counters[-8]
 
 
+def available_bytes() -> int:
+    """Return the free memory, or what is left of the commit limit if that is less."""
+    # MEMORYSTATUSEX: its size and a percentage, then total and available of RAM, and of commit.
+    status = (ctypes.c_uint64 * 8)(64)
+    return min(status[2], status[4]) if _kernel.GlobalMemoryStatusEx(status) else sys.maxsize
+
+
+def kill(process: int) -> None:
+    with contextlib.suppress(OSError):  # The process has ended already.
+        _winapi.TerminateProcess(process, 1)
+
+
 def has_ended(process: int, milliseconds: int) -> bool:
     """Whether the process with this handle ends within the time."""
     return _winapi.WaitForSingleObject(process, milliseconds) == _winapi.WAIT_OBJECT_0

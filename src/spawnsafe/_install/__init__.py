@@ -135,6 +135,7 @@ def _switch_on(
     patches.patch_os()
     imports.when_imported("http.client", recorders.mark_default_tls_contexts)
     imports.when_imported("_sqlite3", recorders.record_sqlite_calls)
+    imports.when_imported("torch.utils.data.dataloader", patches.patch_data_loader)
     if run_options is not None:
         patches.pass_on_to_subprocesses(run_options)
     for package in mp.PACKAGES:

@@ -275,6 +275,24 @@ def _patch_stock_launch(package: str) -> None:
     replace(popen, "_launch", launch)
 
 
+def patch_data_loader() -> None:
+    """Have each new DataLoader start its workers' interpreters, well before it is iterated."""
+    cls = sys.modules["torch.utils.data.dataloader"].DataLoader
+    stock = cls.__init__
+
+    @functools.wraps(stock)
+    def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        stock(self, *args, **kwargs)
+        with contextlib.suppress(Exception):  # The real start reports whatever is wrong.
+            if self.num_workers > 0:
+                imports.restore_own_modules()
+                from .._launch.context import prestart_for
+
+                prestart_for(self)
+
+    replace(cls, "__init__", __init__)
+
+
 def _note_fork_hooks(hooks: dict[str, Any], caller: FrameType) -> None:
     module = str(caller.f_globals.get("__name__"))
     if is_user_namespace(caller.f_globals):

@@ -25,6 +25,21 @@ def start(method: str, installed: str | None, process: Any) -> object:
     return Popen(process, method, installation)
 
 
+def prestart_for(loader: Any) -> None:
+    """Start ahead what a new DataLoader will need, if its workers are to start from a snapshot."""
+    launcher = mp.launcher_of(loader.multiprocessing_context)
+    if type(launcher) is functools.partial and launcher.func.__module__.startswith(__package__):
+        from . import prestarting
+
+        if sys.platform == "win32":
+            from .windows import start_idle
+        else:
+            from .posix import start_idle
+        method, installed = launcher.args
+        installation = bootstrap.Installation(installed, has_children=False)
+        prestarting.for_loader(loader, method, installation, start_idle)
+
+
 class StartMethodName:
     """A context's `_name`. `SemLock` and executors get their own answers: see `name_for_caller`."""
 

@@ -16,13 +16,14 @@ import os
 import pickle
 import signal
 import socket
+from time import monotonic
 
 from .. import _state
 from .._pickling.recipes import Handle
 from . import bootstrap, posix_processes, process_resources
 from .forkserver_main import ForkServer, Request
 from .posix_processes import Channel
-from .start_messages import StartMessage
+from .start_messages import ImportsAhead, StartMessage
 from .starting import Start, for_spawn_main, handled_signals, send, umask
 
 _STREAMS = (0, 1, 2)
@@ -33,32 +34,29 @@ _lock = _state.Lock()
 
 
 class _ForkServerHandle:
-    def __init__(self, installation: bootstrap.Installation, key: object) -> None:
+    def __init__(
+        self, installation: bootstrap.Installation, key: object, ahead: ImportsAhead | None
+    ) -> None:
         self.key = key
         self.can_preload = os.path.isdir("/proc/self/task")  # Needed to count native threads.
         self.watches_libraries = installation.has_children
+        self.is_claimed = False  # Whether it has been asked for a worker.
         self._has_refused = False
         ours, theirs = socket.socketpair()
-        message_fd, to_server = os.pipe()
         self._channel = Channel(ours, close_after_fork=True)
         watched_by_server, kept_open = socket.socketpair()  # On Linux, closing kills the server.
         self._kept_open = Channel(kept_open, close_after_fork=True)
-        try:
-            with theirs, watched_by_server:
-                passed = [theirs.fileno(), watched_by_server.fileno()]
-                # The server must outlive its workers, whatever is sent to the process group.
-                blocked = signal.valid_signals()
-                self._pid = posix_processes.spawn_interpreter(message_fd, passed, blocked)
-                message = for_spawn_main(installation, ForkServer, *passed)
-            send(to_server, message)
-        finally:
-            os.close(message_fd)
-            os.close(to_server)
+        with theirs, watched_by_server:
+            passed = [theirs.fileno(), watched_by_server.fileno()]
+            message = for_spawn_main(installation, ForkServer, ahead, *passed)
+            # The server must outlive its workers, whatever is sent to the process group.
+            self._pid = posix_processes.spawn_reading(message, passed, signal.valid_signals())
 
     def fork(self, request: Request, descriptors: list[int]) -> int | None:
         """Return a new child's pid, `NUMBER_IN_USE`, or None if this server can give no child."""
         if self._has_refused or _current.value is not self:
             return None
+        self.is_claimed = True
         _current.value = None  # If this call is interrupted, the server is not used again.
         try:
             self._channel.send(request, descriptors)
@@ -97,14 +95,36 @@ def warm_up(installation: bootstrap.Installation) -> None:
             _server_for(installation, process_resources.startup_key())
 
 
-def _server_for(installation: bootstrap.Installation, startup_key: object) -> _ForkServerHandle:
+def is_running() -> bool:
+    return _current.value is not None
+
+
+def prestart(installation: bootstrap.Installation, ahead: ImportsAhead, seconds: float) -> None:
+    """Start a server that makes some imports now, and retires unless it is used in `seconds`."""
+    with _lock:
+        server = _server_for(installation, process_resources.startup_key(), ahead)
+    deadline = monotonic() + seconds
+
+    def expire() -> bool:
+        with _lock:
+            if _current.value is server and not server.is_claimed and monotonic() >= deadline:
+                _current.value = None
+                server.retire()
+            return not server.is_claimed and not server.is_gone()
+
+    _state.repeat_periodically(expire)
+
+
+def _server_for(
+    installation: bootstrap.Installation, startup_key: object, ahead: ImportsAhead | None = None
+) -> _ForkServerHandle:
     key = (installation.method, startup_key)
     _retired[:] = [server for server in _retired if not server.is_gone()]
     if _current.value is not None and _current.value.key != key:
         _current.value.retire()
         _current.value = None
     if _current.value is None:
-        _current.value = _ForkServerHandle(installation, key)
+        _current.value = _ForkServerHandle(installation, key, ahead)
     return _current.value
 
 
@@ -114,8 +134,8 @@ def fork(
     """Have a worker forked. Return its pid and what to send it, or None if that is not safe."""
     shared, imports = start.shared, start.snapshot.header.imports
     message, handles = start.message(_STREAMS)
-    environment, numbering = start.process_environment, message.numbering
-    request = Request(environment, imports, handled_signals(), umask(), numbering)
+    ahead = ImportsAhead(start.process_environment, imports)
+    request = Request(ahead, handled_signals(), umask(), message.numbering)
     with _lock:
         server = _server_for(installation, shared.startup_key)
         if installation.has_children and not server.watches_libraries:

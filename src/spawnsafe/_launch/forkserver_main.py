@@ -12,7 +12,6 @@ import sys
 
 assert sys.platform != "win32"
 
-import contextlib
 import gc
 import os
 import pickle
@@ -23,18 +22,17 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from .. import _adapters, _state
+from .. import _state
 from .._compat import imports
 from .._compat.descriptor_table import open_files
 from .._compat.records import NamedTuple
 from .._libraries import importing
-from .._libraries.import_replay import Import
-from .._snapshot.restore import Restoration, import_libraries
+from .._snapshot.restore import Restoration
 from .._supervision import parent_watch
 from . import posix_numbering, process_resources
 from .posix_processes import Channel, report_exit
-from .start_messages import Numbering, ProcessEnvironment, StartMessage
-from .worker import Worker
+from .start_messages import ImportsAhead, Numbering, StartMessage
+from .worker import Worker, import_ahead, import_common_modules
 
 # These start native threads, or open devices, that do not survive a fork.
 _UNFORKABLE = ("jax", "jaxlib", "tensorflow", "grpc", "mpi4py.MPI")
@@ -45,8 +43,7 @@ _PRELOADED_TIMEOUT_MS = 500  # A pool starts its workers one straight after anot
 class Request(NamedTuple):
     """Asks for one process. It comes with `message_fd`, `exit_fd` and the message's handles."""
 
-    process_environment: ProcessEnvironment
-    imports: list[Import]
+    ahead: ImportsAhead
     blocked_signals: set[int]
     umask: int
     numbering: Numbering
@@ -164,36 +161,41 @@ class _Server:
 class ForkServer(_Server):
     """Has the libraries and no user code. `spawn_main` unpickles it in place of a `Process`."""
 
-    def _bootstrap(self, parent_sentinel: int) -> NoReturn:
+    def __init__(self, ahead: ImportsAhead | None, *descriptors: int) -> None:
+        super().__init__(*descriptors)
+        self._ahead = ahead
         self._tried: set[str] = set()  # The modules whose import has been attempted.
+
+    def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         try:
             os.close(parent_sentinel)
             parent_watch.kill_on_close(self._watched_fds[0])  # Even during a slow import.
             process_resources.release_streams(range(3))  # Each worker is given the parent's own.
             if not importing.imported:  # No baseline yet, but `Request.installation` may want one.
                 imports.watch(importing.observe_setters)
-            _import_common_modules()
+            import_common_modules()
+            if self._ahead is not None:
+                self._import(self._ahead)
             self._serve()
         finally:
             os._exit(0)
 
     def _can_fork(self, request: Request) -> bool:
-        """Import the libraries that are new; say whether it is still safe to fork."""
-        new = [record for record in request.imports if record.name not in self._tried]
-        if any(f"{record.name}.".startswith(f"{name}.") for record in new for name in _UNFORKABLE):
-            return False
         if request.installation is not None:
             pickle.loads(request.installation)
+        return self._import(request.ahead) and _is_forkable()
+
+    def _import(self, ahead: ImportsAhead) -> bool:
+        """Import the libraries that are new, or return False if any would make forking unsafe."""
+        new = [record for record in ahead.imports if record.name not in self._tried]
+        if any(f"{record.name}.".startswith(f"{name}.") for record in new for name in _UNFORKABLE):
+            return False
         if new or not self._tried:
             # The extra name keeps `_tried` from being empty, so this setup is not repeated.
             self._tried.update([record.name for record in new], ["multiprocessing.pool"])
-            request.process_environment.apply()
-            with posix_numbering.low_numbers_taken():
-                import_libraries(new)
-                with contextlib.suppress(Exception):  # A worker that needs the adapter reports it.
-                    _adapters.load()
+            import_ahead(ahead._replace(imports=new))
             gc.freeze()  # Collecting first would leave holes, which workers fill and so copy.
-        return _is_forkable()
+        return True
 
 
 class _PreloadedForkServer(_Server):
@@ -230,15 +232,6 @@ class _PreloadedForkServer(_Server):
             *self._pipe_fds(),
         }:
             os.close(descriptor)
-
-
-def _import_common_modules() -> None:
-    """Import once what nearly every worker would import as it loads or runs."""
-    from multiprocessing import pool, queues, resource_tracker, synchronize  # noqa: F401
-
-    from .._messages import message_pickler  # noqa: F401
-    from .._pickling import pickler  # noqa: F401
-    from .._supervision import worker_loops  # noqa: F401
 
 
 def _is_forkable() -> bool:

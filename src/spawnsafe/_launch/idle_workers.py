@@ -1,7 +1,8 @@
-"""The parent's list of idle DataLoader workers, which `reusable_worker` has reset for reuse.
+"""The parent's list of *idle workers*: processes that have their libraries, and wait for a start.
 
-A `Popen` calls `keep` when such a worker reports a clean end, and `wake` for the next start. Such a
-worker's *job* is one start: an epoch of one loader.
+There are two kinds. `prestarting` makes those that have run nothing yet. `reusable_worker` resets a
+DataLoader's worker after its epoch. A `Popen` calls `keep` for either, and `wake` for the next
+start, which is that worker's *job*.
 """
 
 from __future__ import annotations
@@ -13,84 +14,134 @@ from time import monotonic
 from typing import Protocol, TypeVar, cast
 
 from .. import _state
-from .._compat import pools
+from .._compat import memory_usage, pools
+from .._compat.records import NamedTuple
 from . import bootstrap
 from .starting import Start
 
-_SETTING = "SPAWNSAFE_REUSE"
-REUSED = "in a process that is used again"
+REUSE_VARIABLE, IDLE_VARIABLE = "SPAWNSAFE_REUSE", "SPAWNSAFE_IDLE_SECONDS"
 EXIT_SECONDS = 2  # The longest wait for a dismissed worker.
-_IDLE_SECONDS = 60.0
+_SHORTEST_LIMIT, _LONGEST_LIMIT = 60.0, 3600.0  # Seconds for which a worker may be idle.
+LEAST_FREE_BYTES = 256 << 20  # With less memory available, no worker is kept.
 _WorkerT = TypeVar("_WorkerT", bound="IdleWorker")
 
 # Each idle worker, oldest first, with the time at which it is to be dismissed.
 _idle: dict[IdleWorker, float] = _state.container({}, _state.AFTER_FORK)
 _exiting: list[IdleWorker] = _state.container([], _state.AFTER_FORK)  # Dismissed, not yet reaped.
 _lock = _state.Lock()
+# The longest time, in seconds, from the end of a pool's or loader's workers to the next start.
+longest_pause = _state.Value(0.0, _state.AFTER_FORK)
+
+
+class Key(NamedTuple):
+    """What a start and an idle worker must have in common."""
+
+    is_reusable: bool
+    has_children: bool
+    environment: object  # The start method given to `install()`, and the `startup_key`.
+
+    @classmethod
+    def of(cls, worker_type: str, installation: bootstrap.Installation, startup: object) -> Key:
+        is_reusable = worker_type == pools.LOADER and not installation.has_children
+        return cls(is_reusable, installation.has_children, (installation.method, startup))
 
 
 class IdleWorker(Protocol):
-    """The parent's handle on a process that runs a `ReusableWorker`."""
+    """The parent's handle on a process that waits for a job."""
 
-    key: object  # From `key_for`.
+    key: Key
+    has_run: bool
 
     def dismiss(self) -> None:
-        """Close the worker's job channel, which makes it exit."""
+        """Make the worker exit. One that has run nothing is killed, as it may be importing."""
 
     def is_gone(self, *, wait: bool = False) -> bool:
         """Whether the process has ended. If so, it has been reaped."""
 
 
-def key_for(start: Start, installation: bootstrap.Installation) -> object | None:
-    """Return the key of the idle workers that suit a start, or None if reuse is ruled out."""
-    if _why_not_reusable(start, installation) is not None:
-        return None
-    return installation.method, start.shared.startup_key
-
-
-def _why_not_reusable(start: Start, installation: bootstrap.Installation) -> str | None:
-    if start.worker_type != pools.LOADER:
-        return "only a DataLoader's workers are used again"
-    setting = os.environ.get(_SETTING) or "1"
+def is_allowed() -> bool:
+    """Whether the settings let any process be idle. Raises ValueError for a bad one."""
+    setting = os.environ.get(REUSE_VARIABLE) or "1"
     if setting not in ("0", "1"):
-        raise ValueError(f"{_SETTING} is {setting!r}: set it to 0 for new workers each epoch, or 1")
-    if setting == "0":
+        raise ValueError(
+            f"{REUSE_VARIABLE} is {setting!r}: set it to 0 for new workers each epoch, or 1"
+        )
+    return idle_limit() > 0 and setting == "1"
+
+
+def idle_limit() -> float:
+    """Return the seconds for which a process may be idle. The limit grows with the pauses seen."""
+    setting = os.environ.get(IDLE_VARIABLE)
+    if not setting:
+        return min(max(_SHORTEST_LIMIT, 2 * longest_pause.value), _LONGEST_LIMIT)
+    if not setting.replace(".", "", 1).isdecimal():
+        raise ValueError(f"{IDLE_VARIABLE} is {setting!r}: set it to a number of seconds, like 300")
+    return float(setting)
+
+
+def key_for(start: Start, installation: bootstrap.Installation) -> Key | None:
+    """Return the key of the idle workers that suit a start, or None if it needs a new process."""
+    if start.worker_type is None or _why_none_suits(start) is not None:
+        return None
+    return Key.of(start.worker_type, installation, start.shared.startup_key)
+
+
+def _why_none_suits(start: Start) -> str | None:
+    if start.worker_type is None:
+        return "it belongs to no pool or DataLoader"
+    if not is_allowed():
         _dismiss_all()
-        return f"{_SETTING} is 0"
+        return f"{REUSE_VARIABLE if idle_limit() else IDLE_VARIABLE} is 0"
     if start.bare and sys.platform == "win32":
         return "the program knows descriptors by their numbers"
-    return "it may have workers of its own" if installation.has_children else None
+    return None
 
 
-def why_new(start: Start, installation: bootstrap.Installation) -> str:
+def why_new(start: Start) -> str:
     """Return the `Popen.how_started` of a worker that is a new interpreter."""
-    reason = _why_not_reusable(start, installation) or "no idle worker has this environment"
+    reason = _why_none_suits(start) or "no idle worker has this environment"
     return f"as a new interpreter, since {reason}"
 
 
-def wake(key: object, send_job: Callable[[_WorkerT], None]) -> _WorkerT | None:
+def how_woken(worker: IdleWorker) -> str:
+    """Return the `Popen.how_started` of a worker that was idle."""
+    return f"in a process that {'is used again' if worker.has_run else 'was started ahead'}"
+
+
+def count(key: Key) -> int:
+    """Return how many idle workers have a key. Dismiss those whose environment is outdated."""
+    with _lock:
+        for worker in [worker for worker in _idle if worker.key.environment != key.environment]:
+            del _idle[worker]
+            dismiss(worker)
+        return sum(worker.key == key for worker in _idle)
+
+
+def wake(key: Key, send_job: Callable[[_WorkerT], None]) -> _WorkerT | None:
     """Return an idle worker with this key for which `send_job` has succeeded, or None."""
     while True:
         with _lock:
-            if not _idle:
+            if not count(key):
                 return None
-            worker = cast("_WorkerT", next(iter(_idle)))
+            worker = cast("_WorkerT", next(worker for worker in _idle if worker.key == key))
             del _idle[worker]
         try:
-            if worker.key == key:  # If not, dismiss it: its key is unlikely to come back.
-                send_job(worker)
-                return worker
+            send_job(worker)
+            return worker
         except (OSError, EOFError):  # The worker was killed.
-            pass
+            dismiss(worker)
         except BaseException:
             dismiss(worker)
             raise
-        dismiss(worker)
 
 
 def keep(worker: IdleWorker) -> None:
+    try:
+        limit = idle_limit()
+    except ValueError:  # The next start reports that.
+        limit = 0
     with _lock:
-        _idle[worker] = monotonic() + _IDLE_SECONDS
+        _idle[worker] = monotonic() + limit
     _state.repeat_periodically(_expire)
 
 
@@ -107,20 +158,20 @@ def dismiss(worker: IdleWorker) -> None:
 def _dismiss_all() -> None:
     with _lock:
         workers = [*_exiting, *_idle]
+        for worker in _idle:
+            worker.dismiss()
         _idle.clear()
         _exiting.clear()
-    for worker in workers:
-        worker.dismiss()
     for worker in workers:
         worker.is_gone(wait=True)
 
 
 def _expire() -> bool:
-    """Dismiss the workers that have idled too long, reap, and say whether any worker is left."""
+    """Dismiss workers that have idled too long, or all if memory is short. Say if any is left."""
+    is_short = bool(_idle) and memory_usage.available_bytes() < LEAST_FREE_BYTES
     with _lock:
-        for worker in [worker for worker, deadline in _idle.items() if deadline <= monotonic()]:
+        for worker in [w for w, deadline in _idle.items() if is_short or deadline <= monotonic()]:
             del _idle[worker]
-            _exiting.append(worker)
-            worker.dismiss()
+            dismiss(worker)
         _exiting[:] = [worker for worker in _exiting if not worker.is_gone()]
         return bool(_idle or _exiting)

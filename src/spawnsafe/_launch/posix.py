@@ -16,6 +16,7 @@ import contextlib
 import os
 import pickle
 import select
+import signal
 import socket
 import threading
 import time
@@ -25,8 +26,9 @@ from typing import Any
 from .._compat import pools
 from .._pickling.recipes import Call
 from .._supervision import parent_watch
-from . import bootstrap, forkserver_client, idle_workers, posix_processes
+from . import bootstrap, forkserver_client, idle_workers, posix_processes, prestarting
 from .posix_processes import Channel, spawn_interpreter
+from .start_messages import ImportsAhead
 from .starting import SnapshotHolder, Start, for_spawn_main, handled_signals, send, umask
 from .worker import Worker
 
@@ -36,13 +38,16 @@ _UNKNOWN_EXIT = 255  # As in the stock `popen_forkserver`.
 class IdleWorker:
     """Implements `idle_workers.IdleWorker`."""
 
-    def __init__(self, pid: int, channel: Channel, key: object) -> None:
+    def __init__(self, pid: int, channel: Channel, key: idle_workers.Key, has_run: bool) -> None:
         self.pid = pid
         self.channel = channel
         self.key = key
+        self.has_run = has_run
 
     def dismiss(self) -> None:
         self.channel.close()
+        if not self.has_run and not self.is_gone():
+            os.kill(self.pid, signal.SIGKILL)
 
     def is_gone(self, *, wait: bool = False) -> bool:
         with contextlib.suppress(ChildProcessError):
@@ -54,6 +59,21 @@ class IdleWorker:
         return True
 
 
+def start_idle(
+    key: idle_workers.Key, installation: bootstrap.Installation, ahead: ImportsAhead
+) -> IdleWorker:
+    """Implements `prestarting.StartIdle`."""
+    from .prestarted_worker import PrestartedWorker
+
+    ours, theirs = socket.socketpair()
+    channel = Channel(ours, close_after_fork=True)
+    with theirs:
+        jobs = Call(posix_processes.JobChannel, theirs.fileno())
+        message = for_spawn_main(installation, PrestartedWorker, jobs, ahead, key.is_reusable)
+        pid = posix_processes.spawn_reading(message, [theirs.fileno()], [signal.SIGINT])
+    return IdleWorker(pid, channel, key, has_run=False)
+
+
 class Popen(popen_fork.Popen, SnapshotHolder):
     method = "spawn"
 
@@ -63,6 +83,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         self._reaping = threading.Lock()
         self.is_from_forkserver = False
         self._reusable: IdleWorker | None = None  # Set while a reusable worker runs.
+        self._round: prestarting.Round | None = None
         self._signal_sent = 0
         super().__init__(process)
 
@@ -104,12 +125,16 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         if self._method == "forkserver" and (message := self._fork(start, message_fd, exit_fd)):
             return message
         key = idle_workers.key_for(start, self._installation)
-        if key is not None and (message := self._reuse(start, message_fd, exit_fd, key)):
-            return message
-        self.how_started = idle_workers.why_new(start, self._installation)
+        message = None if key is None else self._wake(start, message_fd, exit_fd, key)
+        if message is None:
+            self.how_started = idle_workers.why_new(start)
+            if key is not None and key.is_reusable:
+                message = self._spawn_reusable(start, message_fd, exit_fd, key)
+            else:
+                message = self._spawn(start, message_fd, exit_fd)
         if key is not None:
-            return self._spawn_reusable(start, message_fd, exit_fd, key)
-        return self._spawn(start, message_fd, exit_fd)
+            self._round = prestarting.Round.join(start, key, self._installation, start_idle)
+        return message
 
     def _fork(self, start: Start, message_fd: int, exit_fd: int) -> bytes | None:
         forked = forkserver_client.fork(self._installation, start, message_fd, exit_fd)
@@ -119,7 +144,9 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         self.is_from_forkserver, self.how_started = True, "as a fork of the fork server"
         return pickle.dumps(message)
 
-    def _reuse(self, start: Start, message_fd: int, exit_fd: int, key: object) -> bytes | None:
+    def _wake(
+        self, start: Start, message_fd: int, exit_fd: int, key: idle_workers.Key
+    ) -> bytes | None:
         message, handles = start.message(streams=(0, 1, 2))
         descriptors = [message_fd, exit_fd, *(handle.value for handle in handles)]
 
@@ -130,7 +157,12 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         worker = idle_workers.wake(key, send_job)
         if worker is None:
             return None
-        self.pid, self._reusable, self.how_started = worker.pid, worker, idle_workers.REUSED
+        self.pid, self.how_started = worker.pid, idle_workers.how_woken(worker)
+        worker.has_run = True
+        if key.is_reusable:
+            self._reusable = worker
+        else:
+            worker.channel.close()
         return pickle.dumps(message)
 
     def _spawn(self, start: Start, message_fd: int, exit_fd: int) -> bytes:
@@ -146,7 +178,9 @@ class Popen(popen_fork.Popen, SnapshotHolder):
             self.pid = spawn_interpreter(message_fd, passed, handled_signals(), wait_fd)
         return for_spawn_main(self._installation, Worker, message, descriptors, exit_fd, ready_fd)
 
-    def _spawn_reusable(self, start: Start, message_fd: int, exit_fd: int, key: object) -> bytes:
+    def _spawn_reusable(
+        self, start: Start, message_fd: int, exit_fd: int, key: idle_workers.Key
+    ) -> bytes:
         from .reusable_worker import ReusableWorker
 
         message, handles = start.message()
@@ -157,8 +191,8 @@ class Popen(popen_fork.Popen, SnapshotHolder):
             passed = [exit_fd, theirs.fileno(), *descriptors]
             self.pid = spawn_interpreter(message_fd, passed, handled_signals())
             jobs = Call(posix_processes.JobChannel, theirs.fileno(), exit_fd)
-        self._reusable = IdleWorker(self.pid, channel, key)
-        return for_spawn_main(self._installation, ReusableWorker, jobs, message, descriptors)
+        self._reusable = IdleWorker(self.pid, channel, key, has_run=True)
+        return for_spawn_main(self._installation, ReusableWorker, jobs, (message, descriptors))
 
     def _send_signal(self, sig: int) -> None:
         self._signal_sent = sig
@@ -175,6 +209,8 @@ class Popen(popen_fork.Popen, SnapshotHolder):
                 self._reaping.release()
         if self.returncode is not None:
             self.held = self._reusable = None
+            if (ended := vars(self).pop("_round", None)) is not None:  # One thread gets it.
+                ended.leave()
         return self.returncode
 
     def _poll_sentinel(self, flag: int) -> int | None:

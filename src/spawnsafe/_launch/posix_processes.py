@@ -26,6 +26,7 @@ from .start_messages import StartMessage
 
 _HEADER = struct.Struct("QQ")  # The size of a pickle, and how many descriptors follow it.
 _EXIT_CODE = struct.Struct("q")
+_NO_JOB = -1  # The `exit_fd` of a worker that was started ahead of its first job.
 _AT_A_TIME = 200  # Linux passes at most 253 descriptors in one message.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # The program may have restored SIGPIPE.
 _LONGEST_WAIT_MS = 400  # `StartLimiter`'s longest delay: an earlier worker may be stuck on a disk.
@@ -104,7 +105,7 @@ def read_exit(sentinel: int) -> int | None:
 class JobChannel:
     """Implements `reusable_worker.JobChannel`. Each job brings new message and exit pipes."""
 
-    def __init__(self, channel_fd: int, exit_fd: int) -> None:
+    def __init__(self, channel_fd: int, exit_fd: int = _NO_JOB) -> None:
         self._channel = Channel(socket.socket(fileno=channel_fd))
         self._exit_fd = exit_fd
         self._numbered: dict[int, descriptor_table.FileIdentity | None] = {}
@@ -130,7 +131,8 @@ class JobChannel:
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
         process_resources.release_streams(range(3))
         os.close(parent_sentinel)
-        report_exit(self._exit_fd, 0)
+        if self._exit_fd != _NO_JOB:
+            report_exit(self._exit_fd, 0)
         (blocked, umask, numbering), received = self._channel.receive()
         if not posix_numbering.has_room_for(numbering, [self._channel.fileno(), *received]):
             raise EOFError  # The parent sees this process exit, and starts another.
@@ -140,6 +142,29 @@ class JobChannel:
         self._channel.send(None)  # The parent may close its copies of the descriptors.
         with open(message_fd, "rb", closefd=False) as pipe:
             return pickle.load(pipe), handles, message_fd
+
+    def close(self) -> int | None:
+        self._channel.close()
+        return self._exit_fd
+
+
+def spawn_reading(message: bytes, descriptors: Iterable[int], blocked: Iterable[int]) -> int:
+    """As `spawn_interpreter`, with the message in a file: a full pipe would make us wait."""
+    from .._compat import anonymous_files
+
+    file = anonymous_files.write([message])
+    if file is None:
+        message_fd, to_interpreter = os.pipe()
+        with open(to_interpreter, "wb") as pipe:
+            try:
+                pid = spawn_interpreter(message_fd, descriptors, blocked)
+            finally:
+                os.close(message_fd)
+            pipe.write(message)
+        return pid
+    with file:
+        file.seek(0)
+        return spawn_interpreter(file.fileno(), descriptors, blocked)
 
 
 def spawn_interpreter(

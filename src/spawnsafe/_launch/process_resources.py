@@ -30,6 +30,8 @@ _READ_AT_IMPORT = (
     *("OMP_", "MKL_", "OPENBLAS_", "NUMEXPR_", "CUDA_", "HF_"),
     *("PYTHON", "LD_", "DYLD_", "LC_", "LANG", "COVERAGE_", "COV_CORE_"),
 )
+# Each worker is given our own hash seed. torch sets the other as it opens a GPU, for that moment.
+_NOT_READ_AT_IMPORT = ("PYTHONHASHSEED", "CUDA_MODULE_LOADING")
 # What a reusable worker may gain after its first epoch. Its memory may also grow by half.
 _SPARE_DESCRIPTORS, _SPARE_HANDLES, _SPARE_BYTES = 16, 256, 256 << 20
 
@@ -40,7 +42,8 @@ _reloads = _state.Value(0)
 
 def startup_key() -> object:
     """Return what a process gets as it starts, and cannot be given later by a snapshot."""
-    variables = {k: v for k, v in os.environ.items() if k.startswith(_READ_AT_IMPORT)}
+    names = (k for k in os.environ if k.startswith(_READ_AT_IMPORT) or k.endswith("_NUM_THREADS"))
+    variables = {name: os.environ.get(name) for name in names if name not in _NOT_READ_AT_IMPORT}
     return spawn.get_executable(), variables, _system_properties(), _count_reloads()
 
 

@@ -78,9 +78,9 @@ class SimpleQueue(_PutMixin, queues.SimpleQueue):  # type: ignore[type-arg]
         _upgrade(pools.queue_ends(self).writer)  # An unguarded Pool writes its tasks to this.
 
 
-def _start(method: str, worker: Any) -> object:
+def _start(method: str, installed: str, worker: Any) -> object:
     imports.restore_own_modules()
-    return launch(functools.partial(start, method, method), worker)
+    return launch(functools.partial(start, method, installed), worker)
 
 
 class Context(context.BaseContext):
@@ -99,11 +99,11 @@ class Context(context.BaseContext):
 
 class SpawnProcess(process.BaseProcess):
     _start_method = None
-    _Popen = staticmethod(functools.partial(_start, "spawn"))
+    _Popen = staticmethod(functools.partial(_start, "spawn", "spawn"))
 
 
 class ForkServerProcess(SpawnProcess):
-    _Popen = staticmethod(functools.partial(_start, "forkserver"))
+    _Popen = staticmethod(functools.partial(_start, "forkserver", "forkserver"))
 
 
 class SpawnContext(Context):

@@ -11,7 +11,6 @@ import atexit
 import contextlib
 import contextvars
 import functools
-import gc
 import os
 import pickle
 import signal
@@ -33,8 +32,8 @@ from .._supervision import parent_watch
 from .._transport.payload_reader import PayloadReader
 from .process_resources import ResourceUsage
 from .rollback import LibraryRollback, UserCodeUnload, replace_main
-from .start_messages import StartMessage
-from .worker import Worker, exit_now
+from .start_messages import ImportsAhead, StartMessage
+from .worker import Worker, exit_now, import_ahead
 
 _threading: Any = threading  # For their private names.
 _process: Any = process
@@ -53,15 +52,20 @@ class JobChannel(Protocol):
         """Close what is left at those numbers."""
 
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
-        """Report a clean end, and wait for the next start. Raise EOFError if dismissed."""
+        """Report a clean end of any last job, and wait for the next. EOFError if dismissed."""
+
+    def close(self) -> int | None:
+        """Take no further job. Return the present job's `exit_fd`, where there is one."""
 
 
 class ReusableWorker:
     """What stock `spawn_main` unpickles in place of a `Process`. It runs an `_Epoch` per start."""
 
-    def __init__(self, jobs: JobChannel, message: StartMessage, handles: list[Any]) -> None:
+    def __init__(
+        self, jobs: JobChannel, first: tuple[StartMessage, list[Any]] | ImportsAhead
+    ) -> None:
         self._jobs = jobs
-        self._first_job = (message, handles)
+        self._first = first  # The first job or, in a prestarted worker, what to import meanwhile.
         self._libraries = LibraryRollback()
         self._resources = ResourceUsage()
 
@@ -70,7 +74,12 @@ class ReusableWorker:
         try:
             self._pid_use = _PidUse()
             imports.watch(importing.observe_setters)
-            message, handles = self._first_job
+            if isinstance(self._first, ImportsAhead):
+                import_ahead(self._first)
+                self._libraries.update()
+                message, handles, parent_sentinel = self._wait(parent_sentinel)
+            else:
+                message, handles = self._first
             while True:
                 code = 1
                 parent_sentinel = self._jobs.begin_job(message, handles, parent_sentinel)
@@ -82,11 +91,15 @@ class ReusableWorker:
                 if (reason := self._reset(epoch)) is not None:
                     reporting.print_verbose(f"worker {os.getpid()} is not used again: {reason}")
                     break
-                handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-                message, handles, parent_sentinel = self._jobs.next_start_message(parent_sentinel)
-                signal.signal(signal.SIGINT, handler)
+                message, handles, parent_sentinel = self._wait(parent_sentinel)
         finally:
             exit_now(code)
+
+    def _wait(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # This drops a pending one too.
+        job = self._jobs.next_start_message(parent_sentinel)
+        signal.signal(signal.SIGINT, handler)
+        return job
 
     def _reset(self, epoch: _Epoch) -> str | None:
         """Drop the snapshot. Return why this process is not as good as new, or None if it is."""
@@ -130,8 +143,7 @@ class _Epoch(Worker):
         self._frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
         # The libraries are imported and no user code is loaded: record this state, to return to.
         self._resources.accept_files(self._handles)
-        if self._libraries.update():
-            gc.freeze()
+        self._libraries.update()
         replace_main()  # After `gc.freeze()`, the old `__main__` would never be collected.
         return restore.Restoration(snapshot, self._message.process_environment.apply)
 

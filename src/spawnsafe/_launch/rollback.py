@@ -42,8 +42,8 @@ class LibraryRollback:
         self._modules: dict[str, Any] = {}
         self._inherited_calls: list[recorded_calls.RecordedCall] = []
 
-    def update(self) -> bool:
-        """Record the libraries imported since the last call, and return whether there were any."""
+    def update(self) -> None:
+        """Record the libraries imported since the last call, and hide them from the collector."""
         _adapters.load()
         importing.catch_up(is_exact=True)
         importing.always_finds_effects.value = True
@@ -52,12 +52,12 @@ class LibraryRollback:
         for name in user_modules():
             del self._modules[name]
         if self._baseline_size == baseline.size():
-            return False
+            return
         self._baseline_size = baseline.size()
         self._adapted = _adapters.imported_libraries()
         self._states = dict(_exported_states())
         self._undo = [*_adapters.undo_functions(), imports.mark_callbacks()]
-        return True
+        gc.freeze()
 
     def note_inherited_calls(self) -> None:
         """Note which calls of compiled setters came from the parent: each snapshot repeats them."""

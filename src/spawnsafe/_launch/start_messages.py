@@ -13,7 +13,7 @@ from typing import Any
 
 from .._compat import c_environment
 from .._compat.records import NamedTuple
-from .._libraries.import_replay import set_environment
+from .._libraries.import_replay import Import, set_environment
 from .._snapshot import worker_options
 from .._transport.payload_reader import PayloadHeader
 from . import bootstrap
@@ -63,6 +63,13 @@ def _without_ours(changes: c_environment.Changes) -> c_environment.Changes:
     if changes.get("PYTHONPATH") == bootstrap.search_path_with_startup(os.getenv("PYTHONPATH")):
         ours.add("PYTHONPATH")
     return {name: value for name, value in changes.items() if name not in ours}
+
+
+class ImportsAhead(NamedTuple):
+    """What a fork server or prestarted worker imports, before it has a snapshot."""
+
+    process_environment: ProcessEnvironment
+    imports: list[Import]
 
 
 class PayloadRef(NamedTuple):

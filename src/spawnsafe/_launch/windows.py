@@ -1,4 +1,4 @@
-"""The parent's `Popen` on Windows: wakes an idle DataLoader worker, or creates a process."""
+"""The parent's `Popen` on Windows: wakes an idle worker, or creates a process."""
 
 from __future__ import annotations
 
@@ -15,13 +15,17 @@ import subprocess
 import threading
 import time
 import weakref
+from collections.abc import Iterator
 from multiprocessing import connection, popen_spawn_win32, reduction, spawn, util
 from typing import Any
 
 from .._compat import memory_usage, windows
 from .._pickling.recipes import Call
-from . import bootstrap, idle_workers
+from . import bootstrap, idle_workers, prestarting
+from .idle_workers import Key
+from .prestarted_worker import PrestartedWorker
 from .reusable_worker import ReusableWorker
+from .start_messages import ImportsAhead
 from .starting import SnapshotHolder, Start, for_spawn_main, send
 from .windows_worker import JobChannel, duplicate, passed_streams
 from .worker import Worker
@@ -31,20 +35,82 @@ _PIPE_SIZE = 1 << 17  # A start message fits, so writing it does not wait for th
 
 
 class IdleWorker:
-    """Implements `idle_workers.IdleWorker`."""
+    """Implements `idle_workers.IdleWorker`. `jobs` unpickles as the worker's `JobChannel`."""
 
-    def __init__(self, pid: int, process: int, pipe: Any, key: object) -> None:
+    def __init__(self, pid: int, process: int, key: Key, has_run: bool) -> None:
         self.pid = pid
         self.process = reduction.duplicate(process)
-        self.pipe = pipe
         self.key = key
+        self.has_run = has_run
         weakref.finalize(self, windows.close_handles, self.process).atexit = False
+        self.pipe, theirs = connection.Pipe()
+        with theirs:
+            self.jobs = Call(JobChannel, reduction.duplicate(theirs.fileno(), process), has_run)
 
     def dismiss(self) -> None:
         self.pipe.close()
+        if not self.has_run:
+            windows.kill(self.process)
 
     def is_gone(self, *, wait: bool = False) -> bool:
         return windows.has_ended(self.process, 1000 * idle_workers.EXIT_SECONDS if wait else 0)
+
+
+def start_idle(key: Key, installation: bootstrap.Installation, ahead: ImportsAhead) -> IdleWorker:
+    """Implements `prestarting.StartIdle`."""
+    pipe_size = _PIPE_SIZE + len(pickle.dumps(ahead))
+    with _new_interpreter({}, pipe_size) as (process, pid, read_handle, to_worker):
+        worker = IdleWorker(pid, process, key, has_run=False)
+        weakref.finalize(worker, windows.close_handles, process, read_handle).atexit = False
+        windows.end_with_this_process(process)
+        arguments = (worker.jobs, ahead, key.is_reusable)
+        send(to_worker, for_spawn_main(installation, PrestartedWorker, *arguments))
+    return worker
+
+
+@contextlib.contextmanager
+def _new_interpreter(
+    notebook_pipes: dict[int, int], pipe_size: int
+) -> Iterator[tuple[int, int, int, int]]:
+    """Start `spawn_main`. Yield the process's handle, its pid, and the two ends of its pipe.
+
+    The caller must close the first and the third. If the block raises, the process is killed.
+    """
+    read_handle, write_handle = windows.create_pipe(pipe_size)
+    to_worker = msvcrt.open_osfhandle(write_handle, 0)
+    try:
+        process, pid = _create(read_handle, notebook_pipes)
+        try:
+            yield process, pid, read_handle, to_worker
+        except BaseException:
+            windows.kill(process)
+            raise
+    finally:
+        os.close(to_worker)
+
+
+def _create(read_handle: int, notebook_pipes: dict[int, int]) -> tuple[int, int]:
+    command = bootstrap.worker_command(parent_pid=os.getpid(), pipe_handle=read_handle)
+    environment = {**os.environ, "PYTHONHASHSEED": bootstrap.hash_seed.value}
+    command[0] = executable = windows.bypass_redirector(spawn.get_executable(), environment)
+    # With no console to share, a console program would open a window of its own.
+    flags = 0 if windows.has_console() else subprocess.CREATE_NO_WINDOW
+    streams = [_inheritable(notebook_pipes.get(number, number)) for number in range(3)]
+    startup = subprocess.STARTUPINFO(
+        dwFlags=_NO_BUSY_CURSOR | subprocess.STARTF_USESTDHANDLES,
+        hStdInput=streams[0],
+        hStdOutput=streams[1],
+        hStdError=streams[2],
+        lpAttributeList={"handle_list": streams},
+    )
+    try:
+        line = subprocess.list2cmdline(command)
+        return windows.create_process(executable, line, flags, environment, startup)
+    except BaseException:
+        windows.close_handles(read_handle)
+        raise
+    finally:
+        windows.close_handles(*streams)
 
 
 class Popen(popen_spawn_win32.Popen, SnapshotHolder):
@@ -56,8 +122,8 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
         self._terminated = False
         self.returncode = None
         key = idle_workers.key_for(start, installation)
-        self.how_started = idle_workers.why_new(start, installation)
-        if key is None or not self._reuse(start, key):
+        self.how_started = idle_workers.why_new(start)
+        if key is None or not self._wake(start, key):
             try:
                 self._spawn(start, installation, key)
             except OSError as error:
@@ -65,8 +131,10 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
                 if advice is not None:
                     error.strerror = f"{error.strerror}.\n  {advice}"
                 raise
+        if key is not None:
+            self._round = prestarting.Round.join(start, key, installation, start_idle)
 
-    def _reuse(self, start: Start, key: object) -> bool:
+    def _wake(self, start: Start, key: Key) -> bool:
         def send_job(worker: IdleWorker) -> None:
             message, originals = start.message(passed_streams())
             handles = [duplicate(handle, worker.process, worker.pid) for handle in originals]
@@ -76,58 +144,28 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
         worker = idle_workers.wake(key, send_job)
         if worker is None:
             return False
-        self.pid, self._reusable, self.how_started = worker.pid, worker, idle_workers.REUSED
+        self.pid, self.how_started = worker.pid, idle_workers.how_woken(worker)
+        worker.has_run = True
         self._handle = self.sentinel = reduction.duplicate(worker.process)
         self.finalizer = util.Finalize(self, windows.close_handles, (self._handle,))
+        if key.is_reusable:
+            self._reusable = worker
+        else:
+            worker.pipe.close()
         return True
 
-    def _spawn(self, start: Start, installation: bootstrap.Installation, key: object) -> None:
-        read_handle, write_handle = windows.create_pipe(_PIPE_SIZE)
-        to_worker = msvcrt.open_osfhandle(write_handle, 0)
-        try:
-            self._create(read_handle, start.notebook_pipes)
-            try:
-                message, originals = start.message()
-                handles = [duplicate(handle, self.sentinel, self.pid) for handle in originals]
-                entry = (Worker,) if key is None else (ReusableWorker, self._make_reusable(key))
-                send(to_worker, for_spawn_main(installation, *entry, message, handles))
-            except BaseException:
-                self.terminate()
-                raise
-        finally:
-            os.close(to_worker)
-
-    def _make_reusable(self, key: object) -> Call:
-        """Return what unpickles as the worker's `JobChannel`."""
-        ours, theirs = connection.Pipe()
-        self._reusable = IdleWorker(self.pid, self.sentinel, ours, key)
-        with theirs:
-            return Call(JobChannel, reduction.duplicate(theirs.fileno(), self.sentinel))
-
-    def _create(self, read_handle: int, notebook_pipes: dict[int, int]) -> None:
-        command = bootstrap.worker_command(parent_pid=os.getpid(), pipe_handle=read_handle)
-        environment = {**os.environ, "PYTHONHASHSEED": bootstrap.hash_seed.value}
-        command[0] = executable = windows.bypass_redirector(spawn.get_executable(), environment)
-        # With no console to share, a console program would open a window of its own.
-        flags = 0 if windows.has_console() else subprocess.CREATE_NO_WINDOW
-        streams = [_inheritable(notebook_pipes.get(number, number)) for number in range(3)]
-        startup = subprocess.STARTUPINFO(
-            dwFlags=_NO_BUSY_CURSOR | subprocess.STARTF_USESTDHANDLES,
-            hStdInput=streams[0],
-            hStdOutput=streams[1],
-            hStdError=streams[2],
-            lpAttributeList={"handle_list": streams},
-        )
-        try:
-            line = subprocess.list2cmdline(command)
-            handle, self.pid = windows.create_process(executable, line, flags, environment, startup)
-        except BaseException:
-            windows.close_handles(read_handle)
-            raise
-        finally:
-            windows.close_handles(*streams)
-        self._handle = self.sentinel = handle
-        self.finalizer = util.Finalize(self, windows.close_handles, (handle, read_handle))
+    def _spawn(self, start: Start, installation: bootstrap.Installation, key: Key | None) -> None:
+        with _new_interpreter(start.notebook_pipes, _PIPE_SIZE) as started:
+            handle, self.pid, read_handle, to_worker = started
+            self._handle = self.sentinel = handle
+            self.finalizer = util.Finalize(self, windows.close_handles, (handle, read_handle))
+            message, originals = start.message()
+            job = (message, [duplicate(original, handle, self.pid) for original in originals])
+            if key is not None and key.is_reusable:
+                worker = self._reusable = IdleWorker(self.pid, handle, key, has_run=True)
+                send(to_worker, for_spawn_main(installation, ReusableWorker, worker.jobs, job))
+            else:
+                send(to_worker, for_spawn_main(installation, Worker, *job))
 
     def wait(self, timeout: float | None = None) -> int | None:
         began, worker = time.monotonic(), self._reusable
@@ -142,6 +180,8 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
         code = super().wait(timeout and max(0, timeout - (time.monotonic() - began)))
         if code is not None:
             self.held = None
+            if (ended := vars(self).pop("_round", None)) is not None:  # One thread gets it.
+                ended.leave()
         return code
 
     def _note_end(self, worker: IdleWorker) -> None:

@@ -27,8 +27,9 @@ def passed_streams() -> tuple[int, ...]:
 class JobChannel:
     """Implements `reusable_worker.JobChannel`, with one pipe for all jobs."""
 
-    def __init__(self, handle: int) -> None:
+    def __init__(self, handle: int, has_job: bool = True) -> None:
         self._pipe: Any = PipeConnection(handle)
+        self._has_job = has_job
         self._streams = passed_streams()
 
     def begin_job(self, message: StartMessage, handles: list[Any], parent_sentinel: int) -> int:
@@ -40,10 +41,16 @@ class JobChannel:
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
         process_resources.release_streams(self._streams)
         os.chdir(os.path.abspath(os.sep))  # A process's current folder cannot be deleted.
-        self._pipe.send_bytes(b"idle")
+        if self._has_job:
+            self._pipe.send_bytes(b"idle")
+        self._has_job = True
         message, handles = pickle.loads(self._pipe.recv_bytes())
         self._pipe.send_bytes(b"busy")
         return message, handles, parent_sentinel
+
+    def close(self) -> int | None:
+        self._pipe.close()
+        return None
 
 
 def duplicate(handle: Handle, process: int, pid: int) -> Handle:

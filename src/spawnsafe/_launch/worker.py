@@ -21,6 +21,7 @@ from time import sleep
 from types import MethodType
 from typing import Any, NoReturn
 
+from .. import _adapters
 from .._compat import interpreter, mp, pools
 from .._errors import NotCarriedError
 from .._inspect import graph
@@ -28,7 +29,7 @@ from .._pickling import failed_calls, placeholder
 from .._snapshot import reporting, restore, worker_options
 from .._supervision import parent_watch
 from .._transport.payload_reader import PayloadReader
-from .start_messages import PayloadRef, StartMessage
+from .start_messages import ImportsAhead, PayloadRef, StartMessage
 
 _POLL_SECONDS = 0.1
 _close, _exit = os.close, os._exit  # Bound before the snapshot can bring the program's mocks.
@@ -196,6 +197,29 @@ class Worker:
     def _unblock_signals(self) -> None:
         if sys.platform != "win32":
             signal.pthread_sigmask(signal.SIG_SETMASK, self._message.signal_mask)
+
+
+def import_common_modules() -> None:
+    """Import what nearly every worker would import as it loads or runs."""
+    from multiprocessing import pool, queues, resource_tracker, synchronize  # noqa: F401
+
+    from .._messages import message_pickler  # noqa: F401
+    from .._pickling import pickler  # noqa: F401
+    from .._supervision import worker_loops  # noqa: F401
+
+
+def import_ahead(ahead: ImportsAhead) -> None:
+    """Import the parent's libraries and their adapters, in a process that waits for starts."""
+    import_common_modules()
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            from .posix_numbering import low_numbers_taken
+
+            stack.enter_context(low_numbers_taken())
+        ahead.process_environment.apply()
+        restore.import_libraries(ahead.imports)
+        with contextlib.suppress(Exception):  # A worker that needs the adapter reports it.
+            _adapters.load()
 
 
 def exit_now(code: int, on_exit: Callable[[int], object] | None = None) -> NoReturn:

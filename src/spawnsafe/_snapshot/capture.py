@@ -42,6 +42,7 @@ from .._errors import NotCarriedError
 from .._inspect import graph, ownership
 from .._inspect.ownership import FRAMEWORKS, package_of
 from .._libraries import baseline, importing
+from .._libraries.import_replay import Import
 from .._messages import peers
 from .._pickling import definitions, references, stand_ins
 from .._pickling.pickler import Classifier, SnapshotReducer
@@ -146,6 +147,24 @@ def _with_threads_paused(take: Callable[[], Snapshot]) -> Snapshot:
             "  Start the workers first, or leave that global behind with spawnsafe.exclude()."
         )
     return snapshot._replace(losses=[*snapshot.losses, OTHER_THREADS])
+
+
+def imports_for_loader(parts: list[object]) -> list[Import]:
+    """Guess the imports of a worker whose DataLoader has this dataset and these functions."""
+    with _lock, interpreter.collector_paused(), layout.caching_per_class():
+        program = Program()
+        classifier = Classifier(lambda name: program.code_names.assigns(name))
+        deferral = late_imports.plan_deferral(program, classifier, parts, fixed_code=True)
+        return late_imports.ImportPlan(program, deferral.frameworks, may_wait=True).now
+
+
+def warm_up() -> None:
+    """Do ahead the work that only a program's first snapshot would have to do."""
+    with _lock, baseline.lock, interpreter.collector_paused(), layout.caching_per_class():
+        _adapters.load()
+        importing.catch_up()
+        baseline.suspects()
+        library_state.string_constants()
 
 
 def snapshot_lock() -> contextlib.AbstractContextManager[object]:

@@ -1,4 +1,3 @@
-from spawnsafe._launch import idle_workers as reuse
 worker = psutil.Process(workers())
 def held():
     assert workers() == worker.pid
@@ -7,7 +6,7 @@ def held():
 before = [held() for _ in range(3)][-1], worker.memory_info().rss
 after = min([held() for _ in range(40)][-5:]), worker.memory_info().rss
 print(all(a <= b + 1 for a, b in zip(after[0], before[0])), after[1] - before[1] < 10e6)
-reuse._IDLE_SECONDS = 0
+os.environ["SPAWNSAFE_IDLE_SECONDS"] = "0.5"
 workers()
 while worker.is_running():
     time.sleep(0.1)

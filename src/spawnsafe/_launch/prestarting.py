@@ -1,0 +1,134 @@
+"""Decides, in the parent, when to start processes ahead of need, so that their imports are done.
+
+Such a process imports libraries and waits (see `prestarted_worker`). It has none of the program's
+state, which comes with the snapshot at the real start. So a wrong guess here only costs time.
+There are two occasions:
+
+- the program makes a DataLoader that has workers (`for_loader`);
+- a *round*, the workers that share one snapshot, has ended, and the program had paused between
+  that round and the one before. It is then likely to pause, and start another (`Round`).
+"""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing.process
+import os
+import sys
+import weakref
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+from .. import _state
+from .._compat import memory_usage, mp, pools
+from .._libraries.import_replay import Import
+from .._snapshot import capture
+from . import bootstrap, idle_workers, process_resources
+from .idle_workers import IdleWorker, Key
+from .start_messages import ImportsAhead, ProcessEnvironment
+from .starting import SharedSnapshot, Start
+
+# A platform's function that starts one process, which makes the imports and then waits for a job.
+StartIdle = Callable[[Key, bootstrap.Installation, ImportsAhead], IdleWorker]
+
+_SHORTEST_PAUSE = 0.1  # Seconds. In less, an interpreter would not be up before it is wanted.
+_MOST_BYTES_EACH = 2 << 30  # A worker's libraries take no more than this, or the parent's peak.
+
+_rounds: weakref.WeakKeyDictionary[SharedSnapshot, Round]
+_rounds = _state.container(weakref.WeakKeyDictionary(), _state.AFTER_FORK)
+_last_end: dict[str, float] = _state.container({}, _state.AFTER_FORK)  # By the type of worker.
+_lock = _state.Lock()
+
+
+class Round:
+    """Counts the spawned workers that share a snapshot. A `Popen` calls `join` and `leave`."""
+
+    def __init__(
+        self, start: Start, key: Key, installation: bootstrap.Installation, start_idle: StartIdle
+    ) -> None:
+        self._worker_type = str(start.worker_type)
+        self._key, self._installation, self._start_idle = key, installation, start_idle
+        self._imports = start.snapshot.header.imports
+        self._pause = start.began - _last_end.get(self._worker_type, start.began)
+        self._size = self._running = 0
+        idle_workers.longest_pause.value = max(idle_workers.longest_pause.value, self._pause)
+
+    @classmethod
+    def join(
+        cls, start: Start, key: Key, installation: bootstrap.Installation, start_idle: StartIdle
+    ) -> Round:
+        with _lock:
+            if start.shared not in _rounds:
+                _rounds[start.shared] = cls(start, key, installation, start_idle)
+            joined = _rounds[start.shared]
+            joined._size += 1
+            joined._running += 1
+        return joined
+
+    def leave(self) -> None:
+        with _lock:
+            self._running -= 1
+            if self._running:
+                return
+            _last_end[self._worker_type] = monotonic()
+        is_short = idle_workers.count(self._key) < self._size
+        if self._pause >= _SHORTEST_PAUSE and is_short:
+            with contextlib.suppress(Exception):  # The real start reports whatever is wrong.
+                if _may_prestart():
+                    startup = process_resources.startup_key()
+                    key = Key.of(self._worker_type, self._installation, startup)
+                    _top_up(key, self._size, self._installation, self._imports, self._start_idle)
+
+
+def for_loader(
+    loader: Any, method: str, installation: bootstrap.Installation, start_idle: StartIdle
+) -> None:
+    """Start the processes, or the fork server, that a new DataLoader is about to need."""
+    if not _may_prestart():
+        return
+    parts = [loader.dataset, loader.collate_fn, loader.worker_init_fn]
+    if sys.platform != "win32" and method == "forkserver":
+        from . import forkserver_client
+
+        if forkserver_client.is_running() or not _affordable(1):
+            return
+        ahead = ImportsAhead(ProcessEnvironment.current(), capture.imports_for_loader(parts))
+        forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
+    else:
+        key = Key.of(pools.LOADER, installation, process_resources.startup_key())
+        with _lock:  # The workers of another loader will be idle by the time this one starts.
+            busy = sum(each._running for each in _rounds.values() if each._key == key)
+        wanted = loader.num_workers - busy
+        if idle_workers.count(key) >= wanted:
+            return
+        _top_up(key, wanted, installation, capture.imports_for_loader(parts), start_idle)
+    mp.tracker_descriptors(mp.PACKAGES[0])  # The resource tracker is an interpreter too.
+    capture.warm_up()
+
+
+def _may_prestart() -> bool:
+    if mp.is_exiting() or sys.is_finalizing() or not mp.may_start_processes():
+        return False
+    # Windows cannot delete a process's current folder, which may be a temporary one.
+    has_moved = sys.platform == "win32" and os.getcwd() != multiprocessing.process.ORIGINAL_DIR
+    return not has_moved and idle_workers.is_allowed()
+
+
+def _affordable(count: int) -> int:
+    """Return how many of `count` processes the memory that is available has room for."""
+    each = min(memory_usage.handles_and_memory()[1], _MOST_BYTES_EACH)
+    spare = memory_usage.available_bytes() - 2 * idle_workers.LEAST_FREE_BYTES
+    return max(0, min(count, spare // max(each, 1)))
+
+
+def _top_up(
+    key: Key,
+    count: int,
+    installation: bootstrap.Installation,
+    imports: list[Import],
+    start_idle: StartIdle,
+) -> None:
+    ahead = ImportsAhead(ProcessEnvironment.current(), imports)
+    for _ in range(_affordable(count - idle_workers.count(key))):
+        idle_workers.keep(start_idle(key, installation, ahead))
