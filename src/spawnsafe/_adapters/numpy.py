@@ -11,21 +11,26 @@ import itertools
 import operator
 import pickle
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._compat import struct_access
 from .._inspect import graph
 from .._libraries.paths import deny
 from .._pickling import buffers, instances, recipes
 from .._pickling.recipes import Attachments, Call, Recipe, SizeEstimate, attempt, attempt_step
 from .registry import BY_ADAPTER, register
 
+if TYPE_CHECKING:
+    from .._transport.columns import Column, Encoder
+
 _ARRAY = "a numpy array"
 # An array up to this size that overlaps no other gets memory of its own, so `resize` works on it.
 _COPIED_UP_TO = 1 << 16
 # A view takes its base along, unless the base is larger than this and mostly outside the view.
 _SMALL_BASE = 1 << 20
+_SMALL_IN_COLUMN = 1 << 14  # Bytes. Workers share a larger array's pages, which a column copies.
 
 
 def _field(array: Any, name: str) -> Any:
@@ -132,6 +137,84 @@ def _make_object_view(
 ) -> Any:
     flat = base.ravel("K")[start:]
     return np.lib.stride_tricks.as_strided(flat, shape, strides, writeable=writeable).view(cls)
+
+
+# --- Columns of many small arrays (see `_transport.columns`) ---
+
+_C_CONTIGUOUS, _OWNDATA, _WRITEABLE = 0x1, 0x4, 0x400  # Bits of `ndarray.flags.num`.
+_DTYPE, _SHAPE, _STRIDES, _BASE, _SIZE, _FLAGS = map(
+    operator.attrgetter, ("dtype", "shape", "strides", "base", "nbytes", "flags.num")
+)
+
+
+def _encode_arrays(arrays: list[Any], encoder: Encoder) -> Column:
+    def encode(label: tuple[int, int], alike: list[Any]) -> Column | None:
+        flags, dtype = label[0], alike[0].dtype
+        if dtype.hasobject or not dtype.itemsize or not flags & _WRITEABLE:
+            return None
+        column = (
+            _encode_owners(alike, encoder) if flags & _OWNDATA else _encode_views(alike, encoder)
+        )
+        if column is not None:
+            encoder.note(alike)
+        return column
+
+    labels = zip(map(_FLAGS, arrays), map(id, map(_DTYPE, arrays)), strict=True)
+    return encoder.by_label(arrays, list(labels), encode)
+
+
+def _encode_owners(arrays: list[Any], encoder: Encoder) -> Column | None:
+    """Nothing else uses such an array's memory, since a view would refer to the array."""
+    sizes = list(map(_SIZE, arrays))
+    if not _FLAGS(arrays[0]) & _C_CONTIGUOUS or not 0 < max(sizes) <= _SMALL_IN_COLUMN:
+        return None
+    contents = encoder.data(b"".join(map(np.ndarray.tobytes, arrays)))
+    shapes = encoder.plain(list(map(_SHAPE, arrays)))
+    parts = (arrays[0].dtype, contents, shapes, encoder.plain(sizes))
+    return encoder.make(len(arrays), _make_owners, *parts)
+
+
+def _make_owners(dtype: Any, contents: memoryview, shapes: list[Any], sizes: list[int]) -> Any:
+    offsets = itertools.accumulate(sizes, initial=0)
+    same = (itertools.repeat(dtype), itertools.repeat(contents))
+    return list(map(np.ndarray.copy, map(np.ndarray, shapes, *same, offsets)))
+
+
+def _encode_views(views: list[Any], encoder: Encoder) -> Column | None:
+    """Send views with their bases, if those are plain arrays of which most is in use."""
+    bases = list(map(_BASE, views))
+    if set(map(id, map(type, bases))) != {id(np.ndarray)} or not all(map(_SIZE, views)):
+        return None
+    distinct = dict(zip(map(id, bases), bases, strict=True)).values()
+    needed = _C_CONTIGUOUS | _WRITEABLE
+    if any(flags & needed != needed for flags in set(map(_FLAGS, distinct))):
+        return None
+    if any(map(operator.attrgetter("dtype.hasobject"), distinct)):
+        return None
+    if sum(map(_SIZE, distinct)) > _SMALL_BASE + 2 * sum(map(_SIZE, views)):
+        return None
+    del distinct  # Its references would make the bases look shared.
+    offsets = list(map(operator.sub, _addresses(views), _addresses(bases)))
+    geometry = (list(map(_SHAPE, views)), offsets, list(map(_STRIDES, views)))
+    parts = (views[0].dtype, encoder.parts(bases), *map(encoder.plain, geometry))
+    return encoder.make(len(views), _make_views, *parts)
+
+
+def _addresses(arrays: list[Any]) -> list[int]:
+    """Read `data`, the first field of `PyArrayObject`. `__array_interface__` is much slower."""
+    words = struct_access.words_at(arrays, object.__basicsize__)
+    if words[0] != _extent(arrays[0])[0]:
+        return [_extent(array)[0] for array in arrays]
+    return words
+
+
+def _make_views(dtype: Any, bases: Any, shapes: Any, offsets: Any, strides: Any) -> Any:
+    return list(map(np.ndarray, shapes, itertools.repeat(dtype), bases, offsets, strides))
+
+
+recipes.COLUMN_ENCODERS[id(np.ndarray)] = _encode_arrays
+
+# --- Sizes and settings ---
 
 
 def _estimate_size(arrays: list[Any]) -> SizeEstimate:

@@ -16,7 +16,7 @@ import os
 import sys
 import warnings
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.multiprocessing
@@ -35,6 +35,9 @@ from .recorders import MethodCall, RecordedLibrary, torch_libraries
 from .registry import BY_ADAPTER, CHECKSUMS, Undo, nothing_to_undo, register
 from .torch_names import ACCESSORS, missing_names
 
+if TYPE_CHECKING:
+    from .._transport.columns import Column, Encoder
+
 if _missing := missing_names(torch):
     raise requirements.unsupported_torch(_missing)
 
@@ -43,6 +46,7 @@ if _missing := missing_names(torch):
 _TENSOR = "a tensor"
 # A storage up to this size that overlaps no other gets memory of its own, so `resize_` works on it.
 _COPIED_UP_TO = 1 << 20
+_SMALL_IN_COLUMN = 1 << 14  # Bytes.
 _HOOK_ATTRIBUTES = ("_backward_hooks", "_post_accumulate_grad_hooks")
 _SCRIPTS = ("torch.jit._script.RecursiveScriptModule", "torch.jit._trace.TopLevelTracedModule")
 _SCRIPT_MODULE = "a TorchScript module"
@@ -140,6 +144,69 @@ def _make_tensor(cls: Any, data: Any, requires_grad: bool) -> Any:
     if cls is torch.Tensor:
         return data.requires_grad_() if requires_grad else data
     return torch.Tensor._make_subclass(cls, data, requires_grad)
+
+
+def _encode_tensors(tensors: list[Any], encoder: Encoder) -> Column:
+    """Make a column of many small tensors (see `_transport.columns`)."""
+
+    def encode(label: tuple[Any, bool] | None, alike: list[Any]) -> Column | None:
+        if label is None:
+            return None
+        dtype, is_alone = label
+        encoder.note(alike)
+        shapes = encoder.plain([tuple(tensor.shape) for tensor in alike])
+        if is_alone:
+            memory = (struct_access.memory_at(t.data_ptr(), t.nbytes) for t in alike)
+            contents = encoder.data(b"".join(memory))
+            return encoder.make(len(alike), _make_copies, dtype, contents, shapes)
+        calls = (_storage_call(tensor.untyped_storage(), encoder.attachments) for tensor in alike)
+        offsets = encoder.plain(list(map(torch.Tensor.storage_offset, alike)))
+        strides = encoder.plain(list(map(torch.Tensor.stride, alike)))
+        parts = (dtype, encoder.leaves(list(calls)), offsets, shapes, strides)
+        return encoder.make(len(alike), _make_views, *parts)
+
+    alone = _holders_of_memory(torch.ones(1, device="cpu"))
+    return encoder.by_label(tensors, [_column_label(tensor, alone) for tensor in tensors], encode)
+
+
+def _column_label(tensor: Any, alone: object) -> tuple[Any, bool] | None:
+    """Return an ordinary tensor's dtype, and whether it is small and has its memory to itself."""
+    if tensor.requires_grad or not tensor.is_cpu or tensor.layout is not torch.strided:
+        return None
+    if (
+        tensor.is_quantized
+        or tensor.is_nested
+        or tensor.is_conj()
+        or tensor.is_neg()
+        or vars(tensor)
+    ):
+        return None
+    is_whole = 0 < tensor.nbytes <= _SMALL_IN_COLUMN and tensor.is_contiguous()
+    return tensor.dtype, is_whole and alone is not None and _holders_of_memory(tensor) == alone
+
+
+def _holders_of_memory(tensor: Any) -> object:
+    """Count who holds a tensor's storage, in C++ and in Python. None if it is not all private."""
+    storage, count = tensor.untyped_storage(), getattr(torch._C, "_storage_Use_Count", None)
+    if count is None or not hasattr(storage, "resizable") or not storage.resizable():
+        return None
+    if storage.nbytes() != tensor.nbytes or storage.is_shared():
+        return None
+    return count(storage._cdata), tensor._use_count(), sys.getrefcount(storage)
+
+
+def _make_copies(dtype: Any, contents: memoryview, shapes: list[Any]) -> list[Any]:
+    tensors = [torch.empty(shape, dtype=dtype, device="cpu") for shape in shapes]
+    source = struct_access.buffer_address(contents)
+    for tensor in tensors:
+        ctypes.memmove(tensor.data_ptr(), source, tensor.nbytes)
+        source += tensor.nbytes
+    return tensors
+
+
+def _make_views(dtype: Any, *columns: Any) -> list[Any]:
+    views = zip(*columns, strict=True)  # Each has a storage, an offset, a shape and strides.
+    return [torch.empty(0, dtype=dtype, device="cpu").set_(*view) for view in views]
 
 
 def _fill_autograd(tensor: Any, gradient: Any, hooks: list[Any]) -> None:
@@ -322,6 +389,7 @@ recipes.SIZE_ESTIMATORS[torch.UntypedStorage] = lambda storages: recipes.SizeEst
     sum(storage.nbytes() for storage in storages)
 )
 buffers.BUFFER_OWNERS[torch.Tensor] = _shared_buffer
+recipes.COLUMN_ENCODERS[id(torch.Tensor)] = _encode_tensors
 recipes.SIZES[torch.Tensor] = _size
 recipes.SIZES[torch.UntypedStorage] = lambda storage: storage.nbytes()
 recipes.REFUSAL_CHECKS[torch.Tensor] = _is_on_device

@@ -345,6 +345,13 @@ def word_reader(objects: Iterable[object], offsets: Iterable[int]) -> Stamper:
     return functools.partial(operator.itemgetter(*places), _memory()) if places else tuple
 
 
+def words_at(objects: list[Any], offset: int) -> list[int]:
+    """Return the word at one offset in each object."""
+    places = map(operator.floordiv, map(id, objects), itertools.repeat(WORD))
+    shifted = map(operator.add, places, itertools.repeat(offset // WORD - 1))
+    return list(map(_memory().__getitem__, shifted))
+
+
 def addresses_in(objects: list[Any]) -> bytes:
     """Return the addresses of a list's items. Unlike the list, they keep nothing alive."""
     start = _memory()[(id(objects) + _ITEMS_OFFSET) // WORD - 1] // WORD - 1

@@ -93,8 +93,9 @@ def for_loader(
 
         if forkserver_client.is_running() or not _affordable(1):
             return
-        ahead = ImportsAhead(ProcessEnvironment.current(), capture.imports_for_loader(parts))
-        forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
+        with capture.preparing_for_loader(parts) as imports:
+            ahead = ImportsAhead(ProcessEnvironment.current(), imports)
+            forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
     else:
         key = Key.of(pools.LOADER, installation, process_resources.startup_key())
         with _lock:  # The workers of another loader will be idle by the time this one starts.
@@ -102,9 +103,9 @@ def for_loader(
         wanted = loader.num_workers - busy
         if idle_workers.count(key) >= wanted:
             return
-        _top_up(key, wanted, installation, capture.imports_for_loader(parts), start_idle)
+        with capture.preparing_for_loader(parts) as imports:
+            _top_up(key, wanted, installation, imports, start_idle)
     mp.tracker_descriptors(mp.PACKAGES[0])  # The resource tracker is an interpreter too.
-    capture.warm_up()
 
 
 def _may_prestart() -> bool:

@@ -27,7 +27,7 @@ from typing import Any, NoReturn, Protocol
 from .._compat import imports, mp, pools
 from .._inspect.ownership import is_process_local, package_of
 from .._libraries import importing
-from .._snapshot import reporting, restore
+from .._snapshot import cached_definitions, reporting, restore
 from .._supervision import parent_watch
 from .._transport.payload_reader import PayloadReader
 from .process_resources import ResourceUsage
@@ -73,6 +73,7 @@ class ReusableWorker:
         code = 1
         try:
             self._pid_use = _PidUse()
+            cached_definitions.may_keep.value = True
             imports.watch(importing.observe_setters)
             if isinstance(self._first, ImportsAhead):
                 import_ahead(self._first)

@@ -25,7 +25,7 @@ from .._inspect import graph
 from .._inspect.ownership import MAIN_NAMES, user_modules
 from .._libraries import baseline, importing, recorded_calls, storage
 from .._pickling.recipes import private_maps
-from .._snapshot import library_changes, library_patches
+from .._snapshot import cached_definitions, library_changes, library_patches
 from .._snapshot.library_changes import Difference
 from .._snapshot.restore import muted
 
@@ -57,6 +57,7 @@ class LibraryRollback:
         self._adapted = _adapters.imported_libraries()
         self._states = dict(_exported_states())
         self._undo = [*_adapters.undo_functions(), imports.mark_callbacks()]
+        cached_definitions.drop()  # Once frozen, they could never be freed.
         gc.freeze()
 
     def note_inherited_calls(self) -> None:
@@ -170,6 +171,7 @@ class UserCodeUnload:
             yield
             for name in user_modules():
                 del sys.modules[name]
+            cached_definitions.empty_kept_modules()
             replace_main()
             _state.AT_SNAPSHOT_END.fire()
             gc.collect()
@@ -178,11 +180,12 @@ class UserCodeUnload:
 
     def is_complete(self) -> bool:
         """Whether the user's state was freed. A library might use a leftover next epoch."""
-        return all(probe() is None for probe in self._probes)
+        is_freed = all(probe() is None for probe in self._probes)
+        return is_freed and not cached_definitions.are_held_elsewhere()
 
     def _prepare(self, everything: list[Any], stack: contextlib.ExitStack) -> None:
         """Clear tracebacks, disable destructors, and take weak references to what must go."""
-        modules = user_modules()
+        modules, kept = user_modules(), cached_definitions.ids_to_keep()
         classes = list(map(type, everything))
         inherited = {id(type(obj)) for obj in _state.kept_alive}
         watched: list[object] = [*private_maps]
@@ -191,7 +194,7 @@ class UserCodeUnload:
                 for error in interpreter.instances_of_types(everything, [cls]):
                     BaseException.with_traceback(error, None)
             is_users = module_name_of(cls) in modules
-            if is_users:
+            if is_users and id(cls) not in kept:
                 watched.append(cls)
             # A forked worker exits without destructors, which might remove the parent's files.
             finalised = layout.defining_class(cls, "__del__") and not layout.is_native(cls)

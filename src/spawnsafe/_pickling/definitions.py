@@ -47,6 +47,13 @@ def reduce_function(
 
     If `existing` loads as anything but None, the receiver uses that instead of making a function.
     """
+    parts = (function.__code__, namespace, function.__name__, closure_of(function), existing)
+    fill = Call(_fill_function, function, fields_of(function))
+    return Recipe(_make_function, parts, [fill, *steps], False)
+
+
+def fields_of(function: FunctionType) -> dict[str, Any]:
+    """Return what is assigned to a function once it has been made."""
     fields = {name: getattr(function, name) for name in _FIELDS}
     # From 3.14, annotations are computed on demand, and computing them may fail.
     lazy = getattr(function, "__annotate__", None)
@@ -56,11 +63,10 @@ def reduce_function(
         fields["__annotations__"] = function.__annotations__
     if getattr(function, "__type_params__", None):
         fields["__type_params__"] = function.__type_params__  # type: ignore[attr-defined,unused-ignore]
-    parts = (function.__code__, namespace, function.__name__, _closure(function), existing)
-    return Recipe(_make_function, parts, [Call(_fill_function, function, fields), *steps], False)
+    return fields
 
 
-def _closure(function: FunctionType) -> tuple[CellType, ...] | None:
+def closure_of(function: FunctionType) -> tuple[CellType, ...] | None:
     """Return a function's cells. An annotation's `__classdict__` keeps only the names it reads."""
     cells, code = function.__closure__, function.__code__
     if cells is None or "__classdict__" not in code.co_freevars:
@@ -171,7 +177,7 @@ def _make_method(function: Any, owner: object) -> MethodType:
 def token_of(cls: type) -> bytes:
     """Return a class's token, giving it one if need be."""
     token = _tokens.get(id(cls))
-    return _assign_token(cls, os.urandom(12)) if token is None else token
+    return assign_token(cls, os.urandom(12)) if token is None else token
 
 
 def class_with(token: bytes) -> type | None:
@@ -180,7 +186,7 @@ def class_with(token: bytes) -> type | None:
     return None if reference is None else reference()
 
 
-def _assign_token(cls: type, token: bytes) -> bytes:
+def assign_token(cls: type, token: bytes) -> bytes:
     key, tokens, classes = id(cls), _tokens, _classes  # At exit, `forget` may outlive the globals.
 
     def forget(_reference: object) -> None:
@@ -247,7 +253,7 @@ def _make_class(
     if (known := class_with(token)) is not None:
         return known
     if isinstance(existing, type) and existing.__name__ == name and id(existing) not in _tokens:
-        _assign_token(existing, token)
+        assign_token(existing, token)
         return existing
     for part in (metaclass, *bases):
         if type(part) is Placeholder:
@@ -255,7 +261,7 @@ def _make_class(
     cls = empty_class(metaclass, name, bases, {**body, _UNFILLED: True})
     if issubclass(metaclass, abc.ABCMeta):
         layout.start_abstract_class(cls)
-    _assign_token(cls, token)
+    assign_token(cls, token)
     return cls
 
 

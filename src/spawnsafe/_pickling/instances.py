@@ -28,8 +28,8 @@ from .._compat.layout import SCALARS, module_name_of
 from .._inspect import graph, names, ownership
 from .._inspect.ownership import is_user_class, is_user_module, package_of
 from . import references
-from .placeholder import Placeholder
-from .recipes import Call, Recipe, Refusal, attempt, attempt_step, reducer
+from .placeholder import REAL_CLASS, Placeholder
+from .recipes import REDUCERS, Call, Recipe, Refusal, attempt, attempt_step, find_for_class, reducer
 
 NamedValues = list[tuple[str, Any]]
 
@@ -72,6 +72,24 @@ def raw_reducer(cls: type) -> Callable[[Any], Any]:
         return Recipe(_make_instance, (cls, early, finalised))
 
     return reduce
+
+
+@layout.per_class
+def is_copied_plainly(cls: type) -> bool:
+    """Whether a raw copy is all that a class's instances need, unless copyreg says otherwise."""
+    if layout.defining_class(cls, "__del__") or REAL_CLASS in layout.class_dict(cls):
+        return False
+    if cls is Placeholder or issubclass(cls, enum.Enum):
+        return False
+    if layout.native_base(cls) is tuple:  # A named tuple's only hook gives its items.
+        hooks = (name for name in _ALL_HOOKS if name != "__getnewargs__")
+        has_other_hooks = _hook_owners(cls, tuple(hooks))
+        return not has_other_hooks and is_user_class(cls)
+    descriptor = layout.dict_descriptor(cls)
+    if descriptor is not None and type(descriptor) is not types.GetSetDescriptorType:
+        return False
+    is_stateless = layout.native_base(cls) is object and not find_for_class(REDUCERS, cls)
+    return is_stateless and not has_hooks(cls)
 
 
 def _has_plain_dict(cls: type) -> bool:

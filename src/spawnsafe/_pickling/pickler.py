@@ -140,6 +140,11 @@ class Classifier:
                     private_files.add(id(part))
         return False
 
+    def is_plain_class(self, cls: type) -> bool:
+        """Whether a class's instances are always raw copies, and so may go in columns."""
+        is_special = id(cls) in self.registered or references.may_be_tool_sentinel(cls)
+        return not is_special and instances.is_copied_plainly(cls)
+
     def holds_uncarried(self, obj: object) -> bool:
         """Guess whether an object, or one of its nearest parts, would become a placeholder."""
         parts = graph.breadth_first([obj], self.is_boundary, _LOOK_AHEAD)

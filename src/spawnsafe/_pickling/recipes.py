@@ -88,6 +88,9 @@ SIZES: dict[type | str, Callable[[Any], int]] = _state.container({})
 # What a dry run calls instead of a reducer that would copy or move memory.
 SIZE_ESTIMATORS: dict[type | str, Callable[[list[Any]], SizeEstimate]] = _state.container({})
 
+# By the id of an exact type: makes a column of its instances (see `_transport.columns`).
+COLUMN_ENCODERS: dict[int, Callable[[list[Any], Any], Any]] = _state.container({})
+
 # The payloads' memory that this worker has mapped. Unlike a program's `mmap`, it is not shared.
 private_maps: list[mmap.mmap] = _state.container([], _state.AT_SNAPSHOT_END)
 

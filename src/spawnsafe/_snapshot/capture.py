@@ -14,6 +14,8 @@ Some facts show only in pickling, so stage 2 is repeated if:
 - the graph is too deep for the C pickler. The next attempt uses one that does not recurse;
 - it copied a library's plain container, such as `sys.path`. Pickle asks no reducer about such a
   container, so the next attempt has the container as a memo entry;
+- an object that has gone in a column was met again, or its `id()` was. The next attempt has no
+  columns (see `_transport.columns`);
 - the late root cannot wait: the root needs it, it holds a handle, or a rerun may need its
   frameworks. The next attempt has no late frameworks, and the one after that no late part.
 
@@ -29,7 +31,7 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoader
 from time import perf_counter
 from typing import Any
@@ -48,9 +50,17 @@ from .._pickling import definitions, references, stand_ins
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.placeholder import Obstacle, Placeholder, obstacle_of
 from .._pickling.recipes import Attachments, Call, Uncarried
-from .._transport import bulk
+from .._transport import bulk, columns
 from .._transport.payloads import Payload, PickleStream
-from . import descriptors, headers, late_imports, library_state, rerun_plan, worker_options
+from . import (
+    definition_cache,
+    descriptors,
+    headers,
+    late_imports,
+    library_state,
+    rerun_plan,
+    worker_options,
+)
 from .library_patches import LibraryState
 from .program import Program
 from .pruning import Pruner
@@ -62,6 +72,7 @@ Labelled = Sequence[tuple[str, object]]  # Values, each with its name for an err
 _ATTEMPTS = 8  # Tries at taking a snapshot that no other thread disturbs.
 _MOST_ARGUMENT_PARTS = 1_000_000  # Bounds the walk that tells arguments from globals.
 _WORTH_LOADING_ONCE = 256 * 1024  # Bytes. A smaller pickle loads as fast as one more fork takes.
+_MANY_IN_COLUMNS = 20_000  # Objects, which take about as long to load.
 _VERY_HEAVY = 500_000_000  # Bytes of payload, from which a heavy global gets a notice.
 # Names by which code can write to a read-only numpy array.
 _WAYS_TO_WRITE = frozenset(
@@ -149,22 +160,24 @@ def _with_threads_paused(take: Callable[[], Snapshot]) -> Snapshot:
     return snapshot._replace(losses=[*snapshot.losses, OTHER_THREADS])
 
 
-def imports_for_loader(parts: list[object]) -> list[Import]:
-    """Guess the imports of a worker whose DataLoader has this dataset and these functions."""
+@contextlib.contextmanager
+def preparing_for_loader(parts: list[object]) -> Iterator[list[Import]]:
+    """Yield a guess at the imports of workers whose DataLoader has this dataset and functions.
+
+    After the block, do the work that only a program's first snapshot would have to do.
+    """
     with _lock, interpreter.collector_paused(), layout.caching_per_class():
         program = Program()
         classifier = Classifier(lambda name: program.code_names.assigns(name))
         deferral = late_imports.plan_deferral(program, classifier, parts, fixed_code=True)
-        return late_imports.ImportPlan(program, deferral.frameworks, may_wait=True).now
-
-
-def warm_up() -> None:
-    """Do ahead the work that only a program's first snapshot would have to do."""
-    with _lock, baseline.lock, interpreter.collector_paused(), layout.caching_per_class():
+        yield late_imports.ImportPlan(program, deferral.frameworks, may_wait=True).now
         _adapters.load()
-        importing.catch_up()
-        baseline.suspects()
-        library_state.string_constants()
+        with baseline.lock, interpreter.other_threads_paused(), interpreter.bounded_recursion():
+            importing.catch_up()
+            baseline.suspects()
+            library_state.string_constants()
+            definition_cache.expect_snapshots()
+            definition_cache.cache_for(program, classifier, deferral)
 
 
 def snapshot_lock() -> contextlib.AbstractContextManager[object]:
@@ -195,7 +208,7 @@ class _Capture:
         self._direct = direct
         self._settings = settings
         self._pooled = pooled
-        self._has_copied_container = False
+        self._must_repeat = False
         program = self._program = Program()
         classifier = self._classifier = Classifier(lambda name: program.code_names.assigns(name))
         for namespace in program.globals.values():
@@ -204,7 +217,6 @@ class _Capture:
         roots = [process, *(value for _, value in direct), worker_options.export()]
         self._pruner = Pruner(program, classifier, [roots, libraries.state(), settings], fixed_code)
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
-        self._bindings = _Bindings(program, self._pruner)
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
         self._words = program.named.union(filter(str.isidentifier, program.strings))
         self._interned = list(self._words)
@@ -218,6 +230,11 @@ class _Capture:
                 program, classifier, roots, fixed_code=fixed_code
             )
         self._imports = late_imports.ImportPlan(program, self._deferral.frameworks, may_wait=True)
+        self._cache = definition_cache.cache_for(program, classifier, self._deferral)
+        self._bindings = _Bindings(
+            program, self._pruner, self._cache.indexes if self._cache else ()
+        )
+        self._may_use_columns = True
 
     def _note_shared_containers(self, objects: list[Any]) -> bool:
         """Note the libraries' plain containers among some objects; say whether any was new."""
@@ -243,7 +260,7 @@ class _Capture:
                         " itself.\n"
                         "  Mend that method, or leave the global behind with spawnsafe.exclude()."
                     ) from None
-                deep = True
+                deep, self._cache, self._may_use_columns = True, None, False
         return snapshot
 
     def _pickle(self, reducer: SnapshotReducer, *, deep: bool) -> Snapshot | None:
@@ -254,10 +271,22 @@ class _Capture:
         attachments.named = self._words
         self._numbers = descriptors.NumberSearch(program, self._classifier)
         reducer.with_subclasses = "__subclasses__" in program.named
-        self._has_copied_container = False
+        self._must_repeat = False
         containers, descriptions = self._shared_containers()
+        if (cache := self._cache) is not None:
+            address = struct_access.buffer_address(cache.pickled)
+            attachments.protect(attachments.block(address, len(cache.pickled), cache.pickled))
+            reducer.classes += cache.classes
+            reducer.codes += cache.codes
+            reducer.kinds += cache.kinds
+        self._encoder = None
+        if self._may_use_columns:  # The reach's references would make objects look shared.
+            is_plain = self._classifier.is_plain_class
+            self._encoder = columns.Encoder(attachments, is_plain, self._pruner.forget_reach)
         memo, bulk_block = self._memo_entries(attachments, containers)
-        stream = PickleStream(memo, attachments, reducer, deep=deep)
+        stream = PickleStream(
+            memo, attachments, reducer, deep=deep, cached=self._cached, encoder=self._encoder
+        )
         steps, late_steps = self._bindings.steps(self._deferral.names)
         options, values = worker_options.export(), library_state.marshalled_import_values()
         root = (steps, self._process, options, values, self._library_part(late=False))
@@ -270,7 +299,8 @@ class _Capture:
             self._dump(stream, reducer, late_root, memo)
             can_wait &= before == attachments.count_resources()
         stream.forget()
-        if self._has_copied_container:
+        self._encoder = None
+        if self._must_repeat:
             return None
         uncarried, frameworks = attachments.uncarried, self._deferral.frameworks
         program.left_behind.update(id(item.obj) for item in uncarried)
@@ -293,6 +323,7 @@ class _Capture:
             class_tokens=list(map(definitions.token_of, reducer.classes)),
             bulk=bulk_block,
             late=late,
+            definitions=None if cache is None else cache.header,
         )
         return self._finish(stream, reducer, header, plan)
 
@@ -301,15 +332,25 @@ class _Capture:
     ) -> None:
         """Pickle a root, then the step that turns the `id()`s in it into those of the copies."""
         stream.dump(root)
-        self._has_copied_container |= self._note_shared_containers(stream.pickled)
+        self._must_repeat |= self._note_shared_containers(stream.pickled)
+        elsewhere = [baseline.holders, self._cached, dict.fromkeys(map(id, memo))]
+        if (encoder := self._encoder) is not None:
+            elsewhere.append(encoder.places)
+            reducer.kinds += encoder.classes.values()
+            self._numbers.add_pickled(encoder.copied_objects(), encoder.classes.values())
+            if not encoder.finish(stream.pickled):
+                self._must_repeat, self._may_use_columns = True, False
         self._numbers.add_pickled(stream.pickled, reducer.kinds)
         step = None
-        if not self._has_copied_container:
-            not_pickled = collections.ChainMap(baseline.holders, dict.fromkeys(map(id, memo), 0))
-            step = references.id_translation_step(stream.pickled, not_pickled)
+        if not self._must_repeat:
+            step = references.id_translation_step(stream.pickled, collections.ChainMap(*elsewhere))
         stream.pickled.clear()
         stream.dump(step)
         stream.pickled.clear()
+
+    @property
+    def _cached(self) -> dict[int, int]:
+        return {} if self._cache is None else self._cache.indexes
 
     def _library_part(self, *, late: bool) -> headers.LibraryPart:
         state = self._libraries.state(lambda module: self._imports.is_late(module) == late)
@@ -384,7 +425,9 @@ class _Capture:
             attachments.read_only.add(header.bulk)
         peers.note_deferral(self._deferral.frameworks, self._deferral.names)
         loads_in_each = attachments.loads_per_worker or attachments.private_files or header.reruns
-        is_heavy = header.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
+        pickles = [*stream.chunks, *([self._cache.pickled] if self._cache else [])]
+        is_heavy = header.bulk is not None or sum(map(len, pickles)) > _WORTH_LOADING_ONCE
+        is_heavy |= attachments.notes.get(columns.COUNT, 0) > _MANY_IN_COLUMNS
         payload = Payload(attachments, stream, header)
         self._report_size(payload.size, lost)
         losses = [loss for module, loss in self._libraries.losses if not self._worker_warns(module)]
@@ -505,8 +548,9 @@ class _Bindings:
     order.
     """
 
-    def __init__(self, program: Program, pruner: Pruner) -> None:
+    def __init__(self, program: Program, pruner: Pruner, cached: Container[int]) -> None:
         self.carried: dict[str, set[str]] = {}  # By module, the globals that were not pruned.
+        self._cached: list[Call] = []
         self._first: list[Call] = []
         self._rest: list[Call] = []
         self._last: list[Call] = []
@@ -514,8 +558,13 @@ class _Bindings:
         for name, module in program.modules.items():
             namespace = layout.namespace_of(module)
             self.carried[name] = set(program.globals[name])
+            ready = {}  # What is loaded before the root, and so needs only one step for all.
             for key, value in program.globals[name].items():
                 if key in _IMPORT_GLOBALS:
+                    continue
+                is_cached = id(value) in cached and ownership.is_definition(value)
+                if is_cached and (name, key) not in worker_options.overrides:
+                    ready[key] = value
                     continue
                 obstacle = pruner.obstacle(name, key, value)
                 if obstacle is not None:
@@ -525,6 +574,8 @@ class _Bindings:
                 is_simple = id(value) in modules or _needs_no_other_object(value)
                 step = Call(operator.setitem, namespace, key, value)
                 (self._first if is_simple else self._rest).append(step)
+            if ready:
+                self._cached.append(Call(dict.update, namespace, ready))
             self._last.append(Call(definitions.put_in_order, namespace, (*program.globals[name],)))
             if type(module) is not types.ModuleType:
                 self._last.append(Call(setattr, module, "__class__", type(module)))
@@ -532,7 +583,7 @@ class _Bindings:
 
     def steps(self, late_names: frozenset[str]) -> tuple[list[Call], list[Call]]:
         """Return the steps for the root, and those for the late root."""
-        now, late = [], []
+        now, late = self._cached[:], []
         for step in (*self._first, self._sys_modules, *self._rest):
             if step is not self._sys_modules and step.args[1] in late_names:
                 late.append(step)

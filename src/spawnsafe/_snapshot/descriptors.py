@@ -55,10 +55,10 @@ class NumberSearch:
         self._classifier = classifier
         self._roots: list[object] = []
 
-    def add_pickled(self, pickled: list[Any], kinds: Iterable[type]) -> None:
+    def add_pickled(self, pickled: Iterable[Any], kinds: Iterable[type]) -> None:
         """Add those of the `pickled` objects whose library classes handle descriptors."""
         if handling := list(filter(_class_handles_descriptors, kinds)):
-            self._roots += interpreter.instances_of_types(pickled, handling)
+            self._roots += interpreter.instances_of_types(list(pickled), handling)
 
     def find(self, direct: list[object], patches: list[Patch], passed: Collection[int]) -> set[int]:
         """Return the open descriptors, apart from those `passed` already, that are to travel."""

@@ -66,6 +66,15 @@ class LatePart(NamedTuple):
     triggers: set[str]  # Importing any of these modules loads the late part.
 
 
+class DefinitionsHeader(NamedTuple):
+    """Describes the pickle of a `DefinitionCache`, and lists its memo entries."""
+
+    token: bytes  # Random. While it stays the same, so does the pickle.
+    modules: list[str]
+    interned: list[str]
+    constants: list[StringConstant]
+
+
 class SnapshotHeader(NamedTuple):
     imports: list[Import]
     marks: dict[str, bool]  # By package: True if declared to be a library, False if the user's.
@@ -79,6 +88,7 @@ class SnapshotHeader(NamedTuple):
     class_tokens: list[bytes]
     bulk: int | None  # The index of the attached block that holds marshalled plain data.
     late: LatePart | None
+    definitions: DefinitionsHeader | None = None  # Their pickle is the first attached block.
 
 
 class LibraryPart(NamedTuple):
@@ -107,7 +117,7 @@ def memo_entries(
     modules: Iterable[object],
     containers: Iterable[object],
     interned: Iterable[str],
-    constants: Iterable[str],
+    constants: Iterable[str] = (),
     bulk: Iterable[object] = (),
 ) -> list[object]:
     """Return the objects that are not pickled, since a worker has counterparts of its own.

@@ -110,6 +110,8 @@ class Deferral(NamedTuple):
 
     def is_undone_by(self, codes: Iterable[CodeType], kinds: Iterable[type]) -> bool:
         """Whether the functions and instances in the first pickle need anything deferred."""
+        if not self.frameworks:
+            return False
         if any(not self.frameworks.isdisjoint(_packages_of_bases(kind)) for kind in kinds):
             return True
         return any(

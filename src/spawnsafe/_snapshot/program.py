@@ -7,12 +7,16 @@ makes one too, if it must plan a rerun for a value that failed to load.
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 import sys
-from collections.abc import Iterator
-from types import CodeType, FrameType, FunctionType
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
+from .. import _state
 from .._compat import layout
+from .._compat.interpreter import instances_of_types
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
 from .._inspect import bytecode, ownership
@@ -25,6 +29,8 @@ from . import worker_options
 # With any of these in the code, a string constant may be the name of a module, or of an attribute.
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
 _ASSIGNERS = {"setattr", "delattr", "patch", "__dict__", "vars"}
+# The last answer of `Program._union` for each function, with the code that it was for.
+_unions: dict[object, tuple[Sequence[CodeType], dict[str, None]]] = _state.container({})
 
 
 class CodeNames(NamedTuple):
@@ -101,24 +107,38 @@ class Program:
                 found.append(source.code)
                 files.add(source.path)
         found += cell_source.entered_code()
-        for _, _, value in self.definitions():
-            members = [value] if type(value) is FunctionType else layout.class_dict(value).values()
-            codes = (member.__code__ for member in members if type(member) is FunctionType)
-            found += (code for code in codes if code.co_filename not in files)
+        values = [value for namespace in self.globals.values() for value in namespace.values()]
+        kinds = {id(kind): kind for kind in map(type, values)}.values()
+        classes = instances_of_types(values, (kind for kind in kinds if issubclass(kind, type)))
+        for value in instances_of_types(values, [FunctionType]):
+            if value.__code__.co_filename not in files and is_user_object(value):
+                found.append(value.__code__)
+        for cls in filter(is_user_object, classes):
+            methods = instances_of_types(list(layout.class_dict(cls).values()), [FunctionType])
+            found += (f.__code__ for f in methods if f.__code__.co_filename not in files)
+        return found
+
+    def _union(self, find: Callable[[CodeType], Iterable[str]]) -> dict[str, None]:
+        """Return in order all that `find` gives for any of the code, as the keys of a dict."""
+        codes, found = _unions.get(find, ((), {}))
+        # This compares identities, since to hash a module's code is to hash all the code in it.
+        if len(codes) != len(self.code) or any(map(operator.is_not, codes, self.code)):
+            found = dict.fromkeys(itertools.chain.from_iterable(map(find, self.code)))
+            _unions[find] = (self.code, found)
         return found
 
     @functools.cached_property
     def named(self) -> frozenset[str]:
         """The globals and attributes that the code *names*: those that it mentions anywhere."""
-        return frozenset().union(*map(bytecode.names, self.code))
+        return frozenset(self._union(bytecode.names))
 
     @functools.cached_property
     def strings(self) -> frozenset[str]:
-        return frozenset().union(*map(bytecode.strings, self.code))
+        return frozenset(self._union(bytecode.strings))
 
     @functools.cached_property
     def code_names(self) -> CodeNames:
-        assigned = set().union(*map(bytecode.assigned_on_others, self.code))
+        assigned = set(self._union(bytecode.assigned_on_others))
         if not self.named.isdisjoint(_ASSIGNERS):
             assigned.update(text.rpartition(".")[2] for text in self.strings)
         return CodeNames(self.named, self.strings, frozenset(assigned))
@@ -135,9 +155,10 @@ class Program:
     @functools.cached_property
     def libraries(self) -> list[str]:
         """The library modules that the user's code has imported, in that order."""
-        wanted = [name for code in self.code for name in bytecode.imports(code)]
+        wanted = list(self._union(bytecode.imports))
         for namespace in self.globals.values():
-            held_modules = (namespace_of(value).get("__name__") for value in namespace.values())
+            modules = (value for value in namespace.values() if issubclass(type(value), ModuleType))
+            held_modules = (namespace_of(module).get("__name__") for module in modules)
             wanted += (name for name in held_modules if type(name) is str)
         if not self.named.isdisjoint(_IMPORTERS):
             wanted += sorted(self.strings)

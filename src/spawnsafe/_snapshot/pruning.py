@@ -32,6 +32,7 @@ from .headers import path_of_global
 from .program import Program
 
 _HEAVY_BYTES, _HEAVY_PARTS = 256 * 1024, 12_000  # A global that reaches either is heavy.
+_FEW_ITEMS = 1000
 _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 # Classes, by the last part of their module's name, so that `multiprocess`'s copies match too.
 _CHANNELS = {("connection", "_ConnectionBase"), ("_socket", "socket")}
@@ -311,13 +312,17 @@ class Pruner:
         return name in made and self._program.is_guarded
 
 
-def _cost_of_sending(value: object, classifier: Classifier) -> Literal["heavy", "channel"] | None:
+def _cost_of_sending(value: Any, classifier: Classifier) -> Literal["heavy", "channel"] | None:
     """Return "heavy", "channel" if a value holds one end of a pipe or socket, or None."""
     kind = type(value)
     if kind is FunctionType or issubclass(kind, (type, ModuleType)):
         return None
     if id(kind) in SCALARS:
         return "heavy" if own_size(value) > _HEAVY_BYTES else None
+    if (kind is list or kind is tuple or kind is dict) and len(value) < _FEW_ITEMS:
+        items = [*value, *value.values()] if kind is dict else list(value)
+        if SCALARS.issuperset(map(id, map(type, items))):  # The usual case needs no walk.
+            return "heavy" if sum(map(sys.getsizeof, items)) > _HEAVY_BYTES else None
 
     def stop(part: object) -> bool:
         return classifier.is_boundary(part) or _is_queue(part)

@@ -38,7 +38,7 @@ from .._libraries import import_replay
 from .._messages import peers
 from .._pickling import definitions, placeholder
 from .._transport.payload_reader import PayloadReader
-from . import headers, library_patches, reporting, worker_options
+from . import cached_definitions, headers, library_patches, reporting, worker_options
 
 # Code with one of these names can reach a global without mentioning that global.
 _SEES_ALL_GLOBALS = frozenset({"vars", "__dict__", "modules", "get_type_hints"})
@@ -73,15 +73,22 @@ class Restoration:
         with muted():
             reset_environment()
             containers = [container.counterpart() for container in header.containers]
+        kept = cached_definitions.kept_modules(header.definitions)
         with _loading():
+            modules = [_make_empty_module(one, kept.get(one.names[0])) for one in header.modules]
+            cached: list[object] = []
+            if (described := header.definitions) is not None:
+                strings = [*map(sys.intern, described.interned)]
+                strings += map(_counterpart_of_constant, described.constants)
+                cached = cached_definitions.load(described, reader.block(0), strings)
             memo = headers.memo_entries(
                 containers=containers,
                 interned=list(map(sys.intern, header.interned)),
                 constants=list(map(_counterpart_of_constant, header.constants)),
-                bulk=[] if header.bulk is None else reader.unmarshal(header.bulk),
-                modules=list(map(_make_empty_module, header.modules)),
+                bulk=[] if header.bulk is None else marshal.loads(reader.block(header.bulk)),
+                modules=modules,
             )
-            root: headers.SnapshotRoot = self._load_root(memo)
+            root: headers.SnapshotRoot = self._load_root(memo, cached)
         worker_options.adopt(root.options)
         self.process = root.process
         self._libraries = root.libraries
@@ -91,8 +98,8 @@ class Restoration:
         self._losses: list[reporting.Loss] = []
         self._reruns = header.reruns
 
-    def _load_root(self, memo: list[object]) -> Any:
-        root = self._reader.load(memo)
+    def _load_root(self, memo: list[object], cached: list[object]) -> Any:
+        root = self._reader.load(memo, cached)
         self._reader.load()  # The step that translates the `id()`s in the root.
         while placeholder.to_replace:
             from .rerunning import replace_in
@@ -144,7 +151,7 @@ class Restoration:
     def _load_late_root(self) -> None:
         placeholder.failed.clear()
         with _loading():
-            root: headers.LateRoot = self._load_root([])
+            root: headers.LateRoot = self._load_root([], [])
         self._apply(root.libraries)
 
     def named_values(self) -> Iterator[tuple[str, object]]:
@@ -171,12 +178,14 @@ def _counterpart_of_constant(constant: headers.StringConstant) -> str:
     return here if type(here) is str and here == constant.value else sys.intern(constant.value)
 
 
-def _make_empty_module(header: headers.ModuleHeader) -> object:
+def _make_empty_module(header: headers.ModuleHeader, kept: ModuleType | None) -> object:
     """Put one of the user's modules in `sys.modules`. If it is there already, it is emptied."""
     name, builtins = header.names[0], sys.modules["builtins"]
     module: Any = sys.modules.get(name)
     before = namespace_of(module)
-    if not before or before.get("__file__") != header.import_globals.get("__file__"):
+    if kept is not None:
+        module = kept
+    elif not before or before.get("__file__") != header.import_globals.get("__file__"):
         module = sys.modules["__main__"] if name == "__main__" else ModuleType(name)
     namespace = namespace_of(module)
     _state.kept_alive.append(namespace.copy())  # The old globals' destructors must not run.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import marshal
 import mmap
 import os
 import pickle
@@ -48,17 +47,23 @@ class PayloadReader:
         self._file = io.BufferedReader(_BufferReader(body[header.pickle_at :]), 1 << 16)
         self._unpickler: pickle.Unpickler | None = None
 
-    def load(self, memo_entries: Sequence[object] = ()) -> Any:
-        """Load the next pickle. Give the first call the worker's `PickleStream` memo entries."""
+    def load(self, memo_entries: Sequence[object] = (), cached: Sequence[object] = ()) -> Any:
+        """Load the next pickle. The first call takes the counterparts of `PickleStream`'s."""
         if self._unpickler is None:
             buffers = [self._received.block(index) for index in self._buffers]
-            self._unpickler = unpickler = _Unpickler(self._file, buffers=buffers)
-            unpickler.memo_entries = [self._received, *memo_entries]
+            self._unpickler = _Unpickler(self._file, buffers=buffers)
+            self._unpickler.given = [*cached, *reversed([self._received, *memo_entries])]
         return self._unpickler.load()
 
-    def unmarshal(self, block: int) -> Any:
-        """Return what was marshalled into a block."""
-        return marshal.loads(self._received.block(block))
+    def block(self, index: int) -> memoryview:
+        return self._received.block(index)
+
+
+def load_alone(pickled: memoryview, memo_entries: Sequence[object]) -> Any:
+    """Load the one pickle of a `PickleStream` that has no attachments."""
+    unpickler = _Unpickler(io.BytesIO(pickled))
+    unpickler.given = [None, *memo_entries][::-1]
+    return unpickler.load()
 
 
 def _map(descriptor: int, size: int, read_only: bool) -> memoryview:
@@ -69,10 +74,10 @@ def _map(descriptor: int, size: int, read_only: bool) -> memoryview:
 
 
 class _Unpickler(pickle.Unpickler):
-    memo_entries: list[object]
+    given: list[object]  # The cached objects from the start, and the memo entries from the end.
 
-    def persistent_load(self, index: int) -> object:
-        return self.memo_entries[index]
+    def persistent_load(self, substitute: object) -> object:
+        return self.given[substitute] if type(substitute) is int else substitute
 
 
 class _BufferReader(io.RawIOBase):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 import pickle
 import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from .._compat import anonymous_files, mp, struct_access
-from .._pickling.recipes import Attachments, Block, Handle, Placement
-from . import shared_memory
+from .._pickling.recipes import Attachments, Block, Call, Handle, Placement
+from . import columns, shared_memory
 from .payload_reader import PayloadHeader
 from .shared_memory import Segment, Span
 
@@ -141,6 +142,10 @@ class PickleStream:
 
     `memo_entries` are never pickled: the worker gives `PayloadReader.load` its own, in the same
     order. With `deep`, the pickles are written slowly, and without a limit to their depth.
+
+    Unless it is `deep`, two further kinds of object are not pickled either. `cached` maps the ids
+    of objects that the worker has to their indexes in its list of those. `encoder` takes over the
+    long lists and dicts that it can send by columns.
     """
 
     def __init__(
@@ -150,6 +155,8 @@ class PickleStream:
         reducer: Callable[[Any], Any],
         *,
         deep: bool,
+        cached: Mapping[int, int] | None = None,
+        encoder: columns.Encoder | None = None,
     ) -> None:
         self.chunks: list[bytes] = []
         self.buffers: list[int] = []  # For each of pickle's out-of-band buffers, its block.
@@ -158,13 +165,19 @@ class PickleStream:
         base: Any = pickle.Pickler
         if deep:
             from .._pickling.deep import DeepPickler as base
+        entries = [attachments, *memo_entries]
         # `persistent_id` is the cheapest way to see every object. None means "pickle it as usual".
-        body = {"reducer_override": staticmethod(reducer), "persistent_id": self.pickled.append}
+        hook: Callable[[Any], object] = self.pickled.append
+        if cached or encoder:
+            hook = _Substitutes(self.pickled, entries, cached or {}, encoder).hook()
+        body = {"reducer_override": staticmethod(reducer), "persistent_id": staticmethod(hook)}
         pickler_class = type("Pickler", (base,), body)
         self._pickler = pickler_class(self, _PROTOCOL, buffer_callback=self._out_of_band)
-        entries = [attachments, *memo_entries]
         self._pickler.memo = {id(obj): (index, obj) for index, obj in enumerate(entries)}
-        loads = (_MEMO_ENTRY.pack(pickle.BININT, i, _LOAD_AND_MEMOIZE) for i in range(len(entries)))
+        # A negative persistent id is a memo entry's, which leaves the others to `cached`.
+        loads = (
+            _MEMO_ENTRY.pack(pickle.BININT, ~i, _LOAD_AND_MEMOIZE) for i in range(len(entries))
+        )
         self.write(pickle.PROTO + bytes([_PROTOCOL]) + b"".join(loads))
 
     def dump(self, root: object) -> None:
@@ -174,6 +187,7 @@ class PickleStream:
     def forget(self) -> None:
         """Release the memo, which holds one reference to each object that was pickled."""
         self._pickler.clear_memo()
+        del type(self._pickler).persistent_id  # The class is freed only by the collector.
         self._pickler = None
         self.pickled.clear()
 
@@ -186,3 +200,54 @@ class PickleStream:
         self.buffers.append(len(self._attachments.blocks) - 1)
         if raw.readonly:
             self._attachments.protect(block)
+
+
+class _Substitutes:
+    """Gives a `PickleStream` the persistent ids: an index, or a `Call` to pickle in its place."""
+
+    def __init__(
+        self,
+        pickled: list[Any],
+        memo_entries: list[object],
+        cached: Mapping[int, int],
+        encoder: columns.Encoder | None,
+    ) -> None:
+        self._pickled = pickled
+        self._encoder = encoder
+        self._by_id: dict[int, object] = dict(cached)
+        self._given = set(map(id, memo_entries))
+        self._met = {*self._given, *cached}  # And the ids of `pickled[: self._counted]`.
+        self._counted = 0
+        self._tried: dict[int, object] = {}  # The long collections, by id.
+
+    def hook(self) -> Callable[[Any], object]:
+        note, find, shortest = self._pickled.append, self._by_id.get, columns.SHORTEST
+        places = {} if self._encoder is None else self._encoder.places
+
+        def persistent_id(obj: Any) -> object:
+            note(obj)
+            kind = type(obj)
+            if kind is str or kind is tuple or kind is Call:  # Most objects are, so be quick.
+                return find(id(obj))
+            if places and id(obj) in places:
+                return Call(operator.getitem, *places[id(obj)])
+            is_long = (kind is list or kind is dict) and len(obj) >= shortest
+            return self._by_columns(obj) if is_long else find(id(obj))
+
+        return persistent_id
+
+    def _by_columns(self, obj: Any) -> object:
+        key = id(obj)
+        if self._encoder is None or key in self._by_id or key in self._tried or key in self._given:
+            return self._by_id.get(key)
+        self._tried[key] = obj
+        empty = Call(type(obj))
+        step = self._encoder.fill_step(obj, empty, self._ids_met)
+        if step is not None:
+            self._by_id[key] = empty
+        return step
+
+    def _ids_met(self) -> Collection[int]:
+        self._met.update(map(id, self._pickled[self._counted :]))
+        self._counted = len(self._pickled)
+        return self._met
