@@ -7,6 +7,7 @@ has not imported, so `load` imports each file only once its library is in `sys.m
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import warnings
@@ -17,14 +18,14 @@ from .._compat import imports
 from .._errors import NotCarriedWarning
 from .._inspect.names import load_global
 from .._inspect.ownership import package_of
-from .registry import CapturedSettings, built_in, is_imported
+from .registry import WARM_UPS, CapturedSettings, built_in, is_imported
 
 # The packages that adapters depend on. Our PyInstaller hook keeps an adapter's `import` statements
 # from adding them to a bundle.
 LIBRARIES = frozenset(
     {"sys", "ctypes", "logging", "sqlite3", "numpy", "pandas", "torch", "h5py", "lmdb", "wrapt"}
     | {"IPython", "absl", "coverage", "lxml", "PIL", "cv2", "pyarrow", "rasterio", "safetensors"}
-    | {"soundfile", "zmq", "duckdb"}
+    | {"soundfile", "zmq", "duckdb", "numba"}
 )
 _WITH_READERS = (
     *("soundfile", "rasterio", "pyarrow", "safetensors", "cv2", "PIL.ImageFont", "zmq"),
@@ -45,6 +46,8 @@ def load() -> None:
         from . import numpy
     if is_imported("torch"):
         from . import torch
+    if is_imported("numba"):
+        from . import numba
     if any(map(is_imported, _DATA_STORES)):
         from . import data_stores
 
@@ -69,6 +72,20 @@ def add_user_readers(readers: Mapping[type, tuple[Any, Any]]) -> None:
 
         for cls, functions in readers.items():
             reopening.register_for_user(cls, *functions)
+
+
+def warmed_up() -> list[str]:
+    """Return the libraries whose slow set-up this process has done."""
+    load()
+    return [library for library, (is_done, _) in WARM_UPS.items() if is_done()]
+
+
+def warm_up(libraries: list[str]) -> None:
+    """Do the set-up of those of the parent's `warmed_up` libraries that are imported here."""
+    for library in filter(is_imported, libraries):
+        load()
+        with contextlib.suppress(Exception):  # The program meets that error if it uses the library.
+            WARM_UPS[library][1]()
 
 
 def imported_libraries() -> set[str]:

@@ -414,25 +414,11 @@ def _make_signal(cls: Any, name: str, overloads: list[tuple[str, ...]]) -> objec
 
 deny("PySide puts the parent's own application here.", "builtins", "qApp")
 
-# --- numba and llvmlite ---
-
-_JIT = "This state describes machine code in the parent's memory. A worker compiles its own."
-deny(_JIT, "llvmlite")
-deny(_JIT, "numba.np.ufunc.parallel")
-deny(_JIT, "numba.core", "runtime", "typeconv", "cgutils", "callconv", "types.abstract", "codegen")
-deny(_JIT, "numba.core", "registry.cpu_target", "datamodel.manager.DataModelManager._cache")
-deny(_JIT, "numba.core", "bytecode.FunctionIdentity", "environment.Environment._memo")
-deny(_JIT, "numba.core", "serialize._unpickled_memo", "compiler_machinery")
-deny(_JIT, "numba.core", "typing.context.BaseContext.*", "base.BaseContext.*")
-deny(_JIT, "numba.core.dispatcher", "_DispatcherBase.*", "_MemoMixin")
-deny(_JIT, "numba.core.types.functions", "BaseFunction._impl_keys")
-for _cache in ("_impl_cache", "_compiled_overloads", "_overload_cache", "_inline_overloads"):
-    deny(_JIT, "numba.core.typing.templates", f"FunctionTemplate.{_cache}")
-
 # --- Libraries that need only denials ---
 
 deny("A worker registers GDAL's drivers for itself.", "rasterio._env", "_have_registered_drivers")
 deny("cffi caches its types here, and a worker refills that.", "_soundfile", "ffi")
+deny("This state describes machine code in the parent's memory.", "llvmlite")
 deny("Cython's modules share their types here, as they are imported.", "_cython")
 _LAZY = "These lazy collections fill themselves on first use."
 deny(_LAZY, "pytz", "all_timezones", "all_timezones_set")

@@ -62,6 +62,9 @@ built_in: list[Adapter] = _state.container([])
 # For a type that never travels, such as a tensor on a GPU: a checksum of an instance's contents. A
 # worker that makes the instance again warns unless it gets the parent's checksum.
 CHECKSUMS: dict[type | str, Callable[[Any], object]] = _state.container({})
+# By library: whether the parent has done a slow set-up, and the function that does it. A worker or
+# fork server calls that straight after its imports, so that it is done once and ahead of need.
+WARM_UPS: dict[str, tuple[Callable[[], bool], Callable[[], None]]] = _state.container({})
 
 
 def register(

@@ -160,14 +160,19 @@ class _GenericDict:
 
     @staticmethod
     def __get__(obj: object) -> Any:
-        import ctypes
-
-        prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
-        return prototype(("PyObject_GenericGetDict", ctypes.pythonapi))(ctypes.py_object(obj), None)
+        return _generic_get_dict()(id(obj), None)
 
     @staticmethod
     def __set__(obj: object, value: object) -> None:
         raise AttributeError("__dict__ can only be updated")
+
+
+@functools.cache
+def _generic_get_dict() -> Any:
+    import ctypes
+
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
+    return prototype(("PyObject_GenericGetDict", ctypes.pythonapi))
 
 
 def thread_local_dict(local: Any) -> dict[str, Any]:

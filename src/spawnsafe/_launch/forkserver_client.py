@@ -132,9 +132,9 @@ def fork(
     installation: bootstrap.Installation, start: Start, message_fd: int, exit_fd: int
 ) -> tuple[int, StartMessage] | None:
     """Have a worker forked. Return its pid and what to send it, or None if that is not safe."""
-    shared, imports = start.shared, start.snapshot.header.imports
+    shared, header = start.shared, start.snapshot.header
     message, handles = start.message(_STREAMS)
-    ahead = ImportsAhead(start.process_environment, imports)
+    ahead = ImportsAhead(start.process_environment, header.imports, header.warmed_up)
     request = Request(ahead, handled_signals(), umask(), message.numbering)
     with _lock:
         server = _server_for(installation, shared.startup_key)

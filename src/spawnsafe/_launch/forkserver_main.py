@@ -165,6 +165,7 @@ class ForkServer(_Server):
         super().__init__(*descriptors)
         self._ahead = ahead
         self._tried: set[str] = set()  # The modules whose import has been attempted.
+        self._warmed_up: list[str] | None = None  # None until the first imports.
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         try:
@@ -190,9 +191,9 @@ class ForkServer(_Server):
         new = [record for record in ahead.imports if record.name not in self._tried]
         if any(f"{record.name}.".startswith(f"{name}.") for record in new for name in _UNFORKABLE):
             return False
-        if new or not self._tried:
-            # The extra name keeps `_tried` from being empty, so this setup is not repeated.
-            self._tried.update([record.name for record in new], ["multiprocessing.pool"])
+        if new or self._warmed_up != ahead.warmed_up:
+            self._tried.update(record.name for record in new)
+            self._warmed_up = ahead.warmed_up
             import_ahead(ahead._replace(imports=new))
             gc.freeze()  # Collecting first would leave holes, which workers fill and so copy.
         return True

@@ -26,7 +26,7 @@ from .._libraries.import_replay import Import
 from .._snapshot import capture
 from . import bootstrap, idle_workers, process_resources
 from .idle_workers import IdleWorker, Key
-from .start_messages import ImportsAhead, ProcessEnvironment
+from .start_messages import ImportsAhead
 from .starting import SharedSnapshot, Start
 
 # A platform's function that starts one process, which makes the imports and then waits for a job.
@@ -94,7 +94,7 @@ def for_loader(
         if forkserver_client.is_running() or not _affordable(1):
             return
         with capture.preparing_for_loader(parts) as imports:
-            ahead = ImportsAhead(ProcessEnvironment.current(), imports)
+            ahead = ImportsAhead.of(imports)
             forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
     else:
         key = Key.of(pools.LOADER, installation, process_resources.startup_key())
@@ -130,6 +130,6 @@ def _top_up(
     imports: list[Import],
     start_idle: StartIdle,
 ) -> None:
-    ahead = ImportsAhead(ProcessEnvironment.current(), imports)
+    ahead = ImportsAhead.of(imports)
     for _ in range(_affordable(count - idle_workers.count(key))):
         idle_workers.keep(start_idle(key, installation, ahead))

@@ -24,6 +24,7 @@ from multiprocessing import process, reduction, util
 from types import FrameType
 from typing import Any, NoReturn, Protocol
 
+from .. import _adapters
 from .._compat import imports, mp, pools
 from .._inspect.ownership import is_process_local, package_of
 from .._libraries import importing
@@ -139,6 +140,9 @@ class _Epoch(Worker):
         super().__init__(message, handles)
         self._libraries = libraries
         self._resources = usage
+
+    def _warm_up(self, libraries: list[str]) -> None:
+        _adapters.warm_up(libraries)  # Now, so that it is in the baseline and is never undone.
 
     def _restore(self, snapshot: PayloadReader) -> restore.Restoration:
         self._frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]

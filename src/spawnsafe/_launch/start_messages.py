@@ -11,6 +11,7 @@ import os
 import sys
 from typing import Any
 
+from .. import _adapters
 from .._compat import c_environment
 from .._compat.records import NamedTuple
 from .._libraries.import_replay import Import, set_environment
@@ -70,6 +71,11 @@ class ImportsAhead(NamedTuple):
 
     process_environment: ProcessEnvironment
     imports: list[Import]
+    warmed_up: list[str]  # From `_adapters.warmed_up`.
+
+    @classmethod
+    def of(cls, imports: list[Import]) -> ImportsAhead:
+        return cls(ProcessEnvironment.current(), imports, _adapters.warmed_up())
 
 
 class PayloadRef(NamedTuple):

@@ -128,8 +128,12 @@ class Worker:
         snapshot = self._open(self._message.snapshot)
         with reporting.timing("importing"):
             restore.import_libraries(snapshot.header.imports, needs_memory=True)
+            self._warm_up(snapshot.header.warmed_up)
         with reporting.timing("loading"):
             return self._restore(snapshot)
+
+    def _warm_up(self, libraries: list[str]) -> None:
+        """Do nothing: a worker with only one job does each set-up if it needs to."""
 
     def _restore(self, snapshot: PayloadReader) -> restore.Restoration:
         restoration = restore.Restoration(snapshot, self._message.process_environment.apply)
@@ -220,6 +224,7 @@ def import_ahead(ahead: ImportsAhead) -> None:
         restore.import_libraries(ahead.imports)
         with contextlib.suppress(Exception):  # A worker that needs the adapter reports it.
             _adapters.load()
+        _adapters.warm_up(ahead.warmed_up)
 
 
 def exit_now(code: int, on_exit: Callable[[int], object] | None = None) -> NoReturn:

@@ -104,6 +104,16 @@ class Storage:
         return self.edit_between(keys, values, *self.contents(obj))
 
     def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
+        if (
+            _extends(new_keys, keys)
+            and len(keys) == len(values)
+            and len(new_keys) == len(new_values)
+        ):
+            # The usual case is quick: a few values of many were replaced, or some were added.
+            others = itertools.compress(itertools.count(), map(operator.is_not, values, new_values))
+            changed = [n for n in others if not _is_same(values[n], new_values[n])]
+            changed += range(len(keys), len(new_keys))
+            return Edit([(new_keys[n], new_values[n]) for n in changed], []) if changed else None
         before = dict(zip(map(identity, keys), zip(keys, values, strict=False), strict=False))
         assigned = []
         for key, value in zip(new_keys, new_values, strict=False):
@@ -128,6 +138,11 @@ def identity(key: object) -> object:
 def _is_same(old: Any, new: Any) -> bool:
     """Whether two values are one object, or equal numbers or strings."""
     return old is new or (type(old) is type(new) and id(type(old)) in SCALARS and old == new)
+
+
+def _extends(row: Row, start: Row) -> bool:
+    """Whether a row begins with the very objects of another."""
+    return len(row) >= len(start) and all(map(operator.is_, row, start))
 
 
 def are_identical(row: Row, other: Row) -> bool:
@@ -210,6 +225,8 @@ class DictItems(Table):
         super().__init__(base.__name__, lambda table: table, base, "[{!r}]")
 
     def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
+        if _extends(new_keys, keys):
+            return super().edit_between(keys, values, new_keys, new_values)
         edit = super().edit_between(keys, values, new_keys, new_values) or Edit([], [])
         # Plain assignments would leave the surviving keys in their old order, and append the new
         # ones. From the first key that belongs elsewhere, all are deleted and assigned again.

@@ -14,6 +14,7 @@ import io
 import os
 import re
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -161,6 +162,8 @@ class Classifier:
             return True
         if kind is FunctionType:
             return self.has_library_name(obj)
+        if sent_parts_of(kind) is not None:
+            return True
         return self.stays_behind(obj) and not self._sends_python_part(obj)
 
     def _sends_python_part(self, obj: object) -> bool:
@@ -194,6 +197,12 @@ class Classifier:
         except Exception:
             return True
         return False
+
+
+@layout.per_class
+def sent_parts_of(cls: type) -> Callable[[Any], list[Any]] | None:
+    """Return a class's entry in `recipes.SENT_PARTS`, if it has one."""
+    return find_for_class(recipes.SENT_PARTS, cls) if recipes.SENT_PARTS else None
 
 
 def _is_newer_than_module(obj: Any) -> bool:
@@ -351,6 +360,8 @@ class SnapshotReducer:
             copy = self._with_attributes(cls, instances.raw_reducer(cls))
         else:
             return self._hooks_or_python_part(by_hooks)
+        if cls is OrderedDict and registered is None:  # Parsed JSON may have 100,000 of these.
+            return lambda obj: copy(obj) if vars(obj) else (cls, (), None, None, iter(obj.items()))
         if registered is None and not instances.has_hooks(cls):
             return copy
         forced = instances.prefers_hooks(cls) or (registered is not None and not is_user_class)

@@ -88,6 +88,8 @@ SIZES: dict[type | str, Callable[[Any], int]] = _state.container({})
 # What a dry run calls instead of a reducer that would copy or move memory.
 SIZE_ESTIMATORS: dict[type | str, Callable[[list[Any]], SizeEstimate]] = _state.container({})
 
+# For a type whose reducer sends little of what an instance holds: the parts that it does send.
+SENT_PARTS: dict[type | str, Callable[[Any], list[Any]]] = _state.container({})
 # By the id of an exact type: makes a column of its instances (see `_transport.columns`).
 COLUMN_ENCODERS: dict[int, Callable[[list[Any], Any], Any]] = _state.container({})
 

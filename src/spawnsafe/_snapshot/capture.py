@@ -312,6 +312,7 @@ class _Capture:
             return None
         header = headers.SnapshotHeader(
             imports=self._imports.now,
+            warmed_up=_adapters.warmed_up(),
             marks=ownership.mark_packages(),
             by_value=ownership.carried_by_value,
             modules=_module_headers(program),

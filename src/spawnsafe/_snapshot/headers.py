@@ -77,6 +77,7 @@ class DefinitionsHeader(NamedTuple):
 
 class SnapshotHeader(NamedTuple):
     imports: list[Import]
+    warmed_up: list[str]  # From `_adapters.warmed_up`.
     marks: dict[str, bool]  # By package: True if declared to be a library, False if the user's.
     by_value: set[str]  # Libraries' modules that travel as the user's do.
     modules: list[ModuleHeader]

@@ -15,11 +15,13 @@ import io
 import pickle
 import re
 import sys
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from importlib.machinery import ExtensionFileLoader
 from types import FunctionType, ModuleType
 from typing import Any
 
+from .. import _state
 from .._compat import interpreter, layout, mp
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
@@ -30,13 +32,18 @@ from .._libraries.baseline import Entry, belongs_to_tool
 from .._libraries.storage import Edit
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.recipes import Attachments, Call
+from .._transport import bulk
 from . import worker_options
 
 _SOCKET = "It holds an open socket, which a worker must not share with its parent."
 _NO_PATH = "No path leads to the part that has changed: it is in a set, or under a key like `id()`."
 _UNREADABLE = "It is compiled, and will not give up its state."
 _FLAG = "It says that compiled code has been set up, which in a new process would be untrue."
+_FEW_ITEMS = 3
 _SET_UP = re.compile("initiali[sz]ed|inited|registered|loaded|started", re.IGNORECASE)
+
+# The numbers of the entries that an adapter was found to deny, so that it need not be asked again.
+_denied_entries: set[int] = _state.container(set(), _state.AT_EXIT)
 
 
 class Difference(NamedTuple):
@@ -58,7 +65,9 @@ def changed_globals(guesses: Iterable[Difference] = ()) -> list[ChangedGlobal]:
     """Return the globals that have changed, or are guessed to have, unless excluded or denied."""
     by_name: dict[str, ChangedGlobal] = {}
     overrides = _overrides()
-    candidates: list[tuple[Entry, Edit | None]] = [(e, None) for e in baseline.suspects()]
+    has_keeps = any(overrides.values())
+    suspects = (e for e in baseline.suspects() if has_keeps or e.number not in _denied_entries)
+    candidates: list[tuple[Entry, Edit | None]] = [(entry, None) for entry in suspects]
     for entry, guess in (*candidates, *guesses):
         links = paths.links_to(entry.obj)
         module = paths.module_of(entry.obj, links)
@@ -67,8 +76,8 @@ def changed_globals(guesses: Iterable[Difference] = ()) -> list[ChangedGlobal]:
         into_object = [*links, (entry, None)]  # So that a denial of `Class.*` applies too.
         is_namespace = entry.storage in storage.NAMESPACES
         # Skip a denied object before its edit is worked out, unless `keep` or a patch may apply.
-        has_exceptions = is_namespace or any(overrides.values())
-        if not has_exceptions and _travels(module, into_object, overrides) is False:
+        if not (is_namespace or has_keeps) and _travels(module, into_object, overrides) is False:
+            _denied_entries.update([] if overrides else [entry.number])
             continue
         edit = guess or entry.edit()
         for last_link, part in _split_by_attribute(entry, edit) if edit else ():
@@ -296,7 +305,11 @@ def obstacle_in(value: object, classifier: Classifier) -> str | None:
             or classifier.goes_by_reference(obj)
         ):
             return 0
-        return 0 if kind not in (list, dict) and ownership.is_user_object(obj) else None
+        if (
+            kind is list or kind is dict or kind is OrderedDict
+        ):  # botocore caches megabytes of JSON.
+            return 0 if len(obj) > _FEW_ITEMS and bulk.is_all_plain(obj) else None
+        return 0 if ownership.is_user_object(obj) else None
 
     reducer = SnapshotReducer(attachments, classifier)
     hooks = {"reducer_override": staticmethod(reducer), "persistent_id": staticmethod(skip)}

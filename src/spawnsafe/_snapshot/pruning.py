@@ -14,6 +14,7 @@ import gc
 import io
 import mmap
 import sys
+from collections import OrderedDict
 from collections.abc import Iterable
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Literal
@@ -25,7 +26,7 @@ from .._inspect import bytecode, graph, names
 from .._inspect.ownership import functions_in, is_definition, is_user_class, is_user_namespace
 from .._inspect.source_files import source_of
 from .._pickling import files, instances
-from .._pickling.pickler import Classifier
+from .._pickling.pickler import Classifier, sent_parts_of
 from .._pickling.placeholder import Obstacle
 from . import worker_options
 from .headers import path_of_global
@@ -107,7 +108,7 @@ class Reach:
         walk.visit(roots, lambda _, group: self._kept_alive.append(group))
 
     def _visitor_for(self, cls: type) -> graph.Visitor:
-        return None if id(cls) in graph.CONTAINERS else self._visit
+        return None if id(cls) in graph.CONTAINERS or cls is OrderedDict else self._visit
 
     def _visit(self, group: list[Any]) -> list[graph.Holding]:
         referents = gc.get_referents(*filter(self._enter, group))
@@ -186,6 +187,8 @@ class Reach:
             if obj.gi_frame is not None and not struct_access.is_unfinished_generator(obj):
                 self._add_code(obj.gi_code, obj.gi_frame.f_globals)
                 self._pending += obj.gi_frame.f_locals.values()
+        elif (sent_parts := sent_parts_of(kind)) is not None:
+            self._pending += sent_parts(obj)
         elif kind is not FrameType:
             return not self._classifier.is_boundary(obj)
         return False

@@ -24,6 +24,8 @@ _CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
 _CONTAINER_IDS = frozenset(map(id, _CONTAINERS))
 _WITH_IDENTITY = _CONTAINERS | {str, bytes}  # Pickle does not preserve the identity of numbers.
 _PLAIN = _WITH_IDENTITY | {int, float, bool, complex, type(None)}
+_PLAIN_IDS = frozenset(map(id, (*_PLAIN, collections.OrderedDict)))
+_MOST_SCANNED = 2_000_000  # Parts. `is_all_plain` meets a shared one again for each reference.
 _LARGE = 4000  # Items. A smaller collection is left to pickle.
 _SEARCH_BUDGET, _SEARCH_WIDTH = 500, 50  # Parts to look at: for each root, and in one container.
 _DEEPEST = 50  # Levels of nesting. A deeper collection is left to pickle.
@@ -170,3 +172,16 @@ def _are_plain(level: list[Any]) -> bool:
         return _PLAIN.issuperset(map(type, level))
     except TypeError:  # A metaclass has made its class unhashable.
         return False
+
+
+def is_all_plain(root: object) -> bool:
+    """Whether a container holds nothing but plain data and `OrderedDict`s, however much."""
+    level, size = [root], 0
+    for _ in range(_DEEPEST):
+        level = gc.get_referents(*level)
+        size += len(level)
+        if size > _MOST_SCANNED or not _PLAIN_IDS.issuperset(map(id, map(type, level))):
+            break
+        if not level:
+            return True
+    return False

@@ -14,12 +14,12 @@ from __future__ import annotations
 import _thread
 import _weakref
 import array
-import collections
 import enum
 import marshal
 import operator
 import pickle
 import sys
+from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import chain, filterfalse, islice, repeat
 from typing import Any
@@ -82,13 +82,15 @@ class Encoder:
 
         `met()` gives the ids of the objects that the pickle has already.
         """
+        if type(obj) is OrderedDict and vars(obj):
+            return None
         if self._prepare is not None:
             self._prepare = self._prepare()
         before = len(self.copied), self.classes.copy()
         self._has_ident = self._names_thread = False
         places: dict[int, tuple[Column, int]] = {}
         try:
-            values = list(obj.values() if type(obj) is dict else obj)
+            values = list(obj if type(obj) is list else obj.values())
             flags = _flags_of(values)
             column = None
             if 2 * sum(flags) > len(flags):
@@ -98,7 +100,7 @@ class Encoder:
                 column = self.column(values, flags)
             if column is None or len(self.copied) == before[0]:
                 raise _NeedsPickle
-            keys = self.parts(list(obj)) if type(obj) is dict else None
+            keys = None if type(obj) is list else self.parts(list(obj))
             if self._has_ident and self._names_thread:
                 raise _NeedsPickle
         except _NeedsPickle:
@@ -205,7 +207,9 @@ class Encoder:
         if kind in _SEQUENCES:
             column = self._sequences(objects, _SEQUENCES[kind], depth)
         elif cls is dict:
-            column = self._dicts(objects, depth)
+            column = self._dicts(objects, dict, depth)
+        elif cls is OrderedDict:
+            column = None if any(map(vars, objects)) else self._dicts(objects, cls, depth)
         elif kind in recipes.COLUMN_ENCODERS:
             return recipes.COLUMN_ENCODERS[kind](objects, self)
         elif self._is_plain_class(cls):
@@ -225,9 +229,9 @@ class Encoder:
         items = self.parts(list(chain.from_iterable(map(base.__iter__, objects))), depth + 1)
         return Call(_split, base, items, self.plain(list(map(base.__len__, objects))))
 
-    def _dicts(self, dicts: list[Any], depth: int) -> Column:
+    def _dicts(self, dicts: list[Any], base: Any, depth: int) -> Column:
         sizes = list(map(len, dicts))
-        values = list(chain.from_iterable(map(dict.values, dicts)))
+        values = list(chain.from_iterable(map(base.values, dicts)))
         flags = _flags_of(values)
         keys, width = list(chain.from_iterable(dicts)), sizes[0]
         first = keys[:width]
@@ -236,10 +240,10 @@ class Encoder:
             columns = (
                 self.column(values[n::width], flags[n::width], depth + 1) for n in range(width)
             )
-            return Call(_make_rows, self.column(first, [True] * width), *columns)
+            return Call(_make_rows, base, self.column(first, [True] * width), *columns)
         del first
         columns = (self.parts(keys, depth + 1), self.column(values, flags, depth + 1))
-        return Call(_make_dicts, *columns, self.plain(sizes))
+        return Call(_make_dicts, base, *columns, self.plain(sizes))
 
     def _instances(self, cls: type, objects: list[Any], depth: int) -> Column | None:
         descriptor, slots = layout.dict_descriptor(cls), layout.all_slots(cls)
@@ -289,7 +293,7 @@ def _leads_nowhere(obj: object) -> bool:
 
 
 def _run(calls: Iterable[object]) -> None:
-    collections.deque(calls, maxlen=0)
+    deque(calls, maxlen=0)
 
 
 def _fill(empty: Any, keys: Iterable[Any] | None, values: Iterable[Any]) -> object:
@@ -320,12 +324,14 @@ def _split(base: Any, items: Iterable[Any], sizes: list[int]) -> list[Any]:
     return list(map(base, map(islice, repeat(iter(items)), sizes)))
 
 
-def _make_rows(keys: Sequence[Any], *columns: Iterable[Any]) -> list[Any]:
-    return list(map(dict, map(zip, repeat(keys), zip(*columns, strict=True))))
+def _make_rows(base: Any, keys: Sequence[Any], *columns: Iterable[Any]) -> list[Any]:
+    return list(map(base, map(zip, repeat(keys), zip(*columns, strict=True))))
 
 
-def _make_dicts(keys: Iterable[Any], values: Iterable[Any], sizes: list[int]) -> list[Any]:
-    return _split(dict, zip(keys, values, strict=True), sizes)
+def _make_dicts(
+    base: Any, keys: Iterable[Any], values: Iterable[Any], sizes: list[int]
+) -> list[Any]:
+    return _split(base, zip(keys, values, strict=True), sizes)
 
 
 def _make_instances(

@@ -5,10 +5,12 @@ from __future__ import annotations
 import operator
 import pickle
 import struct
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from .._compat import anonymous_files, mp, struct_access
+from .._libraries import baseline
 from .._pickling.recipes import Attachments, Block, Call, Handle, Placement
 from . import columns, shared_memory
 from .payload_reader import PayloadHeader
@@ -231,7 +233,7 @@ class _Substitutes:
                 return find(id(obj))
             if places and id(obj) in places:
                 return Call(operator.getitem, *places[id(obj)])
-            is_long = (kind is list or kind is dict) and len(obj) >= shortest
+            is_long = (kind is list or kind is dict or kind is OrderedDict) and len(obj) >= shortest
             return self._by_columns(obj) if is_long else find(id(obj))
 
         return persistent_id
@@ -241,6 +243,8 @@ class _Substitutes:
         if self._encoder is None or key in self._by_id or key in self._tried or key in self._given:
             return self._by_id.get(key)
         self._tried[key] = obj
+        if key in baseline.holders:  # A library's own, which goes by reference.
+            return None
         empty = Call(type(obj))
         step = self._encoder.fill_step(obj, empty, self._ids_met)
         if step is not None:
