@@ -16,7 +16,8 @@ import weakref
 from typing import Any
 
 from .. import _state
-from .._libraries.paths import deny
+from .._inspect.ownership import defining_module
+from .._libraries.paths import denied_items, deny
 from .._pickling import instances
 from .._pickling.recipes import SENT_PARTS, Attachments, Call, Recipe, attempt, reducer
 from .registry import WARM_UPS, Undo, register
@@ -63,14 +64,10 @@ def _describe(result: Any) -> tuple[Any, ...] | None:
         description.typemap = description.calltypes = None
         environments = [result.environment, *result._find_referenced_environments()]
         environments += result.referenced_envs or ()
-        reduced = [Call(*_flat(environment.__reduce__())) for environment in environments]
+        reduced = [Call(attempt, _WHAT, *environment.__reduce__()) for environment in environments]
     except Exception:  # This numba keeps its code in another way.
         return None
     return _object_code[library], description, result.signature, result.reload_init, reduced
-
-
-def _flat(reduced: tuple[Any, ...]) -> tuple[Any, ...]:
-    return attempt, "numba's environment", *reduced
 
 
 def _make_dispatcher(
@@ -118,10 +115,18 @@ def _load_result(
     for other in environments[1:]:
         library.codegen.set_env(other.env_name, other)
     return compile_result(
-        **{"target_context": context, "typing_context": context.typing_context, "lifted": ()},
-        **{"library": library, "environment": environment, "entry_point": entry_point},
-        **{"fndesc": description, "signature": signature, "objectmode": False},
-        **{"reload_init": inits, "referenced_envs": environments[1:], "type_annotation": ""},
+        target_context=context,
+        typing_context=context.typing_context,
+        library=library,
+        environment=environment,
+        entry_point=entry_point,
+        fndesc=description,
+        type_annotation="",
+        signature=signature,
+        objectmode=False,
+        lifted=(),
+        reload_init=inits,
+        referenced_envs=environments[1:],
     )
 
 
@@ -141,7 +146,7 @@ def warm_up() -> None:
 
 
 def _capture() -> int:
-    return next(sys.modules["numba.core.bytecode"].FunctionIdentity._unique_ids)
+    return int(next(sys.modules["numba.core.bytecode"].FunctionIdentity._unique_ids))
 
 
 def _restore(number: int) -> None:
@@ -163,6 +168,16 @@ def _make_undo() -> Undo:
     return undo
 
 
+def _is_own_template(item: Any) -> bool:
+    """Whether an item of a typing registry is for a helper that numba has made while compiling."""
+    target, kind = item if type(item) is tuple and len(item) == 2 else (None, None)
+    templates = getattr(kind, "templates", ()) if target is not None else [item]
+    parts = [getattr(t, name, None) for t in templates for name in ("key", "_overload_func")]
+    functions = [getattr(part, "_defn", part) for part in parts if callable(part)]
+    return bool(functions) and all(defining_module(f).startswith("numba.") for f in functions)
+
+
+denied_items["numba"] = _is_own_template
 register("numba", _capture, _restore, make_undo=_make_undo)
 SENT_PARTS[_DISPATCHER] = lambda dispatcher: [dispatcher.py_func]
 WARM_UPS["numba"] = (has_compiled, warm_up)
@@ -179,5 +194,7 @@ deny(_JIT, "numba.core.types.functions", "BaseFunction._impl_keys")
 for _cache in ("_impl_cache", "_compiled_overloads", "_overload_cache", "_inline_overloads"):
     deny(_JIT, "numba.core.typing.templates", f"FunctionTemplate.{_cache}")
 deny(_JIT, "numba.core", "externals", "entrypoints", "base._load_global_helpers", "event")
+deny(_JIT, "numba.core", "cpu.rtsys", "types.abstract.Type._code")
+deny("llvmlite caches a type's text here.", "*", "_StrCaching__cached_str")
 _BY_IMPORTS = "numba's own imports fill these registries, and compiling adds only caches to them."
 deny(_BY_IMPORTS, "numba", "cpython", "np.arraymath", "np.arrayobj", "np.npyimpl")

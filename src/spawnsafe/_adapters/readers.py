@@ -134,12 +134,11 @@ def _open_raster(
         raise FileNotFoundError(f"{name} is relative to {folder}, which is no longer current")
     parse = getattr(rasterio, "_parse_path", None) or rasterio.parse_path  # Public before 1.3.
 
-    @rasterio.env.ensure_env_with_credentials  # As `rasterio.open` is, for GDAL's drivers.
     def initialise(fp: str) -> None:
         rasterio.io.DatasetReader.__init__(raster, parse(fp), **options)
 
     with no_warnings():  # The parent has had them, as for a missing geotransform.
-        initialise(name)
+        rasterio.env.ensure_env_with_credentials(initialise)(name)  # As `rasterio.open` does.
 
 
 @recipes.never_carried("rasterio.io.DatasetWriter", "rasterio.io.BufferedDatasetWriter")

@@ -148,6 +148,11 @@ def may_start_processes() -> bool:
     return not is_daemon(process) and not getattr(process, "_inheriting", False)
 
 
+def first_folder() -> object:
+    """Return the folder that was current when the program imported multiprocessing."""
+    return submodule(PACKAGES[0], "process").ORIGINAL_DIR
+
+
 def launcher_of(context: Any) -> object:
     """Return the `_Popen` of a context's processes. None stands for the default, left unfixed."""
     default = submodule(PACKAGES[0], "context")._default_context

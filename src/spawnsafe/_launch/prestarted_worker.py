@@ -5,11 +5,10 @@
 
 from __future__ import annotations
 
-import signal
 from typing import TYPE_CHECKING, NoReturn
 
 from .start_messages import ImportsAhead
-from .worker import Worker, exit_now, import_ahead
+from .worker import Worker, exit_now, ignoring_ctrl_c, import_ahead
 
 if TYPE_CHECKING:
     from .reusable_worker import JobChannel
@@ -30,9 +29,8 @@ class PrestartedWorker:
 
                 ReusableWorker(self._jobs, self._ahead)._bootstrap(parent_sentinel)
             import_ahead(self._ahead)
-            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # This drops a pending one too.
-            message, handles, parent_sentinel = self._jobs.next_start_message(parent_sentinel)
-            signal.signal(signal.SIGINT, handler)
+            with ignoring_ctrl_c():
+                message, handles, parent_sentinel = self._jobs.next_start_message(parent_sentinel)
             Worker(message, handles, self._jobs.close())._bootstrap(parent_sentinel)
         finally:
             exit_now(1)

@@ -12,7 +12,6 @@ There are two occasions:
 from __future__ import annotations
 
 import contextlib
-import multiprocessing.process
 import os
 import sys
 import weakref
@@ -112,7 +111,7 @@ def _may_prestart() -> bool:
     if mp.is_exiting() or sys.is_finalizing() or not mp.may_start_processes():
         return False
     # Windows cannot delete a process's current folder, which may be a temporary one.
-    has_moved = sys.platform == "win32" and os.getcwd() != multiprocessing.process.ORIGINAL_DIR
+    has_moved = sys.platform == "win32" and os.getcwd() != mp.first_folder()
     return not has_moved and idle_workers.is_allowed()
 
 

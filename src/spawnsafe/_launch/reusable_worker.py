@@ -34,7 +34,7 @@ from .._transport.payload_reader import PayloadReader
 from .process_resources import ResourceUsage
 from .rollback import LibraryRollback, UserCodeUnload, replace_main
 from .start_messages import ImportsAhead, StartMessage
-from .worker import Worker, exit_now, import_ahead
+from .worker import Worker, exit_now, ignoring_ctrl_c, import_ahead
 
 _threading: Any = threading  # For their private names.
 _process: Any = process
@@ -98,10 +98,8 @@ class ReusableWorker:
             exit_now(code)
 
     def _wait(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # This drops a pending one too.
-        job = self._jobs.next_start_message(parent_sentinel)
-        signal.signal(signal.SIGINT, handler)
-        return job
+        with ignoring_ctrl_c():
+            return self._jobs.next_start_message(parent_sentinel)
 
     def _reset(self, epoch: _Epoch) -> str | None:
         """Drop the snapshot. Return why this process is not as good as new, or None if it is."""

@@ -227,6 +227,16 @@ def import_ahead(ahead: ImportsAhead) -> None:
         _adapters.warm_up(ahead.warmed_up)
 
 
+@contextlib.contextmanager
+def ignoring_ctrl_c() -> Iterator[None]:
+    """Surround an idle worker's wait for a job. A Ctrl-C from before the job is not for it."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":  # A signal that is blocked would stay pending, although ignored.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
 def exit_now(code: int, on_exit: Callable[[int], object] | None = None) -> NoReturn:
     """Exit with no destructor run, and none of the interpreter's slow teardown."""
     try:

@@ -35,6 +35,8 @@ from .storage import Row
 # The budget for finding effects: in all, this many checks for each entry in the baseline. That
 # keeps the checks to about a tenth of the time that imports take.
 _CHECKS_PER_ENTRY = 60
+# numba's first compilation imports dozens of its modules, each of which fills its registries.
+_ALWAYS_CHECKED = FRAMEWORKS | {"numba"}
 
 # The imports that the program has asked for, in order.
 requested: dict[str, Import] = _state.container({})
@@ -275,7 +277,7 @@ def _packages_to_check(module: str) -> list[str] | None:
         return []
     packages = None if module == package else ["", package]
     total = _checks_made.value + baseline.size(packages)
-    if package not in FRAMEWORKS and total > _CHECKS_PER_ENTRY * baseline.size():
+    if package not in _ALWAYS_CHECKED and total > _CHECKS_PER_ENTRY * baseline.size():
         return []
     _checks_made.value = total
     return packages

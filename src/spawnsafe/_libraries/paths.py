@@ -12,7 +12,7 @@ import itertools
 import operator
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _state
@@ -32,6 +32,8 @@ _VOLATILE = {
 _NO_KEY = object()
 
 denied: dict[str, str] = _state.container({})  # The reason, by written path.
+# By package: a test for items that it adds to its own lists on demand, as a worker will too.
+denied_items: dict[str, Callable[[Any], bool]] = _state.container({})
 
 
 def links_to(obj: object) -> Links:

@@ -59,7 +59,7 @@ def _reduce_writer(obj: Any) -> Recipe | None:
     # `InteractiveShell._tee` wraps `write` while a cell runs, to keep a history of the output.
     is_ipythons = obj.__globals__.get("__name__") == "IPython.core.interactiveshell"
     if is_ipythons and code.co_name == "write" and "original_write" in code.co_freevars:
-        wrapped = obj.__closure__[code.co_freevars.index("original_write")].cell_contents
+        wrapped = (obj.__closure__ or ())[code.co_freevars.index("original_write")].cell_contents
     return None if wrapped is None else Recipe(identity, (wrapped,), attributes=False)
 
 

@@ -109,7 +109,7 @@ def _raise_for_part(obj: object, name: str) -> Any:
 
 def lacks_compiled_part(obj: object) -> bool:
     """Whether an object is a stand-in whose compiled part raises."""
-    return layout.class_dict(type(obj)).get(REAL_CLASS, ())[1:2] == (_raise_for_part,)
+    return bool(layout.class_dict(type(obj)).get(REAL_CLASS, ())[1:2] == (_raise_for_part,))
 
 
 def set_attributes(obj: object, pairs: list[tuple[str, Any]]) -> None:

@@ -334,7 +334,11 @@ class _Capture:
         """Pickle a root, then the step that turns the `id()`s in it into those of the copies."""
         stream.dump(root)
         self._must_repeat |= self._note_shared_containers(stream.pickled)
-        elsewhere = [baseline.holders, self._cached, dict.fromkeys(map(id, memo))]
+        elsewhere: list[dict[int, Any]] = [
+            baseline.holders,
+            self._cached,
+            dict.fromkeys(map(id, memo)),
+        ]
         if (encoder := self._encoder) is not None:
             elsewhere.append(encoder.places)
             reducer.kinds += encoder.classes.values()

@@ -126,6 +126,9 @@ def _split_by_attribute(entry: Entry, edit: Edit) -> Iterator[tuple[paths.Links,
     """Yield an edit for each attribute, with its link. An edit of items is whole, with no link."""
     if edit.items is not None:
         items = [item for item in edit.items if not belongs_to_tool(item)]
+        if (is_denied := paths.denied_items.get(entry.group.package)) is not None:
+            old = set(map(id, entry.recorded[1]))
+            items = [item for item in items if id(item) in old or not is_denied(item)]
         recorded = tuple(item for item in entry.recorded[1] if not belongs_to_tool(item))
         if entry.storage.edit_between((), recorded, (), tuple(items)):
             yield [], Edit([], [], items)

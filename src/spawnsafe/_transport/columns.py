@@ -242,8 +242,8 @@ class Encoder:
             )
             return Call(_make_rows, base, self.column(first, [True] * width), *columns)
         del first
-        columns = (self.parts(keys, depth + 1), self.column(values, flags, depth + 1))
-        return Call(_make_dicts, base, *columns, self.plain(sizes))
+        both = (self.parts(keys, depth + 1), self.column(values, flags, depth + 1))
+        return Call(_make_dicts, base, *both, self.plain(sizes))
 
     def _instances(self, cls: type, objects: list[Any], depth: int) -> Column | None:
         descriptor, slots = layout.dict_descriptor(cls), layout.all_slots(cls)

@@ -1,0 +1,4 @@
+import torch
+os.environ["SPAWNSAFE_IDLE_SECONDS"] = "0.5"
+loader = torch.utils.data.DataLoader(range(2), None, num_workers=1)
+print(until(waiting), until(lambda: not waiting()), list(loader))
