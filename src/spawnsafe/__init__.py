@@ -4,6 +4,7 @@ PYTEST_DONT_REWRITE: pytest would warn that a plugin's package was imported befo
 """
 
 from ._errors import NotCarriedError, NotCarriedWarning, WorkerLostError
+from ._version import __version__ as __version__
 
 __all__ = [
     "NotCarriedError",

@@ -40,9 +40,29 @@ class Code:
     STRING_HASH = "SS208"
     NO_GUARD = "SS301"
     FORK_BY_NAME = "SS302"
+    OLD_ENVIRONMENT = "SS401"
+    NOT_A_CHILD = "SS402"
 
 
 ALL_CODES: list[str] = [code for name, code in vars(Code).items() if name.isupper()]
+
+
+WINDOWS, MACOS, LINUX = "Windows", "macOS", "Linux from Python 3.14"
+_PLATFORMS = {
+    Code.LOCK_DROPPED: [MACOS, LINUX],
+    Code.FORK_BY_NAME: [WINDOWS, MACOS],
+    Code.OLD_ENVIRONMENT: [LINUX],
+    Code.NOT_A_CHILD: [LINUX],
+}
+
+
+class StateFix(NamedTuple):
+    """A statement that gives a worker some of its parent's state. See `worker_setup`."""
+
+    kind: str | None  # POOL, EXECUTOR, LOADER, or None for a bare process.
+    statement: str  # In it, "{value}" stands for the value.
+    value: str  # The expression for that in the parent, or "".
+    declarations: tuple[str, ...]  # The `import` and `global` statements that those two need.
 
 
 class Rewrite(NamedTuple):
@@ -51,6 +71,7 @@ class Rewrite(NamedTuple):
     text: str
     define: str | None = None  # Code to add at the top level of the module.
     use: str | None = None  # Code to write where `text` says.
+    fix: StateFix | None = None  # `worker_setup.merged` turns it into the three fields above.
 
 
 class Finding(NamedTuple):
@@ -64,6 +85,11 @@ class Finding(NamedTuple):
     values: tuple[str, str] | None = None  # Under fork, and under spawn.
     related: tuple[tuple[str, Site], ...] = ()  # Where it is "used", or the worker "started".
     subject: str = ""  # Tells apart findings that have the same code and site.
+
+    @property
+    def platforms(self) -> list[str]:
+        """Those whose default start method has this fault."""
+        return _PLATFORMS.get(self.code, [WINDOWS, MACOS, LINUX])
 
     def with_site(self, role: str, site: Site | None) -> Finding:
         """Return the finding with `site` added: as its main site if it has none, or as related."""
@@ -111,14 +137,16 @@ class FindingStore:
 def _from_json(fields: list[Any]) -> Finding:
     code, site, path, message, rewrite, values, related, subject = fields
     related = tuple((role, tuple(where)) for role, where in related)
-    return Finding(code, tuple(site), path, message, Rewrite(*rewrite), values, related, subject)
+    *texts, fix = rewrite
+    rewrite = Rewrite(*texts)._replace(fix=fix and StateFix(fix[0], fix[1], fix[2], tuple(fix[3])))
+    return Finding(code, tuple(site), path, message, rewrite, values, related, subject)
 
 
 def each_once(findings: Iterable[Finding]) -> list[Finding]:
     """Drop repeats, and sort by line. An SS2 finding is known by its subject, whatever its site."""
     first: dict[object, Finding] = {}
     for finding in sorted(findings, key=_path_among_repeats):
-        is_named = finding.code.startswith("SS2") and finding.subject
+        is_named = finding.code.startswith(("SS2", "SS4")) and finding.subject
         first.setdefault((finding.code, finding.subject, is_named or finding.site), finding)
     return sorted(first.values(), key=lambda finding: (finding.site, finding.code, finding.path))
 
@@ -168,6 +196,7 @@ class Watches:
         self.calls: list[tuple[Any, Finding]] = []  # If the worker calls a function.
         self.imports: list[tuple[frozenset[str], Finding]] = []  # If it imports one of the modules.
         self.draws: list[Finding] = []  # If it draws from the `random` module.
+        self.variables: dict[str, Finding] = {}  # If it reads that environment variable.
         self.hashes = False  # Whether to look for `hash(text)`.
 
     def needs_tracing(self) -> bool:

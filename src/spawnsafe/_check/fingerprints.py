@@ -183,7 +183,7 @@ class _SafeRepr(reprlib.Repr):
 
 
 _repr = _SafeRepr()
-_repr.maxstring, _repr.maxlevel = 60, 2
+_repr.maxstring, _repr.maxlevel = 2000, 2  # `output` cuts a long value around its difference.
 
 
 def show(value: object) -> str:

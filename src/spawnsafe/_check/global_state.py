@@ -158,20 +158,22 @@ def _assignment(kind: str | None, module: str, change: Difference) -> Rewrite:
     steps = itertools.takewhile(lambda s: s[0] in forms and str(s[1])[:2] != "__", change.route)
     route = tuple(step for step in steps if step != fingerprints.CONTEXT_VALUE)
     target = _spell(module, route)
+    imports = [] if module == "__main__" else [f"import {module}"]
     if change.route[-1] == fingerprints.CONTEXT_VALUE:
-        return rewrites.for_state(kind, f"{target}.set(value)", f"{target}.get()")
-    if route[-1][0] == graph.KEY:
+        return rewrites.for_state(kind, f"{target}.set({{value}})", f"{target}.get()", imports)
+    if route[-1][0] == graph.KEY:  # In place, since other modules may hold the same dict.
         target = _spell(module, route[:-1])
-        first = f"{target}.clear()" if change.now is None else ""
-        first = f"import {module}\n    {first}".strip() if module != "__main__" else first
-        return rewrites.for_state(kind, f"{target}.update(value)", f"dict({target})", first)
+        statement = f"{target}.clear()\n{target}.update({{value}})"
+        return rewrites.for_state(kind, statement, f"dict({target})", imports)
     return _plain_assignment(kind, module, route)
 
 
 def _plain_assignment(kind: str | None, module: str, route: graph.Route) -> Rewrite:
     target = _spell(module, route)
-    first = f"import {module}" if module != "__main__" else f"global {target}" * (len(route) == 1)
-    return rewrites.for_state(kind, f"{target} = value", target, first)
+    first = (
+        [f"import {module}"] if module != "__main__" else [f"global {target}"] * (len(route) == 1)
+    )
+    return rewrites.for_state(kind, f"{target} = {{value}}", target, first)
 
 
 def _watch_libraries(watches: Watches, kind: str | None, program: Program) -> None:
@@ -257,7 +259,7 @@ def _library_place(
     code = Code.REGISTRY if step[0] == graph.KEY and shown[1] == ABSENT else Code.LIBRARY_SETTING
     owner_name = owner[-1][1] if owner[1:] else owner[0]
     site = user_code.change_site([word for word in (owner_name, key) if type(word) is str])
-    rewrite = rewrites.for_state(kind, user_code.statement_at(site) or "...")
+    rewrite = rewrites.for_state(kind, user_code.statement_at(site))
     finding = Finding(code, site, path, _DIFFERS.format(path), rewrite, shown, subject=path)
     place = WatchedPlace(finding, READ, (step,), owner[0], owner)
     is_assigned = step[0] != graph.KEY and user_code.is_assigned(key)

@@ -13,14 +13,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._diagnose.console import printable
-from .findings import ALL_CODES, Finding, Site
+from .._inspect.ownership import is_library_file
+from .findings import ALL_CODES, Code, Finding, Rewrite, Site
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
-_COMMENT = re.compile(r"#\s*spawnsafe:\s*ignore\b(?:\s*\[([^\]]*)\])?")
+_COMMENT = re.compile(r"#\s*spawnsafe:\s*ignore\b(?:\s*\[([^\]]*)\])?", re.IGNORECASE)
+NO_WORKER = "No worker was started, so none was checked."
+_LONGEST_VALUE, _MOST_LISTED = 80, 4
 _KEYS = ("ignore", "per-file-ignores")
 _ROLES = {"used": "The worker uses it at", "started": "The worker is started at"}
 
@@ -38,7 +41,7 @@ class Outcome(NamedTuple):
         text = {0: "No findings", 1: "1 finding"}.get(count, f"{count} findings")
         text += f" ({self.silenced} silenced)" if self.silenced else ""
         if not self.workers:
-            return f"{text}. No worker was started, so none was checked."
+            return f"{text if count else 'Nothing was checked'}. {NO_WORKER}"
         return f"{text}, in {self.workers} worker{'s' * (self.workers > 1)}."
 
 
@@ -60,9 +63,12 @@ def details(finding: Finding) -> list[str]:
     """Return the lines that follow the heading. None holds a control character."""
     lines = []
     if finding.values is not None:
-        lines += [f"Under fork:  {finding.values[0]}", f"Under spawn: {finding.values[1]}"]
+        other = "forkserver" if finding.code.startswith("SS4") else "spawn"
+        under_fork, under_other = _around_difference(*finding.values)
+        lines += [f"{'Under fork:':<{len(other) + 8}}{under_fork}", f"Under {other}: {under_other}"]
     lines += (f"{_ROLES[role]} {_format_site(site)}." for role, site in finding.related)
-    text, *code = finding.rewrite
+    lines.append(f"It concerns {', '.join(finding.platforms)}.")
+    text, *code = finding.rewrite[:3]
     lines.append(f"Rewrite: {text}")
     for index, block in enumerate(filter(None, code)):
         lines += ["    ..."] * bool(index)
@@ -70,8 +76,54 @@ def details(finding: Finding) -> list[str]:
     return list(map(printable, lines))
 
 
+def _around_difference(first: str, second: str) -> tuple[str, str]:
+    """Shorten two long values to the part in which they begin to differ."""
+    if max(len(first), len(second)) <= _LONGEST_VALUE:
+        return first, second
+    equal = [one == other for one, other in zip(first, second, strict=False)]
+    start = max(0, [*equal, False].index(False) - _LONGEST_VALUE // 3)
+    end = start + _LONGEST_VALUE
+    one, other = (
+        "..." * bool(start) + t[start:end] + "..." * (len(t) > end) for t in (first, second)
+    )
+    return one, other
+
+
+def grouped(findings: list[Finding]) -> list[tuple[Finding, list[str]]]:
+    """Return one finding for each cause, with its lines. Those in the user's files come first.
+
+    A cause is a line of the user's, or else what one library does to one part of its state.
+    """
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        is_ours = _is_users(finding)
+        owner = finding.path.partition(".")[0]
+        is_state = finding.code.startswith("SS2")
+        key = finding.site if is_ours else (owner if is_state else finding.site[0])
+        is_alone = is_ours and not (is_state and _is_of_library(finding))
+        groups.setdefault(id(finding) if is_alone else (is_state, key), []).append(finding)
+    shown, seen = [], set()
+    for first, *others in sorted(groups.values(), key=lambda group: not _is_users(group[0])):
+        if first.rewrite.fix is not None and first.rewrite[1:3] in seen:
+            first = first._replace(rewrite=Rewrite("The same class sets this too."))
+        seen.add(first.rewrite[1:3])
+        listed = ", ".join(f"{other.path} ({other.code})" for other in others[:_MOST_LISTED])
+        more = f", and {len(others) - _MOST_LISTED} more" if len(others) > _MOST_LISTED else ""
+        extra = [printable(f"With the same cause: {listed}{more}.")] if others else []
+        shown.append((first, [*extra, *details(first)]))
+    return shown
+
+
+def _is_users(finding: Finding) -> bool:
+    return bool(finding.site[0]) and not is_library_file("module", finding.site[0])
+
+
+def _is_of_library(finding: Finding) -> bool:
+    return finding.code in (Code.REGISTRY, Code.LIBRARY_SETTING)
+
+
 def as_text(findings: list[Finding]) -> str:
-    blocks = (["{}: {} {}".format(*heading(finding)), *details(finding)] for finding in findings)
+    blocks = (["{}: {} {}".format(*heading(first)), *lines] for first, lines in grouped(findings))
     return "\n\n".join("\n    ".join(block) for block in blocks)
 
 
@@ -90,7 +142,8 @@ def _json_fields(finding: Finding) -> dict[str, Any]:
         "message": finding.message,
         "values": values,
         "related": [{"role": r, "file": _relative(s[0]), "line": s[1]} for r, s in finding.related],
-        "rewrite": finding.rewrite._asdict(),
+        "platforms": finding.platforms,
+        "rewrite": dict(zip(("text", "define", "use"), finding.rewrite, strict=False)),
     }
 
 
@@ -135,7 +188,7 @@ class Silencer:
 
     def _settings(self) -> dict[str, Any]:
         try:
-            whole = tomllib.loads(self._file.read_text("utf-8")) if self._file else {}
+            whole = tomllib.loads(self._file.read_text("utf-8-sig")) if self._file else {}
             return dict(whole.get("tool", {}).get("spawnsafe", {}))
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise BadSettings(f"{self._file} cannot be read: {error}") from None
@@ -144,9 +197,10 @@ class Silencer:
         if not isinstance(given, list):
             raise self._error(f'{given!r} must be a list of codes, as in ["SS101"]')
         for code in given:
-            if not isinstance(code, str) or not any(c.startswith(code or "?") for c in ALL_CODES):
+            start = code.upper() if isinstance(code, str) and code else "?"
+            if not any(known.startswith(start) for known in ALL_CODES):
                 raise self._error(f"{code!r} is neither a code nor the start of one")
-        return tuple(given)
+        return tuple(map(str.upper, given))
 
     def is_silenced(self, finding: Finding) -> bool:
         """Whether pyproject.toml, or a comment on any line that a finding names, ignores it."""
@@ -169,7 +223,9 @@ def _comments(path: str) -> dict[int, tuple[str, ...]]:
             for token in tokenize.tokenize(file.readline):
                 match = token.type == tokenize.COMMENT and _COMMENT.search(token.string)
                 if match:
-                    codes[token.start[0]] = tuple((match[1] or "SS").replace(",", " ").split())
+                    codes[token.start[0]] = tuple(
+                        (match[1] or "SS").upper().replace(",", " ").split()
+                    )
     except (OSError, SyntaxError, ValueError, tokenize.TokenError):
         pass
     return codes

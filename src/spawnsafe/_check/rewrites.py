@@ -1,6 +1,6 @@
 """Writes the code that a finding suggests, which makes a program work under stock spawn.
 
-`pickling` and `global_state` call this. The code is only shown: the user's files are not changed.
+`pickling` and `global_state` call this. `patching` makes a diff of some of that code.
 """
 
 from __future__ import annotations
@@ -9,14 +9,22 @@ import ast
 import builtins
 import keyword
 import re
+import sys
+from collections.abc import Sequence
 from types import FunctionType
+from typing import Any
 
-from .._compat import pools
-from .._inspect import function_source, names
-from .._inspect.source_files import Function
-from . import user_code
-from .findings import Rewrite
+from .._compat import mp, pools
+from .._compat.interpreter import no_warnings
+from .._diagnose.dry_runs import StockDryRun
+from .._diagnose.explain import depth_obstacles
+from .._inspect import function_source, graph, names
+from .._inspect.source_files import Function, parse
+from .._pickling.recipes import Attachments
+from . import fingerprints, fresh_import, user_code
+from .findings import Rewrite, StateFix
 
+_ALIASES = {"np": "numpy", "pd": "pandas"}  # As `settings` spells them.
 # Words in a lambda's path, such as "self.transform", that would make a poor name for its function.
 _VAGUE = {"target", "func", "args", "kwargs", "item", "result", "self", "closure", "state"}
 
@@ -124,19 +132,46 @@ def for_made_class(cls: type) -> Rewrite | None:
     return Rewrite(text, None, f"{variable} = {renamed}")
 
 
-def for_state(kind: str | None, statement: str, argument: str = "", first: str = "") -> Rewrite:
-    """Suggest an initializer that runs `first` and `statement`, with `argument` sent as `value`."""
-    parameters = ["value"] * bool(argument) + ["worker_id"] * (kind == pools.LOADER)
-    body = "".join(f"\n    {line}" for line in (first, statement) if line)
-    define = f"def init_worker({', '.join(parameters)}):{body}"
-    if kind == pools.LOADER:
-        use = f"functools.partial(init_worker, {argument})" if argument else "init_worker"
-        text = "Set it in each worker: give the DataLoader this argument."
-        imports = "import functools\n\n\n" if argument else ""
-        return Rewrite(text, imports + define, f"worker_init_fn={use}")
-    if kind is not None:
-        use = "initializer=init_worker" + (f", initargs=({argument},)" if argument else "")
-        return Rewrite("Set it in each worker: give the pool these arguments.", define, use)
-    passed = f"Add {argument} to the process's args, and c" if argument else "C"
-    text = f"{passed}all this first in its target."
-    return Rewrite(text, define, f"init_worker({'value' * bool(argument)})")
+def for_state(
+    kind: str | None, statement: str | None, value: str = "", declarations: Sequence[str] = ()
+) -> Rewrite:
+    """Suggest to run a statement in each worker, with the parent's `value` for "{value}" in it.
+
+    There is code only if it is sure to run: `value` can be pickled, and a fresh import of the
+    module that starts the worker has every name.
+    """
+    hook = {pools.LOADER: "the DataLoader's worker_init_fn", None: "the process's target"}
+    advice = Rewrite(f"Repeat the change in each worker, in {hook.get(kind, 'an initializer')}.")
+    frame = next(filter(user_code.has_frame, user_code.callers(sys._getframe())), None)
+    tree = parse((statement or "...").replace("{value}", "None") + f"\n{value}")
+    if frame is None or tree is None or ... in (getattr(n, "value", 0) for n in ast.walk(tree)):
+        return advice
+    namespace, lines = frame.f_globals, list(declarations)
+    if namespace.get("__name__") != "__main__" and any(s.startswith("global ") for s in lines):
+        return advice
+    record = fresh_import.records.get(str(namespace.get("__name__")))
+    known = {*(record.values if record else namespace), *vars(builtins)}
+    known.update(line.split()[1].partition(".")[0] for line in lines)
+    for name in sorted({n.id for n in ast.walk(tree) if isinstance(n, ast.Name)} - known):
+        if _ALIASES.get(name, name) not in sys.modules:
+            return advice
+        lines.append(f"import {_ALIASES[name]} as {name}" if name in _ALIASES else f"import {name}")
+    if value and not _can_be_sent(value, lines, namespace):
+        return advice
+    return advice._replace(fix=StateFix(kind, statement or "", value, tuple(lines)))
+
+
+def _can_be_sent(expression: str, declarations: list[str], namespace: dict[str, Any]) -> bool:
+    """Whether stock pickle takes the value of an expression, which only looks things up."""
+    imported = (line.split()[1].partition(".")[0] for line in declarations if "import " in line)
+    try:
+        value = eval(expression, {**namespace, **{name: sys.modules[name] for name in imported}})
+    except Exception:
+        return False
+    dry_run, seen = StockDryRun(), []
+    with no_warnings(), mp.spawning(Attachments(concurrent=True)):
+        walk = graph.GraphWalk(dry_run.visitor_for)
+        walk.visit([value], lambda _, group: seen.extend(group[:1]))
+    # Pickle copies an array, so a worker's writes would no longer reach shared memory.
+    is_shared = any(fingerprints.is_array(obj) and fingerprints.is_shared(obj) for obj in seen)
+    return not (dry_run.refused or is_shared or depth_obstacles("", None, walk.depth))

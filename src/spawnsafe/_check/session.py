@@ -120,7 +120,7 @@ class WorkerHook:
 
         Add to `after_start` the functions to call with the process's `Popen`, once it has started.
         """
-        from . import global_state, pickling
+        from . import fork_server, global_state, pickling
 
         worker_type, no_guard = pools.worker_type_of(process), fresh_import.missing_main_guard()
         uses_dill = mp.package_of(process) != mp.PACKAGES[0]
@@ -140,6 +140,8 @@ class WorkerHook:
         global_state.watch(watches, worker_type, walk.sent, has_left_import=has_left_import)
         if pickling.carries_own_globals(walk):
             watches.places = [place for place in watches.places if place.module != "__main__"]
+        watches.variables = fork_server.changed_variables(worker_type)
+        after_start.append(lambda popen: fork_server.watch_waits(popen.pid, _report))
         self._watches = watches
 
     def _report(self, finding: Finding) -> None:
@@ -148,7 +150,16 @@ class WorkerHook:
     @contextlib.contextmanager
     def __call__(self, process: object) -> Iterator[None]:
         _report_to(self._folder)
-        with _run_safely(lambda: self._tracing(process)) or contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            if self._watches is not None:
+                from . import fork_server
+
+                stack.enter_context(
+                    fork_server.watching_worker(self._watches.variables, self._report)
+                )
+            tracing = _run_safely(lambda: self._tracing(process))
+            if tracing is not None:
+                stack.enter_context(tracing)
             yield
 
     def _tracing(self, process: object) -> contextlib.AbstractContextManager[None] | None:

@@ -20,11 +20,24 @@ from pathlib import Path
 from .._compat import lazy_install
 from .._launch import bootstrap
 from .._saving.atomic_file import replacing
+from .._version import __version__
 
 # Python reads `.pth` files in sorted order, and that of an editable spawnsafe must precede ours.
 _PTH_NAME = "zz_spawnsafe_enabled.pth"
 _TEXT = "# Written by `spawnsafe enable`. `spawnsafe disable` removes it, and so may you.\n{}\n"
 _CODE = "try:\n from spawnsafe._enabled import arm\nexcept ImportError:\n pass\nelse:\n arm({!r})"
+# For an environment that does not have spawnsafe, this goes in front. The path is there only for
+# this import, since it may lead to other packages that were built for another Python.
+_FIND = (
+    "import sys\nsys.path.insert(0, {!a})\ntry:\n import spawnsafe\nexcept ImportError:\n pass\n"
+    "del sys.path[0]\n"
+)
+# It drops the current folder from the path, and any copy of ours that an earlier `enable` imports.
+_FORGET = (
+    "import sys\ndel sys.path[0]\n"
+    "for name in list(sys.modules):\n if name.split('.')[0] == 'spawnsafe': del sys.modules[name]\n"
+)
+_MAIN = "from spawnsafe._cli.main import main\nsys.exit(main())"
 _TEST = "import multiprocessing, sys; sys.exit('spawnsafe._install' not in sys.modules)"
 # `status` shows the versions of these packages, and the values of these variables.
 _PACKAGES = (
@@ -36,6 +49,13 @@ _VARIABLES = (lazy_install.DISABLE, "SPAWNSAFE_REUSE", "SPAWNSAFE_IDLE_SECONDS",
 
 class Failure(Exception):
     """A command could not do its work, and has changed nothing."""
+
+
+def repeat_in(python: str, arguments: list[str]) -> int:
+    """Run our command in another Python, and return its status."""
+    code = f"{_FORGET}{_FIND.format(bootstrap.PACKAGE_ROOT)}{_MAIN}"
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONSAFEPATH"}
+    return subprocess.run([python, "-c", code, *arguments], env=environment).returncode
 
 
 def _pth_paths() -> list[Path]:
@@ -60,7 +80,9 @@ def enable(method: str | None) -> str:
     path, *user_paths = _pth_paths()
     if user_paths and not path.exists() and user_paths[0].parent == Path(bootstrap.PACKAGE_ROOT):
         path = user_paths[0]  # spawnsafe was installed with `pip install --user`.
-    text = _TEXT.format(f"import sys; exec({_CODE.format(method)!r}, {{}})")
+    is_elsewhere = _version("spawnsafe") is None
+    code = (_FIND.format(bootstrap.PACKAGE_ROOT) if is_elsewhere else "") + _CODE.format(method)
+    text = _TEXT.format(f"import sys; exec({code!r}, {{}})")
     try:
         before = path.read_bytes() if path.exists() else None
         _write(path, text.encode("ascii"))
@@ -77,7 +99,9 @@ def enable(method: str | None) -> str:
         raise Failure(
             f"cannot write {path}: {error.strerror}. Use a virtual environment, or `spawnsafe run`."
         ) from None
-    return f"Enabled for every program that {sys.executable} runs. `spawnsafe disable` undoes it."
+    done = f"Enabled for every program that {sys.executable} runs. `spawnsafe disable` undoes it."
+    where = f"\nThat uses the spawnsafe in {bootstrap.PACKAGE_ROOT}, and ends if that is removed."
+    return done + where * is_elsewhere
 
 
 def _write(path: Path, contents: bytes) -> None:
@@ -110,7 +134,7 @@ def status() -> str:
     python = f"{platform.python_implementation()} {platform.python_version()}"
     versions = {name: _version(name) for name in _PACKAGES}
     rows = {
-        "spawnsafe": f"{_version('spawnsafe') or 'not installed'}, in {bootstrap.PACKAGE_ROOT}",
+        "spawnsafe": f"{__version__}, in {bootstrap.PACKAGE_ROOT}",
         "enabled": "no" if setting is None else f"yes, by {setting[0]}",
         "run": "no" if run_options is None else "yes, this is beneath `spawnsafe run`",
         "workers": _describe_workers(method),

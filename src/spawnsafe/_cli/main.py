@@ -5,18 +5,24 @@ from __future__ import annotations
 import sys
 
 from .._launch import bootstrap
+from .._version import __version__
+from . import notes, target_python
 from .run import run
 
 TYPE_CHECKING = False  # Importing `typing` would slow every `spawnsafe run`.
 if TYPE_CHECKING:
     import argparse
 
-_PROGRAM = "[--start-method {spawn,forkserver}] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
+_PROGRAM = (
+    "[--python PATH] [--start-method {spawn,forkserver}]"
+    " (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
+)
 _USAGES = {
     "run": f"spawnsafe run [--verbose] [--verify] [--report] [--trace FILE] {_PROGRAM}",
-    "check": f"spawnsafe check [--format {{text,json,github}}] {_PROGRAM}",
+    "check": "spawnsafe check [--format {text,json,github} | --diff] [--require-workers] "
+    + _PROGRAM,
 }
-_OPTIONS_WITH_VALUE = ("--start-method", "--trace", "--format")
+_OPTIONS_WITH_VALUE = ("--start-method", "--trace", "--format", "--python")
 _USUAL_RUNS = [["run"], *(["run", "--start-method", name] for name in bootstrap.AVAILABLE_METHODS)]
 _NO_PROGRAM: tuple[list[str], ...] = ([], ["-m"], ["-c"], ["--"])
 _COMMANDS = {
@@ -40,19 +46,33 @@ def main() -> int:
     words = [word for word in ours if word != "--report"]
     is_usual = words in _USUAL_RUNS and ours[0] == "run"
     if is_usual and program not in _NO_PROGRAM and not sys.flags.no_site:
-        return run(words[2] if words[1:] else None, program, _report_task("--report" in ours, None))
+        python, task = _begin("run", None, program), _report_task("--report" in ours, None)
+        return run(python, words[2] if words[1:] else None, program, task)
     options = _parse(ours, program)
+    python, method = _begin(options.command, options.python, program), options.start_method
     if options.command == "check":
         from .check import check
 
-        return check(options.format, options.start_method, program)
+        form = "diff" if options.diff else options.format
+        return check(form, python, method, program, needs_workers=options.require_workers)
     if options.verify:
         from .verify import verify
 
-        return verify(options.start_method, program, options.task)
+        return verify(python, method, program, options.task)
     if options.command == "run":
-        return run(options.start_method, program, options.task)
-    return _manage_environment(options.command, options.start_method)
+        return run(python, method, program, options.task)
+    return _manage_environment(options.command, python, method)
+
+
+def _begin(command: str, given_python: str | None, program: list[str]) -> str:
+    """Print any notes on the program's arguments, and return the Python to use, or exit."""
+    for note in notes.for_program(command, program) if program else ():
+        print(f"spawnsafe {command}: {note}", file=sys.stderr)
+    try:
+        return target_python.choose(given_python)
+    except ValueError as error:
+        print(f"spawnsafe {command}: {error}.", file=sys.stderr)
+        sys.exit(2)
 
 
 def _report_task(report: bool, trace: str | None) -> str | None:
@@ -64,10 +84,12 @@ def _report_task(report: bool, trace: str | None) -> str | None:
     return ReportOptions.checked(report, trace).as_task()
 
 
-def _manage_environment(command: str, method: str | None) -> int:
+def _manage_environment(command: str, python: str, method: str | None) -> int:
     from .._diagnose import console
     from . import enable
 
+    if python != sys.executable:
+        return enable.repeat_in(python, [command, *(["--start-method", method] if method else [])])
     actions = {
         "enable": lambda: enable.enable(method),
         "disable": enable.disable,
@@ -88,6 +110,7 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     parser = argparse.ArgumentParser(
         prog="spawnsafe", description="Run programs written for fork, unmodified, without fork."
     )
+    parser.add_argument("--version", action="version", version=f"spawnsafe {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     parsers = {
         name: commands.add_parser(
@@ -105,12 +128,23 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     for flag, text in _RUN_FLAGS.items():
         parsers["run"].add_argument(flag, action="store_true", help=text)
     parsers["run"].add_argument("--trace", metavar="FILE", help="write a timeline for Perfetto")
-    parsers["check"].add_argument(
+    forms = parsers["check"].add_mutually_exclusive_group()
+    forms.add_argument(
         "--format",
         choices=("text", "json", "github"),
         default="text",
         help="how to write the findings. The status is 1 if there are any, 2 if unchecked",
     )
+    forms.add_argument("--diff", action="store_true", help="print a patch for `git apply`")
+    parsers["check"].add_argument(
+        "--require-workers", action="store_true", help="exit with 2 if no worker was checked"
+    )
+    for each in parsers.values():
+        each.add_argument(
+            "--python",
+            metavar="PATH",
+            help="an interpreter or environment (default: the active one, or the project's .venv)",
+        )
     for name in ("run", "check", "enable"):
         parsers[name].add_argument(
             "--start-method",
@@ -123,6 +157,8 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
 def _parse(ours: list[str], program: list[str]) -> argparse.Namespace:
     """Return the command and its options, or exit with the help or with what is wrong."""
     parser, parsers = _make_parsers()
+    if ours and ours[0][:1] != "-" and ours[0] not in _COMMANDS:
+        parser.error(notes.for_unknown_command(ours, list(_COMMANDS)))
     parsed = parser.parse_args(ours)
     refuse = parsers[parsed.command].error
     try:

@@ -12,12 +12,13 @@ from typing import Any
 import pytest
 
 from .. import _install
-from .._check import fresh_import, output, session
+from .._check import fresh_import, output, session, worker_setup
 from .._check.findings import FindingStore
 from .._check.output import BadSettings, Silencer
 from .._compat import lazy_install
 
 _wrapper: Any = pytest.hookimpl(hookwrapper=True)
+_optional: Any = pytest.hookimpl(optionalhook=True)  # For a hook of xdist's.
 
 
 class Checker:
@@ -30,6 +31,7 @@ class Checker:
         self._store = FindingStore(tempfile.mkdtemp(prefix="spawnsafe-"))
         self._pid = os.getpid()
         self._outside: list[str] = []  # Findings that no test has caused.
+        self._workers = 0
         _install.install()
         session.begin(self._store.folder, from_start=False)
 
@@ -38,8 +40,10 @@ class Checker:
             shutil.rmtree(self._store.folder, ignore_errors=True)
 
     def _take_findings(self) -> str:
-        findings, _, problems = self._store.take()
-        text = output.as_text([f for f in findings if not self._silencer.is_silenced(f)])
+        findings, workers, problems = self._store.take()
+        self._workers += workers
+        shown = [finding for finding in findings if not self._silencer.is_silenced(finding)]
+        text = output.as_text(worker_setup.merged(shown))
         return "\n\n".join(filter(None, (text, *problems)))
 
     def pytest_collection_finish(self) -> None:
@@ -65,10 +69,18 @@ class Checker:
 
     def pytest_sessionfinish(self, session: Any) -> None:
         self._outside += filter(None, [self._take_findings()])
+        getattr(session.config, "workeroutput", {})["spawnsafe"] = self._workers  # Under xdist.
         if self._outside and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    def _add_node(self, node: Any) -> None:
+        self._workers += getattr(node, "workeroutput", {}).get("spawnsafe", 0)
+
+    pytest_testnodedown = _optional(_add_node)
+
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        checked = f"{self._workers} worker{'s were' if self._workers > 1 else ' was'} checked."
+        terminalreporter.write_line(f"spawnsafe: {checked if self._workers else output.NO_WORKER}")
         if self._outside:
             terminalreporter.section("spawnsafe: outside any test", red=True)
             terminalreporter.write_line("\n\n".join(self._outside))

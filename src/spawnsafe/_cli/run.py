@@ -13,14 +13,19 @@ import sys
 from .._compat import lazy_install
 from .._launch import bootstrap
 
-_PYTHON_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz", ".pyzw", ".zip")
+_PYTHON_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz", ".pyzw", ".zip", ".ipynb")
 _BINARY_STARTS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # ELF, and two of Mach-O.
+# It binds no name, since the cells run in the same `__main__`.
+_RUN_NOTEBOOK = (
+    "__import__('importlib').import_module('spawnsafe._cli.notebook_runner')"
+    ".run(__import__('sys').argv.pop(1))"
+)
 _SIMPLE_FLAGS = set("bBEiIOPqsu")  # Options of `python` that take no value.
 
 
-def run(method: str | None, program: list[str], task: str | None) -> int:
+def run(python: str, method: str | None, program: list[str], task: str | None) -> int:
     """Replace this process with the program. On Windows, wait and return its exit status."""
-    command, environment = prepare(method, program, task)
+    command, environment = prepare(python, method, program, task)
     try:
         if sys.platform == "win32":
             from .child_process import run_on_windows
@@ -39,15 +44,17 @@ def run(method: str | None, program: list[str], task: str | None) -> int:
 
 
 def prepare(
-    method: str | None, program: list[str], task: str | None
+    python: str, method: str | None, program: list[str], task: str | None
 ) -> tuple[list[str], dict[str, str]]:
     """Return the command and the environment that run a program with spawnsafe."""
-    if program[0] == "--" and find_command(program[1]):
+    if program[0] == "--" and find_command(python, program[1]):
         program = program[1:]
-    if path := find_command(program[0]):
+    if path := find_command(python, program[0]):
         executable, flags, rest = _split_flags(path, program[1:])
     else:
-        executable, flags, rest = sys.executable, _interpreter_flags(), program
+        is_notebook = program[0].lower().endswith(".ipynb")
+        rest = ["-c", _RUN_NOTEBOOK, *program] if is_notebook else program
+        executable, flags = python, _interpreter_flags() if python == sys.executable else []
     environment = dict(os.environ)
     if not lazy_install.is_disabled():
         # These flags would hide our PYTHONPATH and PYTHONHASHSEED. For the same effect without
@@ -70,8 +77,8 @@ def _interpreter_flags() -> list[str]:
     return [*mp.interpreter_flags(), *flags]
 
 
-def find_command(word: str) -> str | None:
-    """Return the file to execute, or None for a program that is to be given to this Python."""
+def find_command(python: str, word: str) -> str | None:
+    """Return the file to execute, or None for a program that is to be given to `python`."""
     is_script = os.path.isfile(word) and word.lower().endswith(_PYTHON_SUFFIXES)
     if word.startswith("-") or is_script:
         return None
@@ -82,8 +89,11 @@ def find_command(word: str) -> str | None:
     import shutil
     import sysconfig
 
-    # Our environment's own folders come first, since it may not have been activated.
-    folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), *os.get_exec_path()]
+    # The environment's own folders come first, since it may not have been activated.
+    beside = os.path.dirname(python)
+    is_ours = python == sys.executable
+    scripts = sysconfig.get_path("scripts") if is_ours else os.path.join(beside, "Scripts")
+    folders = [scripts, beside, *os.get_exec_path()]
     path = shutil.which(word, path=os.pathsep.join(folders))
     return path and os.path.abspath(path)
 

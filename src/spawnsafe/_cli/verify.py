@@ -15,12 +15,13 @@ from .._verify.session import RESULTS
 from . import child_process, run
 
 
-def verify(method: str | None, program: list[str], task: str | None) -> int:
+def verify(python: str, method: str | None, program: list[str], task: str | None) -> int:
     """Return the program's status if it has failed, and otherwise 1 if anything differs, or 0."""
     with tempfile.TemporaryDirectory(prefix="spawnsafe-", ignore_cleanup_errors=True) as folder:
         tasks = bootstrap.join_tasks(task, f"{bootstrap.VERIFY}{folder}")
         try:
-            command, environment = run.prepare(method or bootstrap.default_method(), program, tasks)
+            method = method or bootstrap.default_method()
+            command, environment = run.prepare(python, method, program, tasks)
             with (
                 subprocess.Popen(command, env=environment) as child,
                 child_process.passing_signals(child),

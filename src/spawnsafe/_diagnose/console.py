@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import IO
 
+from .._compat import dependencies
+
 Line = Sequence[tuple[str, str]]  # Pieces of text, each with a `rich` style.
 _USUAL_WIDTH = 100
 
@@ -38,7 +40,8 @@ def write(stream: IO[str], lines: Iterable[Line], *, may_style: bool = True) -> 
         return text.encode(encoding, "backslashreplace").decode(encoding)
 
     safe = [[(encodable(text), style) for text, style in line] for line in lines]
-    if may_style and is_terminal(stream) and not os.environ.get("NO_COLOR"):
+    is_styled = may_style and is_terminal(stream) and not os.environ.get("NO_COLOR")
+    if is_styled and dependencies.try_import("rich.console", "rich.text"):
         from rich.console import Console
         from rich.text import Text
 

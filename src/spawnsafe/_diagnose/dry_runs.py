@@ -18,6 +18,7 @@ import contextlib
 import functools
 import gc
 import operator
+import pickle
 import re
 import sys
 import types
@@ -131,7 +132,8 @@ class DryRun(abc.ABC):
             return None
         if not layout.is_native(cls):  # Each instance holds a reference to its class.
             self._calls_left += _CALLS_PER_INSTANCE * sys.getrefcount(cls)
-        if cls is Attachments:  # Our own object, in a handle's recipe: nothing to check.
+        # The first is our own, in a handle's recipe. Pickle writes the second with no reducer.
+        if cls is Attachments or cls is pickle.PickleBuffer:
             return lambda _: ()
         if cls is Placeholder:
             return self._note_placeholders

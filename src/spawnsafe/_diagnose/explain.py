@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import html
 import pickle
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from types import FunctionType
@@ -21,7 +23,9 @@ from .._compat import interpreter, layout, mp
 from .._inspect import graph, names, sites
 from .._inspect.graph import GraphWalk, RouteWithHolders
 from .._inspect.ownership import is_user_namespace
+from .._inspect.source_files import source_of
 from .._libraries import baseline, importing
+from .._notebook import ipython
 from .._pickling import placeholder, recipes
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._snapshot import capture, rerun_plan, worker_options
@@ -33,6 +37,8 @@ from .dry_runs import DryRun, Parts, StockDryRun, parts_of
 
 Refused = list[tuple[Any, placeholder.Obstacle]]
 
+_IN_NOTEBOOK = "Run %load_ext spawnsafe first, or move it to a .py file and import it from there."
+_IN_A_FILE = r"\1 the top level of a .py file that the notebook imports"
 _MOST_ALIKE = 20  # The most objects that are listed for one obstacle.
 _SURELY_SHALLOW, _SURELY_TOO_DEEP = 100, 1_000_000  # Levels of nesting, for stock pickle.
 
@@ -211,7 +217,7 @@ def explain_object(obj: object, name: str) -> Explanation:
         stock_walk = GraphWalk(stock.visitor_for)
         stock_walk.shortcuts = weigher.shortcuts
         with mp.spawning(recipes.Attachments(concurrent=True)):  # Locks pickle only at a start.
-            stock_walk.visit([obj])
+            stock_walk.visit([obj], functools.partial(_note_not_importable, stock.refused))
         roots = [(name, obj)]
         stock_found = list(_locate(stock.refused, stock_walk, roots))
         our_found = list(_locate(ours.refused, our_walk, roots))
@@ -221,6 +227,32 @@ def explain_object(obj: object, name: str) -> Explanation:
     parts = (Part(graph.format_route(b.route), _type_name(b.obj), b.size) for b in branches)
     paths = (graph.format_route(place.route) for place in unchecked)
     return Explanation(name, _type_name(obj), size, obstacles, tuple(parts), tuple(paths))
+
+
+def _note_not_importable(refused: Refused, cls: type, group: list[Any]) -> None:
+    """Add the definitions that pickle sends by a name which a spawned worker would not have."""
+    main = layout.namespace_of(sys.modules.get("__main__"))
+    source = source_of(main)
+    for obj in group if cls is FunctionType or issubclass(cls, type) else ():
+        module, qualified = names.name_of(obj)
+        if module != "__main__" or names.look_up(module, qualified) is not obj:
+            continue
+        site, what = sites.of_definition(obj), f"It is sent by its name, {qualified}"
+        what += f", and is defined at {site}" if site else ""
+        if source.path is None or ipython.shell() is not None:
+            cause = f"{what}. A spawned worker cannot import what a cell or a prompt defines."
+            refused.append((obj, placeholder.Obstacle(cause, _IN_NOTEBOOK)))
+        elif qualified.partition(".")[0] in source.bound_under_guard_only:
+            cause = f"{what}. A spawned worker's import skips the main guard."
+            refused.append((obj, placeholder.Obstacle(cause, "Move it above the main guard.")))
+
+
+def _for_notebook(text: str) -> str:
+    """Name cells by their numbers, and do not advise a top level that workers cannot import."""
+    cells = ipython.cell_numbers()
+    for path in filter(text.__contains__, cells):
+        text = re.sub(re.escape(path) + r":(\d+)", rf"cell {cells[path]}, line \1", text)
+    return re.sub(r"(at|to) the top level of (a|its) module", _IN_A_FILE, text) if cells else text
 
 
 def _locate(
@@ -268,7 +300,8 @@ def _public_obstacle(found: _Refusal, *, stock: bool, ours: bool) -> Obstacle:
     origin = None if where else sites.of_object(route, holders, obj)
     if origin is not None:
         cause, where = f"{cause} {origin[0]}", origin[1]
-    path, remedy = graph.format_route(route), found.obstacle.remedy
+    path, remedy = graph.format_route(route), _for_notebook(found.obstacle.remedy)
+    cause, where = _for_notebook(cause), where and _for_notebook(where)
     return Obstacle(path, _type_name(obj), where, stock, ours, cause, remedy, found.alike)
 
 

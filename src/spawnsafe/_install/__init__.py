@@ -43,6 +43,7 @@ def install(start_method: str | None = None) -> None:
         recorded_opens.watch_loaded_modules()
         importing.catch_up()
         _switch_on(start_method, bootstrap.run_options.value)
+    patches.drop_inherited_methods()
 
 
 def is_installed() -> bool:

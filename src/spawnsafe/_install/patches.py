@@ -91,6 +91,7 @@ def _get_all_start_methods(self: object) -> list[str]:
 
 def _change_default(default: Any, stock: object, chosen: object) -> None:
     replace(default, "_default_context", chosen)
+    replace(type(default), "_actual_context", _ActualContext())
     # `_actual_context` is set by `set_start_method`, which we respect, but also by making a lock.
     if default._actual_context is stock and stock is not chosen and not _names_set_start_method():
         default._actual_context = chosen
@@ -100,6 +101,39 @@ def _change_default(default: Any, stock: object, chosen: object) -> None:
             default._actual_context = None
 
     on_undo(release)
+
+
+class _ActualContext:
+    """Replaces `DefaultContext._actual_context`, to serve a kernel that was spawned, as marimo's is.
+
+    A spawned process starts its own children by spawn. That stays so until it replaces `__main__`
+    by a module of cells, which no child could import.
+    """
+
+    def __get__(self, default: Any, _owner: object = None) -> object:
+        if default is None:
+            return self
+        if sys.modules.get("__main__") is not sys.modules.get("__mp_main__"):
+            _drop_inherited_method(default)
+        return vars(default)["_actual_context"]
+
+    def __set__(self, default: object, context: object) -> None:
+        vars(default)["_actual_context"] = context
+
+
+def drop_inherited_methods() -> None:
+    """Make `install()` count in a process that was itself started by stock spawn or forkserver."""
+    for context in mp.loaded_submodules("context"):
+        _drop_inherited_method(context._default_context)
+
+
+def _drop_inherited_method(default: Any) -> None:
+    """Undo `BaseProcess._bootstrap`, which makes a process's own start method its default."""
+    own_method = getattr(default.current_process(), "_start_method", None)
+    actual = vars(default)["_actual_context"]
+    is_inherited = own_method in bootstrap.METHODS and getattr(actual, "_name", None) == own_method
+    if is_inherited and not _names_set_start_method():
+        vars(default)["_actual_context"] = None
 
 
 def _names_set_start_method() -> bool:

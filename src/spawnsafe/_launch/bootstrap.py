@@ -10,12 +10,12 @@ import os
 import sys
 
 from .. import _state
+from .._compat.dependencies import PACKAGE_ROOT as PACKAGE_ROOT
 
 # macOS has fork, but its system libraries do not survive one. Tests assign this to imitate macOS.
 FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
 METHODS = ("spawn", "forkserver")
 AVAILABLE_METHODS = METHODS[:1] if sys.platform == "win32" else METHODS
-PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 METHOD_VARIABLE, SEED_VARIABLE = "SPAWNSAFE_START_METHOD", "SPAWNSAFE_CHOSE_SEED"
 BEST = "best"  # In METHOD_VARIABLE for no method, since Windows removes an empty variable.
 _STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_cli", "startup")
@@ -26,6 +26,8 @@ run_options: _state.Value[RunOptions | None] = _state.Value(None)
 # The *tasks*: tools that the command has turned on, one to a line, such as "check:<folder>".
 TASK_VARIABLE, CHECK, VERIFY, VERBOSE = "SPAWNSAFE_TASK", "check:", "verify:", "verbose"
 task: _state.Value[str | None] = _state.Value(None)
+# Values of `Popen.how_started`, which those tools show.
+STARTED_AHEAD, USED_AGAIN = "in a process that was started ahead", "in a process that is used again"
 
 
 def join_tasks(*tasks: str | None) -> str | None:

@@ -105,7 +105,7 @@ def why_new(start: Start) -> str:
 
 def how_woken(worker: IdleWorker) -> str:
     """Return the `Popen.how_started` of a worker that was idle."""
-    return f"in a process that {'is used again' if worker.has_run else 'was started ahead'}"
+    return bootstrap.USED_AGAIN if worker.has_run else bootstrap.STARTED_AHEAD
 
 
 def count(key: Key) -> int:

@@ -27,6 +27,11 @@ def shell() -> Any:
     return getattr(module.get("InteractiveShell"), "_instance", None)
 
 
+def cell_numbers() -> dict[str, int]:
+    """Return each cell's number by the made-up file name of its code, or nothing with no shell."""
+    return dict(getattr(getattr(shell(), "compile", None), "_filename_map", {}))
+
+
 def is_cell_stream(stream: object) -> bool:
     """Whether what is written to a stream is shown in a cell."""
     bases = layout.class_field(type(stream), "__mro__")

@@ -7,6 +7,7 @@ which reads its workers' times from `task_timer`. All times are in nanoseconds.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import os
@@ -19,12 +20,13 @@ from time import perf_counter_ns
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._compat import imports, monkeypatch, mp, pools
+from .._compat import dependencies, imports, monkeypatch, mp, pools
 from .._inspect.ownership import is_user_namespace
+from .._launch.bootstrap import STARTED_AHEAD, USED_AGAIN
 from .._notebook import ipython
 from .._snapshot import worker_options
 from .._supervision import attach
-from .task_timer import LATEST_END, SPANS, TASK_START, TaskTimer
+from .task_timer import LATEST_END, SPAN_WORDS, SPANS, TASK_START, TaskTimer, name_in
 
 if TYPE_CHECKING:
     from .._snapshot.manifest import Manifest
@@ -50,7 +52,9 @@ class WorkerStats(NamedTuple):
     busy: int
     cpu: int
     tasks: int
+    moved: int  # Bytes.
     spans: list[Span]
+    names: list[str]  # For each span, its function's.
 
 
 class _Worker(NamedTuple):
@@ -76,15 +80,18 @@ class _TimerGroup(NamedTuple):
         words, stats = self.timer.table.words, []
         running, now = self.running_pids(), perf_counter_ns()
         for pid, started, slot, _ in self.workers:
-            ready, first, task_start, busy, cpu, count = words[slot : slot + SPANS]
-            times = words[slot + SPANS : slot + self.timer.slot_width][: 2 * count].tolist()
-            spans = list(zip(times[::2], times[1::2], strict=True))
+            own = words[slot : slot + self.timer.slot_width]
+            ready, first, task_start, busy, cpu, count, moved = own[:SPANS]
+            times = own[SPANS:][: SPAN_WORDS * count].tolist()
+            spans = list(zip(times[::SPAN_WORDS], times[1::SPAN_WORDS], strict=True))
             end = max(words[LATEST_END], task_start, last_result)
             if task_start:  # The worker is in a task, or was ended just after sending a result.
                 end = now if pid in running else end
                 busy, count = busy + end - task_start, count + 1
                 spans.append((task_start, end))
-            stats.append(WorkerStats(pid, started, ready, first, end, busy, cpu, count, spans))
+            names = [name_in(own, index) for index in range(len(spans))]
+            totals = (busy, cpu, count, moved)
+            stats.append(WorkerStats(pid, started, ready, first, end, *totals, spans, names))
         return stats
 
 
@@ -120,6 +127,7 @@ class PoolStats:
         finally:
             worker_options.manifest_listener.value = None
         slot = group.timer.slot_of(process)
+        site.ways_started[getattr(popen, "how_started", "")] += 1
         if popen.pid is not None and slot is not None:
             group.workers.append(_Worker(popen.pid, started, slot, weakref.ref(popen)))
         return popen
@@ -164,6 +172,13 @@ class SiteStats:
         self.epochs = self.batches = self.elapsed = self.stopping = 0  # For loaders only.
         self.waited = self._next_sample = 0
         self.waits: list[Span] = []
+        self.is_persistent = False
+        self.ways_started: collections.Counter[str] = collections.Counter()
+
+    def origins(self) -> tuple[int, int, int]:
+        """Return how many of its workers were new, were started ahead, and were used again."""
+        ahead, again = self.ways_started[STARTED_AHEAD], self.ways_started[USED_AGAIN]
+        return self.ways_started.total() - ahead - again, ahead, again
 
     def release_timers(self) -> None:
         for pool in self.active_pools[:]:
@@ -200,12 +215,8 @@ class SiteStats:
 
 
 def import_psutil() -> bool:
-    """Return False if psutil is missing, as it may be in another Python that the program starts."""
-    try:
-        import psutil  # noqa: F401
-    except ImportError:
-        return False
-    return True
+    """Return False if psutil is missing, as it may be in another Python than the command's."""
+    return "psutil" in sys.modules or dependencies.try_import("psutil")
 
 
 def _memory_of(pid: int) -> Memory | None:
@@ -371,6 +382,7 @@ class Recorder:
             finally:
                 self._starting.pop(get_ident(), None)
             site.epochs += 1
+            site.is_persistent = bool(loader.persistent_workers)
             epoch.note_call(epoch.started, workers_are_up=False)
             if id(iterator) not in self._epochs:  # `persistent_workers` keeps one iterator.
                 weakref.finalize(iterator, self._epochs.pop, id(iterator), None).atexit = False
@@ -424,9 +436,8 @@ def _calling_line() -> str:
         frame = frame.f_back
     if frame is None:
         return "a library's own line"
-    path, shell = frame.f_code.co_filename, ipython.shell()
-    cell = shell and getattr(shell.compile, "_filename_map", {}).get(path)
-    if cell is not None:
+    path = frame.f_code.co_filename
+    if (cell := ipython.cell_numbers().get(path)) is not None:
         return f"cell {cell}, line {frame.f_lineno}"
     with contextlib.suppress(OSError):  # The current folder may have been removed.
         path = os.path.abspath(path).removeprefix(os.path.join(os.getcwd(), ""))

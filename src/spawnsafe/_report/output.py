@@ -50,7 +50,8 @@ def _trace_events(number: int, site: SiteStats, origin: int) -> Iterator[dict[st
             yield label("thread_name", tracks[worker.pid], f"worker, pid {worker.pid}")
         if worker.ready:
             yield bar("start-up", tracks[worker.pid], (worker.started, worker.ready))
-        yield from (bar(task, tracks[worker.pid], span) for span in worker.spans)
+        for span, name in zip(worker.spans, worker.names, strict=True):
+            yield {**bar(name or task, tracks[worker.pid], span), "cat": task}
 
 
 def print_report(sites: list[SiteStats], heading: str, stream: IO[str], *, is_plain: bool) -> None:
@@ -103,8 +104,14 @@ def _rows(site: Figures) -> list[tuple[str, str]]:
     if not site.workers:
         return [("waiting", f"{site.waiting:.0%} of the loop, which loads its own data")]
     seconds, starts = site.start_up, site.starts
-    each = f", {seconds / starts:.2f} s for each of {starts}" if starts > 1 else ""
-    rows = [("start-up", f"{seconds:.2f} s{each}")]
+    text, later = f"{seconds:.2f} s", (seconds - site.first_start_up) / max(starts - 1, 1)
+    if starts > 1:
+        text += (
+            f": {site.first_start_up:.2f} s for the first, then {later:.2f} s each for {starts - 1}"
+        )
+    rows = [("start-up", text)]
+    counts = zip(site.origins, ("new", "started ahead", "used again"), strict=True)
+    rows.append(("processes", ", ".join(f"{n:,} {word}" for n, word in counts if n) or "none"))
     if site.manifest is None:
         rows.append(("sent", "no snapshot: the workers were forked, or stock spawn's"))
     else:
@@ -112,6 +119,8 @@ def _rows(site: Figures) -> list[tuple[str, str]]:
         if heaviest := _list_parts(site.manifest.heaviest):
             rows.append(("heaviest", f"{heaviest}, by their size in memory"))
         rows.append(("left behind", _list_parts(site.manifest.left_behind) or "nothing"))
+    if site.moved and site.tasks:
+        rows.append(("tasks", f"{size_in_words(site.moved / site.tasks)} each, with the result"))
     rows.append(("memory", _describe_memory(site.memory)))
     rows.append(("busy", f"{site.busy:.0%} of the time, {site.work:.2f} s in all"))
     return [*rows, ("waiting", f"{site.waiting:.0%} of the loop, once the workers were up")]

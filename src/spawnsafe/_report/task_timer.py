@@ -18,8 +18,10 @@ from .._supervision.worker_loops import StatusTable
 
 LATEST_END, _FIRST_SLOT = 0, 1
 # A slot: when the worker first asked for a task; when its first and its present task (or 0) began;
-# its total busy and CPU time; its finished tasks; and from SPANS on, each task's start and end.
-READY, FIRST_START, TASK_START, BUSY, CPU, COUNT, SPANS = range(7)
+# its total busy and CPU time; its finished tasks; the bytes of its tasks and results; and from
+# SPANS on, for each task, its start, its end, and its function's name in UTF-8.
+READY, FIRST_START, TASK_START, BUSY, CPU, COUNT, MOVED, SPANS = range(8)
+SPAN_WORDS, _NAME_BYTES = 8, 48
 _CPU_INTERVAL = 2_000_000  # Nanoseconds between readings of the CPU time, which are system calls.
 
 
@@ -28,7 +30,7 @@ class TaskTimer:
 
     def __init__(self, process: Any, size: int, max_spans: int) -> None:
         self._size, self._first_number = size, mp.number_of(process)
-        self.slot_width = SPANS + 2 * max_spans
+        self.slot_width = SPANS + SPAN_WORDS * max_spans
         length = _FIRST_SLOT + size * self.slot_width
         self.table = StatusTable.create(mp.package_of(process), length)
 
@@ -47,6 +49,8 @@ class TaskTimer:
         watch = _Stopwatch(self.table.words, self.table.words[slot : slot + self.slot_width])
         target, arguments, _ = mp.call_of(process)
         args = list(arguments)
+        if pools.worker_type_of(process) != pools.LOADER:
+            watch.count_bytes(mp.submodule(mp.package_of(process), "connection")._ConnectionBase)
         if pools.is_guarded(process):  # `worker_loops` gives the loop its queue, so wrap the loop.
             args[pools.GUARDED_LOOP] = functools.partial(_run_loop, watch, args[pools.GUARDED_LOOP])
         else:
@@ -59,6 +63,27 @@ class TaskTimer:
             watch.end_task()
 
 
+def _name_field(slot: memoryview, index: int) -> memoryview:
+    start = SPANS + SPAN_WORDS * index
+    return slot[start + 2 : start + SPAN_WORDS].cast("B")
+
+
+def name_in(slot: memoryview, index: int) -> str:
+    """Return the function's name for a worker's task of this index, or "" if it is not known."""
+    return bytes(_name_field(slot, index)).rstrip(b"\0").decode(errors="ignore")
+
+
+def _function_name(task: Any) -> str:
+    """Name the user's function in a pool's or executor's task. A loader's task has none."""
+    function = task[2] if type(task) is tuple and len(task) == 5 else getattr(task, "fn", None)
+    if getattr(function, "__name__", "") in ("mapstar", "starmapstar"):
+        function = task[3][0][0]
+    while type(function) is functools.partial:
+        is_chunked = getattr(function.func, "__name__", "") == "_process_chunk"
+        function = function.args[0] if is_chunked else function.func
+    return "" if function is None else str(getattr(function, "__name__", type(function).__name__))
+
+
 def _run_loop(watch: _Stopwatch, loop: Callable[..., None], tasks: Any, *rest: Any) -> None:
     loop(_TimedQueue(watch, tasks), *rest)
 
@@ -69,7 +94,7 @@ class _Stopwatch:
     def __init__(self, words: memoryview, slot: memoryview) -> None:
         self._words, self._slot = words, slot
         self._task_start = self._busy = self._count = self._cpu_at_start = self._cpu_due = 0
-        self._max_spans = (len(slot) - SPANS) // 2
+        self._max_spans = (len(slot) - SPANS) // SPAN_WORDS
 
     def wrap_get(self, get: Callable[..., Any]) -> Callable[..., Any]:
         """Wrap a task queue's `get`. The wrapper runs for every task, so it does little."""
@@ -85,9 +110,27 @@ class _Stopwatch:
                 slot[TASK_START] = self._task_start = perf_counter_ns()
                 if not self._count:
                     slot[FIRST_START] = self._task_start
+                if self._count < self._max_spans:
+                    name = _function_name(task).encode(errors="replace")[:_NAME_BYTES]
+                    _name_field(slot, self._count)[: len(name)] = name
             return task
 
         return timed_get
+
+    def count_bytes(self, connection: Any) -> None:
+        """Patch the class of a pool's pipes, in a worker that ends with its pool."""
+        slot, receive, send = self._slot, connection.recv_bytes, connection.send_bytes
+
+        def recv_bytes(pipe: object, *args: Any) -> Any:
+            message = receive(pipe, *args)
+            slot[MOVED] += len(message)
+            return message
+
+        def send_bytes(pipe: object, message: Any, *args: Any) -> None:
+            slot[MOVED] += memoryview(message).nbytes
+            send(pipe, message, *args)
+
+        connection.recv_bytes, connection.send_bytes = recv_bytes, send_bytes
 
     def end_task(self) -> None:
         slot, start, count = self._slot, self._task_start, self._count
@@ -96,7 +139,7 @@ class _Stopwatch:
             slot[TASK_START] = self._task_start = 0
             slot[BUSY] = self._busy = self._busy + now - start
             if count < self._max_spans:
-                slot[SPANS + 2 * count], slot[SPANS + 2 * count + 1] = start, now
+                slot[SPANS + SPAN_WORDS * count], slot[SPANS + SPAN_WORDS * count + 1] = start, now
             slot[COUNT] = self._count = count + 1
             if now > self._cpu_due:
                 slot[CPU] = process_time_ns() - self._cpu_at_start

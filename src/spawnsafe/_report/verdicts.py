@@ -12,7 +12,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._compat import pools
+from .._compat import memory_usage, pools
+from .._diagnose.console import size_in_words
+from .._launch import process_resources
 from .measuring import Memory, PoolStats, SiteStats, WorkerStats
 
 if TYPE_CHECKING:
@@ -23,6 +25,9 @@ _MIN_WAITING = 0.15  # A consumer that waits for a smaller share of the time is 
 _MIN_BUSY = 0.6  # The consumer is also the limit if workers are busy for a smaller share than this.
 _MIN_WORK = 0.5  # Fewer seconds of loading do not pay for starting workers.
 _MIN_CPU = 0.5  # Workers that use a smaller share of the CPU time on offer are mostly waiting.
+_MOSTLY = 0.75  # A first start with this share of all start-up leaves little to save on the others.
+_LARGE_TASK, _BYTES_A_SECOND = 1 << 20, 300e6  # Bytes; and about what pickle and a pipe can move.
+_TINY_TASK, _GOOD_TASK, _MANY_TASKS = 0.0005, 0.02, 1000  # Seconds, seconds, and a count.
 _MEMORY_TO_USE = 0.8  # The share of the free memory that more workers may take.
 
 
@@ -32,20 +37,12 @@ class Machine(NamedTuple):
 
     @classmethod
     def current(cls) -> Machine:
-        """Return what this process may use, within a container's limits, which psutil ignores."""
-        import psutil
-
-        cores, cgroup = os.cpu_count() or 1, Path("/sys/fs/cgroup")
-        with contextlib.suppress(AttributeError, psutil.Error):  # macOS has no `cpu_affinity`.
-            cores = len(psutil.Process().cpu_affinity()) or cores
-        spare = psutil.virtual_memory().available
-        with contextlib.suppress(OSError, ValueError):  # With no limit, these files say "max".
-            quota, period = map(int, (cgroup / "cpu.max").read_text().split())
+        """Return what this process may use, within a container's limits."""
+        cores = len(process_resources.cpu_affinity() or range(os.cpu_count() or 1))
+        with contextlib.suppress(OSError, ValueError):  # With no limit, the file says "max".
+            quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
             cores = min(cores, math.ceil(quota / period))
-        with contextlib.suppress(OSError, ValueError):
-            used = dict(line.split() for line in (cgroup / "memory.stat").read_text().splitlines())
-            spare = min(spare, int((cgroup / "memory.max").read_text()) - int(used.get("anon", 0)))
-        return cls(cores, spare)
+        return cls(cores, memory_usage.available_bytes())
 
 
 class Figures(NamedTuple):
@@ -64,6 +61,10 @@ class Figures(NamedTuple):
     cpu: float
     memory: Memory | None
     manifest: Manifest | None
+    first_start_up: float = 0  # The part of `start_up` that the first start has taken.
+    origins: tuple[int, int, int] = (0, 0, 0)  # How many workers were new, started ahead, reused.
+    moved: int = 0  # The bytes of a pool's tasks and results.
+    is_persistent: bool = False  # Whether a loader has `persistent_workers=True`.
 
     @property
     def uptime(self) -> float:
@@ -85,6 +86,7 @@ def figures_of(site: SiteStats) -> Figures:
     by_pool = [(pool, pool.workers()) for pool in site.pools]
     workers = [worker for _, members in by_pool for worker in members]
     start_up = sum(_start_up_time(*pair) for pair in by_pool) + site.stopping
+    first = _start_up_time(*by_pool[0]) if by_pool else 0
     is_loader = site.kind == pools.LOADER
     if is_loader:
         start_up = min(start_up, site.waited)
@@ -103,6 +105,10 @@ def figures_of(site: SiteStats) -> Figures:
         cpu=sum(worker.cpu for worker in workers) / _SECOND,
         memory=site.memory,
         manifest=site.manifest,
+        first_start_up=min(start_up, first + site.stopping // max(len(by_pool), 1)) / _SECOND,
+        origins=site.origins(),
+        moved=sum(worker.moved for worker in workers),
+        is_persistent=site.is_persistent,
     )
 
 
@@ -138,16 +144,33 @@ def verdict_on(site: Figures, machine: Machine) -> str:
         return _verdict_without_workers(site, machine)
     if not site.tasks and site.kind != pools.LOADER:
         return "The workers were given no task, so there is nothing to judge."
+    if site.moved > _LARGE_TASK * site.tasks and site.moved / _BYTES_A_SECOND > site.work / 2:
+        each = size_in_words(site.moved / site.tasks)
+        return (
+            f"Sending is the limit: each task and its result come to {each}. More workers will not"
+            " help. Keep the data in a global from before the pool starts, and send indexes or"
+            " paths. Return as little as will do."
+        )
     waited_later = site.waiting * site.uptime
     exceeds_consumer = site.start_up > site.uptime - waited_later  # The consumer's own time.
     if exceeds_consumer and site.start_up > site.work:
         return _blame_start_up(site, f"for {site.work:.2f} s of work")
-    if exceeds_consumer and site.starts > 1 and site.start_up > waited_later:
+    if exceeds_consumer and site.starts > 1 and site.start_up - site.first_start_up > waited_later:
         return _blame_start_up(site, "more than all other waiting")
     if site.waiting < _MIN_WAITING:
         return (
             f"The consumer is the limit: it waits {site.waiting:.0%} of the time. More workers will"
             " not help. To go faster, speed up what the loop does with the results."
+        )
+    task_seconds = site.work / max(site.tasks, 1)
+    if site.kind != pools.LOADER and task_seconds < _TINY_TASK and site.tasks >= _MANY_TASKS:
+        size = min(
+            _GOOD_TASK / max(task_seconds, 1e-6), site.tasks / site.rounds / site.workers / 4
+        )
+        return (
+            f"The tasks are too small: each takes {1000 * task_seconds:.2f} ms, so handing them out"
+            f" is the limit. Give map or imap chunksize={max(2, int(size))}, or submit that many"
+            " items in one call."
         )
     if site.busy < _MIN_BUSY:
         pieces = "batches" if site.kind == pools.LOADER else "tasks"
@@ -163,10 +186,12 @@ def verdict_on(site: Figures, machine: Machine) -> str:
 def _blame_start_up(site: Figures, comparison: str) -> str:
     if site.kind == pools.LOADER:
         keep_workers, drop_workers = "set persistent_workers=True", "use num_workers=0"
+        keep_workers = "make the loader once and keep it" if site.is_persistent else keep_workers
     else:
         keep_workers, drop_workers = "make one pool and keep it", "do the work with no pool"
     cost, advice = f"{site.start_up:.2f} s", drop_workers
-    if site.starts != 1:
+    # To keep the workers saves only the later starts, which are often far quicker than the first.
+    if site.starts > 1 and site.first_start_up < _MOSTLY * site.start_up:
         advice = f"{drop_workers}, or {keep_workers}" if site.start_up > site.work else keep_workers
     if site.starts > 1:
         cost += f" in {site.starts} starts"

@@ -47,7 +47,14 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
     except _HoldsTensors:
         pass
     with replacing(path) as file:
-        sys.modules["torch"].save(obj, file, pickle_module=pickle)
+        try:
+            sys.modules["torch"].save(obj, file, pickle_module=pickle)
+        except RuntimeError as error:
+            # After Ctrl-C or a failed write, torch fails to close its archive: "unexpected pos".
+            cause = error.__context__
+            if "unexpected pos" not in str(error) or cause is None:
+                raise
+            raise cause from cause.__cause__
 
 
 def load(path: str | os.PathLike[str], *, map_location: Any = None) -> Any:

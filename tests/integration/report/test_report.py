@@ -78,7 +78,7 @@ def test_a_trace_has_each_task_and_prints_nothing(project, way):
     project.write("main.py", first + text)
     assert project.python(*(prefix or RUN), "--trace", "t.json", "main.py").lines == []
     events = json.loads((project.folder / "t.json").read_text())["traceEvents"]
-    tasks = [event for event in events if event["name"] == "task"]
+    tasks = [event for event in events if event.get("cat") == "task"]
     assert len(tasks) == 6
     assert all(task["ph"] == "X" and task["ts"] > 0 and task["dur"] > 15_000 for task in tasks)
     assert "Pool at main.py:4" in [event["args"]["name"] for event in events if "args" in event]
