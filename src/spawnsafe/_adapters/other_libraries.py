@@ -418,6 +418,7 @@ deny("PySide puts the parent's own application here.", "builtins", "qApp")
 
 deny("A worker registers GDAL's drivers for itself.", "rasterio._env", "_have_registered_drivers")
 deny("cffi caches its types here, and a worker refills that.", "_soundfile", "ffi")
+deny("msgspec refills this cache as it decodes.", "msgspec._core", "_struct_lookup_cache")
 deny("This state describes machine code in the parent's memory.", "llvmlite")
 deny("Cython's modules share their types here, as they are imported.", "_cython")
 _LAZY = "These lazy collections fill themselves on first use."

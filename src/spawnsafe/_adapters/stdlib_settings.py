@@ -332,3 +332,4 @@ for _name in (
     *("_LiteralSpecialForm", "_CallableType", "Annotated"),
 ):
     deny(_CACHE, f"typing.{_name}", "__getitem__", "__getitem_inner__", "__class_getitem__")
+deny(_CACHE, "typing.Annotated", "_class_getitem_inner")

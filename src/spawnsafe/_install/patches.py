@@ -104,10 +104,10 @@ def _change_default(default: Any, stock: object, chosen: object) -> None:
 
 
 class _ActualContext:
-    """Replaces `DefaultContext._actual_context`, to serve a kernel that was spawned, as marimo's is.
+    """Replaces `DefaultContext._actual_context`, for a notebook kernel that was spawned.
 
     A spawned process starts its own children by spawn. That stays so until it replaces `__main__`
-    by a module of cells, which no child could import.
+    by a module of cells, as marimo does, which no child could import.
     """
 
     def __get__(self, default: Any, _owner: object = None) -> object:
