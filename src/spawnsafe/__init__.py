@@ -3,6 +3,8 @@
 PYTEST_DONT_REWRITE: pytest would warn that a plugin's package was imported before it started.
 """
 
+import sys as _sys
+
 from ._errors import NotCarriedError, NotCarriedWarning, WorkerLostError
 from ._version import __version__ as __version__
 
@@ -62,3 +64,8 @@ else:
 
 
 del TYPE_CHECKING
+
+if hasattr(_sys, "frozen"):  # The executable may have been started as a worker.
+    from ._compat import frozen as _frozen
+
+    _frozen.divert_after_import(_sys._getframe())

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ._compat import lazy_install
+from ._compat import lazy_install, requirements
 from ._inspect.ownership import MAIN_NAMES, is_user_module
 from ._launch import bootstrap
 from ._snapshot import worker_options
@@ -29,9 +29,11 @@ def get_context(method: str | None = None) -> SpawnContext:
     and values that its workers share from this same context.
     """
     bootstrap.check_method(method)
-    if lazy_install.is_disabled():
+    if lazy_install.is_disabled() or requirements.is_compiled_by_nuitka():
         import multiprocessing
 
+        if not lazy_install.is_disabled():
+            requirements.warn_of_nuitka(method)
         return cast("SpawnContext", multiprocessing.get_context(method))
     from ._launch.public_context import CONTEXTS
 

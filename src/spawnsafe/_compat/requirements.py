@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 
 from .. import _state
+from .._errors import NotCarriedWarning
 
 _PYTHONS, _TORCHES = "CPython 3.10 to 3.15", "torch 2.1 to 2.13"
 # `BaseProcess._bootstrap` calls one of these. See `mp.bootstrap`.
@@ -102,6 +103,27 @@ def _names_in_code(code: CodeType) -> Iterator[str]:
             yield from _names_in_code(constant)
         elif type(constant) is str:  # As in `getattr(process, "_inheriting", False)`.
             yield constant
+
+
+def is_compiled_by_nuitka() -> bool:
+    """Whether the program's functions are machine code, which cannot be sent to a worker."""
+    return "__compiled__" in getattr(sys.modules.get("__main__"), "__dict__", ())
+
+
+def warn_of_nuitka(start_method: str | None) -> None:
+    """Say that spawnsafe stays off, unless workers are forked anyway. Call it from the API."""
+    import multiprocessing
+    import warnings
+
+    if start_method is not None or multiprocessing.get_all_start_methods()[0] != "fork":
+        message = (
+            "The program's state does not reach its workers.\n"
+            "  Nuitka has compiled its functions, which therefore cannot be sent. spawnsafe stays"
+            " off, and workers start as Python starts them.\n"
+            "  Freeze it with PyInstaller or cx_Freeze, or mend what `spawnsafe check` finds in"
+            " its source."
+        )
+        warnings.warn(message, NotCarriedWarning, stacklevel=3)
 
 
 def unsupported_torch(missing: list[str]) -> RuntimeError:

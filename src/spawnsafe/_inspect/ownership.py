@@ -10,7 +10,7 @@ or class belongs to its module, and an instance to its class. There are four exc
 - SPAWNSAFE_OWN_PACKAGES *marks* packages as user code, and SPAWNSAFE_LIBRARIES as libraries.
 - protoc's `_pb2` modules are libraries, since their classes live in C.
 - Modules that use Django, and are imported once it has its settings, count as user code.
-- In a PyInstaller bundle, the libraries are those that were listed when it was built.
+- In a frozen program, the libraries are those that were libraries when it was built.
 """
 
 from __future__ import annotations
@@ -27,11 +27,10 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .. import _state
-from .._compat import layout
+from .._compat import frozen, layout
 from .._compat.layout import module_name_of, namespace_of
 
 MAIN_NAMES = ("__main__", "__mp_main__")
-BUNDLED_LIBRARIES = "spawnsafe-libraries.txt"  # Our hook puts this list in PyInstaller's bundles.
 
 # Frameworks take seconds to import, so a worker that does not need one imports it late.
 ON_TORCH = frozenset(
@@ -222,8 +221,8 @@ def is_library_file(name: str, path: str) -> bool:
             return _marked[package]
     if name.endswith(("_pb2", "_pb2_grpc")):
         return True
-    if bundled_libraries():
-        return top in bundled_libraries() or top in sys.stdlib_module_names or top[:3] == "pyi"
+    if frozen.IS_BUNDLE:
+        return frozen.is_library(top)
     if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.
         return True
     path = os.path.normcase(os.path.abspath(path))
@@ -231,13 +230,6 @@ def is_library_file(name: str, path: str) -> bool:
         return True
     folders = (os.path.abspath(entry) for entry in sys.path if type(entry) is str)
     return any(_is_under(path, folder) and top in _installed_in(folder) for folder in folders)
-
-
-@functools.cache
-def bundled_libraries() -> frozenset[str]:
-    """Return the top-level names of the libraries, if this is a PyInstaller bundle."""
-    folder = getattr(sys, "_MEIPASS", None)
-    return frozenset(() if folder is None else _read(folder, BUNDLED_LIBRARIES).split())
 
 
 def _first_folder(search_path: Any) -> str | None:

@@ -19,8 +19,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .. import _state
+from .._compat.frozen import IS_BUNDLE
 from .._compat.interpreter import no_warnings
-from .ownership import bundled_libraries
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -33,29 +33,37 @@ _sources: dict[tuple[str | None, bool], Source] = _state.container({})
 def source_of(namespace: dict[str, Any]) -> Source:
     """Return the source of the module with these globals."""
     path, loader = namespace.get("__file__"), namespace.get("__loader__")
-    is_packed = hasattr(loader, "archive") or bool(bundled_libraries())
+    is_packed = hasattr(loader, "archive") or IS_BUNDLE
     path = path if type(path) is str else None
-    return source_at(path, loader if is_packed else None, namespace.get("__cached__"))
+    # PyInstaller's `__main__` has no spec, and cx_Freeze's goes by another name in the bundle.
+    name = getattr(namespace.get("__spec__") or loader, "name", None) if IS_BUNDLE else None
+    return source_at(path, loader if is_packed else None, namespace.get("__cached__"), name)
 
 
-def source_at(path: str | None, loader: Any = None, pyc_path: object = None) -> Source:
+def source_at(
+    path: str | None, loader: Any = None, pyc_path: object = None, bundled_as: str | None = None
+) -> Source:
     """Return a file as it was when it was first asked for."""
     key = (path, loader is not None)
     if key not in _sources:
-        _sources[key] = Source(path, loader, pyc_path)
+        _sources[key] = Source(path, loader, pyc_path, bundled_as)
     return _sources[key]
 
 
 class Source:
     """One file, compiled and parsed on demand. If it cannot be read, every answer is empty.
 
-    `loader` is None, zipimport's, or PyInstaller's, which has the code but not the text.
+    `loader` is None, zipimport's, or a frozen program's. That one has no text, but has the code
+    of the module `bundled_as`.
     """
 
-    def __init__(self, path: str | None, loader: Any, pyc_path: object) -> None:
+    def __init__(
+        self, path: str | None, loader: Any, pyc_path: object, bundled_as: str | None
+    ) -> None:
         self.path = path
         self._has_pyc = type(pyc_path) is str and os.path.exists(pyc_path)
-        self._bundle_loader: Any = loader if bundled_libraries() else None
+        self._bundle_loader: Any = loader
+        self._bundled_as = bundled_as
         self._loader = loader if hasattr(loader, "archive") else SourceFileLoader("", path or "")
         self._text = self._read()
 
@@ -83,8 +91,8 @@ class Source:
     def code(self) -> CodeType | None:
         """The compiled top level."""
         try:
-            if self._text is None and hasattr(self._bundle_loader, "name"):
-                code: CodeType | None = self._bundle_loader.get_code(self._bundle_loader.name)
+            if self._text is None and self._bundled_as is not None:
+                code: CodeType | None = self._bundle_loader.get_code(self._bundled_as)
                 return code
             with no_warnings():
                 if self._has_pyc and self._text:

@@ -35,6 +35,9 @@ def install(start_method: str | None = None) -> None:
     bootstrap.check_method(start_method)
     if lazy_install.is_disabled():
         return
+    if requirements.is_compiled_by_nuitka():
+        requirements.warn_of_nuitka(start_method)
+        return
     requirements.check_python()
     lazy_install.call_back_now()  # An enabled environment may name a method.
     if not _installed.value or start_method not in (None, _method.value):

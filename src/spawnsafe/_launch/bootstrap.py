@@ -112,10 +112,8 @@ class Installation:
 def worker_command(**handles: int) -> list[str]:
     """Return the command line of a new interpreter that runs `spawn_main`."""
     # Imported here, since the `spawnsafe` command needs the rest of this module and must be quick.
+    from .._compat import frozen
     from .._compat.mp import PACKAGES, submodule
-    from .._inspect.ownership import bundled_libraries
 
     command: list[str] = submodule(PACKAGES[0], "spawn").get_command_line(**handles)
-    if bundled_libraries():  # Our PyInstaller runtime hook sees this before the script begins.
-        command[1] = "--spawnsafe-worker"
-    return command
+    return [*command, frozen.WORKER_MARK] if frozen.IS_BUNDLE else command

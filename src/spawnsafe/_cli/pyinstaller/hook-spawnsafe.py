@@ -8,10 +8,10 @@ from PyInstaller.config import CONF
 from PyInstaller.utils.hooks import collect_submodules
 
 from spawnsafe._adapters import LIBRARIES
-from spawnsafe._inspect.ownership import BUNDLED_LIBRARIES
+from spawnsafe._compat.frozen import LIBRARY_LIST
 
 _FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_LIBRARY_LIST = os.path.join(CONF["workpath"], BUNDLED_LIBRARIES)
+_LIBRARY_LIST = os.path.join(CONF["workpath"], LIBRARY_LIST)
 
 
 def _our_modules() -> list[str]:

@@ -1,6 +1,7 @@
+import spawnsafe
 import multiprocessing, sys, textwrap
 from concurrent.futures import ProcessPoolExecutor
-import helper, spawnsafe
+import helper
 
 print("top level")
 
