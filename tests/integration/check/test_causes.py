@@ -18,7 +18,7 @@ PARITY = {
     "core/context_variable_and_thread_local": "SS201 request_id.get(), SS201 session.user",
     "core/decorator_runs_function_in_a_process": "SS104 target",
     "core/definitions_under_the_main_guard": "SS106 BadRecord, SS106 func",
-    "core/environment_changed_between_pools": "",
+    "core/environment_changed_between_pools": "SS401 os.environ['PIPELINE_STAGE']",
     "core/explicit_fork_context": "SS203 prices['jam'], SS302 fork",
     "core/getstate_is_not_applied_to_inherited_objects": "SS206 args[0].positions",
     "core/import_side_effects_happen_once": "SS207 __main__, SS207 banner, SS207 banner",
@@ -259,7 +259,7 @@ WRONG = {
     "SS205 NAME": (
         "import os\nPID = os.getpid()\nNAME = f'run {PID}'",
         "",
-        "return NAME == f'run {os.getppid()}'",
+        "return NAME == f'run {multiprocessing.parent_process().pid}'",
     ),
     "SS207 random": (
         "import random\nrandom.seed(1)",

@@ -141,3 +141,64 @@ def test_being_terminated_leaves_no_process_and_no_folder(project):
         process.send_signal(signal.SIGTERM)
         assert b"killed by signal 15" in process.stdout.read()
     assert (process.returncode, ends(pid), os.listdir(project.folder / "tmp")) == (2, True, [])
+
+
+def test_when_no_worker_starts_it_says_so_and_can_be_made_to_fail(project):
+    project.write("main.py", "")
+    result = project.python(*CHECK, "main.py")
+    assert (result.status, "Nothing was checked" in result.out) == (0, True)
+    assert project.python(*CHECK, "--require-workers", "main.py").status == 2
+
+
+def test_a_second_script_is_only_an_argument(project):
+    project.write("a.py", "")
+    assert "b.py is only an argument of a.py" in project.python(*CHECK, "a.py", "b.py").err
+
+
+def test_a_pool_from_get_context_is_no_finding(project):
+    text = "import spawnsafe\nwith spawnsafe.get_context().Pool(1) as p: p.apply(lambda: lambda: 1)"
+    assert check(project, text=text) == []
+
+
+def test_settings_with_a_bom_and_codes_in_lower_case(project):
+    settings = "[tool.spawnsafe]\r\nignore = ['ss201']\r\n"
+    (project.folder / "pyproject.toml").write_text(settings, encoding="utf-8-sig")
+    assert check(project, text=with_pool("A = 1", "A = 2", "return A")) == []
+
+
+def test_long_values_are_shown_where_they_differ(project):
+    project.write("main.py", with_pool("A = 'x' * 300 + 'old'", "A = 'x' * 300 + 'new'", "return A"))
+    shown = project.python(*CHECK, "main.py").out
+    assert "Under fork:  ...xxx" in shown
+    assert "xnew'\n" in shown and "xold'\n" in shown
+
+
+@posix_only
+def test_what_goes_wrong_only_under_forkserver(project):
+    text = """
+    import multiprocessing, os
+    def task(): return os.environ["STAGE"], os.getppid()
+    if __name__ == "__main__":
+        for os.environ["STAGE"] in "ab":
+            with multiprocessing.Pool(1) as pool:
+                pool.apply(task)
+        process = multiprocessing.Process()
+        process.start()
+        os.waitpid(process.pid, 0)
+    """
+    project.write("main.py", text)
+    findings = check(project, "--start-method", "spawn", "main.py")
+    assert summary(findings) == ["SS401 os.environ['STAGE']", "SS402 os.getppid", "SS402 os.waitpid"]
+    assert {platform for one in findings for platform in one["platforms"]} == {
+        "Linux from Python 3.14"
+    }
+
+
+@pytest.mark.slow
+def test_a_notebook(project):
+    require("IPython")
+    texts = ["import multiprocessing\ndef task(): pass", "multiprocessing.Pool(1).apply(task)"]
+    cells = [{"cell_type": "code", "source": [text]} for text in texts]
+    project.write("a.ipynb", json.dumps({"cells": cells}))
+    (finding,) = check(project, "a.ipynb")
+    assert (finding["code"], finding["file"], finding["line"]) == ("SS106", "a.ipynb[cell 1]", 2)

@@ -149,8 +149,7 @@ def test_python_starts_after_spawnsafe_is_removed(enabled):
 
 
 def test_enable_that_would_do_nothing_changes_nothing(environment):
-    """spawnsafe is only in the current folder, where Python's start-up does not look."""
-    shutil.move(environment.site / "spawnsafe", environment.folder)
+    (environment.site / "a.pth").write_text("import sys; sys.modules['spawnsafe._enabled'] = None")
     before = environment.files()
     result = environment.command("enable")
     assert (result.status, result.err.count("\n")) == (1, 1)

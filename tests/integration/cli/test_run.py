@@ -10,10 +10,12 @@ import zipfile
 import pytest
 from harness import RUN, WINDOWS, ends, execute, posix_only, programs_beside, under, windows_only
 
+import spawnsafe
+
 read_program = programs_beside(__file__)
 
 REPORT = read_program("report")
-ARGUMENTS = ["-m", "--start-method", "x y", "--", "-h", ""]
+ARGUMENTS = ["-m", "--help", "x y", "--", "-h", ""]
 
 
 def lay_out(project):
@@ -209,3 +211,24 @@ def test_command_imports_little_before_it_starts_the_program(project):
     added = set(project.python("-c", listing.format(", spawnsafe._cli.main")).lines) - set(before)
     assert "spawnsafe._cli.run" in added
     assert not added & {"argparse", "enum", "subprocess", "typing"}
+
+
+def test_version(project):
+    assert project.python("-m", "spawnsafe", "--version").lines == [
+        f"spawnsafe {spawnsafe.__version__}"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("word", "advice"), [("chek", "Did you mean check?"), ("a.py", "mean: spawnsafe run a.py")]
+)
+def test_a_mistaken_command_gets_a_suggestion(project, word, advice):
+    result = project.python("-m", "spawnsafe", word)
+    assert (result.status, advice in result.err) == (2, True), result.err
+
+
+def test_our_option_after_the_script_goes_to_the_program_with_a_note(project):
+    project.write("main.py", "import sys; print(sys.argv[1:])")
+    result = project.python(*RUN, "main.py", "--report")
+    assert (result.status, result.out) == (0, "['--report']\n")
+    assert "--report stands after main.py" in result.err

@@ -232,3 +232,8 @@ def test_text_html_and_data():
     assert repr(explain([1])).endswith("nothing stops stock pickle or spawnsafe.")
     with pytest.raises(TypeError, match="takes a str"):
         explain(1, 2)
+
+
+def test_a_data_frame_has_no_obstacle():
+    pandas = pytest.importorskip("pandas")
+    assert explain(pandas.DataFrame({"path": ["a.jpg"]})).obstacles == ()

@@ -187,3 +187,11 @@ def test_extension_can_be_unloaded_and_disabled(project):
         assert kernel.run(f"%unload_ext spawnsafe\n{ask}").lines == ["False"]
         kernel.run("%env SPAWNSAFE_DISABLE=1")
         assert kernel.run(f"%load_ext spawnsafe\n{ask}").lines == ["False"]
+
+
+def test_explain_knows_that_stock_spawn_cannot_import_a_cell(notebook):
+    notebook.run("def task(): pass")
+    shown = " ".join(notebook.run("print(spawnsafe.explain(task))").lines)
+    assert "task stops stock pickle only" in shown
+    assert "defined at cell 2, line 1" in shown
+    assert "%load_ext spawnsafe" in shown

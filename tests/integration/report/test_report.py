@@ -142,3 +142,8 @@ def figures(**changes):
 )
 def test_advice_stays_within_the_machine(one, cores, gigabytes, advice):
     assert advice in verdicts.verdict_on(one, Machine(cores, gigabytes * 10**9))
+
+
+def test_a_persistent_loader_is_not_told_to_be_one():
+    one = figures(start_up=7, starts=9, work=7.5, is_persistent=True)
+    assert verdicts.verdict_on(one, Machine(2, 10**9)).endswith("Make the loader once and keep it.")

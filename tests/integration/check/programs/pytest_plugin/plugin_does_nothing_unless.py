@@ -1,5 +1,5 @@
 import multiprocessing.process, sys
 def test_untouched():
     ours = {name for name in sys.modules if name.startswith("spawnsafe.")}
-    assert ours == {"spawnsafe._errors", "spawnsafe._cli", "spawnsafe._cli.pytest_plugin"}
+    assert ours == {"spawnsafe._errors", "spawnsafe._version", "spawnsafe._cli", "spawnsafe._cli.pytest_plugin"}
     assert not hasattr(multiprocessing.process.BaseProcess.start, "__wrapped__")

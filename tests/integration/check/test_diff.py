@@ -1,0 +1,89 @@
+"""`check --diff` gives a patch that git applies, and after which stock spawn has fork's output."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from checking import CHECK, check, stock
+from harness import environment, execute, programs_beside
+from parity_cases import prepare
+
+TWO_GLOBALS = programs_beside(__file__)("two_globals")
+MENDED = [
+    "core/argparse_options_stored_in_globals",
+    "core/context_variable_and_thread_local",
+    "core/definitions_under_the_main_guard",
+    "core/no_main_guard",
+    "core/recursion_limit_raised_by_parent",
+    "core/shared_value_and_lock_in_globals",
+]
+
+pytestmark = pytest.mark.skipif(shutil.which("git") is None, reason="needs git")
+
+
+def apply_patch(project):
+    """Apply what `--diff` prints, and return that. The command itself must change no file."""
+    before = {path: path.read_bytes() for path in project.folder.rglob("*.py")}
+    command = [sys.executable, *CHECK, "--diff", "main.py"]
+    done = subprocess.run(command, cwd=project.folder, env=environment(), capture_output=True)
+    assert done.returncode == 1, done.stderr
+    assert {path: path.read_bytes() for path in before} == before
+    if done.stdout:
+        applied = execute(["git", "apply", "--whitespace=nowarn"], project.folder, stdin=done.stdout)
+        assert applied.lines == []
+    return done.stdout
+
+
+@pytest.mark.variation
+@pytest.mark.parametrize("case", MENDED)
+def test_parity_program(project, case):
+    expected = prepare(project, case)
+    apply_patch(project)
+    assert stock(project, "spawn").out == expected
+    assert sys.platform != "linux" or stock(project, "fork").out == expected
+
+
+@pytest.mark.parametrize(
+    ("head", "encoding", "newline"),
+    [("", "utf-8-sig", "\r\n"), ("# coding: latin-1\n", "latin-1", "\n")],
+)
+def test_two_globals_share_a_class_that_keeps_the_initializer(project, head, encoding, newline):
+    path = project.folder / "main.py"
+    path.write_text(f"{head}{TWO_GLOBALS}# café", encoding=encoding, newline=newline)
+    apply_patch(project)
+    assert stock(project, "spawn").lines == ["ready", "[7]"]
+    assert check(project) == []
+    contents = path.read_bytes()
+    assert contents.endswith("# café".encode(encoding.removesuffix("-sig")))
+    assert contents.startswith(b"\xef\xbb\xbf") == (encoding == "utf-8-sig")
+    assert contents.count(b"\r\n") == contents.count(b"\n") * (newline == "\r\n")
+
+
+def test_no_code_is_given_for_a_mock(project):
+    text = """
+    import multiprocessing, time
+    from unittest import mock
+    def now(): return time.time()
+    if __name__ == "__main__":
+        with mock.patch("time.time", return_value=5), multiprocessing.Pool(1) as pool:
+            pool.apply(now)
+    """
+    (finding,) = check(project, text=text)
+    assert (finding["path"], finding["rewrite"]["define"]) == ("time.time", None)
+    assert apply_patch(project) == b""
+
+
+def test_a_lambda_whose_variable_changes_later_is_left_alone(project):
+    text = """
+    import multiprocessing
+    def main():
+        scale = 1
+        process = multiprocessing.Process(target=lambda: print(scale))
+        scale = 2
+        process.start()
+    if __name__ == "__main__":
+        main()
+    """
+    project.write("main.py", text)
+    assert apply_patch(project) == b""
