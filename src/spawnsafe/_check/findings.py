@@ -6,7 +6,7 @@ import contextlib
 import io
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .._inspect import graph
@@ -185,6 +185,22 @@ class WatchedSetting(NamedTuple):
     set_by_imports: frozenset[str]  # Modules whose import gives the parent's value.
 
 
+class WatchedName(NamedTuple):
+    """A change that a statement has made to a library. It counts if the worker's code names it."""
+
+    finding: Finding
+    packages: frozenset[str]  # Top-level modules. Only their code, or its user's, counts.
+    setter: str = ""  # What the statement calls or assigns. A worker may do the same.
+    is_call: bool = False
+    is_explicit: bool = True  # If not, a function that also assigns the name is filling a cache.
+    set_by_imports: frozenset[str] = frozenset()  # Modules whose import runs the statement.
+    names: frozenset[str] = frozenset()
+    holder: tuple[Any, ...] | None = None  # The path of a container, which may have other names.
+    word_parts: frozenset[str] = frozenset()  # The user's `get_a_b` counts if these have "a".
+    is_any_use: bool = False  # Whether all use of the packages counts.
+    is_global: bool = False  # Whether the names count in all of the user's code.
+
+
 class Watches:
     """The findings that count only if a worker turns out to depend on them. Sent to the worker."""
 
@@ -192,6 +208,7 @@ class Watches:
         self.modules = modules  # What stock spawn would have imported before the worker begins.
         self.places: list[WatchedPlace] = []
         self.settings: list[WatchedSetting] = []
+        self.names: list[WatchedName] = []
         self.arrays: list[tuple[Any, Finding]] = []  # If the worker writes to an array's memory.
         self.calls: list[tuple[Any, Finding]] = []  # If the worker calls a function.
         self.imports: list[tuple[frozenset[str], Finding]] = []  # If it imports one of the modules.
@@ -201,4 +218,11 @@ class Watches:
 
     def needs_tracing(self) -> bool:
         lists = (self.places, self.settings, self.arrays, self.calls, self.imports, self.draws)
-        return self.hashes or any(lists)
+        return self.hashes or any(lists) or bool(self.names)
+
+    def drop(self, is_mended: Callable[[Finding], bool]) -> None:
+        """Stop watching for the state that the worker is given in another way."""
+        self.places = [each for each in self.places if not is_mended(each.finding)]
+        self.settings = [each for each in self.settings if not is_mended(each.finding)]
+        self.names = [each for each in self.names if not is_mended(each.finding)]
+        self.variables = {k: v for k, v in self.variables.items() if not is_mended(v)}

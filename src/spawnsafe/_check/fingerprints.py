@@ -13,19 +13,29 @@ import contextlib
 import contextvars
 import enum
 import functools
+import gc
 import itertools
 import mmap
+import operator
 import pickle
 import reprlib
 import sys
 import zlib
 from collections.abc import Iterator
-from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GeneratorType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 from .._compat import layout
 from .._compat.layout import SCALARS, module_name_of, namespace_of
 from .._inspect import graph, names
+from .._libraries import storage
 from .._snapshot import rerunning
 from . import user_code
 
@@ -40,6 +50,9 @@ _MOST_HASHED = 50_000  # Items of a larger container, or rows of a DataFrame.
 _MOST_SAMPLED = 1 << 20  # Elements of an array.
 _MOST_DIFFERENCES = 20  # A value with more differences than this is reported as a whole.
 _MOST_SHOWN = 4  # Elements of an array, in a message.
+_DUCKDB_TABLES_IN_MEMORY = (
+    "select table_name, estimated_size from duckdb_tables() where database_name = 'memory'"
+)
 _SEQUENCES = (list, tuple, collections.deque)
 _SETS = (set, frozenset)
 _BASES_WITH_ATTRIBUTES = ("object", "SimpleNamespace", "_local", "generator")
@@ -194,6 +207,11 @@ def show(value: object) -> str:
         return f"<{names.name_of(type(value))[1]}>"
 
 
+def is_same(old: object, new: object) -> bool:
+    """Whether two values are one object, or equal plain data."""
+    return old is new or (graph.is_plain(old) and graph.is_plain(new) and old == new)
+
+
 def parts_of(obj: Any, limit: int | None = _MOST_ITEMS) -> Iterator[tuple[graph.Step, Any]]:
     """Yield what a value holds that worker code could depend on."""
     kind = type(obj)
@@ -251,6 +269,9 @@ def _summary(obj: Any) -> object:
         is_users = user_code.defines(obj)
         return names.name_of(obj), is_users and (id(obj), len(layout.virtual_subclasses(obj)))
     home, name = names.name_of(kind)
+    if kind is GeneratorType:  # Its parts are its variables, and not how far its loops have got.
+        loops = (part for part in gc.get_referents(obj) if hasattr(type(part), "__length_hint__"))
+        return obj.gi_frame and obj.gi_frame.f_lasti, list(map(operator.length_hint, loops))
     if home in ("_io", "sqlite3"):
         return home, name, _progress(obj)
     if home.partition(".")[0] in _OPAQUE or issubclass(kind, ModuleType | enum.Enum):
@@ -270,7 +291,9 @@ def _progress(obj: Any) -> object:
         if hasattr(obj, "iterdump"):
             from .._adapters import sqlite
 
-            return hash(sqlite.contents_in_memory(obj))
+            files = obj.execute("pragma database_list").fetchall()
+            options = show([*map(tuple, files), obj.row_factory, obj.text_factory])
+            return hash(sqlite.contents_in_memory(obj)), options
         return hash(repr(rerunning.progress_of(obj)))
     return None
 
@@ -296,7 +319,20 @@ def _summary_of_state(obj: Any) -> object:
             return int(sys.modules["pandas"].util.hash_pandas_object(obj.head(_MOST_HASHED)).sum())
         if layout.is_native(type(obj)) or not user_code.defines(type(obj)):
             return zlib.crc32(pickle.dumps(obj))
+    with contextlib.suppress(Exception):  # Pickle refuses it.
+        return _summary_of_compiled(obj)
     return None
+
+
+def _summary_of_compiled(obj: Any) -> object:
+    """Return what a compiled object will tell of its state, such as an `SSLContext`'s options."""
+    base = layout.native_base(type(obj))
+    if layout.defining_class(base, "hexdigest"):
+        return obj.copy().hexdigest()
+    if base.__name__ == "DuckDBPyConnection":
+        with obj.cursor() as cursor:
+            return cursor.execute(_DUCKDB_TABLES_IN_MEMORY).fetchall()
+    return storage.COMPILED_ATTRIBUTES.contents(obj)
 
 
 def take(value: object) -> Fingerprint:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _state
+from .._compat import imports
 from . import rewrites, user_code
 from .findings import NOWHERE, Code, Finding, Rewrite
 
@@ -81,6 +82,8 @@ def watching_worker(variables: dict[str, Finding], report: Report) -> Iterator[N
 
 def watch_waits(pid: int | None, report: Report) -> None:
     """In the parent, note a new worker, and report if the user's code waits for it by its pid."""
+    if not _workers:
+        imports.when_imported("psutil", functools.partial(_watch_children, report))
     if not _workers and hasattr(os, "wait4"):
         for name in ("waitpid", "wait", "wait4"):
             setattr(os, name, _reporting_wait(name, getattr(os, name), report))
@@ -96,6 +99,20 @@ def _reporting_wait(name: str, stock: Callable[..., Any], report: Report) -> Cal
         return result
 
     return wait
+
+
+def _watch_children(report: Report) -> None:
+    process: Any = sys.modules["psutil"].Process
+    stock = process.children
+
+    @functools.wraps(stock)
+    def children(self: Any, recursive: bool = False) -> Any:
+        if _is_users_call() and not recursive and self.pid == os.getpid():
+            rewrite = Rewrite("Use this in its place.", None, "multiprocessing.active_children()")
+            _report_call("psutil.Process().children", rewrite, report)
+        return stock(self, recursive)
+
+    process.children = children
 
 
 def _is_users_call() -> bool:

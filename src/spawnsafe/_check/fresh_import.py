@@ -3,8 +3,8 @@
 Stock spawn's worker imports `__main__`, and skips the main guard. So the parent's state as it first
 enters that guard is what the worker would have, and nothing need be imported twice: `freeze`
 fingerprints the user's globals then, and a module that is imported later is added as its import
-ends. A trace function and an audit hook note the imports' effects, such as printing. All this runs
-in the parent, where `session` begins it. `global_state` reads the record.
+ends. A trace function and an audit hook note the imports' effects, such as printing, and show the
+later lines to `statements`. All this runs in the parent, where `session` begins it.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from types import FrameType
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ from .._compat.interpreter import no_warnings
 from .._inspect import graph, ownership, source_files
 from .._inspect.source_files import Source, last_word, source_at, source_of
 from .._libraries import baseline
-from . import fingerprints, settings, user_code
+from . import fingerprints, settings, statements, user_code
 from .findings import Code, Finding, Rewrite, Site
 from .fingerprints import Difference, Fingerprint
 
@@ -83,16 +83,21 @@ _library_contents: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = _state.c
 # For a change (see `_changes`) that an import made after `freeze`, the modules being imported.
 _made_by: dict[object, set[str]] = _state.container({})
 _import_stacks: dict[int, list[str]] = _state.container({})  # By thread, innermost last.
+_error_handlers: list[Callable[[Exception], None]] = _state.container([])
+_is_users_file: dict[str, bool] = _state.container({})
 
 
-def follow(*, from_start: bool) -> None:
+def follow(on_error: Callable[[Exception], None], *, from_start: bool) -> None:
     """Begin to record. `from_start` says that `__main__` is yet to run."""
+    _error_handlers.append(on_error)
     imports.observers.append(_observe_import)
     sys.addaudithook(_note_opened_file)
     if from_start:
         sys.settrace(_await_main)
     else:
         freeze()
+        if sys.gettrace() is None:  # A debugger's trace function, or coverage's, matters more.
+            sys.settrace(_trace)
 
 
 def freeze() -> None:
@@ -208,8 +213,8 @@ def importers(modules: set[str]) -> frozenset[str]:
 def _imported_by(module: str) -> set[str]:
     namespace = records[module].namespace
     source = source_of(namespace)
-    statements = filter(source.runs_at_import, source.nodes(ast.Import, ast.ImportFrom))
-    named = [module, *(name for node in statements for name in source_files.imported(node))]
+    nodes = filter(source.runs_at_import, source.nodes(ast.Import, ast.ImportFrom))
+    named = [module, *(name for node in nodes for name in source_files.imported(node))]
     prefixes = ("", f"{namespace.get('__package__')}.")  # An import may be relative.
     return {part for name in named for prefix in prefixes for part in with_packages(prefix + name)}
 
@@ -248,7 +253,7 @@ def _importing(module: str) -> Iterator[None]:
             at_end.callback(_stamp_opened_files)
             if is_frozen.value:
                 at_end.enter_context(_attributing_changes(module))
-            if sys.gettrace() is None:  # A debugger's trace function, or coverage's, matters more.
+            if sys.gettrace() is None:  # Another thread is importing.
                 sys.settrace(_trace)
                 at_end.callback(_stop_tracing)
         stack.append(module)
@@ -266,41 +271,56 @@ def _stop_tracing() -> None:
         sys.settrace(None)
 
 
-def _await_main(frame: FrameType, _event: str, _argument: object) -> _MainTracer | None:
+def _await_main(frame: FrameType, _event: str, _argument: object) -> _FrameTracer | None:
     """The first trace function: waits for the top level of `__main__` to begin."""
     if frame.f_code.co_name != "<module>" or frame.f_globals is not vars(sys.modules["__main__"]):
         return None
-    if not main_runs_again():
-        sys.settrace(None)
-        freeze()
-        return None
     sys.settrace(_trace)
-    return _MainTracer(source_at(frame.f_code.co_filename))
+    if not main_runs_again():
+        freeze()
+        return _FrameTracer(frame)
+    return _MainTracer(frame)
 
 
-class _MainTracer:
+class _FrameTracer:
+    """Traces the lines of a frame of the user's."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self._watcher = statements.FrameWatcher(frame)
+
+    def __call__(self, frame: FrameType, event: str, _argument: object) -> _FrameTracer:
+        if event == "line":
+            _note_call(frame)
+        stack = _import_stacks.get(threading.get_ident(), [])
+        if is_frozen.value:
+            try:
+                self._watcher.see(frame, event, stack)
+            except Exception as error:
+                _error_handlers[0](error)
+        return self
+
+
+class _MainTracer(_FrameTracer):
     """Traces the top level of `__main__`. Each stretch outside a main guard counts as an import."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, frame: FrameType) -> None:
+        super().__init__(frame)
+        self._source = source = source_at(frame.f_code.co_filename)
         unguarded = (s.lineno for s in source.statements if not source.is_guarded(s.lineno))
         self._last_unguarded = max(unguarded, default=0)
         self._stretch: contextlib.ExitStack | None = None
         self._begin_stretch({})
 
-    def __call__(self, frame: FrameType, event: str, _argument: object) -> _MainTracer:
+    def __call__(self, frame: FrameType, event: str, argument: object) -> _FrameTracer:
         if event == "line" and not self._source.is_guarded(frame.f_lineno):
             if self._stretch is None and frame.f_lineno <= self._last_unguarded:
                 self._begin_stretch(frame.f_globals)
-            _note_call(frame)
         elif event == "line" and self._stretch is not None:
             self._stretch.close()
             self._stretch = None
             if not is_frozen.value:
                 freeze()
-            if frame.f_lineno >= self._last_unguarded:
-                _stop_tracing()
-        return self
+        return super().__call__(frame, event, argument)
 
     def _begin_stretch(self, namespace: dict[str, Any]) -> None:
         self._stretch = contextlib.ExitStack()
@@ -314,12 +334,18 @@ class _MainTracer:
             self._stretch.callback(record_what_was_bound)
 
 
-def _trace(frame: FrameType, event: str, _argument: object) -> Any:
-    if event == "line":
-        _note_call(frame)
-    elif _EFFECT_WORDS.isdisjoint(frame.f_code.co_names) or not user_code.has_frame(frame):
+def _trace(frame: FrameType, _event: str, _argument: object) -> _FrameTracer | None:
+    """The trace function, which every call meets. It picks the frames whose lines matter."""
+    code = frame.f_code
+    is_users = _is_users_file.get(code.co_filename)
+    if is_users is None:
+        is_users = _is_users_file[code.co_filename] = user_code.has_frame(frame)
+    if not is_users:
         return None
-    return _trace
+    is_importing = bool(_import_stacks.get(threading.get_ident()))
+    may_have_effect = is_importing and not _EFFECT_WORDS.isdisjoint(code.co_names)
+    is_wanted = may_have_effect or (is_frozen.value and statements.has_actions(frame))
+    return _FrameTracer(frame) if is_wanted else None
 
 
 def _note_call(frame: FrameType) -> None:
@@ -354,10 +380,12 @@ def _fails_if_folder_exists(call: ast.Call, source: Source) -> bool:
 
 def _note_opened_file(event: str, arguments: tuple[Any, ...]) -> None:
     """The audit hook. The arguments of the event "open" are the path, the mode and the flags."""
-    stack = _import_stacks.get(threading.get_ident()) if event == "open" else None
-    if not stack or not isinstance(arguments[0], str) or arguments[0] == os.devnull:
+    if event != "open" or not isinstance(arguments[0], str) or arguments[0] == os.devnull:
         return
     path, flags = arguments[0], arguments[2]
+    statements.files_written.value += bool(flags & os.O_CREAT) and "__pycache__" not in path
+    if not (stack := _import_stacks.get(threading.get_ident())):
+        return
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not user_code.has_frame(frame):
         if user_code.package_of(frame) in _OPEN_THEIR_OWN_FILES:

@@ -1,47 +1,33 @@
 """Compares the parent with a fresh import, and lists what a worker is to be watched for.
 
 `session` calls `watch` in the parent, at each start. It covers what has changed since the imports,
-in the user's modules, in libraries and in settings; the globals that each import makes anew, such
-as a lock; and the effects that each import repeats. `findings` defines places, routes and sites.
-The program *names* a function or attribute if its code mentions that identifier.
+in the user's modules; the globals that each import makes anew, such as a lock; and the effects that
+each import repeats. `findings` defines places, routes and sites.
 """
 
 from __future__ import annotations
 
 import ast
-import functools
 import itertools
 import mmap
 import os
 import re
-import sys
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from .._compat import layout, mp, pools
 from .._compat.interpreter import no_warnings
-from .._compat.layout import SCALARS
-from .._inspect import bytecode, graph, names, ownership
+from .._inspect import graph, names, ownership
 from .._inspect.source_files import Source, last_word, source_of, words
-from .._libraries import importing, paths, storage
-from .._libraries.baseline import Entry
-from .._pickling.pickler import Classifier
-from .._snapshot import late_record, library_changes
 from .._snapshot.headers import path_of_global
-from .._snapshot.program import Program
-from . import findings, fingerprints, fresh_import, rewrites, settings, user_code
+from . import fingerprints, fresh_import, rewrites, user_code
 from .findings import NOWHERE, READ, TOUCH, Code, Finding, Rewrite, Site, WatchedPlace, Watches
 from .fingerprints import ABSENT, Difference, show
 
 _DIFFERS = "Worker code uses {}, which differs after a fresh import."
 _MOVE = 'Move it under `if __name__ == "__main__":`, or into a function that is called there.'
-_TORCH_SEEDERS = {"manual_seed", "seed_everything", "set_seed"}
 # These patterns match the names of functions.
-_SETTER = re.compile(
-    r"(^|_)(set|register|add|enable|disable|use|config|(re)?configure|update|install|define|allow)"
-    r"(_|$)|^(set|register|add|enable|disable)[A-Z]"
-)
 _NEW_EACH_TIME = re.compile(
     r"time|time_ns|perf_counter|monotonic|now|utcnow|uuid[14]|getpid|urandom|token_\w+|mk[ds]temp"
     r"|(Named)?Temporary(Directory|File)"
@@ -54,8 +40,7 @@ _USES_WORKING_DIRECTORY = {"getcwd", "cwd", "abspath", "resolve", "absolute"}
 # The submodules of multiprocessing whose objects a forked worker shares with its parent.
 _SHARING_MODULES = {"synchronize", "queues", "sharedctypes", "connection", "managers", "pool"}
 _SHARING_MODULES |= {"shared_memory"}
-# How many parts of a value are searched for an object of the user's, and for a shared object.
-_USER_OBJECT_BUDGET, _SHARED_OBJECT_BUDGET = 64, 40
+_SHARED_OBJECT_BUDGET = 40  # How many parts of a value are searched for a shared object.
 
 
 def watch(watches: Watches, kind: str | None, sent: set[int], *, has_left_import: bool) -> None:
@@ -64,7 +49,6 @@ def watch(watches: Watches, kind: str | None, sent: set[int], *, has_left_import
     `sent` has the ids of the objects in the worker's arguments. `has_left_import` says that the
     program has done more than a worker's import would.
     """
-    program = Program()
     changed: list[WatchedPlace] = []
     with no_warnings():
         if os.environ.get("PYTHONHASHSEED", "") in ("", "random"):
@@ -72,12 +56,9 @@ def watch(watches: Watches, kind: str | None, sent: set[int], *, has_left_import
         if has_left_import:
             changed = [_changed_place(kind, sent, *pair) for pair in _with_subjects()]
             watches.places += changed
-            _watch_libraries(watches, kind, program)
             _watch_import_effects(watches, kind)
         taken = {(place.module, place.route) for place in changed}
         watches.places += (p for p in _made_again(kind, sent) if (p.module, p.route) not in taken)
-    if has_left_import:
-        _watch_settings(watches, kind, program)
 
 
 def _with_subjects() -> Iterator[tuple[str, Difference, str]]:
@@ -174,134 +155,6 @@ def _plain_assignment(kind: str | None, module: str, route: graph.Route) -> Rewr
         [f"import {module}"] if module != "__main__" else [f"global {target}"] * (len(route) == 1)
     )
     return rewrites.for_state(kind, f"{target} = {{value}}", target, first)
-
-
-def _watch_libraries(watches: Watches, kind: str | None, program: Program) -> None:
-    """Add the places in libraries that the program has changed."""
-    importing.catch_up()
-    classifier = Classifier(program.code_names.assigns)
-    extra = late_record.guess_differences(program, classifier) if ownership.recorded_late else []
-    reported_as_settings = {setting.stored_in for setting in settings.ALL}
-    for changed in library_changes.changed_globals(extra):
-        for entry, edit in () if changed.name in reported_as_settings else changed.differences:
-            path = paths.path_of(entry.obj)
-            if path is None or not entry.storage.values_are_recorded:
-                continue
-            keys, values = fresh_import.library_contents(entry)
-            if edit.items is not None:  # A list, set or deque, which is watched as a whole.
-                ids = set(map(id, edit.items)).symmetric_difference(map(id, values))
-                name = path[-1][1] if path[1:] else ""
-                if ids and (_holds_user_object(edit.items, classifier) or name in program.named):
-                    step, shown = (graph.ATTRIBUTE, name), (show(edit.items), show(list(values)))
-                    watches.places.append(_library_place(kind, path[:-1], step, shown, ids))
-            before = dict(zip(map(storage.identity, keys), values, strict=False))
-            for key, value in edit.assigned:
-                old = before.get(storage.identity(key), storage.Empty)
-                if _is_same(old, value) or not _is_by_user(entry, key, value, program, classifier):
-                    continue
-                step = (graph.ATTRIBUTE if entry.storage.is_attribute else graph.KEY, key)
-                shown = (show(value), ABSENT if old is storage.Empty else show(old))
-                place = _library_place(kind, path, step, shown, {id(value)})
-                watches.places.append(place)
-                # C code may call a function that was patched in, with no line reading the place.
-                is_patch = type(value) is FunctionType and user_code.defines(value)
-                if is_patch and not place.set_by_imports and "<" in value.__qualname__:
-                    watches.calls.append((value, place.finding))
-
-
-def _holds_user_object(values: list[Any], classifier: Classifier) -> bool:
-    parts = graph.breadth_first(values, classifier.is_boundary, _USER_OBJECT_BUDGET)
-    return any(id(type(p)) not in SCALARS and ownership.is_user_object(p) for _, p in parts)
-
-
-def _is_same(old: object, new: object) -> bool:
-    return old is new or (graph.is_plain(old) and graph.is_plain(new) and old == new)
-
-
-def _is_by_user(
-    entry: Entry, key: Any, value: Any, program: Program, classifier: Classifier
-) -> bool:
-    """Guess whether the program made a change. What a library changes by itself is no finding."""
-    is_attribute = entry.storage.is_attribute
-    if type(key) is str and is_attribute and program.code_names.assigns(key):
-        return True
-    if type(value) is functools.partial or ownership.defining_module(value) == "unittest.mock":
-        return True
-    if _holds_user_object([key, value], classifier):
-        return True
-    if type(key) is not str:
-        return False
-    if not is_attribute:
-        return any(key == text or text.endswith(f".{key}") for text in program.strings)
-    # Does the program name a function of the library's, such as `set_level`, that assigns `key`?
-    if entry.storage is storage.GLOBALS:
-        namespaces, assigned_by = [entry.obj], bytecode.rebound
-    else:
-        cls = entry.obj if entry.storage is storage.CLASS else type(entry.obj)
-        module = paths.follow((paths.module_of(entry.obj, paths.links_to(entry.obj)),))
-        namespaces = [module, *map(layout.class_dict, cls.__mro__)]
-        assigned_by = bytecode.assigned_attributes
-    functions = (f for namespace in namespaces for f in ownership.functions_in(namespace))
-    setters = (f for f in functions if f.__name__ in program.named and _SETTER.search(f.__name__))
-    return any(key in assigned_by(setter.__code__) for setter in setters)
-
-
-def _library_place(
-    kind: str | None,
-    owner: tuple[Any, ...],
-    step: graph.Step,
-    shown: tuple[str, str],
-    ids: set[int],
-) -> WatchedPlace:
-    """`owner` is the path of the changed object, and `ids` are those of the changed values."""
-    key = step[1] if id(type(step[1])) in SCALARS else show(step[1])
-    path = paths.format_path(owner) + graph.format_route(((step[0], key),))
-    code = Code.REGISTRY if step[0] == graph.KEY and shown[1] == ABSENT else Code.LIBRARY_SETTING
-    owner_name = owner[-1][1] if owner[1:] else owner[0]
-    site = user_code.change_site([word for word in (owner_name, key) if type(word) is str])
-    rewrite = rewrites.for_state(kind, user_code.statement_at(site))
-    finding = Finding(code, site, path, _DIFFERS.format(path), rewrite, shown, subject=path)
-    place = WatchedPlace(finding, READ, (step,), owner[0], owner)
-    is_assigned = step[0] != graph.KEY and user_code.is_assigned(key)
-    makers = fresh_import.imports_that_make(*ids)
-    return place._replace(set_by_imports=makers, is_assigned=is_assigned)
-
-
-def _watch_settings(watches: Watches, kind: str | None, program: Program) -> None:
-    for setting in settings.ALL:
-        name = setting.name
-        if name not in fresh_import.setting_values or not _can_matter(name, kind, program):
-            continue
-        fresh, now = fresh_import.setting_values[name], setting.value()
-        if fresh != now:
-            site = user_code.change_site([], frozenset(setting.setters.split()))
-            code = setting.rewrite.format(repr(now))
-            rewrite = rewrites.for_state(
-                kind, ("..." in code and user_code.statement_at(site)) or code
-            )
-            message = f"Worker code depends on {name}, which a fresh import would not set so."
-            shown = _without_common_items(now, fresh), _without_common_items(fresh, now)
-            finding = Finding(Code.LIBRARY_SETTING, site, name, message, rewrite, shown, (), name)
-            makers = fresh_import.imports_that_make((name, repr(now)))
-            watches.settings.append(findings.WatchedSetting(finding, name, fresh, now, makers))
-
-
-def _without_common_items(value: Any, other: Any) -> str:
-    if type(value) is dict and type(other) is dict:
-        return str({key: item for key, item in value.items() if other.get(key) != item})
-    if type(value) is list and type(other) is list:
-        return str([item for item in value if item not in other])
-    return str(value)
-
-
-def _can_matter(setting: str, kind: str | None, program: Program) -> bool:
-    """Rule out a random generator that was never seeded, or that a DataLoader seeds anyway."""
-    if setting == settings.NUMPY_STREAM:  # `numpy.random.seed` sets `_seed_seq` to None.
-        generator = sys.modules["numpy.random"].mtrand._rand._bit_generator
-        return kind != pools.LOADER and getattr(generator, "_seed_seq", None) is None
-    if setting == settings.TORCH_STREAM:
-        return kind != pools.LOADER and not _TORCH_SEEDERS.isdisjoint(program.named)
-    return True
 
 
 def _made_again(kind: str | None, sent: set[int]) -> Iterator[WatchedPlace]:

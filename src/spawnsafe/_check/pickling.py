@@ -14,6 +14,7 @@ import gc
 import importlib
 import inspect
 import itertools
+import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .. import _adapters
-from .._compat import layout, mp, pools
+from .._compat import descriptor_table, layout, mp, pools
 from .._compat.interpreter import no_warnings
 from .._diagnose import dry_runs
 from .._diagnose.explain import depth_obstacles
@@ -32,9 +33,10 @@ from .._messages import peers, send_errors, sending
 from .._pickling import instances
 from .._pickling.placeholder import Obstacle
 from .._pickling.recipes import Attachments
+from .._snapshot import descriptors
 from .._snapshot.headers import path_of_global
 from . import findings, fingerprints, fresh_import, rewrites, user_code
-from .findings import NOWHERE, Code, Finding, Rewrite, Site, WatchedPlace, Watches
+from .findings import NOWHERE, Code, Finding, Rewrite, Site, WatchedName, WatchedPlace, Watches
 from .fingerprints import ABSENT, is_shared, is_tensor, show
 
 Roots = list[tuple[str, object]]  # Objects, under the names by which the user knows them.
@@ -323,6 +325,7 @@ def watch_arguments(watches: Watches, walk: PickleWalk) -> None:
     arrays = [array for group in groups for array in group[:_MOST_ARRAYS]]
     watches.places += (*_dropped_attributes(walk), *_globals_in_arguments(walk))
     _watch_tensor_extras(watches, walk, arrays)
+    watches.names += _bare_descriptors(walk)
     for array, what, advice, shown in _misdirected_writes(walk, arrays):
         path = walk.path_of(array)
         message = f"Worker code writes to {path}, {what}."
@@ -352,6 +355,28 @@ def _dropped_attributes(walk: PickleWalk) -> Iterator[WatchedPlace]:
                 subject = f"{cls.__qualname__}.{name}"
                 finding = Finding(Code.COPY_DIFFERS, site, path, text, rewrite, shown, (), subject)
                 yield WatchedPlace(finding, findings.READ, ((graph.ATTRIBUTE, name),), argument=obj)
+
+
+def _bare_descriptors(walk: PickleWalk) -> Iterator[WatchedName]:
+    """Yield the attributes that hold a descriptor's number, which pickle sends as any number."""
+    numbers = descriptor_table.open_files().keys() - {0, 1, 2} if os.name == "posix" else set()
+    for cls, group in walk.groups.values():
+        named = set() if instances.has_hooks(cls) else descriptors.attributes_handled_by(cls)
+        for obj in group[:_MOST_WATCHED] if named else ():
+            for name, value in graph.attributes(obj):
+                if type(value) is int and value in numbers and name in named:
+                    path = f"{walk.path_of(obj)}.{name}"
+                    text = f"Worker code uses {path}, a descriptor that only fork passes on."
+                    advice = "Send a Pipe or a socket, or open the file in the worker."
+                    shown = (f"descriptor {value}", "closed, or another file")
+                    finding = Finding(
+                        Code.COPY_DIFFERS, NOWHERE, path, text, Rewrite(advice), shown
+                    )
+                    packages = frozenset({_package_of_type(obj)})
+                    watched = WatchedName(
+                        finding._replace(subject=f"{cls.__name__}.{name}"), packages
+                    )
+                    yield watched._replace(names=frozenset({name}), is_global=True)
 
 
 def _globals_in_arguments(walk: PickleWalk) -> Iterator[WatchedPlace]:

@@ -37,6 +37,8 @@ _HOOK = "_spawnsafe_checked"  # The attribute of a pool's or loader's queue that
 # the portable `get_context(get_start_method())` from `get_context("fork")`.
 _DEFAULT_FORK = "".join(["fo", "rk"])
 _FORK_LITERAL = re.compile(r"fork|ddp_(fork|notebook)\w*")  # Lightning's strategies fork too.
+# These modules fork only where there is fork: the copies of multiprocessing have the first two.
+_CHOOSE_BY_PLATFORM = ("popen_fork", "fork_exec", "subprocess")
 _PLATFORM_TEST = re.compile(
     r"platform|system|win|^nt$|posix|darwin|mac|linux|start_methods|hasattr", re.I
 )
@@ -54,7 +56,7 @@ def begin(folder: str, *, from_start: bool) -> None:
     is_new = _store.value is None
     _report_to(folder)
     if is_new:
-        fresh_import.follow(from_start=from_start)
+        fresh_import.follow(_report_error, from_start=from_start)
 
 
 def _report_to(folder: str) -> None:
@@ -120,7 +122,7 @@ class WorkerHook:
 
         Add to `after_start` the functions to call with the process's `Popen`, once it has started.
         """
-        from . import fork_server, global_state, pickling
+        from . import fork_server, global_state, library_state, pickling, worker_setup
 
         worker_type, no_guard = pools.worker_type_of(process), fresh_import.missing_main_guard()
         uses_dill = mp.package_of(process) != mp.PACKAGES[0]
@@ -138,9 +140,12 @@ class WorkerHook:
         with no_warnings():
             pickling.watch_arguments(watches, walk)
         global_state.watch(watches, worker_type, walk.sent, has_left_import=has_left_import)
+        if has_left_import:
+            library_state.watch(watches, worker_type)
         if pickling.carries_own_globals(walk):
             watches.places = [place for place in watches.places if place.module != "__main__"]
         watches.variables = fork_server.changed_variables(worker_type)
+        watches.drop(worker_setup.mended_by(cls for cls, _ in walk.groups.values()))
         after_start.append(lambda popen: fork_server.watch_waits(popen.pid, _report))
         self._watches = watches
 
@@ -238,13 +243,18 @@ def _patch_contexts(package: str) -> None:
 
 def _note_os_fork() -> None:
     frame = sys._getframe(1)
-    if user_code.has_frame(frame):
-        source, site = source_at(frame.f_code.co_filename), user_code.site_of(frame)
-        statement = source.statement_at(frame.f_lineno)
-        if statement is None or not _depends_on_platform(source, statement):
-            message = "os.fork() is called here. Windows has none."
-            rewrite = Rewrite("Use a multiprocessing.Process, with a top-level function.")
-            _report(Finding(Code.FORK_BY_NAME, site, "os.fork", message, rewrite))
+    module = str(frame.f_globals.get("__name__"))
+    if frame is not next(user_code.callers(frame), None) or module.endswith(_CHOOSE_BY_PLATFORM):
+        return
+    source, site = source_at(frame.f_code.co_filename), user_code.site_of(frame)
+    statement = source.statement_at(frame.f_lineno)
+    if statement is None or not _depends_on_platform(source, statement):
+        message = "os.fork() is called here. Windows has none."
+        advice = "Use a multiprocessing.Process, with a top-level function."
+        if not user_code.has_frame(frame):
+            advice = f"See whether {module} has a way of working that does not fork."
+        finding = Finding(Code.FORK_BY_NAME, site, "os.fork", message, Rewrite(advice))
+        _report(finding.with_site("started", user_code.calling_site()))
 
 
 def _note_fork_request(caller: FrameType) -> None:

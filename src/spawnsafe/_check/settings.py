@@ -36,6 +36,11 @@ class Setting(NamedTuple):
     getters: str = ""  # The library's functions that count as a use if given a changed key.
     stored_in: str = ""  # The global that holds the setting, so as not to report it twice.
 
+    @property
+    def is_stream(self) -> bool:
+        """Whether it is the state of a global random generator."""
+        return self.name in (NUMPY_STREAM, TORCH_STREAM)
+
     def is_loaded(self) -> bool:
         return imports.is_loaded(self.library)
 

@@ -25,8 +25,9 @@ from .. import _state
 from .._compat import imports, layout, pools
 from .._compat.layout import namespace_of
 from .._libraries import paths
-from . import findings, fingerprints, fresh_import, settings, user_code, variables
+from . import findings, fingerprints, fresh_import, settings, statements, user_code, variables
 from .findings import Code, Finding, Rewrite, WatchedPlace, WatchedSetting, Watches
+from .named_changes import NameWatcher
 from .user_code import MUTATORS, RESETTERS
 from .variables import CHANGE, STORE, UNKNOWN, AccessPath, Location, Use
 
@@ -42,7 +43,7 @@ _IN_PLACE_METHODS = {"fill", "sort", "put", "itemset", "partition"}  # Of a nump
 _RANDOM_DRAWS = {"rand", "randn", "randint", "random", "normal", "uniform", "choice", "shuffle"}
 _RANDOM_DRAWS |= {"permutation", "getrandbits", "randrange", "sample", "choices", "gauss"}
 _SETTINGS = {setting.name: setting for setting in settings.ALL}
-_STREAMS = (settings.NUMPY_STREAM, settings.TORCH_STREAM)
+_STREAMS = [setting.name for setting in settings.ALL if setting.is_stream]
 _LAST_RESORT = ["StreamHandler(<stderr>)"]  # What `logging` uses if a record has no handler.
 _HASH_FINDING = Finding(
     Code.STRING_HASH,
@@ -223,7 +224,11 @@ class SettingWatcher:
         self.open = {watched.name: watched for watched in changed}
         self._report = report
         self._calls = 0
-        self.functions = {"isEnabledFor", *settings.SEEDERS.split()}  # Names, for `see_call`.
+        self.functions = {
+            "isEnabledFor",
+            "put",
+            *settings.SEEDERS.split(),
+        }  # Names, for `see_call`.
         for name in self.open:
             self.functions.update(_SETTINGS[name].uses.split(), _SETTINGS[name].getters.split())
         if settings.SIGNALS in self.open:
@@ -278,6 +283,8 @@ class SettingWatcher:
         function, package = frame.f_code.co_name, user_code.package_of(frame)
         if (package, function) == ("logging", "isEnabledFor") and settings.LOGGING in self.open:
             self._see_log_record(frame)
+        if (package, function) == ("multiprocessing", "put"):  # A compiled task may have drawn.
+            self.see_streams(frame)
         for name in list(self.open):
             setting = _SETTINGS[name]
             if name in _STREAMS and function in setting.setters.split() and package != "random":
@@ -362,10 +369,14 @@ class Tracer:
         self._watches = watches
         self._places = PlaceWatcher(self._report_use)
         self._settings = SettingWatcher(watches.settings, self._report_use)
+        self._names = NameWatcher(watches.names, self._report_use)
         self._arrays = [(fingerprints.extent(array), finding) for array, finding in watches.arrays]
         self._calls = {id(_code_of(function)): finding for function, finding in watches.calls}
         given, labels = dict(pools.target_and_arguments(process)), ("initializer", "worker_init_fn")
         self._initializers = {id(_code_of(given[label])) for label in labels if label in given}
+        # A library's function as the initializer, such as `django.setup`, sets that library up.
+        initializers = (given.get(label) for label in labels)
+        self._set_up = set(map(statements.package_of_value, filter(None, initializers)))
         self._traced: dict[int, _TracedCode] = {}  # By the id of the code.
         self._imported: set[str] = set()
         for place in watches.places:
@@ -387,6 +398,8 @@ class Tracer:
             threading.settrace(before[1])
 
     def _report_use(self, finding: Finding, frame: FrameType) -> None:
+        if user_code.package_of(frame) in self._set_up:
+            return
         user = next(filter(user_code.has_frame, user_code.callers(frame)), None)
         # After a fork, the untraced frames that started the worker are still on its stack.
         if user is not None and (user.f_trace is not None or user is frame):
@@ -398,6 +411,7 @@ class Tracer:
         if module not in self._imported:
             self._imported.add(module)
             self._places.close_if(lambda place: module in place.set_by_imports)
+            self._names.close_if(lambda watched: module in watched.set_by_imports)
             for name, watched in list(self._settings.open.items()):
                 if module in watched.set_by_imports:
                     del self._settings.open[name]
@@ -426,6 +440,8 @@ class Tracer:
             self._note_import(module)
         elif package != "spawnsafe" and any(package == m.partition(".")[0] for m in libraries):
             is_traced = module in libraries or not self._places.words.isdisjoint(code.co_names)
+        if not is_users and package != "spawnsafe":
+            self._names.see_function(frame)
         self._settings.see_constants(frame)
         if id(code) in self._calls:
             self._report_use(self._calls.pop(id(code)), frame)
@@ -476,6 +492,7 @@ class Tracer:
             for module in fresh_import.with_packages(name):
                 self._note_import(module)
         self._settings.see_words(line.words, frame)
+        self._names.see_line(line, frame)
         self._places.close_if(lambda place: place.setters & line.words)
         self._places.see_result_attributes(line.result_attributes, frame)
         if "seed" in line.words:

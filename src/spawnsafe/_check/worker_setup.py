@@ -8,9 +8,12 @@ from __future__ import annotations
 
 import ast
 import collections
+import re
+from collections.abc import Callable, Iterable
 
 from .._compat import pools
 from .._inspect.source_files import Source, last_word, source_at, span
+from . import user_code
 from .findings import Finding, Rewrite, Site, StateFix
 
 CLASS_NAME = "WorkerSetup"
@@ -51,6 +54,25 @@ def class_text(fixes: list[StateFix], name: str = CLASS_NAME) -> str:
     getting = [*imports, f"return (self.function{values})"]
     bodies = ("\n".join(" " * 8 + line for line in lines) for lines in (getting, setting))
     return _TEMPLATE.format(name=name, **dict(zip(("getting", "setting"), bodies, strict=True)))
+
+
+def mended_by(classes: Iterable[type]) -> Callable[[Finding], bool]:
+    """Return a test for whether loading some classes' instances already makes a finding's fix."""
+    setters = (vars(cls).get("__setstate__") for cls in classes)
+    codes = [setter.__code__ for setter in setters if user_code.defines(setter)]
+    statements = (
+        source_at(code.co_filename).statement_at(line)
+        for code in codes
+        for line in {line for _, _, line in code.co_lines() if line}
+    )
+    texts = [ast.unparse(statement) for statement in statements if statement is not None]
+
+    def is_mended(finding: Finding) -> bool:
+        fix = finding.rewrite.fix
+        last = re.escape(fix.statement.split("\n")[-1]) if fix else "(?!)"
+        return any(re.fullmatch(last.replace(re.escape("{value}"), ".*"), text) for text in texts)
+
+    return is_mended
 
 
 def started_at(finding: Finding) -> Site:

@@ -144,6 +144,14 @@ def _class_handles_descriptors(cls: type) -> bool:
     return any(_handles_descriptors(f.__code__) for n in namespaces for f in functions_in(n))
 
 
+def attributes_handled_by(cls: type) -> set[str]:
+    """For `check`: return the attributes that are assigned where a class handles descriptors."""
+    bases = () if _is_multiprocessings(cls) else layout.class_field(cls, "__mro__")
+    namespaces = (layout.class_dict(base) for base in bases if not _is_multiprocessings(base))
+    codes = (function.__code__ for names in namespaces for function in functions_in(names))
+    return set().union(*map(bytecode.assigned_attributes, filter(_handles_descriptors, codes)))
+
+
 @functools.cache
 def _module_handles_descriptors(name: str) -> bool:
     functions = functions_in(layout.namespace_of(sys.modules.get(name)))
