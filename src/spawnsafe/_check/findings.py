@@ -147,7 +147,11 @@ def each_once(findings: Iterable[Finding]) -> list[Finding]:
     first: dict[object, Finding] = {}
     for finding in sorted(findings, key=_path_among_repeats):
         is_named = finding.code.startswith(("SS2", "SS4")) and finding.subject
-        first.setdefault((finding.code, finding.subject, is_named or finding.site), finding)
+        key = (finding.code, finding.subject, is_named or finding.site)
+        kept = first.setdefault(key, finding)
+        if kept.rewrite.fix is not None and kept.rewrite.fix == finding.rewrite.fix:
+            starts = (one for one in finding.related if one[0] == "started")  # Each needs the fix.
+            first[key] = kept._replace(related=tuple(dict.fromkeys([*kept.related, *starts])))
     return sorted(first.values(), key=lambda finding: (finding.site, finding.code, finding.path))
 
 

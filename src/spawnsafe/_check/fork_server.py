@@ -34,8 +34,9 @@ def changed_variables(kind: str | None) -> dict[str, Finding]:
         if now.get(name) != first.get(name):
             path = f"os.environ[{name!r}]"
             text = f"Worker code reads {path}, which has changed since the first worker started."
-            assignment = f"{path} = {{value}}" if name in now else f"os.environ.pop({name!r}, None)"
-            rewrite = rewrites.for_state(kind, assignment, path * (name in now), ["import os"])
+            value = f"{{k: v for k, v in os.environ.items() if k == {name!r}}}"
+            statement = f"os.environ.pop({name!r}, None)\nos.environ.update({{value}})"
+            rewrite = rewrites.for_state(kind, statement, value, ["import os"])
             shown = (repr(now.get(name)), repr(first.get(name)))
             site = user_code.change_site(["environ", name])
             findings[name] = Finding(

@@ -13,7 +13,7 @@ import mmap
 import os
 import re
 from collections.abc import Iterator
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .._compat import layout, mp, pools
@@ -81,7 +81,7 @@ def _changed_place(
         call, path = user_code.statement_at(finding.site) or "", _spell(module, outer)
         rewrite = _assignment(kind, module, change._replace(route=outer))
         if call.startswith(f"{path}."):
-            rewrite = rewrites.for_state(kind, call)
+            rewrite = rewrites.for_statements(kind, [finding.site])
         finding = finding._replace(code=Code.GLOBAL, rewrite=rewrite, subject=path)
     holder, (form, key), is_global = change.holders[-1], change.route[-1], len(change.route) == 1
     return WatchedPlace(
@@ -130,6 +130,8 @@ def _describe_change(kind: str | None, module: str, change: Difference) -> Findi
         if user_code.defines(value):
             code, site = Code.NOT_IMPORTABLE, user_code.definition_site(value)
             message = f"Worker code uses {path}, and importing its module does not define it."
+    elif rewrite.fix is None and ownership.defining_module(value) == "unittest.mock":
+        rewrite = rewrites.for_statements(kind, [site])
     return Finding(code, site, path, message, rewrite, values)
 
 
@@ -139,6 +141,11 @@ def _assignment(kind: str | None, module: str, change: Difference) -> Rewrite:
     steps = itertools.takewhile(lambda s: s[0] in forms and str(s[1])[:2] != "__", change.route)
     route = tuple(step for step in steps if step != fingerprints.CONTEXT_VALUE)
     target = _spell(module, route)
+    if len(route) < len(change.route) and type(change.holders[len(route)]) is FunctionType:
+        # Pickle sends a function by name. Of its parts, only the defaults can be assigned.
+        if change.route[len(route)][1] != "__defaults__":
+            return rewrites.for_state(kind, None)
+        return rewrites.for_global(kind, module, change.route[: len(route) + 1])
     imports = [] if module == "__main__" else [f"import {module}"]
     if change.route[-1] == fingerprints.CONTEXT_VALUE:
         return rewrites.for_state(kind, f"{target}.set({{value}})", f"{target}.get()", imports)
@@ -146,15 +153,7 @@ def _assignment(kind: str | None, module: str, change: Difference) -> Rewrite:
         target = _spell(module, route[:-1])
         statement = f"{target}.clear()\n{target}.update({{value}})"
         return rewrites.for_state(kind, statement, f"dict({target})", imports)
-    return _plain_assignment(kind, module, route)
-
-
-def _plain_assignment(kind: str | None, module: str, route: graph.Route) -> Rewrite:
-    target = _spell(module, route)
-    first = (
-        [f"import {module}"] if module != "__main__" else [f"global {target}"] * (len(route) == 1)
-    )
-    return rewrites.for_state(kind, f"{target} = {{value}}", target, first)
+    return rewrites.for_global(kind, module, route)
 
 
 def _made_again(kind: str | None, sent: set[int]) -> Iterator[WatchedPlace]:
@@ -186,7 +185,7 @@ def _made_again(kind: str | None, sent: set[int]) -> Iterator[WatchedPlace]:
 def _made_again_place(
     kind: str | None, module: str, route: graph.Route, value: object, why: str, site: Site
 ) -> WatchedPlace:
-    path, rewrite = _spell(module, route), _plain_assignment(kind, module, route)
+    path, rewrite = _spell(module, route), rewrites.for_global(kind, module, route)
     message = f"Worker code uses {path}, which each worker's import makes again: {why}."
     shown = (show(value), "another, of the worker's own")
     finding = Finding(Code.MADE_AGAIN, site, path, message, rewrite, shown, subject=path)

@@ -11,6 +11,7 @@ import functools
 import re
 import sys
 from collections.abc import Iterator
+from contextvars import ContextVar
 from types import FunctionType
 from typing import Any
 
@@ -29,7 +30,6 @@ from .fingerprints import ABSENT, is_same, show
 from .statements import Change, InBaseline, InC
 
 _DIFFERS = "Worker code uses {}, which differs after a fresh import."
-_TORCH_SEEDERS = {"manual_seed", "seed_everything", "set_seed"}
 _USER_OBJECT_BUDGET = 64  # How many parts of a value are searched for an object of the user's.
 _CACHE = re.compile(r"cache|memo(?!ry)|intern|instances", re.IGNORECASE)
 # These libraries' settings in C, and any number of threads, mostly decide speed and not results.
@@ -77,6 +77,8 @@ def _in_baseline(kind: str | None, entry: Entry, change: Change) -> Iterator[Wat
     is_entry = shown[1] == ABSENT and not entry.storage.is_attribute
     finding = _finding(kind, path, change.statement.site, shown, is_entry=is_entry)
     names = {attributes[-1]} if action.is_call else {attributes[-1], action.word}
+    if type(now) is ContextVar or entry.storage is storage.CONTEXT_VALUE:
+        names.add("copy_context")
     holder = None if entry.storage.is_attribute else paths.path_of(entry.obj)
     yield _watch(finding, module, change.statement)._replace(names=frozenset(names), holder=holder)
 
@@ -119,7 +121,7 @@ def _finding(
     kind: str | None, path: str, site: Site, shown: tuple[str, str], *, is_entry: bool = False
 ) -> Finding:
     code = Code.REGISTRY if is_entry else Code.LIBRARY_SETTING
-    rewrite = rewrites.for_state(kind, user_code.statement_at(site))
+    rewrite = rewrites.for_statements(kind, [site])
     return Finding(code, site, path, _DIFFERS.format(path), rewrite, shown, subject=path)
 
 
@@ -201,11 +203,11 @@ def _watch_settings(watches: Watches, kind: str | None, program: Program) -> Non
             continue
         fresh, now = fresh_import.setting_values[name], setting.value()
         if fresh != now:
-            site = user_code.change_site([], frozenset(setting.setters.split()))
-            code = setting.rewrite.format(repr(now))
-            rewrite = rewrites.for_state(
-                kind, ("..." in code and user_code.statement_at(site)) or code
-            )
+            guess = user_code.change_site([], frozenset(setting.setters.split()))
+            sites = statements.sites_of_settings.get(name) or [guess]
+            site, code = sites[0], setting.rewrite.format(repr(now))
+            rewrite = rewrites.for_state(kind, code, setting.expression)
+            rewrite = rewrites.for_statements(kind, sites) if "..." in code else rewrite
             message = f"Worker code depends on {name}, which a fresh import would not set so."
             shown = _without_common_items(now, fresh), _without_common_items(fresh, now)
             finding = Finding(Code.LIBRARY_SETTING, site, name, message, rewrite, shown, (), name)
@@ -227,5 +229,5 @@ def _can_matter(setting: str, kind: str | None, program: Program) -> bool:
         generator = sys.modules["numpy.random"].mtrand._rand._bit_generator
         return kind != pools.LOADER and getattr(generator, "_seed_seq", None) is None
     if setting == settings.TORCH_STREAM:
-        return kind != pools.LOADER and not _TORCH_SEEDERS.isdisjoint(program.named)
+        return kind != pools.LOADER and not program.named.isdisjoint(settings.TORCH_SEEDERS.split())
     return True

@@ -9,10 +9,13 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
+import operator
 from collections.abc import Callable
 from types import CodeType, FrameType
 
 from .._inspect import source_files
+from .._inspect.source_files import last_word
 from .._libraries import paths
 from . import statements, user_code, variables
 from .findings import Finding, WatchedName
@@ -33,10 +36,8 @@ class NameWatcher:
 
     def _flag(self, watched: WatchedName, frame: FrameType) -> None:
         if any(other is watched for other in self._open):
-            site = watched.finding.site
-            self.close_if(
-                lambda other: other is watched or (site[0] and other.finding.site == site)
-            )
+            site = watched.finding.site if watched.setter else None
+            self.close_if(lambda other: other is watched or other.finding.site == site)
             self._report(watched.finding, frame)
 
     def see_function(self, frame: FrameType) -> None:
@@ -50,7 +51,7 @@ class NameWatcher:
         for watched in concerned:
             names = (watched.names & mentioned) | _aliases(watched, frame)
             if names and not watched.is_explicit and names & _written_by(code):
-                self.close_if(lambda other, filled=watched: other is filled)  # type: ignore[misc]
+                self.close_if(functools.partial(operator.is_, watched))
             elif names or (watched.is_any_use and _is_for_the_user(frame)):
                 self._flag(watched, frame)
 
@@ -97,15 +98,17 @@ def _aliases(watched: WatchedName, frame: FrameType) -> set[str]:
 
 
 def _written_by(code: CodeType) -> set[str]:
-    """Return the variables, attributes and containers that a function assigns or adds to."""
+    """Return the globals, attributes and containers that a function assigns or adds to."""
     source = source_files.source_at(code.co_filename)
     functions = source.nodes(ast.FunctionDef)
     own = (node for node in functions if source_files.first_line(node) == code.co_firstlineno)
     written: set[str] = set()
     for node in (node for function in own for node in ast.walk(function)):
-        if isinstance(getattr(node, "ctx", None), ast.Store) or getattr(node, "attr", None) in (
-            "setdefault",
-            *user_code.MUTATORS,
-        ):
-            written |= source_files.words(node)
+        is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+        if isinstance(node, ast.Subscript) and is_stored:
+            written.add(last_word(node.value))
+        elif is_stored and getattr(node, "id", None) not in code.co_varnames:
+            written.add(last_word(node))
+        elif isinstance(node, ast.Attribute) and node.attr in ("setdefault", *user_code.MUTATORS):
+            written.add(last_word(node.value))
     return written

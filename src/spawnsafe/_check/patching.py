@@ -23,6 +23,14 @@ from . import worker_setup
 from .findings import Code, Finding, StateFix
 
 _GUARD = 'if __name__ == "__main__":'
+_MODULE_GUARD = 'if multiprocessing.current_process().name == "MainProcess":'
+_KEPT_ALIVE = '''def kept_alive(lock, kept=[]):
+    """Return a lock, and keep it until the program ends, so that a spawned worker can open it."""
+    kept.append(lock)
+    return lock'''
+_EFFECTS = {"print", "write", "write_text", "rmtree", "os.remove", "random.seed", "atexit.register"}
+_LOCKS = {"Lock", "RLock", "Semaphore", "BoundedSemaphore", "Event", "Condition", "Barrier"}
+_LOCKS |= {"Queue", "SimpleQueue", "JoinableQueue", "Value", "Array"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _RUN_AT_ONCE = {"map", "starmap", "apply", "Process"}  # They use a function before a loop goes on.
@@ -100,16 +108,16 @@ def make_patch(findings: list[Finding]) -> tuple[bytes, list[Finding]]:
     """Return a unified diff, with paths from the current folder, and the findings that it mends."""
     files: dict[str, _File] = {}
     mended: dict[str, list[Finding]] = collections.defaultdict(list)
-    for finding in findings:
-        fix = finding.rewrite.fix
-        path = os.path.abspath((worker_setup.started_at(finding) if fix else finding.site)[0])
+    sites = (worker_setup.starts_of(f) if f.rewrite.fix else [f.site] for f in findings)
+    for finding, site in ((f, s) for f, each in zip(findings, sites, strict=True) for s in each):
+        fix, path = finding.rewrite.fix, os.path.abspath(site[0])
         if not path.startswith(os.path.join(os.getcwd(), "")) or source_at(path).tree is None:
             continue
         if "site-packages" in path.split(os.sep):
             continue
         file = files.get(path) or files.setdefault(path, _File(path))
         if fix is not None:
-            calls = worker_setup.makers(fix.kind, (path, worker_setup.started_at(finding)[1]))
+            calls = worker_setup.makers(fix.kind, (path, site[1]))
             is_mended = bool(calls) and all(_can_wrap(fix.kind, call) for call in calls)
             for call in calls if is_mended else ():
                 file.fixes[call].append(fix)
@@ -122,7 +130,7 @@ def make_patch(findings: list[Finding]) -> tuple[bytes, list[Finding]]:
         if file.edits and (patched := file.patched()) is not None:
             diff += _unified(os.path.relpath(path), file.contents, patched)
             done += mended[path]
-    return diff, done
+    return diff, [finding for finding in findings if finding in done]
 
 
 def _unified(path: str, old: bytes, new: bytes) -> bytes:
@@ -326,17 +334,19 @@ def _rename_class(file: _File, finding: Finding) -> Iterator[Edit]:
         part in ast.walk(call.func) or not isinstance(part, ast.Name) for part in ast.walk(call)
     ):
         yield file.define_before(node, define, 2)
-        yield Edit(*file.extent(call), 1, name)
+        is_same_name = [getattr(target, "id", None) for target in node.targets] == [name]
+        is_local = is_same_name and file.source.function_around(node) is not None
+        yield Edit(*file.extent(node), 1, "pass") if is_local else Edit(*file.extent(call), 1, name)
 
 
-def _guard(file: _File, first: ast.stmt, last: ast.stmt) -> Iterator[Edit]:
+def _guard(file: _File, first: ast.stmt, last: ast.stmt, guard: str = _GUARD) -> Iterator[Edit]:
     """Put some top-level statements under a main guard, with one insertion for each line."""
     statements = file.source.statements
     inside = statements[statements.index(first) : statements.index(last) + 1]
     if any(map(_has_long_string, inside)) or first.col_offset:
         return
     start = file.offset(first_line(first))
-    yield Edit(start, start, 4, f"{_GUARD}\n")
+    yield Edit(start, start, 4, f"{guard}\n")
     indent = "\t" if "\n\t" in file.text else "    "
     for line in range(first_line(first), span(last).stop):
         if file.lines[line - 1].strip():
@@ -354,25 +364,61 @@ def _add_guard(file: _File, finding: Finding) -> Iterator[Edit]:
     if max(definitions, default=-1) < index:
         after = statements[max(definitions, default=-1) + 1 : index + 1]
         first = next((s for s in after if not isinstance(s, ast.Assign)), after[-1])
+        for earlier in statements[: statements.index(first)]:
+            yield from _guard(file, earlier, earlier) if _is_only_effect(file, earlier) else ()
         yield from _guard(file, first, statements[-1])
 
 
 def _guard_effect(file: _File, finding: Finding) -> Iterator[Edit]:
-    """Guard a call at the script's top level whose result is not used, such as a `print`."""
+    """Keep workers from repeating a top-level statement that defines nothing, such as a `print`."""
     statement = file.source.statement_at(finding.site[1])
-    is_call = isinstance(statement, ast.Expr) and statement in file.source.statements
-    if statement and is_call and finding.path in ("__main__", "random") and _GUARD in file.text:
+    if statement not in file.source.statements or not _is_only_effect(file, statement):
+        return
+    if _GUARD in file.text and finding.path in ("__main__", "random"):
         yield from _guard(file, statement, statement)
+    elif finding.path not in ("__main__", "random"):
+        at = file.offset(first_line(_first_after_header(file.source)))
+        if "multiprocessing" not in file.source.made_by_import:
+            yield Edit(at, at, 0, "import multiprocessing\n")
+        yield from _guard(file, statement, statement, _MODULE_GUARD)
+
+
+def _is_only_effect(file: _File, statement: ast.stmt) -> bool:
+    """Whether a statement only prints, writes, removes, seeds or registers an exit hook."""
+    if isinstance(statement, ast.With):
+        bound = {last_word(item.optional_vars) for item in statement.items if item.optional_vars}
+        blocks = file.source.nodes(ast.With)
+        outside = (n for n in file.source.nodes(ast.Name) if n.id in bound)
+        is_private = all(any(n.lineno in span(block) for block in blocks) for n in outside)
+        return is_private and all(_is_only_effect(file, inner) for inner in statement.body)
+    call = getattr(statement, "value", None) if isinstance(statement, ast.Expr) else None
+    if not isinstance(call, ast.Call):
+        return False
+    return last_word(call.func) in _EFFECTS or ast.unparse(call.func) in _EFFECTS
+
+
+def _keep_lock(file: _File, finding: Finding) -> Iterator[Edit]:
+    """Keep a reference to each lock or queue that is made among a process's arguments."""
+    for process in worker_setup.makers(None, finding.site):
+        for call in (node for node in ast.walk(process) if isinstance(node, ast.Call)):
+            if last_word(call.func) in _LOCKS and "kept_alive" not in file.source.words:
+                start, end = file.extent(call)
+                yield file.define_before(process, _KEPT_ALIVE, 2)
+                yield from (Edit(start, start, 0, "kept_alive("), Edit(end, end, 0, ")"))
 
 
 def _drop_fork(file: _File, finding: Finding) -> Iterator[Edit]:
-    """Turn `get_context("fork")` into `get_context()`."""
-    for call in _nodes_at(file, finding, ast.Call):
-        if (
-            last_word(call.func) == "get_context"
-            and getattr(call.args[0] if call.args else 0, "value", 0) == "fork"
-        ):
-            yield Edit(*file.extent(call.args[0]), 0, "")
+    """Ask for the default start method, where a call asks for "fork"."""
+    for literal in _nodes_at(file, finding, ast.Constant):
+        holder = file.source.parents[literal]
+        asker = holder.arg if isinstance(holder, ast.keyword) else None
+        asker = last_word(holder.func) if isinstance(holder, ast.Call) else asker
+        if literal.value != "fork":
+            continue
+        if asker in ("get_context", "multiprocessing_context"):
+            yield Edit(*file.extent(literal), 0, "" if asker == "get_context" else "None")
+        elif asker == "set_start_method" and isinstance(file.source.parents[holder], ast.Expr):
+            yield Edit(*file.extent(holder), 0, "pass")
 
 
 _MENDERS: dict[str, Callable[[_File, Finding], Iterator[Edit]]] = {
@@ -381,6 +427,7 @@ _MENDERS: dict[str, Callable[[_File, Finding], Iterator[Edit]]] = {
     Code.LOCAL_CLASS: _lift_definition,
     Code.NOT_IMPORTABLE: _lift_definition,
     Code.WRONG_NAME: _rename_class,
+    Code.LOCK_DROPPED: _keep_lock,
     Code.IMPORT_EFFECT: _guard_effect,
     Code.NO_GUARD: _add_guard,
     Code.FORK_BY_NAME: _drop_fork,

@@ -319,11 +319,11 @@ def carries_own_globals(walk: PickleWalk) -> bool:
     return any(not {"cloudpickle", "dill"}.isdisjoint(bytecode.names(code)) for code in codes)
 
 
-def watch_arguments(watches: Watches, walk: PickleWalk) -> None:
+def watch_arguments(watches: Watches, walk: PickleWalk, kind: str | None) -> None:
     """Add the ways in which the copy of a worker's argument would not act as the original does."""
     groups = (group for _, group in walk.groups.values() if fingerprints.is_array(group[0]))
     arrays = [array for group in groups for array in group[:_MOST_ARRAYS]]
-    watches.places += (*_dropped_attributes(walk), *_globals_in_arguments(walk))
+    watches.places += (*_dropped_attributes(walk), *_globals_in_arguments(walk, kind))
     _watch_tensor_extras(watches, walk, arrays)
     watches.names += _bare_descriptors(walk)
     for array, what, advice, shown in _misdirected_writes(walk, arrays):
@@ -362,28 +362,24 @@ def _bare_descriptors(walk: PickleWalk) -> Iterator[WatchedName]:
     numbers = descriptor_table.open_files().keys() - {0, 1, 2} if os.name == "posix" else set()
     for cls, group in walk.groups.values():
         named = set() if instances.has_hooks(cls) else descriptors.attributes_handled_by(cls)
-        for obj in group[:_MOST_WATCHED] if named else ():
-            for name, value in graph.attributes(obj):
-                if type(value) is int and value in numbers and name in named:
-                    path = f"{walk.path_of(obj)}.{name}"
-                    text = f"Worker code uses {path}, a descriptor that only fork passes on."
-                    advice = "Send a Pipe or a socket, or open the file in the worker."
-                    shown = (f"descriptor {value}", "closed, or another file")
-                    finding = Finding(
-                        Code.COPY_DIFFERS, NOWHERE, path, text, Rewrite(advice), shown
-                    )
-                    packages = frozenset({_package_of_type(obj)})
-                    watched = WatchedName(
-                        finding._replace(subject=f"{cls.__name__}.{name}"), packages
-                    )
-                    yield watched._replace(names=frozenset({name}), is_global=True)
+        objects = group[:_MOST_WATCHED] if named else ()
+        for obj, name, value in ((o, *pair) for o in objects for pair in graph.attributes(o)):
+            if type(value) is int and value in numbers and name in named:
+                path, subject = f"{walk.path_of(obj)}.{name}", f"{cls.__name__}.{name}"
+                text = f"Worker code uses {path}, a descriptor that only fork passes on."
+                rewrite = Rewrite("Send a Pipe or a socket, or open the file in the worker.")
+                shown = (f"descriptor {value}", "closed, or another file")
+                finding = Finding(Code.COPY_DIFFERS, NOWHERE, path, text, rewrite, shown)
+                packages = frozenset({_package_of_type(obj)})
+                watched = WatchedName(finding._replace(subject=subject), packages)
+                yield watched._replace(names=frozenset({name}), is_global=True)
 
 
-def _globals_in_arguments(walk: PickleWalk) -> Iterator[WatchedPlace]:
+def _globals_in_arguments(walk: PickleWalk, kind: str | None) -> Iterator[WatchedPlace]:
     """Yield the globals that the arguments hold too. Under spawn, each would be two objects."""
     for module, namespace in user_code.modules().items():
         for name, value in namespace.copy().items():
-            cls = type(value)
+            cls, route = type(value), ((graph.ATTRIBUTE, name),)
             if id(value) not in walk.sent or issubclass(cls, type | enum.Enum):
                 continue
             if any(cls is container for container in (list, dict, set)):
@@ -394,6 +390,8 @@ def _globals_in_arguments(walk: PickleWalk) -> Iterator[WatchedPlace]:
                 rewrite = Rewrite("Make it a member of an Enum, which pickle sends by name.")
             else:
                 continue
+            # Sent in one pickle with the arguments, the global is again the same object.
+            rewrite = rewrite._replace(fix=rewrites.for_global(kind, module, route).fix)
             path, site = path_of_global(module, name), user_code.global_site(namespace, name)
             text = (
                 f"Worker code counts on {path} being the very object that it gets as"
@@ -401,7 +399,7 @@ def _globals_in_arguments(walk: PickleWalk) -> Iterator[WatchedPlace]:
             )
             shown = ("one object", "two objects")
             finding = Finding(Code.COPY_DIFFERS, site, path, text, rewrite, shown, (), f"is {path}")
-            yield WatchedPlace(finding, trigger, ((graph.ATTRIBUTE, name),), module)
+            yield WatchedPlace(finding, trigger, route, module)
 
 
 def _misdirected_writes(

@@ -19,11 +19,14 @@ from .._compat.interpreter import no_warnings
 from .._diagnose.dry_runs import StockDryRun
 from .._diagnose.explain import depth_obstacles
 from .._inspect import function_source, graph, names
-from .._inspect.source_files import Function, parse
+from .._inspect.source_files import Function, last_word, parse, source_at, span, words
 from .._pickling.recipes import Attachments
+from .._snapshot.headers import path_of_global
 from . import fingerprints, fresh_import, user_code
-from .findings import Rewrite, StateFix
+from .findings import NOWHERE, Rewrite, Site, StateFix
 
+_CONDITIONAL = (ast.If, ast.For, ast.While, ast.Try, ast.Match)
+_POOLS = ("Pool", "ProcessPoolExecutor")
 _ALIASES = {"np": "numpy", "pd": "pandas"}  # As `settings` spells them.
 # Words in a lambda's path, such as "self.transform", that would make a poor name for its function.
 _VAGUE = {"target", "func", "args", "kwargs", "item", "result", "self", "closure", "state"}
@@ -132,6 +135,44 @@ def for_made_class(cls: type) -> Rewrite | None:
     return Rewrite(text, None, f"{variable} = {renamed}")
 
 
+def for_statements(kind: str | None, sites: list[Site]) -> Rewrite:
+    """Suggest to repeat some of the user's statements in each worker."""
+    texts = list(map(_repeatable, sites))
+    return for_state(kind, "\n".join(map(str, texts)) if all(texts) else None)
+
+
+def _repeatable(site: Site) -> str | None:
+    """Return the text of a statement that holds at each start, whatever way the program takes."""
+    source = source_at(site[0])
+    statement = source.statement_at(site[1])
+    if statement is None:
+        return None
+    blocks = [outer for outer in source.ancestors(statement) if isinstance(outer, _CONDITIONAL)]
+    if len(blocks) > source.is_guarded(site[1]):
+        return None
+    function = source.function_around(statement)
+    if function is not None and any(argument.arg == "self" for argument in function.args.args):
+        return None  # In the rewrite, that name means another object.
+    if not isinstance(statement, ast.With):
+        return user_code.statement_at(site)
+    start = user_code.calling_site() or NOWHERE
+    if start[0] != site[0] or start[1] not in span(statement):
+        return None
+    entered = (item.context_expr for item in statement.items)
+    texts = [ast.unparse(e) for e in entered if last_word(getattr(e, "func", e)) not in _POOLS]
+    if len(texts) != 1:
+        return None
+    return f"self.block_{site[1]} = {texts[0]}\nself.block_{site[1]}.__enter__()"
+
+
+def for_global(kind: str | None, module: str, route: graph.Route) -> Rewrite:
+    """Suggest to give a global, or a part of one, the parent's value in each worker."""
+    target = path_of_global(module, route[0][1]) + graph.format_route(route[1:])
+    first = [f"global {target}"] * (len(route) == 1)
+    first = first if module == "__main__" else [f"import {module}"]
+    return for_state(kind, f"{target} = {{value}}", target, first)
+
+
 def for_state(
     kind: str | None, statement: str | None, value: str = "", declarations: Sequence[str] = ()
 ) -> Rewrite:
@@ -150,7 +191,11 @@ def for_state(
     if namespace.get("__name__") != "__main__" and any(s.startswith("global ") for s in lines):
         return advice
     record = fresh_import.records.get(str(namespace.get("__name__")))
-    known = {*(record.values if record else namespace), *vars(builtins)}
+    known = {*(record.values if record else namespace), *vars(builtins), "self"}
+    # The variables of lambdas and comprehensions.
+    known.update(node.arg for node in ast.walk(tree) if isinstance(node, ast.arg))
+    loops = (node for node in ast.walk(tree) if isinstance(node, ast.comprehension))
+    known.update(word for loop in loops for word in words(loop.target))
     known.update(line.split()[1].partition(".")[0] for line in lines)
     for name in sorted({n.id for n in ast.walk(tree) if isinstance(n, ast.Name)} - known):
         if _ALIASES.get(name, name) not in sys.modules:
@@ -163,9 +208,10 @@ def for_state(
 
 def _can_be_sent(expression: str, declarations: list[str], namespace: dict[str, Any]) -> bool:
     """Whether stock pickle takes the value of an expression, which only looks things up."""
-    imported = (line.split()[1].partition(".")[0] for line in declarations if "import " in line)
+    scope = dict(namespace)
     try:
-        value = eval(expression, {**namespace, **{name: sys.modules[name] for name in imported}})
+        exec("\n".join(line for line in declarations if line.startswith("import ")), scope)
+        value = eval(expression, scope)
     except Exception:
         return False
     dry_run, seen = StockDryRun(), []

@@ -138,7 +138,7 @@ class WorkerHook:
         watches = Watches({*fresh_import.imported_by_main, *walk.modules()})
         has_left_import = no_guard is None and fresh_import.is_frozen.value
         with no_warnings():
-            pickling.watch_arguments(watches, walk)
+            pickling.watch_arguments(watches, walk, worker_type)
         global_state.watch(watches, worker_type, walk.sent, has_left_import=has_left_import)
         if has_left_import:
             library_state.watch(watches, worker_type)

@@ -16,7 +16,8 @@ from . import user_code
 RECURSION, FILTERS, LOGGING = "the recursion limit", "warnings.filters", "logging's setup"
 SIGNALS = "the signal handlers"
 NUMPY_STREAM, TORCH_STREAM = "numpy's global random state", "torch's global random state"
-SEEDERS = "seed manual_seed seed_everything set_seed set_state set_rng_state"
+_NUMPY_SEEDERS = "seed seed_everything set_seed set_state"
+TORCH_SEEDERS = "manual_seed seed_everything set_seed set_rng_state"
 _FACTORIES = "tensor as_tensor zeros ones empty full rand randn linspace eye Linear Tensor"
 _CSV = "reader writer DictReader DictWriter"
 
@@ -35,6 +36,7 @@ class Setting(NamedTuple):
     rewrite: str  # Code, in which {} stands for the value and "..." for the user's own statement.
     getters: str = ""  # The library's functions that count as a use if given a changed key.
     stored_in: str = ""  # The global that holds the setting, so as not to report it twice.
+    expression: str = ""  # Reads in the parent what "{{value}}" in `rewrite` stands for.
 
     @property
     def is_stream(self) -> bool:
@@ -163,8 +165,10 @@ ALL = (
             lambda m: {k: v for k, v in m.get_printoptions().items() if type(v) in (int, bool)},
             "array2string get_printoptions", "set_printoptions printoptions",
             "np.set_printoptions(**{})"),
-    Setting(NUMPY_STREAM, "numpy.random", _numpy_stream, "", SEEDERS, "np.random.seed(seed)"),
-    Setting(TORCH_STREAM, "torch", _torch_stream, "", SEEDERS, "torch.manual_seed(seed)"),
+    Setting(NUMPY_STREAM, "numpy.random", _numpy_stream, "", _NUMPY_SEEDERS,
+            "np.random.set_state({{value}})", expression="np.random.get_state()"),
+    Setting(TORCH_STREAM, "torch", _torch_stream, "", TORCH_SEEDERS,
+            "torch.set_rng_state({{value}})", expression="torch.get_rng_state()"),
     Setting("torch's default dtype", "torch", lambda m: m.get_default_dtype(),
             f"get_default_dtype {_FACTORIES}", "set_default_dtype", "torch.set_default_dtype({})"),
     Setting("torch's default device", "torch", lambda m: str(m.get_default_device()),

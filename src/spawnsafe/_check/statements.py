@@ -91,6 +91,7 @@ class State(NamedTuple):
 
 
 changes: dict[InBaseline | InC, Change] = _state.container({})
+sites_of_settings: dict[str, list[Site]] = _state.container({})  # What has changed each `Setting`.
 files_written = _state.Value(0)  # How often the program has opened a file for writing.
 _runs: Counter[Site] = _state.container(Counter())
 
@@ -182,11 +183,14 @@ class FrameWatcher:
 
     def _end(self, statement: Statement, before: State, written: int) -> None:
         self._running = None
-        if written != files_written.value and not statement.action.is_explicit:
-            return  # Its purpose was a file, as with `np.save`.
-        after = read_state()
-        changed = (s for s in settings.ALL if before.settings[s.name] != after.settings[s.name])
-        if any(statement.action.word in s.setters.split() or s.is_stream for s in changed):
+        after, word = read_state(), statement.action.word
+        changed = [s for s in settings.ALL if before.settings[s.name] != after.settings[s.name]]
+        known = [setting for setting in changed if word in setting.setters.split()]
+        for setting in known:
+            sites_of_settings.setdefault(setting.name, []).append(statement.site)
+        # Other calls may be meant to write a file, as `np.save` is, or to draw random numbers.
+        has_other_purpose = written != files_written.value and not statement.action.is_explicit
+        if known or has_other_purpose or any(setting.is_stream for setting in changed):
             return
         differences = list(_differences(before, after))
         _runs[statement.site] -= (_IDLE_RUN - 1) * bool(differences)

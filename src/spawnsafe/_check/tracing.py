@@ -224,11 +224,8 @@ class SettingWatcher:
         self.open = {watched.name: watched for watched in changed}
         self._report = report
         self._calls = 0
-        self.functions = {
-            "isEnabledFor",
-            "put",
-            *settings.SEEDERS.split(),
-        }  # Names, for `see_call`.
+        self.functions = {"isEnabledFor", "put"}  # Names, for `see_call`.
+        self.functions.update(*(_SETTINGS[name].setters.split() for name in _STREAMS))
         for name in self.open:
             self.functions.update(_SETTINGS[name].uses.split(), _SETTINGS[name].getters.split())
         if settings.SIGNALS in self.open:

@@ -52,6 +52,11 @@ def class_text(fixes: list[StateFix], name: str = CLASS_NAME) -> str:
         index += bool(fix.value)
         setting += fix.statement.replace("{value}", f"state[{index}]").split("\n")
     getting = [*imports, f"return (self.function{values})"]
+    if fixes[0].kind == pools.EXECUTOR:
+        getting[-1:] = [
+            "# Under fork, an executor starts all its workers at once.",
+            f'return vars(self).setdefault("first_state", (self.function{values}))',
+        ]
     bodies = ("\n".join(" " * 8 + line for line in lines) for lines in (getting, setting))
     return _TEMPLATE.format(name=name, **dict(zip(("getting", "setting"), bodies, strict=True)))
 
@@ -59,7 +64,7 @@ def class_text(fixes: list[StateFix], name: str = CLASS_NAME) -> str:
 def mended_by(classes: Iterable[type]) -> Callable[[Finding], bool]:
     """Return a test for whether loading some classes' instances already makes a finding's fix."""
     setters = (vars(cls).get("__setstate__") for cls in classes)
-    codes = [setter.__code__ for setter in setters if user_code.defines(setter)]
+    codes = [setter.__code__ for setter in setters if setter and user_code.defines(setter)]
     statements = (
         source_at(code.co_filename).statement_at(line)
         for code in codes
@@ -75,8 +80,9 @@ def mended_by(classes: Iterable[type]) -> Callable[[Finding], bool]:
     return is_mended
 
 
-def started_at(finding: Finding) -> Site:
-    return dict(finding.related).get("started", finding.site)
+def starts_of(finding: Finding) -> list[Site]:
+    """Return the lines that start the workers which a finding concerns."""
+    return [site for role, site in finding.related if role == "started"] or [finding.site]
 
 
 def makers(kind: str | None, site: Site) -> list[ast.Call]:
@@ -112,7 +118,7 @@ def merged(findings: list[Finding]) -> list[Finding]:
     groups: dict[object, list[StateFix]] = collections.defaultdict(list)
     for finding in findings:
         if finding.rewrite.fix is not None:
-            groups[started_at(finding), finding.rewrite.fix.kind].append(finding.rewrite.fix)
+            groups[starts_of(finding)[0], finding.rewrite.fix.kind].append(finding.rewrite.fix)
 
     def rewrite(site: Site, fix: StateFix) -> Rewrite:
         calls, name = makers(fix.kind, site), free_name(source_at(site[0]))
@@ -124,7 +130,7 @@ def merged(findings: list[Finding]) -> list[Finding]:
         return Rewrite(text, class_text(groups[site, fix.kind], name), use, fix)
 
     return [
-        finding._replace(rewrite=rewrite(started_at(finding), fix)) if fix else finding
+        finding._replace(rewrite=rewrite(starts_of(finding)[0], fix)) if fix else finding
         for finding in findings
         for fix in [finding.rewrite.fix]
     ]

@@ -24,7 +24,7 @@ IS_BUNDLE = bool(getattr(sys, "frozen", False))
 
 
 def divert_at_script() -> None:
-    """For PyInstaller's runtime hook: divert as the script begins, when all other hooks have run."""
+    """For PyInstaller's runtime hook: divert as the script begins, after all other hooks."""
 
     def is_script(frame: FrameType, event: str) -> bool:
         is_hook = os.path.basename(frame.f_code.co_filename).startswith("pyi_rth")

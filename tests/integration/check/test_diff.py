@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from checking import CHECK, check, stock
+from checking import CHECK, check, stock, with_pool
 from harness import environment, execute, programs_beside
 from parity_cases import prepare
 
@@ -14,7 +14,14 @@ MENDED = [
     "core/argparse_options_stored_in_globals",
     "core/context_variable_and_thread_local",
     "core/definitions_under_the_main_guard",
+    "core/environment_changed_between_pools",
+    "core/import_side_effects_happen_once",
+    "core/lock_dropped_by_parent_after_start",
+    "core/logging_configured_in_main",
+    "core/namedtuple_under_another_name",
     "core/no_main_guard",
+    "core/numpy_global_seed_inherited",
+    "core/sentinel_identity_in_process_arguments",
     "core/recursion_limit_raised_by_parent",
     "core/shared_value_and_lock_in_globals",
 ]
@@ -60,18 +67,28 @@ def test_two_globals_share_a_class_that_keeps_the_initializer(project, head, enc
     assert contents.count(b"\r\n") == contents.count(b"\n") * (newline == "\r\n")
 
 
-def test_no_code_is_given_for_a_mock(project):
-    text = """
+@pytest.mark.parametrize(("value", "is_sure"), [("5", True), ("start", False)])
+def test_a_mock_is_repeated_only_if_an_import_has_its_values(project, value, is_sure):
+    text = f"""
     import multiprocessing, time
     from unittest import mock
     def now(): return time.time()
     if __name__ == "__main__":
-        with mock.patch("time.time", return_value=5), multiprocessing.Pool(1) as pool:
-            pool.apply(now)
+        start = 5
+        with mock.patch("time.time", return_value={value}), multiprocessing.Pool(1) as pool:
+            print(pool.apply(now))
     """
     (finding,) = check(project, text=text)
-    assert (finding["path"], finding["rewrite"]["define"]) == ("time.time", None)
-    assert apply_patch(project) == b""
+    assert (finding["path"], bool(finding["rewrite"]["define"])) == ("time.time", is_sure)
+    assert bool(apply_patch(project)) == is_sure
+    assert (stock(project, "spawn").lines == ["5"]) == is_sure
+
+
+def test_a_setting_that_is_made_on_a_condition_is_not_repeated(project):
+    guarded = "if multiprocessing.cpu_count():\n    calendar.setfirstweekday(6)"
+    text = with_pool("import calendar", guarded, "return calendar.firstweekday()")
+    (finding,) = check(project, text=text)
+    assert finding["rewrite"]["define"] is None
 
 
 def test_a_lambda_whose_variable_changes_later_is_left_alone(project):
