@@ -35,7 +35,7 @@ from typing import Any, NamedTuple
 from .._compat import layout
 from .._compat.layout import SCALARS, module_name_of, namespace_of
 from .._inspect import graph, names
-from .._libraries import storage
+from .._libraries import baseline, storage
 from .._snapshot import rerunning
 from . import user_code
 
@@ -53,6 +53,7 @@ _MOST_SHOWN = 4  # Elements of an array, in a message.
 _DUCKDB_TABLES_IN_MEMORY = (
     "select table_name, estimated_size from duckdb_tables() where database_name = 'memory'"
 )
+_CONNECTION_POOLS = ("_pool", "pools")  # As SQLAlchemy and urllib3 name their idle connections.
 _SEQUENCES = (list, tuple, collections.deque)
 _SETS = (set, frozenset)
 _BASES_WITH_ATTRIBUTES = ("object", "SimpleNamespace", "_local", "generator")
@@ -228,10 +229,20 @@ def parts_of(obj: Any, limit: int | None = _MOST_ITEMS) -> Iterator[tuple[graph.
         yield (graph.ATTRIBUTE, "registry"), layout.proxied_mapping(obj.registry)  # singledispatch
     elif kind is FunctionType:
         yield from graph.edges(obj) if user_code.defines(obj) else ()
+    elif _changes_only_caches(kind):
+        return
     elif kind is functools.partial or (home not in _OPAQUE and not _is_compared_whole(obj)):
         for step, part in graph.edges(obj, limit):
             if step[0] != graph.ATTRIBUTE or not _is_cached(kind, step[1]):
                 yield step, part
+
+
+def _changes_only_caches(cls: type) -> bool:
+    """Whether a library's class is a descriptor, or is hashed by value, as sympy's symbols are."""
+    if layout.native_base(cls) is not object or not is_library_class(cls):
+        return False
+    is_value = baseline.is_value_type(cls) and layout.defining_class(cls, "__eq__") is not object
+    return is_value or layout.defining_class(cls, "__get__") is not None
 
 
 def _is_data_of_class(name: object, value: object) -> bool:
@@ -243,6 +254,8 @@ def _is_data_of_class(name: object, value: object) -> bool:
 def _is_cached(cls: type, name: object) -> bool:
     """Whether an attribute seems to be a cache, such as the value of a `cached_property`."""
     if type(name) is not str or "cache" in name.lower():
+        return True
+    if name in _CONNECTION_POOLS and is_library_class(cls):
         return True
     owner = layout.defining_class(cls, name)
     return owner is not None and "cache" in type(layout.class_dict(owner)[name]).__name__
@@ -278,6 +291,8 @@ def _summary(obj: Any) -> object:
         return home, name, show(obj)
     if issubclass(kind, (dict, *_SEQUENCES, *_SETS)):
         return home, name, _summary_of_items(obj)
+    if _changes_only_caches(kind):
+        return home, name, id(obj)
     return home, name, _summary_of_state(obj) if _is_compared_whole(obj) else None
 
 

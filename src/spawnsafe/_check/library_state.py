@@ -7,24 +7,26 @@ the new value holds the user's object or a mock, or the program names the attrib
 
 from __future__ import annotations
 
+import ast
 import functools
 import re
 import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .._compat import pools
 from .._compat.interpreter import no_warnings
-from .._compat.layout import SCALARS
+from .._compat.layout import SCALARS, namespace_of
 from .._inspect import graph, ownership
+from .._inspect.source_files import source_of
 from .._libraries import baseline, importing, paths, storage
 from .._libraries.baseline import Entry
 from .._pickling.pickler import Classifier
 from .._snapshot import late_record, library_changes
 from .._snapshot.program import Program
-from . import fresh_import, rewrites, settings, statements, user_code
+from . import fresh_import, rewrites, settings, statements, user_code, variables
 from .findings import READ, Code, Finding, Site, WatchedName, WatchedPlace, WatchedSetting, Watches
 from .fingerprints import ABSENT, is_same, show
 from .statements import Change, InBaseline, InC
@@ -71,6 +73,10 @@ def _in_baseline(kind: str | None, entry: Entry, change: Change) -> Iterator[Wat
     is_cache = entry.storage is storage.CACHE or any(map(_CACHE.search, attributes))
     if not attributes or (is_cache and action.is_call) or baseline.belongs_to_tool(now):
         return
+    if type(now) is ModuleType and now is sys.modules.get(f"{module}.{key}"):
+        return  # A submodule's import has bound it.
+    if not action.is_explicit and attributes[-1] in _filled_on_demand_in(module):
+        return
     steps = links[:-1] if key is statements.WHOLE else links
     path = paths.format_path(paths.path_along(module, steps))
     shown = _show(now, key), _show(change.before, key)
@@ -81,6 +87,12 @@ def _in_baseline(kind: str | None, entry: Entry, change: Change) -> Iterator[Wat
         names.add("copy_context")
     holder = None if entry.storage.is_attribute else paths.path_of(entry.obj)
     yield _watch(finding, module, change.statement)._replace(names=frozenset(names), holder=holder)
+
+
+@functools.cache
+def _filled_on_demand_in(module: str) -> frozenset[str]:
+    source = source_of(namespace_of(sys.modules.get(module)))
+    return frozenset().union(*map(variables.filled_on_demand, source.nodes(ast.FunctionDef)))
 
 
 def _is_written_in_code(key: object) -> bool:
@@ -105,7 +117,7 @@ def _in_c(
     owner = package if statement.package == "builtins" else statement.package
     finding = _finding(kind, f"what {action.word} has set in {owner}", statement.site, shown)
     watched = _watch(finding, package, statement)
-    if package in _TUNED or "thread" in action.word.lower():
+    if package in _TUNED or re.search("thread|cpu", action.word, re.IGNORECASE):
         parts = frozenset(action.word.lower().split("_")) - _VAGUE_WORDS
         return watched._replace(word_parts=parts)
     return watched._replace(is_any_use=True)

@@ -47,6 +47,7 @@ class Action(NamedTuple):
     word: str  # The function that it calls, or the attribute or container that it assigns.
     is_call: bool
     lines: range  # Those that run before the effect is complete.
+    is_block: bool  # Whether it is a `with`, whose first line runs again as the block ends.
 
     @property
     def is_explicit(self) -> bool:
@@ -104,8 +105,8 @@ def actions_in(path: str) -> dict[int, Action]:
         for expression, is_call in _effects_of(node):
             named = _names_along(expression)
             if named and (is_call or named[1:] or isinstance(expression, ast.Subscript)):
-                lines = _header_of(node)
-                actions[lines.start] = Action(named[0], named[-1], is_call, lines)
+                lines, is_block = _header_of(node), isinstance(node, ast.With)
+                actions[lines.start] = Action(named[0], named[-1], is_call, lines, is_block)
     return actions
 
 
@@ -165,6 +166,7 @@ class FrameWatcher:
     def __init__(self, frame: FrameType) -> None:
         self._actions = actions_in(frame.f_code.co_filename)
         self._running: tuple[Statement, State, int] | None = None
+        self._blocks: list[Statement] = []  # Those that have been entered.
 
     def see(self, frame: FrameType, event: str, imports: list[str]) -> None:
         if self._running is not None:
@@ -172,7 +174,9 @@ class FrameWatcher:
                 return
             self._end(*self._running)
         action = self._actions.get(frame.f_lineno) if event == "line" else None
-        if action is not None and _runs[site := user_code.site_of(frame)] < _MOST_RUNS:
+        if self._blocks and action is self._blocks[-1].action:
+            self._leave(self._blocks.pop())
+        elif action is not None and _runs[site := user_code.site_of(frame)] < _MOST_RUNS:
             _runs[site] += _IDLE_RUN
             root = variables.value_of(variables.Use(action.root, (), variables.READ), frame)
             package = package_of_value(root)
@@ -180,6 +184,13 @@ class FrameWatcher:
             if package and not is_idle and package not in (*mp.PACKAGES, "spawnsafe"):
                 statement = Statement(action, site, package, tuple(imports))
                 self._running = (statement, read_state(), files_written.value)
+                self._blocks += [statement] * action.is_block
+
+    def _leave(self, block: Statement) -> None:
+        """Forget what a block has set in C. The call that undoes it would look like a change."""
+        for place, change in list(changes.items()):
+            if change.statement is block and isinstance(place, InC):
+                del changes[place]
 
     def _end(self, statement: Statement, before: State, written: int) -> None:
         self._running = None

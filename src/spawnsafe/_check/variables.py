@@ -146,7 +146,7 @@ def _use_from(name: ast.Name, source: Source) -> Use:
         steps += [_key(outer.left)] if isinstance(outer.ops[0], ast.In | ast.NotIn) else []
     named = {name.id, *(key for form, key in steps if form == ATTRIBUTE)} - {"self", "cls"}
     function = source.function_around(name)
-    is_lazy = function is not None and not named.isdisjoint(_filled_on_demand(function))
+    is_lazy = function is not None and not named.isdisjoint(filled_on_demand(function))
     return Use(name.id, tuple(steps), mode, callee, is_lazy)
 
 
@@ -165,7 +165,7 @@ def _mode(node: ast.AST, outer: ast.AST) -> int:
 
 
 @functools.cache
-def _filled_on_demand(function: ast.AST) -> frozenset[str]:
+def filled_on_demand(function: ast.AST) -> frozenset[str]:
     """Return the variables that a function tests, and also assigns or adds a key to."""
     tested: set[str] = set()
     written: set[str] = set()

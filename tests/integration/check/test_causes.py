@@ -183,6 +183,22 @@ RIGHT = {
         "STEP.count = 1",
         "return STEP.run(-1)",
     ),
+    "a library's block that has ended": (
+        "import calendar",
+        "with calendar.different_locale('C'):\n    pass",
+        "return calendar.firstweekday()",
+    ),
+    "a library's setting that no worker meets": (
+        "import calendar, gc",
+        "calendar.setfirstweekday(6)\ngc.set_threshold(5000)",
+        "return calendar.isleap(2000), gc.isenabled()",
+    ),
+    "a library's setting that an initializer repeats": (
+        "import calendar\ndef setup():\n    calendar.setfirstweekday(6)",
+        "setup()",
+        "return calendar.firstweekday()",
+        ", initializer=setup",
+    ),
     "a manager": ("", "with multiprocessing.Manager() as m: m.dict(a=1).copy()", "return 1"),
 }
 WRONG = {
@@ -214,6 +230,31 @@ WRONG = {
         "import mimetypes",
         "mimetypes.add_type('a/b', '.feat')",
         "return mimetypes.guess_type('a.feat')",
+    ),
+    "SS204 calendar.c._firstweekday": (
+        "import calendar\ncalendar.setfirstweekday(6)",
+        "calendar.setfirstweekday(0)",
+        "return calendar.monthcalendar(2024, 1)[0]",
+    ),
+    "SS204 logging.raiseExceptions": (
+        "import logging",
+        "setattr(logging, 'raise' + 'exceptions'.title(), False)",
+        "return logging.raiseExceptions",
+    ),
+    "SS204 what set_threshold has set in gc": (
+        "import gc",
+        "gc.set_threshold(5000)",
+        "return gc.get_threshold()",
+    ),
+    "SS204 sys.modules['gone']": (
+        "import sys",
+        "sys.modules['gone'] = None",
+        "return 'gone' in sys.modules",
+    ),
+    "SS201 DIGEST": (
+        "import hashlib\nDIGEST = hashlib.sha256()",
+        "DIGEST.update(b'salt')",
+        "return DIGEST.hexdigest()",
     ),
     "SS201 json": ("", "import json", "return json.dumps(1)"),
     "SS201 CONFIG['rate']": (CONFIG, "CONFIG['rate'] = 2", "return dict(CONFIG)"),

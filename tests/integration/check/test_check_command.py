@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from checking import CHECK, check, summary, with_pool
-from harness import WINDOWS, ends, environment, posix_only
+from harness import WINDOWS, ends, environment, posix_only, require
 
 CHANGED = with_pool("A = 1", "A = 2", "return A")
 HOSTILE = "[red]x[/red] :smile: \x1b[2J\n::error::a\r::warning::b ##[error]c %0A \u4e16"
@@ -167,7 +167,9 @@ def test_settings_with_a_bom_and_codes_in_lower_case(project):
 
 
 def test_long_values_are_shown_where_they_differ(project):
-    project.write("main.py", with_pool("A = 'x' * 300 + 'old'", "A = 'x' * 300 + 'new'", "return A"))
+    project.write(
+        "main.py", with_pool("A = 'x' * 300 + 'old'", "A = 'x' * 300 + 'new'", "return A")
+    )
     shown = project.python(*CHECK, "main.py").out
     assert "Under fork:  ...xxx" in shown
     assert "xnew'\n" in shown and "xold'\n" in shown
@@ -188,7 +190,11 @@ def test_what_goes_wrong_only_under_forkserver(project):
     """
     project.write("main.py", text)
     findings = check(project, "--start-method", "spawn", "main.py")
-    assert summary(findings) == ["SS401 os.environ['STAGE']", "SS402 os.getppid", "SS402 os.waitpid"]
+    assert summary(findings) == [
+        "SS401 os.environ['STAGE']",
+        "SS402 os.getppid",
+        "SS402 os.waitpid",
+    ]
     assert {platform for one in findings for platform in one["platforms"]} == {
         "Linux from Python 3.14"
     }

@@ -37,7 +37,9 @@ def apply_patch(project):
     assert done.returncode == 1, done.stderr
     assert {path: path.read_bytes() for path in before} == before
     if done.stdout:
-        applied = execute(["git", "apply", "--whitespace=nowarn"], project.folder, stdin=done.stdout)
+        applied = execute(
+            ["git", "apply", "--whitespace=nowarn"], project.folder, stdin=done.stdout
+        )
         assert applied.lines == []
     return done.stdout
 

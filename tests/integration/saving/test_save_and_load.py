@@ -49,6 +49,15 @@ def test_a_full_disk_does_too(project):
     assert spawnsafe.load(project.folder / "state") == "earlier"
 
 
+@pytest.mark.slow
+@posix_only
+def test_a_full_disk_is_named_in_torchs_container_too(project):
+    require("torch")
+    text = read_program("full_disk_does_too").replace("bytes(", "__import__('torch').ones(")
+    assert "File too large" in project.script(text).err.splitlines()[-1]
+    assert os.listdir(project.folder) == ["main.py"]
+
+
 @posix_only
 def test_links_and_permissions_are_kept(tmp_path):
     spawnsafe.save(1, tmp_path / "real")
