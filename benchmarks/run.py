@@ -8,8 +8,8 @@ import time
 
 import measuring
 
-WORKLOADS = ["loader", "project", "large_array", "records", "instances", "unused_data"]
-WORKLOADS += ["pools", "no_workers"]
+WORKLOADS = ["loader", "prepared_loader", "project", "large_array", "records", "instances"]
+WORKLOADS += ["small_arrays", "unused_data", "pools", "no_workers"]
 WITH_MEMORY = {"loader", "large_array", "records", "unused_data"}
 POSIX_ONLY = {"fork", "spawnsafe forkserver", "tuned forkserver"}
 

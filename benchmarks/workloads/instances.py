@@ -1,4 +1,4 @@
-"""The same with instances of a class, which have no quick way round the pickler."""
+"""The same with instances of a class."""
 
 import dataclasses
 

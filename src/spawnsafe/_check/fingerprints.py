@@ -239,7 +239,7 @@ def parts_of(obj: Any, limit: int | None = _MOST_ITEMS) -> Iterator[tuple[graph.
 
 def _changes_only_caches(cls: type) -> bool:
     """Whether a library's class is a descriptor, or is hashed by value, as sympy's symbols are."""
-    if layout.native_base(cls) is not object or not is_library_class(cls):
+    if not is_library_class(cls) or layout.native_base(cls) is not object:
         return False
     is_value = baseline.is_value_type(cls) and layout.defining_class(cls, "__eq__") is not object
     return is_value or layout.defining_class(cls, "__get__") is not None

@@ -47,6 +47,7 @@ _store: _state.Value[FindingStore | None] = _state.Value(None)
 _this_thread = threading.local()
 # Requests for fork that libraries have made. They are reported only once a process starts.
 _library_requests: list[Finding] = _state.container([])
+_start_methods: set[str | None] = _state.container(set())  # Of the workers started so far.
 # By id, the classes and the functions' code objects that have been checked in messages.
 seen_definitions: dict[int, object] = _state.container({})
 
@@ -178,6 +179,7 @@ class WorkerHook:
 def _observe_start(start: Callable[[Any], Any], process: Any) -> Any:
     assert _store.value is not None
     method = _start_method_of(process)
+    _start_methods.add(method)
     if method is None:
         return start(process)
     _store.value.count_worker()
@@ -215,13 +217,21 @@ def _patch_pickler() -> None:
 
     def reducer_override(pickler: Any, obj: Any) -> Any:
         key = obj.__code__ if type(obj) is FunctionType else obj
-        if is_definition(obj) and id(key) not in seen_definitions:
+        caller = sys._getframe(1)
+        if is_definition(obj) and id(key) not in seen_definitions and not _is_for_ours(caller):
             seen_definitions[id(key)] = key
-            caller = sys._getframe(1)
             _run_safely(lambda: _report(*pickling.findings_in_message(obj, caller)))
         return message_pickler.reducer_override(pickler, obj)
 
     mp.submodule(mp.PACKAGES[0], "reduction").ForkingPickler.reducer_override = reducer_override
+
+
+def _is_for_ours(frame: FrameType) -> bool:
+    """Whether a message is for workers of `spawnsafe.get_context()`, which can load any code."""
+    from .._launch import public_context
+
+    senders = (each.f_globals for each, _ in traceback.walk_stack(frame))
+    return _start_methods == {None} or any(sender is vars(public_context) for sender in senders)
 
 
 def _patch_contexts(package: str) -> None:

@@ -130,7 +130,7 @@ ALL = (
     Setting("the limit on an int's digits", "sys", lambda m: m.get_int_max_str_digits(),
             "get_int_max_str_digits factorial", "set_int_max_str_digits",
             "sys.set_int_max_str_digits({})"),
-    Setting("sys.stdout", "sys", _output, "print", "redirect_stdout", "sys.stdout = ..."),
+    Setting("sys.stdout", "sys", _output, "print", "stdout redirect_stdout", "sys.stdout = ..."),
     Setting(FILTERS, "warnings", _filters, "", "simplefilter filterwarnings resetwarnings",
             "warnings.simplefilter(...)"),
     Setting(LOGGING, "logging", _loggers, "",

@@ -156,7 +156,7 @@ def package_of_value(value: object) -> str | None:
     elif type(value) is recorded_calls.Setter:
         module = value.__module__
     else:
-        module = ownership.defining_module(value) if id(value) in baseline.holders else ""
+        module = layout.module_name_of(type(value)) if id(value) in baseline.holders else ""
     return module.partition(".")[0] or None
 
 

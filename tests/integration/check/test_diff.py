@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from checking import CHECK, check, stock, with_pool
@@ -48,9 +49,12 @@ def apply_patch(project):
 @pytest.mark.parametrize("case", MENDED)
 def test_parity_program(project, case):
     expected = prepare(project, case)
+    own = set(project.folder.iterdir())
     apply_patch(project)
-    assert stock(project, "spawn").out == expected
-    assert sys.platform != "linux" or stock(project, "fork").out == expected
+    for method in ["spawn", "fork"] if sys.platform == "linux" else ["spawn"]:
+        for written in filter(Path.is_file, set(project.folder.iterdir()) - own):
+            written.unlink()
+        assert stock(project, method).out == expected
 
 
 @pytest.mark.parametrize(

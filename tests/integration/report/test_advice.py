@@ -21,7 +21,7 @@ def report(project, call):
 def test_send_indexes(project):
     shown = report(project, "sending(False)")
     assert "Sending is the limit: each task and its result come to 30.0 MB" in shown
-    assert re.search(r"tasks \d+ B each", report(project, "sending(True)"))
+    assert re.search(r"tasks \d+ bytes each", report(project, "sending(True)"))
     events = json.loads((project.folder / "trace.json").read_text())["traceEvents"]
     assert {event["name"] for event in events if event.get("cat") == "task"} == {"size_at"}
 

@@ -11,7 +11,7 @@ import time
 import zipfile
 
 import pytest
-from harness import posix_only, programs_beside
+from harness import posix_only, programs_beside, require
 
 import spawnsafe
 

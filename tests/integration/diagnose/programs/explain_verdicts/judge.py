@@ -11,6 +11,7 @@ def measure(given, results):
     """In a worker: is a placeholder reached from what it was given, and is there one at all?"""
     from spawnsafe._pickling.placeholder import is_placeholder
 
+    gc.unfreeze()
     seen, pending, is_reached = set(), [given], False
     while pending:
         obj = pending.pop()
@@ -26,6 +27,7 @@ def accept(given):
 
 def judge(started):
     process.BaseProcess.start = stock_start
+    file = open(os.environ["VERDICTS"], "w")
     skipped = ("_config", "_popen", "_parent_pid", "_parent_name")
     given = [value for name, value in vars(started).items() if name not in skipped]
     obstacles = spawnsafe.explain(given).obstacles
@@ -48,8 +50,8 @@ def judge(started):
         verdicts["stock fails"] = stock.exitcode != 0
     except Exception:
         verdicts["stock fails"] = True
-    with open(os.environ["VERDICTS"], "w") as file:
-        json.dump(verdicts, file)
+    json.dump(verdicts, file)
+    file.close()
     os._exit(0)
 
 stock_start = process.BaseProcess.start
