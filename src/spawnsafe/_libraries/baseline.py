@@ -328,7 +328,8 @@ class Recorder:
             self._add(how, stored)
 
     def _without_foreign(self, instances: list[Any]) -> list[Any]:
-        self._foreign.update(map(id, ownership.user_objects_among(instances)))
+        users = itertools.filterfalse(_is_generated_method, ownership.user_objects_among(instances))
+        self._foreign.update(map(id, users))
         if self._foreign.isdisjoint(map(id, instances)):
             return instances
         self._has_met_foreign = True
@@ -432,6 +433,12 @@ def run_together(recorders: list[Recorder]) -> None:
                 group.take_stamp()
     for recorder in recorders:
         recorder.mark_foreign()
+
+
+def _is_generated_method(obj: object) -> bool:
+    """Whether namedtuple, or SciPy's variant, has made a function. It then belongs to its class."""
+    name = obj.__globals__.get("__name__") if type(obj) is types.FunctionType else None
+    return str(name).startswith("namedtuple_") and name not in sys.modules
 
 
 def _is_mutable_class(cls: type) -> bool:

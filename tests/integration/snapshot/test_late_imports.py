@@ -5,7 +5,7 @@ Some names are spelt backwards, so that no string gives away which function will
 """
 
 import pytest
-from harness import programs_beside
+from harness import programs_beside, under
 
 read_program = programs_beside(__file__)
 
@@ -122,3 +122,18 @@ def test_real_torch_stays_out_until_a_task_needs_it(project):
     pytest.importorskip("torch")
     result = project.run(read_program("real_torch_stays_out"))
     assert result.lines == ["_LazyModule", "True"]
+
+
+def test_a_method_that_a_library_generates_is_no_patch_of_the_programs(project):
+    """SciPy makes such methods. If they counted as patches, no import would be left for later."""
+    library = """
+    namespace = {"__name__": "namedtuple_Result"}
+    exec("def __init__(self): pass", namespace)
+    Result = type("Result", (), {"__init__": namespace["__init__"], "__module__": __name__})
+    """
+    project.write("site-packages/stats.py", library)
+    project.write("main.py", "import multiprocessing, stats\nmultiprocessing.Pool(1).apply(int)")
+    env = {"PYTHONPATH": str(project.folder / "site-packages")}
+    shown = project.python(*under("spawn"), "--verbose", "main.py", env=env).err
+    assert "imported by workers: the standard library, stats" in shown
+    assert "carried of stats" not in shown
