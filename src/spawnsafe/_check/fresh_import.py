@@ -10,6 +10,7 @@ later lines to `statements`. All this runs in the parent, where `session` begins
 from __future__ import annotations
 
 import ast
+import atexit
 import contextlib
 import functools
 import os
@@ -90,6 +91,7 @@ _is_users_file: dict[str, bool] = _state.container({})
 def follow(on_error: Callable[[Exception], None], *, from_start: bool) -> None:
     """Begin to record. `from_start` says that `__main__` is yet to run."""
     _error_handlers.append(on_error)
+    atexit.register(_stop_tracing)  # Python still makes calls once it has emptied our globals.
     imports.observers.append(_observe_import)
     sys.addaudithook(_note_opened_file)
     if from_start:

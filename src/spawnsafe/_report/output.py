@@ -106,9 +106,8 @@ def _rows(site: Figures) -> list[tuple[str, str]]:
     seconds, starts = site.start_up, site.starts
     text, later = f"{seconds:.2f} s", (seconds - site.first_start_up) / max(starts - 1, 1)
     if starts > 1:
-        text += (
-            f": {site.first_start_up:.2f} s for the first, then {later:.2f} s each for {starts - 1}"
-        )
+        text += f": {site.first_start_up:.2f} s for the first,"
+        text += f" then {later:.2f} s each for {starts - 1} more"
     rows = [("start-up", text)]
     counts = zip(site.origins, ("new", "started ahead", "used again"), strict=True)
     rows.append(("processes", ", ".join(f"{n:,} {word}" for n, word in counts if n) or "none"))

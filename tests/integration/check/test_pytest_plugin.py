@@ -24,6 +24,7 @@ def test_the_test_that_caused_a_finding_fails(project, options):
         result.out
     )
     assert "4 failed, 3 passed" in result.out
+    assert "Traceback" not in result.err
     assert re.search(r"spawnsafe: \d+ workers were checked", result.out)
     assert "test_suite.py:16: SS203 Worker code uses store.TABLE['patched']" in result.out
 
