@@ -130,7 +130,7 @@ def _capture_warnings() -> list[Any]:
     """Give a library's category as "module:name", so that a filter imports nothing in a worker."""
     filters = []
     category: Any
-    for action, message, category, module, line in list(warnings.filters):
+    for action, message, category, module, line in list(interpreter.warning_filters()):
         has_name = isinstance(category, type) and look_up(*name_of(category)) is category
         if has_name and not is_user_object(category):
             category = ":".join(name_of(category))
@@ -152,9 +152,10 @@ def _apply_filters(filters: list[Any], *, keeps_others: bool) -> None:
         resolved = look_up(*category.split(":")) if type(category) is str else category
         if isinstance(resolved, (type, tuple)):
             usable.append((action, message, resolved, module, line))
-    others = [entry for entry in warnings.filters if keeps_others and entry not in usable]
+    active = interpreter.warning_filters()
+    others = [entry for entry in active if keeps_others and entry not in usable]
     warnings.resetwarnings()
-    warnings.filters.extend([*others, *usable])  # type: ignore[attr-defined]
+    active.extend([*others, *usable])
 
 
 # An adapter for "sys" runs for every worker.

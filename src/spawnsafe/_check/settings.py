@@ -55,11 +55,11 @@ class Setting(NamedTuple):
             return None
 
 
-def _filters(warnings: Any) -> object:
+def _filters(_module: object) -> object:
     def pattern(part: Any) -> str:
         return str(getattr(part, "pattern", part or ""))
 
-    listed = warnings.filters[1:]  # The first is `no_warnings`' own.
+    listed = interpreter.warning_filters()[1:]  # The first is `no_warnings`' own.
     named = (f for f in listed if isinstance(f[2], type) and f[2].__module__[:9] != "spawnsafe")
     return [(f[0], pattern(f[1]), f[2].__name__, pattern(f[3])) for f in named]
 

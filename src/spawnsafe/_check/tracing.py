@@ -16,13 +16,12 @@ import re
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from .. import _state
-from .._compat import imports, layout, pools
+from .._compat import imports, interpreter, layout, pools
 from .._compat.layout import namespace_of
 from .._libraries import paths
 from . import findings, fingerprints, fresh_import, settings, statements, user_code, variables
@@ -232,7 +231,7 @@ class SettingWatcher:
             self._wrap_signal_handlers(self.open[settings.SIGNALS])
         if settings.FILTERS in self.open:
             _warning_watcher.value = self
-            warnings.filters.insert(0, ("ignore", _Listener, _Listener, None, 0))  # type: ignore[attr-defined]
+            interpreter.warning_filters().insert(0, ("ignore", _Listener, _Listener, None, 0))
 
     def _wrap_signal_handlers(self, watched: WatchedSetting) -> None:
         """Tracing would miss a handler that interrupts the trace function itself."""

@@ -88,13 +88,19 @@ def no_warnings() -> Iterator[None]:
 
     `catch_warnings` would also make every warning that the program has shown once show again.
     """
-    filters: Any = warnings.filters
+    filters = warning_filters()
     entry = ("ignore", None, Warning, None, 0)
     filters.insert(0, entry)
     try:
         yield
     finally:
         filters[:] = [other for other in filters if other is not entry]
+
+
+def warning_filters() -> list[Any]:
+    """Return the list that is in force. In free-threaded 3.14, `catch_warnings` has its own."""
+    active: list[Any] = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    return active
 
 
 def signal_handlers() -> dict[int, Any]:

@@ -96,7 +96,8 @@ def ordinary():
         )
         print(items[5].box.flags.writeable, items[7].box.flags.owndata, data["fortran"][9].strides)
         print(data["reshaped"][7].tolist(), data["reshaped"][7].base.shape, data["kinds"][-5:])
-        print(data["points"][9], data["slotted"][9].second, data["by_key"][Key("9")])
+        print(data["points"][9], data["slotted"][9].second, end=" ")
+        print(type(data["by_key"][Key("9")]).__name__, list(data["by_key"][Key("9")].items()))
 
     return check
 
