@@ -53,7 +53,7 @@ _MOST_SHOWN = 4  # Elements of an array, in a message.
 _DUCKDB_TABLES_IN_MEMORY = (
     "select table_name, estimated_size from duckdb_tables() where database_name = 'memory'"
 )
-_CONNECTION_POOLS = ("_pool", "pools")  # As SQLAlchemy and urllib3 name their idle connections.
+_CONNECTION_POOLS = ("pool", "pools")  # As SQLAlchemy and urllib3 name their idle connections.
 _SEQUENCES = (list, tuple, collections.deque)
 _SETS = (set, frozenset)
 _BASES_WITH_ATTRIBUTES = ("object", "SimpleNamespace", "_local", "generator")

@@ -75,7 +75,10 @@ def _in_baseline(kind: str | None, entry: Entry, change: Change) -> Iterator[Wat
         return
     if type(now) is ModuleType and now is sys.modules.get(f"{module}.{key}"):
         return  # A submodule's import has bound it.
-    if not action.is_explicit and attributes[-1] in _filled_on_demand_in(module):
+    is_in_context = type(now) is ContextVar or entry.storage is storage.CONTEXT_VALUE
+    is_special = type(key) is str and key.startswith("__")  # Such as a `__signature__`.
+    is_incidental = is_special or attributes[-1] in _filled_on_demand_in(module)
+    if is_incidental and not (action.is_explicit or is_in_context):
         return
     steps = links[:-1] if key is statements.WHOLE else links
     path = paths.format_path(paths.path_along(module, steps))
@@ -83,7 +86,7 @@ def _in_baseline(kind: str | None, entry: Entry, change: Change) -> Iterator[Wat
     is_entry = shown[1] == ABSENT and not entry.storage.is_attribute
     finding = _finding(kind, path, change.statement.site, shown, is_entry=is_entry)
     names = {attributes[-1]} if action.is_call else {attributes[-1], action.word}
-    if type(now) is ContextVar or entry.storage is storage.CONTEXT_VALUE:
+    if is_in_context:
         names.add("copy_context")
     holder = None if entry.storage.is_attribute else paths.path_of(entry.obj)
     yield _watch(finding, module, change.statement)._replace(names=frozenset(names), holder=holder)
