@@ -53,7 +53,8 @@ _MOST_SHOWN = 4  # Elements of an array, in a message.
 _DUCKDB_TABLES_IN_MEMORY = (
     "select table_name, estimated_size from duckdb_tables() where database_name = 'memory'"
 )
-_CONNECTION_POOLS = ("pool", "pools")  # As SQLAlchemy and urllib3 name their idle connections.
+# SQLAlchemy's engines and urllib3's managers fill these attributes as they connect.
+_FILLED_BY_USE = ("pool", "pools", "dialect")
 _SEQUENCES = (list, tuple, collections.deque)
 _SETS = (set, frozenset)
 _BASES_WITH_ATTRIBUTES = ("object", "SimpleNamespace", "_local", "generator")
@@ -255,10 +256,12 @@ def _is_cached(cls: type, name: object) -> bool:
     """Whether an attribute seems to be a cache, such as the value of a `cached_property`."""
     if type(name) is not str or "cache" in name.lower():
         return True
-    if name in _CONNECTION_POOLS and is_library_class(cls):
+    if name in _FILLED_BY_USE and is_library_class(cls):
         return True
     owner = layout.defining_class(cls, name)
-    return owner is not None and "cache" in type(layout.class_dict(owner)[name]).__name__
+    kind = type(None if owner is None else layout.class_dict(owner)[name])
+    is_getter = layout.defining_class(kind, "__get__") and not layout.is_native(kind)
+    return bool(is_getter) and layout.defining_class(kind, "__set__") is None
 
 
 def _is_compared_whole(obj: object) -> bool:

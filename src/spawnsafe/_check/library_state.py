@@ -76,9 +76,8 @@ def _in_baseline(kind: str | None, entry: Entry, change: Change) -> Iterator[Wat
     if type(now) is ModuleType and now is sys.modules.get(f"{module}.{key}"):
         return  # A submodule's import has bound it.
     is_in_context = type(now) is ContextVar or entry.storage is storage.CONTEXT_VALUE
-    is_special = type(key) is str and key.startswith("__")  # Such as a `__signature__`.
-    is_incidental = is_special or attributes[-1] in _filled_on_demand_in(module)
-    if is_incidental and not (action.is_explicit or is_in_context):
+    is_meant = action.is_explicit or is_in_context
+    if not is_meant and _seems_made_on_demand(entry, change, now, module, attributes[-1]):
         return
     steps = links[:-1] if key is statements.WHOLE else links
     path = paths.format_path(paths.path_along(module, steps))
@@ -90,6 +89,17 @@ def _in_baseline(kind: str | None, entry: Entry, change: Change) -> Iterator[Wat
         names.add("copy_context")
     holder = None if entry.storage.is_attribute else paths.path_of(entry.obj)
     yield _watch(finding, module, change.statement)._replace(names=frozenset(names), holder=holder)
+
+
+def _seems_made_on_demand(entry: Entry, change: Change, now: Any, module: str, name: str) -> bool:
+    """Whether a library would make the same change by itself, as pyplot loads its backend."""
+    if type(change.key) is str and change.key.startswith("__"):  # Such as a `__signature__`.
+        return True
+    if entry.storage is storage.GLOBALS and change.before is storage.Empty:
+        return True
+    if entry.storage is storage.GLOBALS and change.before is None and not graph.is_plain(now):
+        return True
+    return name in _filled_on_demand_in(module)
 
 
 @functools.cache

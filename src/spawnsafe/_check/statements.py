@@ -31,8 +31,8 @@ from .findings import Site
 
 WHOLE = object()  # The key of a change to a list, a set or the like, whose items have no keys.
 _SETTER = re.compile(
-    r"(^|_)(set|register|add|enable|disable|use|config|(re)?configure|update|install|define|allow)"
-    r"(_|$)|^(set|register|add|enable|disable)[A-Z]|^(set|del)attr$"
+    r"(^|_)(set|register|add|enable|disable|use|config|(re)?configure|update|install|define|allow"
+    r"|init|initialize|setup)(_|$)|^(set|register|add|enable|disable)[A-Z]|^(set|del)attr$"
 )
 # A line is examined up to 50 times, as it may be in a loop. A run with no effect counts as 25.
 _MOST_RUNS, _IDLE_RUN = 50, 25
