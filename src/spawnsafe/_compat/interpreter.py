@@ -99,7 +99,8 @@ def no_warnings() -> Iterator[None]:
 
 def warning_filters() -> list[Any]:
     """Return the list that is in force. In free-threaded 3.14, `catch_warnings` has its own."""
-    active: list[Any] = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    module: Any = warnings
+    active: list[Any] = module._get_filters() if hasattr(module, "_get_filters") else module.filters
     return active
 
 
