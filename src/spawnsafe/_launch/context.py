@@ -22,7 +22,18 @@ def start(method: str, installed: str | None, process: Any) -> object:
         from .windows import Popen
     else:
         from .posix import Popen
-    return Popen(process, method, installation)
+    return Popen(process, _suitable(method), installation)
+
+
+def _suitable(method: str) -> str:
+    """Spawn if the program may look for its workers among its children, as a server's are not."""
+    if method == "forkserver" and "psutil" in sys.modules:
+        from .._snapshot.program import Program
+
+        program = Program()
+        if {"psutil", "children", "pid"} <= program.named and "recursive" not in program.strings:
+            return "spawn"
+    return method
 
 
 def prestart_for(loader: Any) -> None:
@@ -37,7 +48,7 @@ def prestart_for(loader: Any) -> None:
             from .posix import start_idle
         method, installed = launcher.args
         installation = bootstrap.Installation(installed, has_children=False)
-        prestarting.for_loader(loader, method, installation, start_idle)
+        prestarting.for_loader(loader, _suitable(method), installation, start_idle)
 
 
 class StartMethodName:

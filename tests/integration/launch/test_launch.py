@@ -171,3 +171,9 @@ def test_pools_supervisor_sleeps_through_results_and_still_does_its_work(project
 def test_snapshot_keeps_no_local_variable_alive(project):
     result = project.run(read_program("snapshot_keeps_no_local"))
     assert result.lines == ["None"]
+
+
+@linux_only
+def test_a_program_that_looks_among_its_children_finds_its_worker(project, method):
+    result = project.run(read_program("listed_as_children"), method)
+    assert result.lines == ["listed: True", "left over: 0"]

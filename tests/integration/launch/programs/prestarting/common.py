@@ -2,7 +2,7 @@ import logging, multiprocessing, os, sys, time, psutil
 def waiting():
     """Return the pids of this program's living interpreters, less the resource tracker."""
     pids = set()
-    for child in psutil.Process().children():
+    for child in psutil.Process().children(recursive=False):
         try:
             pids.update([child.pid] if "spawn_main" in " ".join(child.cmdline()) else [])
         except psutil.Error:
