@@ -41,6 +41,8 @@ def prepare(project, case):
     for need in needs_of(case):
         if WINDOWS if need == "posix" else importlib.util.find_spec(need) is None:
             pytest.skip(f"needs {need}")
+        if need == "pytest_forked" and pytest.version_tuple >= (9, 2):
+            pytest.skip("pytest-forked fails with this pytest, under fork too")
         if need == "multiprocess" and sys.version_info >= (3, 15):
             pytest.skip("dill, which multiprocess uses, fails on 3.15 under fork too")
     return source.with_suffix(".out").read_text(encoding="utf-8")

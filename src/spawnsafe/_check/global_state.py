@@ -130,7 +130,7 @@ def _describe_change(kind: str | None, module: str, change: Difference) -> Findi
         if user_code.defines(value):
             code, site = Code.NOT_IMPORTABLE, user_code.definition_site(value)
             message = f"Worker code uses {path}, and importing its module does not define it."
-    elif rewrite.fix is None and ownership.defining_module(value) == "unittest.mock":
+    elif rewrite.fix is None and layout.module_name_of(type(value)) == "unittest.mock":
         rewrite = rewrites.for_statements(kind, [site])
     return Finding(code, site, path, message, rewrite, values)
 

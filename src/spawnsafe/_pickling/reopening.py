@@ -21,7 +21,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 from .. import _state
-from .._compat import layout
+from .._compat import descriptor_table, layout
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
 from .._inspect import bytecode, graph, names
@@ -212,8 +212,7 @@ def descriptor_of(file: FileStamp) -> int | None:
 
 
 def _descriptors() -> list[int]:
-    folder = next(filter(os.path.isdir, ("/proc/self/fd", "/dev/fd")), None)
-    return [] if folder is None else list(map(int, os.listdir(folder)))
+    return [] if sys.platform == "win32" else list(descriptor_table.open_files())
 
 
 def _open_files(descriptors: list[int]) -> Iterator[tuple[tuple[int, int], str]]:
