@@ -44,7 +44,8 @@ def watch(watches: Watches, kind: str | None) -> None:
     program = Program()
     with no_warnings():
         importing.catch_up()
-        watches.names += _made_by_statements(kind)
+        # A statement is reported by the first of its places that is used, so order them alike.
+        watches.names += sorted(_made_by_statements(kind), key=lambda each: each.finding.path)
         _watch_recognisable(watches, kind, program)
     _watch_settings(watches, kind, program)
 

@@ -70,8 +70,10 @@ class CountedSemaphore:
     def _semlock(self) -> CountedSemaphore:
         return self
 
-    def _get_value(self) -> int:
+    def get_value(self) -> int:
         return int(self._count.value)
+
+    _get_value = get_value  # Before 3.14, `qsize` asks the `_semlock`.
 
     def _is_zero(self) -> bool:
         return not self._count.value

@@ -26,9 +26,7 @@ PARITY = {
     "core/local_pydantic_model": "SS103 args[0]",
     "core/lock_dropped_by_parent_after_start": "SS108 args[0]",
     "core/log_file_opened_for_writing_at_import": "SS207 __main__",
-    "core/logging_configured_in_main": (
-        "SS203 logging._nameToLevel['NOTICE'], SS204 logging's setup"
-    ),
+    "core/logging_configured_in_main": "SS203 logging._levelToName[25], SS204 logging's setup",
     "core/long_linked_structure_in_global": "SS201 head",
     "core/mock_patch_active_when_pool_starts": "SS201 rates.lookup",
     "core/module_loaded_from_a_file_path": "SS106 target",

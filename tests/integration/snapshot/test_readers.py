@@ -76,7 +76,7 @@ def test_compiled_part_raises_and_methods_are_tasks(project):
 def test_error_from_compiled_code_names_the_placeholder(project):
     result = project.run(read_program("compiled_call"))
     assert result.out == "True\nFalse\nTrue\n"
-    assert "TypeError: a bytes-like object is required, not 'Placeholder'" in result.err
+    assert "must be str or a tuple of str, not Placeholder" in result.err
     for part in ("NotCarriedError: self.rows did not reach", "running generator", "Create it in"):
         assert part in result.err
 

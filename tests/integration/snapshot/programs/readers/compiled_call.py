@@ -1,7 +1,6 @@
 import concurrent.futures
 import multiprocessing
 import traceback
-import zlib
 
 
 class Source:
@@ -9,13 +8,13 @@ class Source:
         self.rows = (n for n in range(3))
         next(self.rows)
 
-    def checksum(self):
-        return zlib.crc32(
+    def compare(self):
+        return "text".startswith(
             self.rows,
         )
 
     def unrelated(self):
-        return zlib.crc32(None)
+        return "text".startswith(None)
 
 
 def adopt(given):
@@ -35,14 +34,14 @@ def show(call):
 
 
 def main():
-    worker = multiprocessing.Process(target=Source().checksum)
+    worker = multiprocessing.Process(target=Source().compare)
     worker.start()
     worker.join()
     with multiprocessing.Pool(1, adopt, (Source(),)) as pool:
-        show(lambda: pool.apply(task, ["checksum"]))
+        show(lambda: pool.apply(task, ["compare"]))
         show(lambda: pool.apply(task, ["unrelated"]))
     with concurrent.futures.ProcessPoolExecutor(1, None, adopt, (Source(),)) as executor:
-        show(executor.submit(task, "checksum").result)
+        show(executor.submit(task, "compare").result)
 
 
 if __name__ == "__main__":
