@@ -16,6 +16,7 @@ NOWHERE: Site = ("", 0)
 # What makes a `WatchedPlace` a finding: the worker reads it, does anything with it, compares it by
 # identity, or changes it under one name and reads it under another.
 READ, TOUCH, COMPARE, ALIAS = range(4)
+DIFFERS = "Worker code uses {}, which differs after a fresh import."
 _STARTED = "started"
 
 

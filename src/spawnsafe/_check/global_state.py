@@ -22,10 +22,20 @@ from .._inspect import graph, names, ownership
 from .._inspect.source_files import Source, last_word, source_of, words
 from .._snapshot.headers import path_of_global
 from . import fingerprints, fresh_import, rewrites, user_code
-from .findings import NOWHERE, READ, TOUCH, Code, Finding, Rewrite, Site, WatchedPlace, Watches
+from .findings import (
+    DIFFERS,
+    NOWHERE,
+    READ,
+    TOUCH,
+    Code,
+    Finding,
+    Rewrite,
+    Site,
+    WatchedPlace,
+    Watches,
+)
 from .fingerprints import ABSENT, Difference, show
 
-_DIFFERS = "Worker code uses {}, which differs after a fresh import."
 _MOVE = 'Move it under `if __name__ == "__main__":`, or into a function that is called there.'
 # These patterns match the names of functions.
 _NEW_EACH_TIME = re.compile(
@@ -113,7 +123,7 @@ def _describe_change(kind: str | None, module: str, change: Difference) -> Findi
     is_global, looks_same = len(change.route) == 1, change.now == change.fresh
     values = (change.now or ABSENT, (change.fresh or ABSENT) + ", with other contents" * looks_same)
     site = user_code.change_site([key for _, key in change.route if type(key) is str])
-    code, message, rewrite = Code.GLOBAL, _DIFFERS.format(path), _assignment(kind, module, change)
+    code, message, rewrite = Code.GLOBAL, DIFFERS.format(path), _assignment(kind, module, change)
     if change.route[-1] == fingerprints.SUBCLASSES:
         code, site = Code.REGISTRY, NOWHERE
         rewrite = Rewrite("Define the subclasses in a module that the top level imports.")

@@ -27,11 +27,20 @@ from .._pickling.pickler import Classifier
 from .._snapshot import late_record, library_changes
 from .._snapshot.program import Program
 from . import fresh_import, rewrites, settings, statements, user_code, variables
-from .findings import READ, Code, Finding, Site, WatchedName, WatchedPlace, WatchedSetting, Watches
+from .findings import (
+    DIFFERS,
+    READ,
+    Code,
+    Finding,
+    Site,
+    WatchedName,
+    WatchedPlace,
+    WatchedSetting,
+    Watches,
+)
 from .fingerprints import ABSENT, is_same, show
 from .statements import Change, InBaseline, InC
 
-_DIFFERS = "Worker code uses {}, which differs after a fresh import."
 _USER_OBJECT_BUDGET = 64  # How many parts of a value are searched for an object of the user's.
 _CACHE = re.compile(r"cache|memo(?!ry)|intern|instances", re.IGNORECASE)
 # These libraries' settings in C, and any number of threads, mostly decide speed and not results.
@@ -51,7 +60,7 @@ def watch(watches: Watches, kind: str | None) -> None:
 
 
 def _made_by_statements(kind: str | None) -> Iterator[WatchedName]:
-    in_c = statements.read_state().in_c if statements.changes else {}
+    in_c = statements.read_state_in_c() if statements.changes else {}
     for place, change in list(statements.changes.items()):
         if isinstance(place, InBaseline):
             yield from _in_baseline(kind, Entry(place.number), change)
@@ -148,7 +157,7 @@ def _finding(
 ) -> Finding:
     code = Code.REGISTRY if is_entry else Code.LIBRARY_SETTING
     rewrite = rewrites.for_statements(kind, [site])
-    return Finding(code, site, path, _DIFFERS.format(path), rewrite, shown, subject=path)
+    return Finding(code, site, path, DIFFERS.format(path), rewrite, shown, subject=path)
 
 
 def _watch_recognisable(watches: Watches, kind: str | None, program: Program) -> None:
@@ -229,11 +238,13 @@ def _watch_settings(watches: Watches, kind: str | None, program: Program) -> Non
             continue
         fresh, now = fresh_import.setting_values[name], setting.value()
         if fresh != now:
-            guess = user_code.change_site([], frozenset(setting.setters.split()))
-            sites = statements.sites_of_settings.get(name) or [guess]
+            setters = frozenset(setting.setters.split())
+            sites = statements.sites_of_settings.get(name) or [user_code.change_site([], setters)]
             site, code = sites[0], setting.rewrite.format(repr(now))
-            rewrite = rewrites.for_state(kind, code, setting.expression)
-            rewrite = rewrites.for_statements(kind, sites) if "..." in code else rewrite
+            if "..." in code:
+                rewrite = rewrites.for_statements(kind, sites)
+            else:
+                rewrite = rewrites.for_state(kind, code, setting.expression)
             message = f"Worker code depends on {name}, which a fresh import would not set so."
             shown = _without_common_items(now, fresh), _without_common_items(fresh, now)
             finding = Finding(Code.LIBRARY_SETTING, site, name, message, rewrite, shown, (), name)

@@ -226,9 +226,13 @@ def _action_lines(code: Any, path: str) -> set[int]:
 def read_state() -> State:
     with no_warnings():
         rows = {entry.number: entry.present() for entry in baseline.suspects()}
-        in_c = {place: fingerprints.take(value) for place, value in _state_in_c()}
+        in_c = read_state_in_c()
     values = {s.name: s.value() if s.is_loaded() else None for s in settings.ALL}
     return State(rows, in_c, values, changes.copy())
+
+
+def read_state_in_c() -> dict[InC, fingerprints.Fingerprint]:
+    return {place: fingerprints.take(value) for place, value in _state_in_c()}
 
 
 def _state_in_c() -> Iterator[tuple[InC, object]]:

@@ -87,7 +87,7 @@ def _large_near(root: object, stop: Callable[[Any], bool], seen: dict[int, objec
 def _parts_of(level: list[Any]) -> tuple[list[Any], list[bool]]:
     """Return what some objects hold, and for each part whether it has other references."""
     parts = gc.get_referents(*level)
-    return parts, list(map(operator.gt, map(sys.getrefcount, parts), repeat(_UNSHARED)))
+    return parts, list(map(operator.gt, map(sys.getrefcount, parts), repeat(UNSHARED)))
 
 
 def _refcount_of_unshared_part() -> int:
@@ -97,7 +97,7 @@ def _refcount_of_unshared_part() -> int:
     return max(map(sys.getrefcount, parts))
 
 
-_UNSHARED = _refcount_of_unshared_part()
+UNSHARED = _refcount_of_unshared_part()
 
 
 class _Scan:
@@ -163,8 +163,8 @@ class _Scan:
         """Return the parts that have more references than the collections account for."""
         counts = list(map(sys.getrefcount, self._shared.values()))
         outside = map(operator.sub, counts, map(self._references.__getitem__, self._shared))
-        # `_UNSHARED` is this scan's own references plus one, so to reach it takes another holder.
-        return list(compress(self._shared.values(), map(operator.ge, outside, repeat(_UNSHARED))))
+        # `UNSHARED` is this scan's own references plus one, so to reach it takes another holder.
+        return list(compress(self._shared.values(), map(operator.ge, outside, repeat(UNSHARED))))
 
 
 def _are_plain(level: list[Any]) -> bool:

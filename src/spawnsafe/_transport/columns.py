@@ -29,6 +29,7 @@ from .._libraries.baseline import holders
 from .._pickling import instances, placeholder, recipes
 from .._pickling.placeholder import Placeholder
 from .._pickling.recipes import Attachments, Call
+from .bulk import UNSHARED
 
 SHORTEST = 128  # Items. A shorter collection is left to pickle.
 COUNT = "objects in columns"  # A key in `Attachments.notes`.
@@ -43,16 +44,7 @@ Flags = Sequence[bool]  # For each object, whether it is shared.
 
 def _flags_of(parts: list[Any]) -> list[bool]:
     """Say which objects are shared. `parts` must be the only new list of them."""
-    return list(map(operator.gt, map(sys.getrefcount, parts), repeat(_UNSHARED)))
-
-
-def _refcount_of_unshared_part() -> int:
-    holder = [object()]
-    parts = list(holder)
-    return max(map(sys.getrefcount, parts))
-
-
-_UNSHARED = _refcount_of_unshared_part()
+    return list(map(operator.gt, map(sys.getrefcount, parts), repeat(UNSHARED)))
 
 
 class _NeedsPickle(Exception):
