@@ -334,14 +334,15 @@ def _memory() -> memoryview:
 
 def word_reader(objects: Iterable[object], offsets: Iterable[int]) -> Stamper:
     """Return a reader of the words at these offsets in objects, which the caller keeps alive."""
-    starts = [id(obj) // WORD - 1 for obj in objects]
-    places = [start + offset // WORD for offset in offsets for start in starts]
+    addresses, shifts = list(map(id, objects)), [offset // WORD - 1 for offset in offsets]
     # numpy reads scattered words several times faster. A program with many objects often has it.
     array = getattr(sys.modules.get("numpy._core._multiarray_umath"), "ndarray", None)
-    if len(places) > _MANY_WORDS and type(array) is type:
+    if len(addresses) > _MANY_WORDS and type(array) is type:
         memory = array(len(_memory()), "P", _memory())
-        indexes = array(len(places), "p", struct.pack(f"{len(places)}n", *places))
+        starts = array((len(addresses), 1), "p", struct.pack(f"{len(addresses)}N", *addresses))
+        indexes = starts // WORD + shifts
         return lambda: memory[indexes].tobytes()
+    places = [address // WORD + shift for shift in shifts for address in addresses]
     return functools.partial(operator.itemgetter(*places), _memory()) if places else tuple
 
 

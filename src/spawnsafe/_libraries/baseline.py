@@ -12,8 +12,8 @@ to a module, and so give the object a *path* of attributes and keys. For a modul
 
 After `lib.options["dirs"].append("x")`, `suspects()` returns entry 2. The parent keeps a baseline
 to find what to carry, and a reusable DataLoader worker to find what to undo; `importing` fills it.
-Entries are stored in the columns of a `Group`, and known by number. Loops use `map` and `compress`,
-for speed.
+Entries are stored in the columns of a `Group`, and known by number. Most loops use `map` and
+`compress`, for speed.
 """
 
 from __future__ import annotations
@@ -306,34 +306,30 @@ class Recorder:
         """Record one more level: the new objects in the pending rows of a rank."""
         rows, numbers = self._pending[rank]
         self._pending[rank] = ([], [])
-        # The first holder of an object is to win, but `dict` keeps the last value for a key.
-        rows, numbers = rows[::-1], numbers[::-1]
-        parts = list(chain.from_iterable(rows))
-        skipped = map(NEVER_RECORDED.__contains__, map(id, map(type, parts)))
-        wanted = list(map(operator.not_, skipped))
-        parts = list(compress(parts, wanted))
-        ids = list(map(id, parts))
-        part_holders = compress(chain.from_iterable(map(repeat, numbers, map(len, rows))), wanted)
-        holder_by_id = dict(zip(ids, part_holders, strict=True))
-        objects = dict(zip(ids, parts, strict=True))
+        found: dict[int, int] = {}  # As `holders`.
         by_type: dict[int, list[Any]] = collections.defaultdict(list)
-        for key in itertools.filterfalse(holders.__contains__, reversed(objects)):
-            by_type[id(type(objects[key]))].append(objects[key])
+        # One pass in Python beats several in C here, since most of the time goes in cache misses.
+        for row, number in zip(rows, numbers, strict=True):
+            for part in row:
+                if part is None or (kind := id(type(part))) in NEVER_RECORDED:
+                    continue
+                if (key := id(part)) not in holders and key not in found:
+                    found[key] = number
+                    by_type[kind].append(part)
+        for instances in by_type.values():
+            users = ownership.user_objects_among(instances)
+            self._foreign.update(map(id, itertools.filterfalse(_is_generated_method, users)))
+        if foreign := found.keys() & self._foreign:
+            self._has_met_foreign = True
+            found = {key: number for key, number in found.items() if key not in foreign}
+            for instances in by_type.values():
+                instances[:] = [obj for obj in instances if id(obj) not in foreign]
+        holders.update(found)
         by_storage: dict[Storage, list[Any]] = collections.defaultdict(list)
-        for instances in filter(None, map(self._without_foreign, by_type.values())):
-            ids = list(map(id, instances))
-            holders.update(zip(ids, map(holder_by_id.__getitem__, ids), strict=True))
+        for instances in filter(None, by_type.values()):
             self._sort_into(by_storage, instances)
         for how, stored in by_storage.items():
             self._add(how, stored)
-
-    def _without_foreign(self, instances: list[Any]) -> list[Any]:
-        users = itertools.filterfalse(_is_generated_method, ownership.user_objects_among(instances))
-        self._foreign.update(map(id, users))
-        if self._foreign.isdisjoint(map(id, instances)):
-            return instances
-        self._has_met_foreign = True
-        return [obj for obj in instances if id(obj) not in self._foreign]
 
     def _sort_into(self, by_storage: dict[Storage, list[Any]], instances: list[Any]) -> None:
         """List some instances of one class under each storage that they have."""

@@ -187,7 +187,11 @@ class Table(Storage):
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
         tables, base = list(map(self._table, objects)), self._base
-        return list(map(tuple, map(base.keys, tables))), list(map(tuple, map(base.values, tables)))
+        size = dict.__len__  # Most functions' dicts are empty, and need no views.
+        return (
+            [tuple(base.keys(table)) if size(table) else () for table in tables],
+            [tuple(base.values(table)) if size(table) else () for table in tables],
+        )
 
     def get(self, obj: Any, key: Any) -> Any:
         return dict.get(self._table(obj), key, Empty)
@@ -288,7 +292,7 @@ def _column(descriptor: Any, objects: list[Any]) -> list[Any]:
     try:
         return list(map(descriptor.__get__, objects))
     except (AttributeError, ValueError):  # A slot, or a cell, is empty.
-        return [_column(descriptor, [obj])[0] for obj in objects] if objects[1:] else [Empty]
+        return [_read_or_empty(descriptor.__get__, obj) for obj in objects]
 
 
 def _assign(descriptor: Any, obj: object, value: object) -> None:
