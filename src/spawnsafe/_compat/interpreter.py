@@ -64,6 +64,23 @@ def instances_of_types(objects: list[Any], kinds: Iterable[object]) -> list[Any]
     return list(itertools.compress(objects, map(wanted.__contains__, map(id, map(type, objects)))))
 
 
+class ObjectsByType:
+    """Sorts a long list once, for several searches like `instances_of_types`."""
+
+    def __init__(self, objects: list[Any]) -> None:
+        self.all = objects
+        groups: dict[int, list[Any]] = collections.defaultdict(list)
+        for obj in objects:
+            groups[id(type(obj))].append(obj)
+        self._groups = groups
+        self.kinds: list[type] = [type(group[0]) for group in groups.values()]
+
+    def of(self, kinds: Iterable[object]) -> list[Any]:
+        """Return the objects of exactly these types."""
+        groups = (self._groups.get(key, ()) for key in dict.fromkeys(map(id, kinds)))
+        return list(itertools.chain.from_iterable(groups))
+
+
 @contextlib.contextmanager
 def bounded_recursion() -> Iterator[None]:
     """Lower a raised recursion limit, so that the C pickler raises before its stack overflows."""

@@ -177,10 +177,10 @@ def _is_former_main(namespace: dict[str, Any], location: str) -> bool:
     return location != in_use and is_library_file(namespace["__name__"], location)
 
 
-def are_known_libraries(names: list[str]) -> bool:
-    """Whether `user_modules` has already found all these to be libraries. The loop is in C."""
+def not_known_as_libraries(names: list[str]) -> list[str]:
+    """Return those that `user_modules` has not found to be libraries. The loop is in C."""
     known = map(_known_libraries.get, names, repeat(object()))
-    return not any(map(is_not, map(sys.modules.get, names), known))
+    return list(compress(names, map(is_not, map(sys.modules.get, names), known)))
 
 
 def user_modules() -> dict[str, ModuleType]:

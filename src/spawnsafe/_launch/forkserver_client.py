@@ -41,6 +41,7 @@ class _ForkServerHandle:
         self.can_preload = os.path.isdir("/proc/self/task")  # Needed to count native threads.
         self.watches_libraries = installation.has_children
         self.is_claimed = False  # Whether it has been asked for a worker.
+        self.definitions_token: bytes | None = None  # Of those that it was last sent.
         self._has_refused = False
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours, close_after_fork=True)
@@ -141,9 +142,13 @@ def fork(
         if installation.has_children and not server.watches_libraries:
             server.watches_libraries = True
             request = request._replace(installation=pickle.dumps(installation))
+        definitions = start.snapshot.definitions
+        if start.is_first and definitions and definitions.header.token != server.definitions_token:
+            server.definitions_token = definitions.header.token
+            request = request._replace(definitions=definitions)
         if start.is_first and start.snapshot.may_preload and server.can_preload:
             shared.preloaded_server = _start_preloaded_server(server, request, message, handles)
-            request = request._replace(installation=None)
+            request = request._replace(installation=None, definitions=None)
         if (preloaded := shared.preloaded_server) is not None:
             short, few = start.message(_STREAMS, is_preloaded=True)
             with contextlib.suppress(OSError, EOFError):  # The preloaded server has exited.

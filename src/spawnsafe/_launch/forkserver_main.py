@@ -3,6 +3,7 @@
 The parent (`forkserver_client`) sends a `Request` over a private socket, and gets back a pid, or
 None if forking is not safe. The server reaps its workers, and reports their exit codes. For a pool
 with a large snapshot it forks a preloaded fork server, whose workers inherit the loaded snapshot.
+It also keeps a large project's functions and classes, loaded, for as long as they are unchanged.
 The pipe `message_fd` brings a worker its start message, and `exit_fd` takes its exit code back.
 """
 
@@ -27,7 +28,9 @@ from .._compat import imports
 from .._compat.descriptor_table import open_files
 from .._compat.records import NamedTuple
 from .._libraries import importing
-from .._snapshot.restore import Restoration
+from .._snapshot import cached_definitions
+from .._snapshot.headers import Definitions
+from .._snapshot.restore import Restoration, keep_definitions
 from .._supervision import parent_watch
 from . import posix_numbering, process_resources
 from .posix_processes import Channel, report_exit
@@ -48,6 +51,7 @@ class Request(NamedTuple):
     umask: int
     numbering: Numbering
     installation: bytes | None = None  # A pickled `Installation` to replace the server's own.
+    definitions: Definitions | None = None  # To keep in place of any earlier ones.
     preload: bool = False  # Asks for a preloaded fork server. The last descriptor is its channel.
 
 
@@ -159,13 +163,15 @@ class _Server:
 
 
 class ForkServer(_Server):
-    """Has the libraries and no user code. `spawn_main` unpickles it in place of a `Process`."""
+    """Has the libraries, and has run no user code. `spawn_main` unpickles it as a `Process`."""
 
     def __init__(self, ahead: ImportsAhead | None, *descriptors: int) -> None:
         super().__init__(*descriptors)
         self._ahead = ahead
         self._tried: set[str] = set()  # The modules whose import has been attempted.
         self._warmed_up: list[str] | None = None  # None until the first imports.
+        self._definitions: Definitions | None = None
+        self._are_definitions_due = False  # Whether they are yet to be loaded.
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         try:
@@ -184,7 +190,14 @@ class ForkServer(_Server):
     def _can_fork(self, request: Request) -> bool:
         if request.installation is not None:
             pickle.loads(request.installation)
-        return self._import(request.ahead) and _is_forkable()
+        if request.definitions is not None:
+            self._definitions, self._are_definitions_due = request.definitions, True
+        if not self._import(request.ahead):
+            return False
+        if self._definitions is not None and self._are_definitions_due:
+            self._are_definitions_due = False
+            keep_definitions(self._definitions)
+        return _is_forkable()
 
     def _import(self, ahead: ImportsAhead) -> bool:
         """Import the libraries that are new, or return False if any would make forking unsafe."""
@@ -194,6 +207,8 @@ class ForkServer(_Server):
         if new or self._warmed_up != ahead.warmed_up:
             self._tried.update(record.name for record in new)
             self._warmed_up = ahead.warmed_up
+            cached_definitions.drop()  # Once frozen, they could never be freed.
+            self._are_definitions_due = True
             import_ahead(ahead._replace(imports=new))
             gc.freeze()  # Collecting first would leave holes, which workers fill and so copy.
         return True

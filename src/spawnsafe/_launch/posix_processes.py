@@ -26,7 +26,7 @@ from .start_messages import StartMessage
 
 _HEADER = struct.Struct("QQ")  # The size of a pickle, and how many descriptors follow it.
 _EXIT_CODE = struct.Struct("q")
-_NO_JOB = -1  # The `exit_fd` of a worker that was started ahead of its first job.
+_NO_JOB = -1  # The `exit_fd` of a worker before its first job, or between jobs.
 _AT_A_TIME = 200  # Linux passes at most 253 descriptors in one message.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # The program may have restored SIGPIPE.
 _LONGEST_WAIT_MS = 400  # `StartLimiter`'s longest delay: an earlier worker may be stuck on a disk.
@@ -65,8 +65,8 @@ class Channel:
             raise EOFError
         return message, descriptors
 
-    def _read(self, size: int) -> bytes:
-        data = b""
+    def _read(self, size: int) -> bytearray:
+        data = bytearray()
         while len(data) < size:
             more = self._end.recv(size - len(data))
             if not more:
@@ -128,11 +128,15 @@ class JobChannel:
             if file is not None and descriptor_table.identity_of(number) == file:
                 os.close(number)
 
+    def report_end(self) -> None:
+        if self._exit_fd != _NO_JOB:
+            report_exit(self._exit_fd, 0)
+            self._exit_fd = _NO_JOB
+
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
         process_resources.release_streams(range(3))
         os.close(parent_sentinel)
-        if self._exit_fd != _NO_JOB:
-            report_exit(self._exit_fd, 0)
+        self.report_end()
         (blocked, umask, numbering), received = self._channel.receive()
         if not posix_numbering.has_room_for(numbering, [self._channel.fileno(), *received]):
             raise EOFError  # The parent sees this process exit, and starts another.

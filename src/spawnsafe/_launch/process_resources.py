@@ -108,6 +108,14 @@ class ResourceUsage:
         passed_files = {files.get(number) for number in passed}
         self._files = {fd: file for fd, file in files.items() if file not in passed_files}
 
+    def holds_nothing_named(self) -> bool:
+        """Whether the epoch has left open nothing that could be locked or bound, on POSIX.
+
+        The parent may go on to write an HDF5 file that a worker has read, for example.
+        """
+        opened = (k for k, file in open_files().items() if self._files.get(k) != file)
+        return all(map(_is_nameless, opened))
+
     def has_grown(self) -> bool:
         """Whether the process has gained something that a new one would not have."""
         if sys.platform == "linux" and self._cpus is not None:
@@ -124,6 +132,14 @@ class ResourceUsage:
         most_memory = 1.5 * memory + _SPARE_BYTES
         most = (descriptors + _SPARE_DESCRIPTORS, handles + _SPARE_HANDLES, most_memory)
         return any(used > bound for used, bound in zip(usage, most, strict=True))
+
+
+def _is_nameless(number: int) -> bool:
+    """Whether a descriptor is a pipe, the null device, or a payload's anonymous file."""
+    status = os.fstat(number)
+    if stat.S_ISREG(status.st_mode):
+        return not status.st_nlink
+    return stat.S_ISFIFO(status.st_mode) or os.path.samestat(status, os.stat(os.devnull))
 
 
 def _is_harmless(number: int, file_type: int) -> bool:

@@ -40,6 +40,7 @@ _threading: Any = threading  # For their private names.
 _process: Any = process
 _MAIN_PROCESS = process.current_process()
 _BEFORE_QUEUES_CLOSE = 20  # An `exitpriority`. A `Queue` closes at 10.
+_RESET_SECONDS = 20
 _DRAIN_SECONDS = 1.0  # A DataLoader waits five seconds for a worker to end.
 
 
@@ -52,8 +53,11 @@ class JobChannel(Protocol):
     def end_job(self) -> None:
         """Close what is left at those numbers."""
 
+    def report_end(self) -> None:
+        """Tell the parent that the present job has ended well, unless it has been told."""
+
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
-        """Report a clean end of any last job, and wait for the next. EOFError if dismissed."""
+        """Call `report_end`, and wait for the next job. EOFError if dismissed."""
 
     def close(self) -> int | None:
         """Take no further job. Return the present job's `exit_fd`, where there is one."""
@@ -69,6 +73,7 @@ class ReusableWorker:
         self._first = first  # The first job or, in a prestarted worker, what to import meanwhile.
         self._libraries = LibraryRollback()
         self._resources = ResourceUsage()
+        self._has_been_reset = False
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         code = 1
@@ -93,13 +98,31 @@ class ReusableWorker:
                 if (reason := self._reset(epoch)) is not None:
                     reporting.print_verbose(f"worker {os.getpid()} is not used again: {reason}")
                     break
+                self._has_been_reset = True
                 message, handles, parent_sentinel = self._wait(parent_sentinel)
         finally:
             exit_now(code)
 
     def _wait(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
+        if sys.platform != "win32":
+            signal.alarm(0)  # See `_report_end_early`.
         with ignoring_ctrl_c():
             return self._jobs.next_start_message(parent_sentinel)
+
+    if sys.platform != "win32":
+
+        def _report_end_early(self) -> None:
+            """Let the parent go on during the reset, if it could not tell this from an exit.
+
+            The first reset comes before the report, so that the parent learns in time to replace
+            a worker that can never be used again. Nobody waits for a later one, so it is limited.
+            """
+            if self._has_been_reset and self._resources.holds_nothing_named():
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+                signal.alarm(_RESET_SECONDS)
+                self._jobs.report_end()
 
     def _reset(self, epoch: _Epoch) -> str | None:
         """Drop the snapshot. Return why this process is not as good as new, or None if it is."""
@@ -110,6 +133,7 @@ class ReusableWorker:
             return f"{self._pid_use.module} has used its pid"
         if sys.platform != "win32":
             signal.setitimer(signal.ITIMER_REAL, 0)
+            self._report_end_early()
         unload = UserCodeUnload()
         if (reason := self._libraries.why_irreversible()) is not None:
             return reason

@@ -29,12 +29,15 @@ from .._snapshot import cached_definitions, library_changes, library_patches
 from .._snapshot.library_changes import Difference
 from .._snapshot.restore import muted
 
+# A few more modules slow each collection less than loading the cached definitions again would.
+_GROWTH_TO_FREEZE = 1.02
+
 
 class LibraryRollback:
     """The state of the libraries while none of the user's code is loaded."""
 
     def __init__(self) -> None:
-        self._baseline_size = 0
+        self._baseline_size = self._frozen_size = 0
         self._states: dict[int, storage.Edit] = {}  # From `_exported_states`.
         self._changed: list[library_changes.ChangedGlobal] = []
         self._adapted: set[str] = set()  # The libraries whose settings `_undo` restores.
@@ -57,8 +60,10 @@ class LibraryRollback:
         self._adapted = _adapters.imported_libraries()
         self._states = dict(_exported_states())
         self._undo = [*_adapters.undo_functions(), imports.mark_callbacks()]
-        cached_definitions.drop()  # Once frozen, they could never be freed.
-        gc.freeze()
+        if self._baseline_size > _GROWTH_TO_FREEZE * self._frozen_size:
+            self._frozen_size = self._baseline_size
+            cached_definitions.drop()  # Once frozen, they could never be freed.
+            gc.freeze()
 
     def note_inherited_calls(self) -> None:
         """Note which calls of compiled setters came from the parent: each snapshot repeats them."""

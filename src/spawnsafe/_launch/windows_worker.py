@@ -38,11 +38,15 @@ class JobChannel:
     def end_job(self) -> None:
         pass
 
+    def report_end(self) -> None:
+        if self._has_job:
+            self._pipe.send_bytes(b"idle")
+            self._has_job = False
+
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
         process_resources.release_streams(self._streams)
         os.chdir(os.path.abspath(os.sep))  # A process's current folder cannot be deleted.
-        if self._has_job:
-            self._pipe.send_bytes(b"idle")
+        self.report_end()
         self._has_job = True
         message, handles = pickle.loads(self._pipe.recv_bytes())
         self._pipe.send_bytes(b"busy")

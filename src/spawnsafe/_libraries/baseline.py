@@ -28,6 +28,7 @@ import operator
 import sys
 import types
 import weakref
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import chain, compress, repeat
 from typing import Any
@@ -78,7 +79,9 @@ _BY_NAME_OF_BASE: dict[str, Storage] = {
     "_io.BytesIO": storage.PICKLED_STATE,
     "_io.StringIO": storage.PICKLED_STATE,
 }
-_GROUP_SIZE = 256  # Entries per stamp (see `storage`). One change has all of them read again.
+# A group has one stamp (see `storage`), so one change has all of it read again. It is full at this
+# many entries, or once its entries have this many values.
+_GROUP_SIZE, _GROUP_VALUES = 256, 1024
 _MANY_GROUPS = 100  # An import that adds more groups than this has them stamped at once.
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # `Py_TPFLAGS_IMMUTABLETYPE`, `Py_TPFLAGS_HEAPTYPE`.
 _NO_HOLDER = -1
@@ -170,6 +173,7 @@ class Group:
         self.objects: list[Any] = []
         self.keys: list[Row] = []
         self.values: list[Row] = []
+        self.value_count = 0  # As the entries were added.
         self.stamper: struct_access.Stamper | None = None  # None: compare every entry anew.
         self._stamp: object = None
         self._suspects: list[int] = []
@@ -354,10 +358,12 @@ class Recorder:
             self._store(how, objects, *rows)
 
     def _store(self, how: Storage, objects: list[Any], keys: list[Row], values: list[Row]) -> None:
-        start = 0
+        start, totals = 0, [0, *itertools.accumulate(map(len, values))]
         while start < len(objects):
             group = self._group_with_room(how)
-            end = min(len(objects), start + _GROUP_SIZE - len(group.objects))
+            filled_at = bisect_left(totals, totals[start] + _GROUP_VALUES - group.value_count)
+            end = min(len(objects), filled_at, start + _GROUP_SIZE - len(group.objects))
+            group.value_count += totals[end] - totals[start]
             first = group.first_number + len(group.objects)
             group.objects += objects[start:end]
             group.keys += keys[start:end]
@@ -368,10 +374,11 @@ class Recorder:
 
     def _group_with_room(self, how: Storage) -> Group:
         key = (self._package, self._is_exact, how.name)
-        if key not in _open_groups or len(_open_groups[key].objects) == _GROUP_SIZE:
-            _open_groups[key] = Group(self._package, self._is_exact, how)
-            _groups.append(_open_groups[key])
-        return _open_groups[key]
+        group = _open_groups.get(key)
+        if not group or len(group.objects) == _GROUP_SIZE or group.value_count >= _GROUP_VALUES:
+            group = _open_groups[key] = Group(self._package, self._is_exact, how)
+            _groups.append(group)
+        return group
 
     def _queue(self, how: Storage, keys: list[Row], values: list[Row], numbers: range) -> None:
         """Make the contents of some entries pending, each at the rank of the step to it."""

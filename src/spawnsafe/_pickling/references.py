@@ -169,29 +169,30 @@ class ToolSentinels:
         return reduce_sentinel
 
 
-def id_translation_step(pickled: list[Any], elsewhere: Container[int]) -> Call | None:
+def id_translation_step(
+    pickled: interpreter.ObjectsByType, elsewhere: Container[int]
+) -> Call | None:
     """Return the step that translates the ids and idents in a pickle, or None if it has none.
 
     `pickled` has every object that went into the pickle, and `elsewhere` the ids of the live
     objects that a worker gets in another way. `map` and `compress` keep the long loops in C.
     """
-    integers = interpreter.instances_of_types(pickled, [int])
+    integers = pickled.of([int])
     numbers, thread = set(integers), _thread.get_ident()
     has_thread = thread in numbers
     addresses = set(filter(is_address, numbers)) if max(numbers, default=0) >> 32 else set()
     if not addresses and not has_thread:
         return None
-    addressed = itertools.compress(pickled, map(addresses.__contains__, map(id, pickled)))
+    addressed = itertools.compress(pickled.all, map(addresses.__contains__, map(id, pickled.all)))
     targets = {id(obj): obj for obj in addressed if not issubclass(type(obj), int | float)}
     targets.update((at, struct_access.object_at(at)) for at in addresses if at in elsewhere)
     if not targets and not has_thread:
         return None
-    kinds = [kind for kind in _distinct(list(map(type, pickled))) if issubclass(kind, _CONTAINERS)]
-    containers = _distinct(interpreter.instances_of_types(pickled, kinds))
+    containers = _distinct(pickled.of(k for k in pickled.kinds if issubclass(k, _CONTAINERS)))
     wanted = {*targets, *addresses.intersection([thread])}
     # `marked` gets the ids of the int objects to translate, and of the tuples around them.
     marked = {id(number) for number in integers if number in wanted}
-    tuples = interpreter.instances_of_types(pickled, [tuple])
+    tuples = pickled.of([tuple])
     while not marked.issuperset(outer_tuples := set(map(id, _holding(tuples, marked)))):
         marked |= outer_tuples
     affected = [obj for obj in _holding(containers, marked) if id(obj) not in elsewhere]

@@ -2,7 +2,7 @@
 
 A reusable DataLoader worker *keeps* them from one epoch to the next, with their modules, whose
 globals it empties. It does so only while the parent sends the same pickle, and a `Fingerprint`
-shows that nothing has changed them here.
+shows that nothing has changed them here. A fork server keeps them too, for its workers to inherit.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from .._pickling import definitions, placeholder
 from .._transport.payload_reader import load_alone
 from .headers import DefinitionsHeader, memo_entries
 
-may_keep = _state.Value(False)  # True in a reusable worker.
+may_keep = _state.Value(False)  # True in a reusable worker, and while a fork server loads.
 _kept: _state.Value[_Kept | None] = _state.Value(None)
 
 

@@ -81,6 +81,7 @@ _WAYS_TO_WRITE = frozenset(
 )
 _SCALAR_IMPORT_GLOBALS = ("__name__", "__file__", "__package__", "__cached__")
 _IMPORT_GLOBALS = ("__builtins__", "__loader__", "__spec__", "__path__", *_SCALAR_IMPORT_GLOBALS)
+_PLAIN_CONTAINERS = (dict, list, set)
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 
 _lock = _state.Lock()
@@ -98,6 +99,7 @@ class Snapshot(NamedTuple):
     bare: set[int]  # Further descriptors, whose numbers alone are in the snapshot.
     may_preload: bool  # Whether a fork server should load it once, and then fork the workers.
     losses: list[Loss]
+    definitions: headers.Definitions | None  # The payload has them too. A fork server keeps them.
 
 
 class SnapshotSummary(NamedTuple):
@@ -211,8 +213,7 @@ class _Capture:
         self._must_repeat = False
         program = self._program = Program()
         classifier = self._classifier = Classifier(lambda name: program.code_names.assigns(name))
-        for namespace in program.globals.values():
-            self._note_shared_containers(list(namespace.values()))
+        self._note_shared_containers(program.values.of(_PLAIN_CONTAINERS))
         libraries = self._libraries = library_state.GatheredLibraryState(program, classifier)
         roots = [process, *(value for _, value in direct), worker_options.export()]
         self._pruner = Pruner(program, classifier, [roots, libraries.state(), settings], fixed_code)
@@ -236,10 +237,9 @@ class _Capture:
         )
         self._may_use_columns = True
 
-    def _note_shared_containers(self, objects: list[Any]) -> bool:
-        """Note the libraries' plain containers among some objects; say whether any was new."""
+    def _note_shared_containers(self, plain: list[Any]) -> bool:
+        """Note the libraries' own among some plain containers; say whether any was new."""
         classifier = self._classifier
-        plain = interpreter.instances_of_types(objects, [dict, list, set])
         recorded = itertools.compress(plain, map(baseline.holders.__contains__, map(id, plain)))
         new = [obj for obj in recorded if id(obj) not in classifier.shared_containers]
         return any(list(map(classifier.note_if_shared, new)))  # The list makes it note them all.
@@ -333,7 +333,8 @@ class _Capture:
     ) -> None:
         """Pickle a root, then the step that turns the `id()`s in it into those of the copies."""
         stream.dump(root)
-        self._must_repeat |= self._note_shared_containers(stream.pickled)
+        pickled = interpreter.ObjectsByType(stream.pickled)
+        self._must_repeat |= self._note_shared_containers(pickled.of(_PLAIN_CONTAINERS))
         elsewhere: list[dict[int, Any]] = [
             baseline.holders,
             self._cached,
@@ -342,13 +343,14 @@ class _Capture:
         if (encoder := self._encoder) is not None:
             elsewhere.append(encoder.places)
             reducer.kinds += encoder.classes.values()
-            self._numbers.add_pickled(encoder.copied_objects(), encoder.classes.values())
-            if not encoder.finish(stream.pickled):
+            self._numbers.add_pickled(encoder.copied_instances, encoder.classes.values())
+            if not encoder.finish(pickled):
                 self._must_repeat, self._may_use_columns = True, False
-        self._numbers.add_pickled(stream.pickled, reducer.kinds)
+        self._numbers.add_pickled(pickled.of, reducer.kinds)
         step = None
         if not self._must_repeat:
-            step = references.id_translation_step(stream.pickled, collections.ChainMap(*elsewhere))
+            step = references.id_translation_step(pickled, collections.ChainMap(*elsewhere))
+        del pickled
         stream.pickled.clear()
         stream.dump(step)
         stream.pickled.clear()
@@ -430,8 +432,7 @@ class _Capture:
             attachments.read_only.add(header.bulk)
         peers.note_deferral(self._deferral.frameworks, self._deferral.names)
         loads_in_each = attachments.loads_per_worker or attachments.private_files or header.reruns
-        pickles = [*stream.chunks, *([self._cache.pickled] if self._cache else [])]
-        is_heavy = header.bulk is not None or sum(map(len, pickles)) > _WORTH_LOADING_ONCE
+        is_heavy = header.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
         is_heavy |= attachments.notes.get(columns.COUNT, 0) > _MANY_IN_COLUMNS
         payload = Payload(attachments, stream, header)
         self._report_size(payload.size, lost)
@@ -451,8 +452,13 @@ class _Capture:
         bare = self._numbers.find(direct, self._libraries.state().patches, numbered)
         shareable = attachments.shareable
         may_preload = self._pooled and shareable and is_heavy and not loads_in_each
-        classes = reducer.classes
-        return Snapshot(payload, header, classes, shareable, numbered, bare, may_preload, losses)
+        cached = None
+        if (cache := self._cache) is not None:
+            modules = [module for module in header.modules if module.names[0] in cache.modules]
+            cached = headers.Definitions(cache.header, modules, cache.pickled)
+        return Snapshot(
+            payload, header, reducer.classes, shareable, numbered, bare, may_preload, losses, cached
+        )
 
     def _refuse_lost_arguments(self, lost: list[Uncarried], in_part: Container[int]) -> None:
         """Raise here, where the program can act on it, if the target or an argument is lost."""

@@ -19,11 +19,11 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from .._compat import descriptor_table, interpreter, layout, mp
+from .._compat import descriptor_table, layout, mp
 from .._inspect import bytecode, graph
 from .._inspect.ownership import functions_in, is_user_class
 from .._pickling import files, recipes
@@ -55,17 +55,17 @@ class NumberSearch:
         self._classifier = classifier
         self._roots: list[object] = []
 
-    def add_pickled(self, pickled: Iterable[Any], kinds: Iterable[type]) -> None:
-        """Add those of the `pickled` objects whose library classes handle descriptors."""
+    def add_pickled(self, find: Callable[[list[type]], list[Any]], kinds: Iterable[type]) -> None:
+        """Add the objects that `find` gives for those library classes that handle descriptors."""
         if handling := list(filter(_class_handles_descriptors, kinds)):
-            self._roots += interpreter.instances_of_types(list(pickled), handling)
+            self._roots += find(handling)
 
     def find(self, direct: list[object], patches: list[Patch], passed: Collection[int]) -> set[int]:
         """Return the open descriptors, apart from those `passed` already, that are to travel."""
         for patch in patches:
             if _module_handles_descriptors(patch.module):
                 self._roots += (change.edit.assigned for change in patch.changes)
-        code = list(filter(_handles_descriptors, self._program.code))
+        code = list(self._program.found_in_code(_if_handles_descriptors))
         targets = (value.__code__ for value in direct if type(value) is FunctionType)
         if code or any(map(_handles_descriptors, targets)):
             self._roots += (*direct, *self._program_data(code))
@@ -114,6 +114,10 @@ class NumberSearch:
 @functools.lru_cache(maxsize=16_384)
 def _handles_descriptors(code: CodeType) -> bool:
     return any(map(_handles_descriptors_itself, bytecode.family(code)))
+
+
+def _if_handles_descriptors(code: CodeType) -> list[CodeType]:
+    return [code] if _handles_descriptors(code) else []
 
 
 def _handles_descriptors_itself(code: CodeType) -> bool:

@@ -75,6 +75,14 @@ class DefinitionsHeader(NamedTuple):
     constants: list[StringConstant]
 
 
+class Definitions(NamedTuple):
+    """All that it takes to load a `DefinitionCache` apart from a snapshot."""
+
+    header: DefinitionsHeader
+    modules: list[ModuleHeader]
+    pickled: bytes
+
+
 class SnapshotHeader(NamedTuple):
     imports: list[Import]
     warmed_up: list[str]  # From `_adapters.warmed_up`.

@@ -86,8 +86,9 @@ def _all_imports(program: Program) -> list[Import]:
     found = []
     for entry in (*earlier, *seen.values(), *later):
         names = list(dict.fromkeys((entry.name, *entry.brought)))
-        if not ownership.are_known_libraries(names):
-            names = list(filter(_is_library, names))
+        if doubtful := ownership.not_known_as_libraries(names):
+            others = set(itertools.filterfalse(_is_library, doubtful))
+            names = list(itertools.filterfalse(others.__contains__, names))
         if names:
             file = entry.file if names[0] == entry.name else None
             found.append(entry._replace(name=names[0], brought=names[1:], file=file))

@@ -12,11 +12,11 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from .. import _state
 from .._compat import layout
-from .._compat.interpreter import instances_of_types
+from .._compat.interpreter import ObjectsByType
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
 from .._inspect import bytecode, ownership
@@ -29,8 +29,9 @@ from . import worker_options
 # With any of these in the code, a string constant may be the name of a module, or of an attribute.
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
 _ASSIGNERS = {"setattr", "delattr", "patch", "__dict__", "vars"}
-# The last answer of `Program._union` for each function, with the code that it was for.
-_unions: dict[object, tuple[Sequence[CodeType], dict[str, None]]] = _state.container({})
+# The last answer of `Program.found_in_code` for each function, with the code that it was for.
+_unions: dict[object, tuple[Sequence[CodeType], dict[Any, None]]] = _state.container({})
+_T = TypeVar("_T")
 
 
 class CodeNames(NamedTuple):
@@ -97,6 +98,11 @@ class Program:
                     yield module, name, value
 
     @functools.cached_property
+    def values(self) -> ObjectsByType:
+        """The values of all the globals."""
+        return ObjectsByType([v for namespace in self.globals.values() for v in namespace.values()])
+
+    @functools.cached_property
     def code(self) -> list[CodeType]:
         """All the user's code that can be found, as code objects with others nested in them."""
         found = list(self.running)
@@ -107,18 +113,18 @@ class Program:
                 found.append(source.code)
                 files.add(source.path)
         found += cell_source.entered_code()
-        values = [value for namespace in self.globals.values() for value in namespace.values()]
-        kinds = {id(kind): kind for kind in map(type, values)}.values()
-        classes = instances_of_types(values, (kind for kind in kinds if issubclass(kind, type)))
-        for value in instances_of_types(values, [FunctionType]):
-            if value.__code__.co_filename not in files and is_user_object(value):
-                found.append(value.__code__)
-        for cls in filter(is_user_object, classes):
-            methods = instances_of_types(list(layout.class_dict(cls).values()), [FunctionType])
-            found += (f.__code__ for f in methods if f.__code__.co_filename not in files)
+        values = self.values
+        functions = (f for f in values.of([FunctionType]) if f.__code__.co_filename not in files)
+        found += (function.__code__ for function in functions if is_user_object(function))
+        classes = values.of(kind for kind in values.kinds if issubclass(kind, type))
+        distinct = {id(cls): cls for cls in classes}.values()
+        for cls in distinct:
+            methods = [f for f in layout.class_dict(cls).values() if type(f) is FunctionType]
+            elsewhere = [f.__code__ for f in methods if f.__code__.co_filename not in files]
+            found += elsewhere if elsewhere and is_user_object(cls) else ()
         return found
 
-    def _union(self, find: Callable[[CodeType], Iterable[str]]) -> dict[str, None]:
+    def found_in_code(self, find: Callable[[CodeType], Iterable[_T]]) -> dict[_T, None]:
         """Return in order all that `find` gives for any of the code, as the keys of a dict."""
         codes, found = _unions.get(find, ((), {}))
         # This compares identities, since to hash a module's code is to hash all the code in it.
@@ -130,15 +136,15 @@ class Program:
     @functools.cached_property
     def named(self) -> frozenset[str]:
         """The globals and attributes that the code *names*: those that it mentions anywhere."""
-        return frozenset(self._union(bytecode.names))
+        return frozenset(self.found_in_code(bytecode.names))
 
     @functools.cached_property
     def strings(self) -> frozenset[str]:
-        return frozenset(self._union(bytecode.strings))
+        return frozenset(self.found_in_code(bytecode.strings))
 
     @functools.cached_property
     def code_names(self) -> CodeNames:
-        assigned = set(self._union(bytecode.assigned_on_others))
+        assigned = set(self.found_in_code(bytecode.assigned_on_others))
         if not self.named.isdisjoint(_ASSIGNERS):
             assigned.update(text.rpartition(".")[2] for text in self.strings)
         return CodeNames(self.named, self.strings, frozenset(assigned))
@@ -155,11 +161,10 @@ class Program:
     @functools.cached_property
     def libraries(self) -> list[str]:
         """The library modules that the user's code has imported, in that order."""
-        wanted = list(self._union(bytecode.imports))
-        for namespace in self.globals.values():
-            modules = (value for value in namespace.values() if issubclass(type(value), ModuleType))
-            held_modules = (namespace_of(module).get("__name__") for module in modules)
-            wanted += (name for name in held_modules if type(name) is str)
+        wanted = list(self.found_in_code(bytecode.imports))
+        held = self.values.of(kind for kind in self.values.kinds if issubclass(kind, ModuleType))
+        held_names = (namespace_of(module).get("__name__") for module in held)
+        wanted += (name for name in held_names if type(name) is str)
         if not self.named.isdisjoint(_IMPORTERS):
             wanted += sorted(self.strings)
         loaded = sys.modules.copy()

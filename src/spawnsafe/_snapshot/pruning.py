@@ -258,6 +258,7 @@ class Pruner:
         self.sent_anyway: set[int] = set()  # The ids of the worker's target and arguments.
         self.heavy: list[object] = []  # The heavy globals, and channels, that travel.
         self.fixed_code = fixed_code
+        self._costs: dict[int, str | None] = {}  # By id, as many modules may import one value.
 
     @functools.cached_property
     def likely(self) -> Reach:
@@ -293,7 +294,9 @@ class Pruner:
             return None if override else Obstacle("spawnsafe.exclude() named it.", remedy, path)
         if (module, name) in self._program.ipython_globals:
             return self._program.ipython_globals[module, name]
-        cost = None if id(value) in self.sent_anyway else _cost_of_sending(value, self._classifier)
+        if id(value) not in self._costs and id(value) not in self.sent_anyway:
+            self._costs[id(value)] = _cost_of_sending(value, self._classifier)
+        cost = self._costs.get(id(value))
         if cost is None:
             return None
         # A worker that holds a channel open keeps its reader from seeing the end of the file, so a

@@ -27,6 +27,7 @@ import marshal
 import os
 import sys
 from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -78,9 +79,7 @@ class Restoration:
             modules = [_make_empty_module(one, kept.get(one.names[0])) for one in header.modules]
             cached: list[object] = []
             if (described := header.definitions) is not None:
-                strings = [*map(sys.intern, described.interned)]
-                strings += map(_counterpart_of_constant, described.constants)
-                cached = cached_definitions.load(described, reader.block(0), strings)
+                cached = cached_definitions.load(described, reader.block(0), _strings_of(described))
             memo = headers.memo_entries(
                 containers=containers,
                 interned=list(map(sys.intern, header.interned)),
@@ -165,6 +164,39 @@ class Restoration:
                 assigned = {str(key): value for key, value in change.edit.assigned}
                 is_global = len(change.path) == 1
                 yield patch.module if is_global else patch.name, SimpleNamespace(**assigned)
+
+
+def keep_definitions(sent: headers.Definitions) -> None:
+    """In a fork server, load cached definitions for its workers to inherit. No user code runs.
+
+    Nothing is kept if that would take an import, or fails. Each worker then loads them itself.
+    """
+    cached_definitions.drop()
+    names = [name for module in sent.modules for name in module.names]
+    if not sys.modules.keys().isdisjoint(names):  # A library has imported the user's module.
+        return
+    imports.around.value, cached_definitions.may_keep.value = _refuse_import, True
+    try:
+        with _loading(), contextlib.suppress(Exception):
+            for module in sent.modules:
+                _make_empty_module(module, None)
+            cached_definitions.load(sent.header, memoryview(sent.pickled), _strings_of(sent.header))
+    finally:
+        imports.around.value, cached_definitions.may_keep.value = contextlib.nullcontext, False
+        for name in names:
+            sys.modules.pop(name, None)
+        _state.AT_SNAPSHOT_END.fire()
+        gc.collect()
+
+
+def _refuse_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object]:
+    if not spec.name.startswith("spawnsafe."):
+        raise ImportError(f"{spec.name} might make forking unsafe")
+    return contextlib.nullcontext()
+
+
+def _strings_of(header: headers.DefinitionsHeader) -> list[str]:
+    return [*map(sys.intern, header.interned), *map(_counterpart_of_constant, header.constants)]
 
 
 @contextlib.contextmanager

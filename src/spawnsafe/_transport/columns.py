@@ -105,7 +105,10 @@ class Encoder:
     def copied_objects(self) -> Iterable[Any]:
         return chain.from_iterable(self.copied)
 
-    def finish(self, pickled: list[Any]) -> bool:
+    def copied_instances(self, kinds: list[type]) -> list[Any]:
+        return interpreter.instances_of_types(list(self.copied_objects()), kinds)
+
+    def finish(self, pickled: interpreter.ObjectsByType) -> bool:
         """End one pickle, and say whether it is right.
 
         It is not if it has a second copy of an object in a column, or that object's `id()`. A
@@ -115,7 +118,7 @@ class Encoder:
         self.attachments.notes[COUNT] = sum(map(len, self.copied))
         if not self.copied:
             return True
-        ids = {*map(id, pickled), *self.places, *interpreter.instances_of_types(pickled, [int])}
+        ids = {*map(id, pickled.all), *self.places, *pickled.of([int])}
         return ids.isdisjoint(map(id, self.copied_objects()))
 
     def parts(self, parts: list[Any], depth: int = 0) -> Column:
