@@ -70,8 +70,11 @@ class ObjectsByType:
     def __init__(self, objects: list[Any]) -> None:
         self.all = objects
         groups: dict[int, list[Any]] = collections.defaultdict(list)
+        kind, group = None, objects
         for obj in objects:
-            groups[id(type(obj))].append(obj)
+            if type(obj) is not kind:  # Objects of one type tend to come together.
+                kind, group = type(obj), groups[id(type(obj))]
+            group.append(obj)
         self._groups = groups
         self.kinds: list[type] = [type(group[0]) for group in groups.values()]
 

@@ -25,6 +25,7 @@ WORD = struct.calcsize("P")  # The size of a pointer.
 SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
 _IMMUTABLETYPE, _HEAPTYPE = 1 << 8, 1 << 9  # Py_TPFLAGS_* in CPython's object.h.
 _TYPE = vars(type)
+_module_dict: Callable[[Any], dict[str, Any]] = vars(ModuleType)["__dict__"].__get__
 _T = TypeVar("_T")
 _abc: Any = sys.modules["_abc"]  # The C functions behind `ABCMeta`, from Modules/_abc.c.
 
@@ -35,10 +36,7 @@ _subclass_hooks_lock = _state.Lock()
 
 def namespace_of(module: object) -> dict[str, Any]:
     """Return a module's dict without loading a lazy module, or an empty dict for a non-module."""
-    if issubclass(type(module), ModuleType):
-        namespace: dict[str, Any] = vars(ModuleType)["__dict__"].__get__(module)
-        return namespace
-    return {}
+    return _module_dict(module) if issubclass(type(module), ModuleType) else {}
 
 
 def module_name_of(cls: type) -> str:

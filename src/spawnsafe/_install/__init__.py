@@ -134,6 +134,10 @@ def _switch_on(
         imports.watch(importing.observe_import)
         record = functools.partial(recorders.record_torch_libraries, importing.is_importing)
         imports.when_imported("torch", record)
+        if sys.platform == "win32":
+            from .._libraries import module_code
+
+            module_code.record()
     else:
         imports.watch()  # Record nothing, but still call the `when_imported` callbacks.
     patches.patch_os()

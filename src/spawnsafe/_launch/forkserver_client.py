@@ -41,6 +41,7 @@ class _ForkServerHandle:
         self.can_preload = os.path.isdir("/proc/self/task")  # Needed to count native threads.
         self.watches_libraries = installation.has_children
         self.is_claimed = False  # Whether it has been asked for a worker.
+        self.imports_sent: set[str] = set()
         self.definitions_token: bytes | None = None  # Of those that it was last sent.
         self._has_refused = False
         ours, theirs = socket.socketpair()
@@ -135,10 +136,12 @@ def fork(
     """Have a worker forked. Return its pid and what to send it, or None if that is not safe."""
     shared, header = start.shared, start.snapshot.header
     message, handles = start.message(_STREAMS)
-    ahead = ImportsAhead(start.process_environment, header.imports, header.warmed_up)
-    request = Request(ahead, handled_signals(), umask(), message.numbering)
     with _lock:
         server = _server_for(installation, shared.startup_key)
+        new = [record for record in header.imports if record.name not in server.imports_sent]
+        server.imports_sent.update(record.name for record in new)
+        ahead = ImportsAhead(start.process_environment, new, header.warmed_up)
+        request = Request(ahead, handled_signals(), umask(), message.numbering)
         if installation.has_children and not server.watches_libraries:
             server.watches_libraries = True
             request = request._replace(installation=pickle.dumps(installation))

@@ -15,13 +15,15 @@ import contextlib
 import os
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any
 
 from .. import _state
 from .._compat import memory_usage, mp, pools
+from .._libraries import module_code
 from .._libraries.import_replay import Import
+from .._pickling.recipes import Handle
 from .._snapshot import capture
 from . import bootstrap, idle_workers, process_resources
 from .idle_workers import IdleWorker, Key
@@ -49,7 +51,8 @@ class Round:
         self._worker_type = str(start.worker_type)
         self._key, self._installation, self._start_idle = key, installation, start_idle
         self._imports = start.snapshot.header.imports
-        self._pause = start.began - _last_end.get(self._worker_type, start.began)
+        now = monotonic()  # The snapshot counts as part of the pause: imports can run beside it.
+        self._pause = now - _last_end.get(self._worker_type, now)
         self._size = self._running = 0
         idle_workers.longest_pause.value = max(idle_workers.longest_pause.value, self._pause)
 
@@ -77,7 +80,8 @@ class Round:
                 if _may_prestart():
                     startup = process_resources.startup_key()
                     key = Key.of(self._worker_type, self._installation, startup)
-                    _top_up(key, self._size, self._installation, self._imports, self._start_idle)
+                    ahead = ImportsAhead.of(self._imports)
+                    _top_up(key, self._size, self._installation, ahead, self._start_idle)
 
 
 def for_loader(
@@ -102,9 +106,17 @@ def for_loader(
         wanted = loader.num_workers - busy
         if idle_workers.count(key) >= wanted:
             return
-        with capture.preparing_for_loader(parts) as imports:
-            _top_up(key, wanted, installation, imports, start_idle)
+        with capture.preparing_for_loader(parts) as imports, _with_code(imports) as ahead:
+            _top_up(key, wanted, installation, ahead, start_idle)
     mp.tracker_descriptors(mp.PACKAGES[0])  # The resource tracker is an interpreter too.
+
+
+@contextlib.contextmanager
+def _with_code(imports: list[Import]) -> Iterator[ImportsAhead]:
+    """Yield some imports along with their modules' code, where that has been recorded."""
+    file = module_code.write(name for item in imports for name in (item.name, *item.brought))
+    with file or contextlib.nullcontext():
+        yield ImportsAhead.of(imports)._replace(code=Handle("fd", file.fileno()) if file else None)
 
 
 def _may_prestart() -> bool:
@@ -126,9 +138,8 @@ def _top_up(
     key: Key,
     count: int,
     installation: bootstrap.Installation,
-    imports: list[Import],
+    ahead: ImportsAhead,
     start_idle: StartIdle,
 ) -> None:
-    ahead = ImportsAhead.of(imports)
     for _ in range(_affordable(count - idle_workers.count(key))):
         idle_workers.keep(start_idle(key, installation, ahead))

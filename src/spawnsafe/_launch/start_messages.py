@@ -15,6 +15,7 @@ from .. import _adapters
 from .._compat import c_environment
 from .._compat.records import NamedTuple
 from .._libraries.import_replay import Import, set_environment
+from .._pickling.recipes import Handle
 from .._snapshot import worker_options
 from .._transport.payload_reader import PayloadHeader
 from . import bootstrap
@@ -72,6 +73,7 @@ class ImportsAhead(NamedTuple):
     process_environment: ProcessEnvironment
     imports: list[Import]
     warmed_up: list[str]  # From `_adapters.warmed_up`.
+    code: Handle | None = None  # On Windows, the file from `module_code.write`.
 
     @classmethod
     def of(cls, imports: list[Import]) -> ImportsAhead:

@@ -20,7 +20,6 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from .. import _state
@@ -115,7 +114,6 @@ class Start:
     """What one worker needs of its parent. Making one raises if the process cannot be carried."""
 
     def __init__(self, process: Any) -> None:
-        self.began = monotonic()
         self._package = mp.package_of(process)
         self.worker_type = pools.worker_type_of(process)
         self.parent_pipe: int | None = None  # The worker's end of the pipe for `parent_watch`.

@@ -28,9 +28,9 @@ import operator
 import sys
 import types
 import weakref
-from bisect import bisect_left
+from _bisect import bisect_left
 from collections.abc import Iterable
-from itertools import chain, compress, repeat
+from itertools import chain, compress
 from typing import Any
 
 from .. import _state
@@ -315,7 +315,7 @@ class Recorder:
         # One pass in Python beats several in C here, since most of the time goes in cache misses.
         for row, number in zip(rows, numbers, strict=True):
             for part in row:
-                if part is None or (kind := id(type(part))) in NEVER_RECORDED:
+                if part is None or type(part) is str or (kind := id(type(part))) in NEVER_RECORDED:
                     continue
                 if (key := id(part)) not in holders and key not in found:
                     found[key] = number
