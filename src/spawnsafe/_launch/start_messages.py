@@ -73,7 +73,7 @@ class ImportsAhead(NamedTuple):
     process_environment: ProcessEnvironment
     imports: list[Import]
     warmed_up: list[str]  # From `_adapters.warmed_up`.
-    code: Handle | None = None  # On Windows, the file from `module_code.write`.
+    code: Handle | None = None  # The parent's file from `module_code.write`, for `start_idle`.
 
     @classmethod
     def of(cls, imports: list[Import]) -> ImportsAhead:

@@ -63,10 +63,10 @@ def start_idle(key: Key, installation: bootstrap.Installation, ahead: ImportsAhe
         worker = IdleWorker(pid, process, key, has_run=False)
         weakref.finalize(worker, windows.close_handles, process, read_handle).atexit = False
         windows.end_with_this_process(process)
-        if ahead.code is not None:
-            ahead = ahead._replace(code=duplicate(ahead.code, process, pid))
+        code = None if ahead.code is None else duplicate(ahead.code, process, pid).value
+        install, install_args = installation.call(code)
         arguments = (worker.jobs, ahead, key.is_reusable)
-        send(to_worker, for_spawn_main(installation, PrestartedWorker, *arguments))
+        send(to_worker, for_spawn_main(Call(install, *install_args), PrestartedWorker, *arguments))
     return worker
 
 

@@ -214,14 +214,13 @@ def import_common_modules() -> None:
 
 def import_ahead(ahead: ImportsAhead) -> None:
     """Import the parent's libraries and their adapters, in a process that waits for starts."""
+    import_common_modules()
     with contextlib.ExitStack() as stack:
-        if sys.platform == "win32" and ahead.code is not None:
+        if sys.platform == "win32":
             from .._libraries import module_code
-            from .windows_worker import open_handles
 
-            stack.enter_context(module_code.importing_from(*open_handles([ahead.code], {})))
-        import_common_modules()
-        if sys.platform != "win32":
+            stack.callback(module_code.stop_using)
+        else:
             from .posix_numbering import low_numbers_taken
 
             stack.enter_context(low_numbers_taken())

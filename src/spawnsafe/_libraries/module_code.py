@@ -2,8 +2,9 @@
 
 `install()` turns this on only for Windows, where finding and reading torch's thousand files is most
 of its import. The parent calls `record`, and later `write` for one file with all that code. A
-worker makes its imports inside `importing_from`. It still runs every module itself, and asks the
-finders in `sys.meta_path` in turn, so the result is that of an ordinary import.
+worker calls `begin_using` before it imports the rest of spawnsafe, so this module imports little.
+The worker still runs every module itself, and asks the finders in `sys.meta_path` in turn, so the
+result is that of an ordinary import.
 """
 
 from __future__ import annotations
@@ -13,24 +14,28 @@ import marshal
 import os
 import struct
 import sys
-from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder, SourceFileLoader
-from types import CodeType
-from typing import IO, Any
 
 from .. import _state
-from .._compat import monkeypatch
-from .._inspect.ownership import package_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from types import CodeType
+    from typing import IO, Any
 
 # The file has this header, the marshalled index, and then each module's marshalled code.
 _INDEX_SIZE = struct.Struct("Q")
 _Index = dict[str, tuple[str, int, int]]  # By module: its source file, and its code's two offsets.
 
 _recorded: dict[str, tuple[str, CodeType]] = _state.container({})  # By module: file and code.
+_in_use = contextlib.ExitStack()
 
 
 def record() -> None:
     """From now on, keep the code of each module that the stock loader loads."""
+    from .._compat import monkeypatch
+
     stock = SourceFileLoader.get_code
 
     def get_code(self: Any, fullname: str) -> CodeType | None:
@@ -50,6 +55,7 @@ def write(modules: Iterable[str]) -> IO[bytes] | None:
     Returns None if nothing has been recorded, or there is no room.
     """
     from .._compat import anonymous_files
+    from .._inspect.ownership import package_of
 
     wanted, end = set(modules), 0
     index: _Index = {}
@@ -65,9 +71,8 @@ def write(modules: Iterable[str]) -> IO[bytes] | None:
     return anonymous_files.write([_INDEX_SIZE.pack(len(marshalled)), marshalled, *pieces])
 
 
-@contextlib.contextmanager
-def importing_from(descriptor: int) -> Iterator[None]:
-    """In this block, take modules from a file that `write` has made. The descriptor is closed."""
+def begin_using(descriptor: int) -> None:
+    """Take modules from a file that `write` has made, until `stop_using`. Closes the descriptor."""
     import mmap
     from importlib.util import spec_from_file_location
 
@@ -92,15 +97,14 @@ def importing_from(descriptor: int) -> Iterator[None]:
             return marshal.loads(contents[base + start : base + end])
         return stock_get(self, fullname)
 
-    with (
-        contents,
-        _replaced(PathFinder, "find_spec", classmethod(find_spec)),
-        _replaced(SourceFileLoader, "get_code", get_code),
-    ):
-        try:
-            yield
-        finally:
-            index.clear()  # A library may have wrapped those functions, and so kept them.
+    _in_use.enter_context(contents)
+    _in_use.enter_context(_replaced(PathFinder, "find_spec", classmethod(find_spec)))
+    _in_use.enter_context(_replaced(SourceFileLoader, "get_code", get_code))
+    _in_use.callback(index.clear)  # A library may wrap those functions, and so keep them.
+
+
+def stop_using() -> None:
+    _in_use.close()
 
 
 @contextlib.contextmanager

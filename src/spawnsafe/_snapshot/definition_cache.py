@@ -36,7 +36,7 @@ from . import headers, library_state, worker_options
 from .late_imports import Deferral
 from .program import Program
 
-LEAST_DEFINITIONS = _state.Value(200)  # Among the globals. Fewer are quick to pickle each time.
+_LEAST_DEFINITIONS = 200  # Among the globals. Fewer are quick to pickle each time.
 _MOST_ITEMS = 4096  # A larger container or string is data, which snapshots have better ways for.
 _CONTAINERS = (tuple, frozenset, list, set, dict)
 # Types written in C whose whole state the garbage collector shows.
@@ -106,7 +106,7 @@ def cache_for(
     }
     size = sum(len(program.globals[name]) for name in modules)
     # With `__subclasses__`, each class goes with its subclasses, which no fingerprint shows.
-    if not is_wanted or size < LEAST_DEFINITIONS.value or "__subclasses__" in program.named:
+    if not is_wanted or size < _LEAST_DEFINITIONS or "__subclasses__" in program.named:
         _caches.clear()
         return None
     if size > 1.25 * _tried_with.value:  # Much has been imported since.
@@ -129,7 +129,7 @@ def _new_cache(
         if module in modules and name not in deferral.names
         if (module, name) not in worker_options.overrides
     ]
-    if len(roots) < LEAST_DEFINITIONS.value:
+    if len(roots) < _LEAST_DEFINITIONS:
         return None
     objects = _Walk(modules, classifier).self_contained(roots)
     try:

@@ -124,3 +124,10 @@ def test_idle_worker_holds_no_pipe_and_ends_with_a_killed_parent(project):
 def test_worker_that_imports_during_its_work_is_used_again(project):
     text = LOADER.replace("index: logging", "index: __import__('colorsys') and logging")
     assert project.run(f"{text}print(workers() == workers() == workers())").lines == ["True"]
+
+
+@posix_only
+def test_epoch_waits_for_the_reset_only_if_the_worker_has_a_file_open(project):
+    library = project.write("site-packages/slow.py", read_program("slow_library"))
+    env = {"PYTHONPATH": str(library.parent)}
+    assert project.run(read_program("slow_reset"), env=env).lines == ["unlocked", "1"]
