@@ -9,7 +9,7 @@ import time
 import measuring
 
 WORKLOADS = ["loader", "prepared_loader", "project", "large_array", "records", "instances"]
-WORKLOADS += ["small_arrays", "unused_data", "pools", "no_workers"]
+WORKLOADS += ["small_arrays", "unused_data", "pools", "processes", "no_workers"]
 WITH_MEMORY = {"loader", "large_array", "records", "unused_data"}
 POSIX_ONLY = {"fork", "spawnsafe forkserver", "tuned forkserver"}
 

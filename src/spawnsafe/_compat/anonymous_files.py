@@ -8,11 +8,12 @@ import os
 import sys
 from typing import IO
 
-_WRITE_CHUNK = 1 << 28
+_CHUNK = 1 << 20
 
 
 def write(contents: list[bytes | memoryview]) -> IO[bytes] | None:
     """Return a new file with no name that holds `contents`, or None if there is no room."""
+    zeros = bytes(_CHUNK)
     for make in (_memory_file, _temporary_file):
         try:
             file = make()
@@ -23,8 +24,13 @@ def write(contents: list[bytes | memoryview]) -> IO[bytes] | None:
                 os.fchmod(file.fileno(), 0o600)
             # Writing reports a full disk, where storing through a mapping would raise SIGBUS.
             for piece in contents:
-                for start in range(0, len(piece), _WRITE_CHUNK):
-                    file.write(piece[start : start + _WRITE_CHUNK])
+                for start in range(0, len(piece), _CHUNK):
+                    chunk = memoryview(piece)[start : start + _CHUNK]
+                    # A buffer from `numpy.zeros` takes no memory until it is filled. Nor do holes.
+                    if len(chunk) == _CHUNK and zeros.startswith(chunk):
+                        file.seek(_CHUNK - 1, os.SEEK_CUR)
+                        chunk = chunk[-1:]
+                    file.write(chunk)
             file.flush()
         except BaseException as error:
             with contextlib.suppress(OSError):

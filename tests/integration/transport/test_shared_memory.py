@@ -25,6 +25,11 @@ def test_segments_are_given_up(project):
     assert project.run(MAPPED + text).lines == ["True"]
 
 
+@linux_only
+def test_buffer_that_is_mostly_zeros_takes_little_memory(project):
+    assert project.run(read_program("zeros")).lines == [f"True {64 << 20} True"]
+
+
 def test_running_worker_does_not_see_a_change_that_the_next_one_does(project, method):
     result = project.run(
         read_program("running_worker_does_not"),
