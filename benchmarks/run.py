@@ -10,7 +10,7 @@ import measuring
 
 WORKLOADS = ["loader", "prepared_loader", "project", "large_array", "records", "instances"]
 WORKLOADS += ["small_arrays", "unused_data", "pools", "processes", "no_workers"]
-WITH_MEMORY = {"loader", "large_array", "records", "unused_data"}
+WITH_MEMORY = {"loader", "large_array", "records", "small_arrays", "unused_data"}
 POSIX_ONLY = {"fork", "spawnsafe forkserver", "tuned forkserver"}
 
 

@@ -24,7 +24,7 @@ def work():
     return torch.ones(1), frame, transformers
 for _ in range(8):
     began = time.perf_counter()
-    capture.capture(multiprocessing.Process(target=work), [], pooled=False, closed=False)
+    capture.capture(multiprocessing.Process(target=work), [], pooled=False, fixed_code=False)
     times.append(time.perf_counter() - began)
 print(json.dumps(times))
 """

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .._compat import imports, interpreter
 from .._compat.interpreter import no_warnings
 from .._inspect import graph
+from .._libraries import paths
 from . import user_code
 
 RECURSION, FILTERS, LOGGING = "the recursion limit", "warnings.filters", "logging's setup"
@@ -77,10 +78,11 @@ def _loggers(logging: Any) -> object:
 
 
 def _handlers(_module: object) -> object:
+    """Leave out those from a module that an adapter denies, such as the one for torch's workers."""
     return {
         signal.Signals(number).name: (code.co_name, code.co_filename, code.co_firstlineno)
         for number, handler in interpreter.signal_handlers().items()
-        if (code := getattr(handler, "__code__", None))
+        if (code := getattr(handler, "__code__", None)) and handler.__module__ not in paths.denied
     }
 
 

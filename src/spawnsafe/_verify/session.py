@@ -57,10 +57,12 @@ class _Verifier:
         self._file = file
 
     def write_graph(self, process: object, _summary: capture.SnapshotSummary) -> None:
+        # A worker that is used again may have further libraries, whose settings do not count.
+        names = {each.name for each in settings.ALL if each.is_loaded()}
         with interpreter.no_warnings():
-            roots, nodes = comparison.record_graph(_extra_roots(process), _exemptions())
+            roots, nodes = comparison.record_graph(_extra_roots(process, names), _exemptions())
         with io.FileIO(self._file, "w") as file:  # The program may have mocked open().
-            file.write(marshal.dumps((roots, list(map(tuple, nodes)))))  # Not named tuples.
+            file.write(marshal.dumps((names, roots, list(map(tuple, nodes)))))  # Not named tuples.
 
     @contextlib.contextmanager
     def __call__(self, process: object) -> Iterator[None]:
@@ -73,10 +75,11 @@ class _Verifier:
         peers.load_deferred.value(None)  # Load the part of the snapshot that waits for first use.
         _adapters.load()
         with io.FileIO(self._file) as file, interpreter.collector_paused():
-            roots, rows = marshal.loads(file.readall())
+            names, roots, rows = marshal.loads(file.readall())
             nodes = list(map(comparison.Node._make, rows))
         with interpreter.no_warnings(), interpreter.collector_paused(), layout.caching_per_class():
-            found = list(comparison.differences(roots, nodes, _extra_roots(process), _exemptions()))
+            extra_roots = _extra_roots(process, names)
+            found = list(comparison.differences(roots, nodes, extra_roots, _exemptions()))
         with io.FileIO(f"{self._file}-{os.getpid()}{RESULTS}", "a") as file:
             file.write(json.dumps([len(nodes), found]).encode() + b"\n")
 
@@ -88,8 +91,9 @@ def _exemptions() -> comparison.Exemptions:
     return comparison.Exemptions({*paths.denied, *excluded})
 
 
-def _extra_roots(process: object) -> dict[str, object]:
-    """Return the worker's arguments, and the settings that libraries keep behind calls."""
-    values = {each.name: repr(each.value()) for each in settings.ALL if each.is_loaded()}
+def _extra_roots(process: object, names: set[str]) -> dict[str, object]:
+    """Return the worker's arguments, and these of the settings that libraries keep behind calls."""
+    wanted = (each for each in settings.ALL if each.name in names and each.is_loaded())
+    values = {each.name: repr(each.value()) for each in wanted}
     arguments = dict(pools.target_and_arguments(process))
     return {"<settings>": values, "<the worker's>": arguments}

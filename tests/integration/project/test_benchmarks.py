@@ -1,9 +1,11 @@
 """The benchmarks run, and their workloads get right answers. Nothing here judges a time."""
 
+import json
 import re
+import runpy
 
 import pytest
-from harness import ROOT
+from harness import ROOT, require
 
 RUN = ROOT / "benchmarks" / "run.py"
 
@@ -16,6 +18,14 @@ def test_table_has_a_figure_for_each_peer(project):
     assert head == "| Workload | spawnsafe | spawn |"
     labels = [re.fullmatch(r"\| (.+?)( \| [\d.]+ s){2} \|", row)[1] for row in rows]
     assert labels == ["`large_array`: all have read", "`instances`: all have walked"]
+
+
+@pytest.mark.slow
+def test_snapshot_benchmark_can_call_the_private_function_that_it_times(project):
+    require("torch", "pandas")
+    program = runpy.run_path(str(RUN.with_name("snapshot.py")))["PROGRAM"]
+    (times,) = project.run(program.replace(", transformers", "")).lines
+    assert len(json.loads(times)) == 9
 
 
 def test_unknown_workload_is_refused(project):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import programs_beside, under
+from harness import programs_beside, require, under
 
 read_program = programs_beside(__file__)
 
@@ -27,6 +27,16 @@ def test_right_program_has_no_differences(run, method):
     result = run("", "--verify", method=method)
     assert (result.status, result.out) == (0, "{'tolerance': 0.001}\n")
     assert re.search(r"no differences in 2 workers, among [\d,]+ objects.\n$", result.err)
+
+
+@pytest.mark.slow
+def test_loaders_later_epoch_has_no_differences(project, method):
+    """By then torch has a SIGCHLD handler in the parent, and a reused worker has `numpy.random`."""
+    require("torch")
+    project.write("main.py", read_program("two_epochs"))
+    result = project.python(*under(method), "--verify", "main.py")
+    assert (result.status, result.out) == (0, "[0, 1]\n[0, 1]\n"), result.err
+    assert "no differences in 2 workers" in result.err
 
 
 def test_withheld_change_is_a_difference(run, method):
