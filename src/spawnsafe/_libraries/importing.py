@@ -42,6 +42,8 @@ _ALWAYS_CHECKED = FRAMEWORKS | {"numba"}
 requested: dict[str, Import] = _state.container({})
 # What imports, as opposed to the program's assignments, have put in `sys.modules`.
 imported: dict[str, object] = _state.container({}, _state.AT_EXIT)
+# For a module and one of its globals, the later import that last assigned that global.
+assigned_by: dict[tuple[str, object], str] = _state.container({})
 # Lifts the budget, for a reusable DataLoader worker: it must undo its changes, but not effects.
 always_finds_effects = _state.Value(False)
 # The entries of `sys.modules` that have been considered for the baseline.
@@ -302,12 +304,21 @@ def _record_import(name: str, effects: _Effects) -> None:
     _record(new, is_exact=name not in ownership.carried_by_value, foreign=foreign, loggers=loggers)
     recorder = baseline.Recorder(package_of(name), is_exact=True, foreign=foreign)
     for entry in affected:
+        recorded = entry.recorded
         if _accept_effect(entry, effects.before.get(entry.number)):
             recorder.add_rewritten(entry)
+            _note_assigned_globals(entry, recorded, name)
     baseline.run_together([recorder])
     new = _new_modules()  # The modules that recording itself has imported, such as ctypes.
     imported.update(new)
     _record(new, is_exact=True)
+
+
+def _note_assigned_globals(entry: baseline.Entry, earlier: tuple[Row, Row], importer: str) -> None:
+    if entry.storage is storage.GLOBALS:
+        module = baseline.module_names[id(entry.obj)]
+        if (edit := entry.storage.edit_between(*earlier, *entry.recorded)) is not None:
+            assigned_by.update(((module, key), importer) for key, _ in edit.assigned)
 
 
 def _accept_effect(entry: baseline.Entry, before: tuple[Row, Row] | None) -> bool:

@@ -27,6 +27,11 @@ if TYPE_CHECKING:
     from .._libraries.recorded_calls import RecordedCall
     from .._libraries.storage import Edit
 
+# By module, and by the import that assigned them: the module's own, or a later one.
+ImportValues = dict[tuple[str, str], dict[str, Any]]
+
+# Import values from imports that this worker has not made: each namespace, key and former value.
+_early_values: list[tuple[dict[str, Any], str, Any]] = _state.container([], _state.AT_SNAPSHOT_END)
 # The settings as they were before `Setting.apply`, for a reusable DataLoader worker to put back.
 replaced_settings: list[Setting] = _state.container([], _state.AT_SNAPSHOT_END)
 
@@ -80,9 +85,7 @@ class LibraryState(NamedTuple):
     settings: list[Setting]
 
 
-def apply_library_state(
-    state: LibraryState, import_values: dict[str, dict[str, Any]]
-) -> Iterator[Loss]:
+def apply_library_state(state: LibraryState, import_values: ImportValues) -> Iterator[Loss]:
     """Apply import values, calls, patches, settings and fork hooks, in turn. Yield the failures."""
     # Every target is found first, since one change may alter the path to another.
     targets_by_patch = [_find_targets(patch) for patch in state.patches]
@@ -110,14 +113,36 @@ def apply_library_state(
                 hook()
 
 
-def _take_import_values(by_module: dict[str, dict[str, Any]]) -> None:
+def _take_import_values(values: ImportValues) -> None:
     """Assign the import values (see `library_state`) of imported modules, and pop those."""
-    for name in by_module.keys() & sys.modules.keys():
+    for name, importer in [pair for pair in values if pair[0] in sys.modules]:
         namespace = namespace_of(sys.modules[name])
-        for key, value in by_module.pop(name).items():
+        for key, value in values.pop((name, importer)).items():
             here = namespace.get(key, namespace)  # A missing global is no scalar, and is skipped.
             if id(type(here)) in SCALARS and here != value and not _is_descriptor(here):
                 namespace[key] = value
+                if importer not in sys.modules:
+                    _early_values.append((namespace, key, here))
+
+
+@contextlib.contextmanager
+def without_early_values() -> Iterator[None]:
+    """Surround an import that may be a late one, so that it does not find its own effects.
+
+    A value such as `_is_registered = True` would make it skip some of its work.
+    """
+    early = _early_values[:]
+    _early_values.clear()  # For the imports that are nested in this one.
+    present = [namespace.get(key) for namespace, key, _ in early]
+    for namespace, key, former in early:
+        namespace[key] = former
+    try:
+        yield
+    finally:
+        for (namespace, key, former), value in zip(early, present, strict=True):
+            if namespace.get(key) is former:  # This was some other import.
+                _early_values.append((namespace, key, former))
+            namespace[key] = value
 
 
 def _is_descriptor(value: object) -> bool:

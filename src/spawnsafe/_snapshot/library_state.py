@@ -24,7 +24,7 @@ from .._pickling import references
 from .._pickling.pickler import Classifier
 from . import library_changes, worker_options
 from .headers import StringConstant
-from .library_patches import Change, LibraryState, Patch, Setting
+from .library_patches import Change, ImportValues, LibraryState, Patch, Setting
 from .program import Program
 from .reporting import Loss
 
@@ -170,7 +170,7 @@ class _Digest(NamedTuple):
 
 
 def marshalled_import_values() -> list[bytes]:
-    """Return the import values outside the standard library, as dicts by module and then name."""
+    """Return the import values outside the standard library, as marshalled `ImportValues`."""
     return [_digest(g).import_values for g in _groups_of_modules() if g.is_exact and g.package]
 
 
@@ -199,7 +199,12 @@ def _digest(group: baseline.Group) -> _Digest:
             for key, value in values.items()
             if type(value) is str and key.isupper() and 1 < len(value) < _LONGEST_CONSTANT
         }
-        digest = _Digest(rows, overrides.copy(), marshal.dumps(by_module), constants)
+        by_import: ImportValues = {}
+        for module, values in by_module.items():
+            for key, value in values.items():
+                importer = importing.assigned_by.get((module, key), module)
+                by_import.setdefault((module, importer), {})[key] = value
+        digest = _Digest(rows, overrides.copy(), marshal.dumps(by_import), constants)
         _digests[group.first_number] = digest
     return digest
 

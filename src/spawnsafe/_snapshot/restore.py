@@ -91,7 +91,7 @@ class Restoration:
         worker_options.adopt(root.options)
         self.process = root.process
         self._libraries = root.libraries
-        self._import_values: dict[str, dict[str, Any]] = {}
+        self._import_values: library_patches.ImportValues = {}
         for marshalled in root.import_values:
             self._import_values.update(marshal.loads(marshalled))
         self._losses: list[reporting.Loss] = []
@@ -292,7 +292,8 @@ class _LateLoader:
         self._import_depth += 1
         imports.remove_lazy_modules()
         try:
-            yield
+            with library_patches.without_early_values():
+                yield
         finally:
             self._import_depth -= 1
             if not self._import_depth and not self._has_begun:
@@ -337,7 +338,8 @@ class _LateLoader:
                 return
             self._has_begun = True
             _remove_import_hooks()
-            import_libraries(self._late.imports)
+            with library_patches.without_early_values():
+                import_libraries(self._late.imports)
             self._load_root()
             peers.load_deferred.value = peers.nothing_deferred
             for namespace in self._namespaces:

@@ -117,6 +117,21 @@ def test_framework_that_was_asked_for_is_not_deferred_again(run):
     assert run(HAS, "pool.map(Model(), [1])", end=END * 2) == ["False", "True"]
 
 
+def test_late_import_does_not_find_its_own_effect_on_another_library(project, method):
+    project.write("site-packages/accelerate.py", "import registry; registry.set_up(); LEVEL = 0")
+    project.write("site-packages/registry.py", read_program("registry"))
+    project.write("site-packages/kit.py", read_program("program_kit"))
+    env = {"PYTHONPATH": str(project.folder / "site-packages")}
+    result = project.run(read_program("effect_of_late_import"), method, env=env)
+    assert result.lines == ["True False", "(True, ['set up'])"]
+
+
+@pytest.mark.slow
+def test_worker_can_import_dynamo_after_its_parent_has(project):
+    pytest.importorskip("torch")
+    assert project.run(read_program("real_optimizer_after_dynamo")).lines == ["stepped"]
+
+
 @pytest.mark.slow
 def test_real_torch_stays_out_until_a_task_needs_it(project):
     pytest.importorskip("torch")
