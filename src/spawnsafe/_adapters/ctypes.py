@@ -23,7 +23,9 @@ def _reduce_class(cls: Any) -> Recipe | None:
     if len(bases) != 1 or layout.module_name_of(bases[0]) != "_ctypes":
         return None
     if bases[0] is ctypes.Array and cls._type_ * cls._length_ is cls:
-        return Recipe(operator.mul, (cls._type_, cls._length_))
+        # ctypes names as the class's module whichever one computes the product first.
+        naming = Call(setattr, cls, "__module__", layout.module_name_of(cls))
+        return Recipe(operator.mul, (cls._type_, cls._length_), [naming])
     if bases[0] is _POINTER and cls.__name__.startswith("LP_"):
         return Recipe(ctypes.POINTER, (cls._type_,))
     if bases[0] is _FUNCTION and cls.__name__ == "CFunctionType":

@@ -531,6 +531,7 @@ for _module in ("torch.cuda", "torch.xpu", "torch.mtia"):
 _LOADERS = "They describe the parent's loaders."
 deny(_LOADERS, "torch.utils.data._utils", "signal_handling", "python_exit_status")
 deny(_LOADERS, "torch.utils.data._utils.worker", "_worker_info")
+deny("torch makes this wrapper on a function's first call.", "*", "__dynamo_disable")
 deny("They are the parent's shared tensors.", "torch.multiprocessing.reductions", "shared_cache")
 deny("They describe the parent's process group.", "torch.distributed.distributed_c10d")
 _OPERATORS = "An operator is looked up again on demand."

@@ -61,7 +61,7 @@ def _filters(_module: object) -> object:
         return str(getattr(part, "pattern", part or ""))
 
     listed = interpreter.warning_filters()[1:]  # The first is `no_warnings`' own.
-    named = (f for f in listed if isinstance(f[2], type) and f[2].__module__[:9] != "spawnsafe")
+    named = (f for f in listed if isinstance(f[2], type) and not _is_ours(f[2]))
     return [(f[0], pattern(f[1]), f[2].__name__, pattern(f[3])) for f in named]
 
 
@@ -72,18 +72,23 @@ def _loggers(logging: Any) -> object:
     loggers = {"": logging.root, **logging.root.manager.loggerDict.copy()}
     return {
         name: (log.level, [describe(h) for h in log.handlers if "pytest" not in type(h).__module__])
-        for name, log in loggers.items()
+        for name, log in sorted(loggers.items())
         if isinstance(log, logging.Logger) and (log.level or log.handlers)
     }
 
 
 def _handlers(_module: object) -> object:
-    """Leave out those from a module that an adapter denies, such as the one for torch's workers."""
+    """Leave out our own, and those of a module that an adapter denies, as torch's for SIGCHLD."""
     return {
         signal.Signals(number).name: (code.co_name, code.co_filename, code.co_firstlineno)
         for number, handler in interpreter.signal_handlers().items()
-        if (code := getattr(handler, "__code__", None)) and handler.__module__ not in paths.denied
+        if (code := getattr(handler, "__code__", None))
+        if handler.__module__ not in paths.denied and not _is_ours(handler)
     }
+
+
+def _is_ours(definition: Any) -> bool:
+    return str(definition.__module__).startswith("spawnsafe")
 
 
 def _output(system: Any) -> object:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Launcher = Callable[[Any], Any]  # Starts a `Process`, and returns its `Popen`.
 _GUARD = "_spawnsafe_guard"  # The attribute of a task queue or batch queue that holds its guard.
-_WORKER_HOOKS = "_spawnsafe_worker_hooks"  # An attribute of a `Process`, which travels with it.
+WORKER_HOOKS = "_spawnsafe_worker_hooks"  # An attribute of a `Process`, which travels with it.
 # Tools wrap every start: `observer(start, process)` must return `start(process)`.
 observers: list[Callable[[Launcher, Any], Any]] = _state.container([])
 
@@ -35,7 +35,7 @@ def launch(start: Launcher, process: Any) -> Any:
     requirements.check_python()
     wrapped: Launcher = functools.partial(_launch_guarded, start)
     # With `get_context()` under `run`, this call is nested in another, whose observers have run.
-    if _WORKER_HOOKS not in vars(process):
+    if WORKER_HOOKS not in vars(process):
         for observer in observers:
             wrapped = functools.partial(observer, wrapped)
     return wrapped(process)
@@ -44,16 +44,16 @@ def launch(start: Launcher, process: Any) -> Any:
 @contextlib.contextmanager
 def with_worker_hook(process: object, hook: object) -> Iterator[None]:
     """Make a process that is started in this block run inside `with hook(process):`."""
-    vars(process)[_WORKER_HOOKS] = [*vars(process).get(_WORKER_HOOKS, ()), hook]
+    vars(process)[WORKER_HOOKS] = [*vars(process).get(WORKER_HOOKS, ()), hook]
     try:
         yield
     finally:  # Nested blocks surround one and the same start, so the outer hooks are spent too.
-        vars(process).pop(_WORKER_HOOKS, None)
+        vars(process).pop(WORKER_HOOKS, None)
 
 
 def enter_worker_hooks(process: object, stack: contextlib.ExitStack) -> None:
     """In a worker, enter the hooks that were given to `with_worker_hook`."""
-    for hook in vars(process).pop(_WORKER_HOOKS, ()):
+    for hook in vars(process).pop(WORKER_HOOKS, ()):
         stack.enter_context(hook(process))
 
 

@@ -193,7 +193,7 @@ def _function_parts(function: types.FunctionType) -> _Parts:
 
 def _items(obj: Any, base: Any) -> _Parts:
     if issubclass(base, dict):
-        yield from _by_label("[{}]", [(label(k), v) for k, v in list(dict.items(obj))])
+        yield from _by_label("[{}]", [(_key_label(k), v) for k, v in list(dict.items(obj))])
     elif issubclass(base, (set, frozenset)):
         members = list(base.__iter__(obj))
         yield from _by_label(".<member {}>", [(label(member), True) for member in members])
@@ -217,6 +217,13 @@ def _items(obj: Any, base: Any) -> _Parts:
     elif module_name_of(base) in ("builtins", "functools") and base is not object:
         held = (part for part in gc.get_referents(obj) if part is not type(obj))
         yield from ((f".<part {n}>", part) for n, part in enumerate(held) if type(part) is not dict)
+
+
+def _key_label(key: Any) -> str:
+    """Label a patch of ours as the function that it wraps, since only one process may have it."""
+    is_patch = type(key) is types.FunctionType and "__wrapped__" in vars(key)
+    is_ours = is_patch and str(key.__globals__.get("__name__")).startswith("spawnsafe.")
+    return label(key.__wrapped__ if is_ours else key)
 
 
 def _by_label(form: str, pairs: list[tuple[str, Any]]) -> _Parts:
@@ -333,8 +340,12 @@ def differences(
                 continue
             child = nodes[expected] if isinstance(expected, int) else Node(expected, {}, False)
             part_path = _joined(path, step)
-            if part is missing or is_placeholder(part):
-                yield Difference(part_path, child.label, ABSENT if part is missing else NOT_CARRIED)
+            if part is missing:
+                # An import may fill a list with its own call stack, whose depth differs.
+                is_from_import = node.is_as_imported and type(obj) is list
+                yield Difference(part_path, child.label, ABSENT, is_from_import)
+            elif is_placeholder(part):
+                yield Difference(part_path, child.label, NOT_CARRIED)
             elif REAL_CLASS in layout.class_dict(type(part)):  # To look at a reader would open it.
                 if lacks_compiled_part(part):
                     yield Difference(part_path, child.label, NOT_CARRIED)

@@ -22,7 +22,7 @@ from .._compat import interpreter, layout, monkeypatch, pools
 from .._libraries import paths
 from .._messages import peers
 from .._snapshot import capture, worker_options
-from .._supervision.attach import observers, with_worker_hook
+from .._supervision.attach import WORKER_HOOKS, observers, with_worker_hook
 from . import comparison
 
 RESULTS = ".result"
@@ -88,7 +88,7 @@ def _exemptions() -> comparison.Exemptions:
     overrides = worker_options.overrides
     excluded = [path for path, travels in worker_options.library_overrides.items() if not travels]
     excluded += [".".join(name) for name, travels in overrides.items() if not travels]
-    return comparison.Exemptions({*paths.denied, *excluded})
+    return comparison.Exemptions({*paths.denied, *excluded, f"*.{WORKER_HOOKS}"})
 
 
 def _extra_roots(process: object, names: set[str]) -> dict[str, object]:

@@ -31,12 +31,19 @@ def test_right_program_has_no_differences(run, method):
 
 @pytest.mark.slow
 def test_loaders_later_epoch_has_no_differences(project, method):
-    """By then torch has a SIGCHLD handler in the parent, and a reused worker has `numpy.random`."""
+    """The parent has torch's SIGCHLD handler by then, and what an optimizer has cached."""
     require("torch")
     project.write("main.py", read_program("two_epochs"))
     result = project.python(*under(method), "--verify", "main.py")
     assert (result.status, result.out) == (0, "[0, 1]\n[0, 1]\n"), result.err
     assert "no differences in 2 workers" in result.err
+
+
+def test_process_subclass_and_shared_array_have_no_differences(project):
+    project.write("main.py", read_program("subclass_with_shared_array"))
+    result = project.python(*under("spawn"), "--verify", "main.py")
+    assert result.out == "<class 'multiprocessing.sharedctypes.c_int_Array_3'>\n"
+    assert "no differences in 1 worker" in result.err
 
 
 def test_withheld_change_is_a_difference(run, method):

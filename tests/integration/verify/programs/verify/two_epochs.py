@@ -1,5 +1,7 @@
+import torch
 from torch.utils.data import DataLoader
 
 loader = DataLoader([0, 1], batch_size=None, num_workers=1)
-for _ in range(2):
-    print(list(loader))
+print(list(loader))
+torch.optim.SGD([torch.ones(1)]).zero_grad()
+print(list(loader))
