@@ -29,7 +29,7 @@ from .._compat import layout, struct_access
 from .._compat.layout import SCALARS, module_name_of, namespace_of
 from .._compat.records import NamedTuple
 from .._inspect.names import full_name
-from .._inspect.ownership import is_process_local
+from .._inspect.ownership import defining_module, is_process_local
 from .._libraries import baseline
 from .._pickling.placeholder import REAL_CLASS, is_placeholder
 from .._pickling.stand_ins import lacks_compiled_part
@@ -222,7 +222,7 @@ def _items(obj: Any, base: Any) -> _Parts:
 def _key_label(key: Any) -> str:
     """Label a patch of ours as the function that it wraps, since only one process may have it."""
     is_patch = type(key) is types.FunctionType and "__wrapped__" in vars(key)
-    is_ours = is_patch and str(key.__globals__.get("__name__")).startswith("spawnsafe.")
+    is_ours = is_patch and defining_module(key).startswith("spawnsafe.")
     return label(key.__wrapped__ if is_ours else key)
 
 

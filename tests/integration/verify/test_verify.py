@@ -39,6 +39,16 @@ def test_loaders_later_epoch_has_no_differences(project, method):
     assert "no differences in 2 workers" in result.err
 
 
+@pytest.mark.slow
+def test_library_that_only_a_reused_worker_has_imported_is_no_difference(project):
+    """torch imports `numpy.random` in each worker, but not in this parent."""
+    require("torch", "numpy")
+    project.write("main.py", re.sub(r"torch\.optim.*\n", "", read_program("two_epochs")))
+    result = project.python(*under("spawn"), "--verify", "main.py")
+    assert (result.status, result.out) == (0, "[0, 1]\n[0, 1]\n"), result.err
+    assert "no differences in 2 workers" in result.err
+
+
 def test_process_subclass_and_shared_array_have_no_differences(project):
     project.write("main.py", read_program("subclass_with_shared_array"))
     result = project.python(*under("spawn"), "--verify", "main.py")
