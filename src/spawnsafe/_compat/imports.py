@@ -7,6 +7,7 @@ module. Unlike a finder in `sys.meta_path`, this leaves every module's spec and 
 
 from __future__ import annotations
 
+import _thread
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -100,6 +101,27 @@ def mark_callbacks() -> Callable[[], None]:
         _callbacks.update({name: callbacks[:] for name, callbacks in before.items()})
 
     return undo
+
+
+@_state.on(_state.AFTER_FORK)
+def _forget_imports_of_other_threads() -> None:
+    """Let a forked child import afresh what another thread was importing at the fork.
+
+    That thread is gone, so the child would wait for ever for the module's lock. Our code imports
+    spawnsafe's and the standard library's modules on first use, in any thread. Other modules are
+    left as fork leaves them, since running one of those twice could change the program's result.
+    """
+    for name, reference in list(importlib_bootstrap._module_locks.items()):
+        package, lock = name.partition(".")[0], reference()
+        is_repeatable = package == "spawnsafe" or package in sys.stdlib_module_names
+        if not is_repeatable or lock is None or lock.owner == _thread.get_ident():
+            continue
+        del importlib_bootstrap._module_locks[name]
+        _loading.discard(name)
+        if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+            # Its submodules go too, since only their imports make them attributes of a package.
+            for dropped in [other for other in sys.modules if f"{other}.".startswith(f"{name}.")]:
+                del sys.modules[dropped]
 
 
 def restore_own_modules() -> None:

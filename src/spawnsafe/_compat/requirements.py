@@ -23,7 +23,7 @@ _NAMES = {
     "sys": "_getframe _current_frames _current_exceptions",
     "_abc": "_abc_init _abc_register _get_dump _reset_registry _reset_caches",
     "atexit": "_clear _run_exitfuncs",
-    "importlib._bootstrap": "_load_unlocked _initializing",
+    "importlib._bootstrap": "_load_unlocked _initializing _module_locks owner",
     "threading": "_shutdown _target _waiters",
     "subprocess": "_args_from_interpreter_flags _execute_child",
     "multiprocessing.context": "_concrete_contexts _default_context _actual_context _name _Popen",

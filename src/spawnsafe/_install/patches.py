@@ -213,11 +213,6 @@ def _patch_real_fork(package: str) -> None:
             from .._notebook import output
 
             output.worker_output_pipes()
-        if len(sys._current_frames()) > 1:
-            # Import now what sending may need: a child would hang on a thread's half-done import.
-            import pickletools  # noqa: F401
-
-            from .._messages import send_errors  # noqa: F401
         with _state.forking:  # Otherwise another thread's child would inherit this child's pipe.
             mp.flush_streams()  # Otherwise the child would print the buffered text again.
             with _with_setups(process):

@@ -226,6 +226,31 @@ def test_real_fork_does_not_inherit_a_half_done_import_of_ours(project):
     assert result.lines == ["True"]
 
 
+@linux_only
+@pytest.mark.parametrize(
+    ("module", "file", "name"),
+    [
+        # A pool's result handler imports this for an error, as a new worker replaces the sender.
+        ("spawnsafe._messages.remote_exception", "remote_exception.py", "RemoteException"),
+        ("pickletools", "pickletools.py", "genops"),
+        ("json", "json/encoder.py", "decoder"),  # A package, one of whose modules is complete.
+    ],
+)
+def test_real_fork_repeats_an_import_that_another_thread_is_in(project, module, file, name):
+    text = read_program("fork_during_import", module=module, file=file, name=name)
+    result = run(project, "fork", text, "print(outcome_of_fork(look_up).split('.')[-1])")
+    assert result.lines == [name]
+
+
+@linux_only
+def test_real_fork_keeps_a_users_module_that_another_thread_is_importing(project):
+    project.write("settings.py", "EARLY = 1\nimport rest\nclass Late: pass")
+    project.write("rest.py", "")
+    text = read_program("fork_during_import", module="settings", file="/rest.py", name="Late")
+    text += "def early(): return sys.modules['settings'].EARLY"
+    assert run(project, "fork", text, "print(outcome_of_fork(early))").lines == ["1"]
+
+
 @pytest.mark.slow
 @posix_only
 def test_loader_names_the_signal_of_a_worker_from_the_forkserver(project):
