@@ -109,14 +109,20 @@ def _make_undo_for_streams() -> Undo:
     return undo
 
 
+def _always_travels(handler: Any) -> bool:
+    is_plain = type(handler) is FunctionType and handler.__closure__ is None
+    return is_plain or type(handler) in (int, BuiltinFunctionType) or _is_user_callback(handler)
+
+
 def _capture_signals() -> dict[int, Any]:
-    """Read the handlers, less libraries' closures and methods, which would drag objects along."""
-    handlers: dict[int, Any] = {}
-    for number, handler in interpreter.signal_handlers().items():
-        plain = type(handler) is FunctionType and handler.__closure__ is None
-        if plain or type(handler) in (int, BuiltinFunctionType) or _is_user_callback(handler):
-            handlers[number] = handler
-    return handlers
+    handlers = interpreter.signal_handlers().items()
+    return {number: handler for number, handler in handlers if _always_travels(handler)}
+
+
+def library_signal_handlers() -> dict[int, Any]:
+    """Return libraries' closures and methods, about which `_snapshot.signal_handlers` decides."""
+    handlers = (item for item in interpreter.signal_handlers().items() if callable(item[1]))
+    return {number: handler for number, handler in handlers if not _always_travels(handler)}
 
 
 def _restore_signals(handlers: dict[int, Any]) -> None:

@@ -24,6 +24,7 @@ from multiprocessing import popen_fork, util
 from typing import Any
 
 from .._compat import pools
+from .._pickling.placeholder import print_notice
 from .._pickling.recipes import Call
 from .._supervision import parent_watch
 from . import bootstrap, forkserver_client, idle_workers, posix_processes, prestarting
@@ -85,6 +86,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         self._reusable: IdleWorker | None = None  # Set while a reusable worker runs.
         self._round: prestarting.Round | None = None
         self._signal_sent = 0
+        self._is_pooled = pools.worker_type_of(process) is not None
         super().__init__(process)
 
     def _launch(self, process_obj: Any) -> None:
@@ -205,6 +207,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
                 if self.returncode is None:
                     reported = self.is_from_forkserver or self._reusable is not None
                     self.returncode = self._poll_sentinel(flag) if reported else super().poll(flag)
+                    self._report_withheld_handler()
             finally:
                 self._reaping.release()
         if self.returncode is not None:
@@ -212,6 +215,14 @@ class Popen(popen_fork.Popen, SnapshotHolder):
             if (ended := vars(self).pop("_round", None)) is not None:  # One thread gets it.
                 ended.leave()
         return self.returncode
+
+    def _report_withheld_handler(self) -> None:
+        """Say if the worker died for want of a signal handler, unless its pool sent the signal."""
+        number = -(self.returncode or 0)
+        if self.held is None or (self._is_pooled and number == self._signal_sent):
+            return
+        if text := self.held[0].snapshot.withheld_handlers.get(number):
+            print_notice(f"process {self.pid} was killed by {text}")
 
     def _poll_sentinel(self, flag: int) -> int | None:
         """Return the exit code that was written to the sentinel, or None if the worker runs on."""

@@ -100,6 +100,7 @@ class Snapshot(NamedTuple):
     may_preload: bool  # Whether a fork server should load it once, and then fork the workers.
     losses: list[Loss]
     definitions: headers.Definitions | None  # The payload has them too. A fork server keeps them.
+    withheld_handlers: dict[int, str]  # By signal: the end of the message if it kills a worker.
 
 
 class SnapshotSummary(NamedTuple):
@@ -457,7 +458,16 @@ class _Capture:
             modules = [module for module in header.modules if module.names[0] in cache.modules]
             cached = headers.Definitions(cache.header, modules, cache.pickled)
         return Snapshot(
-            payload, header, reducer.classes, shareable, numbered, bare, may_preload, losses, cached
+            payload,
+            header,
+            reducer.classes,
+            shareable,
+            numbered,
+            bare,
+            may_preload,
+            losses,
+            cached,
+            self._libraries.withheld_handlers,
         )
 
     def _refuse_lost_arguments(self, lost: list[Uncarried], in_part: Container[int]) -> None:

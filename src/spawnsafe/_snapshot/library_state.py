@@ -22,7 +22,7 @@ from .._inspect import graph, ownership
 from .._libraries import baseline, importing, paths, recorded_calls, storage
 from .._pickling import references
 from .._pickling.pickler import Classifier
-from . import library_changes, worker_options
+from . import library_changes, signal_handlers, worker_options
 from .headers import StringConstant
 from .library_patches import Change, ImportValues, LibraryState, Patch, Setting
 from .program import Program
@@ -57,7 +57,8 @@ class GatheredLibraryState:
                 self._patches.append(Patch(changed.name, changed.module, changes, changed.is_guess))
             elif not changed.is_guess:  # A guess that cannot be carried is no sign of a change.
                 self._withhold(changed, causes[changed.name])
-        self._calls = list(self._carried_calls())
+        handler_calls, self.withheld_handlers = signal_handlers.split(classifier)
+        self._calls = [*self._carried_calls(), *handler_calls]
         self._settings = list(_read_settings(program))
         self._add_stream_wrappers()
 
