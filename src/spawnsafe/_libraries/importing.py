@@ -28,7 +28,7 @@ from .._compat import imports, interpreter, layout
 from .._compat.layout import namespace_of
 from .._inspect import ownership
 from .._inspect.ownership import FRAMEWORKS, is_process_local, is_user_module, package_of
-from . import baseline, codec_tables, recorded_calls, recorded_opens, storage
+from . import baseline, codec_tables, framework_effects, recorded_calls, recorded_opens, storage
 from .import_replay import Import
 from .storage import Row
 
@@ -57,8 +57,10 @@ _has_seen_imports = _state.Value(False)
 class _Effects:
     """Where one import's effects are looked for, and what had changed there before it began."""
 
-    def __init__(self, packages: list[str] | None) -> None:
-        self.packages = packages  # None stands for all.
+    def __init__(self, importer: str) -> None:
+        self.importer = importer
+        self.packages = packages = _packages_to_check(importer)  # None stands for all.
+        self.global_counts: dict[str, int] = {}  # Of nested imports' modules, as those ended.
         self.before = {entry.number: entry.present() for entry in baseline.suspects(packages)}
 
     def watch(self, package: str) -> None:
@@ -216,6 +218,8 @@ def _nested_import(spec: ModuleSpec) -> Iterator[None]:
     if effects is not None:
         effects.watch(package_of(spec.name))
     yield
+    if effects is not None and framework_effects.is_watched(effects.importer, spec.name):
+        effects.global_counts[spec.name] = len(namespace_of(sys.modules.get(spec.name)))
     recorded_calls.wrap_setters(spec, is_importing)
     recorded_opens.watch_module(spec.name)
     ownership.carry_django_modules({spec.name: sys.modules.get(spec.name)})
@@ -232,7 +236,7 @@ def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[
             catch_up()
         with baseline.lock:
             _leave_out_loggers()
-            effects = _effects[thread] = _Effects(_packages_to_check(spec.name))
+            effects = _effects[thread] = _Effects(spec.name)
         try:
             with _nested_import(spec):
                 yield
@@ -307,18 +311,24 @@ def _record_import(name: str, effects: _Effects) -> None:
         recorded = entry.recorded
         if _accept_effect(entry, effects.before.get(entry.number)):
             recorder.add_rewritten(entry)
-            _note_assigned_globals(entry, recorded, name)
+            _note_effect(entry, recorded, name)
+    for module, count in effects.global_counts.items():
+        framework_effects.note_added_globals(name, module, count)
     baseline.run_together([recorder])
     new = _new_modules()  # The modules that recording itself has imported, such as ctypes.
     imported.update(new)
     _record(new, is_exact=True)
 
 
-def _note_assigned_globals(entry: baseline.Entry, earlier: tuple[Row, Row], importer: str) -> None:
+def _note_effect(entry: baseline.Entry, earlier: tuple[Row, Row], importer: str) -> None:
+    """Keep what a worker that makes this import late must know about one of its effects."""
+    if (edit := entry.storage.edit_between(*earlier, *entry.recorded)) is None:
+        return
     if entry.storage is storage.GLOBALS:
         module = baseline.module_names[id(entry.obj)]
-        if (edit := entry.storage.edit_between(*earlier, *entry.recorded)) is not None:
-            assigned_by.update(((module, key), importer) for key, _ in edit.assigned)
+        assigned_by.update(((module, key), importer) for key, _ in edit.assigned)
+    if framework_effects.is_watched(importer, entry.group.package):
+        framework_effects.note_change(importer, entry, edit)
 
 
 def _accept_effect(entry: baseline.Entry, before: tuple[Row, Row] | None) -> bool:

@@ -21,7 +21,7 @@ from .._compat.records import NamedTuple
 from .._inspect import bytecode, graph, ownership
 from .._inspect.ownership import is_user_class, is_user_object, package_of
 from .._inspect.source_files import source_of
-from .._libraries import import_replay, importing
+from .._libraries import framework_effects, import_replay, importing
 from .._libraries.import_replay import Import
 from .._messages import peers
 from .._pickling.pickler import Classifier
@@ -181,18 +181,25 @@ class _Dependencies:
     def __init__(self, program: Program, classifier: Classifier) -> None:
         self._program = program
         self._classifier = classifier
-        self._module_globals = {  # The globals whose values are user modules.
-            name
+        held = [  # The globals whose values are modules, each with that module's name.
+            (name, str(module.get("__name__")))
             for namespace in program.globals.values()
             for name, value in namespace.items()
-            if namespace_of(value).get("__name__") in program.names
-        }
+            if (module := namespace_of(value))
+        ]
+        self._module_globals = {name for name, module in held if module in program.names}
+        self._aliases = {name: module for name, module in held if module not in program.names}
 
     def words_of(self, value: object) -> set[str]:
         """Return what a value and its nearer parts need directly."""
         walk = graph.walk(graph.unnamed(value), self._edges)
         parts = (part for _, _, part in walk if id(type(part)) not in SCALARS)
-        return set().union(*map(self._words_of_part, itertools.islice(parts, _MOST_PARTS)))
+        return self._with_effects(
+            set().union(*map(self._words_of_part, itertools.islice(parts, _MOST_PARTS)))
+        )
+
+    def _with_effects(self, words: set[str]) -> set[str]:
+        return words | framework_effects.frameworks_noticed(words, self._aliases)
 
     def _edges(self, obj: Any, _: int) -> Iterable[graph.Edge]:
         """Return the parts that travel with an object. An object sent by name has none."""
@@ -252,7 +259,7 @@ class _Dependencies:
             passed.update(bytecode.read_globals(code) if code.co_filename[:1] == "<" else ())
             for child in bytecode.children(code):
                 if code.co_name != "<module>" or child.co_name == "<lambda>":
-                    words |= self._words_of_code(child)
+                    words |= self._with_effects(self._words_of_code(child))
         for _, name, value in program.definitions():
             members = () if type(value) is FunctionType else layout.class_dict(value).items()
             methods = (k for k, v in members if type(v) is FunctionType and k[:2] != "__")

@@ -117,9 +117,31 @@ def test_framework_that_was_asked_for_is_not_deferred_again(run):
     assert run(HAS, "pool.map(Model(), [1])", end=END * 2) == ["False", "True"]
 
 
-def test_late_import_does_not_find_its_own_effect_on_another_library(project, method):
-    project.write("site-packages/accelerate.py", "import registry; registry.set_up(); LEVEL = 0")
+@pytest.mark.parametrize(
+    ("order", "effect", "use", "expected"),
+    [
+        ("registry, accelerate", "registry.Inf = 9", "other_name.Inf", "9 True"),
+        ("accelerate, registry", "registry.Inf = 9", "registry.Inf", "9 True"),
+        ("registry, accelerate", "registry.set_up()", "registry.names", "['set up'] True"),
+        ("registry, accelerate", "registry.names.append(Own)", "len(registry.names)", "1 True"),
+        ("registry, accelerate", "registry.Inf = 9", "registry.names", "[] False"),
+        ("registry, accelerate", "registry.range = 9", "len(range(2))", "2 False"),
+    ],
+)
+def test_code_that_would_notice_an_imports_effect_has_the_framework(
+    project, order, effect, use, expected
+):
+    project.write("site-packages/accelerate.py", f"import registry\nclass Own: pass\n{effect}")
     project.write("site-packages/registry.py", read_program("registry"))
+    project.write("site-packages/kit.py", read_program("program_kit"))
+    text = read_program("notices_effect", order=order, use=use)
+    env = {"PYTHONPATH": str(project.folder / "site-packages")}
+    assert project.run(text, env=env).lines == [expected]
+
+
+def test_late_import_does_not_find_its_own_effect_on_another_framework(project, method):
+    project.write("site-packages/accelerate.py", "import timm; timm.set_up(); LEVEL = 0")
+    project.write("site-packages/timm.py", read_program("registry"))
     project.write("site-packages/kit.py", read_program("program_kit"))
     env = {"PYTHONPATH": str(project.folder / "site-packages")}
     result = project.run(read_program("effect_of_late_import"), method, env=env)

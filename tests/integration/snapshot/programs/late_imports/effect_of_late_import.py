@@ -1,7 +1,7 @@
 import multiprocessing as mp
 
 import kit
-import registry
+import timm as registry
 
 import accelerate  # noqa: F401
 
