@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import programs_beside, require, under
+from harness import posix_only, programs_beside, require, under
 
 read_program = programs_beside(__file__)
 
@@ -49,6 +49,17 @@ def test_library_that_only_a_reused_worker_has_imported_is_no_difference(project
     assert "no differences in 2 workers" in result.err
 
 
+@pytest.mark.slow
+@posix_only
+def test_our_sigterm_handler_in_a_loaders_worker_is_no_difference(project):
+    """It stays in place if the parent's is withheld, as that of Lightning's trainer is."""
+    require("torch")
+    project.write("site-packages/trainer.py", "class Hooks(list):\n    __call__ = print")
+    project.write("main.py", read_program("withheld_sigterm_handler"))
+    result = project.python(*under("spawn"), "--verify", "main.py")
+    assert (result.status, result.out) == (0, "[0]\n"), result.err
+
+
 def test_process_subclass_and_shared_array_have_no_differences(project):
     project.write("main.py", read_program("subclass_with_shared_array"))
     result = project.python(*under("spawn"), "--verify", "main.py")
@@ -68,6 +79,27 @@ def test_difference_is_found_of_which_the_snapshot_knows_nothing(run):
     result = run(change, "--verify")
     assert result.status == 1
     assert "held.counts['word'] is 5 in the parent, and nothing in a worker." in result.err
+
+
+@pytest.mark.parametrize(("item", "status"), [("'row'", 1), ("traceback.format_stack()[0]", 0)])
+def test_item_that_a_workers_import_lacks_counts_unless_it_is_of_a_call_stack(
+    project, item, status
+):
+    project.write("site-packages/solver.py", read_program("longer_list_in_parent", item=item))
+    project.write("main.py", PROGRAM.format(""))
+    result = project.python(*under("spawn"), "--verify", "main.py")
+    assert result.status == status
+    assert "solver.items" in result.err
+
+
+def test_order_in_which_loggers_were_made_is_no_difference(project):
+    """A worker makes the library's logger before the program's, which the parent made first."""
+    logger = "import logging; logging.getLogger({!r}).setLevel(10)\n"
+    project.write("site-packages/solver.py", logger.format("solver") + LIBRARY)
+    project.write("main.py", logger.format("program") + PROGRAM.format(""))
+    result = project.python(*under("spawn"), "--verify", "main.py")
+    assert result.status == 0
+    assert "no differences in 2 workers" in result.err
 
 
 def test_excluded_path_is_neither_warned_of_nor_compared(run):
