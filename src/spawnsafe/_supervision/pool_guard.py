@@ -34,7 +34,7 @@ from .._errors import WorkerLostError
 from .._messages import sending
 from .._pickling import placeholder
 from . import worker_deaths, worker_loops
-from .worker_loops import NOBODY, READER, STARTING, TAKEN, WRITER, StatusTable
+from .worker_loops import NOBODY, READER, STARTING, TAKEN, TERMINATING, WRITER, StatusTable
 
 TaskId = tuple[Any, int]  # A task's job, and its index in that job.
 
@@ -129,13 +129,18 @@ class PoolGuard:
         self._wakeup.wake()
 
     def _stop(self) -> None:
-        """For `Pool.terminate`, take the readers' lock for good, even from a dead worker."""
+        """For `Pool.terminate`, stop the workers' reading, even if a dead one has the lock.
+
+        The stock pool keeps that lock, and so waits for ever for a worker that survives SIGTERM.
+        """
         self._is_stopping = True
         lock = self._tasks.read_lock
         while True:
             with self._repair_lock:
                 if lock.acquire(timeout=_LOCK_WAIT) or self._is_lost(lock, READER):
                     self._pipe.close()
+                    self._words[TERMINATING], self._words[READER] = True, NOBODY
+                    lock.release()
                     return
             self._handle_deaths()
 

@@ -13,6 +13,7 @@ import mmap
 import os
 import sys
 from collections.abc import Callable
+from time import sleep
 from typing import Any, NoReturn
 
 from .._compat import memory_maps, mp, pools
@@ -22,13 +23,15 @@ from .._pickling import placeholder
 
 # Indexes into a pool's `StatusTable`: the ids of the workers that hold the lock for reading tasks
 # and for writing results, and the number of the last task read. The pipe's first task is number 1.
-READER, WRITER, TAKEN, _FIRST_WORKER = range(4)
+# Last, whether `Pool.terminate` has begun, after which no task may be read.
+READER, WRITER, TAKEN, TERMINATING, _FIRST_WORKER = range(5)
 NOBODY = 0
 # Each worker then has a word: `task number << TASK_SHIFT | INTERRUPTED | stage`. The stages are:
 STARTING, IDLE, LOADING, RUNNING, PICKLING, WRITING = range(6)
 STAGE_MASK, INTERRUPTED, TASK_SHIFT = 0b111, 0b1000, 4
 # In place of a job's number or a work id, these begin the messages that are for the guard.
 NOT_LOADED, NOT_STARTED = -1, -2
+_SIGTERM_WAIT = 0.1  # Seconds that a terminated pool's worker waits for SIGTERM before it exits.
 
 
 class StatusTable:
@@ -168,8 +171,7 @@ class _WorkerQueues:
         self._notes: list[str] = []  # The `__notes__` that say why the result could not be pickled.
 
     def get(self) -> Any:
-        while True:
-            message = self._receive()
+        while (message := self._receive()) is not None:
             try:
                 task = self._pickler.loads(message)
             except (Exception, SystemExit) as error:
@@ -179,10 +181,16 @@ class _WorkerQueues:
                 self._words[self.word_index] = IDLE if task is None else self._task | RUNNING
                 self.running = task and task[:2]
                 return task
+        sleep(_SIGTERM_WAIT)
+        return None  # This worker has a handler for SIGTERM, and the pool is waiting for its exit.
 
     def _receive(self) -> Any:
+        """Return the next message, or None if the pool is being terminated."""
         queues, words = self._queues, self._words
         queues.read_lock.acquire()
+        if words[TERMINATING]:
+            queues.read_lock.release()
+            return None
         words[READER] = self._worker_id
         message = queues.reader.recv_bytes()
         number = words[TAKEN] + 1

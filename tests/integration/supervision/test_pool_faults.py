@@ -212,6 +212,13 @@ def test_stock_spawn_does_not_wait_to_write_to_a_worker_that_has_died(project):
     assert result.lines == ["3"]
 
 
+@posix_only
+def test_terminate_ends_workers_that_survive_sigterm(project, way):
+    text = read_program("survives_sigterm")
+    result = run(project, way, text, read_program("terminate_with_survivors"))
+    assert result.lines == [str([False] * 4)]
+
+
 def test_pool_that_is_ended_with_tasks_pending_can_be_collected(project):
     result = run(project, "spawn", "import gc, weakref", read_program("pool_ended_tasks_pending"))
     assert result.lines == ["None"]
