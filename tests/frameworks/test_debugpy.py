@@ -1,10 +1,13 @@
 """Under debugpy, as an IDE drives it, a breakpoint in a worker is hit and the program ends well."""
 
 import contextlib
+import importlib.util
 import json
+import shutil
 import socket
 import threading
 
+import pytest
 from harness import LIMIT, programs_beside, require
 
 read_program = programs_beside(__file__)
@@ -62,8 +65,12 @@ class Debugger:
 LISTEN = read_program("listen")
 
 
-def test_breakpoint_in_a_worker(project, method):
+@pytest.mark.parametrize("is_bundled", [False, True], ids=["installed", "in the IDE's folder"])
+def test_breakpoint_in_a_worker(project, method, is_bundled):
     require("debugpy")
+    if is_bundled:  # The script's folder is first in `sys.path`.
+        (installed,) = importlib.util.find_spec("debugpy").submodule_search_locations
+        shutil.copytree(installed, project.folder / "debugpy")
     script, seen = project.write("program.py", PROGRAM), []
     text = f"{LISTEN}import runpy; runpy.run_path({str(script)!r}, run_name='__main__')"
     with project.started(text, method) as process:

@@ -14,6 +14,9 @@ from spawnsafe._inspect.ownership import is_library_file
         ("lab.data", "project/src/lab/data.py", False),
         ("kit", "venv/lib/site-packages/kit/__init__.py", True),
         ("kit", "usr/lib/dist-packages/kit.py", True),
+        ("debugpy.server.api", "extensions/bundled/libs/debugpy/server/api.py", True),
+        ("_pydevd_bundle.pydevd_comm", "helpers/pydev/_pydevd_bundle/pydevd_comm.py", True),
+        ("pydevice", "project/pydevice.py", False),
         ("messages_pb2", "project/messages_pb2.py", True),
     ],
 )

@@ -61,7 +61,7 @@ def roots_of(process: object) -> Roots:
     roots += ((f"self.{k}", v) for k, v in vars(process).items() if k not in _PROCESS_ATTRIBUTES)
     if pools.worker_type_of(process) == pools.LOADER:
         roots += ((f"args[{index}]", value) for index, value in enumerate(mp.call_of(process)[1]))
-    is_subclass = _package_of_type(process) not in (*mp.PACKAGES, "spawnsafe")
+    is_subclass = not mp.is_stock_or_ours(_package_of_type(process))
     return [*roots, ("type(self)", type(process))] if is_subclass else roots
 
 

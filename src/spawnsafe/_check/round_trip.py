@@ -35,7 +35,7 @@ def _dumps(obj: object, left_behind: list[object]) -> bytes:
             if type(part) is _ParentObject:
                 return part.index
             module = names.name_of(type(part))[0]
-            if module.partition(".")[0] in mp.PACKAGES or module == public_context.__name__:
+            if mp.is_stock(module) or module == public_context.__name__:
                 left_behind.append(part)
                 return len(left_behind) - 1
             return None

@@ -70,8 +70,7 @@ def _report_to(folder: str) -> None:
 
 
 def _patch() -> None:
-    for package in mp.PACKAGES:
-        when_imported(package, functools.partial(_patch_contexts, package))
+    mp.when_imported(_patch_contexts)
     when_imported(mp.PACKAGES[0], _patch_pickler)
 
 

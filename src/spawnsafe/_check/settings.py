@@ -88,7 +88,7 @@ def _handlers(_module: object) -> object:
 
 
 def _is_ours(definition: Any) -> bool:
-    return str(definition.__module__).startswith("spawnsafe")
+    return str(definition.__module__).startswith("spawnsafe.")
 
 
 def _output(system: Any) -> object:

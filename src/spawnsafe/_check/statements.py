@@ -181,7 +181,7 @@ class FrameWatcher:
             root = variables.value_of(variables.Use(action.root, (), variables.READ), frame)
             package = package_of_value(root)
             is_idle = package == "builtins" and not action.is_explicit  # As `print` is.
-            if package and not is_idle and package not in (*mp.PACKAGES, "spawnsafe"):
+            if package and not is_idle and not mp.is_stock_or_ours(package):
                 statement = Statement(action, site, package, tuple(imports))
                 self._running = (statement, read_state(), files_written.value)
                 self._blocks += [statement] * action.is_block

@@ -105,10 +105,9 @@ def wrap_init(stock: Callable[..., None]) -> Callable[..., None]:
 def _needs_count(context: object) -> bool:
     if type(context) is _CountingContext:  # `JoinableQueue.__init__` is calling `Queue.__init__`.
         return False
-    if type(context).__module__.partition(".")[0] not in (*mp.PACKAGES, "spawnsafe"):
+    if not mp.is_stock_or_ours(type(context).__module__):
         return False  # loky's workers, say, may be unable to load our class.
     frame = sys._getframe(1)
-    passing = (*mp.PACKAGES, "spawnsafe.")
-    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(passing):
+    while frame.f_back and mp.is_stock_or_ours(str(frame.f_globals.get("__name__"))):
         frame = frame.f_back
     return frame.f_globals.get("__name__") not in _OWN_QUEUES

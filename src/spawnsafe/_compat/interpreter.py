@@ -18,19 +18,12 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from time import process_time
-from types import FrameType
 from typing import Any
 
 from .. import _state
 
 # Levels of recursion for which the C stack has room. Stacks are smaller on Windows and macOS.
 _SAFE_DEPTH = 2000 if sys.platform != "linux" else 10_000
-# A thread that runs only these modules' code just moves messages and output, so it needs no pause.
-_SERVICE_MODULES = (
-    *("threading", "multiprocess", "concurrent.futures.process", "spawnsafe", "selectors", "queue"),
-    *("socket", "tqdm", "torch.utils.data", "ipykernel", "IPython", "zmq", "tornado", "asyncio"),
-    *("pydev", "_pydev", "debugpy", "execnet", "decorator", "contextlib"),
-)
 _DEADLOCK_SECONDS = 0.5  # A pause ends once the process has used under 1% of a core for this long.
 _signal: Any = importlib.import_module("_signal")  # `signal` without its slow conversions to enums.
 _SIGNALS = _signal.valid_signals()
@@ -129,22 +122,6 @@ def signal_handlers() -> dict[int, Any]:
     return {number: _signal.getsignal(number) for number in _SIGNALS}
 
 
-def other_threads_may_change_state() -> bool:
-    """Whether another thread is running code from outside `_SERVICE_MODULES`."""
-    frames = sys._current_frames()
-    del frames[_thread.get_ident()]
-    modules = (module for frame in frames.values() for module in _modules_on_stack(frame))
-    return not all(module.startswith(_SERVICE_MODULES) for module in modules)
-
-
-def _modules_on_stack(frame: FrameType | None) -> Iterator[str]:
-    while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        is_timer = module == "threading" and type(frame.f_locals.get("self")).__name__ == "Timer"
-        yield "a timer" if is_timer else module  # A waiting Timer may call any code at any moment.
-        frame = frame.f_back
-
-
 class ThreadPause:
     """One period in which the other threads wait."""
 
@@ -173,7 +150,7 @@ def other_threads_paused() -> Iterator[ThreadPause]:
     """Pause the other threads, through the trace or profile hook: whichever no tool is using."""
     pause = ThreadPause()
     hook = "Trace" if sys.gettrace() is None else "Profile" if sys.getprofile() is None else None
-    if _pause.value is not None or hook is None or not other_threads_may_change_state():
+    if _pause.value is not None or hook is None:
         yield pause
         return
     _pause.value = pause

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import layout
+from . import imports, layout
 from .records import NamedTuple
 
 PACKAGES = ("multiprocessing", "multiprocess")
@@ -41,20 +41,43 @@ class ProcessCall(NamedTuple):
     kwargs: dict[str, Any]
 
 
+def is_stock(module: str) -> bool:
+    """Whether a module is in one of `PACKAGES`. A user's own `multiprocess.py` is not."""
+    package = module.partition(".")[0]
+    if package == "multiprocess":
+        return "_concrete_contexts" in layout.namespace_of(sys.modules.get("multiprocess.context"))
+    return package == "multiprocessing"
+
+
+def is_stock_or_ours(module: str) -> bool:
+    return is_stock(module) or module.partition(".")[0] == "spawnsafe"
+
+
+def when_imported(callback: Callable[[str], object]) -> None:
+    """Call back with the name of each of `PACKAGES`, now or once it is imported."""
+
+    def call_if_stock(package: str) -> None:
+        if is_stock(package):
+            callback(package)
+
+    for package in PACKAGES:
+        imports.when_imported(package, functools.partial(call_if_stock, package))
+
+
 def submodule(package: str, name: str) -> Any:
     return importlib.import_module(f"{package}.{name}")
 
 
 def loaded_submodules(name: str) -> list[Any]:
     """Return the module of this name from each package that has imported it."""
-    modules = (sys.modules.get(f"{package}.{name}") for package in PACKAGES)
+    modules = (sys.modules.get(f"{package}.{name}") for package in filter(is_stock, PACKAGES))
     return [module for module in modules if module is not None]
 
 
 def package_of(obj: object) -> str:
     """Return the package from whose classes a process, queue or lock descends."""
     tops = (str(cls.__module__).partition(".")[0] for cls in reversed(type(obj).__mro__))
-    return next(top for top in tops if top in PACKAGES)
+    return next(filter(is_stock, tops))
 
 
 @contextlib.contextmanager
@@ -335,8 +358,7 @@ def is_pool_supervisor(thread: object) -> bool:
 def passes_a_handle(reducer: Callable[[Any], Any]) -> bool:
     """Whether a registered reducer duplicates a handle, or moves memory, when it is called."""
     module, name = str(reducer.__module__), getattr(reducer, "__name__", "")
-    is_stock = module.partition(".")[0] in PACKAGES
-    has_handle = is_stock and name.endswith(("connection", "socket", "arena", "ctype"))
+    has_handle = is_stock(module) and name.endswith(("connection", "socket", "arena", "ctype"))
     return has_handle or module.startswith("torch.multiprocessing")
 
 
@@ -398,7 +420,7 @@ def is_serving_clients() -> bool:
 def has_stock_launcher(process: object) -> bool:
     """Whether a process's `_Popen` is multiprocessing's or ours, and not, say, loky's."""
     owner = next((cls for cls in type(process).__mro__ if "_Popen" in vars(cls)), object)
-    return owner.__module__.partition(".")[0] in (*PACKAGES, "spawnsafe")
+    return is_stock_or_ours(owner.__module__)
 
 
 def stop_process(process: Any, grace: float) -> None:

@@ -89,7 +89,7 @@ def is_starting_loader() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         package, _, module = str(frame.f_globals.get("__name__")).partition(".")
-        if package in mp.PACKAGES and (module, frame.f_code.co_name) == ("process", "start"):
+        if mp.is_stock(package) and (module, frame.f_code.co_name) == ("process", "start"):
             return worker_type_of(frame.f_locals["self"]) == LOADER
         frame = frame.f_back
     return False
@@ -204,7 +204,7 @@ def abort_pool(pool: Any, error: Exception) -> None:
 def has_stock_queues(owner: Any) -> bool:
     """Whether a pool or executor sends and reads messages in the stock way. joblib's do not."""
     results = owner._outqueue if is_pool(owner) else owner._result_queue
-    if type(results).__module__.partition(".")[0] not in (*mp.PACKAGES, "spawnsafe"):
+    if not mp.is_stock_or_ours(type(results).__module__):
         return False
     if not is_pool(owner):
         return True
@@ -262,7 +262,7 @@ def feeder_role(frame: FrameType, obj: object) -> str | None:
     if type(obj).__module__ == "concurrent.futures.process":
         return "task"
     handler = frame.f_locals["onerror"]
-    return "queue" if getattr(handler, "__module__", "").partition(".")[0] in mp.PACKAGES else None
+    return "queue" if mp.is_stock(getattr(handler, "__module__", "")) else None
 
 
 def take_over_pool(

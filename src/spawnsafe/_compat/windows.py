@@ -24,6 +24,7 @@ from ctypes import wintypes
 from types import FrameType
 
 from .. import _state
+from .mp import is_stock_or_ours
 
 _EXTENDED_LIMIT_INFORMATION = 9  # A JOBOBJECTINFOCLASS.
 _KILL_ON_JOB_CLOSE, _SILENT_BREAKAWAY_OK = 0x2000, 0x1000  # JOB_OBJECT_LIMIT_* flags.
@@ -126,7 +127,7 @@ def interrupt_and_wait(seconds: float) -> FrameType | None:
         return None
     signal.raise_signal(signal.SIGINT)  # Unlike `interrupt_main`, it ends a sleep or a pipe's wait.
     module = "" if frame is None else str(frame.f_globals.get("__name__"))
-    if not module.startswith(("threading", "multiprocess", "concurrent.futures", "spawnsafe.")):
+    if module.partition(".")[0] not in ("threading", "concurrent") and not is_stock_or_ours(module):
         return None
     time.sleep(seconds)
     return frame if frame and _main_frame() is frame and frame.f_lasti == instruction else None

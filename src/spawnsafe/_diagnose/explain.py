@@ -293,7 +293,7 @@ def _merge(
 
 def _public_obstacle(found: _Refusal, *, stock: bool, ours: bool) -> Obstacle:
     obj, (route, holders) = found.obj, found.place
-    while names.name_of(type(holders[-1]))[0].partition(".")[0] in mp.PACKAGES:
+    while mp.is_stock(names.name_of(type(holders[-1]))[0]):
         # The user knows the queue, not the semaphores inside it.
         obj, route, holders = holders[-1], route[:-1], holders[:-1]
     cause, where = found.obstacle.cause, sites.of_definition(obj)

@@ -5,9 +5,10 @@ The parent asks this for snapshots, messages and `check`, and a worker for the m
 The rule: `__main__` is user code, and so is every module that was not installed as a copy, which
 includes a project installed with `pip install -e`. A library is the standard library, an extension
 module, or what lies in `site-packages` or was put in a folder by `pip install --target`. A function
-or class belongs to its module, and an instance to its class. There are four exceptions:
+or class belongs to its module, and an instance to its class. There are five exceptions:
 
 - SPAWNSAFE_OWN_PACKAGES *marks* packages as user code, and SPAWNSAFE_LIBRARIES as libraries.
+- A debugger is a library, even where it lies in an IDE's own folder.
 - protoc's `_pb2` modules are libraries, since their classes live in C.
 - Modules that use Django, and are imported once it has its settings, count as user code.
 - In a frozen program, the libraries are those that were libraries when it was built.
@@ -41,14 +42,17 @@ FRAMEWORKS = ON_TORCH | {"tensorflow", "keras", "jax", "flax"}
 
 # PySide runs these modules from text in its compiled code, under made-up file names.
 _PYSIDE_SUPPORT = frozenset({"shibokensupport", "signature_bootstrap"})
-# Shells, debuggers and test runners. Their state is about this process only, so it is not carried.
+# VS Code's and PyCharm's debuggers. pydevd, on which both are built, has many top-level modules.
+_DEBUGGERS = frozenset({"debugpy", "pydevd", "pydevconsole", "pydev_console", "pydev_ipython"})
+_DEBUGGER_PREFIXES = ("pydevd_", "_pydev_", "_pydevd_")
+# Shells and test runners. Their state, like a debugger's, is about this process only.
 _PROCESS_LOCAL = frozenset(
     {"spawnsafe", "sitecustomize", "IPython", "ipykernel", "jupyter_client", "comm", "_pyrepl"}
-    | {"debugpy", "coverage", "pytest", "_pytest", "xdist", "execnet", "PyInstaller"}
+    | {"coverage", "pytest", "_pytest", "xdist", "execnet", "PyInstaller"}
     | {"marimo", "spyder_kernels", "thonny"}
     | _PYSIDE_SUPPORT
 )
-_PROCESS_LOCAL_PREFIXES = ("pydev", "_pydev", "pytest_", "pyimod")
+_PROCESS_LOCAL_PREFIXES = ("pytest_", "pyimod")
 
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
 _ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize", *_PYSIDE_SUPPORT}
@@ -76,7 +80,13 @@ def package_of(module: str) -> str:
 def is_process_local(module: str) -> bool:
     """Whether a module belongs to a shell, a debugger, a test runner or spawnsafe."""
     top = module.partition(".")[0]
-    return top in _PROCESS_LOCAL or top.startswith(_PROCESS_LOCAL_PREFIXES)
+    if top in _PROCESS_LOCAL or top.startswith(_PROCESS_LOCAL_PREFIXES):
+        return not is_user_module(top)  # The user may have a `comm.py` or a `pytest_helpers.py`.
+    return is_debugger(top)
+
+
+def is_debugger(module: str) -> bool:
+    return module.partition(".")[0] in _DEBUGGERS or module.startswith(_DEBUGGER_PREFIXES)
 
 
 def mark_packages(marks: dict[str, bool] | None = None) -> dict[str, bool]:
@@ -219,7 +229,7 @@ def is_library_file(name: str, path: str) -> bool:
     for package in _marked:
         if name == package or name.startswith(f"{package}."):
             return _marked[package]
-    if name.endswith(("_pb2", "_pb2_grpc")):
+    if name.endswith(("_pb2", "_pb2_grpc")) or is_debugger(name):
         return True
     if frozen.IS_BUNDLE:
         return frozen.is_library(top)

@@ -146,9 +146,7 @@ def _switch_on(
     imports.when_imported("torch.utils.data.dataloader", patches.patch_data_loader)
     if run_options is not None:
         patches.pass_on_to_subprocesses(run_options)
-    for package in mp.PACKAGES:
-        patch_package = functools.partial(patches.patch_package, package, start_method)
-        imports.when_imported(package, patch_package)
+    mp.when_imported(functools.partial(patches.patch_package, method=start_method))
     for patch in _tool_patches:
         patch()
     if sys.flags.inspect or hasattr(sys, "ps1") or sys.argv == [""]:  # Python's own prompt.

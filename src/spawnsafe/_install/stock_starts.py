@@ -71,7 +71,7 @@ def is_platform_fallback(frame: FrameType | None) -> bool:
 
     Its users wrote their programs on Linux, where the same line gave them fork.
     """
-    while frame is not None and str(frame.f_globals.get("__name__")).split(".")[0] in mp.PACKAGES:
+    while frame is not None and mp.is_stock(str(frame.f_globals.get("__name__"))):
         frame = frame.f_back
     if frame is None or is_user_namespace(frame.f_globals):
         return False

@@ -215,7 +215,8 @@ class _PidUse:
             caller = caller.f_back
         module = str(caller.f_globals.get("__name__"))
         # The standard library and torch only check that a pid is their own, or print it.
-        if package_of(module) not in ("", "torch", "multiprocess") and not is_process_local(module):
+        is_harmless = package_of(module) in ("", "torch") or mp.is_stock(module)
+        if not is_harmless and not is_process_local(module):
             self.module = module
 
 

@@ -26,7 +26,7 @@ from typing import Any
 from .. import _state
 from .._compat import imports, interpreter, layout
 from .._compat.layout import namespace_of
-from .._inspect import ownership
+from .._inspect import ownership, threads
 from .._inspect.ownership import FRAMEWORKS, is_process_local, is_user_module, package_of
 from . import baseline, codec_tables, framework_effects, recorded_calls, recorded_opens, storage
 from .import_replay import Import
@@ -279,7 +279,7 @@ def _packages_to_check(module: str) -> list[str] | None:
         return None
     # Look nowhere if the import is the standard library's or a tool's (a shell, debugger or test
     # runner), or if another thread's change could pass for an effect.
-    if not package or is_process_local(module) or interpreter.other_threads_may_change_state():
+    if not package or is_process_local(module) or threads.others_may_change_state():
         return []
     packages = None if module == package else ["", package]
     total = _checks_made.value + baseline.size(packages)

@@ -320,9 +320,11 @@ class Recorder:
         def patch_getter(module: str, cls: str, method: str) -> None:
             _patch(getattr(sys.modules[module], cls), method, self._wrap_result_getter)
 
-        getters = [(f"{package}.pool", "IMapIterator", "__next__") for package in mp.PACKAGES]
-        for getter in (*getters, ("concurrent.futures._base", "Future", "result")):
+        def patch_on_import(*getter: str) -> None:
             imports.when_imported(getter[0], functools.partial(patch_getter, *getter))
+
+        mp.when_imported(lambda name: patch_on_import(f"{name}.pool", "IMapIterator", "__next__"))
+        patch_on_import("concurrent.futures._base", "Future", "result")
 
     def _wrap_wait(self, stock: _Function) -> _Function:
         """A thread's wait counts for each of its pools that was at work in that time."""

@@ -41,7 +41,7 @@ from .._compat import interpreter, layout, struct_access
 from .._compat.layout import SCALARS
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
-from .._inspect import graph, ownership
+from .._inspect import graph, ownership, threads
 from .._inspect.ownership import FRAMEWORKS, package_of
 from .._libraries import baseline, importing
 from .._libraries.import_replay import Import
@@ -145,7 +145,7 @@ def _with_threads_paused(take: Callable[[], Snapshot]) -> Snapshot:
     snapshot = None
     for _ in range(_ATTEMPTS):
         try:
-            with baseline.lock, interpreter.other_threads_paused() as pause:
+            with baseline.lock, threads.others_paused() as pause:
                 importing.catch_up()
                 snapshot = take()
         except RuntimeError as error:
@@ -175,7 +175,7 @@ def preparing_for_loader(parts: list[object]) -> Iterator[list[Import]]:
         deferral = late_imports.plan_deferral(program, classifier, parts, fixed_code=True)
         yield late_imports.ImportPlan(program, deferral.frameworks, may_wait=True).now
         _adapters.load()
-        with baseline.lock, interpreter.other_threads_paused(), interpreter.bounded_recursion():
+        with baseline.lock, threads.others_paused(), interpreter.bounded_recursion():
             importing.catch_up()
             baseline.suspects()
             library_state.string_constants()

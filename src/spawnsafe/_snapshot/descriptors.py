@@ -137,7 +137,7 @@ def _handles_descriptors_itself(code: CodeType) -> bool:
 
 def _is_multiprocessings(cls: type) -> bool:
     """Whether a class is a queue or the like. Such objects pass their descriptors themselves."""
-    return layout.module_name_of(cls).partition(".")[0] in (*mp.PACKAGES, "spawnsafe")
+    return mp.is_stock_or_ours(layout.module_name_of(cls))
 
 
 def _class_handles_descriptors(cls: type) -> bool:

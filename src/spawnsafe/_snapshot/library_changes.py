@@ -266,7 +266,7 @@ def _is_compiled(value: Any, package: str) -> bool:
     """Whether a value is ctypes' or cffi's, or is a function in one of a package's extensions."""
     if type(value) is recorded_calls.Setter or value is None:  # A worker repeats a setter's calls.
         return False
-    is_foreign = defining_module(value).startswith(("ctypes", "_cffi_backend"))
+    is_foreign = defining_module(value).partition(".")[0] in ("ctypes", "_cffi_backend")
     if is_foreign and not ownership.is_definition(value):
         return True
     if not callable(value) or type(value) is FunctionType or not layout.is_native(type(value)):
