@@ -240,7 +240,7 @@ def test_real_fork_does_not_inherit_a_half_done_import_of_ours(project):
         # A pool's result handler imports this for an error, as a new worker replaces the sender.
         ("spawnsafe._messages.remote_exception", "remote_exception.py", "RemoteException"),
         ("pickletools", "pickletools.py", "genops"),
-        ("json", "json/encoder.py", "decoder"),  # A package, one of whose modules is complete.
+        ("zoneinfo", "zoneinfo/_common.py", "_tzpath"),  # A package, one of whose modules is whole.
     ],
 )
 def test_real_fork_repeats_an_import_that_another_thread_is_in(project, module, file, name):
