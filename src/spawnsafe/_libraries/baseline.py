@@ -100,8 +100,9 @@ _open_groups: dict[tuple[str, bool, str], Group] = _state.container({}, _state.A
 _kept_alive: list[object] = _state.container([], _state.AT_EXIT)
 
 
-def _storages_of(cls: type) -> list[Storage]:
-    """Return the ways in which a class's instances store state."""
+def _storages_of(instance: object) -> list[Storage]:
+    """Return the ways in which an object, and the others of its class, store state."""
+    cls = type(instance)
     if cls is types.FunctionType:
         return [storage.FUNCTION_ATTRIBUTES, storage.FUNCTION]
     if issubclass(cls, abc.ABCMeta):
@@ -113,7 +114,7 @@ def _storages_of(cls: type) -> list[Storage]:
         return []
     if ownership.is_process_local(module) or issubclass(cls, _OPAQUE_TYPES):
         return []
-    storages = _storages_of_native(layout.native_base(cls))
+    storages = _storages_of_native(layout.native_base(cls), instance)
     if not layout.is_native(cls):
         storages.append(storage.INSTANCE_CLASS)
     if layout.all_slots(cls):
@@ -129,7 +130,7 @@ def _storages_of(cls: type) -> list[Storage]:
     return storages
 
 
-def _storages_of_native(base: type) -> list[Storage]:
+def _storages_of_native(base: type, instance: object) -> list[Storage]:
     """Return the ways in which the instances of a class written in C store state."""
     known = _BY_BASE.get(id(base)) or _BY_NAME_OF_BASE.get(full_name(base))
     known = known or next((_BY_BASE[id(b)] for b in base.__mro__ if id(b) in _BY_BASE), None)
@@ -141,7 +142,9 @@ def _storages_of_native(base: type) -> list[Storage]:
     if is_standard or is_value_type(base) or layout.defining_class(base, "__call__"):
         return [storage.PARTS]
     attributes = [storage.COMPILED_ATTRIBUTES] if storage.writable_descriptors(base) else []
-    if layout.defining_class(base, "__setstate__"):
+    # pandas' BlockManager has a `__setstate__`, but only in order to read old pickles.
+    has_setstate = layout.defining_class(base, "__setstate__")
+    if has_setstate and not storage.is_pickled_without_state(instance):
         return [storage.PARTS, storage.PICKLED_STATE, *attributes]
     return [storage.COMPILED_PARTS, *attributes]
 
@@ -339,7 +342,7 @@ class Recorder:
         """List some instances of one class under each storage that they have."""
         kind = type(instances[0])
         if id(kind) not in self._storages:
-            self._storages[id(kind)] = _storages_of(kind)
+            self._storages[id(kind)] = _storages_of(instances[0])
             if id(kind) not in holders and self._storages[id(kind)]:
                 by_storage[storage.TYPE].append(instances[0])
         if issubclass(kind, type):

@@ -481,6 +481,17 @@ def _pickled_state(obj: Any) -> object:
         return obj.__reduce_ex__(2)[2]
 
 
+def is_pickled_without_state(obj: Any) -> bool:
+    """Whether pickle would make an object from arguments alone, and not call its `__setstate__`."""
+    try:
+        with no_warnings():
+            function, _, *rest = obj.__reduce_ex__(2)
+    except Exception:  # Compiled code may refuse in any way.
+        return False
+    # The `__reduce__` that Cython generates does give a state, once the object holds anything.
+    return not rest and not getattr(function, "__name__", "").startswith("__pyx_unpickle")
+
+
 def _random_state(generator: Any) -> object:
     return vars(layout.native_base(type(generator)))["getstate"](generator)
 
