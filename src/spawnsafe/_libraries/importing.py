@@ -14,11 +14,12 @@ from __future__ import annotations
 import _thread
 import collections
 import contextlib
+import gc
 import itertools
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import ModuleSpec
 from types import FrameType
 from typing import Any
@@ -37,6 +38,8 @@ from .storage import Row
 _CHECKS_PER_ENTRY = 60
 # numba's first compilation imports dozens of its modules, each of which fills its registries.
 _ALWAYS_CHECKED = FRAMEWORKS | {"numba"}
+_CONTAINERS = (dict, list, tuple, set, frozenset)
+_MOST_NESTED = 1000  # Keeps a library's large cache from slowing every later import.
 
 # The imports that the program has asked for, in order.
 requested: dict[str, Import] = _state.container({})
@@ -61,13 +64,37 @@ class _Effects:
         self.importer = importer
         self.packages = packages = _packages_to_check(importer)  # None stands for all.
         self.global_counts: dict[str, int] = {}  # Of nested imports' modules, as those ended.
-        self.before = {entry.number: entry.present() for entry in baseline.suspects(packages)}
+        self.before: dict[int, tuple[Row, Row]] = {}  # The changed entries' contents, by number.
+        self.nested: list[object] = []  # What the new containers among those contents held.
+        self._note_changes(packages)
 
     def watch(self, package: str) -> None:
         """Look in a framework too, as the import is about to load, say, `torch._dynamo`."""
         if self.packages is not None and package in FRAMEWORKS and package not in self.packages:
             self.packages.append(package)
-            self.before.update((e.number, e.present()) for e in baseline.suspects([package]))
+            self._note_changes([package])
+
+    def _note_changes(self, packages: list[str] | None) -> None:
+        changed = {entry.number: entry.present() for entry in baseline.suspects(packages)}
+        self.before.update(changed)
+        self.nested += _in_new_containers(values for _, values in changed.values())
+
+
+def _in_new_containers(rows: Iterable[Row]) -> list[object]:
+    """Return what the unrecorded containers in some rows hold, at any depth, up to a limit.
+
+    spaCy replaces its dict of factories with each new one, and a later import copies that dict.
+    """
+    found: list[object] = []
+    entered = set()
+    for value in itertools.chain(itertools.chain.from_iterable(rows), found):  # `found` grows.
+        if issubclass(type(value), _CONTAINERS) and id(value) not in baseline.holders:
+            if len(found) >= _MOST_NESTED:
+                break
+            if id(value) not in entered:
+                entered.add(id(value))
+                found += gc.get_referents(value)[:_MOST_NESTED]
+    return found
 
 
 def catch_up(*, is_exact: bool = False, until: str | None = None) -> None:
@@ -297,7 +324,7 @@ def _record_import(name: str, effects: _Effects) -> None:
     if name in requested:
         requested[name].brought.extend(itertools.filterfalse(is_user_module, new))
     # A worker's import does not find the objects that the program had put in libraries.
-    earlier = (value for _, values in effects.before.values() for value in values)
+    earlier = itertools.chain(*(values for _, values in effects.before.values()), effects.nested)
     ids = (id(value) for value in earlier if id(type(value)) not in baseline.NEVER_RECORDED)
     foreign = frozenset(itertools.filterfalse(baseline.holders.__contains__, ids))
     loggers = {k: v for k, v in _loggers().items() if id(v) not in baseline.holders}

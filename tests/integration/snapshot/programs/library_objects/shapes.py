@@ -1,0 +1,6 @@
+makers = {}
+
+
+def register(name, function):
+    global makers
+    makers = {**makers, name: lambda size: function(size)}
