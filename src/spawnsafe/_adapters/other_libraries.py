@@ -136,6 +136,7 @@ def _make_undo_for_absl() -> Undo:
 
 
 register("absl.flags", _capture_absl, _restore_absl, make_undo=_make_undo_for_absl)
+deny("Its keys are the parent's addresses.", "absl.flags._flagvalues", "FLAGS.__flags_by_module_id")
 
 # --- coverage: a measurement that is configured to follow forks, but not spawned workers ---
 
@@ -428,4 +429,7 @@ deny("A worker's own `FFI()` refills this cache.", "cffi.model", "_typecache_cff
 deny("A worker's own `FFI()` sets these.", "cffi.api", "FFI.NULL", "FFI.CData", "FFI.CType")
 deny("They describe the parent's event loops.", "asgiref.sync", "AsyncToSync.loop_thread_executors")
 deny("They describe the parent's event loops.", "tornado.ioloop", "IOLoop._ioloop_for_asyncio")
+_EXECUTOR = "They describe the parent's executor and its threads."
+for _loky in ("loky", "joblib.externals.loky"):
+    deny(_EXECUTOR, _loky, "reusable_executor._executor", "process_executor._threads_wakeups")
 deny("As in multiprocessing, they describe the parent's process.", "billiard", "util", "process")
