@@ -38,7 +38,9 @@ def test_bundle(project, command, pattern):
     build(project, "main", *command)
     dist = project.folder / "dist"
     (program,) = dist.glob(pattern)
-    assert not {"torch", "numpy", "pandas"} & {path.name for path in dist.rglob("*")}
+    packages = {path.name for path in (*dist.glob("main/_internal/*"), *dist.glob("lib/*"))}
+    assert packages or "--onefile" in command
+    assert not {"torch", "numpy", "pandas"} & packages
     for method in METHODS:
         assert execute([program, method], dist).lines == EXPECTED
     assert "(10, {})" in execute([program, "spawn", "stock"], dist).lines

@@ -1,7 +1,8 @@
 """Each program drives a released package, and prints what it prints under stock fork.
 
 A line `# needs: a, b` names its packages. With `# arguments: a, b -> c`, it runs once with `a`
-and once with `b`, for which the run under fork gets `c`.
+and once with `b`, for which the run under fork gets `c`. With `# warns: x`, the library's
+global `x` is known to stay behind, with a warning. Otherwise nothing may be warned of.
 """
 
 import re
@@ -43,4 +44,6 @@ def test_matches_fork(project, text, words):
     for method in METHODS:
         result = run(method, NO_FORK, *under(method), "main.py", *words[:1])
         assert result.out == expected, f"{method}: {result.err}"
-        assert "spawnsafe" not in result.err
+        warned = set(re.findall(r"NotCarriedWarning: (\S+)", result.err))
+        assert warned == set(listed("warns", text)) - {""}, result.err
+        assert warned or "spawnsafe" not in result.err

@@ -1,5 +1,6 @@
 """Backtesting.py optimises in a pool only where that forks, with a strategy from a function."""
 # needs: backtesting
+# warns: backtesting.test.GOOG
 
 import multiprocessing
 
