@@ -47,6 +47,8 @@ requested: dict[str, Import] = _state.container({})
 imported: dict[str, object] = _state.container({}, _state.AT_EXIT)
 # For a module and one of its globals, the later import that last assigned that global.
 assigned_by: dict[tuple[str, object], str] = _state.container({})
+# For a module, the outermost import that brought it. Any part of that may have set its globals.
+brought_by: dict[str, str] = _state.container({})
 # Lifts the budget, for a reusable DataLoader worker: it must undo its changes, but not effects.
 always_finds_effects = _state.Value(False)
 # The entries of `sys.modules` that have been considered for the baseline.
@@ -321,6 +323,7 @@ def _record_import(name: str, effects: _Effects) -> None:
     _has_seen_imports.value = True
     new = _new_modules()
     imported.update(new)
+    brought_by.update(dict.fromkeys(new, name))
     if name in requested:
         requested[name].brought.extend(itertools.filterfalse(is_user_module, new))
     # A worker's import does not find the objects that the program had put in libraries.

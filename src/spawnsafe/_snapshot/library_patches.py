@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .._libraries.recorded_calls import RecordedCall
     from .._libraries.storage import Edit
 
-# By module, and by the import that assigned them: the module's own, or a later one.
+# By module, and by the import that assigned them: the one that brought it, or a later one.
 ImportValues = dict[tuple[str, str], dict[str, Any]]
 
 # Import values from imports that this worker has not made: each namespace, key and former value.

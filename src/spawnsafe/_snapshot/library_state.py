@@ -202,8 +202,9 @@ def _digest(group: baseline.Group) -> _Digest:
         }
         by_import: ImportValues = {}
         for module, values in by_module.items():
+            first_importer = importing.brought_by.get(module, module)
             for key, value in values.items():
-                importer = importing.assigned_by.get((module, key), module)
+                importer = importing.assigned_by.get((module, key), first_importer)
                 by_import.setdefault((module, importer), {})[key] = value
         digest = _Digest(rows, overrides.copy(), marshal.dumps(by_import), constants)
         _digests[group.first_number] = digest

@@ -139,12 +139,14 @@ def test_code_that_would_notice_an_imports_effect_has_the_framework(
     assert project.run(text, env=env).lines == [expected]
 
 
-def test_late_import_does_not_find_its_own_effect_on_another_framework(project, method):
+@pytest.mark.parametrize("first", ["timm", "accelerate"])
+def test_late_import_does_not_find_its_own_effect_on_another_framework(project, method, first):
     project.write("site-packages/accelerate.py", "import timm; timm.set_up(); LEVEL = 0")
     project.write("site-packages/timm.py", read_program("registry"))
     project.write("site-packages/kit.py", read_program("program_kit"))
     env = {"PYTHONPATH": str(project.folder / "site-packages")}
-    result = project.run(read_program("effect_of_late_import"), method, env=env)
+    text = f"import {first}\n" + read_program("effect_of_late_import")
+    result = project.run(text, method, env=env)
     assert result.lines == ["True False", "(True, ['set up'])"]
 
 
