@@ -370,7 +370,7 @@ def _reduce_parser(parser: Any, _attachments: object) -> Recipe:
     base = etree.XMLParser if is_xml else etree.HTMLParser
 
     def has(option: str, off: object = False, on: object = True) -> bool:
-        return struct_access.has_option(parser, base(**{option: off}), base(**{option: on}))
+        return struct_access.has_option(parser, lambda value: base(**{option: value}), off, on)
 
     names = _COMMON_OPTIONS + (_XML_OPTIONS if is_xml else ("default_doctype",))
     options: dict[str, Any] = {name: has(name) for name in names}

@@ -27,6 +27,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _state
+from .._compat import imports
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
 from .._inspect.ownership import is_user_module
@@ -84,5 +85,10 @@ def nothing_to_undo() -> Undo:
 
 
 def is_imported(library: str) -> bool:
-    """Whether a library is imported, and not just a mock or a user's module of the same name."""
-    return bool(namespace_of(sys.modules.get(library))) and not is_user_module(library)
+    """Whether a library is imported, and not just a mock or a user's module of the same name.
+
+    One that another thread is halfway through is not: to use it would be to wait for that thread.
+    """
+    if not namespace_of(sys.modules.get(library)) or is_user_module(library):
+        return False
+    return imports.in_other_threads().isdisjoint((library, library.partition(".")[0]))

@@ -2,6 +2,7 @@
 
 In the parent, `_reduce_connection` reads all that is not in the database's file: pragmas,
 attributes, callbacks (which `recorders` has noted), temporary tables and any database in memory.
+Neither side waits for a lock on a database that no worker is expected to use.
 """
 
 from __future__ import annotations
@@ -12,12 +13,16 @@ import gc
 import itertools
 import os
 import sqlite3
+import sys
 from collections.abc import Iterator, Sequence
+from time import monotonic, process_time, sleep
+from types import CodeType, FunctionType
 from typing import Any
 
-from .._compat import struct_access
+from .._compat import struct_access, thread_pause
 from .._compat.records import NamedTuple
-from .._pickling import recipes
+from .._inspect import graph, threads
+from .._pickling import placeholder, recipes
 from .._pickling.instances import make_empty
 from .._pickling.recipes import (
     Attachments,
@@ -35,10 +40,13 @@ _WHAT = "a SQLite connection"
 _REMEDY = "Open it in the worker, in a function given to spawnsafe.register_setup."
 # The pragmas that belong to a connection, and not to its file.
 _PRAGMAS = (
-    *("foreign_keys", "busy_timeout", "cache_size", "synchronous", "recursive_triggers"),
-    *("mmap_size", "journal_mode", "reverse_unordered_selects", "ignore_check_constraints"),
-    *("trusted_schema", "automatic_index", "legacy_alter_table", "read_uncommitted", "query_only"),
+    *("foreign_keys", "recursive_triggers", "mmap_size", "reverse_unordered_selects"),
+    *("ignore_check_constraints", "trusted_schema", "automatic_index", "legacy_alter_table"),
+    *("read_uncommitted", "query_only"),
 )
+# To read or set one of these, SQLite must have read the file's schema. They change no results.
+_PRAGMAS_WITH_SCHEMA = ("cache_size", "synchronous", "journal_mode")
+_MOST_PARTS = 1000  # Of a connection's callbacks, in the search for their code.
 _Base: Any = sqlite3.Connection  # Its methods are called directly, to bypass a subclass's.
 
 
@@ -60,6 +68,8 @@ class _ConnectionState(NamedTuple):
     attributes: dict[str, Any]
     in_transaction: bool
     files: list[str]
+    timeout_ms: int
+    waits_to_open: bool  # Whether opening it may wait for another connection's lock.
 
 
 def _query(connection: Any, statement: str) -> list[Any]:
@@ -79,18 +89,93 @@ def _is_observer(call: MethodCall) -> bool:
 
 
 @contextlib.contextmanager
-def _unobserved(connection: Any) -> Iterator[None]:
-    """Switch off the program's observer callbacks and text factory while our own queries run."""
+def _unobserved(connection: Any) -> Iterator[int]:
+    """Surround our own queries, and yield the connection's timeout in milliseconds.
+
+    The program's observer callbacks and text factory are switched off meanwhile. So is the timeout,
+    unless another thread's query may be relying on it.
+    """
+    sqlite3.Cursor(connection)  # This raises if the connection belongs to another thread.
     observers = [call for call in sqlite_calls_on(connection) if _is_observer(call)]
-    factory, connection.text_factory = connection.text_factory, str
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(setattr, connection, "text_factory", connection.text_factory)
+        stack.callback(_repeat, connection, observers)
+        connection.text_factory = str
         for name, args, kwargs in observers:
             interval = [kwargs["n"]] if "n" in kwargs else []  # `set_progress_handler` needs it.
-            getattr(_Base, name)(connection, None, *args[1:], *interval)
-        yield
-    finally:
-        connection.text_factory = factory
-        _repeat(connection, observers)
+            getattr(_Base, name)(connection, _allow_all, *args[1:], *interval)
+        ((timeout_ms,),) = _query(connection, "pragma busy_timeout")
+        if not _is_open_to_other_threads(connection):
+            stack.callback(_query, connection, f"pragma busy_timeout = {timeout_ms}")
+            _query(connection, "pragma busy_timeout = 0")
+        yield timeout_ms
+
+
+def _allow_all(*_event: object) -> int:
+    """An observer that does nothing. Python 3.10 does not take None for an authorizer."""
+    return sqlite3.SQLITE_OK
+
+
+def _has_option(connection: Any, name: str, value: int) -> bool:
+    """Read an argument of `connect` that has no attribute, by comparing memory with samples'."""
+    with contextlib.ExitStack() as stack:
+
+        def make(option: Any) -> object:
+            sample = sqlite3.connect(":memory:", **{name: option})
+            return stack.enter_context(contextlib.closing(sample))
+
+        return struct_access.has_option(connection, make, 0, value)
+
+
+def _is_open_to_other_threads(connection: Any) -> bool:
+    return threads.others_may_change_state() and not _has_option(connection, "check_same_thread", 1)
+
+
+def _wait_for_other_threads(connection: Any, attachments: Attachments) -> None:
+    """Return once no other thread is in the way of our queries, or refuse the connection.
+
+    sqlite3 holds the GIL as it waits for a connection's mutex. If another thread's query has that
+    mutex and calls back into Python, the process hangs for good.
+    """
+    if not attachments.is_reached(connection):
+        raise Refusal(
+            f"It is {_WHAT} that other threads may be using, and no code that the worker was"
+            " expected to run names it.",
+            "Call spawnsafe.keep() with the name of the global that holds it.",
+        )
+    callbacks = [(call.args, call.kwargs) for call in sqlite_calls_on(connection)]
+    if not callbacks and connection.text_factory is str:
+        return
+    codes, pause = _code_in(callbacks), thread_pause.current.value
+    cursors = _cursors_of(connection)
+
+    def is_in_callback() -> bool:
+        stacks = map(threads.stack_from, sys._current_frames().values())
+        return any(frame.f_code in codes for stack in stacks for frame in stack)
+
+    def is_free() -> bool:
+        return not any(map(_has_statement, cursors)) and not is_in_callback()
+
+    while not is_free():
+        began, used = monotonic(), process_time()
+        if pause is None or not pause.let_run_until(is_free):
+            sleep(0.05)  # In an idle process, a cursor's statement is merely unfinished.
+            if is_in_callback() or process_time() - used > (monotonic() - began) / 4:
+                cause = f"It is {_WHAT} on which another thread is running a long query."
+                raise Refusal(cause, _REMEDY)
+            return
+        cursors = _cursors_of(connection)
+
+
+def _code_in(callbacks: object) -> set[CodeType]:
+    """Return the code of some callbacks, and of the methods of an aggregate's class."""
+    parts = graph.breadth_first(callbacks, lambda part: type(part) is FunctionType, _MOST_PARTS)
+    return {part.__code__ for _, part in parts if type(part) is FunctionType}
+
+
+def _cursors_of(connection: Any) -> list[Any]:
+    holders = gc.get_referrers(connection)
+    return [holder for holder in holders if issubclass(type(holder), sqlite3.Cursor)]
 
 
 def _contents(connection: Any) -> bytes | str:
@@ -109,6 +194,8 @@ def _contents(connection: Any) -> bytes | str:
 
 def contents_in_memory(connection: Any) -> bytes | str | None:
     """Return what a connection's main database holds, if that is in no file."""
+    if _is_open_to_other_threads(connection):
+        return None
     with contextlib.suppress(sqlite3.Error, Refusal, TypeError), _unobserved(connection):
         if not _query(connection, "pragma database_list")[0][2]:
             return _contents(connection)
@@ -148,24 +235,25 @@ def _statements_for(connection: Any, schema: str) -> Iterator[_Statement]:
             yield _Statement(f"insert into {table} values ({', '.join('?' * len(columns))})", rows)
 
 
-def _pragma_statements(connection: Any) -> Iterator[_Statement]:
-    for name in _PRAGMAS:
-        for (value,) in _query(connection, f"pragma {name}"):
-            if value != "wal":  # This journal mode is stored in the file.
-                yield _Statement(f"pragma {name} = {value}")
+def _pragmas(connection: Any) -> Iterator[str]:
+    """Yield the statements that give a new connection the same pragmas."""
+    for name in (*_PRAGMAS_WITH_SCHEMA, *_PRAGMAS):
+        try:
+            rows = _query(connection, f"pragma {name}")
+        except sqlite3.OperationalError:  # The file is locked, and its schema has never been read.
+            if name in _PRAGMAS:
+                raise
+        else:  # "wal" is stored in the file, and "delete" is what any other file starts with.
+            yield from (f"pragma {name} = {v}" for (v,) in rows if v not in ("wal", "delete"))
     if not _query(connection, "select 'a' like 'A'")[0][0]:  # This pragma cannot be read.
-        yield _Statement("pragma case_sensitive_like = on")
+        yield "pragma case_sensitive_like = on"
 
 
-def _detect_types(connection: Any) -> int:
-    """Read `detect_types`, which has no attribute, by comparing memory with sample connections."""
-    with contextlib.ExitStack() as stack:
-        plain, *samples = (
-            stack.enter_context(contextlib.closing(sqlite3.connect(":memory:", detect_types=bit)))
-            for bit in (0, sqlite3.PARSE_DECLTYPES, sqlite3.PARSE_COLNAMES)
-        )
-        by_type, by_name = (struct_access.has_option(connection, plain, s) for s in samples)
-    return by_type * sqlite3.PARSE_DECLTYPES | by_name * sqlite3.PARSE_COLNAMES
+@functools.cache
+def _default_pragmas() -> set[str]:
+    """Those of a database in memory, less its journal mode, which a file does not have."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        return {pragma for pragma in _pragmas(connection) if "journal_mode" not in pragma}
 
 
 def _functions(connection: Any) -> set[str]:
@@ -180,7 +268,7 @@ def _built_in_functions() -> set[str]:
 
 def _is_closed(connection: Any) -> bool:
     try:
-        _ = _Base.in_transaction.__get__(connection)
+        _Base.__enter__(connection)  # It only checks. `in_transaction` may wait for the mutex.
     except sqlite3.ProgrammingError:
         return True
     return False
@@ -196,7 +284,7 @@ def _check_callbacks(connection: Any, calls: list[MethodCall]) -> None:
 
 def _stays_behind(connection: Any) -> bool:
     try:
-        if not _is_closed(connection):
+        if not _is_closed(connection) and not _is_open_to_other_threads(connection):
             with _unobserved(connection):
                 _check_callbacks(connection, sqlite_calls_on(connection))
     except (Refusal, sqlite3.Error):  # It may belong to another thread.
@@ -210,7 +298,7 @@ def _reduce_connection(connection: Any, attachments: Attachments) -> Recipe:
         return Recipe(_make_closed, (type(connection),))
     attachments.loads_per_worker = True
     opening = Call(
-        attempt_step, _WHAT, open_connection, connection, *describe(connection, attachments)
+        attempt_step, _WHAT, _open_in_load, connection, *describe(connection, attachments)
     )
     return Recipe(make_empty, (type(connection),), [opening])
 
@@ -219,18 +307,21 @@ def describe(
     connection: Any, attachments: Attachments, *, may_be_deleted: bool = False
 ) -> tuple[_ConnectionState, list[MethodCall]]:
     """Return the arguments for `open_connection`."""
+    if _is_open_to_other_threads(connection):
+        _wait_for_other_threads(connection, attachments)
     calls = sqlite_calls_on(connection)
     names = ("isolation_level", "row_factory", "text_factory", "autocommit")
     attributes = {k: vars(_Base)[k].__get__(connection) for k in names if k in vars(_Base)}
-    with _unobserved(connection):
+    with _unobserved(connection) as timeout_ms:
         _check_callbacks(connection, calls)
-        files = [row[2] for row in _query(connection, "pragma database_list") if row[2]]
+        listed = _query(connection, "pragma database_list")  # It has "temp" once that is in use.
+        files = [file for _, _, file in listed if file]
         for file in () if may_be_deleted else itertools.filterfalse(os.path.exists, files):
             raise Refusal(f"It is {_WHAT} to {file}, which has been deleted.", _REMEDY)
         databases = list(_databases(connection))
-        in_memory = ["temp", *(db.schema for db in databases[1:] if db.location == ":memory:")]
+        in_memory = [schema for _, schema, file in listed[1:] if not file]
         statements = [each for schema in in_memory for each in _statements_for(connection, schema)]
-        statements += _pragma_statements(connection)
+        statements += (_Statement(p) for p in _pragmas(connection) if p not in _default_pragmas())
     is_in_file = databases[0].contents is None
     if connection.in_transaction and is_in_file and attributes.get("autocommit") is not False:
         cause = f"It is {_WHAT} with changes that are not committed, which a worker cannot see."
@@ -238,8 +329,12 @@ def describe(
             InexactCopy(connection, cause, "Commit before the workers start.")
         )
     begins = connection.in_transaction and not is_in_file
-    detect_types = _detect_types(connection)
-    return _ConnectionState(databases, detect_types, statements, attributes, begins, files), calls
+    bits = (sqlite3.PARSE_DECLTYPES, sqlite3.PARSE_COLNAMES)
+    detect_types = sum(bit for bit in bits if _has_option(connection, "detect_types", bit))
+    may_meet_lock = bool(files and (statements or databases[1:]))
+    waits = not may_meet_lock or attachments.is_reached(connection)
+    state = (databases, detect_types, statements, attributes, begins, files, timeout_ms, waits)
+    return _ConnectionState(*state), calls
 
 
 def _make_closed(cls: type) -> object:
@@ -249,9 +344,24 @@ def _make_closed(cls: type) -> object:
     return connection
 
 
-def open_connection(connection: Any, state: _ConnectionState, calls: list[MethodCall]) -> None:
+def _open_in_load(connection: Any, state: _ConnectionState, calls: list[MethodCall]) -> None:
+    """Open a connection as a snapshot loads. If it may not wait, a lock leaves a placeholder."""
+    try:
+        open_connection(connection, state, calls, waits=state.waits_to_open)
+    except sqlite3.OperationalError as error:
+        if state.waits_to_open:
+            raise
+        _Base.close(connection)
+        substitute = placeholder.Placeholder(placeholder.load_failure(_WHAT, error))
+        placeholder.to_replace.append((connection, substitute))
+
+
+def open_connection(
+    connection: Any, state: _ConnectionState, calls: list[MethodCall], *, waits: bool = True
+) -> None:
     main, *attached = state.databases
     options = {"detect_types": state.detect_types, "check_same_thread": False, "uri": True}
+    options["timeout"] = state.timeout_ms // 1000 if waits else 0
     _Base.__init__(connection, main.location, isolation_level=None, **options)
     if main.location.startswith("file:"):
         sqlite_uris[id(connection)] = main.location
@@ -265,6 +375,7 @@ def open_connection(connection: Any, state: _ConnectionState, calls: list[Method
     for statement, rows in state.statements:
         for row in rows:
             cursor.execute(statement, row).fetchall()
+    cursor.execute(f"pragma busy_timeout = {state.timeout_ms}").fetchall()
     for attribute, value in state.attributes.items():
         vars(_Base)[attribute].__set__(connection, value)
     if state.in_transaction and not connection.in_transaction:
@@ -285,15 +396,14 @@ def _load_contents(connection: Any, contents: bytes | str) -> None:
         source.backup(connection)
 
 
-def _has_unread_rows(cursor: Any) -> bool:
+def _has_statement(cursor: Any) -> bool:
     """A cursor lets go of its statement when the last row is read, from Python 3.11."""
-    held_types = (type(part).__name__ for part in gc.get_referents(cursor))
-    return cursor.description is not None and "Statement" in held_types
+    return "Statement" in (type(part).__name__ for part in gc.get_referents(cursor))
 
 
 @reducer(sqlite3.Cursor)
 def _reduce_cursor(cursor: Any, attachments: Attachments) -> Recipe:
-    if _has_unread_rows(cursor):
+    if cursor.description is not None and _has_statement(cursor):
         cause = "It is a SQLite cursor with rows still to fetch, which a worker does not get."
         remedy = "Fetch them first, or run the query in the worker."
         attachments.inexact_copies.append(InexactCopy(cursor, cause, remedy))

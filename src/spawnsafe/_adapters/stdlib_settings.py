@@ -20,7 +20,7 @@ import warnings
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from .._compat import imports, interpreter
+from .._compat import imports, interpreter, signals
 from .._inspect.names import look_up, name_of
 from .._inspect.ownership import is_user_object
 from .._libraries.paths import deny
@@ -115,18 +115,18 @@ def _always_travels(handler: Any) -> bool:
 
 
 def _capture_signals() -> dict[int, Any]:
-    handlers = interpreter.signal_handlers().items()
+    handlers = signals.handlers().items()
     return {number: handler for number, handler in handlers if _always_travels(handler)}
 
 
 def library_signal_handlers() -> dict[int, Any]:
     """Return libraries' closures and methods, about which `_snapshot.signal_handlers` decides."""
-    handlers = (item for item in interpreter.signal_handlers().items() if callable(item[1]))
+    handlers = (item for item in signals.handlers().items() if callable(item[1]))
     return {number: handler for number, handler in handlers if not _always_travels(handler)}
 
 
 def _restore_signals(handlers: dict[int, Any]) -> None:
-    present = interpreter.signal_handlers()
+    present = signals.handlers()
     for number, handler in handlers.items():
         if present[number] not in (handler, None):
             signal.signal(number, signal.Handlers(handler) if type(handler) is int else handler)

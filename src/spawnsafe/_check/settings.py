@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._compat import imports, interpreter
+from .._compat import imports, interpreter, signals
 from .._compat.interpreter import no_warnings
 from .._inspect import graph
 from .._libraries import paths
@@ -81,7 +81,7 @@ def _handlers(_module: object) -> object:
     """Leave out our own, and those of a module that an adapter denies, as torch's for SIGCHLD."""
     return {
         signal.Signals(number).name: (code.co_name, code.co_filename, code.co_firstlineno)
-        for number, handler in interpreter.signal_handlers().items()
+        for number, handler in signals.handlers().items()
         if (code := getattr(handler, "__code__", None))
         if handler.__module__ not in paths.denied and not _is_ours(handler)
     }

@@ -70,6 +70,12 @@ def is_loaded(name: str) -> bool:
     return name in sys.modules and name not in _loading and name not in _lazy_modules
 
 
+def in_other_threads() -> set[str]:
+    """Return the modules that other threads are importing now. This needs no `watch()`."""
+    locks = ((name, ref()) for name, ref in importlib_bootstrap._module_locks.copy().items())
+    return {name for name, lock in locks if lock and lock.owner not in (None, _thread.get_ident())}
+
+
 def add_lazy_modules(placeholders: dict[str, Any]) -> None:
     """Fill gaps in `sys.modules` with *lazy modules*: stand-ins for a worker's late imports."""
     _lazy_modules.update((k, v) for k, v in placeholders.items() if k not in sys.modules)

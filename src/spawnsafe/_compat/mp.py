@@ -239,6 +239,8 @@ def unlink_locks_after_children(package: str) -> None:
 
 def _await_calls_of(code: object) -> None:
     """Wait, for up to half a second, until no other thread is running this code object."""
+    from .yielding_lock import other_frames
+
     pause = _thread.allocate_lock()  # The program may have mocked time.sleep.
     pause.acquire()
 
@@ -248,8 +250,7 @@ def _await_calls_of(code: object) -> None:
         return frame is not None
 
     for _ in range(250):
-        others = (f for thread, f in sys._current_frames().items() if thread != _thread.get_ident())
-        if not any(map(is_inside, others)):
+        if not any(map(is_inside, other_frames().values())):
             return
         pause.acquire(timeout=0.002)
 

@@ -223,28 +223,19 @@ def is_writable(descriptor: Any) -> bool:
     return not ctypes.c_int.from_address(definition + 3 * WORD).value & 1  # READONLY in `flags`.
 
 
-def has_option(obj: object, without: object, with_it: object) -> bool:
+def has_option(obj: object, make: Callable[[Any], object], off: object, on: object) -> bool:
     """Whether a compiled object, such as an lxml parser, was made with an option that it hides.
 
-    `without` and `with_it` are samples that differ only in that option. `obj` has the option if it
-    matches `with_it` wherever the samples' bits differ. Pointers always differ, and are skipped.
+    `make(off)` and `make(on)` give samples that differ only in that option. `obj` has the option if
+    it matches the latter wherever their bits differ. A word that differs even between two samples
+    that were made alike is a pointer to something of their own, and is skipped.
     """
-    import ctypes
-
-    objects = (obj, without, with_it)
-    flags_limit = 1 << 24  # A larger 32-bit field is taken for half of a pointer.
-    skipped_words = {
-        index
-        for index, words in enumerate(zip(*map(_words, objects), strict=False))
-        if any(1 << 32 <= word < 1 << 48 and word & 0xFFFFFFFF > flags_limit for word in words)
-        or index < _HEADER_WORDS
-    }
-    as_fields = ctypes.c_uint32 * (type(without).__basicsize__ // 4)
-    fields = zip(*map(as_fields.from_address, map(id, objects)), strict=True)
+    samples = [make(value) for value in (off, off, on, on)]
+    words = itertools.islice(zip(*map(_words, [obj, *samples]), strict=False), _HEADER_WORDS, None)
     matches = {
-        actual & (off ^ on) == on & (off ^ on)
-        for index, (actual, off, on) in enumerate(fields)
-        if off != on and index * 4 // WORD not in skipped_words and max(off, on) < flags_limit
+        actual & (without ^ with_it) == with_it & (without ^ with_it)
+        for actual, without, without_too, with_it, with_it_too in words
+        if without == without_too != with_it == with_it_too
     }
     if not matches:
         raise ValueError(_UNKNOWN)

@@ -201,12 +201,7 @@ class _Refusal(NamedTuple):
 
 def explain_object(obj: object, name: str) -> Explanation:
     """Look at an object as each pickler would, and weigh it."""
-    with (
-        capture.snapshot_lock(),
-        interpreter.collector_paused(),
-        layout.caching_per_class(),
-        interpreter.no_warnings(),
-    ):
+    with capture.reading_program(), interpreter.no_warnings():
         ours, stock = SnapshotDryRun(), StockDryRun()
         is_plain = layout.per_class(
             lambda cls: not (ours.visitor_for(cls) or stock.visitor_for(cls))

@@ -7,13 +7,11 @@ not one of those, even while it is idle.
 
 from __future__ import annotations
 
-import _thread
-import contextlib
-import sys
 from collections.abc import Iterator
 from types import FrameType
 
-from .._compat import interpreter, mp
+from .._compat import mp
+from .._compat.yielding_lock import other_frames
 from .ownership import is_debugger, is_user_namespace
 
 # A service thread runs only these modules and their submodules, or a debugger.
@@ -28,19 +26,12 @@ _RUN_CALLBACKS = {f"{package}.{name}" for package in mp.PACKAGES for name in ("p
 
 def others_may_change_state() -> bool:
     """Whether there is another thread that is not a service thread."""
-    frames = sys._current_frames()
-    del frames[_thread.get_ident()]
-    return not all(_is_service(list(_stack(frame))) for frame in frames.values())
+    frames = other_frames().values()
+    return not all(_is_service(list(stack_from(frame))) for frame in frames)
 
 
-def others_paused() -> contextlib.AbstractContextManager[interpreter.ThreadPause]:
-    """Pause the other threads, unless all of them are service threads."""
-    if others_may_change_state():
-        return interpreter.other_threads_paused()
-    return contextlib.nullcontext(interpreter.ThreadPause())
-
-
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+def stack_from(frame: FrameType | None) -> Iterator[FrameType]:
+    """Yield a frame and its callers."""
     while frame is not None:
         yield frame
         frame = frame.f_back

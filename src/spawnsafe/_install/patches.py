@@ -312,11 +312,12 @@ def patch_data_loader() -> None:
     @functools.wraps(stock)
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
         stock(self, *args, **kwargs)
-        with contextlib.suppress(Exception):  # The real start reports whatever is wrong.
-            if self.num_workers > 0:
-                imports.restore_own_modules()
-                from .._launch.context import prestart_for
+        if type(workers := vars(self).get("num_workers")) is int and workers > 0:
+            imports.restore_own_modules()
+            from .._compat import signals
+            from .._launch.context import prestart_for
 
+            with signals.deferred(), contextlib.suppress(Exception):  # The real start reports it.
                 prestart_for(self)
 
     replace(cls, "__init__", __init__)

@@ -7,10 +7,12 @@ method that was given to `install()`, or None, with which each worker installs s
 from __future__ import annotations
 
 import functools
+import signal
 import sys
 from typing import Any
 
-from .._compat import mp
+from .._compat import mp, signals
+from .._inspect.ownership import defining_module
 from .._pickling.recipes import CLASS_REDUCERS, Recipe
 from . import bootstrap
 
@@ -27,6 +29,8 @@ def start(method: str, installed: str | None, process: Any) -> object:
 
 def _suitable(method: str) -> str:
     """Spawn if the program may look for its workers among its children, as a server's are not."""
+    if method == "forkserver" and _handles_sigchld():
+        return "spawn"
     if method == "forkserver" and "psutil" in sys.modules:
         from .._snapshot.program import Program
 
@@ -34,6 +38,15 @@ def _suitable(method: str) -> str:
         if {"psutil", "children", "pid"} <= program.named and "recursive" not in program.strings:
             return "spawn"
     return method
+
+
+def _handles_sigchld() -> bool:
+    """Whether the program has a handler for SIGCHLD, which is likely to call `os.waitpid`.
+
+    The handler that a DataLoader sets does not count: `LoaderGuard` does its work.
+    """
+    handler = signals.handlers().get(getattr(signal, "SIGCHLD", 0))
+    return callable(handler) and not defining_module(handler).startswith("torch.utils.data")
 
 
 def prestart_for(loader: Any) -> None:

@@ -141,7 +141,7 @@ def fork(
         new = [record for record in header.imports if record.name not in server.imports_sent]
         server.imports_sent.update(record.name for record in new)
         ahead = ImportsAhead(start.process_environment, new, header.warmed_up)
-        request = Request(ahead, handled_signals(), umask(), message.numbering)
+        request = Request(os.getpid(), ahead, handled_signals(), umask(), message.numbering)
         if installation.has_children and not server.watches_libraries:
             server.watches_libraries = True
             request = request._replace(installation=pickle.dumps(installation))

@@ -13,6 +13,7 @@ import sys
 
 assert sys.platform != "win32"
 
+import contextlib
 import gc
 import os
 import pickle
@@ -46,6 +47,7 @@ _PRELOADED_TIMEOUT_MS = 500  # A pool starts its workers one straight after anot
 class Request(NamedTuple):
     """Asks for one process. It comes with `message_fd`, `exit_fd` and the message's handles."""
 
+    parent_pid: int
     ahead: ImportsAhead
     blocked_signals: set[int]
     umask: int
@@ -65,6 +67,7 @@ class _Server:
         self._channel = Channel(socket.socket(fileno=channel_fd))
         self._watched_fds = watched_fds  # For `parent_watch`. A preloaded server has none.
         self._exit_fds: dict[int, int] = {}  # By pid.
+        self._parent_pid = 0
         self._wakeup_reader, self._wakeup_writer = os.pipe()  # SIGCHLD writes to this pipe.
         self._retired = False
 
@@ -106,10 +109,12 @@ class _Server:
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 report_exit(self._exit_fds.pop(pid), os.waitstatus_to_exitcode(status))
+                with contextlib.suppress(OSError):  # The parent has ended, or become another user.
+                    os.kill(self._parent_pid, signal.SIGCHLD)  # It may be waiting for that.
 
     def _fork(self, request: Request, descriptors: list[int]) -> int | None:
         message_fd, exit_fd, *handles = descriptors
-        pid = None
+        pid, self._parent_pid = None, request.parent_pid
         if self._can_fork(request):
             ours = [self._channel.fileno(), *self._pipe_fds(), *self._watched_fds, *descriptors]
             pid = NUMBER_IN_USE
@@ -172,6 +177,7 @@ class ForkServer(_Server):
         self._warmed_up: list[str] | None = None  # None until the first imports.
         self._definitions: Definitions | None = None
         self._are_definitions_due = False  # Whether they are yet to be loaded.
+        self._spoils_devices = False
 
     def _bootstrap(self, parent_sentinel: int) -> NoReturn:
         try:
@@ -197,7 +203,7 @@ class ForkServer(_Server):
         if self._definitions is not None and self._are_definitions_due:
             self._are_definitions_due = False
             keep_definitions(self._definitions)
-        return _is_forkable()
+        return _is_forkable() and not self._spoils_devices
 
     def _import(self, ahead: ImportsAhead) -> bool:
         """Import the libraries that are new, or return False if any would make forking unsafe."""
@@ -211,6 +217,7 @@ class ForkServer(_Server):
             self._are_definitions_due = True
             import_ahead(ahead._replace(imports=new))
             gc.freeze()  # Collecting first would leave holes, which workers fill and so copy.
+            self._spoils_devices = _fork_spoils_devices()
         return True
 
 
@@ -232,7 +239,7 @@ class _PreloadedForkServer(_Server):
         # Workers must not share what loading has opened or started: stock spawn's would not.
         no_new_files = set(open_files().values()) <= set(files.values())
         no_new_threads = threads is not None and process_resources.native_threads() == threads
-        can_fork = no_new_threads and _is_forkable() and no_new_files
+        can_fork = no_new_threads and no_new_files and _is_forkable() and not _fork_spoils_devices()
         loader.close_payload_descriptors()
         self._channel.send(can_fork)
         if can_fork:
@@ -251,9 +258,29 @@ class _PreloadedForkServer(_Server):
 
 
 def _is_forkable() -> bool:
-    if process_resources.uses_cuda() or threading.active_count() > 1:
+    if process_resources.uses_device() or threading.active_count() > 1:
         return False
     return not any(name in sys.modules for name in _UNFORKABLE)
+
+
+def _fork_spoils_devices() -> bool:
+    """Whether a child of this process could not use a GPU.
+
+    Merely counting GPUs has that effect, as DeepSpeed's import does. torch tells only the child.
+    """
+    modules = process_resources.device_modules()
+    if not modules:
+        return False
+    try:
+        pid = os.fork()
+    except OSError:
+        return True
+    if pid == 0:
+        try:
+            os._exit(any(getattr(module, "_is_in_bad_fork", bool)() for module in modules))
+        finally:
+            os._exit(1)
+    return os.waitpid(pid, 0)[1] != 0
 
 
 def _patch_getppid(parent: int, parent_sentinel: int, exit_fd: int) -> Callable[[int], None]:

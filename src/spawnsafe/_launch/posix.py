@@ -23,7 +23,7 @@ import time
 from multiprocessing import popen_fork, util
 from typing import Any
 
-from .._compat import pools
+from .._compat import pools, signals
 from .._pickling.placeholder import print_notice
 from .._pickling.recipes import Call
 from .._supervision import parent_watch
@@ -91,7 +91,8 @@ class Popen(popen_fork.Popen, SnapshotHolder):
 
     def _launch(self, process_obj: Any) -> None:
         if self._method == "forkserver":
-            forkserver_client.warm_up(self._installation)
+            with signals.deferred():
+                forkserver_client.warm_up(self._installation)
         start = Start(process_obj)
         if start.bare:  # A number in the program's data may happen to be that of a pipe of ours.
             start.bare -= {*parent_watch.parent_ends(), *posix_processes.parent_channels()}
@@ -108,7 +109,9 @@ class Popen(popen_fork.Popen, SnapshotHolder):
                 start.parent_pipe, kept_open = os.pipe()
                 parent_ends.callback(os.close, kept_open)
                 worker_ends.callback(os.close, start.parent_pipe)
-            message = self._get_process(start, message_fd, exit_fd)
+            parent_ends.callback(self._abandon)
+            with signals.deferred():
+                message = self._get_process(start, message_fd, exit_fd)
             parent_ends.pop_all()
         self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel, kept_open))  # type: ignore[attr-defined]
         self._poller = select.poll()
@@ -121,6 +124,13 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         finally:
             if kept_open != to_worker:
                 os.close(to_worker)
+
+    def _abandon(self) -> None:
+        """End the process, if there is one, of a start that has failed before its message."""
+        if hasattr(self, "pid"):
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(self.pid, signal.SIGKILL)
+                os.waitpid(self.pid, 0)
 
     def _get_process(self, start: Start, message_fd: int, exit_fd: int) -> bytes:
         """Set `pid` in the quickest way that works, and return what to send that process."""

@@ -20,7 +20,7 @@ from time import monotonic
 from typing import Any
 
 from .. import _state
-from .._compat import memory_usage, mp, pools
+from .._compat import memory_usage, mp, pools, signals
 from .._libraries import module_code
 from .._libraries.import_replay import Import
 from .._pickling.recipes import Handle
@@ -76,7 +76,7 @@ class Round:
             _last_end[self._worker_type] = monotonic()
         is_short = idle_workers.count(self._key) < self._size
         if self._pause >= _SHORTEST_PAUSE and is_short:
-            with contextlib.suppress(Exception):  # The real start reports whatever is wrong.
+            with signals.deferred(), contextlib.suppress(Exception):  # The real start reports it.
                 if _may_prestart():
                     startup = process_resources.startup_key()
                     key = Key.of(self._worker_type, self._installation, startup)

@@ -13,6 +13,7 @@ import stat
 import sys
 from collections.abc import Collection, Iterable
 from multiprocessing import spawn
+from typing import Any
 
 from .. import _state
 from .._compat.descriptor_table import FileIdentity, open_files
@@ -32,6 +33,7 @@ _READ_AT_IMPORT = (
 )
 # Each worker is given our own hash seed. torch sets the other as it opens a GPU, for that moment.
 _NOT_READ_AT_IMPORT = ("PYTHONHASHSEED", "CUDA_MODULE_LOADING")
+_DEVICE_MODULES = ("torch.cuda", "torch.xpu", "torch.mtia", "torch.mps")  # ROCm uses the first.
 # What a reusable worker may gain after its first epoch. Its memory may also grow by half.
 _SPARE_DESCRIPTORS, _SPARE_HANDLES, _SPARE_BYTES = 16, 256, 256 << 20
 
@@ -80,10 +82,14 @@ def native_threads() -> int | None:
         return None
 
 
-def uses_cuda() -> bool:
+def device_modules() -> list[Any]:
+    """Return torch's imported modules for the kinds of device that an opening ties to a process."""
+    return [sys.modules[name] for name in _DEVICE_MODULES if namespace_of(sys.modules.get(name))]
+
+
+def uses_device() -> bool:
     """Whether torch has a context on a GPU."""
-    cuda = sys.modules.get("torch.cuda")
-    return cuda is not None and bool(cuda.is_initialized())
+    return any(namespace_of(module).get("_initialized") for module in device_modules())
 
 
 def release_streams(numbers: Iterable[int]) -> None:
@@ -120,7 +126,7 @@ class ResourceUsage:
         """Whether the process has gained something that a new one would not have."""
         if sys.platform == "linux" and self._cpus is not None:
             os.sched_setaffinity(0, self._cpus)  # A worker_init_fn often pins its worker.
-        if len(sys._current_frames()) > 1 or uses_cuda() or _system_properties() != self._system:
+        if len(sys._current_frames()) > 1 or uses_device() or _system_properties() != self._system:
             return True
         if any(stream is not None and stream.closed for stream in (sys.__stdout__, sys.__stderr__)):
             return True

@@ -23,7 +23,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import _state
-from .._compat import descriptor_table, interpreter, mp, pools
+from .._compat import descriptor_table, mp, pools, signals
 from .._compat.layout import SCALARS
 from .._inspect import graph
 from .._messages import peers
@@ -113,6 +113,7 @@ def _changed_arguments(
 class Start:
     """What one worker needs of its parent. Making one raises if the process cannot be carried."""
 
+    @signals.deferred()
     def __init__(self, process: Any) -> None:
         self._package = mp.package_of(process)
         self.worker_type = pools.worker_type_of(process)
@@ -238,7 +239,7 @@ def _borrowed_handles(payload: Payload) -> set[Handle]:
 
 def handled_signals() -> set[int]:
     """Return the signals to block until a worker has the handlers that fork would give at once."""
-    handlers = interpreter.signal_handlers()
+    handlers = signals.handlers()
     return {number for number, handler in handlers.items() if callable(handler)}
 
 

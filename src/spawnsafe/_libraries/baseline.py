@@ -35,6 +35,7 @@ from typing import Any
 
 from .. import _state
 from .._compat import layout, struct_access
+from .._compat.yielding_lock import YieldingLock
 from .._inspect import ownership
 from .._inspect.names import full_name
 from . import storage
@@ -86,7 +87,7 @@ _MANY_GROUPS = 100  # An import that adds more groups than this has them stamped
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # `Py_TPFLAGS_IMMUTABLETYPE`, `Py_TPFLAGS_HEAPTYPE`.
 _NO_HOLDER = -1
 
-lock = _state.Lock()
+lock = YieldingLock()
 # For the id of each recorded object, the number of its holder.
 holders: dict[int, int] = _state.container({}, _state.AT_EXIT)
 # For the id of each recorded module's dict, the module's name.

@@ -21,12 +21,14 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import ModuleSpec
+from time import monotonic, sleep
 from types import FrameType
 from typing import Any
 
 from .. import _state
 from .._compat import imports, interpreter, layout
 from .._compat.layout import namespace_of
+from .._compat.yielding_lock import YieldingLock
 from .._inspect import ownership, threads
 from .._inspect.ownership import FRAMEWORKS, is_process_local, is_user_module, package_of
 from . import baseline, codec_tables, framework_effects, recorded_calls, recorded_opens, storage
@@ -41,6 +43,10 @@ _ALWAYS_CHECKED = FRAMEWORKS | {"numba"}
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _MOST_NESTED = 1000  # Keeps a library's large cache from slowing every later import.
 
+_STALLED_SECONDS = 1  # An import that has loaded no module for so long may be waiting for us.
+
+# Held for the whole of a snapshot. Another snapshot waits for it, and so does a new import.
+snapshot_lock = YieldingLock(patience=5)
 # The imports that the program has asked for, in order.
 requested: dict[str, Import] = _state.container({})
 # What imports, as opposed to the program's assignments, have put in `sys.modules`.
@@ -55,6 +61,7 @@ always_finds_effects = _state.Value(False)
 _examined: dict[str, object] = _state.container({}, _state.AT_EXIT)
 _importing_threads: set[int] = _state.container(set())
 _effects: dict[int, _Effects] = _state.container({})  # By the ident of the importing thread.
+_stalled: set[str] = _state.container(set())
 _checks_made = _state.Value(0)
 _has_seen_imports = _state.Value(False)
 
@@ -107,9 +114,30 @@ def catch_up(*, is_exact: bool = False, until: str | None = None) -> None:
     with baseline.lock, interpreter.collector_paused(), layout.caching_per_class():
         baseline.leave_out([sys.modules])
         _leave_out_loggers()
+        if _importing_threads - {_thread.get_ident()}:  # That import's end records all that is new.
+            return
         new = _new_modules(until)
         imported.update((k, v) for k, v in new.items() if is_exact or _looks_imported(k, v))
         _record(new, is_exact=is_exact)
+
+
+def wait_for_other_threads() -> None:
+    """Let other threads finish the libraries that they are importing, unless those stall.
+
+    Halfway through an import, its effects on other libraries would pass for the program's changes.
+    """
+    count, deadline = 0, 0.0
+    while names := {n for n in imports.in_other_threads() - _stalled if _is_running_library(n)}:
+        if count != len(sys.modules):
+            count, deadline = len(sys.modules), monotonic() + _STALLED_SECONDS
+        elif monotonic() > deadline:
+            _stalled.update(names)
+        sleep(0.002)
+
+
+def _is_running_library(name: str) -> bool:
+    spec = namespace_of(sys.modules.get(name)).get("__spec__")
+    return getattr(spec, "_initializing", False) and not is_user_module(name)
 
 
 def _looks_imported(name: str, module: object) -> bool:
@@ -257,13 +285,14 @@ def _nested_import(spec: ModuleSpec) -> Iterator[None]:
 @contextlib.contextmanager
 def _outermost_import(spec: ModuleSpec, *, has_begun: bool = False) -> Iterator[None]:
     thread = _thread.get_ident()
-    _importing_threads.add(thread)
+    snapshot_lock.wait_until_free()
     try:
-        if not is_process_local(spec.name) and _is_for_the_program(sys._getframe()):
-            _note_request(spec)
-        if not has_begun and len(sys.modules) != len(_examined):
-            catch_up()
         with baseline.lock:
+            _importing_threads.add(thread)
+            if not is_process_local(spec.name) and _is_for_the_program(sys._getframe()):
+                _note_request(spec)
+            if not has_begun and len(sys.modules) != len(_examined):
+                catch_up()
             _leave_out_loggers()
             effects = _effects[thread] = _Effects(spec.name)
         try:
@@ -382,6 +411,11 @@ def _accept_effect(entry: baseline.Entry, before: tuple[Row, Row] | None) -> boo
         pairs.update((storage.identity(pair[0]), pair) for pair in edit.assigned)
         entry.rewrite(tuple(k for k, _ in pairs.values()), tuple(v for _, v in pairs.values()))
     return edit is not None
+
+
+@_state.on(_state.AFTER_FORK)
+def _forget_other_threads() -> None:
+    _importing_threads.intersection_update([_thread.get_ident()])
 
 
 @_state.on(_state.AT_SNAPSHOT_END)

@@ -272,14 +272,17 @@ class SnapshotReducer:
                     reduce = self._sentinels.by_name_or(reduce)
                 self._reducers[id(kind)] = reduce
                 self.kinds.append(kind)
-            return reduce(obj)
+            try:
+                return reduce(obj)
+            except RuntimeError as error:
+                if type(error) is not RuntimeError or len(sys._current_frames()) == 1:
+                    raise
+            return reduce(obj)  # Another thread may have changed a dict that the reducer read.
         except (RecursionError, MemoryError):
             raise
         except recipes.Refusal as refusal:
             return self._leave_behind(obj, refusal.obstacle, refusal.stops_start)
         except Exception as error:
-            if "during iteration" in str(error):  # A container has changed. The caller tries again.
-                raise
             return self._leave_behind(obj, _obstacle_for_error(obj, error), False)
 
     def close(self) -> None:
@@ -376,7 +379,7 @@ class SnapshotReducer:
             except (RecursionError, MemoryError, recipes.Refusal):
                 raise
             except Exception as error:
-                if "during iteration" in str(error) or not stand_ins.has_python_part(obj):
+                if not stand_ins.has_python_part(obj):
                     raise
                 obstacle = _obstacle_for_error(obj, error)
             # A rerun may still make the whole object.

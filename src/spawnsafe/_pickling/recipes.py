@@ -252,6 +252,8 @@ class Attachments:
         self.is_argument: Callable[[object], bool] = lambda _: False
         # The same, less what lies behind an attribute that the worker's code never reads.
         self.is_used_argument: Callable[[object], bool] = lambda _: False
+        # Whether the code that a worker is expected to run can get at an object.
+        self.is_reached: Callable[[object], bool] = lambda _: True
         self.shareable = True  # False if each worker needs a pickle of its own.
         self.loads_per_worker = False  # If True, no fork server may load it once for all workers.
         self.handles: list[Handle] = []

@@ -19,7 +19,7 @@ Some facts show only in pickling, so stage 2 is repeated if:
 - the late root cannot wait: the root needs it, it holds a handle, or a rerun may need its
   frameworks. The next attempt has no late frameworks, and the one after that no late part.
 
-All three stages are repeated if another thread has run meanwhile (`_with_threads_paused`).
+All three stages are repeated if another thread has run meanwhile (`_undisturbed`).
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ from time import perf_counter
 from typing import Any
 
 from .. import _adapters, _state
-from .._compat import interpreter, layout, struct_access
+from .._compat import interpreter, layout, signals, struct_access, thread_pause
 from .._compat.layout import SCALARS
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
@@ -48,7 +48,7 @@ from .._libraries.import_replay import Import
 from .._messages import peers
 from .._pickling import definitions, references, stand_ins
 from .._pickling.pickler import Classifier, SnapshotReducer
-from .._pickling.placeholder import Obstacle, Placeholder, obstacle_of
+from .._pickling.placeholder import Obstacle, Placeholder, error_summary, obstacle_of
 from .._pickling.recipes import Attachments, Call, Uncarried
 from .._transport import bulk, columns
 from .._transport.payloads import Payload, PickleStream
@@ -84,7 +84,6 @@ _IMPORT_GLOBALS = ("__builtins__", "__loader__", "__spec__", "__path__", *_SCALA
 _PLAIN_CONTAINERS = (dict, list, set)
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 
-_lock = _state.Lock()
 snapshot_observers: list[Callable[[SnapshotSummary], None]] = _state.container([])
 
 
@@ -124,41 +123,62 @@ def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool
     """
 
     def take() -> Snapshot:
+        _adapters.add_user_readers(worker_options.readers)
         settings = _adapters.capture(worker_options.adapters)  # They include the recursion limit.
         with interpreter.bounded_recursion():
             return _Capture(process, direct, settings, pooled, fixed_code).run()
 
     peers.load_deferred.value(None)  # A worker that starts workers first loads its own late root.
-    with _lock, interpreter.collector_paused(), layout.caching_per_class():
-        _adapters.load()
-        _adapters.add_user_readers(worker_options.readers)
-        snapshot = _with_threads_paused(take)
+    with reading_program(), _others_paused() as count_disturbances:
+        snapshot = _undisturbed(take, count_disturbances)
     warn_of_losses(snapshot.losses)
     return snapshot
 
 
-def _with_threads_paused(take: Callable[[], Snapshot]) -> Snapshot:
-    """Call `take` until no other thread disturbs it, so that the snapshot is of one moment.
+@contextlib.contextmanager
+def reading_program() -> Iterator[None]:
+    """Surround a look at the program's objects, during which no other thread takes a snapshot."""
+    with signals.deferred(), importing.snapshot_lock:
+        importing.wait_for_other_threads()
+        with interpreter.collector_paused(), layout.caching_per_class():
+            yield
 
-    A pause is cut short if a paused thread holds a lock that pickling needs.
+
+@contextlib.contextmanager
+def _others_paused() -> Iterator[Callable[[], int]]:
+    """Yield a function whose result goes up whenever another thread has been let run."""
+    _adapters.load()
+    with baseline.lock, contextlib.ExitStack() as stack:
+        pause = thread_pause.ThreadPause(set())
+        if threads.others_may_change_state():
+            pause = stack.enter_context(thread_pause.other_threads_paused())
+        yield lambda: pause.disturbances + baseline.lock.waiting.times_given_up
+
+
+def _undisturbed(take: Callable[[], Snapshot], count_disturbances: Callable[[], int]) -> Snapshot:
+    """Call `take` until no other thread has run meanwhile, so that the snapshot is of one moment.
+
+    A thread that was let run, to free a lock, then waits without that lock for the next attempt.
     """
-    snapshot = None
+    snapshot, failure = None, ""
     for _ in range(_ATTEMPTS):
+        before = count_disturbances()
         try:
-            with baseline.lock, threads.others_paused() as pause:
-                importing.catch_up()
-                snapshot = take()
+            importing.catch_up()
+            snapshot = take()
         except RuntimeError as error:
-            if "during iteration" not in str(error):  # "dictionary changed size during iteration"
+            if type(error) is not RuntimeError:  # A dict that changes as it is read raises that.
                 raise
+            failure = error_summary(error)
         else:
-            if not pause.was_cut_short:
+            if count_disturbances() == before:
                 return snapshot
     if snapshot is None:
         raise NotCarriedError(
             "The program's state cannot be sent to a worker.\n"
-            "  Another thread keeps changing a dict or set while it is being copied.\n"
-            "  Start the workers first, or leave that global behind with spawnsafe.exclude()."
+            f"  Each attempt to copy it raised {failure}\n"
+            "  If a thread or a pickling hook keeps changing a global, start the workers first, or"
+            " leave that global behind with spawnsafe.exclude()."
         )
     return snapshot._replace(losses=[*snapshot.losses, OTHER_THREADS])
 
@@ -169,13 +189,12 @@ def preparing_for_loader(parts: list[object]) -> Iterator[list[Import]]:
 
     After the block, do the work that only a program's first snapshot would have to do.
     """
-    with _lock, interpreter.collector_paused(), layout.caching_per_class():
+    with reading_program():
         program = Program()
         classifier = Classifier(lambda name: program.code_names.assigns(name))
         deferral = late_imports.plan_deferral(program, classifier, parts, fixed_code=True)
         yield late_imports.ImportPlan(program, deferral.frameworks, may_wait=True).now
-        _adapters.load()
-        with baseline.lock, threads.others_paused(), interpreter.bounded_recursion():
+        with _others_paused(), interpreter.bounded_recursion():
             importing.catch_up()
             baseline.suspects()
             library_state.string_constants()
@@ -183,14 +202,9 @@ def preparing_for_loader(parts: list[object]) -> Iterator[list[Import]]:
             definition_cache.cache_for(program, classifier, deferral)
 
 
-def snapshot_lock() -> contextlib.AbstractContextManager[object]:
-    """Return the lock that keeps other threads from taking a snapshot."""
-    return _lock
-
-
 def pack(obj: object) -> Payload:
     """Pickle what one worker gets besides a shared snapshot: a few plain values and queues."""
-    with _lock, layout.caching_per_class():
+    with importing.snapshot_lock, layout.caching_per_class():
         attachments = Attachments(concurrent=True)
         reducer = SnapshotReducer(attachments, Classifier(lambda _: False))
         with contextlib.closing(reducer):
@@ -269,6 +283,7 @@ class _Capture:
         program, attachments = self._program, reducer.attachments
         attachments.is_argument = lambda obj: id(obj) in self._argument_ids
         attachments.is_used_argument = lambda obj: id(obj) in self._used_argument_ids
+        attachments.is_reached = lambda obj: id(obj) in self._pruner.likely.objects
         attachments.named = self._words
         self._numbers = descriptors.NumberSearch(program, self._classifier)
         reducer.with_subclasses = "__subclasses__" in program.named

@@ -57,7 +57,7 @@ def are_equal(ranges: Iterable[tuple[int, int, int]]) -> bool:
     try:
         with contextlib.suppress(RuntimeError):  # No thread is to be had.
             for _ in range(min(_MOST_THREADS, os.cpu_count() or 1, total // _COMPARE_CHUNK) - 1):
-                helper = threading.Thread(target=compare)
+                helper = threading.Thread(target=compare, name="spawnsafe")
                 helper.start()
                 helpers.append(helper)
         compare()
