@@ -11,14 +11,15 @@ import contextlib
 import functools
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from .. import _state
 from .._compat import imports
 from .._errors import NotCarriedWarning
 from .._inspect.names import load_global
 from .._inspect.ownership import package_of
-from .registry import WARM_UPS, CapturedSettings, built_in, is_imported
+from .registry import WARM_UPS, Adapter, CapturedSettings, built_in, is_imported
 
 # The packages that adapters depend on. Our PyInstaller hook keeps an adapter's `import` statements
 # from adding them to a bundle.
@@ -32,37 +33,64 @@ _WITH_READERS = (
 )
 _DATA_STORES = ("h5py", "lmdb", "duckdb", "sqlalchemy")
 
+_failed_loads: dict[str, Exception] = _state.container({})  # By library. `capture` warns of them.
+
 
 def load() -> None:
     """Load the adapters of the imported libraries. Settings are restored in this order."""
     # ruff: noqa: F401, I001
     from . import stdlib_settings, stdlib_objects, threading, multiprocessing
 
-    if is_imported("ctypes"):
-        from . import ctypes
-    if is_imported("logging"):
-        from . import logging
-    if is_imported("numpy"):
-        from . import numpy
-    if is_imported("torch"):
-        from . import torch
-    if is_imported("numba"):
-        from . import numba
-    if any(map(is_imported, _DATA_STORES)):
-        from . import data_stores
+    if attempt := _attempt_for("ctypes"):
+        with attempt:
+            from . import ctypes
+    if attempt := _attempt_for("logging"):
+        with attempt:
+            from . import logging
+    if attempt := _attempt_for("numpy"):
+        with attempt:
+            from . import numpy
+    if attempt := _attempt_for("torch"):
+        with attempt:
+            from . import torch
+    if attempt := _attempt_for("numba"):
+        with attempt:
+            from . import numba
+    if attempt := _attempt_for(*_DATA_STORES):
+        with attempt:
+            from . import data_stores
 
-        data_stores.register_types()
-    if any(map(is_imported, _WITH_READERS)):
-        from . import readers
+            data_stores.register_types()
+    if attempt := _attempt_for(*_WITH_READERS):
+        with attempt:
+            from . import readers
 
-        readers.register_types()
-    if is_imported("IPython"):
-        from .._notebook import adapter
+            readers.register_types()
+    if attempt := _attempt_for("IPython"):
+        with attempt:
+            from .._notebook import adapter
     from . import other_libraries
 
-    other_libraries.register_wrapt()
-    if is_imported("sqlite3"):
-        from . import sqlite
+    if attempt := _attempt_for("wrapt"):
+        with attempt:
+            other_libraries.register_wrapt()
+    if attempt := _attempt_for("sqlite3"):
+        with attempt:
+            from . import sqlite
+
+
+def _attempt_for(*libraries: str) -> contextlib.AbstractContextManager[None] | None:
+    """Return the context in which to load these libraries' adapter, or None if it is not due."""
+    library = next(filter(is_imported, libraries), None)
+    return None if library is None or library in _failed_loads else _noting_failure(library)
+
+
+@contextlib.contextmanager
+def _noting_failure(library: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _failed_loads[library] = error.with_traceback(None)
 
 
 def add_user_readers(readers: Mapping[type, tuple[Any, Any]]) -> None:
@@ -77,7 +105,11 @@ def add_user_readers(readers: Mapping[type, tuple[Any, Any]]) -> None:
 def warmed_up() -> list[str]:
     """Return the libraries whose slow set-up this process has done."""
     load()
-    return [library for library, (is_done, _) in WARM_UPS.items() if is_done()]
+    done = []
+    for library, (is_done, _) in WARM_UPS.items():
+        with contextlib.suppress(Exception):  # A worker then does the set-up when it needs to.
+            done += [library] if is_done() else []
+    return done
 
 
 def warm_up(libraries: list[str]) -> None:
@@ -97,21 +129,27 @@ def imported_libraries() -> set[str]:
 
 def capture(user_adapters: Mapping[str, tuple[Any, Any]]) -> list[CapturedSettings]:
     """Read the imported libraries' settings. `user_adapters` come from `register_adapter`."""
+    for library, error in _failed_loads.items():
+        _warn(library, "Loading their adapter", error)
+    ours = [
+        (
+            adapter.library,
+            adapter.capture,
+            (adapter.restore.__module__, adapter.restore.__qualname__),
+        )
+        for adapter in built_in
+        if is_imported(adapter.library)
+    ]
+    users = [(library, *pair) for library, pair in user_adapters.items() if library in sys.modules]
     captured = []
-    for adapter in built_in:
-        if not is_imported(adapter.library):
-            continue
+    for library, read, write in (*ours, *users):
         try:
-            state = adapter.capture()
-        except Exception as error:
-            _warn(adapter.library, "Reading", error)
+            state = read()
+        except (Exception, SystemExit) as error:
+            _warn(library, "Reading them", error)
             continue
-        if type(state) is not list or state:  # An empty list means that there is nothing to do.
-            name = (adapter.restore.__module__, adapter.restore.__qualname__)
-            captured.append(CapturedSettings(adapter.library, name, state))
-    for library, (read, write) in user_adapters.items():
-        if library in sys.modules:
-            captured.append(CapturedSettings(library, write, read()))
+        if callable(write) or type(state) is not list or state:  # For ours, [] is "nothing to do".
+            captured.append(CapturedSettings(library, write, state))
     return captured
 
 
@@ -122,19 +160,19 @@ def restore(captured: list[CapturedSettings]) -> None:
 
 
 def _restore(settings: CapturedSettings) -> None:
-    if callable(settings.restore):  # An error in the user's own adapter is not caught.
-        settings.restore(settings.state)
-        return
     try:
-        load_global(*settings.restore)(settings.state)
-    except Exception as error:
-        _warn(settings.library, "Restoring", error)
+        restore = settings.restore
+        (restore if callable(restore) else load_global(*restore))(settings.state)
+    except (Exception, SystemExit) as error:
+        _warn(settings.library, "Restoring them", error)
 
 
-def _warn(library: str, action: str, error: Exception) -> None:
+def _warn(library: str, action: str, error: BaseException) -> None:
     from .._pickling.placeholder import error_summary
 
-    cause = f"{action} them raised {error_summary(error)}"
+    if isinstance(error, NotCarriedWarning):  # The adapter's own, under the filter "error".
+        raise error
+    cause = f"{action} raised {error_summary(error)}"
     message = (
         f"The settings of {library} did not reach a worker.\n  {cause}\n"
         "  If workers need them, make them in a function given to spawnsafe.register_setup."
@@ -144,7 +182,13 @@ def _warn(library: str, action: str, error: Exception) -> None:
 
 def undo_functions() -> list[Callable[[], object]]:
     """Return functions by which a reusable worker later returns to the present settings."""
-    present = (adapter for adapter in built_in if is_imported(adapter.library))
-    return [
-        a.make_undo() if a.make_undo else functools.partial(a.restore, a.capture()) for a in present
-    ]
+    return [_undo_function(adapter) for adapter in built_in if is_imported(adapter.library)]
+
+
+def _undo_function(adapter: Adapter) -> Callable[[], object]:
+    try:
+        if adapter.make_undo is not None:
+            return adapter.make_undo()
+        return functools.partial(adapter.restore, adapter.capture())
+    except Exception:  # The function raises too, so that the worker exits instead of being reset.
+        return functools.partial(sys.exit, 0)

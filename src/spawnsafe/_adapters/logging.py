@@ -8,16 +8,20 @@ runs in the parent, `_restore` in a worker, and `_make_undo` in a reusable DataL
 from __future__ import annotations
 
 import functools
+import itertools
 import logging
+import warnings
 from typing import Any
 
 from .._compat import imports
 from .._compat.layout import module_name_of
 from .._compat.records import NamedTuple
+from .._errors import NotCarriedWarning
 from .._inspect import graph
 from .._inspect.ownership import is_user_object, recorded_late
 from .._libraries import baseline
 from .._libraries.paths import deny
+from .._pickling import placeholder
 from .._pickling.instances import make_empty, set_attributes
 from .._pickling.recipes import Call, Recipe, reducer
 from .registry import Undo, register
@@ -122,6 +126,12 @@ def _restore_logger(state: _LoggerState) -> None:
     if state.cls is not None:
         logger.__class__ = state.cls
     set_attributes(logger, state.attributes)
+    for parts in (state.filters, state.handlers):  # Each record would make a placeholder raise.
+        for lost in filter(placeholder.is_placeholder, parts):
+            name = f"A handler or filter of the logger {logger.name!r}"
+            message = placeholder.obstacle_of(lost).message(name)
+            warnings.warn(message, NotCarriedWarning, stacklevel=1)
+        parts[:] = itertools.filterfalse(placeholder.is_placeholder, parts)
     kept_filters = logger.filters if state.keeps_filters else []
     logger.filters = [item for item in kept_filters if item not in state.filters] + state.filters
     kept = [handler for handler in logger.handlers if type(handler).__name__ in state.handlers]

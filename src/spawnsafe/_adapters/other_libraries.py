@@ -302,6 +302,15 @@ def _restore_arrow(counts: tuple[int, int]) -> None:
 
 register("pyarrow", _capture_arrow, _restore_arrow)
 
+# --- XGBoost: its global configuration ---
+
+
+def _restore_xgboost(config: dict[str, Any]) -> None:
+    sys.modules["xgboost"].set_config(**config)
+
+
+register("xgboost", lambda: sys.modules["xgboost"].get_config(), _restore_xgboost)
+
 # --- frozenlist: aiohttp keeps its signals in these, and Cython cannot pickle their flag ---
 
 
@@ -325,10 +334,9 @@ _WRAPPER_FIELDS = ("instance", "wrapper", "enabled", "binding", "parent", "owner
 
 def register_wrapt() -> None:
     """Register the proxies by type, since their names depend on wrapt's version and build."""
-    if is_imported("wrapt"):
-        wrapt = sys.modules["wrapt"]
-        public = (wrapt.FunctionWrapper, wrapt.BoundFunctionWrapper, wrapt.CallableObjectProxy)
-        reducer(*_wrapt_bases(), *public)(_reduce_proxy)
+    wrapt = sys.modules["wrapt"]
+    public = (wrapt.FunctionWrapper, wrapt.BoundFunctionWrapper, wrapt.CallableObjectProxy)
+    reducer(*_wrapt_bases(), *public)(_reduce_proxy)
 
 
 def _wrapt_bases() -> tuple[Any, Any]:

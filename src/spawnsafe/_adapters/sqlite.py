@@ -388,6 +388,37 @@ def _repeat(connection: Any, calls: list[MethodCall]) -> None:
         getattr(_Base, name)(connection, *args, **kwargs)
 
 
+@contextlib.contextmanager
+def read_only(connection: Any, *, is_new: bool = False) -> Iterator[None]:
+    """Make writes fail during a block, unless they are to a database in memory that `is_new`."""
+    with _unobserved(connection):
+        is_scratch = is_new and not _query(connection, "pragma database_list")[0][2]
+        ((before,),) = _query(connection, "pragma query_only")
+        _query(connection, f"pragma query_only = {before if is_scratch else 1}")
+    if is_scratch:
+        _Base.set_authorizer(connection, lambda action, *_: int(action == sqlite3.SQLITE_ATTACH))
+    try:
+        yield
+    finally:
+        with contextlib.suppress(sqlite3.ProgrammingError):  # It has been closed.
+            if is_scratch:
+                _Base.set_authorizer(connection, _allow_all)
+            else:
+                with _unobserved(connection):
+                    _query(connection, f"pragma query_only = {before}")
+
+
+@contextlib.contextmanager
+def all_read_only() -> Iterator[None]:
+    """Make every open connection of this worker's `read_only`."""
+    with contextlib.ExitStack() as stack:
+        for obj in gc.get_objects():
+            if issubclass(type(obj), _Base):
+                with contextlib.suppress(sqlite3.ProgrammingError):  # It is not open.
+                    stack.enter_context(read_only(obj))
+        yield
+
+
 def _load_contents(connection: Any, contents: bytes | str) -> None:
     """Load by way of a backup: `deserialize` would detach a shared in-memory database."""
     source: Any = sqlite3.connect(":memory:")

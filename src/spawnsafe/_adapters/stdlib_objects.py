@@ -13,7 +13,6 @@ import operator
 import os
 import re
 import struct
-import sys
 from typing import Any
 
 from .._compat import descriptor_table, struct_access
@@ -104,8 +103,9 @@ def _reduce_iterator(iterator: Any, _attachments: object) -> Recipe:
         raise TypeError("this version of Python does not tell its position")
     *source, saved = referents  # A cycle drops its source at the end of the first round.
     position = struct_access.cycle_position(iterator, saved)
-    # A free-threaded build keeps its spent source even after the first round.
-    if position >= 0 and "t" in getattr(sys, "abiflags", ""):
+    # Where a new cycle is at -1, a spent source may be kept, as by free-threaded builds.
+    sample: Any = itertools.cycle(())
+    if position >= 0 > struct_access.cycle_position(sample, gc.get_referents(sample)[-1]):
         source = []
     return Recipe(attempt, ("a cycle", _make_cycle, (source, saved, position)))
 

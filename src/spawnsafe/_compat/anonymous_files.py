@@ -6,14 +6,18 @@ import contextlib
 import ctypes
 import os
 import sys
+from collections.abc import Sequence
 from typing import IO
 
 _CHUNK = 1 << 20
+_FSCTL_SET_SPARSE = 0x900C4
 
 
-def write(contents: list[bytes | memoryview]) -> IO[bytes] | None:
-    """Return a new file with no name that holds `contents`, or None if there is no room."""
-    zeros = bytes(_CHUNK)
+def write(contents: Sequence[bytes | memoryview | int]) -> IO[bytes] | None:
+    """Return a new file with no name that holds `contents`, or None if there is no room.
+
+    A number among the contents stands for so many zeros.
+    """
     for make in (_memory_file, _temporary_file):
         try:
             file = make()
@@ -22,15 +26,8 @@ def write(contents: list[bytes | memoryview]) -> IO[bytes] | None:
         try:
             if sys.platform == "linux":
                 os.fchmod(file.fileno(), 0o600)
-            # Writing reports a full disk, where storing through a mapping would raise SIGBUS.
             for piece in contents:
-                for start in range(0, len(piece), _CHUNK):
-                    chunk = memoryview(piece)[start : start + _CHUNK]
-                    # A buffer from `numpy.zeros` takes no memory until it is filled. Nor do holes.
-                    if len(chunk) == _CHUNK and zeros.startswith(chunk):
-                        file.seek(_CHUNK - 1, os.SEEK_CUR)
-                        chunk = chunk[-1:]
-                    file.write(chunk)
+                _append(file, piece)
             file.flush()
         except BaseException as error:
             with contextlib.suppress(OSError):
@@ -40,6 +37,22 @@ def write(contents: list[bytes | memoryview]) -> IO[bytes] | None:
         else:
             return file
     return None
+
+
+def _append(file: IO[bytes], piece: bytes | memoryview | int) -> None:
+    """Writing reports a full disk, where storing through a mapping would raise SIGBUS."""
+    if isinstance(piece, int):
+        if piece:  # This leaves a hole, which takes no room.
+            file.seek(piece - 1, os.SEEK_CUR)
+            file.write(b"\0")
+        return
+    zeros = bytes(_CHUNK if len(piece) >= _CHUNK else 0)
+    for start in range(0, len(piece), _CHUNK):
+        chunk = memoryview(piece)[start : start + _CHUNK]
+        if len(chunk) == _CHUNK and zeros.startswith(chunk):  # As from `numpy.zeros`.
+            _append(file, _CHUNK)
+        else:
+            file.write(chunk)
 
 
 def _memory_file() -> IO[bytes]:
@@ -56,4 +69,16 @@ def _memory_file() -> IO[bytes]:
 def _temporary_file() -> IO[bytes]:
     import tempfile
 
-    return tempfile.TemporaryFile(prefix="spawnsafe-")
+    if sys.platform == "win32":
+        import msvcrt
+
+        # O_SHORT_LIVED keeps the file in the cache, and NTFS leaves holes only in a sparse file.
+        path = os.path.join(tempfile.gettempdir(), f"spawnsafe-{os.urandom(12).hex()}")
+        more = os.O_TEMPORARY | os.O_SHORT_LIVED
+        file = open(path, "x+b", opener=lambda name, flags: os.open(name, flags | more))  # noqa: SIM115
+        handle, returned = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno())), ctypes.c_ulong()
+        control = ctypes.WinDLL("kernel32").DeviceIoControl
+        control(handle, _FSCTL_SET_SPARSE, None, 0, None, 0, ctypes.byref(returned), None)
+        return file
+    else:
+        return tempfile.TemporaryFile(prefix="spawnsafe-")

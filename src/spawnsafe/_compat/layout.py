@@ -74,8 +74,13 @@ def per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
     return functools.wraps(function)(cached)
 
 
+LOWEST_ADDRESS = 1 << 16  # No system maps what lies below.
+# Whether ids may be as small as everyday numbers, as in Debian's python3, which is not relocated.
+HEAP_IS_LOW = min(map(id, (object, type("Sample", (), {}), []))) < 1 << 32
+
+
 def is_address(value: object) -> bool:
-    """Whether a value could be an `id()` on a 64-bit system: aligned, and of 33 to 48 bits."""
+    """Whether a value looks like an `id()` and not like data. See also `memory_maps.may_be_id`."""
     return type(value) is int and 1 << 32 <= value < 1 << 48 and value % 8 == 0
 
 

@@ -351,6 +351,12 @@ def importing_main() -> Iterator[None]:
         del process._inheriting
 
 
+def waiting_targets() -> list[object]:
+    """Return the targets of the `Process` objects that exist, whether started or not."""
+    processes = (one for module in loaded_submodules("process") for one in list(module._dangling))
+    return [vars(process).get("_target") for process in processes]
+
+
 def is_pool_supervisor(thread: object) -> bool:
     """Whether a thread runs `Pool._handle_workers`, which replaces a pool's workers."""
     return getattr(getattr(thread, "_target", None), "__name__", "") == "_handle_workers"

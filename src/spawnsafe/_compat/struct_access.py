@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterable
 from types import CellType, FunctionType, GetSetDescriptorType
 from typing import Any
 
-from .layout import WORD
+from .layout import LOWEST_ADDRESS, WORD
 from .records import NamedTuple
 
 # Returns a *stamp*: some words from the memory of certain objects. Equal stamps prove that those
@@ -270,7 +270,7 @@ def object_within(obj: object, cls: type) -> object:
     reader, writer = os.pipe()
     try:
         for word in _words(obj)[2:]:
-            if word <= 0xFFFF or word % WORD:  # Too small or unaligned for a pointer.
+            if word < LOWEST_ADDRESS or word % WORD:  # Too small or unaligned for a pointer.
                 continue
             try:  # Read `ob_type` through a pipe: at a bad address that fails, and does not crash.
                 os.write(writer, memory_at(word + object.__basicsize__ - WORD, WORD))
@@ -359,7 +359,8 @@ def offset_of(holder: object, part: object) -> int:
 @functools.cache
 def dicts_have_versions() -> bool:
     """Whether a dict has a `ma_version_tag` that each change increases (PEP 509, up to 3.13)."""
-    if WORD < 8 or sys.version_info >= (3, 14) or "t" in getattr(sys, "abiflags", ""):
+    is_free_threaded = _HEADER_WORDS > 2
+    if WORD < 8 or sys.version_info >= (3, 14) or is_free_threaded:
         return False
     probe: dict[str, object] = {}
     read: Any = word_reader([probe], [VERSION_OFFSET])

@@ -1,6 +1,7 @@
 """Has the other threads call a function at each line, beside any tracer or profiler of theirs.
 
-`thread_pause` uses this. The function gets the frame, in which its exceptions are raised.
+`thread_pause` uses this. The function gets a code object and an offset in it, which is where its
+exceptions are raised.
 """
 
 from __future__ import annotations
@@ -13,8 +14,10 @@ import operator
 import struct
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType
+from types import CodeType
 from typing import Any
+
+Hook = Callable[[CodeType, int], None]
 
 
 def _api(name: str, result: Any, *arguments: Any) -> Any:
@@ -31,17 +34,21 @@ if sys.version_info >= (3, 12):
     _resume_events = _api("PyThreadState_LeaveTracing", None, _POINTER)
 
     @contextlib.contextmanager
-    def calling_at_each_line(function: Callable[[FrameType], None]) -> Iterator[None]:
+    def calling_at_each_line(function: Hook) -> Iterator[None]:
         monitoring, events = sys.monitoring, sys.monitoring.events
         tool = next((free for free in _TOOL_IDS if monitoring.get_tool(free) is None), None)
+        callbacks: dict[int, Callable[..., None]] = {
+            events.LINE: lambda code, _line: function(code, sys._getframe(1).f_lasti),
+            events.JUMP: lambda code, at, _to: function(code, at),  # For a loop on one line.
+        }
         with contextlib.ExitStack() as stack:
             if tool is not None:
                 monitoring.use_tool_id(tool, "spawnsafe")
                 stack.callback(monitoring.free_tool_id, tool)
                 _suspend_events(_own_state())  # This thread runs on, at full speed.
                 stack.callback(_resume_events, _own_state())
-                for event in (events.LINE, events.JUMP):  # A loop on one line has only jumps.
-                    monitoring.register_callback(tool, event, lambda *_: function(sys._getframe(1)))
+                for event, callback in callbacks.items():
+                    monitoring.register_callback(tool, event, callback)
                     stack.callback(monitoring.register_callback, tool, event, None)
                 stack.callback(monitoring.set_events, tool, 0)
                 monitoring.set_events(tool, events.LINE | events.JUMP)
@@ -64,26 +71,27 @@ else:
     _add_reference = _api("Py_IncRef", None, ctypes.py_object)
     _Key = tuple[int, bytes]  # A thread's state, and its hooks.
 
-    class _Hook:
+    class _HookObject:
         """The object of a hook whose C function is `PyObject_IsTrue`, which calls `__bool__`.
 
         Unlike a callback from ctypes, that lets an exception through. Unlike `sys.settrace`'s
         function, it gets the lines of frames that are already running.
         """
 
-        function: Callable[[FrameType], None]
+        function: Hook
 
         def __bool__(self) -> bool:
-            self.function(sys._getframe(1))
+            frame = sys._getframe(1)
+            self.function(frame.f_code, max(frame.f_lasti, 0))
             return False
 
         def __call__(self, *_event: object) -> None:
             """Do nothing, in a thread that has passed this from `sys.gettrace` to `settrace`."""
 
-    _hook = _Hook()
+    _hook = _HookObject()
 
     @contextlib.contextmanager
-    def calling_at_each_line(function: Callable[[FrameType], None]) -> Iterator[None]:
+    def calling_at_each_line(function: Hook) -> Iterator[None]:
         _hook.function = function
         is_true = ctypes.cast(ctypes.pythonapi["PyObject_IsTrue"], _POINTER).value
         changes = {}

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Iterator
 from opcode import opname
 from time import sleep
-from types import FrameType
+from types import CodeType
 from typing import Any
 
 from .. import _state
@@ -103,20 +103,19 @@ def other_threads_paused() -> Iterator[ThreadPause]:
         yield pause
 
 
-def _wait_if_paused(frame: FrameType) -> None:
+def _wait_if_paused(code: CodeType, at: int) -> None:
     pause, thread = current.value, own_ident()
     if pause is None or thread not in pause.threads:
         return
-    if thread != threading.main_thread().ident or _may_raise_at(frame):
+    if thread != threading.main_thread().ident or _may_raise_at(code, at):
         pause.wait()
 
 
-def _may_raise_at(frame: FrameType) -> bool:
-    """Whether an exception at a frame's next instruction would meet the `try` and `with` around it.
+def _may_raise_at(code: CodeType, at: int) -> bool:
+    """Whether an exception at an instruction would meet the `try` and `with` around it.
 
     Only there may the main thread wait, since a signal's handler may raise while it does.
     """
-    code, at = frame.f_code, max(frame.f_lasti, 0)
     name, argument = opname[code.co_code[at]], code.co_code[at + 1]
     calls_exit = name == "LOAD_CONST" and code.co_consts[argument] is None  # As a `with` ends.
     return not calls_exit and not name.startswith(_BETWEEN_BLOCKS)

@@ -25,7 +25,7 @@ from .._inspect import graph
 from .._inspect.ownership import MAIN_NAMES, user_modules
 from .._libraries import baseline, importing, recorded_calls, storage
 from .._pickling.recipes import private_maps
-from .._snapshot import cached_definitions, library_changes, library_patches
+from .._snapshot import cached_definitions, library_changes
 from .._snapshot.library_changes import Difference
 from .._snapshot.restore import muted
 
@@ -85,8 +85,6 @@ class LibraryRollback:
                     entry.storage.write(entry.obj, self._states[entry.number])
                 else:
                     _undo(difference)
-        for setting in library_patches.replaced_settings[::-1]:
-            setting.apply()
         for undo in self._undo:
             undo()
         for name in importing.entries_not_imported().keys() - self._modules.keys():

@@ -27,7 +27,7 @@ from .prestarted_worker import PrestartedWorker
 from .reusable_worker import ReusableWorker
 from .start_messages import ImportsAhead
 from .starting import SnapshotHolder, Start, for_spawn_main, send
-from .windows_worker import JobChannel, duplicate, passed_streams
+from .windows_worker import JobChannel, duplicate, passed_streams, piped_input
 from .worker import Worker
 
 _NO_BUSY_CURSOR = 0x80  # STARTF_FORCEOFFFEEDBACK
@@ -97,7 +97,8 @@ def _create(read_handle: int, notebook_pipes: dict[int, int]) -> tuple[int, int]
     command[0] = executable = windows.bypass_redirector(spawn.get_executable(), environment)
     # With no console to share, a console program would open a window of its own.
     flags = 0 if windows.has_console() else subprocess.CREATE_NO_WINDOW
-    streams = [_inheritable(notebook_pipes.get(number, number)) for number in range(3)]
+    sources = {0: -1 if piped_input() else 0, 1: 1, 2: 2} | notebook_pipes
+    streams = [_inheritable(sources[number]) for number in range(3)]
     startup = subprocess.STARTUPINFO(
         dwFlags=_NO_BUSY_CURSOR | subprocess.STARTF_USESTDHANDLES,
         hStdInput=streams[0],
@@ -138,7 +139,7 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
 
     def _wake(self, start: Start, key: Key) -> bool:
         def send_job(worker: IdleWorker) -> None:
-            message, originals = start.message(passed_streams())
+            message, originals = start.message(piped_input() + passed_streams())
             handles = [duplicate(handle, worker.process, worker.pid) for handle in originals]
             worker.pipe.send_bytes(pickle.dumps((message, handles)))
             worker.pipe.recv_bytes()  # Raises if the worker has died meanwhile.
@@ -161,7 +162,7 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
             handle, self.pid, read_handle, to_worker = started
             self._handle = self.sentinel = handle
             self.finalizer = util.Finalize(self, windows.close_handles, (handle, read_handle))
-            message, originals = start.message()
+            message, originals = start.message(piped_input())
             job = (message, [duplicate(original, handle, self.pid) for original in originals])
             if key is not None and key.is_reusable:
                 worker = self._reusable = IdleWorker(self.pid, handle, key, has_run=True)

@@ -10,10 +10,12 @@ import msvcrt
 import os
 import pickle
 import socket
+import stat
 from multiprocessing import reduction
 from multiprocessing.connection import PipeConnection
 from typing import Any
 
+from .._compat import descriptor_table
 from .._pickling.recipes import Handle
 from . import process_resources
 from .start_messages import StartMessage
@@ -22,6 +24,15 @@ from .start_messages import StartMessage
 def passed_streams() -> tuple[int, ...]:
     """Return the streams to pass with each job: not a console, which cannot be replaced."""
     return tuple(number for number in (1, 2) if not os.isatty(number))
+
+
+def piped_input() -> tuple[int, ...]:
+    """Return `(0,)` if stdin is a pipe, which a worker then gets only once it has loaded.
+
+    A new Python seeks in its stdin, and so waits while the parent reads that pipe (cpython#78961).
+    """
+    identity = descriptor_table.identity_of(0)
+    return (0,) if identity is not None and identity[0] == stat.S_IFIFO else ()
 
 
 class JobChannel:

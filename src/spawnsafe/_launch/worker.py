@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
-import io
 import itertools
 import os
 import signal
@@ -22,10 +21,10 @@ from types import MethodType
 from typing import Any, NoReturn
 
 from .. import _adapters
-from .._compat import interpreter, mp, pools
+from .._compat import mp, pools
 from .._errors import NotCarriedError
 from .._inspect import graph
-from .._pickling import failed_calls, placeholder
+from .._pickling import failed_calls, files, placeholder
 from .._snapshot import reporting, restore, worker_options
 from .._supervision import parent_watch
 from .._transport.payload_reader import PayloadReader
@@ -83,7 +82,7 @@ class Worker:
             failed_calls.noting_errors(process, is_loader=self._message.worker_type == pools.LOADER)
             code = mp.bootstrap(process, parent_sentinel, before_run)
             _save_coverage()
-            _flush_files()
+            files.flush_all()  # Stock spawn would, though fork loses what a worker left in them.
             placeholder.print_unread()
         except SystemExit as end:  # A function from `failure_reporter_for` has ended the worker.
             return int(end.code or 0)
@@ -104,13 +103,17 @@ class Worker:
                 from .._notebook import output
 
                 output.redirect_to_pipe(number, self._handles[index])
-            else:
-                os.dup2(self._handles[index], number)
-                os.close(self._handles[index])
+            elif number or sys.platform != "win32":  # See `windows_worker.piped_input`.
+                self._adopt_stream(number)
         message.process_environment.apply()
         mp.prepare(message.package, message.preparation)
         for package, index in message.trackers.items():
             mp.adopt_tracker(package, self._handles[index])
+
+    def _adopt_stream(self, number: int) -> None:
+        passed = self._handles[self._message.streams[number]]
+        os.dup2(passed, number)
+        os.close(passed)
 
     def _follow_parent(self, parent_sentinel: int) -> None:
         if self._message.parent_pipe is not None:
@@ -127,10 +130,12 @@ class Worker:
     def load_snapshot(self) -> restore.Restoration:
         snapshot = self._open(self._message.snapshot)
         with reporting.timing("importing"):
-            restore.import_libraries(snapshot.header.imports, needs_memory=True)
+            losses = restore.import_libraries(snapshot.header.imports, needs_memory=True)
             self._warm_up(snapshot.header.warmed_up)
         with reporting.timing("loading"):
-            return self._restore(snapshot)
+            restoration = self._restore(snapshot)
+        restoration.losses += losses
+        return restoration
 
     def _warm_up(self, libraries: list[str]) -> None:
         """Do nothing: a worker with only one job does each set-up if it needs to."""
@@ -156,8 +161,10 @@ class Worker:
             arguments = (differences.arguments.get(i, value) for i, value in enumerate(shared))
             mp.set_call(process, target, tuple(arguments))
         with reporting.timing("changing libraries"):
-            restoration.take_effect()
+            restoration.take_effect(self._message.numbering.passed)
         self.close_payload_descriptors()
+        if sys.platform == "win32" and 0 in self._message.streams:
+            self._adopt_stream(0)
         call = pools.target_and_arguments(process)
         placeholder.roots.value = functools.partial(_roots, restoration, call)
         return process
@@ -225,9 +232,8 @@ def import_ahead(ahead: ImportsAhead) -> None:
 
             stack.enter_context(low_numbers_taken())
         ahead.process_environment.apply()
-        restore.import_libraries(ahead.imports)
-        with contextlib.suppress(Exception):  # A worker that needs the adapter reports it.
-            _adapters.load()
+        restore.import_libraries(ahead.imports)  # A worker repeats one that fails, and warns.
+        _adapters.load()
         _adapters.warm_up(ahead.warmed_up)
 
 
@@ -268,14 +274,6 @@ def _save_coverage() -> None:
     running = None if coverage is None else coverage.current()
     if running is not None and getattr(running, "_auto_save", False):
         running.save()
-
-
-def _flush_files() -> None:
-    """Write out what the worker has left in buffers. Stock spawn would, though fork loses it."""
-    buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-    for file in interpreter.instances_of_types(gc.get_objects(), buffered):
-        with contextlib.suppress(OSError, ValueError):
-            file.flush()
 
 
 def failure_reporter_for(process: Any) -> Callable[[Exception], NoReturn] | None:

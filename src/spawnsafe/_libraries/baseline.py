@@ -166,6 +166,24 @@ class _Unknown:
     """Stands in an entry for a value that a fresh import would not have, so it always differs."""
 
 
+class Unreadable:
+    """Stands for contents whose reading has raised. It equals nothing, so it counts as a change."""
+
+    def __init__(self, error: Exception) -> None:
+        self.cause = f"Reading it raised {type(error).__name__}, so no change to it can be seen."
+
+
+def _read(how: Storage, objects: list[Any]) -> tuple[list[Row], list[Row]]:
+    """Return `how.rows(objects)`, with an `Unreadable` as the row of each object that raises."""
+    try:
+        return how.rows(objects) if objects else ([], [])
+    except Exception as error:
+        if len(objects) == 1:
+            return [(how.name,)], [(Unreadable(error),)]
+    each = [_read(how, [obj]) for obj in objects]
+    return [keys for (keys,), _ in each], [values for _, (values,) in each]
+
+
 class Group:
     """Entries of one package and one storage, which are checked together by one stamp."""
 
@@ -183,14 +201,26 @@ class Group:
         self._suspects: list[int] = []
 
     def take_stamp(self) -> None:
-        self.stamper = self.storage.stamper(self.objects[:])
-        self._stamp = self.stamper()
+        try:
+            self.stamper = self.storage.stamper(self.objects[:])
+            self._stamp = self.stamper()
+        except Exception:  # `suspects` finds out which object is unreadable.
+            self.stamper = None
+
+    def has_unreadable(self) -> bool:
+        return any(type(row[0]) is Unreadable for row in self.values if len(row) == 1)
+
+    def _is_unchanged(self) -> bool:
+        try:
+            return self.stamper is not None and self.stamper() == self._stamp
+        except Exception:  # As above.
+            return False
 
     def suspects(self) -> list[int]:
         """Return the indexes of the entries that may differ from their objects."""
-        if self.stamper is None or self.stamper() != self._stamp:
+        if not self._is_unchanged():
             self.take_stamp()
-            keys, values = self.storage.rows(self.objects)
+            keys, values = _read(self.storage, self.objects)
             differing = self._differing(keys, self.keys) + self._differing(values, self.values)
             self._suspects = sorted(set(differing))
         return self._suspects
@@ -224,11 +254,15 @@ class Entry:
 
     def present(self) -> tuple[Row, Row]:
         """Return the keys and values that the object has now."""
-        return self.storage.contents(self.obj)
+        (keys,), (values,) = _read(self.storage, [self.obj])
+        return keys, values
 
     def edit(self) -> Edit | None:
         """Return what turns the recorded contents into the present ones."""
-        return self.storage.edit(self.obj, *self.recorded)
+        try:
+            return self.storage.edit(self.obj, *self.recorded)
+        except Exception as error:
+            return Edit([(self.storage.name, Unreadable(error))], [])
 
     def rewrite(self, keys: Row, values: Row) -> None:
         """Replace the recorded contents."""
@@ -352,14 +386,7 @@ class Recorder:
             by_storage[how] += instances
 
     def _add(self, how: Storage, objects: list[Any]) -> None:
-        try:
-            rows = how.rows(objects) if objects else ([], [])
-        except Exception:  # An unreadable object must not fail the program's import: skip it.
-            # Try the objects one at a time, so that only the unreadable one is skipped.
-            for obj in objects if objects[1:] else ():
-                self._add(how, [obj])
-        else:
-            self._store(how, objects, *rows)
+        self._store(how, objects, *_read(how, objects))
 
     def _store(self, how: Storage, objects: list[Any], keys: list[Row], values: list[Row]) -> None:
         start, totals = 0, [0, *itertools.accumulate(map(len, values))]
@@ -436,7 +463,7 @@ def run_together(recorders: list[Recorder]) -> None:
     if is_only_thread and len(_groups) > first_new + _MANY_GROUPS:
         # No other thread can have changed the objects, so the first check need not read them again.
         for group in _groups[first_new:]:
-            if group.storage.can_change:
+            if group.storage.can_change and not group.has_unreadable():
                 group.take_stamp()
     for recorder in recorders:
         recorder.mark_foreign()

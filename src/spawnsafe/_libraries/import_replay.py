@@ -27,11 +27,11 @@ class Import(NamedTuple):
 # The imports that this worker was told to repeat. Its own workers must repeat them too.
 inherited: list[Import] = _state.container([])
 # While this worker loads its snapshot, a function that makes the deferred imports right away.
-import_late: _state.Value[Callable[[], None] | None] = _state.Value(None)
+import_late: _state.Value[Callable[[], object] | None] = _state.Value(None)
 
 
-def replay_imports(imports: Iterable[Import]) -> Iterator[Exception]:
-    """Import the modules that are missing here, and yield the errors."""
+def replay_imports(imports: Iterable[Import]) -> Iterator[tuple[str, BaseException]]:
+    """Import the modules that are missing here, and yield the name and error of each failure."""
     environment, search_path = dict(os.environ), sys.path[:]
     # Thread limits keep their latest values: programs set these variables after their imports, just
     # before they start workers, to keep each worker to one core.
@@ -46,8 +46,8 @@ def replay_imports(imports: Iterable[Import]) -> Iterator[Exception]:
                 try:
                     if name not in sys.modules:
                         _import(name, record.file if name == record.name else None)
-                except Exception as error:
-                    yield error
+                except (Exception, SystemExit) as error:
+                    yield name, error
     finally:
         set_environment(environment)
         sys.path[:] = search_path

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _state
-from .._compat import layout
+from .._compat import layout, memory_maps
 from .._inspect import ownership
 from .._inspect.names import full_name
 from . import baseline, import_replay, storage
@@ -79,7 +79,7 @@ def _is_portable_key(key: Any, target: object) -> bool:
     """Whether a key on the path to `target`, once pickled, finds the same item in a worker."""
     kind = type(key)
     if id(kind) in layout.SCALARS:
-        return not layout.is_address(key)
+        return not memory_maps.may_be_id(key)
     if kind is tuple or kind is frozenset:
         return all(_is_portable_key(part, target) for part in key)
     if issubclass(kind, weakref.ref):

@@ -445,7 +445,17 @@ def _read_or_empty(read: Callable[[Any], object], obj: object) -> object:
 
 
 def _checksum(obj: Any) -> object:
+    """Summarise a buffer. One that shows a file is not read: a worker's shows the same file."""
+    owner = obj
+    while (
+        base := getattr(owner, "obj" if type(owner) is memoryview else "base", None)
+    ) is not None:
+        owner = base
     with memoryview(obj) as view:
+        if layout.module_name_of(type(owner)) == "mmap":
+            origin = struct_access.mmap_origin(owner)
+            if origin.file is not None and origin.access in ("ACCESS_READ", "ACCESS_WRITE"):
+                return view.shape
         return view.shape, binascii.crc32(view if view.c_contiguous else view.tobytes())
 
 

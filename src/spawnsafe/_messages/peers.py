@@ -39,6 +39,8 @@ settled: set[tuple[str, str]] = _state.container(set())
 _deferred: dict[str, frozenset[str]] = _state.container({})
 # The late frameworks that a message turned out to need. Later children import these from the start.
 frameworks_needed: set[str] = _state.container(set())
+# The names of the globals that have been sent to a peer, as a task or its target is.
+sent: set[str] = _state.container(set())
 
 
 def nothing_deferred(_code: CodeType | None) -> None:
@@ -58,6 +60,7 @@ def note_deferral(frameworks: frozenset[str], names: frozenset[str]) -> None:
 
 def note_use(module: str, name: str) -> None:
     """Record that a message needs a module's global."""
+    sent.add(name)
     if _deferred:
         key = name if is_user_module(module) else module.partition(".")[0]
         frameworks_needed.update(_deferred.get(key, ()))

@@ -57,7 +57,12 @@ def _refuse_if_unsafe(region: Region | None, named: frozenset[str]) -> None:
 def _move_to_file(mapping: mmap.mmap) -> int:
     with memoryview(mapping) as contents:
         access = mmap.ACCESS_READ if contents.readonly else mmap.ACCESS_WRITE
-        file = anonymous_files.write([contents])
+        pieces: list[memoryview | int] = []
+        end = 0
+        for used in memory_maps.used_ranges(mapping, is_private=False):
+            pieces += used.start - end, contents[used]
+            end = used.stop
+        file = anonymous_files.write([*pieces, len(contents) - end])
     if file is None:
         raise Refusal("It is an anonymous mmap, and there is no room for a file of it.", _REMEDY)
     with file:

@@ -153,8 +153,15 @@ def _reduce_map(mapping: mmap.mmap, attachments: Attachments) -> Recipe:
     source: object = facts.tag  # The name of a map that has no file, on Windows.
     make: Any = _make_map
     if access == mmap.ACCESS_COPY:  # What the parent wrote to it is in no file.
-        contents = attachments.block(struct_access.buffer_address(mapping), len(mapping), mapping)
-        return Recipe(_copied_map, (cls, contents), steps)
+        whole = [slice(0, len(mapping))]
+        has_lost_file = facts.file is None and (region is None or region.path.startswith(b"/"))
+        written = whole if has_lost_file else memory_maps.used_ranges(mapping, is_private=True)
+        file = None if facts.file is None or written == whole else facts.file
+        source = None if file is None else attachments.descriptor(file)
+        start = struct_access.buffer_address(mapping)
+        blocks = [attachments.block(start + s.start, s.stop - s.start, mapping) for s in written]
+        copy = (cls, source, len(mapping), facts.offset, [s.start for s in written], blocks)
+        return Recipe(attempt, ("an mmap", _copied_map, copy), steps)
     if facts.file is not None and sys.platform == "win32":
         source = attachments.handle("file", facts.file)
     elif facts.file is not None:
@@ -195,10 +202,17 @@ def _closed_map(cls: type[mmap.mmap]) -> mmap.mmap:
         return mapping
 
 
-def _copied_map(cls: type[mmap.mmap], contents: memoryview) -> mmap.mmap:
-    mapping = mmap.mmap.__new__(cls, -1, len(contents), access=mmap.ACCESS_COPY)
-    mapping[:] = contents
-    _inherited_maps.add(mapping)
+def _copied_map(
+    cls: Any, source: int | None, size: int, offset: int, starts: list[int], blocks: list[Any]
+) -> mmap.mmap:
+    if source is None:
+        mapping: mmap.mmap = mmap.mmap.__new__(cls, -1, size, access=mmap.ACCESS_COPY)
+        _inherited_maps.add(mapping)
+    else:
+        mapping = _make_map(cls, source, size, mmap.ACCESS_COPY, offset)
+    with memoryview(mapping) as view:
+        for start, block in zip(starts, blocks, strict=True):
+            view[start : start + len(block)] = block
     return mapping
 
 

@@ -7,13 +7,15 @@ As under fork, the worker shares the parent's file position. But a file that is 
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import os
 import stat
 import sys
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from .._compat import struct_access
+from .._compat import descriptor_table, interpreter, struct_access
 from . import instances
 from .instances import make_empty
 from .recipes import Attachments, Call, Recipe, Refusal, attempt, attempt_step, reducer
@@ -35,6 +37,13 @@ def is_regular(raw: io.FileIO | None) -> bool:
     return raw is not None and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
 
 
+def _reads_at_a_position(file: Any) -> bool:
+    """On Windows a pipe claims to be seekable, and a seek waits for another thread's read."""
+    if file.closed or not file.readable():
+        return False
+    return file.seekable() if (raw := raw_file(file)) is None else is_regular(raw)
+
+
 @reducer(io.FileIO)
 def _reduce_raw(raw: io.FileIO, attachments: Attachments) -> Recipe:
     if raw.closed:
@@ -44,6 +53,7 @@ def _reduce_raw(raw: io.FileIO, attachments: Attachments) -> Recipe:
     if sys.platform == "win32" and number > 2 and is_regular(raw):
         from . import windows_files
 
+        windows_files.lock_appends(raw)
         if (recipe := windows_files.reduce_unopened(raw, is_private, attachments)) is not None:
             return recipe
     descriptor = number if number <= 2 else attachments.descriptor(number)  # 0 to 2 are stdio.
@@ -111,7 +121,7 @@ def _reopen_descriptor(descriptor: int, flags: int) -> int:
 @reducer(io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 def _reduce_buffered(file: Any, attachments: Attachments) -> Recipe:
     steps = []
-    if not file.closed and file.readable() and file.seekable():
+    if _reads_at_a_position(file):
         raw = raw_file(file)
         read_ahead = file.tell() < file.raw.tell()
         # Workers that shared one position would race for it, which no program can rely on. So each
@@ -134,7 +144,7 @@ def _reduce_text(file: io.TextIOWrapper, attachments: Attachments) -> Recipe:
         "write_through": file.write_through,
     }
     steps = []
-    if not file.closed and file.readable() and file.seekable():
+    if _reads_at_a_position(file):
         position = _text_position(file)
         if position != file.buffer.tell():  # type: ignore[attr-defined]
             attachments.private_files.add(id(raw_file(file)))
@@ -178,12 +188,41 @@ def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> Any:
             return closed
     file = make_empty(cls)
     base = next(base for base in cls.__mro__ if base.__module__ == "_io")
-    base.__init__(file, inner, **options)
+    if (bottom := raw_file(inner)) is None or is_regular(bottom):
+        base.__init__(file, inner, **options)
+        return file
+    method = "seekable" if options else "tell"  # The layer calls it, and it seeks in the pipe.
+    vars(bottom)[method] = int
+    try:
+        base.__init__(file, inner, **options)
+    finally:
+        del vars(bottom)[method]
     return file
 
 
 def _seek(file: Any, position: int) -> None:
     file.seek(position)
+
+
+def flush_all() -> None:
+    """Write out what is in the buffers of this process's files."""
+    buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    for file in interpreter.instances_of_types(gc.get_objects(), buffered):
+        with contextlib.suppress(OSError, ValueError):
+            file.flush()
+
+
+@contextlib.contextmanager
+def writes_dropped(descriptors: Collection[int]) -> Iterator[None]:
+    """Have some descriptors lead to the null device during a block. Reading them fails."""
+    with contextlib.ExitStack() as stack, io.FileIO(os.devnull, "w") as null:
+        for number in filter(descriptor_table.is_open, descriptors):
+            original = os.dup(number)
+            stack.callback(os.close, original)
+            stack.callback(os.dup2, original, number, os.get_inheritable(number))
+            os.dup2(null.fileno(), number)
+        stack.callback(flush_all)
+        yield
 
 
 @reducer(io.StringIO, io.BytesIO)

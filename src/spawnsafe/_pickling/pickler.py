@@ -11,8 +11,6 @@ from __future__ import annotations
 import _thread
 import enum
 import io
-import os
-import re
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -20,7 +18,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .. import _state
-from .._compat import layout, mp, struct_access
+from .._compat import layout, memory_maps, mp, struct_access
 from .._compat.layout import SCALARS, namespace_of
 from .._inspect import bytecode, graph, names, ownership
 from .._libraries import baseline, paths, storage
@@ -31,10 +29,8 @@ from .recipes import REDUCERS, Attachments, Call, Recipe, attempt, find_for_clas
 
 Reduce = Callable[[Any], Any]  # Takes an object, and returns the answer for `reducer_override`.
 
-# Names of attributes whose number may mean something in this process only.
-_LOCAL_NUMBER = re.compile(r"hash|handle|ptr|pointer|addr|fileno|(^|_)(fd|pid)$", re.IGNORECASE)
 _LOOK_AHEAD = 256  # How many of an object's nearest parts the `Classifier` looks at.
-# After this many raw copies of one class in a row, `needs_hooks` looks only at direct attributes.
+# After this many raw copies of one class in a row, `local_parts` looks only at direct attributes.
 _COPIES_BEFORE_SHALLOW = 64
 # The ids of the types whose instances never become placeholders themselves.
 _ALWAYS_CARRIED = SCALARS | set(
@@ -121,25 +117,23 @@ class Classifier:
             return False
         return names.look_up(module, qualified) is obj
 
-    def needs_hooks(self, obj: object, private_files: set[int], *, shallow: bool) -> bool:
-        """Whether a plain copy of an instance with pickling hooks would be missing something.
+    def local_parts(self, obj: object, private_files: set[int], *, shallow: bool) -> list[object]:
+        """Return some parts of an instance with pickling hooks that may belong to this process.
 
         Such hooks usually reopen files, which gives each worker its own position. So that a copy
         does the same, the files that `obj` reads are added to `private_files`.
         """
-        if any(map(_is_pointer, (value for _, value in graph.attributes(obj)))):
-            return True
+        numbers: list[object] = [n for k, n in graph.attributes(obj) if _may_be_local(obj, k, n)]
         parts = graph.breadth_first(obj, lambda p: shallow or self.is_boundary(p), _LOOK_AHEAD)
-        for (_, name), part in parts:
-            if type(part) is int:
-                if _is_process_local(name, part):
-                    return True
-            elif id(type(part)) not in SCALARS:
+        for _, part in parts:
+            if id(type(part)) not in SCALARS:
                 if self.stays_behind(part) or names.name_of(type(part))[0] in ("socket", "ssl"):
-                    return True
+                    return [part]
                 if type(part) is io.FileIO and not part.closed and not part.writable():
                     private_files.add(id(part))
-        return False
+                if not (shallow or layout.is_native(type(part)) or self.is_boundary(part)):
+                    numbers += (n for k, n in graph.attributes(part) if _may_be_local(part, k, n))
+        return numbers
 
     def is_plain_class(self, cls: type) -> bool:
         """Whether a class's instances are always raw copies, and so may go in columns."""
@@ -219,21 +213,35 @@ def _may_rebind(namespace: dict[str, Any], name: str) -> bool:
     return any(name in code.co_names and name in bytecode.rebound(code) for code in codes)
 
 
-def _is_pointer(value: Any) -> bool:
-    # A Unix time in milliseconds is below 2**42. A thread's ident is no problem: it is translated.
-    return layout.is_address(value) and value >= 1 << 42 and value != _thread.get_ident()
+def _may_be_local(holder: object, name: str, value: object) -> bool:
+    """Whether an attribute may be a pointer, a handle or a cached hash.
 
-
-def _is_process_local(name: object, number: int) -> bool:
-    """Whether an attribute's name and value suggest a pointer, cached hash, pid or descriptor."""
-    if type(name) is not str or not _LOCAL_NUMBER.search(name):
+    A thread's ident is a pointer too, but it is translated. A pid means the same in a worker.
+    """
+    if type(value) is not int or value == _thread.get_ident():
         return False
-    if abs(number) >= 1 << 24 or number == os.getpid():  # 2**24 is beyond any descriptor or pid.
+    return name in _handle_attributes(type(holder)) or memory_maps.is_pointer(value)
+
+
+@layout.per_class
+def _handle_attributes(cls: type) -> frozenset[str]:
+    """Return the attributes that a class reads to hash or release an instance, or has from `os`."""
+    found: set[str] = set()
+    for base in layout.class_field(cls, "__mro__"):
+        for code in (method.__code__ for method in ownership.functions_in(layout.class_dict(base))):
+            if code.co_name in ("__hash__", "__del__", "__exit__", "close"):
+                found |= bytecode.read_attributes(code)
+            if {"os", "open"} <= set(code.co_names):
+                found |= bytecode.assigned_attributes(code)
+    return frozenset(found)
+
+
+def _omits_any(reduced: object, obj: object, parts: list[object]) -> bool:
+    """Whether an object's hooks may leave out one of some parts. Only numbers are looked for."""
+    if any(type(part) is not int for part in parts):
         return True
-    try:
-        return "hash" not in name.lower() and bool(os.fstat(number))
-    except OSError:
-        return sys.platform == "win32" and "handle" in name.lower()
+    sent = graph.breadth_first(reduced, lambda part: part is obj, 4 * _LOOK_AHEAD)
+    return not {part for _, part in sent if type(part) is int}.issuperset(parts)
 
 
 class SnapshotReducer:
@@ -282,7 +290,7 @@ class SnapshotReducer:
             raise
         except recipes.Refusal as refusal:
             return self._leave_behind(obj, refusal.obstacle, refusal.stops_start)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return self._leave_behind(obj, _obstacle_for_error(obj, error), False)
 
     def close(self) -> None:
@@ -427,15 +435,18 @@ class SnapshotReducer:
 
     def _copy_or_hooks(self, copy: Reduce, by_hooks: Callable[..., Any], forced: bool) -> Reduce:
         """Return a reducer that uses an instance's hooks if `forced`, or if a copy would not do."""
-        needs_hooks, copies_in_a_row = self._classifier.needs_hooks, 0
+        local_parts, copies_in_a_row = self._classifier.local_parts, 0
 
         def reduce(obj: object) -> Any:
             nonlocal copies_in_a_row
             shallow = copies_in_a_row > _COPIES_BEFORE_SHALLOW
-            if forced or needs_hooks(obj, self.attachments.private_files, shallow=shallow):
+            private_files = self.attachments.private_files
+            if local := [obj] if forced else local_parts(obj, private_files, shallow=shallow):
                 copies_in_a_row = 0
                 try:
-                    return by_hooks(obj, [] if forced else self._unknown_to_hooks(obj))
+                    reduced = by_hooks(obj, [] if forced else self._unknown_to_hooks(obj))
+                    # A number that the hooks would send as it is, is no reason to use them.
+                    return reduced if _omits_any(reduced, obj, local) else copy(obj)
                 except (RecursionError, MemoryError):
                     raise
                 except Exception:  # The class refuses pickling, which fork never asks of it.
@@ -486,7 +497,8 @@ class SnapshotReducer:
         if module not in sys.modules:
             module = names.module_holding(function, function.__name__)
         # Pickle would refuse a name that the parent has patched. The worker's is not patched yet.
-        return names.load_global, (module, function.__name__)
+        name = function.__name__
+        return attempt, (f"the function {module}.{name}", names.load_global, (module, name))
 
     def _reduce_class(self, cls: type) -> Any:
         is_named = self._classifier.has_library_name(cls)
@@ -523,7 +535,7 @@ class SnapshotReducer:
         return Recipe(recipes.identity, (copy,), steps).reduced()
 
 
-def _obstacle_for_error(obj: object, error: Exception) -> Obstacle:
+def _obstacle_for_error(obj: object, error: BaseException) -> Obstacle:
     return Obstacle(
         f"It is {names.describe(type(obj))}, which cannot leave its process"
         f" ({type(error).__name__}: {error}).",

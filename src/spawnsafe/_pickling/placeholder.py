@@ -144,6 +144,11 @@ def is_placeholder(obj: object) -> bool:
     return type(obj) is Placeholder
 
 
+def has_failed(obj: object) -> bool:
+    """Whether an object is a placeholder for something that was sent, and has failed to load."""
+    return type(obj) is Placeholder and id(obj) in failed
+
+
 def obstacle_of(placeholder: Placeholder) -> Obstacle:
     obstacle: Obstacle = object.__getattribute__(placeholder, "_obstacle")
     return obstacle
@@ -156,7 +161,7 @@ def add_cause(placeholder: Placeholder, sentence: str) -> None:
     object.__setattr__(placeholder, "_obstacle", extended)
 
 
-def load_failure(what: str, error: Exception) -> Obstacle:
+def load_failure(what: str, error: BaseException) -> Obstacle:
     """Return the obstacle for an object that was sent, but whose loading has raised `error`."""
     from .._compat import memory_usage
 

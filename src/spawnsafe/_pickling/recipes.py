@@ -45,7 +45,7 @@ class Recipe(NamedTuple):
         """Return the recipe as `__reduce__` would: the steps pose as the object's state."""
         if not self.steps:
             return self.function, self.args
-        return self.function, self.args, tuple(self.steps), None, None, _discard_state
+        return self.function, self.args, tuple(self.steps), None, None, discard_results
 
 
 class SizeEstimate(NamedTuple):
@@ -149,7 +149,7 @@ def special_callable_recipe(obj: object) -> Recipe | None:
     return next(filter(None, (reduce(obj) for reduce in CALLABLE_REDUCERS)), None)
 
 
-def _discard_state(_obj: object, _results: object) -> None:
+def discard_results(_obj: object, _results: object) -> None:
     """Do nothing, as a recipe's state setter: loading the steps has already run them."""
 
 
@@ -162,7 +162,7 @@ def attempt(what: str, function: Any, args: tuple[Any, ...]) -> Any:
     """Return `function(*args)`, or a placeholder if that raises. `what` is like "an open file"."""
     try:
         return function(*args)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         for part in (function, *args):
             if type(part) is Placeholder:  # The part that stayed behind is the real cause.
                 obstacle = placeholder.obstacle_of(part)._replace(path=None)
@@ -188,15 +188,21 @@ def attempt_step(what: str, function: Any, obj: object, *args: object) -> None:
         return
     try:
         function(obj, *args)
-    except Exception as error:
-        obstacle = placeholder.load_failure(what, error)
-        try:
-            placeholder.poison(obj, obstacle)
-            _record_failure(obj)
-        except TypeError:  # An instance of a built-in type cannot be given another class.
-            if not placeholder.is_loading():
-                raise error from None
-            placeholder.to_replace.append((obj, _record_failure(Placeholder(obstacle))))
+    except (Exception, SystemExit) as error:
+        if not spoil(obj, placeholder.load_failure(what, error)):
+            raise
+
+
+def spoil(obj: object, obstacle: Obstacle) -> bool:
+    """Make a half-built object raise on any later use, and return whether that could be done."""
+    try:
+        placeholder.poison(obj, obstacle)
+        _record_failure(obj)
+    except TypeError:  # An instance of a built-in type cannot be given another class.
+        if not placeholder.is_loading():
+            return False
+        placeholder.to_replace.append((obj, _record_failure(Placeholder(obstacle))))
+    return True
 
 
 class Block(NamedTuple):

@@ -16,7 +16,7 @@ import gc
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .. import _state
@@ -26,12 +26,13 @@ from .._compat.records import NamedTuple
 from .._inspect import graph, names
 from .._inspect.ownership import is_process_local, is_user_class, package_of
 from .placeholder import Placeholder, load_failure
-from .recipes import Call, attempt
+from .recipes import Call, attempt, attempt_step
 
 if TYPE_CHECKING:
     from .._libraries.paths import Path
 
 _CONTAINERS = (dict, list, set, collections.deque)  # Those in which numbers are translated.
+_REGION_BITS = 22  # Numbers that agree in all higher bits are of about the same size.
 _NO_IDENT = -1 << 64  # Matches no number. Sent for an ident too small to tell from ordinary data.
 
 # The names of the standard streams for which workers get a pipe to a notebook's cell.
@@ -181,11 +182,14 @@ def id_translation_step(
     numbers, thread = set(integers), _thread.get_ident()
     has_thread = thread in numbers
     addresses = set(filter(is_address, numbers)) if max(numbers, default=0) >> 32 else set()
+    if layout.HEAP_IS_LOW:
+        addresses.update(n for n in numbers if n >= layout.LOWEST_ADDRESS and not n % layout.WORD)
     if not addresses and not has_thread:
         return None
     addressed = itertools.compress(pickled.all, map(addresses.__contains__, map(id, pickled.all)))
     targets = {id(obj): obj for obj in addressed if not issubclass(type(obj), int | float)}
     targets.update((at, struct_access.object_at(at)) for at in addresses if at in elsewhere)
+    targets = {at: targets[at] for at in _without_chance_matches(targets, numbers)}
     if not targets and not has_thread:
         return None
     containers = _distinct(pickled.of(k for k in pickled.kinds if issubclass(k, _CONTAINERS)))
@@ -205,6 +209,18 @@ def id_translation_step(
     ]
     old_numbers = [*map(str, targets), str(thread if thread in addresses else _NO_IDENT)]
     return Call(_translate, affected, old_numbers, list(targets.values()), small_idents)
+
+
+def _without_chance_matches(matches: Collection[int], numbers: set[int]) -> list[int]:
+    """Return the numbers that equal an id, less those among more data of about the same size.
+
+    Of a million offsets or times that happen to span the heap, a few equal some object's id.
+    """
+    regions = collections.Counter(number >> _REGION_BITS for number in matches)
+    for number in numbers.difference(matches) if matches else ():
+        if number >> _REGION_BITS in regions and not is_address(number):
+            regions[number >> _REGION_BITS] -= 1
+    return [number for number in matches if regions[number >> _REGION_BITS] >= 0]
 
 
 def _distinct(objects: list[Any]) -> list[Any]:
@@ -239,7 +255,7 @@ def _translate(
             return tuple(map(translated, value))
         return new.get(value, value) if type(value) is int else value
 
-    for obj in (obj for obj in containers if issubclass(type(obj), _CONTAINERS)):
+    def translate_in(obj: Any) -> None:
         base: Any = layout.native_base(type(obj))  # A subclass's methods must not run.
         is_dict = issubclass(base, dict)
         contents = translated(tuple(base.items(obj) if is_dict else base.__iter__(obj)))
@@ -249,3 +265,7 @@ def _translate(
                 base.__setitem__(obj, key, value)
         else:
             (set.update if base is set else base.extend)(obj, contents)
+
+    for obj in containers:
+        if issubclass(type(obj), _CONTAINERS):
+            attempt_step("a table of ids", translate_in, obj)

@@ -349,6 +349,12 @@ def opened(obj: Any) -> Any:
     return obj if state.is_instance else state.opened
 
 
+def paths_of(obj: object) -> list[str]:
+    """Return the files that an unopened object will open."""
+    how = _states[id(obj)].reopening if id(obj) in _states else Reopening(print)
+    return [part.path for part in (*how.args, *how.other_files) if type(part) is FileStamp]
+
+
 def _open(obj: Any, state: _State) -> Obstacle | None:
     how, cls = state.reopening, stand_ins.real_class(obj)
     files = [*(part for part in how.args if type(part) is FileStamp), *how.other_files]

@@ -15,19 +15,24 @@ assert sys.platform == "win32"
 
 import _winapi
 import contextlib
+import ctypes
 import io
 import msvcrt
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from multiprocessing import reduction
 from typing import Any
 
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
-from .recipes import Attachments, Call, Recipe
+from .recipes import Attachments, Call, Recipe, reducer
 
 _PROCESS_VM_READ = 0x10
+_LONGEST_WAIT = 10_000  # Milliseconds. The process whose turn it is may be stopped in a debugger.
+_kernel = ctypes.WinDLL("kernel32")
+_kernel.CreateMutexW.restype = ctypes.c_void_p
 
 
 class _Origin(NamedTuple):
@@ -102,9 +107,11 @@ class UnopenedFile(io.FileIO):
 
     def write(self, data: Any, /) -> int:
         with self._in_use():
-            if self._follows_end:
+            if not (self._follows_end or "a" in self._origin.mode):
+                return super().write(data)
+            with _one_writer(super().fileno()):
                 super().seek(0, os.SEEK_END)
-            return super().write(data)
+                return super().write(data)
 
     def read(self, size: int | None = -1, /) -> bytes:
         return self._call(super().read, size)  # type: ignore[no-any-return]
@@ -154,8 +161,6 @@ class UnopenedFile(io.FileIO):
 
 def _take_from_parent(origin: _Origin, flags: int) -> int:
     """Return a duplicate of the parent's descriptor, or -1 if the parent has closed that."""
-    import ctypes
-
     try:
         rights = _winapi.PROCESS_DUP_HANDLE | _PROCESS_VM_READ
         parent = _winapi.OpenProcess(rights, False, origin.parent)
@@ -169,7 +174,7 @@ def _take_from_parent(origin: _Origin, flags: int) -> int:
         # A closed handle's value is soon used again, perhaps for this file at another position.
         number, pointer = ctypes.c_int(-1), ctypes.c_void_p
         field = pointer(origin.address + object.__basicsize__)
-        read = ctypes.WinDLL("kernel32").ReadProcessMemory
+        read = _kernel.ReadProcessMemory
         read(pointer(parent), field, ctypes.byref(number), ctypes.c_size_t(4), None)
     finally:
         _winapi.CloseHandle(parent)
@@ -200,6 +205,43 @@ def _keep_if_same(descriptor: int, origin: _Origin) -> bool:
         os.close(descriptor)
         return False
     return True
+
+
+def lock_appends(raw: io.FileIO) -> None:
+    """Have a file that is open for appending take turns with the other processes that have it."""
+    if "a" in raw.mode and type(raw).write is io.FileIO.write and "write" not in vars(raw):
+        vars(raw)["write"] = _LockedWrite(raw)
+
+
+class _LockedWrite:
+    """A file's `write`. It makes no reference cycle, which would keep the file open."""
+
+    def __init__(self, raw: io.FileIO) -> None:
+        self.raw, self._descriptor = weakref.ref(raw), raw.fileno()
+
+    def __call__(self, data: Any) -> int:
+        raw = self.raw()  # The collector clears this before it flushes a file for the last time.
+        with _one_writer(self._descriptor if raw is None else raw.fileno()):
+            return os.write(self._descriptor, data) if raw is None else io.FileIO.write(raw, data)
+
+
+@reducer(_LockedWrite)
+def _reduce_locked_write(write: _LockedWrite, _attachments: Attachments) -> Recipe:
+    return Recipe(_LockedWrite, (write.raw(),), attributes=False)
+
+
+@contextlib.contextmanager
+def _one_writer(descriptor: int) -> Iterator[None]:
+    """Hold a mutex that is named after a file. To append, the C runtime seeks and then writes."""
+    status = os.fstat(descriptor)
+    name = f"spawnsafe-append-{status.st_dev}-{status.st_ino}"
+    mutex = ctypes.c_void_p(_kernel.CreateMutexW(None, False, name))
+    try:
+        _kernel.WaitForSingleObject(mutex, _LONGEST_WAIT)  # A holder that dies gives it up.
+        yield
+    finally:
+        _kernel.ReleaseMutex(mutex)
+        _kernel.CloseHandle(mutex)
 
 
 def restore_append_flag(descriptor: int) -> None:

@@ -128,6 +128,7 @@ def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool
         with interpreter.bounded_recursion():
             return _Capture(process, direct, settings, pooled, fixed_code).run()
 
+    peers.sent.update(value.__name__ for _, value in direct if type(value) is types.FunctionType)
     peers.load_deferred.value(None)  # A worker that starts workers first loads its own late root.
     with reading_program(), _others_paused() as count_disturbances:
         snapshot = _undisturbed(take, count_disturbances)

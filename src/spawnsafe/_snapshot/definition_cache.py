@@ -23,7 +23,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .. import _state
-from .._compat import layout
+from .._compat import layout, memory_maps
 from .._compat.layout import SCALARS, namespace_of
 from .._inspect import graph, names, ownership
 from .._inspect.fingerprint import Fingerprint
@@ -180,7 +180,7 @@ class _Walk:
         if kind is str or kind is bytes:
             return [] if len(obj) <= _MOST_ITEMS else None
         if id(kind) in SCALARS:  # A snapshot translates ids, and the thread's ident.
-            is_local = layout.is_address(obj) or (kind is int and obj == _thread.get_ident())
+            is_local = memory_maps.may_be_id(obj) or (kind is int and obj == _thread.get_ident())
             return None if is_local else _BY_NAME
         if id(obj) in self._given or obj is ... or obj is NotImplemented or kind is CodeType:
             return _BY_NAME

@@ -158,10 +158,10 @@ def withheld_globals(all_changed: list[ChangedGlobal], classifier: Classifier) -
     """Return by name the globals that must stay behind, each with the cause."""
     causes = {}
     for changed in all_changed:
-        unsafe = filter(None, map(why_unsafe, changed.differences))
+        why_not = _why_unreadable if changed.is_kept else why_unsafe
         if any(paths.path_of(entry.obj) is None for entry, _ in changed.differences):
             causes[changed.name] = _NO_PATH
-        elif not changed.is_kept and (cause := next(unsafe, None)):
+        elif cause := next(filter(None, map(why_not, changed.differences)), None):
             causes[changed.name] = cause
     rest = [changed for changed in all_changed if not (changed.is_kept or changed.name in causes)]
     edits = {changed.name: [edit for _, edit in changed.differences] for changed in rest}
@@ -198,12 +198,19 @@ def _is_only_c_libraries(changed: ChangedGlobal) -> bool:
     return all(issubclass(kind, (ctypes.CDLL, ctypes._CFuncPtr)) for kind in kinds)
 
 
+def _why_unreadable(difference: Difference) -> str | None:
+    values = (value for _, value in difference.edit.assigned)
+    return next((value.cause for value in values if type(value) is baseline.Unreadable), None)
+
+
 def why_unsafe(difference: Difference) -> str | None:
     """Return why a difference must not simply be made, or undone, in another process."""
     entry, edit = difference
     is_compiled = entry.storage is storage.COMPILED_PARTS or not entry.storage.values_are_recorded
     if is_compiled and any(value is storage.Empty for _, value in edit.assigned):
         return _UNREADABLE
+    if cause := _why_unreadable(difference):
+        return cause
     # After `_C.init(); _initialized = True`, a copy of the flag would make a worker skip the call.
     if any(map(_calls_compiled_code, _flag_writers(difference))):
         return _FLAG
@@ -238,6 +245,13 @@ def _writers(entry: Entry, name: str) -> list[FunctionType]:
     methods = (f for base in cls.__mro__ for f in functions_in(layout.class_dict(base)))
     naming = (f for f in methods if name in bytecode.names(f.__code__) and f.__name__ != "__init__")
     return [f for f in naming if name in bytecode.assigned_attributes(f.__code__)]
+
+
+def reaches_compiled_code(function: object, module: str) -> bool:
+    """Whether a function of a library's module is compiled, or names code that is."""
+    if type(function) is FunctionType:
+        return _calls_compiled_code(function)
+    return _is_compiled(function, package_of(module))
 
 
 @functools.cache
@@ -325,7 +339,7 @@ def obstacle_in(value: object, classifier: Classifier) -> str | None:
                 pickler.dump(value)
         except RecursionError:  # No obstacle: the snapshot has a pickler for deep graphs.
             pass
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return f"Pickling it raised {type(error).__name__}: {error}"
     causes = (item.obstacle.cause.replace("It is ", "It holds ", 1) for item in uncarried)
     return _SOCKET if sockets else next(causes, None)

@@ -6,14 +6,13 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
+import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .. import _state
-from .._compat.interpreter import no_warnings
 from .._compat.layout import SCALARS, namespace_of
 from .._compat.records import NamedTuple
 from .._inspect import graph
@@ -32,33 +31,6 @@ ImportValues = dict[tuple[str, str], dict[str, Any]]
 
 # Import values from imports that this worker has not made: each namespace, key and former value.
 _early_values: list[tuple[dict[str, Any], str, Any]] = _state.container([], _state.AT_SNAPSHOT_END)
-# The settings as they were before `Setting.apply`, for a reusable DataLoader worker to put back.
-replaced_settings: list[Setting] = _state.container([], _state.AT_SNAPSHOT_END)
-
-
-class Setting(NamedTuple):
-    """A value that travels through a pair of functions, such as `get_config` and `set_config`."""
-
-    module: str
-    getter: str
-    setter: str
-    value: Any
-
-    def apply(self) -> None:
-        """Give this process the value, or raise."""
-        module = importlib.import_module(self.module)
-        getter, setter = getattr(module, self.getter), getattr(module, self.setter)
-        with no_warnings():
-            before = getter()
-            if before == self.value:
-                return
-            replaced_settings.append(self._replace(value=before))
-            try:
-                setter(self.value)
-            except TypeError:  # The setter takes the parts of the value as separate arguments.
-                setter(**self.value) if type(self.value) is dict else setter(*self.value)
-            if getter() != self.value:
-                raise ValueError(f"{self.getter}() does not then give the parent's value")
 
 
 class Change(NamedTuple):
@@ -76,41 +48,57 @@ class Patch(NamedTuple):
     name: str
     module: str
     changes: list[Change]
-    is_guess: bool = False  # Whether it comes from `late_record`. Its failure gets no warning.
 
 
 class LibraryState(NamedTuple):
     calls: list[RecordedCall]
     patches: list[Patch]
-    settings: list[Setting]
 
 
 def apply_library_state(state: LibraryState, import_values: ImportValues) -> Iterator[Loss]:
-    """Apply import values, calls, patches, settings and fork hooks, in turn. Yield the failures."""
+    """Apply import values, calls, patches and fork hooks, in turn. Yield the failures."""
     # Every target is found first, since one change may alter the path to another.
     targets_by_patch = [_find_targets(patch) for patch in state.patches]
     _take_import_values(import_values)
     for call in state.calls:
-        try:
-            call.repeat()
-        except Exception as error:
-            cause = f"Repeating the call raised {placeholder.error_summary(error)}"
-            yield Loss.of_library(f"{call.module}.{call.name}", cause)
+        if failure := _why_not_loaded(call) or _failure_of("Repeating the call", call.repeat):
+            yield Loss.of_library(f"{call.module}.{call.name}", failure)
     for patch, targets in zip(state.patches, targets_by_patch, strict=True):
-        failure = targets if isinstance(targets, str) else _write_changes(targets)
-        if failure is not None and not patch.is_guess:
+        if isinstance(targets, str):
+            failure = targets
+        else:
+            failure = _failure_of(
+                "Changing it in a worker", functools.partial(_write_changes, targets)
+            )
+        if failure is not None:
             yield Loss.of_library(patch.name, failure)
-    for setting in state.settings:
-        try:
-            setting.apply()
-        except Exception as error:
-            cause = f"Setting it raised {placeholder.error_summary(error)}"
-            yield Loss.of_library(f"{setting.module}.{setting.setter}", cause)
     patched = {package_of(patch.module) for patch in state.patches}
     for package, hook in worker_options.library_fork_hooks:
-        if package in patched:  # The hook drops what a child must not share with its parent.
-            with contextlib.suppress(Exception):
-                hook()
+        # The hook drops what a child must not share with its parent. Fork prints its error.
+        if package in patched and (failure := _failure_of("It", hook)):
+            remedy = "Look for the same error under fork, and report it to that library."
+            yield Loss(f"A fork hook of {package}", "has failed in a worker.", failure, remedy)
+
+
+def _failure_of(what: str, function: Callable[[], object]) -> str | None:
+    try:
+        function()
+    except (Exception, SystemExit) as error:
+        return f"{what} raised {placeholder.error_summary(error)}"
+    return None
+
+
+def _why_not_loaded(*values: object) -> str | None:
+    """Say if a part of some values has failed to load. The user's objects are not entered."""
+
+    def stop(obj: object) -> bool:
+        return is_user_object(obj) or placeholder.is_placeholder(obj)
+
+    for key in graph.routes(graph.unnamed(*values), placeholder.failed, stop):
+        part: Any = placeholder.failed[key]
+        cause = placeholder.obstacle_of(part).cause if placeholder.is_placeholder(part) else ""
+        return f"A part of it could not be rebuilt in a worker. {cause}".strip()
+    return None
 
 
 def _take_import_values(values: ImportValues) -> None:
@@ -157,37 +145,25 @@ def _find_targets(patch: Patch) -> list[tuple[Change, object]] | str:
     """Return each change with the object to which it applies, or why the patch cannot be made."""
     from .._libraries import paths
 
-    def stop(obj: object) -> bool:
-        return is_user_object(obj) or placeholder.is_placeholder(obj)
-
-    roots = [((graph.ROOT, patch.name), change.edit) for change in patch.changes]
-    for key in graph.routes(roots, placeholder.failed, stop):
-        part: Any = placeholder.failed[key]
-        cause = placeholder.obstacle_of(part).cause if placeholder.is_placeholder(part) else ""
-        return f"A part of it could not be rebuilt in a worker. {cause}".strip()
+    if failure := _why_not_loaded(*patch.changes):
+        return failure
     targets = []
     for change in patch.changes:
         try:
             target = paths.follow(change.path)
             if target is not None or change.is_exact:  # Else it is made on first use.
                 targets.append((change, target))
-        except Exception as error:
-            if change.is_exact:
-                return f"Looking for it in a worker raised {placeholder.error_summary(error)}"
+        except (Exception, SystemExit) as error:
+            return f"Looking for it in a worker raised {placeholder.error_summary(error)}"
     return targets
 
 
-def _write_changes(targets: list[tuple[Change, object]]) -> str | None:
-    """Make the changes of one patch. Returns why that has failed, if it has."""
+def _write_changes(targets: list[tuple[Change, object]]) -> None:
     from .._libraries import baseline, storage
 
-    try:
-        for change, target in targets:
-            how, edit = storage.REGISTRY[change.storage], change.edit
-            if edit.items is not None:  # A debugger may have put its own hook in this list.
-                hooks = filter(baseline.belongs_to_tool, how.contents(target)[1])
-                edit = edit._replace(items=[*hooks, *edit.items])
-            how.write(target, edit)
-    except Exception as error:
-        return f"Changing it in a worker raised {placeholder.error_summary(error)}"
-    return None
+    for change, target in targets:
+        how, edit = storage.REGISTRY[change.storage], change.edit
+        if edit.items is not None:  # A debugger may have put its own hook in this list.
+            hooks = filter(baseline.belongs_to_tool, how.contents(target)[1])
+            edit = edit._replace(items=[*hooks, *edit.items])
+        how.write(target, edit)

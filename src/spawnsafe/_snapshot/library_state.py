@@ -1,7 +1,7 @@
 """Gathers in the parent, for one snapshot, all that a worker's libraries must be given.
 
 `capture` asks, and `library_patches` applies the result in a worker. The result has patches for
-changed globals, recorded calls, settings, and *import values*: the numbers and strings that imports
+changed globals, recorded calls, and *import values*: the numbers and strings that imports
 gave to libraries' globals. A worker's import may compute different values: the time, a uuid, or a
 copy of another library's setting that the program had changed before this import.
 """
@@ -9,27 +9,26 @@ copy of another library's setting that the program had changed before this impor
 from __future__ import annotations
 
 import marshal
-import re
 import sys
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
-from .. import _state
-from .._compat.interpreter import no_warnings
+from .. import _adapters, _state
+from .._compat import memory_maps
 from .._compat.layout import SCALARS, namespace_of
 from .._compat.records import NamedTuple
-from .._inspect import graph, ownership
+from .._inspect import ownership
 from .._libraries import baseline, importing, paths, recorded_calls, storage
 from .._pickling import references
 from .._pickling.pickler import Classifier
 from . import library_changes, signal_handlers, worker_options
 from .headers import StringConstant
-from .library_patches import Change, ImportValues, LibraryState, Patch, Setting
+from .library_patches import Change, ImportValues, LibraryState, Patch
 from .program import Program
 from .reporting import Loss
 
-_ACCESSOR = re.compile(r"([gGsS])et(_?\w+)")
-_READ_BY_ADAPTERS = {"", "torch", "numpy", "scipy", "cv2", "pyarrow"}
+_GETTER_FOR = {"set": "get", "Set": "Get"}
 _LARGEST_IMPORT_VALUE = 300  # Bytes. This and the next keep what every snapshot carries small.
 _LONGEST_CONSTANT = 64  # Characters.
 
@@ -37,7 +36,7 @@ _digests: dict[int, _Digest] = _state.container({}, _state.AT_EXIT)  # By the gr
 
 
 class GatheredLibraryState:
-    """The patches, calls and settings that travel, and the losses. Also updates `classifier`."""
+    """The patches and calls that travel, and the losses. Also updates `classifier`."""
 
     def __init__(self, program: Program, classifier: Classifier) -> None:
         self.losses: list[tuple[str, Loss]] = []  # With the module of each.
@@ -54,12 +53,12 @@ class GatheredLibraryState:
         for changed in changed_globals:
             if changed.name not in causes:
                 changes = list(map(self._change, changed.differences))
-                self._patches.append(Patch(changed.name, changed.module, changes, changed.is_guess))
+                self._patches.append(Patch(changed.name, changed.module, changes))
             elif not changed.is_guess:  # A guess that cannot be carried is no sign of a change.
                 self._withhold(changed, causes[changed.name])
         handler_calls, self.withheld_handlers = signal_handlers.split(classifier)
         self._calls = [*self._carried_calls(), *handler_calls]
-        self._settings = list(_read_settings(program))
+        self.losses += _settings_out_of_sight(program)
         self._add_stream_wrappers()
 
     def state(self, is_wanted: Callable[[str], bool] = lambda _: True) -> LibraryState:
@@ -67,7 +66,6 @@ class GatheredLibraryState:
         return LibraryState(
             [call for call in self._calls if is_wanted(call.module)],
             [patch for patch in self._patches if is_wanted(patch.module)],
-            [setting for setting in self._settings if is_wanted(setting.module)],
         )
 
     def _change(self, difference: library_changes.Difference) -> Change:
@@ -119,29 +117,36 @@ class GatheredLibraryState:
                     self.losses.append(("sys", Loss.of_library(path, cause)))
 
 
-def _read_settings(program: Program) -> Iterator[Setting]:
-    """Yield the plain values behind libraries' pairs of functions, `get_x` and `set_x`.
+def _settings_out_of_sight(program: Program) -> Iterator[tuple[str, Loss]]:
+    """Yield a loss for each `set_x` that the program names, if it may keep its value in C.
 
-    This finds state in C that `recorded_calls` misses, as when a setter uses ctypes. A getter may
-    have effects, so apart from `get_config` it is called only if the program names one of the pair.
+    That is a setter which `recorded_calls` does not see, as when it uses ctypes. Its `get_x` is not
+    called, since that might change something: only an adapter can vouch for a getter.
     """
-    pairs = {("get_config", "set_config")}
-    for match in filter(None, map(_ACCESSOR.fullmatch, program.named)):
-        verbs = ("get", "set") if match[1].islower() else ("Get", "Set")
-        pairs.add((verbs[0] + match[2], verbs[1] + match[2]))
-    for module in program.libraries:
-        if ownership.package_of(module) in _READ_BY_ADAPTERS or ownership.is_process_local(module):
+    setters = sorted(name for name in program.named if name[:3] in _GETTER_FOR)
+    adapted = map(ownership.package_of, (*_adapters.imported_libraries(), *worker_options.adapters))
+    skipped = {"", *adapted}
+    for module in program.libraries if setters else ():
+        if ownership.package_of(module) in skipped or ownership.is_process_local(module):
             continue
         namespace = namespace_of(sys.modules.get(module))
-        for getter, setter in sorted(pairs):
-            if callable(namespace.get(setter)) and callable(namespace.get(getter)):
-                try:
-                    with no_warnings():
-                        value = namespace[getter]()
-                except Exception:  # The getter takes arguments, most likely.
-                    continue
-                if graph.is_plain(value) and not _is_denied(f"{module}.{setter}"):
-                    yield Setting(module, getter, setter, value)
+        for setter in filter(namespace.__contains__, setters):
+            getter, path = _GETTER_FOR[setter[:3]] + setter[3:], f"{module}.{setter}"
+            if not _needs_no_argument(namespace.get(getter)) or _is_denied(path):
+                continue
+            if library_changes.reaches_compiled_code(namespace[setter], module):
+                adapter = f"spawnsafe.register_adapter({module!r}, {module}.{getter}, {path})"
+                remedy = (
+                    f"If they need it, call {adapter}. If not, call spawnsafe.exclude({path!r})."
+                )
+                outcome = "may have changed a setting that workers do not get."
+                yield module, Loss(path, outcome, "Compiled code keeps that out of sight.", remedy)
+
+
+def _needs_no_argument(function: Any) -> bool:
+    if type(function) is not FunctionType:
+        return callable(function)
+    return function.__code__.co_argcount == len(function.__defaults__ or ())
 
 
 def _is_denied(name: str) -> bool:
@@ -214,7 +219,8 @@ def _digest(group: baseline.Group) -> _Digest:
 def _import_values(module: str, keys: storage.Row, row: storage.Row) -> Iterator[tuple[str, Any]]:
     for key, value in zip(keys, row, strict=False):
         if id(type(value)) in SCALARS and type(key) is str and not key.startswith("__"):
-            is_local = type(value) is int and abs(value) >= 1 << 32  # Likely an id, or a hash.
+            is_hash = type(value) is int and abs(value) >= 1 << 32  # Perhaps that of an id.
+            is_local = is_hash or memory_maps.may_be_id(value)
             is_small = sys.getsizeof(value) < _LARGEST_IMPORT_VALUE
             if is_small and not is_local and not _is_denied(f"{module}.{key}"):
                 yield key, value

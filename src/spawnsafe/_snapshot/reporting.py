@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from time import perf_counter
 from types import FrameType
+from typing import Any
 
 from .. import _state
 from .._compat.records import NamedTuple
@@ -41,6 +42,21 @@ class Loss(NamedTuple):
             "If they need it, repeat the change in a function given to spawnsafe.register_setup."
             f" If they do not, call spawnsafe.exclude({path!r}).",
         )
+
+    @classmethod
+    def of_import(cls, module: str, error: BaseException) -> Loss:
+        return cls(
+            module,
+            "cannot be imported in a worker, which so lacks whatever that import does.",
+            f"Importing it raised {placeholder.error_summary(error)}",
+            "Mend that, or import it only after the workers have started.",
+        )
+
+    @classmethod
+    def of_failed_load(cls, path: str, failed: Any) -> Loss:
+        """Describe what a worker goes without, since the placeholder `failed` stands for it."""
+        obstacle = placeholder.obstacle_of(failed)
+        return cls(path, "did not reach a worker.", obstacle.cause, obstacle.remedy)
 
     @classmethod
     def of_remade(cls, path: str, cause: str, remedy: str | None = None) -> Loss:

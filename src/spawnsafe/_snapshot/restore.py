@@ -26,7 +26,7 @@ import io
 import marshal
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
@@ -45,18 +45,24 @@ from . import cached_definitions, headers, library_patches, reporting, worker_op
 _SEES_ALL_GLOBALS = frozenset({"vars", "__dict__", "modules", "get_type_hints"})
 
 
-def import_libraries(imports: list[import_replay.Import], *, needs_memory: bool = False) -> None:
-    """Repeat some imports. A failure is ignored here, and shows if the snapshot needs the module.
+def import_libraries(
+    imports: list[import_replay.Import], *, needs_memory: bool = False
+) -> list[reporting.Loss]:
+    """Repeat some imports, and return a loss for each that fails.
 
     With `needs_memory`, a failure for a full page file raises, as the next steps would fail too.
     """
+    failures: dict[str, BaseException] = {}
     if any(name not in sys.modules for item in imports for name in (item.name, *item.brought)):
         with muted(), interpreter.collector_paused():
-            for error in import_replay.replay_imports(imports):
+            for name, error in import_replay.replay_imports(imports):
                 from .._compat import memory_usage
 
                 if needs_memory and memory_usage.is_page_file_error(error):
                     raise error
+                failures[name] = error
+    failed = (item.name for item in imports if item.name in failures.keys() - sys.modules.keys())
+    return [reporting.Loss.of_import(name, failures[name]) for name in failed]
 
 
 class Restoration:
@@ -65,6 +71,7 @@ class Restoration:
     def __init__(self, reader: PayloadReader, reset_environment: Callable[[], None]) -> None:
         header: headers.SnapshotHeader = reader.header
         self._reader, self._header = reader, header
+        self._reset_environment = reset_environment
         ownership.mark_packages(header.marks)
         ownership.carried_by_value.update(header.by_value)
         import_replay.inherited[:] = header.imports
@@ -94,17 +101,17 @@ class Restoration:
         self._import_values: library_patches.ImportValues = {}
         for marshalled in root.import_values:
             self._import_values.update(marshal.loads(marshalled))
-        self._losses: list[reporting.Loss] = []
+        self.losses = list(_losses_in_bindings(root.bindings))
         self._reruns = header.reruns
 
     def _load_root(self, memo: list[object], cached: list[object]) -> Any:
         root = self._reader.load(memo, cached)
         self._reader.load()  # The step that translates the `id()`s in the root.
-        while placeholder.to_replace:
-            from .rerunning import replace_in
+        if placeholder.to_replace:
+            from .replacing import replace_everywhere
 
-            obj, replacement = placeholder.to_replace.pop()
-            replace_in(gc.get_referrers(obj), obj, replacement)
+            replace_everywhere(placeholder.to_replace[:])
+            placeholder.to_replace.clear()
         return root
 
     @property
@@ -112,37 +119,41 @@ class Restoration:
         """Whether `take_effect` must search for placeholders' holders, which `gc.freeze` hides."""
         return bool(self._reruns or placeholder.failed)
 
-    def take_effect(self) -> None:
-        """Give this process the parent's state of libraries: steps 4 to 8."""
-        self._apply(self._libraries)
+    def take_effect(self, descriptors: Collection[int]) -> None:
+        """Do steps 4 to 8. The `descriptors` lead to the parent's open files."""
+        self._apply(self._libraries, descriptors)
         import_replay.import_late.value = None
         if self._header.late is not None:
             _LateLoader(self._header.late, self._header.names, self._load_late_root).install()
 
-    def _apply(self, part: headers.LibraryPart) -> None:
+    def _apply(self, part: headers.LibraryPart, descriptors: Collection[int] = ()) -> None:
         with muted():
-            self._losses += part.losses
-            self._losses += library_patches.apply_library_state(part.state, self._import_values)
+            self.losses += part.losses
+            self.losses += library_patches.apply_library_state(part.state, self._import_values)
             if self.has_values_to_make:
-                self._make_values()
+                self._make_values(descriptors)
         _adapters.restore(part.adapter_settings)
         known = map(definitions.class_with, self._header.class_tokens)
         inherited = (cls for cls in known if cls is not None)  # `bool(cls)` can be False.
         peers.note_inheritance(self._header.names, inherited)
-        reporting.warn_of_losses(self._losses)
+        reporting.warn_of_losses(self.losses)
 
-    def _make_values(self) -> None:
+    def _make_values(self, descriptors: Collection[int]) -> None:
         """Replace the placeholders for what could not be sent, or has failed to load."""
-        from . import rerunning
+        from . import replacing
 
-        rerunning.retry_failed_loads()
+        replacing.retry_failed_loads()
         if placeholder.failed:
             from . import rerun_plan
 
             plan = rerun_plan.plan_for_failures(placeholder.failed)
             self._reruns = [*self._reruns, *plan.reruns]
-            self._losses += plan.losses
-        self._losses += rerunning.run(self._reruns)
+            self.losses += plan.losses
+        for rerun in self._reruns:
+            from . import rerunning
+
+            self.losses += rerunning.run(rerun, descriptors)
+            self._reset_environment()
         self._reruns = []
         if "random" in sys.modules:
             sys.modules["random"].seed()  # A rerun may have seeded it, and a fork reseeds it.
@@ -151,6 +162,7 @@ class Restoration:
         placeholder.failed.clear()
         with _loading():
             root: headers.LateRoot = self._load_root([], [])
+        self.losses += _losses_in_bindings(root.bindings)
         self._apply(root.libraries)
 
     def named_values(self) -> Iterator[tuple[str, object]]:
@@ -164,6 +176,16 @@ class Restoration:
                 assigned = {str(key): value for key, value in change.edit.assigned}
                 is_global = len(change.path) == 1
                 yield patch.module if is_global else patch.name, SimpleNamespace(**assigned)
+
+
+def _losses_in_bindings(results: list[object]) -> Iterator[reporting.Loss]:
+    """Yield what has failed among the steps that fill the user's modules and `sys.modules`."""
+    for failed in filter(placeholder.has_failed, results if placeholder.failed else ()):
+        yield reporting.Loss.of_failed_load("A part of one of the program's modules", failed)
+    for name, entry in sys.modules.copy().items() if placeholder.failed else ():
+        if placeholder.has_failed(entry):  # Code that looks through all modules would trip on it.
+            del sys.modules[name]
+            yield reporting.Loss.of_failed_load(f"sys.modules[{name!r}]", entry)
 
 
 def keep_definitions(sent: headers.Definitions) -> None:
@@ -339,8 +361,9 @@ class _LateLoader:
             self._has_begun = True
             _remove_import_hooks()
             with library_patches.without_early_values():
-                import_libraries(self._late.imports)
+                losses = import_libraries(self._late.imports)
             self._load_root()
+            reporting.warn_of_losses(losses)
             peers.load_deferred.value = peers.nothing_deferred
             for namespace in self._namespaces:
                 del namespace["__getattr__"], namespace["__dir__"]

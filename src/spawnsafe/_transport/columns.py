@@ -24,11 +24,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import chain, filterfalse, islice, repeat
 from typing import Any
 
-from .._compat import interpreter, layout
+from .._compat import interpreter, layout, memory_maps
 from .._libraries.baseline import holders
 from .._pickling import instances, placeholder, recipes
 from .._pickling.placeholder import Placeholder
-from .._pickling.recipes import Attachments, Call
+from .._pickling.recipes import Attachments, Call, attempt_step
 from .bulk import UNSHARED
 
 SHORTEST = 128  # Items. A shorter collection is left to pickle.
@@ -186,6 +186,8 @@ class Encoder:
     def _check_numbers(self, numbers: list[int]) -> None:
         if max(numbers) >> 32 > 0 and any(map(layout.is_address, numbers)):
             raise _NeedsPickle
+        if layout.HEAP_IS_LOW and all(map(memory_maps.is_pointer, numbers)):
+            raise _NeedsPickle
         self._has_ident |= self._ident in numbers  # It is small on Windows.
 
     def _alike(self, kind: int, objects: list[Any], depth: int) -> Column | None:
@@ -295,7 +297,7 @@ def _fill(empty: Any, keys: Iterable[Any] | None, values: Iterable[Any]) -> obje
     if keys is None:
         empty.extend(values)
     else:
-        empty.update(zip(keys, values, strict=True))
+        attempt_step("a dict", type(empty).update, empty, zip(keys, values, strict=True))
     return empty
 
 

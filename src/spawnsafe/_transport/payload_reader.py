@@ -12,6 +12,7 @@ from typing import Any
 from .._compat.memory_maps import map_file
 from .._compat.memory_usage import copy_on_write_sizes
 from .._compat.records import NamedTuple
+from .._pickling import placeholder
 from .._pickling.recipes import Placement, ReceivedAttachments, private_maps
 
 
@@ -44,16 +45,30 @@ class PayloadReader:
         placements, obstacles, self._buffers, self.header = table  # That is the snapshot's header.
         placements = list(map(Placement._make, placements))
         self._received = ReceivedAttachments(handles, regions, placements, obstacles)
-        self._file = io.BufferedReader(_BufferReader(body[header.pickle_at :]), 1 << 16)
-        self._unpickler: pickle.Unpickler | None = None
+        self._stream = body[header.pickle_at :]
+        self._unpickler: Any = None
+        self._count = 0  # Of the pickles that have been loaded.
 
     def load(self, memo_entries: Sequence[object] = (), cached: Sequence[object] = ()) -> Any:
         """Load the next pickle. The first call takes the counterparts of `PickleStream`'s."""
+        buffers = map(self._received.block, self._buffers)
         if self._unpickler is None:
-            buffers = [self._received.block(index) for index in self._buffers]
-            self._unpickler = _Unpickler(self._file, buffers=buffers)
+            file = io.BufferedReader(_BufferReader(self._stream), 1 << 16)
+            self._unpickler = _Unpickler(file, buffers=buffers)
             self._unpickler.given = [*cached, *reversed([self._received, *memo_entries])]
-        return self._unpickler.load()
+        self._count += 1
+        try:
+            return self._unpickler.load()
+        except (Exception, SystemExit) as error:
+            is_resumable = type(self._unpickler) is _Unpickler and placeholder.is_loading()
+            if not is_resumable or isinstance(error, MemoryError):
+                raise
+        from .resuming import ResumingUnpickler
+
+        failed, buffers = self._unpickler, map(self._received.block, self._buffers)
+        memo, find = failed.memo.copy(), failed.persistent_load
+        self._unpickler = ResumingUnpickler(self._stream, buffers, memo, find)
+        return [self._unpickler.load() for _ in range(self._count)][-1]
 
     def block(self, index: int) -> memoryview:
         return self._received.block(index)
