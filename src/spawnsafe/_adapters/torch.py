@@ -26,7 +26,7 @@ from .. import _state
 from .._compat import pools, requirements, struct_access
 from .._compat.interpreter import no_warnings
 from .._errors import NotCarriedWarning
-from .._libraries.paths import deny
+from .._libraries.paths import allow, denied_wrappers, deny
 from .._pickling import buffers, instances, recipes
 from .._pickling.instances import make_empty
 from .._pickling.placeholder import Obstacle, Placeholder
@@ -37,9 +37,6 @@ from .torch_names import ACCESSORS, missing_names
 
 if TYPE_CHECKING:
     from .._transport.columns import Column, Encoder
-
-if _missing := missing_names(torch):
-    raise requirements.unsupported_torch(_missing)
 
 # --- Tensors, storages, generators and TorchScript modules ---
 
@@ -461,6 +458,8 @@ def _determinism() -> tuple[bool, bool]:
 
 def _capture() -> dict[str, Any]:
     """Read the settings as plain values, so that unpickling them does not import torch."""
+    if missing := missing_names(torch):
+        raise requirements.unsupported_torch(missing)
     device = _device_for_worker()
     with no_warnings():
         return {
@@ -527,7 +526,23 @@ deny(BY_ADAPTER, "torch.multiprocessing", "_sharing_strategy")
 _DEVICE = "They describe the parent's context on a device, which a worker must make for itself."
 for _module in ("torch.cuda", "torch.xpu", "torch.mtia"):
     deny(_DEVICE, _module, "_initialized", "_tls")
-    deny(_DEVICE, _module, "default_generators", "_cached_device_count")
+    # Starting the device assigns these two from C.
+    deny(_DEVICE, _module, "default_generators", "_get_device_properties")
+    deny(_DEVICE, _module, "_cached_device_count", "_cached_zes_device_infos")
+    deny(_DEVICE, _module, "_cached_hip_to_amdsmi", "_graph_annotations")
+    deny(_DEVICE, f"{_module}.graphs", "graph.default_capture_stream")
+deny(_DEVICE, "torch.mps", "_default_mps_generator")
+deny(_DEVICE, "torch.nn.parallel._functions", "_streams")
+deny(_DEVICE, "triton.runtime.driver")
+_COMPILER = "They belong to what torch.compile has compiled, which a worker compiles again."
+deny(_COMPILER, "torch", "_dynamo", "_inductor", "_functorch", "_subclasses", "_guards")
+deny(_COMPILER, "torch", "fx.experimental", "utils._sympy", "_decomp.decompositions_for_rng")
+deny(_COMPILER, "torch", "compiler._cache", "_logging.structured", "fx.graph_module._loader")
+deny(_COMPILER, "*", "___needs_generation_tag_patch", "_init_group")
+denied_wrappers.update(["torch._dynamo.eval_frame", "torch._dynamo.mutation_guard"])
+allow("torch", "_dynamo.config", "_inductor.config", "_functorch.config", "fx.experimental._config")
+allow("torch._dynamo", "eval_frame._stance", "backends.registry._COMPILER_FNS")
+allow("torch._dynamo", "backends.registry._BACKENDS")
 _LOADERS = "They describe the parent's loaders."
 deny(_LOADERS, "torch.utils.data._utils", "signal_handling", "python_exit_status")
 deny(_LOADERS, "torch.utils.data._utils.worker", "_worker_info")

@@ -77,7 +77,7 @@ def _in_baseline(kind: str | None, entry: Entry, change: Change) -> Iterator[Wat
     if module is None or statements.is_same(entry, change.before, now):
         return
     links += [(entry, None if key is statements.WHOLE else key)]
-    if not paths.denied.keys().isdisjoint(paths.covering_names(module, links)):
+    if paths.is_denied(list(paths.covering_names(module, links))):
         return
     attributes = [k for e, k in links if e.storage.is_attribute and _is_written_in_code(k)]
     is_cache = entry.storage is storage.CACHE or any(map(_CACHE.search, attributes))

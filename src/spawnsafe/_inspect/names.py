@@ -59,6 +59,11 @@ def load_global(module: str, qualified: str) -> Any:
     return found
 
 
+def load_submodule(package: str, name: str) -> Any:
+    """Return a module that the parent has in a package, though not in `sys.modules`."""
+    return getattr(__import__(package, fromlist=[name]), name)
+
+
 def load_module(name: str) -> ModuleType:
     """Import a module, or find one that its package puts in `sys.modules` by hand."""
     try:

@@ -54,6 +54,14 @@ _PROCESS_LOCAL = frozenset(
 )
 _PROCESS_LOCAL_PREFIXES = ("pytest_", "pyimod")
 
+# torch.compile writes its kernels as modules in a temporary folder. It also adds globals to each
+# module whose code it compiles, for the bytecode that only this process has.
+_KERNELS = "torch._inductor.runtime.compile_tasks."
+COMPILER_GLOBALS = (
+    *("__compiled_fn_", "__resume_at_", "__builtins_dict___", "__import_torch"),
+    *("__gen_rand_values_", "__warnings_warn_wrapper_"),
+)
+
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
 _ALWAYS_LIBRARIES = {"spawnsafe", "sitecustomize", "usercustomize", *_PYSIDE_SUPPORT}
 # Extension modules add helpers under these names to sys.modules, with no file.
@@ -229,7 +237,7 @@ def is_library_file(name: str, path: str) -> bool:
     for package in _marked:
         if name == package or name.startswith(f"{package}."):
             return _marked[package]
-    if name.endswith(("_pb2", "_pb2_grpc")) or is_debugger(name):
+    if name.endswith(("_pb2", "_pb2_grpc")) or name.startswith(_KERNELS) or is_debugger(name):
         return True
     if frozen.IS_BUNDLE:
         return frozen.is_library(top)

@@ -12,7 +12,7 @@ import itertools
 import operator
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _state
@@ -34,6 +34,8 @@ _NO_KEY = object()
 denied: dict[str, str] = _state.container({})  # The reason, by written path.
 # By package: a test for items that it adds to its own lists on demand, as a worker will too.
 denied_items: dict[str, Callable[[Any], bool]] = _state.container({})
+# Modules that put wrappers around libraries' functions on demand, as they will in a worker too.
+denied_wrappers: set[str] = _state.container(set())
 
 
 def links_to(obj: object) -> Links:
@@ -137,6 +139,16 @@ def deny(reason: str, module: str, *names: str) -> None:
     "*", it is an attribute of any object.
     """
     denied.update(dict.fromkeys([f"{module}.{name}" for name in names] or [module], reason))
+
+
+def allow(module: str, *names: str) -> None:
+    """Take some names out of a module that is denied as a whole."""
+    denied.update(dict.fromkeys([f"{module}.{name}" for name in names], ""))
+
+
+def is_denied(names: Sequence[str]) -> bool:
+    """Whether `deny`, and not `allow`, has the last word on some `covering_names`."""
+    return bool(next((denied[name] for name in reversed(names) if name in denied), None))
 
 
 def covering_names(module: str, links: Links) -> Iterator[str]:

@@ -527,7 +527,7 @@ class SnapshotReducer:
             return attempt, (f"the module {name}", names.load_module, (name,))
         parent, _, child = str(namespace.get("__name__")).rpartition(".")
         if not ownership.is_user_module(parent) and names.look_up(parent, child) is module:
-            return attempt, (f"the module {parent}.{child}", names.load_global, (parent, child))
+            return attempt, (f"the module {parent}.{child}", names.load_submodule, (parent, child))
         copy = self._unregistered.module_for(namespace)
         steps = [Call(definitions.update_module, copy, definitions.module_globals(namespace, bool))]
         if type(module) is not ModuleType:

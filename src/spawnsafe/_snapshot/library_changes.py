@@ -25,7 +25,7 @@ from .. import _state
 from .._compat import interpreter, layout, mp
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
-from .._inspect import bytecode, ownership
+from .._inspect import bytecode, graph, ownership
 from .._inspect.ownership import defining_module, functions_in, package_of
 from .._libraries import baseline, paths, recorded_calls, storage
 from .._libraries.baseline import Entry, belongs_to_tool
@@ -118,7 +118,7 @@ def _travels(
     """
     names = list(paths.covering_names(module, links))
     override = next((overrides[name] for name in reversed(names) if name in overrides), None)
-    is_denied = not is_patch and not paths.denied.keys().isdisjoint(names)
+    is_denied = not is_patch and paths.is_denied(names)
     return False if override is None and is_denied else override
 
 
@@ -142,7 +142,10 @@ def _split_by_attribute(entry: Entry, edit: Edit) -> Iterator[tuple[paths.Links,
 
 
 def _needs_no_carrying(entry: Entry, key: Any, value: Any) -> bool:
-    """Whether a value is a tool's hook, or a submodule, which its own import binds."""
+    """Whether a value is a tool's hook, a denied wrapper, or a submodule that its import binds."""
+    if type(value) is FunctionType and value.__globals__.get("__name__") in paths.denied_wrappers:
+        original = dict(zip(*entry.recorded, strict=False)).get(key, value)
+        return any(part is original for _, part in graph.edges(value))
     if entry.storage is storage.GLOBALS and issubclass(type(value), ModuleType):
         name = f"{baseline.module_names[id(entry.obj)]}.{key}"
         return sys.modules.get(name) is value and not ownership.is_user_module(name)

@@ -156,7 +156,7 @@ def _is_denied(name: str) -> bool:
         if prefix in worker_options.library_overrides:
             return not worker_options.library_overrides[prefix]
         if prefix in paths.denied:
-            return True
+            return paths.is_denied([prefix])
     return False
 
 

@@ -63,6 +63,9 @@ class Program:
         for name, namespace in self.globals.items():
             if "_ih" in namespace:  # IPython's input history.
                 self._hide_ipython_globals(name, namespace)
+            for key in list(namespace) if "torch._dynamo" in sys.modules else ():
+                if type(key) is str and key.startswith(ownership.COMPILER_GLOBALS):
+                    del namespace[key]
         frames = self.frames()
         self.running = [frame.f_code for frame in frames]
         # For each module whose top level is still running, the line that it has got to.

@@ -1,4 +1,4 @@
-"""torch with a GPU, imitated by `fakecuda`, and torch with other private names than today's.
+"""torch with a GPU, which is imitated, and torch with other private names than today's.
 
 Importing torch is slow, so each program runs once, and the tests look at parts of its output.
 """
@@ -41,9 +41,26 @@ def test_workers_of_a_parent_that_uses_a_gpu(tmp_path):
     assert set(re.findall(r"NotCarriedWarning: (\w+) is made again", result.err)) == {"trained"}
 
 
+def test_no_step_of_training_on_a_device_disturbs_workers(project, method):
+    require("torch")
+    site = project.write("site-packages/fakedevices.py", read_program("fakedevices")).parent
+    result = project.run(read_program("after_training"), method, env={"PYTHONPATH": str(site)})
+    *batches, in_pool = result.out.splitlines()
+    assert [line.partition(" ")[2] for line in batches] == ["[[0, 1], [2, 3]]"] * 5
+    # The worker starts each device for itself, with the parent's seed and settings.
+    assert in_pool == "[(False, [('Fake', 5), ('Fake', 5)], True, 3)]"
+    assert re.sub(r"-\d+", "", result.err).splitlines() == [
+        f"INIT {kind} {process}"
+        for process in ("MainProcess", "ForkPoolWorker")
+        for kind in ("cuda", "xpu")
+    ]
+
+
 def test_torchscript_globals_and_changes_to_private_names(tmp_path):
     seen = run(tmp_path, "private_parts").seen
     assert seen["scripts"] == [0, 5, 1, True]  # Only the module that is called gets loaded.
     assert seen["another order"] == [["rows", 0, "1"], ["rows", 1, "1"]]
-    assert "missing: torch._C._get_cudnn_benchmark, torch._C._set_qengine." in seen["missing names"]
+    result, warning = seen["missing names"]  # The worker runs, without torch's settings.
+    assert result == 1
+    assert "missing: torch._C._get_cudnn_benchmark, torch._C._set_qengine." in warning
     assert "_worker_loop(index_queue), torch." in seen["missing parameters"]

@@ -82,9 +82,17 @@ UNLOADABLE = read_program("unloadable")
     ids=["pool", "executor", "process"],
 )
 def test_snapshot_that_does_not_load_is_an_error_and_no_hang(project, method, call):
-    result = project.run(UNLOADABLE + call, method)
+    result = project.run(UNLOADABLE.replace("ValueError", "MemoryError") + call, method)
     assert result.status == 1
     assert "could not load its parent's state" in result.err
+    assert "MemoryError: only at home" in result.err
+
+
+def test_key_that_cannot_be_hashed_in_a_worker_spoils_only_its_dict(project):
+    text = "with mp.Pool(1) as pool: print(pool.apply(lambda: PARENT > 0)); pool.apply(work, [1])"
+    result = project.run(UNLOADABLE + text)
+    assert result.out == "True\n"
+    assert "NotCarriedError: table did not reach this worker" in result.err
     assert "ValueError: only at home" in result.err
 
 

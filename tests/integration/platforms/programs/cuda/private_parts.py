@@ -61,7 +61,10 @@ if __name__ == "__main__":
     seen = {}
     stock = torch._C._get_cudnn_benchmark, torch._C._set_qengine
     del torch._C._get_cudnn_benchmark, torch._C._set_qengine
-    seen["missing names"] = error_of(multiprocessing.Process(target=print).start)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with multiprocessing.Pool(1) as pool:
+            seen["missing names"] = [pool.apply(abs, [-1]), str(caught[0].message)]
     torch._C._get_cudnn_benchmark, torch._C._set_qengine = stock
 
     with torch.no_grad():

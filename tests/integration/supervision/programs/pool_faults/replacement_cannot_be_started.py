@@ -1,7 +1,11 @@
-def capture():
-    if os.path.exists("broken"):
-        raise OSError("no more")
-spawnsafe.register_adapter("os", capture, id)
+def without_room(method):
+    def call(*args):
+        if os.path.exists("broken"):
+            raise OSError("no more")
+        return method(*args)
+    return call
+from spawnsafe._launch.starting import Start
+Start.message = without_room(Start.message)
 with context.Pool(1, maxtasksperchild=1) as pool:
     pool.apply(touch, ["broken"])
     print(outcome(pool.apply, abs, [1]))
