@@ -18,7 +18,8 @@ NEED_RUN |= {"second_run/setter_at_top_overridden_in_main"}
 COUNT_IMPORTS = {"core/import_side_effects_happen_once", "language/imports_of_every_kind"}
 READ_THEIR_FILES = {"core/module_source_edited_during_run", "core/module_loaded_from_a_file_path"}
 READ_THEIR_FILES |= {"passing/pytest_forked_tests"}
-USE_EPOLL = {"handles/numbers_held_in_every_way"}  # Only Linux has that.
+# Only Linux has epoll, and tells which pages of a map have been used.
+NEED_LINUX = {"handles/numbers_held_in_every_way", "data_safety/untouched_maps"}
 # They are about the record of libraries, which only `run` has whole, and not about the platform.
 OF_LIBRARIES = ("library_state/", "own_project/", "django/", "passing/")
 VARIED = [case for case in LIGHT if not case.startswith(OF_LIBRARIES)]
@@ -80,8 +81,8 @@ def test_recorded_output_is_forks(project, case):
 @pytest.mark.variation
 def test_matches_fork_as_on_macos(project, case):
     """With no start method given, no memfd, no /proc and no fork server."""
-    if case in USE_EPOLL:
-        pytest.skip("macOS has no epoll")
+    if case in NEED_LINUX:
+        pytest.skip("needs what only Linux has")
     expected = prepare(project, case)
     env = {"PYTHONPATH": str(ROOT / "tests" / "support" / "like_macos")}
     check(project.python(*under(None), "main.py", env=env), expected)

@@ -436,6 +436,10 @@ deny(_LAZY, "pytz", "common_timezones", "common_timezones_set")
 deny("A worker's own `FFI()` refills this cache.", "cffi.model", "_typecache_cffi_backend")
 deny("A worker's own `FFI()` sets these.", "cffi.api", "FFI.NULL", "FFI.CData", "FFI.CType")
 deny("They describe the parent's event loops.", "asgiref.sync", "AsyncToSync.loop_thread_executors")
+deny("They describe the parent's event loops.", "gevent", "os._closing_fd_to_event", "_hub_local")
+deny("They describe the parent's event loops.", "eventlet.hubs")
+_SPECIFICATIONS = "declarations.BuiltinImplementationSpecifications"
+deny("A worker refills this cache.", "zope.interface", _SPECIFICATIONS)
 deny("They describe the parent's event loops.", "tornado.ioloop", "IOLoop._ioloop_for_asyncio")
 _EXECUTOR = "They describe the parent's executor and its threads."
 for _loky in ("loky", "joblib.externals.loky"):

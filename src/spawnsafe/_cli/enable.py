@@ -1,7 +1,7 @@
 """`spawnsafe enable`, `disable` and `status`, which manage one `.pth` file in site-packages.
 
 As Python starts, it runs each line of such a file that begins with `import`. Ours calls
-`_enabled.arm`. Users' environments hold that file, so its name and its line never change.
+`_enabled.arm`. Users' environments hold that file, so its name and that call never change.
 """
 
 from __future__ import annotations
@@ -25,7 +25,29 @@ from .._version import __version__
 # Python reads `.pth` files in sorted order, and that of an editable spawnsafe must precede ours.
 _PTH_NAME = "zz_spawnsafe_enabled.pth"
 _TEXT = "# Written by `spawnsafe enable`. `spawnsafe disable` removes it, and so may you.\n{}\n"
-_CODE = "try:\n from spawnsafe._enabled import arm\nexcept ImportError:\n pass\nelse:\n arm({!r})"
+# If the package is gone, only the file can say so. Starting a worker imports a `popen_` module.
+# In a virtual environment, Python may run the file twice.
+_CODE = """\
+try:
+ from spawnsafe._enabled import arm
+except ImportError:
+ import os, sys
+ class SpawnsafeNotice:
+  is_due = os.environ.get({disable!r}, '') in ('', '0')
+  is_due &= not any(call in ' '.join(sys.orig_argv) for call in {helpers!r})
+  def find_spec(self, name, path=None, target=None):
+   if self.is_due and name.startswith(('multiprocessing.popen_', 'multiprocess.popen_')):
+    self.is_due = False
+    print({notice!a}, file=sys.stderr)
+ if not any(type(finder).__name__ == 'SpawnsafeNotice' for finder in sys.meta_path):
+  sys.meta_path.insert(0, SpawnsafeNotice())
+else:
+ arm({method!r})"""
+_NOTICE = (
+    "spawnsafe: this environment is enabled, but the package has been moved or removed.\n"
+    "  So workers start without it, and may not get their parent's state.\n"
+    "  Run `spawnsafe enable` again, or delete {}."
+)
 # For an environment that does not have spawnsafe, this goes in front. The path is there only for
 # this import, since it may lead to other packages that were built for another Python.
 _FIND = (
@@ -38,7 +60,10 @@ _FORGET = (
     "for name in list(sys.modules):\n if name.split('.')[0] == 'spawnsafe': del sys.modules[name]\n"
 )
 _MAIN = "from spawnsafe._cli.main import main\nsys.exit(main())"
-_TEST = "import multiprocessing, sys; sys.exit('spawnsafe._install' not in sys.modules)"
+_TEST = (
+    "import multiprocessing, sys\n"
+    "sys.exit(not {'spawnsafe._enabled', 'spawnsafe._install'} <= sys.modules.keys())"
+)
 # `status` shows the versions of these packages, and the values of these variables.
 _PACKAGES = (
     *("torch", "numpy", "pandas", "lightning", "pytorch-lightning", "transformers", "datasets"),
@@ -70,7 +95,7 @@ def _current_setting() -> tuple[Path, str | None] | None:
     """Return the file that enables this interpreter, and its start method."""
     for path in _pth_paths():  # Python reads the user's file first, so the environment's wins.
         with contextlib.suppress(OSError):
-            match = re.search(r"arm\('(\w+)'\)", path.read_text("ascii", "replace"))
+            match = re.search(r"arm\(\\?'(\w+)", path.read_text("ascii", "replace"))
             return path, match and match[1]
     return None
 
@@ -81,7 +106,13 @@ def enable(method: str | None) -> str:
     if user_paths and not path.exists() and user_paths[0].parent == Path(bootstrap.PACKAGE_ROOT):
         path = user_paths[0]  # spawnsafe was installed with `pip install --user`.
     is_elsewhere = _version("spawnsafe") is None
-    code = (_FIND.format(bootstrap.PACKAGE_ROOT) if is_elsewhere else "") + _CODE.format(method)
+    code = _FIND.format(bootstrap.PACKAGE_ROOT) if is_elsewhere else ""
+    code += _CODE.format(
+        disable=lazy_install.DISABLE,
+        helpers=lazy_install.HELPER_IMPORTS,
+        notice=_NOTICE.format(path),
+        method=method,
+    )
     text = _TEXT.format(f"import sys; exec({code!r}, {{}})")
     try:
         before = path.read_bytes() if path.exists() else None
@@ -100,7 +131,7 @@ def enable(method: str | None) -> str:
             f"cannot write {path}: {error.strerror}. Use a virtual environment, or `spawnsafe run`."
         ) from None
     done = f"Enabled for every program that {sys.executable} runs. `spawnsafe disable` undoes it."
-    where = f"\nThat uses the spawnsafe in {bootstrap.PACKAGE_ROOT}, and ends if that is removed."
+    where = f"\nThat uses the spawnsafe in {bootstrap.PACKAGE_ROOT}, so repeat it if that moves."
     return done + where * is_elsewhere
 
 
@@ -135,7 +166,7 @@ def status() -> str:
     versions = {name: _version(name) for name in _PACKAGES}
     rows = {
         "spawnsafe": f"{__version__}, in {bootstrap.PACKAGE_ROOT}",
-        "enabled": "no" if setting is None else f"yes, by {setting[0]}",
+        "enabled": "no" if setting is None else _describe_setting(setting[0]),
         "run": "no" if run_options is None else "yes, this is beneath `spawnsafe run`",
         "workers": _describe_workers(method),
         "python": f"{python}, {sys.executable}",
@@ -144,6 +175,12 @@ def status() -> str:
         "packages": ", ".join(f"{name} {version}" for name, version in versions.items() if version),
     }
     return "\n".join(f"{label + ':':<11}{text or 'none'}" for label, text in rows.items())
+
+
+def _describe_setting(path: Path) -> str:
+    if _takes_effect():
+        return f"yes, by {path}"
+    return f"no: {path} is there, but spawnsafe does not load. Run `spawnsafe enable` again"
 
 
 def _describe_workers(method: str | None) -> str:

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 DISABLE = "SPAWNSAFE_DISABLE"
+# What multiprocessing has the interpreters that it starts import from it.
+HELPER_IMPORTS = (
+    "spawn import spawn_main",
+    "resource_tracker import main",
+    "forkserver import main",
+)
 # After `python -c CODE a b`, sys.argv is ["-c", "a", "b"] and sys.orig_argv ends [CODE, "a", "b"].
 _CODE = "".join(sys.orig_argv[-len(sys.argv) :][:1]) if sys.argv[:1] == ["-c"] else ""
 
@@ -37,9 +43,8 @@ def given_code() -> str:
 
 def is_helper_process() -> bool:
     """Whether multiprocessing started this interpreter. If so, the parent installs spawnsafe."""
-    entries = ("spawn import spawn_main", "resource_tracker import main", "forkserver import main")
     packages = ("multiprocessing", "multiprocess")
-    return any(f"from {package}.{entry}" in _CODE for package in packages for entry in entries)
+    return any(f"from {p}.{entry}" in _CODE for p in packages for entry in HELPER_IMPORTS)
 
 
 def _load(spec: "ModuleSpec") -> object:

@@ -15,7 +15,6 @@ assert sys.platform != "win32"
 import contextlib
 import os
 import pickle
-import select
 import signal
 import socket
 import threading
@@ -24,6 +23,7 @@ from multiprocessing import popen_fork, util
 from typing import Any
 
 from .._compat import pools, signals
+from .._compat.polling import poller_for
 from .._pickling.placeholder import print_notice
 from .._pickling.recipes import Call
 from .._supervision import parent_watch
@@ -114,8 +114,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
                 message = self._get_process(start, message_fd, exit_fd)
             parent_ends.pop_all()
         self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel, kept_open))  # type: ignore[attr-defined]
-        self._poller = select.poll()
-        self._poller.register(self.sentinel, select.POLLIN)
+        self._poller = poller_for(self.sentinel)
         try:
             send(to_worker, message)
         except BaseException:  # With half a message, the worker would only add a traceback.

@@ -19,6 +19,7 @@ from typing import Any
 
 from .. import _state
 from .._compat import mp
+from .._compat.polling import poller_for
 from .._inspect import graph
 from .._messages import sending
 from .._pickling import references
@@ -59,7 +60,6 @@ if sys.platform == "win32":
         return _winapi.ReadFile(msvcrt.get_osfhandle(reader), size)[0] if size else b""
 
 else:
-    import select
 
     def _create_pipe() -> tuple[int, int]:
         reader, writer = os.pipe()
@@ -67,9 +67,7 @@ else:
         return reader, writer
 
     def _wait_for_data(reader: int) -> None:
-        waiter = select.poll()
-        waiter.register(reader, select.POLLIN)
-        waiter.poll()
+        poller_for(reader).poll()
 
     def _read_available(reader: int) -> bytes:
         try:

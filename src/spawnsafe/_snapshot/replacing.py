@@ -17,7 +17,7 @@ from .._pickling import placeholder
 
 
 def retry_failed_loads() -> None:
-    """Try once more what has failed to load: its hooks may have needed a library's state."""
+    """Try once more what has failed to load: its hooks may have needed what came later."""
     made: dict[int, object] = {}  # By the id of the placeholder.
     for key, calls in list(placeholder.calls.items()):
         with contextlib.suppress(Exception, SystemExit), placeholder.loading():
@@ -27,7 +27,8 @@ def retry_failed_loads() -> None:
             if not placeholder.is_placeholder(made[key]):
                 continue
         made.pop(key, None)
-    placeholder.calls.clear()
+    for key in made:
+        del placeholder.calls[key]
     replace_everywhere([(placeholder.failed.pop(key), new) for key, new in made.items()])
 
 

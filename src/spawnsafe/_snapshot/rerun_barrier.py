@@ -20,6 +20,7 @@ from collections.abc import Collection, Iterator
 from types import FrameType
 from typing import Any, NoReturn
 
+from .. import _state
 from .._compat import descriptor_table
 from .._compat.layout import namespace_of
 from .._inspect import threads
@@ -47,6 +48,8 @@ _CLOCK_TICK = 0.016  # Seconds by which the time of a file may lag behind `time.
 _MOST_ENTRIES = 10_000  # To look at in one folder, or beneath it.
 
 _thread_state = threading.local()  # Its `barrier` is there in the threads of a rerun.
+# During a rerun: its barrier, which binds every new thread, and the idents of the older threads.
+_in_force: list[tuple[Barrier, set[int]]] = _state.container([])
 
 
 class Refused(BaseException):
@@ -75,7 +78,9 @@ class Barrier:
                 undo.enter_context(sqlite.all_read_only())
             undo.callback(sys.setprofile, sys.getprofile())
             undo.callback(vars(_thread_state).clear)
+            undo.callback(_in_force.clear)
             _thread_state.barrier = self
+            _in_force.append((self, set(sys._current_frames())))
             sys.setprofile(self._profile)
             yield
 
@@ -91,9 +96,9 @@ class Barrier:
                 self._refuse(f"change {arguments[0]}")
         elif _ACTS.match(event) and not _is_querying_the_system():
             self._refuse(f"act outside its process, by {event}")
-        elif event.startswith("_thread.start_"):
-            self._follow_thread(getattr(arguments[0], "__self__", None))
         elif event == "socket.connect":  # `_profile` sees what Python sends on this one.
+            if sys.getprofile() is None:  # CPython drops a profile function that has raised.
+                self._refuse("connect to a server")
             self._seen_sockets.add(arguments[0].fileno())
         elif event == "sqlite3.connect":
             name = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
@@ -158,6 +163,8 @@ class Barrier:
             is_socket = isinstance(owner, socket.SocketType) or type(owner).__name__ == "_SSLSocket"
             if is_socket and name.startswith(("send", "write")) and not _is_download(frame):
                 self._refuse("send something to a server")
+            if module == "_thread" and name.startswith("start_"):  # No audit event before 3.12.
+                self._follow_thread(frame.f_locals.get("self"))
             if (module, name) == ("sqlite3", "backup"):  # It takes no notice of `query_only`.
                 self._refuse("overwrite a database")
             if _UNREPEATABLE.search(name):
@@ -188,6 +195,8 @@ def _add_audit_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if (barrier := vars(_thread_state).get("barrier")) is not None:
             barrier.audit(event, arguments)
+        elif _in_force and threading.get_ident() not in _in_force[0][1]:
+            _in_force[0][0].audit(event, arguments)
 
     sys.addaudithook(hook)
 

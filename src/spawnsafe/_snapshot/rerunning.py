@@ -91,7 +91,7 @@ class _Attempt:
         self._codes = list(map(marshal.loads, rerun.codes))
         self._namespace = namespace_of(sys.modules[rerun.module])
         self.failure: str | None = None
-        reach, began = RerunReach(self._codes), worker_options.STARTED.value
+        reach, began = RerunReach(self._codes), worker_options.began()
         changed = changed_file_among(reach.texts, began)
         self.doubt = changed and f"Making it may read {changed}, which has changed during this run."
         is_compiled = any(package_of(name) or name in ("ctypes", "dbm") for name in reach.libraries)
@@ -158,6 +158,7 @@ def _replace(value: RemadeValue, old: list[Any], new: list[Any]) -> bool:
         )
         if made is old[index] or not is_alike or progress_of(made) != value.progress:
             return False
+    placeholder.calls.pop(id(old[index]), None)  # It need not be loaded again.
     replace_everywhere([(old[index], new[index])])
     if index and issubclass(type(old[index - 1]), type):  # CPython caches lookups in classes.
         layout.set_class_attribute(old[index - 1], value.route[index][1], new[index])

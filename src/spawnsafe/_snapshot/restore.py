@@ -154,6 +154,9 @@ class Restoration:
 
             self.losses += rerunning.run(rerun, descriptors)
             self._reset_environment()
+        if self._reruns:
+            replacing.retry_failed_loads()
+        placeholder.calls.clear()
         self._reruns = []
         if "random" in sys.modules:
             sys.modules["random"].seed()  # A rerun may have seeded it, and a fork reseeds it.

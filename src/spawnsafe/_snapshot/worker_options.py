@@ -6,17 +6,21 @@ the worker takes them over (`adopt`), so that its own workers get them too.
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
 
 from .. import _state
 from .._compat.records import NamedTuple
+from .._inspect import ownership
 
 Hook = Callable[[], object]
 Adapter = tuple[Callable[[], Any], Callable[[Any], object]]  # Its `capture` and its `restore`.
 
+_PYTHONS_START = 0.03  # Seconds. No program has imported a library and written a file by then.
 STARTED = _state.Value(time.time())  # A source file edited since may not match the running code.
+_began: _state.Value[float | None] = _state.Value(None)
 # By (module, global): True after `keep`, and False after `exclude`.
 overrides: dict[tuple[str, str], bool] = _state.container({}, _state.AT_SNAPSHOT_END)
 # The same for libraries, by dotted name, such as "lib.options".
@@ -41,6 +45,7 @@ class WorkerOptions(NamedTuple):
     """A copy of the variables that workers inherit."""
 
     started: float
+    began: float
     overrides: dict[tuple[str, str], bool]
     library_overrides: dict[str, bool]
     adapters: dict[str, Adapter]
@@ -50,14 +55,26 @@ class WorkerOptions(NamedTuple):
     dll_folders: list[str]
 
 
+def began() -> float:
+    """Return a time before which the program's statements have changed no file."""
+    if _began.value is None:
+        _began.value = STARTED.value
+        if ownership.recorded_late:  # Some of the program ran before spawnsafe came on.
+            from .._compat import process_age
+
+            with contextlib.suppress(OSError):
+                _began.value = min(STARTED.value, process_age.start_time() + _PYTHONS_START)
+    return _began.value
+
+
 def export() -> WorkerOptions:
     tables = (overrides.copy(), library_overrides.copy(), adapters.copy(), readers.copy())
-    return WorkerOptions(STARTED.value, *tables, setups[:], fork_hooks[:], dll_folders[:])
+    return WorkerOptions(STARTED.value, began(), *tables, setups[:], fork_hooks[:], dll_folders[:])
 
 
 def adopt(parent: WorkerOptions) -> None:
     """Replace this process's options with its parent's."""
-    STARTED.value = parent.started
+    STARTED.value, _began.value = parent.started, parent.began
     for table in (overrides, library_overrides, adapters, readers):
         table.clear()
     overrides.update(parent.overrides)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import _thread
 import contextlib
-import select
 import sys
 import threading
 import time
@@ -22,6 +21,7 @@ from typing import Any
 
 from .. import _state
 from .._compat import mp, pools
+from .._compat.polling import poller_for
 
 # `remote_exception` is imported early since it defines named tuples. Their `eval` would clear
 # CPython's note of an unhandled KeyboardInterrupt, and so change the program's exit status.
@@ -136,10 +136,8 @@ class _ManagerMixin:
             if not windows.has_console():  # The workers then do not receive Ctrl-C.
                 self.result_reader.interrupts.end_workers_if_due()
         else:  # Poll, since a process that a dead worker has forked keeps its sentinel open.
-            poller = select.poll()
             readers = (pools.queue_ends(self.result_queue).reader, self.thread_wakeup._reader)
-            for source in (*readers, *(p.sentinel for p in list(self.processes.values()))):
-                poller.register(source, select.POLLIN)
+            poller = poller_for(*readers, *(p.sentinel for p in list(self.processes.values())))
             while not poller.poll(_POLL_MS):
                 if self.result_reader.ended_workers() and not poller.poll(0):
                     return None, True, None  # No result, is broken, no cause.

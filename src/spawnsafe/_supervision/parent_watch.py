@@ -110,9 +110,9 @@ def is_closed(sentinel: int) -> bool:
     else:
         import select
 
-        poller = select.poll()
-        poller.register(sentinel, select.POLLIN)
-        return any(not events & select.POLLNVAL for _, events in poller.poll(0))
+        from .._compat.polling import poller_for
+
+        return any(not events & select.POLLNVAL for _, events in poller_for(sentinel).poll(0))
 
 
 def _watch_in_thread(sentinel: int, has_clients: bool) -> None:

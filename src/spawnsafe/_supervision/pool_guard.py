@@ -19,7 +19,6 @@ import contextlib
 import functools
 import itertools
 import os
-import select
 import sys
 import threading
 import traceback
@@ -29,6 +28,7 @@ from time import monotonic
 from typing import Any
 
 from .._compat import mp, pools
+from .._compat.polling import poller_for
 from .._compat.records import NamedTuple
 from .._errors import WorkerLostError
 from .._messages import sending
@@ -452,9 +452,7 @@ class _Wakeup:
         self._lock = threading.RLock()
         self._is_set = False
         if sys.platform != "win32":
-            self._poller = select.poll()
-            for end in (watched, self._reader):
-                self._poller.register(end.fileno(), select.POLLIN)
+            self._poller = poller_for(watched.fileno(), self._reader.fileno())
 
     def wake(self) -> None:
         with self._lock:

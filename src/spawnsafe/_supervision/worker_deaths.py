@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import os
-import select
 import signal
 import struct
 import sys
@@ -18,6 +17,7 @@ from time import monotonic
 from typing import Any
 
 from .._compat import memory_usage, pools
+from .._compat.polling import poller_for
 from .._errors import NotCarriedError, WorkerLostError
 from .._pickling.placeholder import error_summary
 
@@ -101,8 +101,7 @@ class MessageReader:
 if sys.platform != "win32":
 
     def _fill(descriptor: int, rest: memoryview, gives_up: Callable[[], bool]) -> None:
-        poller, is_last_try = select.poll(), False
-        poller.register(descriptor, select.POLLIN)
+        poller, is_last_try = poller_for(descriptor), False
         while rest:
             try:
                 count = os.readv(descriptor, [rest])

@@ -148,6 +148,32 @@ def test_python_starts_after_spawnsafe_is_removed(enabled):
     assert enabled.python("-c", IS_ON).lines == ["False"]
 
 
+@pytest.mark.parametrize("start_method", ["spawn", None])
+def test_lost_package_is_reported_once_when_a_worker_starts(enabled, start_method):
+    shutil.rmtree(enabled.site / "spawnsafe")
+    text = f"import multiprocessing as mp\nmp.get_context({start_method!r}).Pool(2).map(print, [1])"
+    result = enabled.python("-c", text)
+    assert (result.status, result.err.count("the package has been moved or removed")) == (0, 1)
+    assert "zz_spawnsafe_enabled.pth" in result.err
+    assert enabled.python("-c", text, SPAWNSAFE_DISABLE="1").err == ""
+
+
+def test_status_after_the_tool_has_moved(environment, project):
+    def tool(folder, command):
+        arguments = ("-m", "spawnsafe", command, "--python", environment.executable)
+        return execute([sys.executable, *arguments], folder)
+
+    old, new = project.folder / "old", project.folder / "new"
+    old.mkdir()
+    (environment.site / "spawnsafe").rename(old / "spawnsafe")
+    assert tool(old, "enable").status == 0
+    assert "enabled:   yes" in tool(old, "status").out
+    old.rename(new)
+    assert "is there, but spawnsafe does not load" in tool(new, "status").out
+    assert tool(new, "enable").status == 0
+    assert "enabled:   yes" in tool(new, "status").out
+
+
 def test_enable_that_would_do_nothing_changes_nothing(environment):
     (environment.site / "a.pth").write_text("import sys; sys.modules['spawnsafe._enabled'] = None")
     before = environment.files()

@@ -37,3 +37,10 @@ def test_unused_map_does_not_keep_its_file(project):
         print(os.path.exists("table"))
     """
     assert project.run(text).lines == ["False"]
+
+
+def test_processes_that_append_to_one_file_lose_no_line(project):
+    assert project.run(read_program("append_together")).lines == []
+    for name, form in {"run.log": "INFO:root:writer {} line {:04}", "rows": "{} {:04}"}.items():
+        expected = [form.format(writer, line) for writer in range(5) for line in range(1500)]
+        assert sorted((project.folder / name).read_text().splitlines()) == expected

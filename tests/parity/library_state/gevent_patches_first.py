@@ -1,0 +1,28 @@
+# needs: gevent, posix
+"""gevent patches the standard library. The program then imports a library and starts a worker."""
+
+from gevent import monkey
+
+monkey.patch_all()
+
+import fractions
+import multiprocessing
+import time
+
+import attrs
+
+SCALE = 1
+
+
+def work():
+    time.sleep(0.01)
+    print(attrs.__name__, fractions.Fraction(SCALE, 4), flush=True)
+
+
+if __name__ == "__main__":
+    SCALE = 3
+    for _ in range(2):
+        process = multiprocessing.Process(target=work)
+        process.start()
+        process.join()
+        print(process.exitcode, flush=True)
