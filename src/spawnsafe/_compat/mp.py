@@ -322,6 +322,12 @@ def bootstrap(process: Any, parent_sentinel: int, before_run: Callable[[], None]
         before_run()
 
     setattr(owner, name, after_fork)
+    threading: Any = sys.modules.get("threading")
+    if threading and threading.get_ident() != (main := threading.main_thread()).ident:
+        # gevent's or eventlet's `get_ident` has been carried. `main` would wait for itself.
+        threading._active.pop(main.ident, None)
+        main._ident = threading.get_ident()
+        threading._active[main.ident] = main
     atexit._clear()
     atexit.register(util._exit_function)
     code: int = process._bootstrap(parent_sentinel)

@@ -11,6 +11,7 @@ eventlet.monkey_patch()
 import fractions
 import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import attrs
 
@@ -29,3 +30,5 @@ if __name__ == "__main__":
         process.start()
         process.join()
         print(process.exitcode, flush=True)
+    with ProcessPoolExecutor(1) as executor:
+        executor.submit(work).result()

@@ -8,6 +8,7 @@ monkey.patch_all()
 import fractions
 import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import attrs
 
@@ -26,3 +27,5 @@ if __name__ == "__main__":
         process.start()
         process.join()
         print(process.exitcode, flush=True)
+    with ProcessPoolExecutor(1) as executor:
+        executor.submit(work).result()
