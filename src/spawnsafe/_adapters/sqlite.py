@@ -395,17 +395,21 @@ def read_only(connection: Any, *, is_new: bool = False) -> Iterator[None]:
         is_scratch = is_new and not _query(connection, "pragma database_list")[0][2]
         ((before,),) = _query(connection, "pragma query_only")
         _query(connection, f"pragma query_only = {before if is_scratch else 1}")
-    if is_scratch:
-        _Base.set_authorizer(connection, lambda action, *_: int(action == sqlite3.SQLITE_ATTACH))
+
+    def authorize(action: int, name: str | None, *_: object) -> int:
+        if action == sqlite3.SQLITE_PRAGMA and str(name).lower() == "query_only":
+            return sqlite3.SQLITE_IGNORE
+        is_way_out = is_scratch and action == sqlite3.SQLITE_ATTACH
+        return sqlite3.SQLITE_DENY if is_way_out else sqlite3.SQLITE_OK
+
+    _Base.set_authorizer(connection, authorize)
     try:
         yield
     finally:
         with contextlib.suppress(sqlite3.ProgrammingError):  # It has been closed.
-            if is_scratch:
-                _Base.set_authorizer(connection, _allow_all)
-            else:
-                with _unobserved(connection):
-                    _query(connection, f"pragma query_only = {before}")
+            _Base.set_authorizer(connection, None if sys.version_info >= (3, 11) else _allow_all)
+            with _unobserved(connection):  # This brings back the program's own authorizer.
+                _query(connection, f"pragma query_only = {before}")
 
 
 @contextlib.contextmanager

@@ -76,13 +76,16 @@ class Barrier:
                 from .._adapters import sqlite
 
                 undo.enter_context(sqlite.all_read_only())
-            undo.callback(sys.setprofile, sys.getprofile())
-            undo.callback(vars(_thread_state).clear)
-            undo.callback(_in_force.clear)
+            profile = sys.getprofile()
             _thread_state.barrier = self
             _in_force.append((self, set(sys._current_frames())))
             sys.setprofile(self._profile)
-            yield
+            try:
+                yield
+            finally:
+                sys.setprofile(profile)
+                _in_force.clear()
+                del _thread_state.barrier
 
     def _refuse(self, action: str) -> NoReturn:
         self.refusal = self.refusal or action
@@ -153,6 +156,7 @@ class Barrier:
             from .._adapters import sqlite
 
             self._undo.enter_context(sqlite.read_only(self._new_databases.pop(), is_new=True))
+            self._new_databases.clear()  # That call makes and closes samples of its own.
         if event == "call" and frame.f_back is not None:
             self._check_call(
                 frame.f_back, str(frame.f_globals.get("__name__")), frame.f_code.co_name

@@ -94,7 +94,8 @@ class _Attempt:
         reach, began = RerunReach(self._codes), worker_options.began()
         changed = changed_file_among(reach.texts, began)
         self.doubt = changed and f"Making it may read {changed}, which has changed during this run."
-        is_compiled = any(package_of(name) or name in ("ctypes", "dbm") for name in reach.libraries)
+        libraries = reach.libraries - {"spawnsafe"}
+        is_compiled = any(package_of(name) or name in ("ctypes", "dbm") for name in libraries)
         with _scratch_folder() as scratch, files.writes_dropped(descriptors), reach.unchanged():
             execute = functools.partial(self._execute, Barrier(began, scratch))
             if not (changed and is_compiled):

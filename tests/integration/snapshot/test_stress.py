@@ -1,13 +1,10 @@
 """Starts in a busy parent: no hang, no lost exception, and no change in the parent."""
 
-import os
-
 import pytest
 from harness import posix_only, programs_beside, under
 
 read_program = programs_beside(__file__)
-STARTS = int(os.environ.get("STRESS_STARTS", "40"))
-SEED = os.environ.get("STRESS_SEED", "1")
+STARTS, SEED = 40, 1
 
 
 @posix_only
