@@ -225,14 +225,20 @@ def _may_be_local(holder: object, name: str, value: object) -> bool:
 
 @layout.per_class
 def _handle_attributes(cls: type) -> frozenset[str]:
-    """Return the attributes that a class reads to hash or release an instance, or has from `os`."""
+    """Return the attributes that a class has from `hash` or `os.open`, or gives to C to release."""
     found: set[str] = set()
     for base in layout.class_field(cls, "__mro__"):
-        for code in (method.__code__ for method in ownership.functions_in(layout.class_dict(base))):
-            if code.co_name in ("__hash__", "__del__", "__exit__", "close"):
-                found |= bytecode.read_attributes(code)
+        for method in ownership.functions_in(layout.class_dict(base)):
+            code = method.__code__
             if {"os", "open"} <= set(code.co_names):
                 found |= bytecode.assigned_attributes(code)
+            if "hash" in code.co_names and type(cls.__hash__) is FunctionType:
+                hashed = bytecode.read_attributes(cls.__hash__.__code__)
+                found |= bytecode.assigned_attributes(code) & hashed
+            if code.co_name in ("close", "__exit__", "__del__"):
+                used = (names.name_of(type(value))[0] for _, value in graph.named_globals(method))
+                is_foreign = not {"ctypes", "_ctypes", "_cffi_backend", "cffi.api"}.isdisjoint(used)
+                found |= bytecode.read_attributes(code) if is_foreign else set()
     return frozenset(found)
 
 

@@ -70,19 +70,26 @@ class RerunPlan:
         self._program = program
 
     def add(self, module: str, missing: list[_Missing]) -> None:
-        """Plan for some values in one module. Each subject gets a rerun, to fail by itself."""
-        for name in dict.fromkeys(route[0][1] for route, _, _ in missing):
-            statements = _Statements(self._program, module, name)
+        """Plan for some values in one module. Unrelated values get a rerun each, to fail alone."""
+        names = dict.fromkeys(route[0][1] for route, _, _ in missing)
+        alone = {name: _Statements(self._program, module, {name}) for name in names}
+        groups: list[set[Any]] = []  # Each has names and lines, and shares none with another.
+        for joined in ({*statements.subjects, *statements.lines} for statements in alone.values()):
+            joined.update(*(group for group in groups if group & joined))
+            groups = [*(group for group in groups if not group & joined), joined]
+        for group in groups:
+            statements = _Statements(self._program, module, group & names.keys())
             values = []
             for route, obj, is_lazy in missing:
-                if route[0][1] != name or not (statements.lines or is_lazy):
+                is_made = bool(alone[name := route[0][1]].lines)
+                if name not in group or not (is_made or is_lazy):
                     continue
                 self.remade.add(id(obj))
                 kind, progress = rerunning.kind_of(obj), rerunning.progress_of(obj)
-                checksum = rerunning.checksum_of(obj) if statements.lines else None
+                checksum = rerunning.checksum_of(obj) if is_made else None
                 values.append(RemadeValue(route, kind, progress, is_lazy, checksum))
-                cause = _MMAP if type(obj) is mmap.mmap else None if statements.lines else _LAZY
-                cause = cause or (statements.why_outdated if checksum is None else None)
+                cause = _MMAP if type(obj) is mmap.mmap else None if is_made else _LAZY
+                cause = cause or (statements.why_outdated(name) if checksum is None else None)
                 if cause is not None and (module, name) not in worker_options.overrides:
                     self.losses.append(Loss.of_remade(path_of_global(module, name), cause))
             if values:
@@ -210,25 +217,25 @@ def _is_made_on_demand(route: graph.Route, reach: Reach) -> bool:
 
 
 class _Statements:
-    """The statements of one module, outside the main guard, that concern a global: the *subject*.
+    """One module's statements, outside the main guard, that concern some globals: the *subjects*.
 
     An input of those statements becomes a subject too, if it is uncarried or has been rebound.
     `lines` is empty if none of them makes anything.
     """
 
-    def __init__(self, program: Program, module: str, subject: str) -> None:
+    def __init__(self, program: Program, module: str, wanted: set[str]) -> None:
         self._program, self._namespace = program, program.globals[module]
-        self._source, self._subject = source_of(self._namespace), subject
+        self._source, self._wanted = source_of(self._namespace), wanted
         running = program.top_level_at.get(module, sys.maxsize)
         top = () if self._source.was_edited(program.started) else self._source.unguarded()
         self._top = [statement for statement in top if statement.lineno < running]
-        self._subjects = {subject}
+        self.subjects = set(wanted)
         while True:
             self._chosen: list[ast.stmt] = []  # Without the `if`, `for` or `with` around them.
             self._body = self._filter(self._top, running)
-            if not (more := set(filter(self._is_needed_anew, self._inputs())) - self._subjects):
+            if not (more := set(filter(self._is_needed_anew, self._inputs())) - self.subjects):
                 break
-            self._subjects |= more
+            self.subjects |= more
         makers = (getattr(s, "value", s) for s in self._chosen if self._binds_subject(s))
         makes_something = any(not isinstance(value, ast.Constant) for value in makers)
         self.lines = [statement.lineno for statement in self._chosen if makes_something]
@@ -253,15 +260,15 @@ class _Statements:
     def _binds_subject(self, node: ast.AST) -> bool:
         """Whether a node, or a function that it calls, binds a subject or a part of one."""
         names = set(bound_names(node))
-        if isinstance(node, _IMPORTS):  # The first subject is made again where it comes from.
-            return not names.isdisjoint(self._subjects - {self._subject})
+        if isinstance(node, _IMPORTS):  # A wanted value is made again where it comes from.
+            return not names.isdisjoint(self.subjects - self._wanted)
         names.update(map(_root_of, getattr(node, "targets", [getattr(node, "target", None)])))
         for call in (part for part in _executed(node) if isinstance(part, ast.Call)):
             callee = self._namespace.get(getattr(call.func, "id", ""))
             function = vars(callee).get("__init__") if _is_class(callee) else callee
             if type(function) is FunctionType and is_user_object(function):
                 names |= bytecode.rebound(function.__code__)
-        return not isinstance(node, ast.Delete) and not names.isdisjoint(self._subjects)
+        return not isinstance(node, ast.Delete) and not names.isdisjoint(self.subjects)
 
     def _concerns_subject(self, statement: ast.stmt) -> bool:
         """Whether a statement binds or calls a subject, or is a definition that one decorates."""
@@ -271,7 +278,7 @@ class _Statements:
             # `configure(subject)` counts, and `other.add(subject)` does not: `other` is carried.
             callee = self._namespace.get(_root_of(call), ast)
             used += [call, *call.args * (is_definition(callee) or isinstance(callee, ModuleType))]
-        return self._binds_subject(statement) or not self._subjects.isdisjoint(map(_root_of, used))
+        return self._binds_subject(statement) or not self.subjects.isdisjoint(map(_root_of, used))
 
     def _inputs(self) -> set[str]:
         nodes = (node for statement in self._body for node in _executed(statement))
@@ -303,20 +310,23 @@ class _Statements:
             codes.append(marshal.dumps(code.replace(co_name=name)))
         return codes
 
-    @functools.cached_property
-    def why_outdated(self) -> str | None:
+    def why_outdated(self, subject: str) -> str | None:
         """Say if other code that the parent ran names the value, an alias, or a mutable input."""
-        watched, value = {self._subject}, self._namespace[self._subject]
+        watched, value = {subject}, self._namespace[subject]
         for namespace in self._program.globals.values():
             watched.update(name for name, other in namespace.items() if other is value)
         for name in self._inputs():
             given = self._namespace.get(name)
             is_instance = is_user_object(given) and not is_definition(given)
             watched.update([name] if is_instance or type(given) in (dict, list, set) else ())
-        for name, place in _names_run_by_parent(self._program, set(map(id, self._chosen))):
+        for name, place in self._named_elsewhere:
             if name in watched:
                 return f"It cannot be carried, and {place} may have changed or replaced {name}."
         return None
+
+    @functools.cached_property
+    def _named_elsewhere(self) -> list[tuple[str, str]]:
+        return list(_names_run_by_parent(self._program, set(map(id, self._chosen))))
 
 
 def _blocks_of(node: object) -> list[str]:

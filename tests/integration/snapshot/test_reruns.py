@@ -162,3 +162,18 @@ def test_hook_that_needs_a_value_which_is_made_again(project):
             multiprocessing.Process(target=lambda: print(signer.state.hexdigest()[:4])).start()
     """
     assert project.run(text).lines == ["ca97"]
+
+
+def test_value_that_another_is_made_from_stays_one_object(project):
+    text = """
+        import hashlib, multiprocessing
+        base = hashlib.sha256(b"a")
+        def pairs(first):
+            while True:
+                yield first
+        source = pairs(base)
+        next(source)
+        if __name__ == "__main__":
+            multiprocessing.Process(target=lambda: print(next(source) is base)).start()
+    """
+    assert project.run(text).out == "True\n"
