@@ -188,7 +188,8 @@ def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> Any:
             return closed
     file = make_empty(cls)
     base = next(base for base in cls.__mro__ if base.__module__ == "_io")
-    if (bottom := raw_file(inner)) is None or is_regular(bottom):
+    bottom = raw_file(inner)  # The `fileno` of an `UnopenedFile` itself would open that.
+    if bottom is None or not stat.S_ISFIFO(os.fstat(io.FileIO.fileno(bottom)).st_mode):
         base.__init__(file, inner, **options)
         return file
     method = "seekable" if options else "tell"  # The layer calls it, and it seeks in the pipe.

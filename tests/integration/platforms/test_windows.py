@@ -1,9 +1,11 @@
 """Windows' limits. Where the tests run on another system, their programs imitate those limits."""
 
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
-from harness import programs_beside, require, windows_only
+from harness import environment, programs_beside, require, under, windows_only
 
 read_program = programs_beside(__file__)
 
@@ -46,3 +48,31 @@ def test_loaders_worker_gets_its_libraries_code_from_the_parent(project):
     library = project.write("site-packages/single.py", "def value(): return 'imported'")
     text, env = read_program("loader_with_edited_library"), {"PYTHONPATH": str(library.parent)}
     assert project.run(text, env=env).lines == ["imported"]
+
+
+def test_worker_starts_while_the_parent_reads_a_piped_stdin_and_then_shares_it(project):
+    project.write(
+        "main.py",
+        """
+        import multiprocessing, os, threading
+
+        def work():
+            print("worker", flush=True)
+            first_request_is_read.wait()
+            print(os.read(0, 6).decode(), flush=True)
+
+        def read():
+            print(os.read(0, 5).decode(), flush=True)
+            first_request_is_read.set()
+
+        if __name__ == "__main__":
+            first_request_is_read = multiprocessing.Event()
+            threading.Thread(target=read).start()
+            multiprocessing.Process(target=work).start()
+        """,
+    )
+    command = [sys.executable, *under("spawn"), "main.py"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=project.folder, env=environment(), **pipes) as process:
+        assert process.stdout.readline().strip() == b"worker"
+        assert process.communicate(b"firstsecond")[0].split() == [b"first", b"second"]
