@@ -29,6 +29,10 @@ def get_context(method: str | None = None) -> SpawnContext:
     and values that its workers share from this same context.
     """
     bootstrap.check_method(method)
+    if method == "fork":
+        raise ValueError(
+            "real fork needs no context of ours: use multiprocessing.get_context('fork')"
+        )
     if lazy_install.is_disabled() or requirements.is_compiled_by_nuitka():
         import multiprocessing
 

@@ -15,5 +15,7 @@ def arm(start_method: "str | None") -> None:
 
             install_during_import(start_method)
 
-    if not lazy_install.is_disabled() and not lazy_install.is_helper_process():
-        lazy_install.wait_for(("multiprocessing", "multiprocess"), install)
+    is_program = lazy_install.is_main_interpreter() and not lazy_install.is_helper_process()
+    if is_program and not lazy_install.is_disabled():
+        # coverage must be told to leave out our files before it begins to measure.
+        lazy_install.wait_for(("multiprocessing", "multiprocess", "coverage"), install)

@@ -6,14 +6,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
 from .. import _state
-from .._compat import layout
+from .._compat import wrappers
 from .._compat.monkeypatch import replace
 from .._compat.records import NamedTuple
 
@@ -30,68 +32,84 @@ _CALLBACK_METHODS = (
     *("create_function", "create_aggregate", "create_window_function", "create_collation"),
     *("set_authorizer", "set_progress_handler", "set_trace_callback"),
 )
-_callbacks: WeakValueDictionary[int, _Callback] = _state.container(WeakValueDictionary())
+# A connection cannot be weakly referenced. So it is given a SQL function of this name, which is its
+# `_Callbacks`, and which it drops as it closes.
+SQL_FUNCTION = "spawnsafe callbacks"
+_callbacks: WeakValueDictionary[int, _Callbacks] = _state.container(WeakValueDictionary())
 # The URI of each connection that was opened with a URI, by the connection's id.
 sqlite_uris: dict[int, str] = _state.container({})
 
 
-class _Callback(functools.partial[Any]):
-    """Wraps a callback. Only the connection holds the wrapper, so its record ends with it."""
+class _WeakCallback(weakref.ref[Any]):
+    """Stands for a callback in a recorded call. Its connection holds it, and it may hold that."""
 
-    connection_id: int  # A connection cannot be weakly referenced.
-    call: MethodCall
+
+class _Callbacks:
+    """The last call for each callback of one connection."""
+
+    def __init__(self) -> None:
+        self.calls: dict[object, MethodCall] = {}
+
+    def __call__(self) -> None:
+        pass
 
 
 def sqlite_calls_on(connection: object) -> list[MethodCall]:
     """Return the calls that gave a connection the callbacks which it still has."""
-    return [c.call for c in list(_callbacks.values()) if c.connection_id == id(connection)]
+    calls = list(_callbacks.get(id(connection), _Callbacks()).calls.values())
+    return [
+        _with_callbacks(call, lambda v: v() if type(v) is _WeakCallback else v) for call in calls
+    ]
 
 
-def _recording_method(name: str, stock: Any) -> Any:
-    @functools.wraps(stock)
-    def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
-        def wrap(value: Any) -> Any:
-            if not callable(value):
-                return value
-            callback = _Callback(value)
-            callback.connection_id, callback.call = id(self), MethodCall(name, args, kwargs)
-            _callbacks[id(callback)] = callback
-            return callback
-
-        return stock(self, *map(wrap, args), **{k: wrap(v) for k, v in kwargs.items()})
-
-    return method
+def _with_callbacks(call: MethodCall, convert: Callable[[Any], object]) -> MethodCall:
+    kwargs = {key: convert(value) for key, value in call.kwargs.items()}
+    return MethodCall(call.name, tuple(map(convert, call.args)), kwargs)
 
 
-class _Connect:
-    """Replaces `sqlite3.connect`. Like that builtin, and unlike a function, it binds no `self`."""
+def _weakened(value: object) -> object:
+    return _WeakCallback(value) if callable(value) and type(value).__weakrefoffset__ else value
 
-    def __init__(self, stock: Any) -> None:
-        functools.update_wrapper(self, stock)
-        self._stock = stock
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        connection = self._stock(*args, **kwargs)
-        name = args[0] if args else kwargs.get("database")
-        sqlite_uris.pop(id(connection), None)
-        if type(name) is str and name.startswith("file:"):
-            sqlite_uris[id(connection)] = name
-        return connection
+def _call_method(create: Any, stock: Any, connection: object, /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of the `_CALLBACK_METHODS`, and record that. `create` is `create_function`."""
+    result = stock(connection, *args, **kwargs)
+    with contextlib.suppress(Exception):  # A failure to record is not the program's.
+        if (recorded := _callbacks.get(id(connection))) is None:
+            create(connection, SQL_FUNCTION, 0, recorded := _Callbacks())
+            _callbacks[id(connection)] = recorded
+        name, given = stock.__name__, [*args, *kwargs.values()]
+        key: object = name
+        if name.startswith(
+            "create_"
+        ):  # SQLite knows a function by its name and number of arguments.
+            key = tuple(str(value).lower() for value in given if type(value) in (str, int))
+        recorded.calls.pop(key, None)
+        if any(map(callable, given)):
+            recorded.calls[key] = _with_callbacks(MethodCall(name, args, kwargs), _weakened)
+    return result
 
-    def __reduce__(self) -> str:
-        return "connect"
+
+def _connect(stock: Any, /, *args: Any, **kwargs: Any) -> Any:
+    connection = stock(*args, **kwargs)
+    name = args[0] if args else kwargs.get("database")
+    sqlite_uris.pop(id(connection), None)
+    if type(name) is str and name.startswith("file:"):
+        sqlite_uris[id(connection)] = name
+    return connection
 
 
 def record_sqlite_calls() -> None:
     """Patch `_sqlite3`, which must have been imported."""
-    module: Any = sys.modules["_sqlite3"]
-    if type(module.connect) is _Connect:
-        return
-    module.connect = _Connect(module.connect)
-    # `Connection` is an immutable type, so its dict is changed directly.
-    methods = layout.proxied_mapping(layout.class_dict(module.Connection))
-    methods.update({k: _recording_method(k, methods[k]) for k in _CALLBACK_METHODS if k in methods})
-    layout.forget_lookups(module.Connection)
+    wrappers.wrap_globals([("_sqlite3", "connect", _connect)], has_aliases="sqlite3" in sys.modules)
+    cls = sys.modules["_sqlite3"].Connection
+    if type(create := cls.create_function) is not wrappers.MethodWrapper:
+        for name in filter(vars(cls).__contains__, _CALLBACK_METHODS):
+            place, around = (
+                ("sqlite3", f"Connection.{name}"),
+                functools.partial(_call_method, create),
+            )
+            wrappers.set_in_class(cls, name, wrappers.MethodWrapper(place, vars(cls)[name], around))
 
 
 # --- torch: the operators and kernels that `torch.library` gives to the dispatcher ---
@@ -121,16 +139,11 @@ class RecordedLibrary:
 
 def record_torch_libraries(skip: Callable[[], bool]) -> None:
     """Patch torch. `skip()` is true during an import, whose operators a worker gets anyway."""
-    compiled = getattr(sys.modules["torch"], "_C", None)
-    stock = getattr(compiled, "_dispatch_library", None)
-    if compiled is None or stock is None or hasattr(stock, "__wrapped__"):
-        return
 
-    @functools.wraps(stock)
-    def make(*arguments: Any) -> object:
+    def make(stock: Any, *arguments: Any) -> object:
         return stock(*arguments) if skip() else RecordedLibrary(*arguments)
 
-    compiled._dispatch_library = make
+    wrappers.wrap_globals([("torch._C", "_dispatch_library", make)], has_aliases=False)
 
 
 # --- http.client ---

@@ -34,7 +34,7 @@ from .._pickling.recipes import (
     attempt_step,
     reducer,
 )
-from .recorders import MethodCall, sqlite_calls_on, sqlite_uris
+from .recorders import SQL_FUNCTION, MethodCall, sqlite_calls_on, sqlite_uris
 
 _WHAT = "a SQLite connection"
 _REMEDY = "Open it in the worker, in a function given to spawnsafe.register_setup."
@@ -277,7 +277,7 @@ def _is_closed(connection: Any) -> bool:
 def _check_callbacks(connection: Any, calls: list[MethodCall]) -> None:
     """Refuse a connection with a SQL function that is neither built in nor among the `calls`."""
     given = {str([*args, *kwargs.values()][0]).lower() for _, args, kwargs in calls}
-    for name in sorted(_functions(connection) - _built_in_functions() - given):
+    for name in sorted(_functions(connection) - _built_in_functions() - given - {SQL_FUNCTION}):
         cause = f"It is {_WHAT} with the function {name}, whose making was not seen."
         raise Refusal(cause, _REMEDY)
 

@@ -8,6 +8,7 @@ loads this file, so a module that the program may not use is taken from `sys.mod
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import gc
 import io
@@ -204,13 +205,15 @@ def _restore_csv(state: tuple[int, dict[str, Any]]) -> None:
 
 def _capture_decimal() -> list[tuple[dict[str, Any], list[str], list[str]]]:
     decimal = sys.modules["decimal"]
+    # A thread's first `getcontext` fixes its context, as a copy of the default. So ask in a copy.
+    present = contextvars.copy_context().run(decimal.getcontext)
     return [
         (
             {name: getattr(context, name) for name in _DECIMAL_FIELDS},
             [condition.__name__ for condition, on in context.traps.items() if on],
             [condition.__name__ for condition, on in context.flags.items() if on],
         )
-        for context in (decimal.DefaultContext, decimal.getcontext())
+        for context in (decimal.DefaultContext, present)
     ]
 
 

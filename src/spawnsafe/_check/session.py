@@ -57,6 +57,7 @@ def begin(folder: str, *, from_start: bool) -> None:
     is_new = _store.value is None
     _report_to(folder)
     if is_new:
+        _install.ensure_baseline(from_start=from_start)
         fresh_import.follow(_report_error, from_start=from_start)
 
 

@@ -22,6 +22,7 @@ from .. import _adapters, _state
 from .._adapters import registry
 from .._compat import layout, mp, struct_access
 from .._compat.interpreter import no_warnings
+from .._compat.wrappers import Wrapper
 from .._inspect import ownership, source_files
 from .._inspect.source_files import last_word
 from .._libraries import baseline, importing, recorded_calls, storage
@@ -153,7 +154,7 @@ def package_of_value(value: object) -> str | None:
         module = "" if user_code.defines(value) else ownership.defining_module(value)
     elif callable(value) and layout.is_native(type(value)):
         module = str(getattr(value, "__module__", None) or "")
-    elif type(value) is recorded_calls.Setter:
+    elif type(value) is Wrapper:
         module = value.__module__
     else:
         module = layout.module_name_of(type(value)) if id(value) in baseline.holders else ""

@@ -186,8 +186,11 @@ def _describe_setting(path: Path) -> str:
 def _describe_workers(method: str | None) -> str:
     if lazy_install.is_disabled():
         return f"stock Python's, since {lazy_install.DISABLE} turns everything off"
-    if method is None and bootstrap.FORK_IS_SAFE and sys.version_info < (3, 14):
+    is_chosen_for_linux = method is None and bootstrap.FORK_IS_SAFE
+    if method == "fork" or (is_chosen_for_linux and sys.version_info < (3, 14)):
         return "real fork, where spawnsafe is on"
+    if is_chosen_for_linux and sys.platform == "linux":
+        return "real fork whenever that is safe, and otherwise from a snapshot, by forkserver"
     return f"from a snapshot, by {method or bootstrap.default_method()}, where spawnsafe is on"
 
 

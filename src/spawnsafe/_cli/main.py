@@ -148,8 +148,8 @@ def _make_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
     for name in ("run", "check", "enable"):
         parsers[name].add_argument(
             "--start-method",
-            metavar="{spawn,forkserver}",
-            help="never fork the program, and start workers this way (default: the platform's way)",
+            metavar="{spawn,forkserver,fork}",
+            help="start every worker this way (default: real fork on Linux, where that is safe)",
         )
     return parser, parsers
 
@@ -167,6 +167,8 @@ def _parse(ours: list[str], program: list[str]) -> argparse.Namespace:
         parsed.task = bootstrap.join_tasks(_report_task(parsed.report, parsed.trace), verbose)
     except ValueError as error:
         refuse(str(error))
+    if parsed.start_method == "fork" and (parsed.verify or parsed.command == "check"):
+        refuse("this examines workers that are not forked: drop --start-method fork")
     if parsed.command in _USAGES and program in _NO_PROGRAM:
         refuse("give a SCRIPT, a COMMAND, -m MODULE or -c CODE")
     if parsed.command in _USAGES and sys.flags.no_site:

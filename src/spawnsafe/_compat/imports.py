@@ -31,19 +31,14 @@ _lazy_modules: dict[str, Any] = _state.container({})
 
 
 def _load(spec: ModuleSpec) -> object:
-    with around.value(spec):
-        _loading.add(spec.name)
-        try:
-            with _watcher.value(spec):
-                if observers:
-                    with ExitStack() as stack:
-                        for observer in observers:
-                            stack.enter_context(observer(spec))
-                        module = stock_load(spec)
-                else:
-                    module = stock_load(spec)
-        finally:
-            _loading.discard(spec.name)
+    with ExitStack() as outer:
+        _enter(outer, around.value(spec))
+        with ExitStack() as inner:
+            _loading.add(spec.name)
+            inner.callback(_loading.discard, spec.name)
+            for observer in (_watcher.value, *observers):
+                _enter(inner, observer(spec))
+            module = stock_load(spec)
         for callback in _callbacks.pop(spec.name, ()):
             callback()
         return module
@@ -51,6 +46,12 @@ def _load(spec: ModuleSpec) -> object:
 
 # Tracebacks, and the stack level of a warning, skip importlib's frames by their file name.
 _load.__code__ = _load.__code__.replace(co_filename=stock_load.__code__.co_filename)
+
+
+def _enter(stack: ExitStack, context: AbstractContextManager[object]) -> None:
+    """Enter a context that is not shown an import's exception, which `contextlib` would alter."""
+    context.__enter__()
+    stack.callback(context.__exit__, None, None, None)
 
 
 def watch(observer: Observer = nullcontext) -> None:

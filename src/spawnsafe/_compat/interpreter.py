@@ -18,6 +18,8 @@ from .. import _state
 
 # Levels of recursion for which the C stack has room. Stacks are smaller on Windows and macOS.
 _SAFE_DEPTH = 2000 if sys.platform != "linux" else 10_000
+# A warning filter. The tuple of categories tells it from any of the program's.
+_IGNORE_ALL = ("ignore", None, (Warning,), None, 0)
 
 _collector_is_paused = _state.Value(False)
 
@@ -92,13 +94,19 @@ def no_warnings() -> Iterator[None]:
     `catch_warnings` would also make every warning that the program has shown once show again.
     """
     filters = warning_filters()
-    entry = ("ignore", None, (Warning,), None, 0)  # The tuple tells it from any of the program's.
     try:
-        filters.insert(0, entry)
+        filters.insert(0, _IGNORE_ALL)
         yield
     finally:
         with contextlib.suppress(ValueError):  # The block has reset the filters.
-            filters.remove(entry)
+            filters.remove(_IGNORE_ALL)
+
+
+@_state.on(_state.AFTER_FORK)
+def _show_warnings() -> None:
+    """A child that is forked during `no_warnings` never reaches the end of that block."""
+    while _IGNORE_ALL in warning_filters():
+        warning_filters().remove(_IGNORE_ALL)
 
 
 def warning_filters() -> list[Any]:

@@ -47,6 +47,11 @@ def is_helper_process() -> bool:
     return any(f"from {p}.{entry}" in _CODE for p in packages for entry in HELPER_IMPORTS)
 
 
+def is_main_interpreter() -> bool:
+    """A subinterpreter cannot import ctypes, nor register a fork hook."""
+    return bool(getattr(sys.modules["_thread"], "_is_main_interpreter", lambda: True)())
+
+
 def _load(spec: "ModuleSpec") -> object:
     if _waiting and spec.name in _waiting[0][0]:
         call_back_now()

@@ -184,6 +184,12 @@ def launcher_of(context: Any) -> object:
     return context.Process._Popen
 
 
+def manager_addresses() -> list[object]:
+    """Return the addresses of the `Manager`s for which this process has proxies."""
+    proxies = (managers.BaseProxy for managers in loaded_submodules("managers"))
+    return [address for proxy in proxies for address in list(proxy._address_to_local)]
+
+
 def has_children() -> bool:
     """Whether a process started from this one may still be running."""
     return any(process._children for process in loaded_submodules("process"))
@@ -343,7 +349,14 @@ def interpreter_flags() -> list[str]:
     import subprocess
 
     flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    return flags
+    return [*flags, *further_x_options(flags)]
+
+
+def further_x_options(flags: list[str]) -> list[str]:
+    """Return this interpreter's -X options that some flags lack. `subprocess` knows only a few."""
+    given = {flag.partition("=")[0] for flag in flags}
+    options = (k if v is True else f"{k}={v}" for k, v in sys._xoptions.items() if k not in given)
+    return [word for option in options for word in ("-X", option)]
 
 
 @contextlib.contextmanager

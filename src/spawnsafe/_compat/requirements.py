@@ -47,7 +47,7 @@ _NAMES = {
         " _repopulate_pool _handle_workers _get_sentinels _map_async _job _event _set _success"
         " _value _callback _error_callback _number_left _cond _items _index _length"
     ),
-    "multiprocessing.managers": "_run_server",
+    "multiprocessing.managers": "_run_server _address_to_local",
     "multiprocessing.sharedctypes": "_wrapper",
     "multiprocessing.resource_tracker": "_resource_tracker _fd _pid",
     "concurrent.futures.process": (

@@ -243,11 +243,18 @@ def is_library_file(name: str, path: str) -> bool:
         return frozen.is_library(top)
     if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.
         return True
-    path = os.path.normcase(os.path.abspath(path))
+    path = os.path.normcase(_absolute(path))
     if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STDLIB_FOLDER):
         return True
-    folders = (os.path.abspath(entry) for entry in sys.path if type(entry) is str)
+    folders = (_absolute(entry) for entry in sys.path if type(entry) is str)
     return any(_is_under(path, folder) and top in _installed_in(folder) for folder in folders)
+
+
+def _absolute(path: str) -> str:
+    try:
+        return os.path.abspath(path)
+    except OSError:  # The working folder has been deleted, so nothing is found at this path.
+        return path
 
 
 def _first_folder(search_path: Any) -> str | None:

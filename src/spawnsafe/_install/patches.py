@@ -16,7 +16,7 @@ from types import FrameType
 from typing import Any
 
 from .. import _state
-from .._compat import imports, mp, requirements
+from .._compat import imports, mp, requirements, wrappers
 from .._compat.monkeypatch import on_undo, replace
 from .._inspect.ownership import is_process_local, is_user_namespace, package_of
 from .._launch import bootstrap
@@ -47,13 +47,16 @@ def patch_package(package: str, method: str | None) -> None:
         # Modules hold this method already bound, so its code is what must change.
         replace(type(default).get_all_start_methods, "__code__", _get_all_start_methods.__code__)
         chosen = concrete["fork"]
+    elif method == "fork":
+        patch_on_import("popen_fork", _patch_real_fork)
+        chosen = concrete["fork"]
     elif method is not None or not bootstrap.FORK_IS_SAFE:
         # The classes are changed, since libraries hold instances from before the install.
         launcher = functools.partial(start, mechanism, method)
         replace(context.ForkProcess, "_Popen", staticmethod(launcher))
         replace(context.ForkContext, "_name", StartMethodName("fork"))
         chosen = concrete["fork"]
-    else:  # "fork" stays real. From 3.14 the default is not fork, and so gets snapshots.
+    else:  # "fork" stays real. From 3.14 the default is not fork, and so chooses at each start.
         patch_on_import("popen_fork", _patch_real_fork)
         forks = stock_default is concrete["fork"]
         chosen = stock_default if forks else context_class(package, mechanism, None, "fork")()
@@ -309,7 +312,7 @@ def patch_data_loader() -> None:
     cls = sys.modules["torch.utils.data.dataloader"].DataLoader
     stock = cls.__init__
 
-    @functools.wraps(stock)
+    @wrappers.like(stock)
     def __init__(self: Any, /, *args: Any, **kwargs: Any) -> None:
         stock(self, *args, **kwargs)
         if type(workers := vars(self).get("num_workers")) is int and workers > 0:
@@ -323,6 +326,23 @@ def patch_data_loader() -> None:
     replace(cls, "__init__", __init__)
 
 
+def patch_coverage() -> None:
+    """Keep coverage from taking our files for the project's, where we are installed as a tool."""
+    chooser = getattr(sys.modules["coverage.inorout"], "InOrOut", None)
+    if (stock := getattr(chooser, "check_include_omit_etc", None)) is None:
+        return
+    ours = os.path.join(os.path.realpath(bootstrap.PACKAGE_ROOT), "spawnsafe", "")
+
+    @functools.wraps(stock)
+    def check_include_omit_etc(self: Any, filename: str, *args: Any, **kwargs: Any) -> Any:
+        is_asked_for = getattr(self, "source_pkgs", None) or getattr(self, "include", None)
+        if not is_asked_for and os.path.normcase(filename).startswith(os.path.normcase(ours)):
+            return "is part of spawnsafe"
+        return stock(self, filename, *args, **kwargs)
+
+    replace(chooser, "check_include_omit_etc", check_include_omit_etc)
+
+
 def _note_fork_hooks(hooks: dict[str, Any], caller: FrameType) -> None:
     module = str(caller.f_globals.get("__name__"))
     if is_user_namespace(caller.f_globals):
@@ -331,17 +351,14 @@ def _note_fork_hooks(hooks: dict[str, Any], caller: FrameType) -> None:
         worker_options.library_fork_hooks.append((package_of(module), hooks["after_in_child"]))
 
 
+def _register_at_fork(stock: Any, /, *args: Any, **hooks: Any) -> None:
+    stock(*args, **hooks)
+    _note_fork_hooks(hooks, sys._getframe(2))  # The `Wrapper` has a frame too.
+
+
 def patch_os() -> None:
     """Record fork hooks and DLL folders, which the system has no way to list."""
-    if hasattr(os, "register_at_fork"):
-        register = os.register_at_fork
-
-        @functools.wraps(register)
-        def register_at_fork(**hooks: Any) -> None:
-            register(**hooks)
-            _note_fork_hooks(hooks, sys._getframe(1))
-
-        replace(os, "register_at_fork", register_at_fork)
+    wrappers.wrap_globals([(os.name, "register_at_fork", _register_at_fork)])
     if sys.platform == "win32":
         add = os.add_dll_directory
 
@@ -367,11 +384,11 @@ def pass_on_to_subprocesses(run_options: bootstrap.RunOptions) -> None:
     if chose_seed:
         _putenv(bootstrap.SEED_VARIABLE, bootstrap.hash_seed.value)
     on_undo(_restore_environment)
-    replace(os, "putenv", _keeping_search_path(os.putenv))
-    replace(os, "unsetenv", _keeping_search_path(os.unsetenv))
-    for name in ("execve", "posix_spawn", "posix_spawnp"):
-        if hasattr(os, name):
-            replace(os, name, _extending_env(getattr(os, name), position=2))
+    starting = functools.partial(_start_with_env, 2)
+    wrappers.wrap_globals(
+        [(os.name, name, _change_variable) for name in ("putenv", "unsetenv")]
+        + [(os.name, name, starting) for name in ("execve", "posix_spawn", "posix_spawnp")]
+    )
     imports.when_imported("subprocess", _patch_subprocess)
 
 
@@ -388,35 +405,31 @@ def _put_search_path(given: str | None) -> None:
     _putenv("PYTHONPATH", bootstrap.search_path_with_startup(given))
 
 
-def _keeping_search_path(stock: Callable[..., None]) -> Callable[..., None]:
-    """Wrap `putenv` or `unsetenv`, so that the real PYTHONPATH keeps our `sitecustomize`."""
-
-    @functools.wraps(stock)
-    def change(name: Any, /, *value: Any) -> None:
-        stock(name, *value)
-        if bootstrap.run_options.value is not None and os.fsdecode(name) == "PYTHONPATH":
-            _put_search_path(os.fsdecode(value[0]) if value else None)
-
-    return change
+def _change_variable(stock: Any, /, *args: Any) -> None:
+    """Call `putenv` or `unsetenv`, so that the real PYTHONPATH keeps our `sitecustomize`."""
+    stock(*args)
+    if bootstrap.run_options.value is not None and os.fsdecode(args[0]) == "PYTHONPATH":
+        _put_search_path(os.fsdecode(args[1]) if args[1:] else None)
 
 
 def _patch_subprocess() -> None:
     popen = sys.modules["subprocess"].Popen
-    replace(popen, "_execute_child", _extending_env(popen._execute_child, position=7))
-
-
-def _extending_env(stock: Callable[..., Any], *, position: int) -> Callable[..., Any]:
-    """Wrap a function whose second argument is a command, and that has `env` at `position`."""
+    stock = popen._execute_child
 
     @functools.wraps(stock)
-    def start(*args: Any, **kwargs: Any) -> Any:
-        if len(args) > position:
-            args = (*args[:position], _child_env(args[1], args[position]), *args[position + 1 :])
-        elif "env" in kwargs and len(args) > 1:
-            kwargs["env"] = _child_env(args[1], kwargs["env"])
-        return stock(*args, **kwargs)
+    def _execute_child(*args: Any, **kwargs: Any) -> Any:
+        return _start_with_env(7, stock, *args, **kwargs)
 
-    return start
+    replace(popen, "_execute_child", _execute_child)
+
+
+def _start_with_env(position: int, stock: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function whose second argument is a command, and that has `env` at `position`."""
+    if len(args) > position:
+        args = (*args[:position], _child_env(args[1], args[position]), *args[position + 1 :])
+    elif "env" in kwargs and len(args) > 1:
+        kwargs["env"] = _child_env(args[1], kwargs["env"])
+    return stock(*args, **kwargs)
 
 
 def _child_env(command: Any, given: Any) -> Any:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 # macOS has fork, but its system libraries do not survive one. Tests assign this to imitate macOS.
 FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
-METHODS = ("spawn", "forkserver")
-AVAILABLE_METHODS = METHODS[:1] if sys.platform == "win32" else METHODS
+METHODS = ("spawn", "forkserver")  # Those that start a worker from a snapshot.
+AVAILABLE_METHODS = METHODS[:1] if sys.platform == "win32" else (*METHODS, "fork")
 METHOD_VARIABLE, SEED_VARIABLE = "SPAWNSAFE_START_METHOD", "SPAWNSAFE_CHOSE_SEED"
 BEST = "best"  # In METHOD_VARIABLE for no method, since Windows removes an empty variable.
 _STARTUP = os.path.join(PACKAGE_ROOT, "spawnsafe", "_cli", "startup")
@@ -81,15 +81,22 @@ def default_method() -> str:
     return "forkserver" if FORK_IS_SAFE else "spawn"
 
 
+def takes_snapshots(method: str | None) -> bool:
+    """Whether any worker may start from a snapshot, once spawnsafe is installed with `method`."""
+    if method is None:
+        return not FORK_IS_SAFE or sys.version_info >= (3, 14)
+    return method != "fork"
+
+
 def check_method(method: object) -> None:
     """Raise ValueError unless `method` is None, or a start method of this platform."""
-    if method is not None and method not in METHODS:
+    if method is not None and method not in (*METHODS, "fork"):
         raise ValueError(
-            f"unknown start method {method!r}: use 'spawn' or 'forkserver',"
+            f"unknown start method {method!r}: use 'spawn', 'forkserver' or 'fork',"
             " or give none for the platform's best"
         )
     if method is not None and method not in AVAILABLE_METHODS:
-        raise ValueError("the start method 'forkserver' does not exist on Windows: use 'spawn'")
+        raise ValueError(f"the start method {method!r} does not exist on Windows: use 'spawn'")
 
 
 class Installation:
@@ -127,7 +134,11 @@ def worker_command(**handles: int) -> list[str]:
     """Return the command line of a new interpreter that runs `spawn_main`."""
     # Imported here, since the `spawnsafe` command needs the rest of this module and must be quick.
     from .._compat import frozen
-    from .._compat.mp import PACKAGES, submodule
+    from .._compat.mp import PACKAGES, further_x_options, submodule
 
     command: list[str] = submodule(PACKAGES[0], "spawn").get_command_line(**handles)
-    return [*command, frozen.WORKER_MARK] if frozen.IS_BUNDLE else command
+    if frozen.IS_BUNDLE:
+        return [*command, frozen.WORKER_MARK]
+    return (
+        command if "-c" not in command else [command[0], *further_x_options(command), *command[1:]]
+    )

@@ -1,7 +1,8 @@
-"""The context and `Process` that `install()` offers as "fork". They start from a snapshot.
+"""The context and `Process` that `install()` offers as "fork", where that is not always real.
 
-In the parent, `method` is how workers really start: "spawn" or "forkserver". `installed` is the
-method that was given to `install()`, or None, with which each worker installs spawnsafe in turn.
+In the parent, `method` is how a worker starts from a snapshot: "spawn" or "forkserver". `installed`
+is the method that was given to `install()`, or None, with which each worker installs spawnsafe in
+turn. With None, Linux uses real fork instead for each start at which that is safe.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import signal
 import sys
 from typing import Any
 
-from .._compat import mp, signals
+from .._compat import interpreter, mp, signals
 from .._inspect.ownership import defining_module
 from .._pickling.recipes import CLASS_REDUCERS, Recipe
 from . import bootstrap
@@ -19,12 +20,29 @@ from . import bootstrap
 
 def start(method: str, installed: str | None, process: Any) -> object:
     """Start a process by `method`, and return its `Popen`."""
+    reason = None
+    if sys.platform == "linux" and installed is None and bootstrap.FORK_IS_SAFE:
+        from . import real_fork
+
+        reason = real_fork.why_unsafe(watches_children=_handles_sigchld())
+        if reason is None:
+            return _fork(process)
     installation = bootstrap.Installation(installed, has_children=not process.daemon)
     if sys.platform == "win32":
         from .windows import Popen
     else:
         from .posix import Popen
-    return Popen(process, _suitable(method), installation)
+    popen = Popen(process, _suitable(method), installation)
+    popen.why_not_forked = reason
+    return popen
+
+
+def _fork(process: Any) -> object:
+    stock = mp.submodule(mp.package_of(process), "popen_fork").Popen
+    with interpreter.no_warnings():  # CPython warns of threads, which are known to be safe.
+        popen = stock(process)
+    popen.how_started = "by real fork, which was safe at that moment"
+    return popen
 
 
 def _suitable(method: str) -> str:

@@ -200,6 +200,7 @@ class SnapshotHolder:
 
     held: tuple[SharedSnapshot, list[Any]] | None = None  # With `Start.keep_alive`.
     how_started = ""  # In words, for `run --verbose`.
+    why_not_forked: str | None = None  # The same, where real fork was considered.
 
     def keep_snapshot(self) -> bool:
         """Let this worker's siblings start from its snapshot at any later time, from any thread.

@@ -263,7 +263,7 @@ def observe_setters(spec: ModuleSpec) -> Iterator[None]:
     _importing_threads.add(_thread.get_ident())
     try:
         yield
-        recorded_calls.wrap_setters(spec, is_importing)
+        recorded_calls.wrap_setters(spec.name, is_importing)
     finally:
         if is_outermost:
             _importing_threads.discard(_thread.get_ident())
@@ -277,7 +277,7 @@ def _nested_import(spec: ModuleSpec) -> Iterator[None]:
     yield
     if effects is not None and framework_effects.is_watched(effects.importer, spec.name):
         effects.global_counts[spec.name] = len(namespace_of(sys.modules.get(spec.name)))
-    recorded_calls.wrap_setters(spec, is_importing)
+    recorded_calls.wrap_setters(spec.name, is_importing)
     recorded_opens.watch_module(spec.name)
     ownership.carry_django_modules({spec.name: sys.modules.get(spec.name)})
 

@@ -1,8 +1,8 @@
 """Records the calls of compiled setters, such as `numexpr.set_num_threads`, for workers to repeat.
 
 What such a call stores in C cannot be read back. So as a compiled module is imported, `importing`
-has each function with a setter's name wrapped in a `Setter`. A snapshot carries the `calls`. State
-that a function with any other name keeps in C goes unseen.
+has each function with a setter's name wrapped. A snapshot carries the `calls`. State that a
+function with any other name keeps in C goes unseen.
 """
 
 from __future__ import annotations
@@ -10,12 +10,13 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from collections.abc import Callable
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
+import weakref
+from collections.abc import Callable, Iterator
+from importlib.machinery import ExtensionFileLoader
 from typing import Any
 
 from .. import _state
-from .._compat import layout
+from .._compat import layout, wrappers
 from .._compat.records import NamedTuple
 from .._inspect.ownership import is_definition, is_process_local, package_of
 from .storage import identity
@@ -26,6 +27,7 @@ _SETTING = ("set", "enable", "disable", "use", "redirect", "install", "configure
 # These packages ("" is the standard library) call their setters in inner loops, or would not take a
 # wrapper for the original function object. Adapters read their settings instead.
 _NEVER_WRAPPED = {"", "torch", "numpy"}
+_MOST_CALLS = 10_000
 
 
 class RecordedCall(NamedTuple):
@@ -42,40 +44,53 @@ class RecordedCall(NamedTuple):
         getattr(importlib.import_module(self.module), self.name)(*self.args, **self.kwargs)
 
 
+class _Receiver(weakref.ref[Any]):
+    """Stands for the object that a call has set something on. The record ends with that object."""
+
+
 # In the order of their last occurrence. A later call replaces one that set the same thing.
 calls: dict[object, RecordedCall] = _state.container({}, _state.AT_EXIT)
+# The modules and names of the setters with calls for which `calls` had no room.
+unrecorded: set[tuple[str, str]] = _state.container(set())
 
 
-class Setter:
-    """Wraps a compiled function, and records its calls, except in an import (`skip()` is true)."""
+def calls_to_repeat() -> Iterator[RecordedCall]:
+    """Yield the `calls`, with their receivers in place."""
+    for call in list(calls.values()):
+        if not call.args or type(call.args[0]) is not _Receiver:
+            yield call
+        elif (receiver := call.args[0]()) is not None:
+            yield call._replace(args=(receiver, *call.args[1:]))
 
-    def __init__(self, module: str, name: str, function: Any, skip: Callable[[], bool]) -> None:
-        self._place = (module, name)
-        self._skip = skip
-        self.__wrapped__ = function
-        self.__module__ = getattr(function, "__module__", None) or module
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = self.__wrapped__(*args, **kwargs)
-        if not self._skip() and _sets_process_state(args, result):
-            module, name = self._place
-            key = (self._place, *map(identity, _what_is_set(name, args)), *kwargs)
-            calls.pop(key, None)
-            calls[key] = RecordedCall(module, name, args, kwargs)
+def _call_setter(
+    module: str, name: str, skip: Callable[[], bool], stock: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Call a compiled function, and record that, except in an import (`skip()` is true)."""
+    result = stock(*args, **kwargs)
+    if skip() or not _sets_process_state(args, result):
         return result
+    selectors = _what_is_set(name, args)
+    is_method = bool(args) and _is_swig_method(name, type(args[0]))
+    if is_method:
+        if args[0].thisown:  # Otherwise it may be a singleton, as QuantLib's `Settings` is.
+            return result
+        selectors = ()
+    key = (module, name, *map(identity, selectors), *kwargs)
+    if args[1:] and not is_method and not _is_simple(args[0]) and type(args[0]).__weakrefoffset__:
+        args = (_Receiver(args[0], functools.partial(calls.pop, key)), *args[1:])
+    if calls.pop(key, None) or len(calls) < _MOST_CALLS:
+        calls[key] = RecordedCall(module, name, args, kwargs)
+    else:
+        unrecorded.add((module, name))
+    return result
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self)["__wrapped__"], name)
 
-    @property
-    def __doc__(self) -> Any:  # type: ignore[override]
-        return self.__wrapped__.__doc__  # PySide6 warns if this is read during its import.
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
-
-    def __reduce__(self) -> Any:
-        return self.__wrapped__.__reduce__()
+def _is_swig_method(name: str, cls: type) -> bool:
+    """SWIG compiles the method `opt.set_maxeval` as a function, `opt_set_maxeval`."""
+    if layout.defining_class(cls, "thisown") is None:
+        return False
+    return any(name.startswith(f"{base.__name__}_") for base in cls.__mro__)
 
 
 def _sets_process_state(args: tuple[Any, ...], result: object) -> bool:
@@ -111,12 +126,21 @@ def _is_setter(name: str, value: object) -> bool:
     return is_function and not name.startswith(("__", "_unpickle")) and _verb_of(name) is not None
 
 
-def wrap_setters(spec: ModuleSpec, skip: Callable[[], bool]) -> None:
-    """Wrap the setters of a module that has just been loaded, if it is compiled."""
-    if not isinstance(spec.loader, ExtensionFileLoader) or is_process_local(spec.name):
+def _setters(module: str, skip: Callable[[], bool]) -> Iterator[tuple[str, str, wrappers.Around]]:
+    namespace = layout.namespace_of(sys.modules.get(module))
+    if not isinstance(namespace.get("__loader__"), ExtensionFileLoader):
         return
-    if package_of(spec.name) not in _NEVER_WRAPPED:
-        namespace = layout.namespace_of(sys.modules.get(spec.name))
+    if package_of(module) not in _NEVER_WRAPPED and not is_process_local(module):
         for name, value in list(namespace.items()):
             if _is_setter(name, value):
-                namespace[name] = Setter(spec.name, name, value, skip)
+                yield module, name, functools.partial(_call_setter, module, name, skip)
+
+
+def wrap_setters(module: str, skip: Callable[[], bool]) -> None:
+    """Wrap the setters of a module that has just been loaded, if it is compiled."""
+    wrappers.wrap_globals(_setters(module, skip), has_aliases=False)
+
+
+def wrap_loaded_setters(skip: Callable[[], bool]) -> None:
+    """Do the same for the modules that were imported before `install()`."""
+    wrappers.wrap_globals(one for module in list(sys.modules) for one in _setters(module, skip))

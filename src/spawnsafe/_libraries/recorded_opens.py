@@ -12,11 +12,10 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from .. import _state
-from .._compat import layout
+from .._compat import layout, wrappers
 from .._compat.records import NamedTuple
 from .._inspect.ownership import is_user_module
 
@@ -78,6 +77,10 @@ class Opening(NamedTuple):
     parts: tuple[FileStamp, ...] = ()  # If the name is no file's: the files named inside it.
 
 
+class _WeakSource(weakref.ref[Any]):
+    """Stands for a file object in a recorded call. Its reader holds it, and it may hold that."""
+
+
 class _Watched(NamedTuple):
     """A class whose `__init__` is recorded."""
 
@@ -109,7 +112,7 @@ _WATCHED = {
 _openings: dict[int, tuple[type, Opening, object]] = _state.container(
     {}, _state.AT_SNAPSHOT_END, _state.AT_EXIT
 )
-# The results of `_Factory` calls, by id. They are held, since a class has other factories too,
+# The results of `_call_factory`, by id. They are held, since a class has other factories too,
 # whose results could otherwise get the id of a freed object.
 _made: dict[int, tuple[object, RecordedCall]] = _state.container({}, _state.AT_SNAPSHOT_END)
 _sweep_at = _state.Value(8)
@@ -122,7 +125,11 @@ def opening_of(obj: object) -> Opening | None:
     if (made := _made.get(id(obj))) is not None:
         return Opening(made[1], None, None, {})
     cls, opening, _ = _openings.get(id(obj), (None, None, None))
-    return opening if cls is not None and issubclass(type(obj), cls) else None
+    if cls is None or opening is None or not issubclass(type(obj), cls):
+        return None
+    if type(source := source_of(opening.call)) is not _WeakSource:
+        return opening
+    return None if source() is None else opening._replace(call=with_source(opening.call, source()))
 
 
 def source_of(call: RecordedCall) -> Any:
@@ -154,6 +161,8 @@ def _record(cls: type, obj: Any, call: RecordedCall, source: Any, start: int | N
     forget = functools.partial(_openings.pop, key)  # The dead reference becomes `pop`'s default.
     reference = weakref.ref(obj, forget) if type(obj).__weakrefoffset__ else None
     parts = () if file is None or file.status else _files_within(file.name)
+    if hasattr(type(given := source_of(call)), "read") and type(given).__weakrefoffset__:
+        call = with_source(call, _WeakSource(given))
     _openings[key] = (cls, Opening(call, file, start, {}, parts), reference)
 
 
@@ -173,7 +182,7 @@ def _files_within(name: str) -> tuple[FileStamp, ...]:
 def _recording_opener(cls: type, name: str, watched: _Watched) -> Any:
     stock = getattr(cls, name)
 
-    @functools.wraps(stock)
+    @wrappers.like(stock)
     def opener(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         call, start = RecordedCall(name, args, kwargs), None
         source = source_of(call)
@@ -195,7 +204,7 @@ def _recording_opener(cls: type, name: str, watched: _Watched) -> Any:
 def _recording_setter(cls: type, name: str) -> Any:
     stock = getattr(cls, name)
 
-    @functools.wraps(stock)
+    @wrappers.like(stock)
     def setter(self: object, /, *args: Any, **kwargs: Any) -> Any:
         result = stock(self, *args, **kwargs)
         if (opening := opening_of(self)) is not None:
@@ -213,39 +222,21 @@ def _watch_class(cls: type, watched: _Watched) -> None:
     if getattr(init, "__globals__", None) is not globals():
         with contextlib.suppress(TypeError, AttributeError):  # This build's class is immutable.
             for name in ("__init__", *watched.opens):
-                setattr(cls, name, _recording_opener(cls, name, watched))
+                wrappers.set_in_class(cls, name, _recording_opener(cls, name, watched))
             for name in watched.setters:
-                setattr(cls, name, _recording_setter(cls, name))
+                wrappers.set_in_class(cls, name, _recording_setter(cls, name))
 
 
-class _Factory:
-    """Wraps a function such as `cv2.SIFT_create`, and records the call that made each result."""
-
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self._name = name
-        self.__wrapped__ = function
-        self.__doc__ = function.__doc__
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = self.__wrapped__(*args, **kwargs)
-        if len(_made) >= _sweep_at.value:
-            for key, entry in list(_made.items()):
-                if sys.getrefcount(entry[0]) <= 2:  # Only the entry and this call refer to it.
-                    _made.pop(key, None)
-            _sweep_at.value = 8 + 2 * len(_made)
-        _made[id(result)] = (result, RecordedCall(self._name, args, kwargs))
-        return result
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self)["__wrapped__"], name)
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import pkgutil
-
-        return pkgutil.resolve_name, (f"cv2:{self._name}",)
+def _call_factory(name: str, stock: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function such as `cv2.SIFT_create`, and record the call that made the result."""
+    result = stock(*args, **kwargs)
+    if len(_made) >= _sweep_at.value:
+        for key, entry in list(_made.items()):
+            if sys.getrefcount(entry[0]) <= 2:  # Only the entry and this call refer to it.
+                _made.pop(key, None)
+        _sweep_at.value = 8 + 2 * len(_made)
+    _made[id(result)] = (result, RecordedCall(name, args, kwargs))
+    return result
 
 
 # The OpenCV algorithms with an option that has no getter.
@@ -253,13 +244,14 @@ _OPENCV_FACTORIES = ("SIFT", "BRISK", "AKAZE", "KAZE", "SimpleBlobDetector", "BF
 
 
 def _watch_opencv_factories(namespace: dict[str, Any]) -> None:
-    for name in _OPENCV_FACTORIES:
-        key = f"{name}_create"
-        if key in namespace and type(namespace[key]) is not _Factory:
-            namespace[key] = _Factory(key, namespace[key])
-        if name in namespace and type(namespace[name].create) is not _Factory:
-            with contextlib.suppress(TypeError):  # This build's class is immutable.
-                namespace[name].create = _Factory(f"{name}.create", namespace[name].create)
+    functions = (f"{name}_create" for name in _OPENCV_FACTORIES)
+    wrappers.wrap_globals(("cv2", f, functools.partial(_call_factory, f)) for f in functions)
+    for name in filter(namespace.__contains__, _OPENCV_FACTORIES):
+        stock, qualified = namespace[name].create, f"{name}.create"
+        if type(stock) is not wrappers.Wrapper:
+            around = functools.partial(_call_factory, qualified)
+            wrapper = wrappers.Wrapper(("cv2", qualified), stock, around)
+            wrappers.set_in_class(namespace[name], "create", wrapper)
 
 
 def watch_module(name: str) -> None:

@@ -11,7 +11,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .._compat import layout, struct_access
+from .._compat import layout, struct_access, wrappers
+from .._inspect import names
 from .instances import make_empty
 from .placeholder import Placeholder
 from .recipes import REFUSAL_CHECKS, Call, Recipe, Refusal, attempt, never_carried, reducer
@@ -27,6 +28,12 @@ def initialised(cls: type, *args: Any) -> object:
     if type(obj) is not Placeholder:
         layout.native_base(cls).__init__(obj, *args)  # type: ignore[misc]
     return obj
+
+
+@reducer(wrappers.Wrapper)
+def _reduce_wrapper(wrapper: wrappers.Wrapper, _attachments: object) -> Recipe:
+    arguments = (".".join(wrapper.place), names.load_global, wrapper.place)
+    return Recipe(attempt, arguments, attributes=False)
 
 
 @reducer(staticmethod, classmethod, code=True)

@@ -47,6 +47,8 @@ def _observe(start: Callable[[Any], Any], process: Any) -> Any:
     way = getattr(
         popen, "how_started", f"by stock {getattr(popen, 'method', 'means')}, with no snapshot"
     )
+    if reason := getattr(popen, "why_not_forked", None):
+        way += f", and not by real fork, since {reason}"
     seconds = perf_counter() - began
     print_verbose(f"worker {popen.pid} started {way}; the parent waited {seconds:.3f} s")
     return popen

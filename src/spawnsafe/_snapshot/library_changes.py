@@ -22,12 +22,12 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .. import _state
-from .._compat import interpreter, layout, mp
+from .._compat import interpreter, layout, mp, wrappers
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
 from .._inspect import bytecode, graph, ownership
 from .._inspect.ownership import defining_module, functions_in, package_of
-from .._libraries import baseline, paths, recorded_calls, storage
+from .._libraries import baseline, paths, storage
 from .._libraries.baseline import Entry, belongs_to_tool
 from .._libraries.storage import Edit
 from .._pickling.pickler import Classifier, SnapshotReducer
@@ -281,7 +281,7 @@ def _calls_compiled_code(function: FunctionType) -> bool:
 
 def _is_compiled(value: Any, package: str) -> bool:
     """Whether a value is ctypes' or cffi's, or is a function in one of a package's extensions."""
-    if type(value) is recorded_calls.Setter or value is None:  # A worker repeats a setter's calls.
+    if type(value) is wrappers.Wrapper or value is None:  # A worker repeats a setter's calls.
         return False
     is_foreign = defining_module(value).partition(".")[0] in ("ctypes", "_cffi_backend")
     if is_foreign and not ownership.is_definition(value):

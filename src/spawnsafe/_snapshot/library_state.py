@@ -29,6 +29,7 @@ from .program import Program
 from .reporting import Loss
 
 _GETTER_FOR = {"set": "get", "Set": "Get"}
+_TOO_MANY_CALLS = "It was called in too many ways for each to be remembered."
 _LARGEST_IMPORT_VALUE = 300  # Bytes. This and the next keep what every snapshot carries small.
 _LONGEST_CONSTANT = 64  # Characters.
 
@@ -88,7 +89,10 @@ class GatheredLibraryState:
             self._classifier.stale.add(id(entry.obj))
 
     def _carried_calls(self) -> Iterator[recorded_calls.RecordedCall]:
-        for call in list(recorded_calls.calls.values()):
+        for module, setter in sorted(recorded_calls.unrecorded):
+            if not _is_denied(name := f"{module}.{setter}"):
+                self.losses.append((module, Loss.of_library(name, _TOO_MANY_CALLS)))
+        for call in recorded_calls.calls_to_repeat():
             name = f"{call.module}.{call.name}"
             if _is_denied(name):
                 continue
