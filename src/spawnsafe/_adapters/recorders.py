@@ -73,7 +73,8 @@ def _weakened(value: object) -> object:
 
 def _call_method(create: Any, stock: Any, connection: object, /, *args: Any, **kwargs: Any) -> Any:
     """Call one of the `_CALLBACK_METHODS`, and record that. `create` is `create_function`."""
-    result = stock(connection, *args, **kwargs)
+    call = wrappers.called_by_program(stock) if kwargs else stock  # Python 3.13 warns of those.
+    result = call(connection, *args, **kwargs)
     with contextlib.suppress(Exception):  # A failure to record is not the program's.
         if (recorded := _callbacks.get(id(connection))) is None:
             create(connection, SQL_FUNCTION, 0, recorded := _Callbacks())
@@ -91,7 +92,8 @@ def _call_method(create: Any, stock: Any, connection: object, /, *args: Any, **k
 
 
 def _connect(stock: Any, /, *args: Any, **kwargs: Any) -> Any:
-    connection = stock(*args, **kwargs)
+    call = wrappers.called_by_program(stock) if args[1:] else stock  # Python 3.13 warns of those.
+    connection = call(*args, **kwargs)
     name = args[0] if args else kwargs.get("database")
     sqlite_uris.pop(id(connection), None)
     if type(name) is str and name.startswith("file:"):

@@ -10,7 +10,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import compress
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from .. import _state
@@ -20,6 +20,7 @@ from . import layout
 Around = Callable[..., Any]
 
 _ABSENT = object()
+_CALL = (lambda function, /, *args, **kwargs: function(*args, **kwargs)).__code__
 # Each class and attribute that `set_in_class` has set, with the former value.
 _in_classes: list[tuple[type, str, object]] = _state.container([], _state.AT_EXIT)
 
@@ -128,6 +129,16 @@ def like(stock: Any) -> Callable[[Callable[..., Any]], Any]:
         return wrapper
 
     return decorate
+
+
+def called_by_program(stock: Any) -> Any:
+    """Return a compiled function whose warnings name the line that has called its `Wrapper`.
+
+    Such a warning names the innermost frame, so this adds one with that file, line and globals.
+    """
+    caller = sys._getframe(3)  # Past an `Around`, and `Wrapper.__call__`.
+    place: Any = {"co_filename": caller.f_code.co_filename, "co_firstlineno": caller.f_lineno}
+    return functools.partial(FunctionType(_CALL.replace(**place), caller.f_globals), stock)
 
 
 def remove_all() -> None:

@@ -139,6 +139,5 @@ def worker_command(**handles: int) -> list[str]:
     command: list[str] = submodule(PACKAGES[0], "spawn").get_command_line(**handles)
     if frozen.IS_BUNDLE:
         return [*command, frozen.WORKER_MARK]
-    return (
-        command if "-c" not in command else [command[0], *further_x_options(command), *command[1:]]
-    )
+    executable, *arguments = command
+    return [executable, *further_x_options(arguments), *arguments] if "-c" in arguments else command

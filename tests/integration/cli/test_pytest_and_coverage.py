@@ -1,9 +1,13 @@
 """pytest and coverage work with workers as they do under fork."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from harness import programs_beside, require, under
+
+import spawnsafe
 
 read_program = programs_beside(__file__)
 
@@ -38,3 +42,18 @@ def test_coverage_measures_workers(project, method, setting):
         assert project.python("-m", "coverage", step, "-q").status == 0
     report = json.loads((project.folder / "coverage.json").read_text())
     assert report["files"]["main.py"]["missing_lines"] == [10]
+
+
+@pytest.mark.parametrize("way", ["run", "enable"])
+def test_coverage_leaves_out_a_copy_that_lies_outside_the_environment(project, way):
+    """That is where `pipx` or `uv tool` puts spawnsafe."""
+    require("coverage")
+    tool = project.folder / "tool"
+    shutil.copytree(Path(spawnsafe.__file__).parent, tool / "spawnsafe")
+    project.write("main.py", "import multiprocessing\nmultiprocessing.Pool(1).apply(int)\n")
+    if way == "enable":
+        project.write("tool/sitecustomize.py", "from spawnsafe._enabled import arm; arm('spawn')")
+    prefix, env = under("spawn") if way == "run" else [], {"PYTHONPATH": str(tool)}
+    assert project.python(*prefix, "-m", "coverage", "run", "main.py", env=env).lines == []
+    assert project.python("-m", "coverage", "json", "-q").status == 0
+    assert list(json.loads((project.folder / "coverage.json").read_text())["files"]) == ["main.py"]

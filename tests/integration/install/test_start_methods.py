@@ -15,13 +15,13 @@ PROBE = read_program("probe")
 def expected_mechanism(asked, given):
     if asked in ("spawn", "forkserver"):
         return "stock"
-    if given is not None or sys.platform != "linux":
-        return "forkserver" if given == "forkserver" else "fresh"
-    return "fork" if asked == "fork" or sys.version_info < (3, 14) else "forkserver"
+    if given == "fork" or (given is None and sys.platform == "linux"):
+        return "fork"
+    return "forkserver" if given == "forkserver" else "fresh"
 
 
 @pytest.mark.parametrize("entry", ["run", "install"])
-@pytest.mark.parametrize("given", [None, *METHODS])
+@pytest.mark.parametrize("given", [None, *METHODS, *["fork"] * (not WINDOWS)])
 @pytest.mark.parametrize("asked", [None, "fork", *METHODS])
 def test_table(project, entry, asked, given):
     """Each cell uses its mechanism, and in each a lambda and a local class go and come back."""
