@@ -11,14 +11,14 @@ pytestmark = pytest.mark.skipif(
 )
 
 PROGRAM = """
-import multiprocessing as mp, os, socket, sys, threading, time
+import multiprocessing as mp, os, socket, sys, threading, time, traceback
 {top}
 
 def work():
     {work}
     with count.get_lock():
         count.value += 1
-    return "snapshot" if "spawnsafe._launch.worker" in sys.modules else "fork"
+    return "fork" if "popen_fork.py" in "".join(traceback.format_stack()) else "snapshot"
 
 def start():
     with mp.Pool(2) as pool:
@@ -78,7 +78,7 @@ def test_each_start_is_decided_anew_and_verbose_says_why(project):
     result = run(
         project, "", "start(); f = open(__file__); start(); f.close()", "pass", "--verbose"
     )
-    assert result.out.splitlines() == ["fork 1", "snapshot 2", "fork 3"]
+    assert result.out.splitlines() == ["fork 1", "snapshot 2", "fork 3"], result.err
     assert result.err.count("started by real fork") == 4
     assert result.err.count(f"not by real fork, since {project.folder / 'main.py'} is open") == 2
 
