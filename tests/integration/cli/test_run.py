@@ -100,7 +100,7 @@ def test_warning_from_an_import_points_at_the_importer(project):
         (["missing.py"], "missing.py"),
         (["-m", "missing"], "No module named missing"),
         (["--start-method", "thread", "main.py"], "unknown start method 'thread'"),
-        (["--start-method=fork", "main.py"], "unknown start method 'fork'"),
+        (["--start-method=forks", "main.py"], "unknown start method 'forks'"),
         (["--loud", "main.py"], "--loud"),
         ([], "give a SCRIPT"),
         (["-m"], "give a SCRIPT"),

@@ -18,7 +18,8 @@ def work():
     {work}
     with count.get_lock():
         count.value += 1
-    return "fork" if "popen_fork.py" in "".join(traceback.format_stack()) else "snapshot"
+    callers = [frame.name for frame in traceback.extract_stack()]
+    return "snapshot" if "spawn_main" in callers else "fork"
 
 def start():
     with mp.Pool(2) as pool:

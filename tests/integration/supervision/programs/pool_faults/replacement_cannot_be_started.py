@@ -1,8 +1,8 @@
 def without_room(method):
-    def call(*args):
+    def call(*args, **kwargs):
         if os.path.exists("broken"):
             raise OSError("no more")
-        return method(*args)
+        return method(*args, **kwargs)
     return call
 from spawnsafe._launch.starting import Start
 Start.message = without_room(Start.message)
