@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import io
 import os
 import struct
 import sys
@@ -15,8 +16,10 @@ _SECONDS_FROM_1601_TO_1970 = 11_644_473_600
 def start_time() -> float:
     """Return the `time.time()` of that moment, or raise OSError."""
     if sys.platform == "linux":
-        with open("/proc/self/stat", "rb") as status:
-            ticks = int(status.read().rpartition(b")")[2].split()[19])  # `starttime`, since boot.
+        with io.FileIO("/proc/self/stat") as status:  # The program may have mocked `open`.
+            ticks = int(
+                status.readall().rpartition(b")")[2].split()[19]
+            )  # `starttime`, since boot.
         booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
         return booted + ticks / os.sysconf("SC_CLK_TCK")
     elif sys.platform == "win32":

@@ -74,7 +74,8 @@ class RerunPlan:
         names = dict.fromkeys(route[0][1] for route, _, _ in missing)
         alone = {name: _Statements(self._program, module, {name}) for name in names}
         groups: list[set[Any]] = []  # Each has names and lines, and shares none with another.
-        for joined in ({*statements.subjects, *statements.lines} for statements in alone.values()):
+        for each in alone.values():
+            joined = {*each.subjects, *each.lines, *(each.inputs() & names.keys())}
             joined.update(*(group for group in groups if group & joined))
             groups = [*(group for group in groups if not group & joined), joined]
         for group in groups:
@@ -219,8 +220,8 @@ def _is_made_on_demand(route: graph.Route, reach: Reach) -> bool:
 class _Statements:
     """One module's statements, outside the main guard, that concern some globals: the *subjects*.
 
-    An input of those statements becomes a subject too, if it is uncarried or has been rebound.
-    `lines` is empty if none of them makes anything.
+    An input of those statements becomes a subject too, if it is uncarried or has been rebound. So
+    does an uncarried result. `lines` is empty if none of them makes anything.
     """
 
     def __init__(self, program: Program, module: str, wanted: set[str]) -> None:
@@ -233,7 +234,8 @@ class _Statements:
         while True:
             self._chosen: list[ast.stmt] = []  # Without the `if`, `for` or `with` around them.
             self._body = self._filter(self._top, running)
-            if not (more := set(filter(self._is_needed_anew, self._inputs())) - self.subjects):
+            more = {*filter(self._is_needed_anew, self.inputs()), *self._uncarried_results()}
+            if more <= self.subjects:
                 break
             self.subjects |= more
         makers = (getattr(s, "value", s) for s in self._chosen if self._binds_subject(s))
@@ -280,7 +282,15 @@ class _Statements:
             used += [call, *call.args * (is_definition(callee) or isinstance(callee, ModuleType))]
         return self._binds_subject(statement) or not self.subjects.isdisjoint(map(_root_of, used))
 
-    def _inputs(self) -> set[str]:
+    def _uncarried_results(self) -> Iterator[str]:
+        """Yield the uncarried globals that come from a subject, like `cursor = db.cursor()`."""
+        for statement in self._top:
+            value = statement.value if isinstance(statement, ast.Assign) else None
+            if isinstance(value, ast.Call) and _root_of(value) in self.subjects:
+                left, namespace = self._program.left_behind, self._namespace
+                yield from (n for n in bound_names(statement) if id(namespace.get(n)) in left)
+
+    def inputs(self) -> set[str]:
         nodes = (node for statement in self._body for node in _executed(statement))
         return {node.id for node in nodes if isinstance(node, ast.Name)}
 
@@ -315,7 +325,7 @@ class _Statements:
         watched, value = {subject}, self._namespace[subject]
         for namespace in self._program.globals.values():
             watched.update(name for name, other in namespace.items() if other is value)
-        for name in self._inputs():
+        for name in self.inputs():
             given = self._namespace.get(name)
             is_instance = is_user_object(given) and not is_definition(given)
             watched.update([name] if is_instance or type(given) in (dict, list, set) else ())

@@ -8,8 +8,15 @@ import resource
 SIZE = 512 << 20
 
 
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+AT_FIRST = peak()  # A new program begins with the peak of the one that has started it.
+
+
 def is_small():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 200 << 10
+    return peak() < AT_FIRST + (200 << 10)
 
 
 def work():
