@@ -21,6 +21,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker("variation")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _cache_folder(tmp_path_factory, worker_id):
+    """All tests share one cache of fresh imports, and leave the user's alone."""
+    base = tmp_path_factory.getbasetemp()
+    folder = str((base if worker_id == "master" else base.parent) / "cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPAWNSAFE_CACHE", folder)
+        yield
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)

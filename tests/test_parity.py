@@ -9,18 +9,17 @@ from harness import METHODS, ROOT, linux_only, under
 from parity_cases import CASES, FOLDER, FORK, NO_FORK, needs_of, prepare
 
 LIGHT = [case for case in CASES if "torch" not in needs_of(case)]
-# Each needs a hash seed, or a record of its libraries, from before the program's first line.
-NEED_RUN = {"core/string_hash_agrees_with_parent", "library/installed_library_state"}
-NEED_RUN |= {"library/standard_library_settings", "library/sqlite_connections"}
+# Each needs a hash seed, or a recorder of calls, from before the program's first line.
+NEED_RUN = {"core/string_hash_agrees_with_parent", "library_state/lxml_default_parser_at_top_level"}
+NEED_RUN |= {"library_state/pyarrow_extension_type_at_top_level"}
 NEED_RUN |= {"second_run/numba_typed_dict_at_module_level"}
-NEED_RUN |= {"second_run/setter_at_top_overridden_in_main"}
 # They show whether a module's top level runs again, which an installed library's does.
 COUNT_IMPORTS = {"core/import_side_effects_happen_once", "language/imports_of_every_kind"}
 READ_THEIR_FILES = {"core/module_source_edited_during_run", "core/module_loaded_from_a_file_path"}
 READ_THEIR_FILES |= {"passing/pytest_forked_tests"}
 # Only Linux has epoll, and tells which pages of a map have been used.
 NEED_LINUX = {"handles/numbers_held_in_every_way", "data_safety/untouched_maps"}
-# They are about the record of libraries, which only `run` has whole, and not about the platform.
+# They are about the state of libraries, and not about the platform.
 OF_LIBRARIES = ("library_state/", "own_project/", "django/", "passing/")
 VARIED = [case for case in LIGHT if not case.startswith(OF_LIBRARIES)]
 
@@ -88,14 +87,16 @@ def test_matches_fork_as_on_macos(project, case):
     check(project.python(*under(None), "main.py", env=env), expected)
 
 
-@pytest.mark.parametrize("case", [case for case in VARIED if case not in NEED_RUN])
+@pytest.mark.parametrize("case", [case for case in LIGHT if case not in NEED_RUN])
 @pytest.mark.variation
-def test_matches_fork_when_installed_after_the_imports(project, case):
-    """With `install()` added to the script, just after its last top-level import."""
+def test_matches_fork_when_installed_late(project, case):
+    """With `install()` added to the script, after its imports or its set-up of a library."""
     expected = prepare(project, case)
     main = project.folder / "main.py"
     text = main.read_text(encoding="utf-8")
-    end = list(re.finditer(r"^(import|from) .*\n", text, re.MULTILINE))[-1].end()
+    guard = re.search(r"^if __name__ == .__main__.:", text, re.MULTILINE)
+    imports = list(re.finditer(r"^(import|from) .*\n", text, re.MULTILINE))
+    end = guard.start() if guard and case.startswith(OF_LIBRARIES) else imports[-1].end()
     added = 'import spawnsafe; spawnsafe.install("spawn")\n'
     main.write_text(text[:end] + added + text[end:], encoding="utf-8")
     check(project.python("main.py", env=customised(project, NO_FORK)), expected)

@@ -1,4 +1,4 @@
-"""Runs CPython's own multiprocessing tests on stock Python and under spawnsafe, and compares.
+"""Runs CPython's own tests on stock Python and under spawnsafe, and compares.
 
 The tests come from the interpreter that runs this script. It exits with 1 if one that passes on
 stock Python fails for a reason that `exceptions.py` does not give, or if too many have a reason.
@@ -27,6 +27,12 @@ SUITES = {
     "test_concurrent_futures": 0.98,
     "test_multiprocessing_spawn": 0,
 }
+# These start no workers, and would show spawnsafe in the parent. None may fail.
+OF_THE_PARENT = [
+    *("atexit", "codecs", "copy", "ctypes", "functools", "gc", "importlib", "inspect", "mmap"),
+    *("module", "os", "pickle", "pkgutil", "runpy", "site", "sqlite3", "sys", "threading"),
+    *("traceback", "tracemalloc", "unittest", "warnings", "weakref", "zipimport"),
+]
 LONGEST_TEST = 150  # Seconds.
 BATCH = 25
 
@@ -62,7 +68,8 @@ def run_batch(prefix, suite, names):
 
 
 def run_all(prefix, suite, names, jobs):
-    batches = [names[start : start + BATCH] for start in range(0, len(names), BATCH)]
+    size = BATCH if suite in SUITES else max(len(names), 1)
+    batches = [names[start : start + size] for start in range(0, len(names), size)]
     with ThreadPoolExecutor(jobs) as threads:
         found = threads.map(lambda batch: run_batch(prefix, suite, batch), batches)
         return {name: result for results in found for name, result in results.items()}
@@ -93,19 +100,20 @@ def compare(suite, options):
     passed = len(names) - len(failed)
     share = passed / max(len(names), 1)
     print(f"{suite}: {passed} of the {len(names)} that pass on stock ({share:.1%})", flush=True)
-    return passed > 0 and all(map(reason_for, failed)) and share >= SUITES[suite]
+    return passed > 0 and all(map(reason_for, failed)) and share >= SUITES.get(suite, 1)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
+    parser.add_argument("--parent", action="store_true", help="the suites that start no workers")
     parser.add_argument("-k", default="", help="only the tests with this in their names")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--cache", type=Path, help="a folder that keeps stock Python's results")
     options = parser.parse_args()
+    if options.parent:
+        options.suites = [f"test_{name}" for name in OF_THE_PARENT]
     for suite in options.suites:
-        if suite not in SUITES:
-            parser.error(f"unknown suite {suite!r}")
         if not (importlib.util.find_spec("test") and importlib.util.find_spec(f"test.{suite}")):
             parser.error(f"this Python lacks test.{suite}: use one built from source, as by pyenv")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # The tests would inherit SIG_IGN.

@@ -102,11 +102,11 @@ TABLE = {
     "generator": ("x = None", f"lib.x = {RUNNING}", "lib.x is None", WITHHELD),
     "all_or_nothing": ("x = {}", f"lib.x.update(a=1, b={RUNNING})", "'a' in lib.x", WITHHELD),
     "socket": ("import socket\nx = None", "lib.x = lib.socket.socket()", "lib.x is None", WITHHELD),
-    "no_path": (
+    "in_a_set": (
         f"{BOX}x = {{Box()}}",
         "next(iter(lib.x)).y = 1",
         "vars(next(iter(lib.x)))",
-        WITHHELD,
+        CARRIED,
     ),
     "flag_for_what_is_withheld": (
         f"ready, x = False, None\ndef go():\n    global ready, x\n    ready, x = True, {RUNNING}",

@@ -1,8 +1,8 @@
 """The adapter for logging: the tree of loggers, with their levels, filters and handlers.
 
 A logger that is in the baseline travels as its library's other state does. This adapter carries the
-rest: the program's loggers, and those of a library that was imported before `install()`. `_capture`
-runs in the parent, `_restore` in a worker, and `_make_undo` in a reusable DataLoader worker.
+rest: the loggers that no import has made. `_capture` runs in the parent, `_restore` in a worker,
+and `_make_undo` in a reusable DataLoader worker.
 """
 
 from __future__ import annotations
@@ -14,17 +14,16 @@ import warnings
 from typing import Any
 
 from .._compat import imports
-from .._compat.layout import module_name_of
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedWarning
 from .._inspect import graph
-from .._inspect.ownership import is_user_object, recorded_late
+from .._inspect.ownership import is_user_object
 from .._libraries import baseline
 from .._libraries.paths import deny
 from .._pickling import placeholder
 from .._pickling.instances import make_empty, set_attributes
 from .._pickling.recipes import Call, Recipe, reducer
-from .registry import Undo, register
+from .registry import BY_ADAPTER, Undo, register
 
 _logging: Any = logging  # For its private names.
 _SWITCHES = ("raiseExceptions", "logThreads", "logProcesses", "logMultiprocessing", "_startTime")
@@ -38,8 +37,7 @@ class _LoggerState(NamedTuple):
     cls: type | None  # Given only if the class is the user's.
     attributes: list[tuple[str, Any]]
     filters: list[Any]
-    handlers: list[Any]  # For a handler that a library's import makes, only its type's name.
-    keeps_filters: bool  # Whether `filters` adds to the filters that the library's import gives.
+    handlers: list[Any]
 
 
 @reducer(logging.Logger)
@@ -64,28 +62,13 @@ def _register_handler(handler: Any) -> None:
             _logging._handlers[vars(handler)["_name"]] = handler
 
 
-def _is_made_by_import(handler: logging.Handler) -> bool:
-    """Guess whether a library gave its own logger this handler, as it will again in a worker."""
-    if id(handler) in baseline.holders:
-        return True
-    formatter = getattr(handler, "formatter", None)
-    if is_user_object(handler) or is_user_object(formatter):
-        return False
-    packages = {module_name_of(type(part)).partition(".")[0] for part in (handler, formatter)}
-    return not packages <= {"logging", "builtins"} or type(handler) is logging.NullHandler
-
-
 def _state_of(logger: logging.Logger) -> _LoggerState:
-    """Read a logger. From a library's logger, take only what the program is likely to have set."""
-    of_library = logger.name.partition(".")[0] in recorded_late
-    attributes = [pair for pair in graph.attributes(logger) if pair[0] not in _STRUCTURE]
     return _LoggerState(
         "" if logger is logging.root else logger.name,
         type(logger) if is_user_object(logger) else None,
-        [(name, value) for name, value in attributes if not of_library or graph.is_plain(value)],
-        [item for item in logger.filters if not of_library or is_user_object(item)],
-        [type(h).__name__ if of_library and _is_made_by_import(h) else h for h in logger.handlers],
-        keeps_filters=of_library,
+        [pair for pair in graph.attributes(logger) if pair[0] not in _STRUCTURE],
+        logger.filters[:],
+        logger.handlers[:],
     )
 
 
@@ -132,10 +115,7 @@ def _restore_logger(state: _LoggerState) -> None:
             message = placeholder.obstacle_of(lost).message(name)
             warnings.warn(message, NotCarriedWarning, stacklevel=1)
         parts[:] = itertools.filterfalse(placeholder.is_placeholder, parts)
-    kept_filters = logger.filters if state.keeps_filters else []
-    logger.filters = [item for item in kept_filters if item not in state.filters] + state.filters
-    kept = [handler for handler in logger.handlers if type(handler).__name__ in state.handlers]
-    logger.handlers = kept + [h for h in state.handlers if type(h) is not str and h not in kept]
+    logger.filters, logger.handlers = state.filters[:], state.handlers[:]
 
 
 def _restore(state: tuple[Any, ...]) -> None:
@@ -184,4 +164,5 @@ def _make_undo() -> Undo:
 register("logging", _capture, _restore, make_undo=_make_undo)
 _REGISTERED = "`_register_handler` adds each handler to these tables as a worker loads it."
 deny(_REGISTERED, "logging", "_handlers", "_handlerList", "_at_fork_reinit_lock_weakset")
+deny(BY_ADAPTER, "logging", "_startTime")
 deny("A worker's logging recomputes these.", "logging", "Logger._cache", "Logger.parent")

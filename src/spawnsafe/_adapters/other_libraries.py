@@ -445,3 +445,10 @@ _EXECUTOR = "They describe the parent's executor and its threads."
 for _loky in ("loky", "joblib.externals.loky"):
     deny(_EXECUTOR, _loky, "reusable_executor._executor", "process_executor._threads_wakeups")
 deny("As in multiprocessing, they describe the parent's process.", "billiard", "util", "process")
+
+
+@reducer("gevent._gevent_clocal.local", "gevent.local.local")
+def _reduce_greenlet_local(local: Any, _attachments: object) -> Recipe:
+    """Libraries make these for `threading.local` once gevent has patched that."""
+    steps = [Call(setattr, local, name, value) for name, value in local.__dict__.items()]
+    return Recipe(type(local), (), steps, attributes=False)

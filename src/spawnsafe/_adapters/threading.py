@@ -38,7 +38,7 @@ def _reduce_lock(_lock: object, _attachments: object) -> Recipe:
     return Recipe(_thread.allocate_lock, ())  # Never held: its holder is not in the worker.
 
 
-@reducer(type(threading.RLock()))
+@reducer("_thread.RLock")
 def _reduce_reentrant_lock(lock: Any, _attachments: object) -> Recipe:
     """The worker holds the lock as often as the starting thread does, which the repr shows."""
     count = re.search(r"count=(\d+)", repr(lock)) if lock._is_owned() else None
@@ -76,7 +76,7 @@ def _put_all(simple_queue: queue.SimpleQueue[Any], items: list[Any]) -> None:
         queue.SimpleQueue.put(simple_queue, item)
 
 
-@reducer(threading.local)
+@reducer(layout.THREAD_LOCAL)
 def _reduce_local(local: threading.local, _attachments: object) -> Recipe:
     arguments = (type(local), *struct_access.local_arguments(local))
     return Recipe(
@@ -85,11 +85,11 @@ def _reduce_local(local: threading.local, _attachments: object) -> Recipe:
 
 
 def _make_local(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-    return threading.local.__new__(cls, *args, **kwargs)
+    return layout.THREAD_LOCAL.__new__(cls, *args, **kwargs)
 
 
 def _fill_local(local: threading.local, values: dict[str, Any]) -> None:
-    if issubclass(type(local), threading.local):  # It may have become a placeholder.
+    if issubclass(type(local), layout.THREAD_LOCAL):  # It may have become a placeholder.
         layout.thread_local_dict(local).update(values)
 
 

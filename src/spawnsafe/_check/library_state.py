@@ -19,12 +19,12 @@ from typing import Any
 from .._compat import pools
 from .._compat.interpreter import no_warnings
 from .._compat.layout import SCALARS, namespace_of
-from .._inspect import graph, ownership
+from .._inspect import bytecode, graph, ownership
 from .._inspect.source_files import source_of
-from .._libraries import baseline, importing, paths, storage
+from .._libraries import baseline, paths, recording, storage
 from .._libraries.baseline import Entry
 from .._pickling.pickler import Classifier
-from .._snapshot import late_record, library_changes
+from .._snapshot import library_changes
 from .._snapshot.program import Program
 from . import fresh_import, rewrites, settings, statements, user_code, variables
 from .findings import (
@@ -41,6 +41,8 @@ from .findings import (
 from .fingerprints import ABSENT, is_same, show
 from .statements import Change, InBaseline, InC
 
+# With any of these in the code, a string constant may be the name of an attribute that it assigns.
+_ASSIGNERS = {"setattr", "delattr", "patch", "__dict__", "vars"}
 _USER_OBJECT_BUDGET = 64  # How many parts of a value are searched for an object of the user's.
 _CACHE = re.compile(r"cache|memo(?!ry)|intern|instances", re.IGNORECASE)
 # These libraries' settings in C, and any number of threads, mostly decide speed and not results.
@@ -52,7 +54,7 @@ def watch(watches: Watches, kind: str | None) -> None:
     """Add to `watches`. Throughout this module, `kind` is POOL, EXECUTOR, LOADER or None."""
     program = Program()
     with no_warnings():
-        importing.catch_up()
+        recording.catch_up()
         # A statement is reported by the first of its places that is used, so order them alike.
         watches.names += sorted(_made_by_statements(kind), key=lambda each: each.finding.path)
         _watch_recognisable(watches, kind, program)
@@ -161,10 +163,9 @@ def _finding(
 
 
 def _watch_recognisable(watches: Watches, kind: str | None, program: Program) -> None:
-    classifier = Classifier(program.code_names.assigns)
-    extra = late_record.guess_differences(program, classifier) if ownership.recorded_late else []
+    classifier = Classifier()
     reported_as_settings = {setting.stored_in for setting in settings.ALL}
-    for changed in library_changes.changed_globals(extra):
+    for changed in library_changes.changed_globals():
         for entry, edit in () if changed.name in reported_as_settings else changed.differences:
             path = paths.path_of(entry.obj)
             if path is None or not entry.storage.values_are_recorded:
@@ -206,7 +207,10 @@ def _is_users(entry: Entry, key: Any, value: Any, program: Program, classifier: 
     if type(key) is not str:
         return False
     if entry.storage.is_attribute:
-        return program.code_names.assigns(key)
+        if key in program.found_in_code(bytecode.assigned_on_others):
+            return True
+        texts = () if program.named.isdisjoint(_ASSIGNERS) else program.strings
+        return any(text.rpartition(".")[2] == key for text in texts)
     ending = key if key[:1] == "/" else f".{key}"  # As in "memory://a.txt", or "display.width".
     return any(key == text or text.endswith(ending) for text in program.strings)
 

@@ -26,6 +26,7 @@ from .._compat.imports import when_imported
 from .._compat.interpreter import no_warnings
 from .._inspect.ownership import is_definition
 from .._inspect.source_files import Source, source_at, words
+from .._launch import comparing
 from .._supervision import attach
 from . import fresh_import, user_code
 from .findings import NOWHERE, Code, Finding, FindingStore, Rewrite, Site, Watches
@@ -57,7 +58,8 @@ def begin(folder: str, *, from_start: bool) -> None:
     is_new = _store.value is None
     _report_to(folder)
     if is_new:
-        _install.ensure_baseline(from_start=from_start)
+        _install.follow_imports()  # Even where every start is a real fork.
+        comparing.keep_baseline(is_fresh=from_start)
         fresh_import.follow(_report_error, from_start=from_start)
 
 

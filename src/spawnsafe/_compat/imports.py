@@ -60,9 +60,16 @@ def watch(observer: Observer = nullcontext) -> None:
     importlib_bootstrap._load_unlocked = _load
 
 
+def replace_observer(old: Observer, new: Observer) -> None:
+    """Watch with another observer, if imports are being watched with this one."""
+    if _watcher.value is old:
+        _watcher.value = new
+
+
 def unwatch() -> None:
     """Restore the stock import system, and forget the pending callbacks of `when_imported`."""
     _callbacks.clear()
+    _watcher.value = nullcontext
     importlib_bootstrap._load_unlocked = stock_load
 
 

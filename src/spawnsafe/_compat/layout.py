@@ -25,6 +25,10 @@ WORD = struct.calcsize("P")  # The size of a pointer.
 SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
 _IMMUTABLETYPE, _HEAPTYPE = 1 << 8, 1 << 9  # Py_TPFLAGS_* in CPython's object.h.
 _TYPE = vars(type)
+# Not `_thread._local`, which gevent replaces.
+THREAD_LOCAL: Any = next(
+    c for c in object.__subclasses__() if type.__repr__(c) == "<class '_thread._local'>"
+)
 _module_dict: Callable[[Any], dict[str, Any]] = vars(ModuleType)["__dict__"].__get__
 _T = TypeVar("_T")
 _abc: Any = sys.modules["_abc"]  # The C functions behind `ABCMeta`, from Modules/_abc.c.
@@ -37,6 +41,12 @@ _subclass_hooks_lock = _state.Lock()
 def namespace_of(module: object) -> dict[str, Any]:
     """Return a module's dict without loading a lazy module, or an empty dict for a non-module."""
     return _module_dict(module) if issubclass(type(module), ModuleType) else {}
+
+
+def identity(key: object) -> object:
+    """Return a hashable value that tells keys apart without their `__hash__` or `__eq__`."""
+    # A number or the like is put in a tuple, so that an int cannot equal another key's id.
+    return key if type(key) is str else (key,) if id(type(key)) in SCALARS else id(key)
 
 
 def module_name_of(cls: type) -> str:
@@ -180,7 +190,7 @@ def _generic_get_dict() -> Any:
 
 def thread_local_dict(local: Any) -> dict[str, Any]:
     """Return what a `threading.local` holds for this thread."""
-    values: dict[str, Any] = _thread._local.__getattribute__(local, "__dict__")
+    values: dict[str, Any] = THREAD_LOCAL.__getattribute__(local, "__dict__")
     return values
 
 

@@ -24,7 +24,7 @@ from .._inspect import graph, names, sites
 from .._inspect.graph import GraphWalk, RouteWithHolders
 from .._inspect.ownership import is_user_namespace
 from .._inspect.source_files import source_of
-from .._libraries import baseline, importing
+from .._libraries import baseline, recording
 from .._notebook import ipython
 from .._pickling import placeholder, recipes
 from .._pickling.pickler import Classifier, SnapshotReducer
@@ -149,10 +149,10 @@ class SnapshotDryRun(DryRun):
 
     def __init__(self) -> None:
         _adapters.load()
-        importing.catch_up()
+        recording.catch_up()
         super().__init__()
         self._program = Program()
-        self.classifier = Classifier(self._program.code_names.assigns)
+        self.classifier = Classifier()
         self._attachments = recipes.Attachments(concurrent=True)
         self._attachments.is_argument = self._attachments.is_used_argument = lambda _: True
         _adapters.add_user_readers(worker_options.readers)

@@ -75,8 +75,6 @@ _known_libraries: dict[str, ModuleType] = _state.container({}, _state.AT_EXIT)
 _marked: dict[str, bool] = _state.container({})
 # Library modules that a fresh import cannot make again, and that therefore count as user code.
 carried_by_value: set[str] = _state.container(set())
-# Library modules that the program may have changed before their baseline was recorded.
-recorded_late: set[str] = _state.container(set())
 
 
 def package_of(module: str) -> str:

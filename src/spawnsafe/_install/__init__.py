@@ -2,12 +2,13 @@
 
 The program calls `install`, `spawnsafe run` calls `install_at_startup`, an enabled environment
 calls `install_during_import`, and a new worker calls `install_in_worker`. Only where a snapshot may
-follow do they record the *baseline*: what the libraries hold. So `importing` is imported late.
+follow do they note imports and record calls, so `importing` is imported late.
 """
 
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
 import sys
@@ -17,6 +18,7 @@ from .. import _state
 from .._adapters import recorders
 from .._compat import imports, lazy_install, monkeypatch, mp, requirements, wrappers
 from .._launch import bootstrap
+from .._snapshot import worker_options
 from . import patches
 
 _installed = _state.Value(False)
@@ -40,7 +42,7 @@ def install(start_method: str | None = None) -> None:
     requirements.check_python()
     lazy_install.call_back_now()  # An enabled environment may name a method.
     if not _installed.value or start_method not in (None, _method.value):
-        _switch_on(start_method, bootstrap.run_options.value, _record_late)
+        _switch_on(start_method, bootstrap.run_options.value)
     patches.drop_inherited_methods()
 
 
@@ -75,7 +77,8 @@ def install_at_startup(start_method: str | None, chosen_seed: str | None) -> Non
     if chose_seed:
         del os.environ["PYTHONHASHSEED"]
         os.putenv("PYTHONHASHSEED", bootstrap.hash_seed.value)
-    _switch_on(start_method, (start_method, chose_seed), _record_exactly)
+    worker_options.is_from_start.value = True
+    _switch_on(start_method, (start_method, chose_seed))
     atexit.register(_hint_at_saving)  # Some programs replace `sys.excepthook`, and some check it.
 
 
@@ -93,7 +96,9 @@ def _hint_at_saving() -> None:
 def install_during_import(start_method: str | None) -> None:
     """Install for an enabled environment, where a library may be halfway through its import."""
     requirements.check_python()
-    _switch_on(start_method, None, functools.partial(_record_late, may_be_importing=True))
+    _switch_on(start_method, None)
+    if bootstrap.takes_snapshots(start_method):
+        _join_import()
 
 
 def install_in_worker(
@@ -102,39 +107,32 @@ def install_in_worker(
     has_children: bool,
     run_options: bootstrap.RunOptions | None,
 ) -> None:
-    """Install in a new worker. A worker that can have no children records no baseline."""
+    """Install in a new worker. A worker that can have no children notes no imports."""
     bootstrap.hash_seed.value = hash_seed
-    _switch_on(start_method, run_options, _record_exactly if has_children else None)
+    worker_options.is_from_start.value = True
+    _switch_on(start_method, run_options, has_children=has_children)
 
 
-def ensure_baseline(*, from_start: bool) -> None:
-    """Record and follow the libraries, for `check`, even if every start is a real fork."""
-    if not bootstrap.takes_snapshots(_method.value):
-        _record_baseline(is_exact=from_start)
-        _follow_imports()
-
-
-def _record_baseline(*, is_exact: bool, may_be_importing: bool = False) -> None:
-    """Wrap and record the loaded libraries. `is_exact`: none of the program's code has run."""
-    from .._libraries import importing, recorded_calls, recorded_opens
-
-    recorded_opens.watch_loaded_modules()
-    recorded_calls.wrap_loaded_setters(importing.is_importing)
-    in_progress = lazy_install.imports_in_progress() if may_be_importing else []
-    if (outermost := next(filter(importing.is_of_library, in_progress), None)) is None:
-        importing.catch_up(is_exact=is_exact)
-    else:
-        lazy_install.after_import(outermost, importing.join_import(outermost))
-
-
-_record_exactly = functools.partial(_record_baseline, is_exact=True)
-_record_late = functools.partial(_record_baseline, is_exact=False)
-
-
-def _follow_imports() -> None:
+def _join_import() -> None:
+    """Follow the rest of a library's import, if one is under way."""
     from .._libraries import importing
 
-    imports.watch(importing.observe_import)
+    outermost = next(filter(importing.is_of_library, lazy_install.imports_in_progress()), None)
+    if outermost is not None:
+        stack = contextlib.ExitStack()
+        stack.enter_context(importing.outermost_import(outermost))
+        lazy_install.after_import(outermost, stack.close)
+
+
+def follow_imports() -> None:
+    """Note the imports from here on, and put the recorders of calls in the libraries."""
+    from .._libraries import importing, recorded_calls, recorded_opens
+
+    if worker_options.is_from_start.value and not importing.brought_by:
+        importing.note_as_imported(sys.modules.copy())
+    recorded_opens.watch_loaded_modules()
+    recorded_calls.wrap_loaded_setters(importing.is_importing)
+    imports.watch(importing.observer.value)
     record = functools.partial(recorders.record_torch_libraries, importing.is_importing)
     imports.when_imported("torch", record)
     if sys.platform == "win32":
@@ -144,17 +142,14 @@ def _follow_imports() -> None:
 
 
 def _switch_on(
-    start_method: str | None,
-    run_options: bootstrap.RunOptions | None,
-    record_baseline: Callable[[], None] | None,
+    start_method: str | None, run_options: bootstrap.RunOptions | None, *, has_children: bool = True
 ) -> None:
     _undo_patches()  # Start from stock, since an earlier install may have had another method.
     _installed.value, _method.value = True, start_method
     imports.watch()  # For the callbacks of `when_imported`.
     if bootstrap.takes_snapshots(start_method):
-        if record_baseline is not None:
-            record_baseline()
-            _follow_imports()
+        if has_children:
+            follow_imports()
         patches.patch_os()
         imports.when_imported("http.client", recorders.mark_default_tls_contexts)
         imports.when_imported("_sqlite3", recorders.record_sqlite_calls)

@@ -348,7 +348,7 @@ def _note_fork_hooks(hooks: dict[str, Any], caller: FrameType) -> None:
     if is_user_namespace(caller.f_globals):
         worker_options.fork_hooks.append(hooks)
     elif package_of(module) and not is_process_local(module) and "after_in_child" in hooks:
-        worker_options.library_fork_hooks.append((package_of(module), hooks["after_in_child"]))
+        worker_options.library_fork_hooks.append((package_of(module), hooks))
 
 
 def _register_at_fork(stock: Any, /, *args: Any, **hooks: Any) -> None:

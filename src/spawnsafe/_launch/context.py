@@ -12,7 +12,7 @@ import signal
 import sys
 from typing import Any
 
-from .._compat import interpreter, mp, signals
+from .._compat import interpreter, mp, pools, signals
 from .._inspect.ownership import defining_module
 from .._pickling.recipes import CLASS_REDUCERS, Recipe
 from . import bootstrap
@@ -20,21 +20,37 @@ from . import bootstrap
 
 def start(method: str, installed: str | None, process: Any) -> object:
     """Start a process by `method`, and return its `Popen`."""
-    reason = None
+    with signals.deferred():  # A handler's exception in an import can leave the import lock held.
+        reason = _why_not_fork(installed)
+    if reason is None:
+        return _fork(process)
+    installation = bootstrap.Installation(installed, has_children=not process.daemon)
+    with signals.deferred():
+        from . import comparing, prestarting
+
+        if sys.platform == "win32":
+            from .windows import Popen
+        else:
+            from .posix import Popen
+        method = _suitable(method)
+        if method == "forkserver" and not comparing.has_baseline.value:  # It imports meanwhile.
+            roots = [process, *(value for _, value in pools.target_and_arguments(process))]
+            is_loader = pools.worker_type_of(process) == pools.LOADER
+            prestarting.fork_server(installation, roots, fixed_code=is_loader)
+        comparing.fill_baseline()
+    with comparing.starting():
+        popen = Popen(process, method, installation)
+    popen.why_not_forked = reason or None
+    return popen
+
+
+def _why_not_fork(installed: str | None) -> str | None:
+    """Return None for a real fork. The reason is empty if that is no choice."""
     if sys.platform == "linux" and installed is None and bootstrap.FORK_IS_SAFE:
         from . import real_fork
 
-        reason = real_fork.why_unsafe(watches_children=_handles_sigchld())
-        if reason is None:
-            return _fork(process)
-    installation = bootstrap.Installation(installed, has_children=not process.daemon)
-    if sys.platform == "win32":
-        from .windows import Popen
-    else:
-        from .posix import Popen
-    popen = Popen(process, _suitable(method), installation)
-    popen.why_not_forked = reason
-    return popen
+        return real_fork.why_unsafe(watches_children=_handles_sigchld())
+    return ""
 
 
 def _fork(process: Any) -> object:
@@ -71,7 +87,8 @@ def prestart_for(loader: Any) -> None:
     """Start ahead what a new DataLoader will need, if its workers are to start from a snapshot."""
     launcher = mp.launcher_of(loader.multiprocessing_context)
     if type(launcher) is functools.partial and launcher.func.__module__.startswith(__package__):
-        from . import prestarting
+        from .._snapshot import capture
+        from . import comparing, prestarting
 
         if sys.platform == "win32":
             from .windows import start_idle
@@ -79,7 +96,12 @@ def prestart_for(loader: Any) -> None:
             from .posix import start_idle
         method, installed = launcher.args
         installation = bootstrap.Installation(installed, has_children=False)
-        prestarting.for_loader(loader, _suitable(method), installation, start_idle)
+        parts = [loader.dataset, loader.collate_fn, loader.worker_init_fn]
+        if _why_not_fork(installed) is None:
+            return
+        if prestarting.for_loader(loader, parts, _suitable(method), installation, start_idle):
+            comparing.fill_baseline()
+            capture.prepare_for_loader(parts)
 
 
 class StartMethodName:

@@ -184,8 +184,7 @@ class ForkServer(_Server):
             os.close(parent_sentinel)
             parent_watch.kill_on_close(self._watched_fds[0])  # Even during a slow import.
             process_resources.release_streams(range(3))  # Each worker is given the parent's own.
-            if not importing.imported:  # No baseline yet, but `Request.installation` may want one.
-                imports.watch(importing.observe_setters)
+            imports.watch(importing.observe_import)  # A worker may start workers in turn.
             import_common_modules()
             if self._ahead is not None:
                 self._import(self._ahead)

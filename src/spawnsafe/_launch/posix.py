@@ -19,7 +19,8 @@ import signal
 import socket
 import threading
 import time
-from multiprocessing import popen_fork, util
+from collections.abc import Callable, Iterator
+from multiprocessing import connection, popen_fork, util
 from typing import Any
 
 from .._compat import pools, signals
@@ -73,6 +74,47 @@ def start_idle(
         message = for_spawn_main(installation, PrestartedWorker, jobs, ahead, key.is_reusable)
         pid = posix_processes.spawn_reading(message, [theirs.fileno()], [signal.SIGINT])
     return IdleWorker(pid, channel, key, has_run=False)
+
+
+@contextlib.contextmanager
+def helper_process(
+    installation: bootstrap.Installation, seed: str, entry: Callable[..., Any], request: object
+) -> Iterator[connection.Connection[Any, Any]]:
+    """Run `entry(connection, request)._bootstrap` in a new interpreter, until the block ends."""
+    ours, theirs = connection.Pipe()
+    with ours, _hiding_sigchld():
+        with theirs:
+            for end in (ours, theirs):  # gevent's sockets never block.
+                os.set_blocking(end.fileno(), True)
+            to_parent = Call(connection.Connection, theirs.fileno())
+            message = for_spawn_main(installation, entry, to_parent, request)
+            pid = posix_processes.spawn_reading(message, [theirs.fileno()], [signal.SIGINT], seed)
+        try:
+            yield ours
+        finally:
+            with contextlib.suppress(ChildProcessError):  # The program has reaped it.
+                if os.waitpid(pid, os.WNOHANG)[0] == 0:
+                    os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, 0)
+
+
+@contextlib.contextmanager
+def _hiding_sigchld() -> Iterator[None]:
+    """Drop the signal for a child that is reaped in the block, unless another has ended too."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    try:
+        yield
+    finally:
+        if signal.SIGCHLD in signal.sigpending() - mask and not _has_unreaped_child():
+            signal.sigwait([signal.SIGCHLD])
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _has_unreaped_child() -> bool:
+    waitid = vars(os).get("waitid")  # macOS has none before Python 3.13.
+    with contextlib.suppress(ChildProcessError):
+        return not waitid or waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    return False
 
 
 class Popen(popen_fork.Popen, SnapshotHolder):

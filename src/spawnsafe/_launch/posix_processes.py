@@ -152,7 +152,9 @@ class JobChannel:
         return self._exit_fd
 
 
-def spawn_reading(message: bytes, descriptors: Iterable[int], blocked: Iterable[int]) -> int:
+def spawn_reading(
+    message: bytes, descriptors: Iterable[int], blocked: Iterable[int], seed: str | None = None
+) -> int:
     """As `spawn_interpreter`, with the message in a file: a full pipe would make us wait."""
     from .._compat import anonymous_files
 
@@ -161,23 +163,27 @@ def spawn_reading(message: bytes, descriptors: Iterable[int], blocked: Iterable[
         message_fd, to_interpreter = os.pipe()
         with open(to_interpreter, "wb") as pipe:
             try:
-                pid = spawn_interpreter(message_fd, descriptors, blocked)
+                pid = spawn_interpreter(message_fd, descriptors, blocked, seed=seed)
             finally:
                 os.close(message_fd)
             pipe.write(message)
         return pid
     with file:
         file.seek(0)
-        return spawn_interpreter(file.fileno(), descriptors, blocked)
+        return spawn_interpreter(file.fileno(), descriptors, blocked, seed=seed)
 
 
 def spawn_interpreter(
-    message_fd: int, descriptors: Iterable[int], blocked: Iterable[int], wait_fd: int | None = None
+    message_fd: int,
+    descriptors: Iterable[int],
+    blocked: Iterable[int],
+    wait_fd: int | None = None,
+    seed: str | None = None,
 ) -> int:
-    """Start an interpreter that runs stock `spawn_main` with our hash seed, and return its pid.
+    """Start an interpreter that runs stock `spawn_main`, and return its pid.
 
-    The interpreter begins with the signals in `blocked` blocked. It first waits for the pipe
-    `wait_fd` to close, for at most `_LONGEST_WAIT_MS`.
+    The interpreter begins with the signals in `blocked` blocked, and has our hash seed unless given
+    another. It first waits for the pipe `wait_fd` to close, for at most `_LONGEST_WAIT_MS`.
     """
     command = bootstrap.worker_command(pipe_handle=message_fd)
     passed = {message_fd, *descriptors}
@@ -188,14 +194,13 @@ def spawn_interpreter(
             prelude += f"poller.poll({_LONGEST_WAIT_MS}); posix.close({wait_fd}); "
             passed.add(wait_fd)
         command[command.index("-c") + 1] = prelude + command[command.index("-c") + 1]
-    os.putenv("PYTHONHASHSEED", bootstrap.hash_seed.value)
+    os.putenv("PYTHONHASHSEED", seed or bootstrap.hash_seed.value)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
     try:
         return util.spawnv_passfds(stock.get_executable(), command, list(passed))  # type: ignore[arg-type,unused-ignore]
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        if "PYTHONHASHSEED" in os.environ:
-            os.putenv("PYTHONHASHSEED", os.environ["PYTHONHASHSEED"])
+        os.putenv("PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED", bootstrap.hash_seed.value))
 
 
 class StartLimiter:

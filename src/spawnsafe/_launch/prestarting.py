@@ -85,30 +85,49 @@ class Round:
 
 
 def for_loader(
-    loader: Any, method: str, installation: bootstrap.Installation, start_idle: StartIdle
-) -> None:
-    """Start the processes, or the fork server, that a new DataLoader is about to need."""
+    loader: Any,
+    parts: list[object],
+    method: str,
+    installation: bootstrap.Installation,
+    start_idle: StartIdle,
+) -> bool:
+    """Start the processes, or the fork server, that a new DataLoader will need. Say if any was."""
     if not _may_prestart():
-        return
-    parts = [loader.dataset, loader.collate_fn, loader.worker_init_fn]
-    if sys.platform != "win32" and method == "forkserver":
-        from . import forkserver_client
-
-        if forkserver_client.is_running() or not _affordable(1):
-            return
-        with capture.preparing_for_loader(parts) as imports:
-            ahead = ImportsAhead.of(imports)
-            forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
+        return False
+    if method == "forkserver":
+        if not fork_server(installation, parts, fixed_code=True):
+            return False
     else:
         key = Key.of(pools.LOADER, installation, process_resources.startup_key())
         with _lock:  # The workers of another loader will be idle by the time this one starts.
             busy = sum(each._running for each in _rounds.values() if each._key == key)
         wanted = loader.num_workers - busy
         if idle_workers.count(key) >= wanted:
-            return
-        with capture.preparing_for_loader(parts) as imports, _with_code(imports) as ahead:
+            return False
+        with (
+            signals.deferred(),
+            _with_code(capture.likely_imports(parts, fixed_code=True)) as ahead,
+        ):
             _top_up(key, wanted, installation, ahead, start_idle)
     mp.tracker_descriptors(mp.PACKAGES[0])  # The resource tracker is an interpreter too.
+    return True
+
+
+def fork_server(
+    installation: bootstrap.Installation, roots: list[object], *, fixed_code: bool
+) -> bool:
+    """Start the fork server, with the imports that `roots` suggest. Say if it has been started."""
+    if sys.platform == "win32":
+        return False
+    else:
+        from . import forkserver_client
+
+        if forkserver_client.is_running() or not (_may_prestart() and _affordable(1)):
+            return False
+        with signals.deferred():
+            ahead = ImportsAhead.of(capture.likely_imports(roots, fixed_code=fixed_code))
+            forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
+        return True
 
 
 @contextlib.contextmanager

@@ -80,7 +80,7 @@ class ReusableWorker:
         try:
             self._pid_use = _PidUse()
             cached_definitions.may_keep.value = True
-            imports.watch(importing.observe_setters)
+            imports.watch(importing.observe_import)
             if isinstance(self._first, ImportsAhead):
                 import_ahead(self._first)
                 self._libraries.update()

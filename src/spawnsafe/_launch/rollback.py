@@ -23,7 +23,7 @@ from .._compat.interpreter import no_warnings
 from .._compat.layout import module_name_of, namespace_of
 from .._inspect import graph
 from .._inspect.ownership import MAIN_NAMES, user_modules
-from .._libraries import baseline, importing, recorded_calls, storage
+from .._libraries import baseline, importing, recorded_calls, recording, storage
 from .._pickling.recipes import private_maps
 from .._snapshot import cached_definitions, library_changes
 from .._snapshot.library_changes import Difference
@@ -48,9 +48,10 @@ class LibraryRollback:
     def update(self) -> None:
         """Record the libraries imported since the last call, and hide them from the collector."""
         _adapters.load()
-        importing.catch_up(is_exact=True)
-        importing.always_finds_effects.value = True
-        imports.watch(importing.observe_import)
+        importing.note_as_imported(recording.loaded_modules(recording.examined))
+        recording.catch_up()
+        recording.finds_effects.value = True
+        imports.watch(recording.observe_import)
         self._modules = sys.modules.copy()
         for name in user_modules():
             del self._modules[name]

@@ -15,7 +15,7 @@ import subprocess
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing import connection, popen_spawn_win32, reduction, spawn, util
 from typing import Any
 
@@ -71,8 +71,26 @@ def start_idle(key: Key, installation: bootstrap.Installation, ahead: ImportsAhe
 
 
 @contextlib.contextmanager
+def helper_process(
+    installation: bootstrap.Installation, seed: str, entry: Callable[..., Any], request: object
+) -> Iterator[Any]:
+    """Run `entry(connection, request)._bootstrap` in a new interpreter, until the block ends."""
+    ours, theirs = connection.Pipe()
+    with ours, contextlib.ExitStack() as stack:
+        pipe_size = _PIPE_SIZE + len(pickle.dumps(request))
+        with theirs, _new_interpreter({}, pipe_size, seed) as (process, _, read_handle, to_helper):
+            stack.callback(windows.close_handles, process, read_handle)
+            stack.callback(windows.has_ended, process, 1000 * idle_workers.EXIT_SECONDS)
+            stack.callback(windows.kill, process)
+            windows.end_with_this_process(process)
+            to_parent = Call(type(theirs), reduction.duplicate(theirs.fileno(), process))
+            send(to_helper, for_spawn_main(installation, entry, to_parent, request))
+        yield ours
+
+
+@contextlib.contextmanager
 def _new_interpreter(
-    notebook_pipes: dict[int, int], pipe_size: int
+    notebook_pipes: dict[int, int], pipe_size: int, seed: str | None = None
 ) -> Iterator[tuple[int, int, int, int]]:
     """Start `spawn_main`. Yield the process's handle, its pid, and the two ends of its pipe.
 
@@ -81,7 +99,7 @@ def _new_interpreter(
     read_handle, write_handle = windows.create_pipe(pipe_size)
     to_worker = msvcrt.open_osfhandle(write_handle, 0)
     try:
-        process, pid = _create(read_handle, notebook_pipes)
+        process, pid = _create(read_handle, notebook_pipes, seed or bootstrap.hash_seed.value)
         try:
             yield process, pid, read_handle, to_worker
         except BaseException:
@@ -91,9 +109,9 @@ def _new_interpreter(
         os.close(to_worker)
 
 
-def _create(read_handle: int, notebook_pipes: dict[int, int]) -> tuple[int, int]:
+def _create(read_handle: int, notebook_pipes: dict[int, int], seed: str) -> tuple[int, int]:
     command = bootstrap.worker_command(parent_pid=os.getpid(), pipe_handle=read_handle)
-    environment = {**os.environ, "PYTHONHASHSEED": bootstrap.hash_seed.value}
+    environment = {**os.environ, "PYTHONHASHSEED": seed}
     command[0] = executable = windows.bypass_redirector(spawn.get_executable(), environment)
     # With no console to share, a console program would open a window of its own.
     flags = 0 if windows.has_console() else subprocess.CREATE_NO_WINDOW

@@ -11,14 +11,13 @@ to a module, and so give the object a *path* of attributes and keys. For a modul
     2      the list        LIST     (), ()                        1       lib.options['dirs']
 
 After `lib.options["dirs"].append("x")`, `suspects()` returns entry 2. The parent keeps a baseline
-to find what to carry, and a reusable DataLoader worker to find what to undo; `importing` fills it.
-Entries are stored in the columns of a `Group`, and known by number. Most loops use `map` and
-`compress`, for speed.
+to find what to carry, and a reusable DataLoader worker to find what to undo. `recording` fills it
+as imports end, and `matching` from a fresh import in another process. Entries are stored in the
+columns of a `Group`, and known by number. Most loops use `map` and `compress`, for speed.
 """
 
 from __future__ import annotations
 
-import _thread
 import abc
 import collections
 import contextvars
@@ -29,7 +28,7 @@ import sys
 import types
 import weakref
 from _bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, compress
 from typing import Any
 
@@ -51,8 +50,9 @@ NEVER_RECORDED = layout.SCALARS.union(
 # Opaque objects get a path, but what they hold belongs to one process, or is an adapter's concern.
 _OPAQUE_MODULES = {"_frozen_importlib", "_frozen_importlib_external", "zipimport", "typing"}
 _OPAQUE_CLASSES = {"logging.Manager", "logging.PlaceHolder", "os._Environ", "inspect.Signature"}
+_OPAQUE_CLASSES |= {"_abc._abc_data"}
 _OPAQUE_TYPES: tuple[type, ...] = (
-    *(types.ModuleType, types.BuiltinFunctionType, types.GeneratorType, weakref.ref),
+    *(types.ModuleType, types.GeneratorType, weakref.ref),
     *(types.GenericAlias, types.UnionType, BaseException, io.TextIOWrapper),
 )
 # The storage for each base class in C: by the class's id, or by name if it may not be imported.
@@ -67,7 +67,7 @@ _BY_BASE: dict[int, Storage] = {
     id(tuple): storage.TUPLE,
     id(types.CellType): storage.CELL,
     id(contextvars.ContextVar): storage.CONTEXT_VALUE,
-    id(_thread._local): storage.THREAD_LOCAL,
+    id(layout.THREAD_LOCAL): storage.THREAD_LOCAL,
     id(struct_access.LRU_CACHE): storage.CACHE,
     id(itertools.count): storage.COUNTER,
     id(bytearray): storage.BUFFER,
@@ -85,23 +85,25 @@ _BY_NAME_OF_BASE: dict[str, Storage] = {
 _GROUP_SIZE, _GROUP_VALUES = 256, 1024
 _MANY_GROUPS = 100  # An import that adds more groups than this has them stamped at once.
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9  # `Py_TPFLAGS_IMMUTABLETYPE`, `Py_TPFLAGS_HEAPTYPE`.
-_NO_HOLDER = -1
+NO_HOLDER = -1
 
 lock = YieldingLock()
+CLEARED = _state.Event()  # Fired to empty the baseline, and all that is derived from it.
+_state.AT_EXIT.callbacks.append(CLEARED.fire)
 # For the id of each recorded object, the number of its holder.
-holders: dict[int, int] = _state.container({}, _state.AT_EXIT)
+holders: dict[int, int] = _state.container({}, CLEARED)
 # For the id of each recorded module's dict, the module's name.
-module_names: dict[int, str] = _state.container({}, _state.AT_EXIT)
+module_names: dict[int, str] = _state.container({}, CLEARED)
 # For the id of an object that a later import has taken out of its holder, its old key there.
-former_keys: dict[int, object] = _state.container({}, _state.AT_EXIT)
-_groups: list[Group] = _state.container([], _state.AT_EXIT)
-# The group that is being filled, by package, `is_exact` and the storage's name.
-_open_groups: dict[tuple[str, bool, str], Group] = _state.container({}, _state.AT_EXIT)
+former_keys: dict[int, object] = _state.container({}, CLEARED)
+_groups: list[Group] = _state.container([], CLEARED)
+# The group that is being filled, by package and the storage's name.
+_open_groups: dict[tuple[str, str], Group] = _state.container({}, CLEARED)
 # Objects in `holders` that no entry refers to. If freed, their ids would be reused.
-_kept_alive: list[object] = _state.container([], _state.AT_EXIT)
+kept_alive: list[object] = _state.container([], CLEARED)
 
 
-def _storages_of(instance: object) -> list[Storage]:
+def storages_of(instance: object) -> list[Storage]:
     """Return the ways in which an object, and the others of its class, store state."""
     cls = type(instance)
     if cls is types.FunctionType:
@@ -150,9 +152,12 @@ def _storages_of_native(base: type, instance: object) -> list[Storage]:
     return [storage.COMPILED_PARTS, *attributes]
 
 
+@layout.per_class
 def is_value_type(cls: type) -> bool:
     """Whether instances are compared and hashed by value, as dtypes are, and so never change."""
     owner = layout.defining_class(cls, "__hash__") or object
+    if cls is slice:  # It is hashed only from Python 3.12.
+        return True
     return owner is not object and layout.class_dict(owner)["__hash__"] is not None
 
 
@@ -162,8 +167,12 @@ def belongs_to_tool(value: object) -> bool:
     return ownership.is_process_local(module) and value is not storage.Empty
 
 
-class _Unknown:
+class Unknown:
     """Stands in an entry for a value that a fresh import would not have, so it always differs."""
+
+
+class Replaced:
+    """Stands for an object that has been replaced. Paths still lead through the old one."""
 
 
 class Unreadable:
@@ -173,23 +182,22 @@ class Unreadable:
         self.cause = f"Reading it raised {type(error).__name__}, so no change to it can be seen."
 
 
-def _read(how: Storage, objects: list[Any]) -> tuple[list[Row], list[Row]]:
+def read(how: Storage, objects: list[Any]) -> tuple[list[Row], list[Row]]:
     """Return `how.rows(objects)`, with an `Unreadable` as the row of each object that raises."""
     try:
         return how.rows(objects) if objects else ([], [])
     except Exception as error:
         if len(objects) == 1:
             return [(how.name,)], [(Unreadable(error),)]
-    each = [_read(how, [obj]) for obj in objects]
+    each = [read(how, [obj]) for obj in objects]
     return [keys for (keys,), _ in each], [values for _, (values,) in each]
 
 
 class Group:
     """Entries of one package and one storage, which are checked together by one stamp."""
 
-    def __init__(self, package: str, is_exact: bool, how: Storage) -> None:
+    def __init__(self, package: str, how: Storage) -> None:
         self.package = package
-        self.is_exact = is_exact  # Whether it was recorded before user code could alter it.
         self.storage = how
         self.first_number = len(_groups) * _GROUP_SIZE
         self.objects: list[Any] = []
@@ -197,12 +205,15 @@ class Group:
         self.values: list[Row] = []
         self.value_count = 0  # As the entries were added.
         self.stamper: struct_access.Stamper | None = None  # None: compare every entry anew.
+        self.has_replaced = False  # Whether any of the `objects` is a `Replaced`.
         self._stamp: object = None
         self._suspects: list[int] = []
 
     def take_stamp(self) -> None:
         try:
-            self.stamper = self.storage.stamper(self.objects[:])
+            self.stamper = self.storage.stamper(
+                [self.objects[n] for n in self._kept()] if self.has_replaced else self.objects[:]
+            )
             self._stamp = self.stamper()
         except Exception:  # `suspects` finds out which object is unreadable.
             self.stamper = None
@@ -220,10 +231,22 @@ class Group:
         """Return the indexes of the entries that may differ from their objects."""
         if not self._is_unchanged():
             self.take_stamp()
-            keys, values = _read(self.storage, self.objects)
+            keys, values = self._present()
             differing = self._differing(keys, self.keys) + self._differing(values, self.values)
             self._suspects = sorted(set(differing))
         return self._suspects
+
+    def _present(self) -> tuple[list[Row], list[Row]]:
+        """Read the objects. For one that is `Replaced`, return what is recorded."""
+        if not self.has_replaced:
+            return read(self.storage, self.objects)
+        keys, values = self.keys[:], self.values[:]
+        for index in self._kept():
+            (keys[index],), (values[index],) = read(self.storage, [self.objects[index]])
+        return keys, values
+
+    def _kept(self) -> list[int]:
+        return [index for index, obj in enumerate(self.objects) if type(obj) is not Replaced]
 
     def _differing(self, rows: list[Row], recorded: list[Row]) -> list[int]:
         # Each reading makes new values, so compare with `==`, not `is`.
@@ -254,7 +277,7 @@ class Entry:
 
     def present(self) -> tuple[Row, Row]:
         """Return the keys and values that the object has now."""
-        (keys,), (values,) = _read(self.storage, [self.obj])
+        (keys,), (values,) = read(self.storage, [self.obj])
         return keys, values
 
     def edit(self) -> Edit | None:
@@ -264,6 +287,11 @@ class Entry:
         except Exception as error:
             return Edit([(self.storage.name, Unreadable(error))], [])
 
+    def replace_object(self, stand_in: Replaced) -> None:
+        """Keep this entry only for the paths that lead through it."""
+        self.group.objects[self.index] = stand_in
+        self.group.has_replaced, self.group.stamper = True, None
+
     def rewrite(self, keys: Row, values: Row) -> None:
         """Replace the recorded contents."""
         old_keys, old_values = self.recorded
@@ -271,15 +299,15 @@ class Entry:
         for key, value in zip(old_keys, old_values, strict=False):
             if id(value) in dropped and holders.get(id(value)) == self.number:
                 former_keys[id(value)] = key
-        _kept_alive.extend(old for old in old_values if id(old) in dropped and id(old) in holders)
+        kept_alive.extend(old for old in old_values if id(old) in dropped and id(old) in holders)
         self.group.keys[self.index], self.group.values[self.index] = keys, values
         self.group.stamper = None
 
 
 def holder_of(obj: object) -> Entry | None:
     """Return the entry through which a recorded object was found. A module's dict has none."""
-    number = holders.get(id(obj), _NO_HOLDER)
-    return None if number == _NO_HOLDER else Entry(number)
+    number = holders.get(id(obj), NO_HOLDER)
+    return None if number == NO_HOLDER else Entry(number)
 
 
 def groups(packages: Iterable[str] | None = None) -> list[Group]:
@@ -304,8 +332,30 @@ def leave_out(objects: Iterable[object]) -> None:
     """Keep some objects from being recorded, by listing them in `holders` with no holder."""
     for obj in objects:
         if id(obj) not in holders:
-            holders[id(obj)] = _NO_HOLDER
-            _kept_alive.append(obj)
+            holders[id(obj)] = NO_HOLDER
+            kept_alive.append(obj)
+
+
+def store(
+    package: str, how: Storage, objects: list[Any], keys: list[Row], values: list[Row]
+) -> Iterator[tuple[slice, range]]:
+    """Add entries. Yield each run of them that has gone in one group, with its numbers."""
+    start, totals = 0, [0, *itertools.accumulate(map(len, values))]
+    while start < len(objects):
+        group = _open_groups.get((package, how.name))
+        if not group or len(group.objects) == _GROUP_SIZE or group.value_count >= _GROUP_VALUES:
+            group = _open_groups[package, how.name] = Group(package, how)
+            _groups.append(group)
+        filled_at = bisect_left(totals, totals[start] + _GROUP_VALUES - group.value_count)
+        end = min(len(objects), filled_at, start + _GROUP_SIZE - len(group.objects))
+        group.value_count += totals[end] - totals[start]
+        first = group.first_number + len(group.objects)
+        group.objects += objects[start:end]
+        group.keys += keys[start:end]
+        group.values += values[start:end]
+        group.stamper = None
+        yield slice(start, end), range(first, first + end - start)
+        start = end
 
 
 class Recorder:
@@ -315,9 +365,8 @@ class Recorder:
     are in `foreign`. They are not recorded.
     """
 
-    def __init__(self, package: str, *, is_exact: bool, foreign: Iterable[int] = ()) -> None:
+    def __init__(self, package: str, foreign: Iterable[int]) -> None:
         self._package = package
-        self._is_exact = is_exact
         self._foreign = set(foreign)
         self._has_met_foreign = False
         self._numbers: list[range] = []  # Of the entries that this recorder has written.
@@ -329,7 +378,7 @@ class Recorder:
         """Take as roots the globals of some modules, by name."""
         for name, namespace in namespaces.items():
             module_names[id(namespace)] = name
-            holders[id(namespace)] = _NO_HOLDER
+            holders[id(namespace)] = NO_HOLDER
         self._add(storage.GLOBALS, list(namespaces.values()))
 
     def add_logger(self, namespace: dict[str, Any], name: str, logger: object) -> None:
@@ -377,39 +426,20 @@ class Recorder:
         """List some instances of one class under each storage that they have."""
         kind = type(instances[0])
         if id(kind) not in self._storages:
-            self._storages[id(kind)] = _storages_of(instances[0])
+            self._storages[id(kind)] = storages_of(instances[0])
             if id(kind) not in holders and self._storages[id(kind)]:
                 by_storage[storage.TYPE].append(instances[0])
         if issubclass(kind, type):
-            instances = list(filter(_is_mutable_class, instances))
+            instances = list(filter(is_mutable_class, instances))
         for how in self._storages[id(kind)]:
             by_storage[how] += instances
 
     def _add(self, how: Storage, objects: list[Any]) -> None:
-        self._store(how, objects, *_read(how, objects))
+        self._store(how, objects, *read(how, objects))
 
     def _store(self, how: Storage, objects: list[Any], keys: list[Row], values: list[Row]) -> None:
-        start, totals = 0, [0, *itertools.accumulate(map(len, values))]
-        while start < len(objects):
-            group = self._group_with_room(how)
-            filled_at = bisect_left(totals, totals[start] + _GROUP_VALUES - group.value_count)
-            end = min(len(objects), filled_at, start + _GROUP_SIZE - len(group.objects))
-            group.value_count += totals[end] - totals[start]
-            first = group.first_number + len(group.objects)
-            group.objects += objects[start:end]
-            group.keys += keys[start:end]
-            group.values += values[start:end]
-            group.stamper = None
-            self._queue(how, keys[start:end], values[start:end], range(first, first + end - start))
-            start = end
-
-    def _group_with_room(self, how: Storage) -> Group:
-        key = (self._package, self._is_exact, how.name)
-        group = _open_groups.get(key)
-        if not group or len(group.objects) == _GROUP_SIZE or group.value_count >= _GROUP_VALUES:
-            group = _open_groups[key] = Group(self._package, self._is_exact, how)
-            _groups.append(group)
-        return group
+        for part, numbers in store(self._package, how, objects, keys, values):
+            self._queue(how, keys[part], values[part], numbers)
 
     def _queue(self, how: Storage, keys: list[Row], values: list[Row], numbers: range) -> None:
         """Make the contents of some entries pending, each at the rank of the step to it."""
@@ -429,7 +459,7 @@ class Recorder:
         self._pending[rank][1].extend(numbers)
 
     def mark_foreign(self) -> None:
-        """Record `_Unknown` in place of each foreign value, which thereby counts as a change.
+        """Record `Unknown` in place of each foreign value, which thereby counts as a change.
 
         If the program has patched `time.time`, a library's `from time import time` gets the patch.
         The worker's import gets the real function, so the library's global must be carried.
@@ -441,7 +471,7 @@ class Recorder:
             keys, values = entry.recorded
             if not self._foreign.isdisjoint(map(id, chain(keys, values))):
                 marked = (
-                    _Unknown if id(key) in self._foreign or id(value) in self._foreign else value
+                    Unknown if id(key) in self._foreign or id(value) in self._foreign else value
                     for key, value in itertools.zip_longest(keys, values)
                 )
                 entry.rewrite(keys, tuple(marked))
@@ -456,17 +486,25 @@ class Recorder:
 
 def run_together(recorders: list[Recorder]) -> None:
     """Record level by level, surest steps first, so that each object gets its best path."""
-    first_new, is_only_thread = len(_groups), len(sys._current_frames()) == 1
+    first_new, was_alone = len(_groups), is_only_thread()
     while ranks := [rank for recorder in recorders for rank in recorder.pending_ranks()]:
         for recorder in recorders:
             recorder.take_steps(min(ranks))
-    if is_only_thread and len(_groups) > first_new + _MANY_GROUPS:
-        # No other thread can have changed the objects, so the first check need not read them again.
-        for group in _groups[first_new:]:
-            if group.storage.can_change and not group.has_unreadable():
-                group.take_stamp()
+    if was_alone and len(_groups) > first_new + _MANY_GROUPS:
+        take_stamps(_groups[first_new:])
     for recorder in recorders:
         recorder.mark_foreign()
+
+
+def is_only_thread() -> bool:
+    return len(sys._current_frames()) == 1
+
+
+def take_stamps(new: list[Group]) -> None:
+    """Spare the first check from reading groups again that no other thread can have changed."""
+    for group in new:
+        if group.storage.can_change and not group.has_unreadable():
+            group.take_stamp()
 
 
 def _is_generated_method(obj: object) -> bool:
@@ -475,5 +513,5 @@ def _is_generated_method(obj: object) -> bool:
     return str(name).startswith("namedtuple_") and name not in sys.modules
 
 
-def _is_mutable_class(cls: type) -> bool:
+def is_mutable_class(cls: type) -> bool:
     return bool(layout.class_field(cls, "__flags__") & (_IMMUTABLE_TYPE | _HEAP_TYPE) == _HEAP_TYPE)

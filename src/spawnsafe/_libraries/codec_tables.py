@@ -1,6 +1,6 @@
 """Gives names to the interpreter's codec registries, a list and a dict that Python does not expose.
 
-`importing` adds this module to the baseline as if it were a library, so the effects of
+`recording` adds this module to the baseline as if it were a library, so the effects of
 `codecs.register` and `codecs.register_error` are carried like any other change.
 """
 

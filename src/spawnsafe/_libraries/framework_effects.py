@@ -1,6 +1,6 @@
 """Notes what a framework's import does to other libraries, and says which code would notice.
 
-`importing` reports each effect here, and `late_imports` takes such code to need the framework:
+`recording` reports each effect here, and `late_imports` takes such code to need the framework:
 
 - code that names a global which the import has assigned, as Lightning's does `numpy.Inf`;
 - code that uses a library in which the import has raised a flag, or registered its own object.
@@ -19,9 +19,21 @@ from .._compat.layout import namespace_of
 from .._inspect.ownership import FRAMEWORKS, defining_module, package_of
 from . import baseline, storage
 
+Effects = tuple[dict[str, dict[str, str]], dict[str, set[str]]]
+
 # By a global's name: the modules in which it was assigned, each with the framework that did so.
 _assigned: dict[str, dict[str, str]] = _state.container({})
 _set_up_by: dict[str, set[str]] = _state.container({})  # The frameworks, by library.
+
+
+def export() -> Effects:
+    return _assigned, _set_up_by
+
+
+def adopt(effects: Effects) -> None:
+    """Take on what `export` has returned in a process that made the same imports."""
+    _assigned.update(effects[0])
+    _set_up_by.update(effects[1])
 
 
 def is_watched(importer: str, module: str) -> bool:

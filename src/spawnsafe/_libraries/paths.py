@@ -11,6 +11,7 @@ import importlib
 import itertools
 import operator
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -72,14 +73,27 @@ def path_of(obj: object) -> Path | None:
     module = module_of(obj, links)
     if any(id(part) in baseline.former_keys for part in (obj, *(entry.obj for entry, _ in links))):
         return None
+    links = [(entry, _MainThread if _is_main_thread(key) else key) for entry, key in links]
     if module is None or not all(_is_portable_key(key, obj) for _, key in links):
         return None
     return path_along(module, links)
 
 
+class _MainThread:
+    """Stands in a path for the main thread's ident, under which an import has stored something."""
+
+
+def _is_main_thread(key: object) -> bool:
+    return (
+        type(key) is int and key == threading.main_thread().ident and key >= layout.LOWEST_ADDRESS
+    )
+
+
 def _is_portable_key(key: Any, target: object) -> bool:
     """Whether a key on the path to `target`, once pickled, finds the same item in a worker."""
     kind = type(key)
+    if key is _MainThread:
+        return True
     if id(kind) in layout.SCALARS:
         return not memory_maps.may_be_id(key)
     if kind is tuple or kind is frozenset:
@@ -110,7 +124,8 @@ def _follow(path: Path) -> Any:
     module = sys.modules.get(name) or importlib.import_module(name)
     obj: Any = layout.namespace_of(module)
     for depth, (storage_name, key) in enumerate(steps):
-        obj = storage.REGISTRY[storage_name].get(obj, key)
+        here = threading.main_thread().ident if key is _MainThread else key
+        obj = storage.REGISTRY[storage_name].get(obj, here)
         if obj is storage.Empty and depth == 0:
             obj = getattr(module, key)  # The module's `__getattr__` may make it on first use.
         elif obj is storage.Empty:

@@ -19,7 +19,6 @@ from .. import _state
 from .._compat import layout, wrappers
 from .._compat.records import NamedTuple
 from .._inspect.ownership import is_definition, is_process_local, package_of
-from .storage import identity
 
 _REGISTERING = ("register", "unregister")
 _SEEDING = ("seed", "srand")
@@ -76,7 +75,7 @@ def _call_setter(
         if args[0].thisown:  # Otherwise it may be a singleton, as QuantLib's `Settings` is.
             return result
         selectors = ()
-    key = (module, name, *map(identity, selectors), *kwargs)
+    key = (module, name, *map(layout.identity, selectors), *kwargs)
     if args[1:] and not is_method and not _is_simple(args[0]) and type(args[0]).__weakrefoffset__:
         args = (_Receiver(args[0], functools.partial(calls.pop, key)), *args[1:])
     if calls.pop(key, None) or len(calls) < _MOST_CALLS:

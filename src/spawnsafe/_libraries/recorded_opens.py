@@ -1,8 +1,8 @@
 """Records how the parent opens each reader: the call, and the state of the file at that moment.
 
 Most libraries do not tell a reader's options, nor from which folder a relative name was opened. So
-as a module in `_WATCHED` is imported, `importing` has its constructors wrapped, before the baseline
-is taken. The adapters read the records, and `_pickling.reopening` acts on them.
+as a module in `_WATCHED` is imported, `importing` has its constructors wrapped.
+The adapters read the records, and `_pickling.reopening` acts on them.
 """
 
 from __future__ import annotations
@@ -161,7 +161,9 @@ def _record(cls: type, obj: Any, call: RecordedCall, source: Any, start: int | N
     forget = functools.partial(_openings.pop, key)  # The dead reference becomes `pop`'s default.
     reference = weakref.ref(obj, forget) if type(obj).__weakrefoffset__ else None
     parts = () if file is None or file.status else _files_within(file.name)
-    if hasattr(type(given := source_of(call)), "read") and type(given).__weakrefoffset__:
+    # A file with no `__dict__` cannot hold its reader. pyarrow's reader holds only its part in C++.
+    kind = type(given := source_of(call))
+    if hasattr(kind, "read") and kind.__weakrefoffset__ and kind.__dictoffset__:
         call = with_source(call, _WeakSource(given))
     _openings[key] = (cls, Opening(call, file, start, {}, parts), reference)
 

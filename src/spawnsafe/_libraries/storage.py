@@ -31,7 +31,9 @@ from typing import Any
 from .._compat import layout, struct_access
 from .._compat.interpreter import no_warnings
 from .._compat.layout import SCALARS
+from .._compat.layout import identity as identity
 from .._compat.records import NamedTuple
+from .._inspect.names import full_name
 
 Row = tuple[Any, ...]  # The keys, or the values, of one object.
 
@@ -40,13 +42,17 @@ Row = tuple[Any, ...]  # The keys, or the values, of one object.
 # first. No step leads to a member of a set, or to a key of a dict.
 BY_NAME, BY_POSITION, NO_STEP = RANKS = range(3)
 _ATTRIBUTE, _INDEX, _PART = ".{}", "[{}]", ".<part {}>"
-_SUMMARY_DEPTH = 6  # Levels of containers. Below that, `_summarise` notes only their types.
+_SUMMARY_DEPTH = 6  # Levels of containers. Below that, `summarise` notes only their types.
 
 REGISTRY: dict[str, Storage] = {}  # By name, which is how a path refers to a storage.
 
 
 class Empty:
     """Stands for a value that is missing or unreadable, such as that of an empty slot or cell."""
+
+
+class AllKeys:
+    """Stands for a dict's keys that cannot be named. To delete it is to empty the dict."""
 
 
 class Edit(NamedTuple):
@@ -126,13 +132,6 @@ class Storage:
     def write(self, obj: Any, edit: Edit) -> None:
         """Make an edit, without running the object's `__setattr__` or `__setitem__`."""
         raise NotImplementedError
-
-
-def identity(key: object) -> object:
-    """Return a hashable value that tells keys apart without their `__hash__` or `__eq__`."""
-    # `SCALARS` has the ids of the types of numbers, strings and the like. Such a key is put in a
-    # tuple, so that an int cannot equal another key's id.
-    return key if type(key) is str else (key,) if id(type(key)) in SCALARS else id(key)
 
 
 def _is_same(old: Any, new: Any) -> bool:
@@ -216,7 +215,9 @@ class Table(Storage):
     def write(self, obj: Any, edit: Edit) -> None:
         table = self._table(obj)
         for key in edit.deleted:
-            if dict.__contains__(table, key):
+            if key is AllKeys:
+                self._base.clear(table)
+            elif dict.__contains__(table, key):
                 self._base.__delitem__(table, key)
         for key, value in edit.assigned:
             self._base.__setitem__(table, key, value)
@@ -229,6 +230,8 @@ class DictItems(Table):
         super().__init__(base.__name__, lambda table: table, base, "[{!r}]")
 
     def edit_between(self, keys: Row, values: Row, new_keys: Row, new_values: Row) -> Edit | None:
+        if any(map(operator.is_, keys, itertools.repeat(AllKeys))):
+            return Edit(list(zip(new_keys, new_values, strict=False)), [AllKeys])
         if _extends(new_keys, keys):
             return super().edit_between(keys, values, new_keys, new_values)
         edit = super().edit_between(keys, values, new_keys, new_values) or Edit([], [])
@@ -379,7 +382,8 @@ class VirtualSubclasses(Storage):
     values_are_recorded = False
 
     def rows(self, objects: list[Any]) -> tuple[list[Row], list[Row]]:
-        keys = super().rows(objects)[1]
+        # The interpreter has them in a set, whose order differs from one process to the next.
+        keys = [row and tuple(sorted(row, key=full_name)) for row in super().rows(objects)[1]]
         return keys, [(True,) * len(row) for row in keys]
 
     def stamper(self, objects: list[Any]) -> struct_access.Stamper:
@@ -444,7 +448,7 @@ def _read_or_empty(read: Callable[[Any], object], obj: object) -> object:
         return Empty
 
 
-def _checksum(obj: Any) -> object:
+def checksum(obj: Any) -> object:
     """Summarise a buffer. One that shows a file is not read: a worker's shows the same file."""
     owner = obj
     while (
@@ -474,15 +478,21 @@ def _restore_tensor(tensor: Any, contents: Any) -> None:
         tensor.data = contents
 
 
-def _summarise(state: Any, depth: int = 0) -> object:
+def summarise(state: Any, depth: int = 0) -> object:
     """Return plain data for `==` to compare, since `==` fails on a state with arrays or NaN."""
     if id(type(state)) in SCALARS:
         return repr(state)
     if depth < _SUMMARY_DEPTH and type(state) in (tuple, list, dict):
         parts = itertools.chain(*state.items()) if type(state) is dict else state
-        return [_summarise(part, depth + 1) for part in parts]
-    checksum = _read_or_empty(_checksum, state)
-    return type(state).__name__ if checksum is Empty else checksum
+        return [summarise(part, depth + 1) for part in parts]
+    if is_array_of_objects(state):  # Its buffer has only their addresses.
+        return state.shape, summarise(list(state.flat), depth)
+    summary = _read_or_empty(checksum, state)
+    return str(type(state).__name__) if summary is Empty else summary
+
+
+def is_array_of_objects(obj: Any) -> bool:
+    return full_name(layout.native_base(type(obj))) == "numpy.ndarray" and obj.dtype.kind == "O"
 
 
 def _pickled_state(obj: Any) -> object:
@@ -514,7 +524,7 @@ def _advance_counter(counter: Any, wanted: str) -> None:
     """Consume an `itertools.count` until its repr is `wanted`, such as "count(8, 2)"."""
     start, *step = map(int, repr(counter)[len("count(") : -1].split(","))
     end, *_ = map(int, wanted[len("count(") : -1].split(","))
-    distance = (end - start) // (step[0] if step else 1)
+    distance = max(0, (end - start) // (step[0] if step else 1))
     next(itertools.islice(counter, distance, distance), None)
 
 
@@ -623,7 +633,7 @@ TYPE = Storage("its class", lambda obj: [type(obj)], ("__class__",))
 PARTS = Storage("parts", gc.get_referents, form=_PART, rank=BY_POSITION)
 COMPILED_PARTS = _CompiledParts("compiled parts", _compiled_parts, form=_PART, rank=BY_POSITION)
 COMPILED_ATTRIBUTES = _CompiledAttributes("compiled attributes")
-BUFFER = CopiedState("contents", _checksum, _export_buffer, _restore_buffer)
+BUFFER = CopiedState("contents", checksum, _export_buffer, _restore_buffer)
 TENSOR = CopiedState(
     "values", lambda t: (t._version, t.data_ptr()), lambda t: t.detach(), _restore_tensor
 )
@@ -635,7 +645,7 @@ RANDOM = CopiedState("stream", lambda g: hash(_random_state(g)), _random_state, 
 COUNTER = CopiedState("count", repr, repr, _advance_counter)
 PICKLED_STATE = CopiedState(
     "state",
-    lambda obj: _summarise(_pickled_state(obj)),
+    lambda obj: summarise(_pickled_state(obj)),
     _pickled_state,
     lambda obj, state: obj.__setstate__(state),
 )

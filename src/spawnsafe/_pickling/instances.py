@@ -45,9 +45,6 @@ _CONSTRUCTOR_HOOKS = ("__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__get
 _ALL_HOOKS = (*_CONSTRUCTOR_HOOKS, "__getstate__", "__setstate__")
 # These libraries' objects are too tightly tied to their process for a raw copy.
 _ALWAYS_BY_HOOKS = {"datasets", "pyarrow", "matplotlib", "polars", "numba"}
-# These libraries' hooks look a field up in its model class, which may itself still be loading.
-_ORMS = {"sqlalchemy", "django", "peewee"}
-
 _EXCEPTION_GROUP: Any = getattr(builtins, "BaseExceptionGroup", ())
 _EXCEPTION_HOOKS = ("__reduce_ex__", "__reduce__", "__setstate__")
 # A group's `message` and `exceptions` go to `__new__`. Pickle drops an AttributeError's `obj` too.
@@ -277,8 +274,8 @@ def prefers_hooks(cls: type) -> bool:
     """Whether a library's class is better rebuilt by its hooks, even if it could be copied.
 
     A class with a `__reduce__` may intern its instances, as time zones and loggers do. A raw copy
-    then works only if the table of instances travels too, which needs a baseline taken as the
-    library's import ended. A class with a `__del__` probably owns something outside the process.
+    then works only if the table of instances travels too, which a framework's or the standard
+    library's may not. A class with a `__del__` probably owns something outside the process.
     """
     if is_user_class(cls) or issubclass(cls, (BaseException, tuple, dict, list)):
         return False
@@ -287,9 +284,7 @@ def prefers_hooks(cls: type) -> bool:
             # A proxy's class, such as Celery's, may hide its module. The hook's globals do not.
             hook = layout.class_dict(owner)[name]
             module = str(getattr(hook, "__globals__", {}).get("__name__", ""))
-            package, is_late = package_of(module), module in ownership.recorded_late
-            has_baseline = package not in ("", *ownership.FRAMEWORKS) and not is_late
-            if not (is_user_module(module) or has_baseline or package in _ORMS):
+            if package_of(module) in ("", *ownership.FRAMEWORKS) and not is_user_module(module):
                 return True
     owns_resources = bool(_hook_owners(cls, ("__del__",)))
     is_listed = module_name_of(cls).partition(".")[0] in _ALWAYS_BY_HOOKS

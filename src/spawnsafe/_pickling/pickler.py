@@ -21,7 +21,7 @@ from .. import _state
 from .._compat import layout, memory_maps, mp, struct_access
 from .._compat.layout import SCALARS, namespace_of
 from .._inspect import bytecode, graph, names, ownership
-from .._libraries import baseline, paths, storage
+from .._libraries import baseline, paths
 from . import builtin_types, definitions, instances, recipes, references, stand_ins
 from . import files as files  # Importing it registers its reducers.
 from .placeholder import REAL_CLASS, Obstacle, Placeholder, obstacle_of
@@ -39,30 +39,25 @@ _ALWAYS_CARRIED = SCALARS | set(
 
 # By id, libraries' dicts, lists and sets that the program's data holds, such as `sys.path`. Pickle
 # asks no reducer about these types, so only as memo entries can they go by reference.
-_shared_containers: dict[int, Any] = _state.container({}, _state.AT_EXIT)
+_shared_containers: dict[int, Any] = _state.container({}, baseline.CLEARED)
 
 
 class Classifier:
-    """Tells, for one snapshot, what a library owns and what would stay behind.
+    """Tells, for one snapshot, what a library owns and what would stay behind."""
 
-    `user_assigns(name)` says whether the user's code assigns to an attribute of that name.
-    """
-
-    def __init__(self, user_assigns: Callable[[str], bool]) -> None:
-        self.patched: set[int] = set()  # The ids of objects that were put under a library's name.
+    def __init__(self) -> None:
         self.stale: set[int] = set()  # The ids of libraries' objects whose changes stay behind.
         self.first_classes: dict[int, type] = {}  # By id: the old class, if `__class__` was set.
         self.shared_containers = _shared_containers
         self.streams = references.standard_streams()
         self.registered = instances.registered_reducers()
-        self._user_assigns = user_assigns
         # By class id: a test of whether an instance stays behind, or the answer for all instances.
         self._refusal_checks: dict[int, Callable[[Any], bool] | bool] = {}
         self._paths: dict[int, paths.Path | None] = {}
 
     def path_of(self, obj: object) -> paths.Path | None:
         """Return where a fresh import keeps its counterpart of an object, or None."""
-        if id(obj) in self.patched or id(obj) not in baseline.holders:
+        if id(obj) not in baseline.holders:
             return None
         if id(obj) not in self._paths:
             self._paths[id(obj)] = paths.path_of(obj) if self._has_counterpart(obj) else None
@@ -74,23 +69,7 @@ class Classifier:
         is_nested_native = len(links) > 1 and layout.is_native(kind)
         if is_nested_native and baseline.is_value_type(kind) and not callable(obj):
             return self._is_unpicklable(obj)  # A copy of a dtype or a regular expression will do.
-        if all(entry.group.is_exact for entry, _ in links):  # Recorded as the import ended.
-            return True
-        # The baseline was recorded late, so the program itself may have stored `obj` there. Guess:
-        # trust what lies near the module, under a name that neither side's code assigns.
-        entry, key = links[-1]
-        if issubclass(kind, type):
-            return True
-        if len(links) > 2 or (type(key) is str and self._user_assigns(key)):
-            return False
-        if ownership.is_definition(obj) or kind is object:
-            return True
-        return entry.storage is storage.GLOBALS and not _may_rebind(entry.obj, key)
-
-    def may_be_stale(self, obj: object) -> bool:
-        """Whether a worker's counterpart of a library's object may lack a change made to it."""
-        holder = baseline.holder_of(obj)
-        return id(obj) in self.stale or (holder is not None and not holder.group.is_exact)
+        return True
 
     def note_if_shared(self, obj: object) -> bool:
         """Add an object to `shared_containers` if it belongs there, and say whether it does."""
@@ -107,11 +86,7 @@ class Classifier:
     def has_library_name(self, obj: Any) -> bool:
         """Whether a function or class is a library's, and its own name leads to it."""
         module, qualified = names.name_of(obj)
-        if (
-            id(obj) in self.patched
-            or ownership.is_user_module(module)
-            or ownership.is_user_object(obj)
-        ):
+        if ownership.is_user_module(module) or ownership.is_user_object(obj):
             return False
         if not issubclass(type(obj), type) and _is_newer_than_module(obj):
             return False
@@ -131,7 +106,8 @@ class Classifier:
                     return [part]
                 if type(part) is io.FileIO and not part.closed and not part.writable():
                     private_files.add(id(part))
-                if not (shallow or layout.is_native(type(part)) or self.is_boundary(part)):
+                sees_to_itself = layout.is_native(type(part)) or instances.has_hooks(type(part))
+                if not (shallow or sees_to_itself or self.is_boundary(part)):
                     numbers += (n for k, n in graph.attributes(part) if _may_be_local(part, k, n))
         return numbers
 
@@ -205,12 +181,6 @@ def _is_newer_than_module(obj: Any) -> bool:
     if id(obj) in baseline.holders or (issubclass(type(obj), type) and "." in qualified):
         return False
     return id(namespace_of(sys.modules.get(module))) in baseline.module_names
-
-
-def _may_rebind(namespace: dict[str, Any], name: str) -> bool:
-    """Whether a module's own functions assign one of its globals."""
-    codes = (function.__code__ for function in ownership.functions_in(namespace))
-    return any(name in code.co_names and name in bytecode.rebound(code) for code in codes)
 
 
 def _may_be_local(holder: object, name: str, value: object) -> bool:
@@ -320,7 +290,7 @@ class SnapshotReducer:
             return attempt, (paths.format_path(path), type(obj), (obj._value_,))
         kind = names.name_of(self._classifier.first_classes.get(id(obj), type(obj)))[1]
         recipe = Recipe(attempt, (paths.format_path(path), references.library_object, (path, kind)))
-        if self._classifier.may_be_stale(obj) and self._is_argument_with_state(obj):
+        if id(obj) in self._classifier.stale and self._is_argument_with_state(obj):
             step = Call(instances.set_attributes, obj, self._carried_attributes(obj))
             recipe = recipe._replace(steps=[step])
         return recipe.reduced()

@@ -43,7 +43,7 @@ from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
 from .._inspect import graph, ownership, threads
 from .._inspect.ownership import FRAMEWORKS, package_of
-from .._libraries import baseline, importing
+from .._libraries import baseline, recording
 from .._libraries.import_replay import Import
 from .._messages import peers
 from .._pickling import definitions, references, stand_ins
@@ -139,8 +139,8 @@ def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool
 @contextlib.contextmanager
 def reading_program() -> Iterator[None]:
     """Surround a look at the program's objects, during which no other thread takes a snapshot."""
-    with signals.deferred(), importing.snapshot_lock:
-        importing.wait_for_other_threads()
+    with signals.deferred(), recording.snapshot_lock:
+        recording.wait_for_other_threads()
         with interpreter.collector_paused(), layout.caching_per_class():
             yield
 
@@ -165,7 +165,7 @@ def _undisturbed(take: Callable[[], Snapshot], count_disturbances: Callable[[], 
     for _ in range(_ATTEMPTS):
         before = count_disturbances()
         try:
-            importing.catch_up()
+            recording.catch_up()
             snapshot = take()
         except RuntimeError as error:
             if type(error) is not RuntimeError:  # A dict that changes as it is read raises that.
@@ -184,30 +184,31 @@ def _undisturbed(take: Callable[[], Snapshot], count_disturbances: Callable[[], 
     return snapshot._replace(losses=[*snapshot.losses, OTHER_THREADS])
 
 
-@contextlib.contextmanager
-def preparing_for_loader(parts: list[object]) -> Iterator[list[Import]]:
-    """Yield a guess at the imports of workers whose DataLoader has this dataset and functions.
-
-    After the block, do the work that only a program's first snapshot would have to do.
-    """
+def likely_imports(roots: list[object], *, fixed_code: bool) -> list[Import]:
+    """Guess the imports of workers that are to start with some objects. It needs no baseline."""
     with reading_program():
         program = Program()
-        classifier = Classifier(lambda name: program.code_names.assigns(name))
+        deferral = late_imports.plan_deferral(program, Classifier(), roots, fixed_code=fixed_code)
+        return late_imports.ImportPlan(program, deferral.frameworks, may_wait=True).now
+
+
+def prepare_for_loader(parts: list[object]) -> None:
+    """Do the work that only the first snapshot for a DataLoader with these parts would have to."""
+    with reading_program(), _others_paused(), interpreter.bounded_recursion():
+        program, classifier = Program(), Classifier()
+        recording.catch_up()
+        baseline.suspects()
+        library_state.string_constants()
+        definition_cache.expect_snapshots()
         deferral = late_imports.plan_deferral(program, classifier, parts, fixed_code=True)
-        yield late_imports.ImportPlan(program, deferral.frameworks, may_wait=True).now
-        with _others_paused(), interpreter.bounded_recursion():
-            importing.catch_up()
-            baseline.suspects()
-            library_state.string_constants()
-            definition_cache.expect_snapshots()
-            definition_cache.cache_for(program, classifier, deferral)
+        definition_cache.cache_for(program, classifier, deferral)
 
 
 def pack(obj: object) -> Payload:
     """Pickle what one worker gets besides a shared snapshot: a few plain values and queues."""
-    with importing.snapshot_lock, layout.caching_per_class():
+    with recording.snapshot_lock, layout.caching_per_class():
         attachments = Attachments(concurrent=True)
-        reducer = SnapshotReducer(attachments, Classifier(lambda _: False))
+        reducer = SnapshotReducer(attachments, Classifier())
         with contextlib.closing(reducer):
             stream = PickleStream([], attachments, reducer, deep=False)
             stream.dump(obj)
@@ -228,7 +229,7 @@ class _Capture:
         self._pooled = pooled
         self._must_repeat = False
         program = self._program = Program()
-        classifier = self._classifier = Classifier(lambda name: program.code_names.assigns(name))
+        classifier = self._classifier = Classifier()
         self._note_shared_containers(program.values.of(_PLAIN_CONTAINERS))
         libraries = self._libraries = library_state.GatheredLibraryState(program, classifier)
         roots = [process, *(value for _, value in direct), worker_options.export()]
@@ -401,7 +402,7 @@ class _Capture:
         containers, descriptions = [], []
         for container in list(self._classifier.shared_containers.values()):
             if (path := self._classifier.path_of(container)) is not None:
-                is_copied = self._classifier.may_be_stale(container) and graph.is_plain(container)
+                is_copied = id(container) in self._classifier.stale and graph.is_plain(container)
                 contents = container.copy() if is_copied else None
                 containers.append(container)
                 descriptions.append(references.SharedContainer(path, type(container), contents))

@@ -48,7 +48,7 @@ class ImportPlan:
         self._frameworks = frameworks
         self._may_wait = may_wait
         named = set(program.libraries)
-        for entry in _all_imports(program):
+        for entry in all_imports(program):
             is_seldom = entry.name.startswith(_SELDOM_NEEDED) and entry.name not in named
             is_late = (may_wait and is_seldom) or package_of(entry.name) in frameworks
             (self.late if is_late else self.now).append(entry)
@@ -73,7 +73,7 @@ class ImportPlan:
         return package in self._packages_now or package in self._packages_late
 
 
-def _all_imports(program: Program) -> list[Import]:
+def all_imports(program: Program) -> list[Import]:
     """Return the imports of libraries, in the order in which the import hook saw them.
 
     An import that the hook did not see came before `install()`, or was nested in another import.
@@ -81,8 +81,8 @@ def _all_imports(program: Program) -> list[Import]:
     recorded = (*import_replay.inherited, *importing.requested.values())
     seen = {entry.name: entry for entry in recorded}
     unseen = [Import(name, []) for name in program.libraries if name not in seen]
-    earlier = [entry for entry in unseen if entry.name in ownership.recorded_late]
-    later = [entry for entry in unseen if entry.name not in ownership.recorded_late]
+    earlier = [entry for entry in unseen if entry.name not in importing.brought_by]
+    later = [entry for entry in unseen if entry.name in importing.brought_by]
     found = []
     for entry in (*earlier, *seen.values(), *later):
         names = list(dict.fromkeys((entry.name, *entry.brought)))
@@ -98,7 +98,7 @@ def _all_imports(program: Program) -> list[Import]:
 def _is_library(name: str) -> bool:
     """Whether `sys.modules[name]` is a library, and still the module that its import made."""
     module = sys.modules.get(name)
-    if module is None or importing.imported.get(name, module) is not module:
+    if module is None or (importing.is_noted(name) and not importing.is_as_imported(name, module)):
         return False
     return not ownership.is_user_module(name)
 

@@ -16,7 +16,7 @@ import pickle
 import re
 import sys
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.machinery import ExtensionFileLoader
 from types import FunctionType, ModuleType
 from typing import Any
@@ -43,7 +43,7 @@ _FEW_ITEMS = 3
 _SET_UP = re.compile("initiali[sz]ed|inited|registered|loaded|started", re.IGNORECASE)
 
 # The numbers of the entries that an adapter was found to deny, so that it need not be asked again.
-_denied_entries: set[int] = _state.container(set(), _state.AT_EXIT)
+_denied_entries: set[int] = _state.container(set(), baseline.CLEARED)
 
 
 class Difference(NamedTuple):
@@ -58,17 +58,15 @@ class ChangedGlobal(NamedTuple):
     module: str
     differences: list[Difference]
     is_kept: bool  # Whether the program has asked for it with `keep`, whatever it holds.
-    is_guess: bool  # Whether its only differences are `late_record`'s guesses.
 
 
-def changed_globals(guesses: Iterable[Difference] = ()) -> list[ChangedGlobal]:
-    """Return the globals that have changed, or are guessed to have, unless excluded or denied."""
+def changed_globals() -> list[ChangedGlobal]:
+    """Return the globals that have changed, unless excluded or denied."""
     by_name: dict[str, ChangedGlobal] = {}
     overrides = _overrides()
     has_keeps = any(overrides.values())
     suspects = (e for e in baseline.suspects() if has_keeps or e.number not in _denied_entries)
-    candidates: list[tuple[Entry, Edit | None]] = [(entry, None) for entry in suspects]
-    for entry, guess in (*candidates, *guesses):
+    for entry in list(suspects):
         links = paths.links_to(entry.obj)
         module = paths.module_of(entry.obj, links)
         if module is None:
@@ -79,14 +77,14 @@ def changed_globals(guesses: Iterable[Difference] = ()) -> list[ChangedGlobal]:
         if not (is_namespace or has_keeps) and _travels(module, into_object, overrides) is False:
             _denied_entries.update([] if overrides else [entry.number])
             continue
-        edit = guess or entry.edit()
+        edit = entry.edit()
         for last_link, part in _split_by_attribute(entry, edit) if edit else ():
             to_part = [*links, *last_link]
             is_patch = is_namespace and _is_monkeypatch(entry, part)
             travels = _travels(module, to_part if last_link else into_object, overrides, is_patch)
             if travels is not False:
                 name = _name_of_global(module, to_part)
-                first = ChangedGlobal(name, module, [], bool(travels), is_guess=guess is not None)
+                first = ChangedGlobal(name, module, [], bool(travels))
                 by_name.setdefault(name, first).differences.append(Difference(entry, part))
     return list(by_name.values())
 
@@ -186,7 +184,8 @@ def is_harmless(changed: ChangedGlobal) -> bool:
 def _is_reset_after_fork(changed: ChangedGlobal) -> bool:
     """Whether a global's module has given `os.register_at_fork` a function that names it."""
     name = changed.name.removeprefix(f"{changed.module}.")
-    hooks = (hook for _, hook in worker_options.library_fork_hooks if type(hook) is FunctionType)
+    in_child = (hooks["after_in_child"] for _, hooks in worker_options.library_fork_hooks)
+    hooks = (hook for hook in in_child if type(hook) is FunctionType)
     codes = (hook.__code__ for hook in hooks if defining_module(hook) == changed.module)
     return any(name in bytecode.names(code) for code in codes)
 

@@ -39,7 +39,6 @@ class Change(NamedTuple):
     path: Path
     storage: str
     edit: Edit
-    is_exact: bool  # False if the baseline was recorded late, so a worker may lack the path.
 
 
 class Patch(NamedTuple):
@@ -73,11 +72,19 @@ def apply_library_state(state: LibraryState, import_values: ImportValues) -> Ite
         if failure is not None:
             yield Loss.of_library(patch.name, failure)
     patched = {package_of(patch.module) for patch in state.patches}
-    for package, hook in worker_options.library_fork_hooks:
-        # The hook drops what a child must not share with its parent. Fork prints its error.
-        if package in patched and (failure := _failure_of("It", hook)):
+    for package, hooks in worker_options.library_fork_hooks:
+        # A hook drops what a child must not share with its parent. Fork prints its error.
+        if package in patched and (
+            failure := _failure_of("It", functools.partial(_as_fork, hooks))
+        ):
             remedy = "Look for the same error under fork, and report it to that library."
             yield Loss(f"A fork hook of {package}", "has failed in a worker.", failure, remedy)
+
+
+def _as_fork(hooks: dict[str, Callable[[], object]]) -> None:
+    """The child's hook may undo what the one before the fork has done, such as take a lock."""
+    for moment in filter(hooks.__contains__, ("before", "after_in_child")):
+        hooks[moment]()
 
 
 def _failure_of(what: str, function: Callable[[], object]) -> str | None:
@@ -150,9 +157,7 @@ def _find_targets(patch: Patch) -> list[tuple[Change, object]] | str:
     targets = []
     for change in patch.changes:
         try:
-            target = paths.follow(change.path)
-            if target is not None or change.is_exact:  # Else it is made on first use.
-                targets.append((change, target))
+            targets.append((change, paths.follow(change.path)))
         except (Exception, SystemExit) as error:
             return f"Looking for it in a worker raised {placeholder.error_summary(error)}"
     return targets

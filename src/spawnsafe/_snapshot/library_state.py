@@ -19,7 +19,7 @@ from .._compat import memory_maps
 from .._compat.layout import SCALARS, namespace_of
 from .._compat.records import NamedTuple
 from .._inspect import ownership
-from .._libraries import baseline, importing, paths, recorded_calls, storage
+from .._libraries import baseline, importing, paths, recorded_calls, recording, storage
 from .._pickling import references
 from .._pickling.pickler import Classifier
 from . import library_changes, signal_handlers, worker_options
@@ -33,7 +33,9 @@ _TOO_MANY_CALLS = "It was called in too many ways for each to be remembered."
 _LARGEST_IMPORT_VALUE = 300  # Bytes. This and the next keep what every snapshot carries small.
 _LONGEST_CONSTANT = 64  # Characters.
 
-_digests: dict[int, _Digest] = _state.container({}, _state.AT_EXIT)  # By the group's first number.
+_digests: dict[int, _Digest] = _state.container(
+    {}, baseline.CLEARED
+)  # By the group's first number.
 
 
 class GatheredLibraryState:
@@ -43,23 +45,19 @@ class GatheredLibraryState:
         self.losses: list[tuple[str, Loss]] = []  # With the module of each.
         self.replaces_code = False  # Whether the program has replaced a library's function.
         self._classifier = classifier
-        guesses: list[library_changes.Difference] = []
-        if ownership.recorded_late:
-            from . import late_record
-
-            guesses = late_record.guess_differences(program, classifier)
-        changed_globals = library_changes.changed_globals(guesses)
+        changed_globals = library_changes.changed_globals()
         causes = library_changes.withheld_globals(changed_globals, classifier)
         self._patches = []
         for changed in changed_globals:
             if changed.name not in causes:
                 changes = list(map(self._change, changed.differences))
                 self._patches.append(Patch(changed.name, changed.module, changes))
-            elif not changed.is_guess:  # A guess that cannot be carried is no sign of a change.
+            else:
                 self._withhold(changed, causes[changed.name])
         handler_calls, self.withheld_handlers = signal_handlers.split(classifier)
         self._calls = [*self._carried_calls(), *handler_calls]
         self.losses += _settings_out_of_sight(program)
+        self.losses += ((name, Loss.of_fault(name, why)) for name, why in importing.faults.items())
         self._add_stream_wrappers()
 
     def state(self, is_wanted: Callable[[str], bool] = lambda _: True) -> LibraryState:
@@ -79,7 +77,7 @@ class GatheredLibraryState:
         assigned = [(k, references.with_worker_thread_ident(v, k)) for k, v in edit.assigned]
         edit = edit._replace(assigned=assigned)
         path: Any = paths.path_of(entry.obj)  # A global with no path has been withheld.
-        return Change(path, entry.storage.name, edit, entry.group.is_exact)
+        return Change(path, entry.storage.name, edit)
 
     def _withhold(self, changed: library_changes.ChangedGlobal, cause: str) -> None:
         if not library_changes.is_harmless(changed):
@@ -113,7 +111,7 @@ class GatheredLibraryState:
             cause = library_changes.obstacle_in(wrapper, self._classifier)
             if worker_options.library_overrides.get(path, cause is None):
                 edit = storage.Edit([(name, wrapper)], [])
-                change = Change(("sys",), storage.GLOBALS.name, edit, is_exact=True)
+                change = Change(("sys",), storage.GLOBALS.name, edit)
                 self._patches.append(Patch(path, "sys", [change]))
             elif reference is not None:
                 streams[id(wrapper)] = reference
@@ -181,7 +179,7 @@ class _Digest(NamedTuple):
 
 def marshalled_import_values() -> list[bytes]:
     """Return the import values outside the standard library, as marshalled `ImportValues`."""
-    return [_digest(g).import_values for g in _groups_of_modules() if g.is_exact and g.package]
+    return [_digest(g).import_values for g in _groups_of_modules() if g.package]
 
 
 def string_constants() -> dict[int, StringConstant]:
@@ -213,7 +211,7 @@ def _digest(group: baseline.Group) -> _Digest:
         for module, values in by_module.items():
             first_importer = importing.brought_by.get(module, module)
             for key, value in values.items():
-                importer = importing.assigned_by.get((module, key), first_importer)
+                importer = recording.assigned_by.get((module, key), first_importer)
                 by_import.setdefault((module, importer), {})[key] = value
         digest = _Digest(rows, overrides.copy(), marshal.dumps(by_import), constants)
         _digests[group.first_number] = digest

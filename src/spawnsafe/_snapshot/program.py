@@ -18,7 +18,6 @@ from .. import _state
 from .._compat import layout
 from .._compat.interpreter import ObjectsByType
 from .._compat.layout import namespace_of
-from .._compat.records import NamedTuple
 from .._inspect import bytecode, ownership
 from .._inspect.ownership import is_definition, is_user_module, is_user_namespace, is_user_object
 from .._inspect.source_files import running_frames, source_of
@@ -26,24 +25,11 @@ from .._notebook import cell_source
 from .._pickling.placeholder import Obstacle
 from . import worker_options
 
-# With any of these in the code, a string constant may be the name of a module, or of an attribute.
+# With any of these in the code, a string constant may be the name of a module.
 _IMPORTERS = {"import_module", "__import__", "importorskip"}
-_ASSIGNERS = {"setattr", "delattr", "patch", "__dict__", "vars"}
 # The last answer of `Program.found_in_code` for each function, with the code that it was for.
 _unions: dict[object, tuple[Sequence[CodeType], dict[Any, None]]] = _state.container({})
 _T = TypeVar("_T")
-
-
-class CodeNames(NamedTuple):
-    """The names, string constants and assigned attributes in the user's code."""
-
-    named: frozenset[str]
-    strings: frozenset[str]
-    assigned: frozenset[str]
-
-    def assigns(self, attribute: str) -> bool:
-        """Whether the code may assign an attribute of this name, to an object of a library's."""
-        return attribute in self.assigned
 
 
 class Program:
@@ -144,13 +130,6 @@ class Program:
     @functools.cached_property
     def strings(self) -> frozenset[str]:
         return frozenset(self.found_in_code(bytecode.strings))
-
-    @functools.cached_property
-    def code_names(self) -> CodeNames:
-        assigned = set(self.found_in_code(bytecode.assigned_on_others))
-        if not self.named.isdisjoint(_ASSIGNERS):
-            assigned.update(text.rpartition(".")[2] for text in self.strings)
-        return CodeNames(self.named, self.strings, frozenset(assigned))
 
     @functools.cached_property
     def is_guarded(self) -> bool:

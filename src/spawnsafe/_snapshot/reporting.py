@@ -53,6 +53,25 @@ class Loss(NamedTuple):
         )
 
     @classmethod
+    def of_fault(cls, module: str, error: str) -> Loss:
+        """Describe a library whose import spawnsafe has failed to follow."""
+        return cls(
+            module,
+            "may have changed since its import in ways that workers do not get.",
+            f"Following that import raised {error} in spawnsafe.",
+            "Repeat such changes in a function given to spawnsafe.register_setup.",
+        )
+
+    @classmethod
+    def of_comparison(cls, error: Exception) -> Loss:
+        return cls(
+            "The state of the libraries",
+            "cannot be compared with a fresh import, so workers may lack the changes made so far.",
+            f"Comparing them raised {placeholder.error_summary(error)}",
+            "Make such changes in a function given to spawnsafe.register_setup.",
+        )
+
+    @classmethod
     def of_failed_load(cls, path: str, failed: Any) -> Loss:
         """Describe what a worker goes without, since the placeholder `failed` stands for it."""
         obstacle = placeholder.obstacle_of(failed)

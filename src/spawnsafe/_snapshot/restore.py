@@ -215,7 +215,7 @@ def keep_definitions(sent: headers.Definitions) -> None:
 
 
 def _refuse_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object]:
-    if not spec.name.startswith("spawnsafe."):
+    if ownership.package_of(spec.name) not in ("", "spawnsafe"):
         raise ImportError(f"{spec.name} might make forking unsafe")
     return contextlib.nullcontext()
 

@@ -13,13 +13,13 @@ from typing import Any
 
 from .. import _state
 from .._compat.records import NamedTuple
-from .._inspect import ownership
 
 Hook = Callable[[], object]
 Adapter = tuple[Callable[[], Any], Callable[[Any], object]]  # Its `capture` and its `restore`.
 
 _PYTHONS_START = 0.03  # Seconds. No program has imported a library and written a file by then.
 STARTED = _state.Value(time.time())  # A source file edited since may not match the running code.
+is_from_start = _state.Value(False)  # Whether spawnsafe came on before any of the program had run.
 _began: _state.Value[float | None] = _state.Value(None)
 # By (module, global): True after `keep`, and False after `exclude`.
 overrides: dict[tuple[str, str], bool] = _state.container({}, _state.AT_SNAPSHOT_END)
@@ -36,7 +36,7 @@ fork_hooks: list[dict[str, Hook]] = _state.container([], _state.AT_SNAPSHOT_END)
 dll_folders: list[str] = _state.container([], _state.AT_SNAPSHOT_END)
 
 # Not inherited: the `after_in_child` hooks that libraries registered on import, by package.
-library_fork_hooks: list[tuple[str, Hook]] = _state.container([])
+library_fork_hooks: list[tuple[str, dict[str, Hook]]] = _state.container([])
 # Not inherited: a function to call with each snapshot's `Manifest`.
 manifest_listener: _state.Value[Callable[[Any], None] | None] = _state.Value(None)
 
@@ -59,7 +59,7 @@ def began() -> float:
     """Return a time before which the program's statements have changed no file."""
     if _began.value is None:
         _began.value = STARTED.value
-        if ownership.recorded_late:  # Some of the program ran before spawnsafe came on.
+        if not is_from_start.value:
             from .._compat import process_age
 
             with contextlib.suppress(OSError):

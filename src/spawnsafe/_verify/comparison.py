@@ -38,7 +38,6 @@ _Parts = Iterator[tuple[str, Any]]  # Steps, and the objects that they lead to.
 
 ABSENT, NOT_CARRIED = "nothing", "a placeholder, which raises when it is used"
 _LONGEST_SHOWN = 60
-_STACK_LINE = "'  File \""  # How the label of an item of `traceback.format_stack()` begins.
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}")
 _SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque)
 # These are not entered: their contents describe the process, or the way in which they were made.
@@ -342,9 +341,7 @@ def differences(
             child = nodes[expected] if isinstance(expected, int) else Node(expected, {}, False)
             part_path = _joined(path, step)
             if part is missing:
-                # torch's import keeps its own call stack, whose depth differs between processes.
-                is_from_import = node.is_as_imported and child.label.startswith(_STACK_LINE)
-                yield Difference(part_path, child.label, ABSENT, is_from_import)
+                yield Difference(part_path, child.label, ABSENT)
             elif is_placeholder(part):
                 yield Difference(part_path, child.label, NOT_CARRIED)
             elif REAL_CLASS in layout.class_dict(type(part)):  # To look at a reader would open it.

@@ -137,7 +137,7 @@ def test_library_that_brings_multiprocessing_is_recorded_whole(enabled):
         "level = 0\nloads = []\ndef tune():\n    global level; level += 1"
     )
     (package / "__init__.py").write_text(
-        "from . import state\nimport multiprocessing, os\nstate.loads.append(os.getpid())"
+        "from . import state\nimport multiprocessing, os\nstate.loads.append(os.getpid() << 40)"
     )
     text = read_program("library_brings_multiprocessing_recorded")
     assert enabled.python("-c", text).lines == ["(1, True)"]

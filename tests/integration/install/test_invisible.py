@@ -11,7 +11,7 @@ read_program = programs_beside(__file__)
 
 PROGRAMS = [
     *("decimal_default_context", "frozen_import_error", "reader_cycle_leak", "swig_setter_leak"),
-    *("sqlite_wrappers", "sqlite_callbacks_freed"),
+    *("sqlite_wrappers", "sqlite_callbacks_freed", "library_global_freed", "library_unloaded"),
     *(pytest.param(name, marks=posix_only) for name in ("deleted_cwd_import", "os_wrappers")),
     *(
         pytest.param(n, marks=pytest.mark.slow)
@@ -39,6 +39,25 @@ def test_libraries_are_left_alone_where_every_start_is_a_fork(project):
     for method in ["fork", *[None] * has_only_forks]:
         lines = project.run(text, method).lines
         assert lines == ["released", "after unload", "builtin_function_or_method False"]
+
+
+def test_fault_in_the_import_hook_is_kept_from_the_program_and_told_at_a_start(project):
+    project.write("site-packages/kit.py", "LEVEL = 1")
+    text = """
+        import multiprocessing, sys
+        from spawnsafe._libraries import recorded_opens
+        sys.path.append("site-packages")
+        watch, recorded_opens.watch_module = recorded_opens.watch_module, None
+        import kit
+        recorded_opens.watch_module = watch
+        print(kit.LEVEL, file=sys.stderr)
+        with multiprocessing.Pool(1) as pool:
+            print(pool.apply(lambda: kit.LEVEL))
+    """
+    result = project.run(text)
+    assert (result.status, result.out) == (0, "1\n")
+    assert result.err.startswith("1\n")
+    assert "NotCarriedWarning: kit may have changed since its import" in result.err
 
 
 @pytest.mark.slow

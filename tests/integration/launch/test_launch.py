@@ -68,7 +68,8 @@ FORKSERVER = read_program("forkserver")
 
 
 def with_kit(project, text, extra=""):
-    project.write("site-packages/kit.py", f"import os\nIMPORTED_IN = [os.getpid()]\n{extra}")
+    """The kit keeps its importer's pid as a number like an address, which is never carried."""
+    project.write("site-packages/kit.py", f"import os\nIMPORTED_IN = [os.getpid() << 40]\n{extra}")
     env = {"PYTHONPATH": str(project.folder / "site-packages")}
     return project.run(FORKSERVER + text, "forkserver", env=env)
 

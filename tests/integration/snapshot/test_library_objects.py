@@ -14,17 +14,10 @@ def test_import_that_copies_a_table_which_the_program_has_replaced(project, meth
 
 
 @pytest.mark.parametrize(
-    ("change", "is_carried"),
-    [
-        ("pass", True),
-        ("del frame['b']", True),
-        ("frame['a'] = [0, 0]", False),
-        ("frame['c'] = 7", False),
-    ],
+    "change", ["pass", "del frame['b']", "frame['a'] = [0, 0]", "frame['c'] = 7"]
 )
-def test_change_to_a_librarys_data_frame_is_carried_or_named(project, change, is_carried):
+def test_change_to_a_librarys_data_frame_is_carried(project, change):
     require("pandas")
     project.write("site-packages/tables.py", read_program("tables"))
     result = project.run(read_program("changes_frame", change=change))
-    assert result.out.split() == [str(is_carried)]
-    assert ("NotCarriedWarning: tables.frame has changed" in result.err) != is_carried
+    assert result.lines == ["True"]

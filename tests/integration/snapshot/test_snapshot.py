@@ -97,11 +97,10 @@ def test_one_snapshot_serves_a_pool_and_each_process_gets_its_own(run, method):
     assert result.lines == ["1", "2", "4"]
 
 
-def test_librarys_generator_that_nobody_seeds_is_not_copied(project):
-    """Each worker would otherwise make the same ids."""
+def test_librarys_generator_that_nobody_seeds_is_copied_as_under_fork(project):
     project.write("site-packages/ids.py", "import random\nsource = random.Random()")
     text = read_program("librarys_generator_nobody_seeds")
-    assert project.run(text).lines == ["False"]
+    assert project.run(text).lines == ["True"]
 
 
 def test_no_call_of_a_librarys_python_function_is_repeated(project, run):
@@ -123,7 +122,7 @@ def test_no_call_of_a_librarys_python_function_is_repeated(project, run):
 )
 def test_package_is_imported_if_it_is_installed_as_a_copy(project, folder, marks, is_imported):
     project.write(
-        f"{folder}/shelf/__init__.py", "import os\nIMPORTED_IN = [os.getpid()]\nLEVEL = 1"
+        f"{folder}/shelf/__init__.py", "import os\nIMPORTED_IN = [os.getpid() << 40]\nLEVEL = 1"
     )
     project.write("target/shelf-1.0.dist-info/RECORD", "shelf/__init__.py,,")
     text = read_program("package_imported_if_installed", folder=repr(folder))

@@ -81,15 +81,12 @@ def test_difference_is_found_of_which_the_snapshot_knows_nothing(run):
     assert "held.counts['word'] is 5 in the parent, and nothing in a worker." in result.err
 
 
-@pytest.mark.parametrize(("item", "status"), [("'row'", 1), ("traceback.format_stack()[0]", 0)])
-def test_item_that_a_workers_import_lacks_counts_unless_it_is_of_a_call_stack(
-    project, item, status
-):
-    project.write("site-packages/solver.py", read_program("longer_list_in_parent", item=item))
+def test_item_that_only_the_parents_import_has_added_is_carried(project):
+    project.write("site-packages/solver.py", read_program("longer_list_in_parent"))
     project.write("main.py", PROGRAM.format(""))
     result = project.python(*under("spawn"), "--verify", "main.py")
-    assert result.status == status
-    assert "solver.items" in result.err
+    assert result.status == 0
+    assert "no differences in 2 workers" in result.err
 
 
 def test_order_in_which_loggers_were_made_is_no_difference(project):

@@ -1,7 +1,7 @@
-import os, traceback
+import os
 
 options = {}
 items = ["first"]
 if not os.path.exists("imported"):
-    items.append(__ITEM__)
+    items.append("second")
     open("imported", "w").close()
