@@ -26,7 +26,7 @@ def test_prints_what_plain_python_prints(project, name):
     require(*re.findall(r"\w+", "".join(re.findall(r"^# needs:(.*)", text))))
     expected = project.script(text)
     assert expected.status == 0, expected.err
-    assert project.run(text).lines == expected.out.splitlines()
+    assert project.run(text) == expected
 
 
 @posix_only

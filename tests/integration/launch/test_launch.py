@@ -48,7 +48,8 @@ def test_descriptors_and_files_stay_flat(project, method):
     result = project.run(
         read_program("descriptors_files_stay_flat"),
         method,
-        env={"TMPDIR": str(project.folder / "temporary")},
+        # On a busy machine the pauses are long enough to have processes started ahead.
+        env={"TMPDIR": str(project.folder / "temporary"), "SPAWNSAFE_REUSE": "0"},
     )
     assert result.lines == ["1 []"]
 
