@@ -268,7 +268,8 @@ def _built_in_functions() -> set[str]:
 
 def _is_closed(connection: Any) -> bool:
     try:
-        _Base.__enter__(connection)  # It only checks. `in_transaction` may wait for the mutex.
+        # `in_transaction` may wait for SQLite's mutex, and `__enter__` checks only from 3.11.
+        _Base.total_changes.__get__(connection)
     except sqlite3.ProgrammingError:
         return True
     return False
