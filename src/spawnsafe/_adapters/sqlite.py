@@ -268,10 +268,13 @@ def _built_in_functions() -> set[str]:
 
 def _is_closed(connection: Any) -> bool:
     try:
-        # `in_transaction` may wait for SQLite's mutex, and `__enter__` checks only from 3.11.
-        _Base.total_changes.__get__(connection)
-    except sqlite3.ProgrammingError:
-        return True
+        # These only check. `in_transaction` and `total_changes` may wait for SQLite's mutex.
+        if sys.version_info >= (3, 11):
+            _Base.__enter__(connection)
+        else:  # There `__enter__` checks nothing, and this also checks the thread.
+            _Base.cursor(connection)
+    except sqlite3.ProgrammingError as error:
+        return sys.version_info >= (3, 11) or "closed" in str(error)
     return False
 
 
