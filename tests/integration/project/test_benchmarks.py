@@ -25,7 +25,9 @@ def test_snapshot_benchmark_can_call_the_private_function_that_it_times(project)
     require("torch", "pandas")
     program = runpy.run_path(str(RUN.with_name("snapshot.py")))["PROGRAM"]
     (times,) = project.run(program.replace(", transformers", "")).lines
-    assert len(json.loads(times)) == 9
+    imports, comparison, *snapshots = json.loads(times)
+    assert min(imports, comparison, *snapshots) > 0
+    assert len(snapshots) == 8
 
 
 def test_unknown_workload_is_refused(project):
