@@ -32,7 +32,6 @@ from .registry import BY_ADAPTER, Undo, register
 
 _SYS_ACCESSORS = (  # Some are missing on some platforms and versions.
     ("getrecursionlimit", "setrecursionlimit"),
-    ("getswitchinterval", "setswitchinterval"),
     ("get_int_max_str_digits", "set_int_max_str_digits"),
     ("getdlopenflags", "setdlopenflags"),
 )
@@ -52,15 +51,17 @@ def _capture_limits() -> tuple[Any, ...]:
     stack_size = threading.stack_size()  # With no argument, this also resets the size.
     threading.stack_size(stack_size)
     collecting = interpreter.collector_is_enabled()
-    return values, stack_size, collecting, gc.get_threshold(), sys.dont_write_bytecode
+    interval = interpreter.switch_interval()
+    return values, stack_size, interval, collecting, gc.get_threshold(), sys.dont_write_bytecode
 
 
 def _restore_limits(state: tuple[Any, ...]) -> None:
-    values, stack_size, collecting, thresholds, sys.dont_write_bytecode = state
+    values, stack_size, interval, collecting, thresholds, sys.dont_write_bytecode = state
     for (_, setter), value in zip(_SYS_ACCESSORS, values, strict=True):
         if value is not None:
             getattr(sys, setter)(value)
     threading.stack_size(stack_size)
+    sys.setswitchinterval(interval)
     gc.set_threshold(*thresholds)
     (gc.enable if collecting else gc.disable)()
 

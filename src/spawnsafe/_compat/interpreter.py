@@ -1,6 +1,6 @@
-"""Pauses parts of the interpreter while spawnsafe works: the collector, warnings, deep recursion.
+"""Adjusts the interpreter while spawnsafe works: its collector, warnings, recursion and threads.
 
-The parent uses these pauses to take a snapshot, and a worker some of them to load it.
+The parent uses these blocks to take a snapshot, and a worker some of them to load it.
 """
 
 from __future__ import annotations
@@ -20,8 +20,10 @@ from .. import _state
 _SAFE_DEPTH = 2000 if sys.platform != "linux" else 10_000
 # A warning filter. The tuple of categories tells it from any of the program's.
 _IGNORE_ALL = ("ignore", None, (Warning,), None, 0)
+_PROMPT_SWITCH = 20e-6  # Seconds.
 
 _collector_is_paused = _state.Value(False)
+_programs_interval: _state.Value[float | None] = _state.Value(None)  # Set by `prompt_switching`.
 
 
 @contextlib.contextmanager
@@ -41,6 +43,38 @@ def collector_paused() -> Iterator[None]:
 def collector_is_enabled() -> bool:
     """Whether the program has the collector on, whatever `collector_paused` has done."""
     return _collector_is_paused.value or gc.isenabled()
+
+
+@contextlib.contextmanager
+def prompt_switching() -> Iterator[None]:
+    """Shorten the wait for the GIL, if there is another thread.
+
+    A first start makes thousands of system calls. After each, a thread that computes would keep the
+    GIL for the switch interval of 5 ms, or far longer if it often drops and retakes it.
+    """
+    interval = sys.getswitchinterval()
+    is_changed = interval > 2 * _PROMPT_SWITCH and len(sys._current_frames()) > 1
+    try:
+        if is_changed:
+            _programs_interval.value = interval
+            sys.setswitchinterval(_PROMPT_SWITCH)
+        yield
+    finally:
+        if is_changed:
+            _end_prompt_switching()
+
+
+@_state.on(_state.AFTER_FORK)
+def _end_prompt_switching() -> None:
+    if _programs_interval.value is not None:
+        sys.setswitchinterval(switch_interval() + 1e-7)  # It rounds down to microseconds.
+        _programs_interval.value = None
+
+
+def switch_interval() -> float:
+    """Return the program's switch interval, whatever `prompt_switching` has done."""
+    present = sys.getswitchinterval()
+    return present if present > 2 * _PROMPT_SWITCH else _programs_interval.value or present
 
 
 def instances_of_types(objects: list[Any], kinds: Iterable[object]) -> list[Any]:

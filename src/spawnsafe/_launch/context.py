@@ -24,6 +24,13 @@ def start(method: str, installed: str | None, process: Any) -> object:
         reason = _why_not_fork(installed)
     if reason is None:
         return _fork(process)
+    with interpreter.prompt_switching():
+        popen = _start_from_snapshot(method, installed, process)
+    popen.why_not_forked = reason or None
+    return popen
+
+
+def _start_from_snapshot(method: str, installed: str | None, process: Any) -> Any:
     installation = bootstrap.Installation(installed, has_children=not process.daemon)
     with signals.deferred():
         from . import comparing, prestarting
@@ -39,9 +46,7 @@ def start(method: str, installed: str | None, process: Any) -> object:
             prestarting.fork_server(installation, roots, fixed_code=is_loader)
         comparing.fill_baseline()
     with comparing.starting():
-        popen = Popen(process, method, installation)
-    popen.why_not_forked = reason or None
-    return popen
+        return Popen(process, method, installation)
 
 
 def _why_not_fork(installed: str | None) -> str | None:
@@ -83,6 +88,7 @@ def _handles_sigchld() -> bool:
     return callable(handler) and not defining_module(handler).startswith("torch.utils.data")
 
 
+@interpreter.prompt_switching()
 def prestart_for(loader: Any) -> None:
     """Start ahead what a new DataLoader will need, if its workers are to start from a snapshot."""
     launcher = mp.launcher_of(loader.multiprocessing_context)
