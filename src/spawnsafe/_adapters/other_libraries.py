@@ -430,6 +430,11 @@ deny("cffi caches its types here, and a worker refills that.", "_soundfile", "ff
 deny("msgspec refills this cache as it decodes.", "msgspec._core", "_struct_lookup_cache")
 deny("This state describes machine code in the parent's memory.", "llvmlite")
 deny("Cython's modules share their types here, as they are imported.", "_cython")
+_PARSED = "A shell keeps parsed source here, for tracebacks and completion. It is made on demand."
+deny(_PARSED, "executing")
+deny(_PARSED, "stack_data")
+deny(_PARSED, "parso", "cache", "grammar._loaded_grammars")
+deny(_PARSED, "jedi", "cache", "inference", "parser_utils")
 _LAZY = "These lazy collections fill themselves on first use."
 deny(_LAZY, "pytz", "all_timezones", "all_timezones_set")
 deny(_LAZY, "pytz", "common_timezones", "common_timezones_set")

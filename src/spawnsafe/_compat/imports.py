@@ -10,7 +10,7 @@ from __future__ import annotations
 import _thread
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -31,39 +31,38 @@ _lazy_modules: dict[str, Any] = _state.container({})
 
 
 def _load(spec: ModuleSpec) -> object:
-    with ExitStack() as outer:
-        _enter(outer, around.value(spec))
-        with ExitStack() as inner:
+    # The contexts are not shown an import's exception, which `contextlib` would alter. And an
+    # `ExitStack` would add 2% to the time that imports take.
+    outer, entered = around.value(spec), []
+    outer.__enter__()
+    try:
+        try:
             _loading.add(spec.name)
-            inner.callback(_loading.discard, spec.name)
             for observer in (_watcher.value, *observers):
-                _enter(inner, observer(spec))
+                (context := observer(spec)).__enter__()
+                entered.append(context)
             module = stock_load(spec)
+        finally:
+            try:
+                while entered:
+                    entered.pop().__exit__(None, None, None)
+            finally:
+                _loading.discard(spec.name)
         for callback in _callbacks.pop(spec.name, ()):
             callback()
         return module
+    finally:
+        outer.__exit__(None, None, None)
 
 
 # Tracebacks, and the stack level of a warning, skip importlib's frames by their file name.
 _load.__code__ = _load.__code__.replace(co_filename=stock_load.__code__.co_filename)
 
 
-def _enter(stack: ExitStack, context: AbstractContextManager[object]) -> None:
-    """Enter a context that is not shown an import's exception, which `contextlib` would alter."""
-    context.__enter__()
-    stack.callback(context.__exit__, None, None, None)
-
-
 def watch(observer: Observer = nullcontext) -> None:
     """Run every later import inside `with observer(spec)`. Each call replaces the last observer."""
     _watcher.value = observer
     importlib_bootstrap._load_unlocked = _load
-
-
-def replace_observer(old: Observer, new: Observer) -> None:
-    """Watch with another observer, if imports are being watched with this one."""
-    if _watcher.value is old:
-        _watcher.value = new
 
 
 def unwatch() -> None:

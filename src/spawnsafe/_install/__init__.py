@@ -132,7 +132,7 @@ def follow_imports() -> None:
         importing.note_as_imported(sys.modules.copy())
     recorded_opens.watch_loaded_modules()
     recorded_calls.wrap_loaded_setters(importing.is_importing)
-    imports.watch(importing.observer.value)
+    imports.watch(importing.observe_import)
     record = functools.partial(recorders.record_torch_libraries, importing.is_importing)
     imports.when_imported("torch", record)
     if sys.platform == "win32":

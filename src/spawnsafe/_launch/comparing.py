@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _adapters, _state
-from .._compat import imports, interpreter, signals
+from .._compat import interpreter, signals
 from .._compat.layout import namespace_of
 from .._inspect import ownership
 from .._libraries import baseline, description, importing, matching, outlines, recording, storage
@@ -35,6 +35,7 @@ _ATTEMPTS = 3  # Another thread may import a library during each.
 _OWN_MODULES = (baseline, description, outlines, recording, storage)  # They decide the format.
 has_baseline = _state.Value(False)
 _is_final = _state.Value(False)
+_failure: _state.Value[reporting.Loss | None] = _state.Value(None)
 _lock = _state.Lock()
 
 
@@ -46,13 +47,15 @@ def fill_baseline() -> None:
     with signals.deferred(), _lock:
         for _ in range(_ATTEMPTS):
             if _is_final.value or (has_baseline.value and not _has_unseen_library()):
-                return
+                break
             try:
                 _compare()
             except Exception as error:
                 baseline.CLEARED.fire()
                 _follow()
-                reporting.warn_of_losses([reporting.Loss.of_comparison(error)])
+                _failure.value = reporting.Loss.of_comparison(error)
+    if _failure.value is not None:  # At each start, so that the filter "error" stops them all.
+        reporting.warn_of_losses([_failure.value])
 
 
 def keep_baseline(*, is_fresh: bool) -> None:
@@ -116,6 +119,7 @@ def _compare() -> None:
     fresh = _description_for(request, files)
     with capture.reading_program(), baseline.lock, interpreter.no_warnings():
         matching.fill_baseline(fresh, modules)
+        _failure.value = None
         _follow()
         # Another thread may have imported a library meanwhile.
         recording.as_is.update(filter(_is_installed, sys.modules.keys() - modules.keys()))
@@ -123,8 +127,7 @@ def _compare() -> None:
 
 def _follow() -> None:
     """Record the remaining modules as they are, and later ones as their imports end."""
-    imports.replace_observer(importing.observer.value, recording.observe_import)
-    importing.observer.value = recording.observe_import
+    recording.begin()
     recording.catch_up()
     recording.as_is.clear()
     has_baseline.value = True

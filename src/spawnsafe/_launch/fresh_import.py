@@ -79,7 +79,8 @@ class FreshImport:
                 pass
         recording.catch_up()
         self._note_inputs()
-        imports.watch(recording.observe_import)
+        recording.begin()
+        imports.watch(importing.observe_import)
         import_libraries([each for each in self._request.imports if each.name != _MPI])
         recording.catch_up()
         recording.finds_effects.value = False

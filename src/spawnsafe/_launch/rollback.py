@@ -51,7 +51,8 @@ class LibraryRollback:
         importing.note_as_imported(recording.loaded_modules(recording.examined))
         recording.catch_up()
         recording.finds_effects.value = True
-        imports.watch(recording.observe_import)
+        recording.begin()
+        imports.watch(importing.observe_import)
         self._modules = sys.modules.copy()
         for name in user_modules():
             del self._modules[name]

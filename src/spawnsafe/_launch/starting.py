@@ -30,7 +30,7 @@ from .._messages import peers
 from .._pickling.recipes import Call, Handle
 from .._snapshot import capture, worker_options
 from .._transport.payloads import Payload
-from . import bootstrap, process_resources, worker
+from . import bootstrap, process_resources, string_hashes, worker
 from .start_messages import Differences, Numbering, PayloadRef, ProcessEnvironment, StartMessage
 
 if TYPE_CHECKING and sys.platform != "win32":
@@ -76,6 +76,8 @@ def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Difference
             differences = Differences(mp.identity_of(process), changed)
             is_plain = graph.is_plain(tuple(differences))
             return shared, differences if is_plain else capture.pack(differences)
+    if not worker_options.is_from_start.value:
+        string_hashes.warn_if_they_differ()
     worker_options.run_fork_hooks("before")
     try:
         call, is_loader = pools.target_and_arguments(process), worker_type == pools.LOADER

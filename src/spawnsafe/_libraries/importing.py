@@ -16,7 +16,7 @@ import struct
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import FrameType
 from typing import Any
 
@@ -27,6 +27,8 @@ from .._inspect import ownership
 from .._inspect.ownership import is_process_local, is_user_module
 from . import recorded_calls, recorded_opens
 from .import_replay import Import
+
+Context = contextlib.AbstractContextManager[object]
 
 # The imports that the program has asked for, in order.
 requested: dict[str, Import] = _state.container({})
@@ -40,20 +42,27 @@ faults: dict[str, str] = _state.container({})
 importing_threads: set[int] = _state.container(set())
 # Gives what imports, as opposed to the program's assignments, have put in `sys.modules`.
 _imported: dict[str, Callable[[], object]] = _state.container({}, _state.AT_EXIT)
+# Set by `recording.begin`. It takes a library's spec and its context from here, and adds to that.
+recorder: _state.Value[Callable[[ModuleSpec, Context], Context] | None] = _state.Value(None)
 
 
-def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object]:
+def observe_import(spec: ModuleSpec) -> Context:
     """Return the context in which to load a module, so that it is noted if it is a library's."""
+    if is_importing() and recorder.value is None and not _needs_a_look(spec):
+        return contextlib.nullcontext()
     with containing_faults(spec.name):
         if is_of_library(spec):
             if not ownership.is_django_app(spec.name, spec.origin or ""):
-                return nested_import(spec) if is_importing() else outermost_import(spec)
+                noting = nested_import(spec) if is_importing() else outermost_import(spec)
+                return noting if recorder.value is None else recorder.value(spec, noting)
             ownership.carried_by_value.add(spec.name)
     return contextlib.nullcontext()
 
 
-# What `install()` has the import hook call. Once there is a baseline, it is `recording`'s.
-observer: _state.Value[imports.Observer] = _state.Value(observe_import)
+def _needs_a_look(spec: ModuleSpec) -> bool:
+    """Whether `nested_import` may have anything to do. For most modules it has not."""
+    is_compiled = isinstance(spec.loader, ExtensionFileLoader)
+    return is_compiled or recorded_opens.is_watched(spec.name) or "django.conf" in sys.modules
 
 
 @contextlib.contextmanager

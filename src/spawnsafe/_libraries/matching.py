@@ -229,9 +229,10 @@ class _Matcher:
             if self._matched[child] is Unknown and flags[child] & description.NAMED
         }
         classes = {column(self._fresh.class_tokens)[child] for child, _ in lost.values()}
-        for obj in filter(callable, gc.get_objects()) if lost else ():
-            is_free = id(obj) not in self._nodes and self._outliner.class_token(obj) in classes
-            if is_free and (place := lost.get(self._outliner.kind(obj))):
+        callables = list(filter(callable, gc.get_objects())) if lost else []
+        has_class = map(classes.__contains__, self._outliner.class_tokens(callables))
+        for obj in compress(callables, has_class):
+            if id(obj) not in self._nodes and (place := lost.get(self._outliner.kind(obj))):
                 yield place[0], obj, place[1]
 
     def _settle(self) -> dict[int, Differences]:

@@ -11,7 +11,7 @@ import functools
 import importlib
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from importlib.machinery import ExtensionFileLoader
 from typing import Any
 
@@ -51,6 +51,7 @@ class _Receiver(weakref.ref[Any]):
 calls: dict[object, RecordedCall] = _state.container({}, _state.AT_EXIT)
 # The modules and names of the setters with calls for which `calls` had no room.
 unrecorded: set[tuple[str, str]] = _state.container(set())
+_watched_from_import: set[str] = _state.container(set())  # Compiled modules.
 
 
 def calls_to_repeat() -> Iterator[RecordedCall]:
@@ -122,24 +123,38 @@ def _is_setter(name: str, value: object) -> bool:
     # Cython and each binding generator have a type of their own for functions.
     is_function = "_func" in type(value).__name__ or "function" in type(value).__name__
     is_function &= callable(value) and not is_definition(value)
+    is_function |= type(value) is wrappers.Wrapper
     return is_function and not name.startswith(("__", "_unpickle")) and _verb_of(name) is not None
 
 
-def _setters(module: str, skip: Callable[[], bool]) -> Iterator[tuple[str, str, wrappers.Around]]:
+def _setters(module: str) -> list[str]:
+    """Return the names of a module's compiled setters, be they wrapped or not."""
     namespace = layout.namespace_of(sys.modules.get(module))
     if not isinstance(namespace.get("__loader__"), ExtensionFileLoader):
-        return
-    if package_of(module) not in _NEVER_WRAPPED and not is_process_local(module):
-        for name, value in list(namespace.items()):
-            if _is_setter(name, value):
-                yield module, name, functools.partial(_call_setter, module, name, skip)
+        return []
+    if package_of(module) in _NEVER_WRAPPED or is_process_local(module):
+        return []
+    return [name for name, value in list(namespace.items()) if _is_setter(name, value)]
+
+
+def _recorders(module: str, skip: Callable[[], bool]) -> list[tuple[str, str, wrappers.Around]]:
+    return [(module, n, functools.partial(_call_setter, module, n, skip)) for n in _setters(module)]
 
 
 def wrap_setters(module: str, skip: Callable[[], bool]) -> None:
     """Wrap the setters of a module that has just been loaded, if it is compiled."""
-    wrappers.wrap_globals(_setters(module, skip), has_aliases=False)
+    _watched_from_import.add(module)
+    wrappers.wrap_globals(_recorders(module, skip), has_aliases=False)
 
 
 def wrap_loaded_setters(skip: Callable[[], bool]) -> None:
     """Do the same for the modules that were imported before `install()`."""
-    wrappers.wrap_globals(one for module in list(sys.modules) for one in _setters(module, skip))
+    wrappers.wrap_globals(one for module in list(sys.modules) for one in _recorders(module, skip))
+
+
+def setters_watched_late(packages: Container[str]) -> Iterator[tuple[str, str]]:
+    """Yield the modules and names of some packages' setters whose only calls may have been missed."""
+    recorded = {(call.module, call.name) for call in calls.copy().values()}
+    for module in sys.modules.keys() - _watched_from_import:
+        if type(module) is str and package_of(module).lstrip("_") in packages:
+            yield from {(module, name) for name in _setters(module)} - recorded

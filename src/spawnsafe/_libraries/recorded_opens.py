@@ -256,6 +256,10 @@ def _watch_opencv_factories(namespace: dict[str, Any]) -> None:
             wrappers.set_in_class(namespace[name], "create", wrapper)
 
 
+def is_watched(module: str) -> bool:
+    return module in _WATCHED
+
+
 def watch_module(name: str) -> None:
     """Wrap the constructors of a module that has just been loaded, if it has any to watch."""
     if name in _WATCHED and not is_user_module(name):

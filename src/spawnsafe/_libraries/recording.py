@@ -1,9 +1,8 @@
 """Adds libraries to the baseline as their imports end.
 
 That is done by the process that makes a fresh import for its parent to compare with, by a parent
-for what it imports after that comparison, by a reusable DataLoader worker, and under `check`. Their
-import hook runs each module inside `observe_import`. `catch_up` records the modules whose imports
-the hook has not seen, as they are.
+for what it imports after that comparison, by a reusable DataLoader worker, and under `check`. Each
+calls `begin`. `catch_up` records, as they are, the modules whose imports the hook has not seen.
 
 An import also has *effects* on earlier libraries, as when a plugin registers itself. A worker's
 import will have the same effects, so they are taken into the baseline. Where looking for effects
@@ -202,12 +201,13 @@ def _leave_out_loggers() -> None:
     baseline.leave_out(all_loggers().values())
 
 
-def observe_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object]:
-    """Do what `importing.observe_import` does, and record a library as its import ends."""
-    is_nested, noting = importing.is_importing(), importing.observe_import(spec)
-    if type(noting) is contextlib.nullcontext:
-        return noting
-    return (_nested_import if is_nested else _outermost_import)(spec, noting)
+def begin() -> None:
+    """From now on, record each library as its import ends, if `importing` follows imports."""
+    importing.recorder.value = _around_import
+
+
+def _around_import(spec: ModuleSpec, noting: importing.Context) -> importing.Context:
+    return (_nested_import if importing.is_importing() else _outermost_import)(spec, noting)
 
 
 @contextlib.contextmanager

@@ -57,6 +57,8 @@ class GatheredLibraryState:
         handler_calls, self.withheld_handlers = signal_handlers.split(classifier)
         self._calls = [*self._carried_calls(), *handler_calls]
         self.losses += _settings_out_of_sight(program)
+        if not worker_options.is_from_start.value:
+            self.losses += _calls_out_of_sight(program)
         self.losses += ((name, Loss.of_fault(name, why)) for name, why in importing.faults.items())
         self._add_stream_wrappers()
 
@@ -143,6 +145,14 @@ def _settings_out_of_sight(program: Program) -> Iterator[tuple[str, Loss]]:
                 )
                 outcome = "may have changed a setting that workers do not get."
                 yield module, Loss(path, outcome, "Compiled code keeps that out of sight.", remedy)
+
+
+def _calls_out_of_sight(program: Program) -> Iterator[tuple[str, Loss]]:
+    """Yield a loss for each compiled setter that the program may have called before we were on."""
+    packages = set(map(ownership.package_of, program.libraries))
+    for module, setter in sorted(recorded_calls.setters_watched_late(packages)):
+        if setter.strip("_") in program.named and not _is_denied(path := f"{module}.{setter}"):
+            yield module, Loss.of_early_call(path)
 
 
 def _needs_no_argument(function: Any) -> bool:

@@ -63,6 +63,17 @@ class Loss(NamedTuple):
         )
 
     @classmethod
+    def of_early_call(cls, path: str) -> Loss:
+        """Describe a compiled setter that the program names, and that had no recorder at first."""
+        return cls(
+            path,
+            "may have changed a setting that workers do not get.",
+            "Compiled code keeps that out of sight, and spawnsafe was not on to see the call.",
+            "Use `spawnsafe run`, or call spawnsafe.install() before the import. If workers do not"
+            f" need it, call spawnsafe.exclude({path!r}).",
+        )
+
+    @classmethod
     def of_comparison(cls, error: Exception) -> Loss:
         return cls(
             "The state of the libraries",

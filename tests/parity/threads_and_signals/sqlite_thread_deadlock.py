@@ -17,9 +17,9 @@ def work():
 
 if __name__ == "__main__":
     db = sqlite3.connect(":memory:", check_same_thread=False)
-    db.create_function("score", 1, lambda x: sum(range(2000)))
+    db.create_function("score", 1, lambda x: sum(range(20_000)))
     db.execute("create table t(x)")
-    db.executemany("insert into t values(?)", [(i,) for i in range(200)])
+    db.executemany("insert into t values(?)", [(i,) for i in range(20)])
     stop = threading.Event()
     thread = threading.Thread(target=query)
     thread.start()
