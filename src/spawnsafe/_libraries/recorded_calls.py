@@ -153,7 +153,7 @@ def wrap_loaded_setters(skip: Callable[[], bool]) -> None:
 
 
 def setters_watched_late(packages: Container[str]) -> Iterator[tuple[str, str]]:
-    """Yield the modules and names of some packages' setters whose only calls may have been missed."""
+    """Yield some packages' setters, by module and name, whose only calls may have been missed."""
     recorded = {(call.module, call.name) for call in calls.copy().values()}
     for module in sys.modules.keys() - _watched_from_import:
         if type(module) is str and package_of(module).lstrip("_") in packages:
