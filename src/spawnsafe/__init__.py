@@ -21,6 +21,7 @@ __all__ = [
     "register_adapter",
     "register_reader",
     "register_setup",
+    "remade",
     "save",
     "uninstall",
 ]
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
         register_adapter,
         register_reader,
         register_setup,
+        remade,
     )
     from ._install import install, uninstall
     from ._saving.files import load, save

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._diagnose.explain import Explanation
 
 _State = TypeVar("_State")
+_Made = TypeVar("_Made")
 _Reader = TypeVar("_Reader")
 _Setup = TypeVar("_Setup", bound=Callable[[], object])
 
@@ -148,6 +149,25 @@ def register_reader(
     worker_options.readers[cls] = (capture, reopen)
     if not lazy_install.is_disabled():
         recorded_opens.watch_class(cls)
+
+
+def remade(factory: Callable[..., _Made], /, *args: Any, **kwargs: Any) -> _Made:
+    """Return `factory(*args, **kwargs)`, and have each worker make its own in the same way.
+
+    That is for an object that cannot be copied, as in `self.tagger = remade(Tagger, "-Owakati")`.
+    A worker makes the call when it first uses the object. A forked worker simply inherits it.
+    """
+    from ._libraries import makings
+
+    if not callable(factory):
+        raise TypeError(
+            "remade() takes a class or function and its arguments, as in remade(Tagger, options),"
+            f" but got a {type(factory).__name__}"
+        )
+    made = factory(*args, **kwargs)
+    if not lazy_install.is_disabled():
+        makings.remember(made, factory, args, kwargs)
+    return made
 
 
 def register_setup(function: _Setup) -> _Setup:

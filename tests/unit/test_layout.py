@@ -31,7 +31,6 @@ LAYERS = [
 UPWARD = {
     ("_stored", "_saving.loading"),
     ("_saving.reducers", "_stored"),
-    ("_adapters.__init__", "_notebook.adapter"),
     ("_supervision.attach", "_notebook.interrupts"),
     ("_notebook.ipython", "_pickling.placeholder"),
 }
@@ -119,5 +118,5 @@ def test_public_names():
     assert public == {
         *("NotCarriedError", "NotCarriedWarning", "WorkerLostError", "install", "uninstall"),
         *("get_context", "keep", "exclude", "register_adapter", "register_setup", "explain"),
-        *("register_reader", "save", "load"),
+        *("register_reader", "remade", "save", "load"),
     }

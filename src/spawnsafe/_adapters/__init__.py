@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -21,17 +23,8 @@ from .._inspect.names import load_global
 from .._inspect.ownership import package_of
 from .registry import WARM_UPS, Adapter, CapturedSettings, built_in, is_imported
 
-# The packages that adapters depend on. Our PyInstaller hook keeps an adapter's `import` statements
-# from adding them to a bundle.
-LIBRARIES = frozenset(
-    {"sys", "ctypes", "logging", "sqlite3", "numpy", "pandas", "torch", "h5py", "lmdb", "wrapt"}
-    | {"IPython", "absl", "coverage", "lxml", "PIL", "cv2", "pyarrow", "rasterio", "safetensors"}
-    | {"soundfile", "zmq", "duckdb", "numba"}
-)
-_WITH_READERS = (
-    *("soundfile", "rasterio", "pyarrow", "safetensors", "cv2", "PIL.ImageFont", "zmq"),
-)
-_DATA_STORES = ("h5py", "lmdb", "duckdb", "sqlalchemy")
+# The libraries with a file beside this one, in the order in which their settings are restored.
+_FIRST = ("ctypes", "logging", "numpy", "torch", "numba")
 
 _failed_loads: dict[str, Exception] = _state.container({})  # By library. `capture` warns of them.
 
@@ -41,56 +34,34 @@ def load() -> None:
     # ruff: noqa: F401, I001
     from . import stdlib_settings, stdlib_objects, threading, multiprocessing
 
-    if attempt := _attempt_for("ctypes"):
-        with attempt:
-            from . import ctypes
-    if attempt := _attempt_for("logging"):
-        with attempt:
-            from . import logging
-    if attempt := _attempt_for("numpy"):
-        with attempt:
-            from . import numpy
-    if attempt := _attempt_for("torch"):
-        with attempt:
-            from . import torch
-    if attempt := _attempt_for("numba"):
-        with attempt:
-            from . import numba
-    if attempt := _attempt_for(*_DATA_STORES):
-        with attempt:
-            from . import data_stores
-
-            data_stores.register_types()
-    if attempt := _attempt_for(*_WITH_READERS):
-        with attempt:
-            from . import readers
-
-            readers.register_types()
-    if attempt := _attempt_for("IPython"):
-        with attempt:
-            from .._notebook import adapter
-    from . import other_libraries
-
-    if attempt := _attempt_for("wrapt"):
-        with attempt:
-            other_libraries.register_wrapt()
-    if attempt := _attempt_for("sqlite3"):
-        with attempt:
-            from . import sqlite
+    for library in filter(sys.modules.__contains__, _files()):
+        file = _files()[library]
+        if file not in sys.modules and library not in _failed_loads and is_imported(library):
+            try:
+                importlib.import_module(file)
+            except Exception as error:
+                _failed_loads[library] = error.with_traceback(None)
 
 
-def _attempt_for(*libraries: str) -> contextlib.AbstractContextManager[None] | None:
-    """Return the context in which to load these libraries' adapter, or None if it is not due."""
-    library = next(filter(is_imported, libraries), None)
-    return None if library is None or library in _failed_loads else _noting_failure(library)
+def packages() -> set[str]:
+    """Return the packages that have an adapter."""
+    return set(_files())
 
 
-@contextlib.contextmanager
-def _noting_failure(library: str) -> Iterator[None]:
+@functools.cache
+def _files() -> dict[str, str]:
+    """Return by library the module of its adapter."""
+    from . import catalogue
+
     try:
-        yield
-    except Exception as error:
-        _failed_loads[library] = error.with_traceback(None)
+        names = [name.partition(".")[0] for name in os.listdir(catalogue.__path__[0])]
+    except OSError:  # We are in a bundle. `pkgutil` would take longer than the rest of this.
+        import pkgutil
+
+        names = [module.name for module in pkgutil.iter_modules(catalogue.__path__)]
+    files = {name: f"{__name__}.{name}" for name in _FIRST}
+    files.update((name, f"{catalogue.__name__}.{name}") for name in sorted(names) if name[0] != "_")
+    return files | {"IPython": "spawnsafe._notebook.adapter", "sqlite3": f"{__name__}.sqlite"}
 
 
 def add_user_readers(readers: Mapping[type, tuple[Any, Any]]) -> None:
@@ -123,8 +94,8 @@ def warm_up(libraries: list[str]) -> None:
 def imported_libraries() -> set[str]:
     """Return the imported third-party libraries whose settings an adapter carries."""
     load()
-    libraries = (adapter.library for adapter in built_in if package_of(adapter.library))
-    return set(filter(is_imported, libraries))
+    adapted = (adapter.library for adapter in built_in if package_of(adapter.library))
+    return set(filter(is_imported, adapted))
 
 
 def capture(user_adapters: Mapping[str, tuple[Any, Any]]) -> list[CapturedSettings]:

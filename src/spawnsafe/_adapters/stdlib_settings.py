@@ -325,9 +325,13 @@ deny("A worker asks the system again, and gets the same answer.", "platform", "_
 deny("These are the parent's child processes.", "subprocess", "_active")
 deny("A forked worker runs no finaliser at its exit.", "weakref", "finalize")
 
+deny("Cython's modules share their types here, as they are imported.", "_cython")
+
 _CACHE = "It is a cache, which a worker fills again with equal values."
 for _name in ("linecache", "_strptime", "fnmatch", "importlib.metadata", "_ctypes"):
     deny(_CACHE, _name)
+# Nothing is carried. But a worker that is used again must not keep a rewritten file's old lines.
+register("linecache", list, len, make_undo=lambda: sys.modules["linecache"].cache.clear)
 deny(_CACHE, "sys", "path_importer_cache", "_cached_windows_version")
 deny(_CACHE, "re", "_cache", "_cache2", "_compile_repl", "_compile_template")
 deny(_CACHE, "encodings", "_cache")

@@ -72,8 +72,23 @@ def _reduce_tensor(tensor: Any, attachments: Attachments) -> Recipe:
         if tensor.requires_grad and tensor.is_leaf:
             hooks = [getattr(tensor, name) for name in _HOOK_ATTRIBUTES]
             steps.append(Call(attempt_step, _TENSOR, _fill_autograd, tensor, tensor.grad, hooks))
+        elif tensor.requires_grad:
+            steps.append(Call(attempt_step, _TENSOR, _watch_backward, tensor))
         arguments = (type(tensor), data, tensor.requires_grad)
     return Recipe(attempt, (_TENSOR, _make_tensor, arguments), steps)
+
+
+def _watch_backward(tensor: Any) -> None:
+    torch.Tensor.register_hook(tensor, _warn_of_lost_graph)
+
+
+@torch.utils.hooks.unserializable_hook  # type: ignore[misc,untyped-decorator,unused-ignore]
+def _warn_of_lost_graph(_gradient: object) -> None:
+    message = (
+        "A gradient stops at a tensor that the parent computed, whose graph did not reach this"
+        " worker.\n  Compute that tensor in the worker, or detach() it in the parent."
+    )
+    warnings.warn(message, NotCarriedWarning, stacklevel=1)
 
 
 def _storage_call(storage: Any, attachments: Attachments) -> Call:
@@ -514,6 +529,8 @@ def _make_undo() -> Undo:
     def undo() -> None:
         while _open_modes:
             _open_modes.pop().__exit__(None, None, None)
+        with no_warnings():
+            torch.set_autocast_cpu_enabled(False)  # The epoch may have called this itself.
         _restore(state)
 
     return undo

@@ -260,7 +260,9 @@ def virtual_subclasses(cls: type) -> list[type]:
     return [subclass for subclass in registered if subclass is not None]
 
 
-def empty_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
+def empty_class(
+    metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any], /, **keywords: Any
+) -> type:
     """Make a class, skipping every metaclass and `__init_subclass__` that is written in Python.
 
     What those hooks did to the class, or to a registry, is in the snapshot already. They could
@@ -277,7 +279,7 @@ def empty_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[
         try:
             for cls, hook in hooks:
                 set_class_attribute(cls, "__init_subclass__", _muted(hook))
-            made: type = native.__new__(metaclass, name, bases, body)
+            made: type = native.__new__(metaclass, name, bases, body, **keywords)
             native.__init__(made, name, bases, body)
         finally:
             for cls, hook in hooks:

@@ -323,6 +323,11 @@ def _memory() -> memoryview:
     return memory_at(WORD, sys.maxsize // WORD * WORD).cast("P")
 
 
+def words_from(address: int, count: int) -> memoryview:
+    """Return a view of some words of memory, whose owner the caller must keep alive."""
+    return _memory()[address // WORD - 1 : address // WORD - 1 + count]
+
+
 def word_reader(objects: Iterable[object], offsets: Iterable[int]) -> Stamper:
     """Return a reader of the words at these offsets in objects, which the caller keeps alive."""
     addresses, shifts = list(map(id, objects)), [offset // WORD - 1 for offset in offsets]

@@ -12,7 +12,7 @@ from typing import Any
 from .._compat import layout
 from .._compat.layout import namespace_of
 from . import bytecode, graph, names
-from .ownership import is_user_class, is_user_module
+from .ownership import is_user_class, is_user_module, user_modules
 
 _CODE_FIELDS = {"function": "__code__", "generator": "gi_code", "coroutine": "cr_code"}
 _MOST_LISTED = 3  # The most sites that a sentence gives for one variable.
@@ -74,15 +74,34 @@ def of_object(route: graph.Route, holders: Sequence[Any], obj: object) -> tuple[
     return None
 
 
-def along(roots: Iterable[tuple[graph.Step, Any]], route: graph.Route, cause: str) -> str | None:
-    """Return `of_object`'s sentence for the end of a route, unless `cause` names a line."""
+def along(
+    roots: Iterable[tuple[graph.Step, Any]], route: graph.Route, cause: str
+) -> tuple[str, str] | None:
+    """Return `of_object`'s answer for the end of a route, unless `cause` names a line."""
     if "made at" in cause:
         return None
     with contextlib.suppress(LookupError):
         root = dict(roots)[route[0]]
         *holders, obj = None, root, *graph.along(root, route[1:])
-        origin = of_object(route, holders, obj)
-        return origin and origin[0]
+        return of_object(route, holders, obj)
+    return None
+
+
+def with_remade(site: str) -> str | None:
+    """Return the assignment at a site with its call put in `spawnsafe.remade`, if it has a call."""
+    import ast
+
+    from .source_files import source_of
+
+    path, _, line = site.rpartition(":")
+    sources = map(source_of, map(namespace_of, user_modules().values()))
+    for source in (source for source in sources if source.path == path):
+        for node in source.nodes(ast.Assign):
+            if str(node.lineno) == line and isinstance(call := node.value, ast.Call):
+                remade = ast.Call(
+                    ast.Name("spawnsafe.remade"), [call.func, *call.args], call.keywords
+                )
+                return " = ".join(map(ast.unparse, (*node.targets, remade)))
     return None
 
 

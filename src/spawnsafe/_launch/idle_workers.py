@@ -29,6 +29,9 @@ _WorkerT = TypeVar("_WorkerT", bound="IdleWorker")
 _idle: dict[IdleWorker, float] = _state.container({}, _state.AFTER_FORK)
 _exiting: list[IdleWorker] = _state.container([], _state.AFTER_FORK)  # Dismissed, not yet reaped.
 _lock = _state.Lock()
+_environment: _state.Value[dict[str, str] | None] = _state.Value(
+    None
+)  # Of the last loader's start.
 # The longest time, in seconds, from the end of a pool's or loader's workers to the next start.
 longest_pause = _state.Value(0.0, _state.AFTER_FORK)
 
@@ -83,7 +86,20 @@ def key_for(start: Start, installation: bootstrap.Installation) -> Key | None:
     """Return the key of the idle workers that suit a start, or None if it needs a new process."""
     if start.worker_type is None or _why_none_suits(start) is not None:
         return None
-    return Key.of(start.worker_type, installation, start.shared.startup_key)
+    key = Key.of(start.worker_type, installation, start.shared.startup_key)
+    if key.is_reusable:
+        _dismiss_used_unless(start.process_environment.environment)
+    return key
+
+
+def _dismiss_used_unless(environment: dict[str, str]) -> None:
+    """A library that a worker has imported by itself keeps the variables that it read then."""
+    with _lock:
+        if _environment.value != environment:
+            for worker in [worker for worker in _idle if worker.has_run]:
+                del _idle[worker]
+                dismiss(worker)
+        _environment.value = environment
 
 
 def _why_none_suits(start: Start) -> str | None:

@@ -131,8 +131,11 @@ class ReusableWorker:
             return "a thread is still running in it"
         if self._pid_use.module is not None:
             return f"{self._pid_use.module} has used its pid"
+        if epoch.unvouched:
+            return f"its code uses {epoch.unvouched}, whose state in C cannot be put back"
         if sys.platform != "win32":
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
+                signal.setitimer(timer, 0)
             self._report_end_early()
         unload = UserCodeUnload()
         if (reason := self._libraries.why_irreversible()) is not None:
@@ -162,6 +165,7 @@ class _Epoch(Worker):
         super().__init__(message, handles)
         self._libraries = libraries
         self._resources = usage
+        self.unvouched: str | None = None  # From `SnapshotHeader`.
 
     def _warm_up(self, libraries: list[str]) -> None:
         _adapters.warm_up(libraries)  # Now, so that it is in the baseline and is never undone.
@@ -169,6 +173,7 @@ class _Epoch(Worker):
     def _restore(self, snapshot: PayloadReader) -> restore.Restoration:
         self._frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
         # The libraries are imported and no user code is loaded: record this state, to return to.
+        self.unvouched = snapshot.header.unvouched
         self._resources.accept_files(self._handles)
         self._libraries.update()
         replace_main()  # After `gc.freeze()`, the old `__main__` would never be collected.

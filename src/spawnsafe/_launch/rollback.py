@@ -74,6 +74,7 @@ class LibraryRollback:
     def why_irreversible(self) -> str | None:
         """Find what has changed. Return why that cannot be undone, or None if it can."""
         imports.remove_lazy_modules()
+        _adapters.load()
         with layout.caching_per_class():
             self._changed = library_changes.changed_globals()
             return next(self._reasons(), None)

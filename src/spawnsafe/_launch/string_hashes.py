@@ -12,6 +12,7 @@ from itertools import islice, repeat
 from types import CodeType
 
 from .._inspect import bytecode
+from .._snapshot import worker_options
 from .._snapshot.program import Program
 from .._snapshot.reporting import Loss, warn_of_losses
 from . import bootstrap
@@ -28,6 +29,7 @@ _OTHER_SEED = Loss(
 
 def warn_if_they_differ() -> None:
     if not _is_own_seed(int(bootstrap.hash_seed.value)):
+        worker_options.has_other_hash_seed.value = True
         program = Program()
         is_shadowed = any("hash" in namespace for namespace in program.globals.values())
         if not is_shadowed and program.found_in_code(_callers_of_hash):

@@ -22,6 +22,7 @@ from .._inspect.ownership import is_definition, is_process_local, package_of
 
 _REGISTERING = ("register", "unregister")
 _SEEDING = ("seed", "srand")
+_STARTING = ("init",)  # Whole names. With arguments, such a function sets up only those.
 _SETTING = ("set", "enable", "disable", "use", "redirect", "install", "configure")
 # These packages ("" is the standard library) call their setters in inner loops, or would not take a
 # wrapper for the original function object. Adapters read their settings instead.
@@ -68,7 +69,7 @@ def _call_setter(
 ) -> Any:
     """Call a compiled function, and record that, except in an import (`skip()` is true)."""
     result = stock(*args, **kwargs)
-    if skip() or not _sets_process_state(args, result):
+    if skip() or not _sets_process_state(args, result) or (name in _STARTING and args):
         return result
     selectors = _what_is_set(name, args)
     is_method = bool(args) and _is_swig_method(name, type(args[0]))
@@ -114,9 +115,16 @@ def _what_is_set(name: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 @functools.cache
 def _verb_of(name: str) -> str | None:
-    """Return the verb among the first two words of a name: "set" for `mj_setOption`."""
-    words = "".join(f"_{c.lower()}" if c.isupper() else c for c in name).strip("_").split("_")
-    return next((word for word in words[:2] if word in (*_REGISTERING, *_SEEDING, *_SETTING)), None)
+    """Return the verb that begins a name, or follows a prefix: "set" for `mj_setOption`."""
+    if name in _STARTING:
+        return name
+    after_prefix = name.strip("_").partition("_")[2]  # As in SWIG's `GlobalOptions_setMaxNumDir`.
+    words = [*_words_in(name)[:2], *_words_in(after_prefix)[:1]]
+    return next((word for word in words if word in (*_REGISTERING, *_SEEDING, *_SETTING)), None)
+
+
+def _words_in(name: str) -> list[str]:
+    return "".join(f"_{c.lower()}" if c.isupper() else c for c in name).strip("_").split("_")
 
 
 def _is_setter(name: str, value: object) -> bool:

@@ -104,6 +104,7 @@ _WATCHED = {
     "PIL.ImageFont": [
         _Watched("FreeTypeFont", setters=("set_variation_by_name", "set_variation_by_axes"))
     ],
+    "zstandard": [_Watched("ZstdCompressor"), _Watched("ZstdDecompressor")],
     "h5py._hl.files": [_Watched("File")],
 }
 

@@ -41,6 +41,9 @@ _Buffer = tuple[Any, int]  # What loads as a buffer, and that buffer's address i
 # For a library's type that owns memory, such as torch's storage: returns its buffer if that memory
 # is shared between processes, and otherwise None.
 BUFFER_OWNERS: dict[type | str, Callable[[Any, Attachments], _Buffer | None]] = _state.container({})
+# Compiled code lends memory under a capsule, which tells nothing. Each of these takes an address
+# and a size, and returns the buffer of its library's that has that memory, if there is one.
+CAPSULE_LENDERS: list[Callable[[Attachments, int, int], _Buffer | None]] = _state.container([])
 
 
 def memory_for(
@@ -65,6 +68,9 @@ def _lender(attachments: Attachments, address: int, size: int, owner: Any) -> _B
     shared: _Buffer | None = None if find_shared is None else find_shared(owner, attachments)
     if shared is not None:
         return shared
+    for find in CAPSULE_LENDERS if type(owner).__name__ == "PyCapsule" else ():
+        if (found := find(attachments, address, size)) is not None:
+            return found
     if type(owner) is bytes or _is_private_map(owner):
         return None
     is_ctypes = module_name_of(layout.native_base(type(owner))) == "_ctypes"

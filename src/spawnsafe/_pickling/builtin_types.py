@@ -224,8 +224,24 @@ def _make_lazy_import(statement: str) -> object:
 
 
 @reducer(types.TracebackType)
-def _reduce_traceback(_traceback: object, _attachments: object) -> Recipe:
-    return Recipe(type(None), ())  # It loads as None.
+def _reduce_traceback(traceback: Any, _attachments: object) -> Recipe:
+    """A worker gets the files, functions and lines. The frames' variables stay behind."""
+    places = []
+    while traceback is not None:
+        code, module = traceback.tb_frame.f_code, traceback.tb_frame.f_globals.get("__name__")
+        places.append((str(module), code.co_filename, code.co_name, traceback.tb_lineno or 0))
+        traceback = traceback.tb_next
+    return Recipe(_make_traceback, (places,))
+
+
+def _make_traceback(places: list[tuple[str, str, str, int]]) -> types.TracebackType | None:
+    traceback, template = None, (lambda: (yield)).__code__
+    for module, file, name, line in reversed(places):
+        code = template.replace(co_filename=file, co_name=name, co_firstlineno=max(line, 1))
+        # A generator's frame, unlike a call's, does not keep the frames of its callers alive.
+        frame = types.FunctionType(code, {"__name__": module})().gi_frame
+        traceback = types.TracebackType(traceback, frame, -1, line)
+    return traceback
 
 
 @reducer(types.GeneratorType)

@@ -27,7 +27,9 @@ class DeepPickler(_PythonPickler):  # type: ignore[misc]
         allocated = sys.getallocatedblocks() or 2_000_000  # Without pymalloc, the count is 0.
         while stack:
             for part in stack[-1]:
-                self.persistent_id(part)  # `PickleStream` lists the objects through this hook.
+                if (substitute := self.persistent_id(part)) is not None:
+                    stack.append(self._write_persistent(substitute))
+                    break
                 if type(part) in _ATOMS or id(part) in self.memo:
                     self.save(part)
                 else:
@@ -58,6 +60,10 @@ class DeepPickler(_PythonPickler):  # type: ignore[misc]
         if kind is tuple or kind is frozenset:
             return self._write_immutable(obj, pickle.TUPLE if kind is tuple else pickle.FROZENSET)
         return self._write_reduced(obj)
+
+    def _write_persistent(self, substitute: object) -> Iterator[Any]:
+        yield substitute
+        self.write(pickle.BINPERSID)
 
     def _write_mutable(self, obj: Any, empty: bytes, parts: Any, fill: bytes) -> Iterator[Any]:
         self.write(empty)

@@ -25,8 +25,12 @@ from .. import _state
 from .._compat import layout
 from .._compat.layout import empty_class, module_name_of, namespace_of
 from .._inspect import bytecode
+from . import set_tables
 from .placeholder import Placeholder
 from .recipes import Call, Recipe, attempt, reducer, special_callable_recipe
+
+# For a compiled metaclass: the entries of a class's body that it reads, and the class's keywords.
+Statement = tuple[dict[str, Any], dict[str, Any]]
 
 _UNFILLED = "_spawnsafe_blank"
 _FIELDS = ("__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
@@ -138,16 +142,17 @@ def update_module(module: ModuleType, values: dict[str, Any]) -> None:
 
 
 @reducer(CodeType, code=True)
-def _reduce_code(code: CodeType, _attachments: object) -> Recipe:
+def _reduce_code(code: CodeType, attachments: object) -> Recipe:
     """Marshal code. If it has no file, as in a notebook, its source goes along for tracebacks."""
+    steps = [] if attachments is None else set_tables.steps_for_code(code)
     linecache = namespace_of(sys.modules.get("linecache"))
     if code.co_filename in linecache.get("cache", ()) or linecache.get("_interactive_cache"):
         from .._notebook import cell_source
 
         entry = cell_source.linecache_entry(code)
         if entry is not None:
-            return Recipe(cell_source.load_code_with_source, (marshal.dumps(code), entry))
-    return Recipe(marshal.loads, (marshal.dumps(code),))
+            return Recipe(cell_source.load_code_with_source, (marshal.dumps(code), entry), steps)
+    return Recipe(marshal.loads, (marshal.dumps(code),), steps)
 
 
 @reducer(CellType, code=True)
@@ -198,7 +203,7 @@ def assign_token(cls: type, token: bytes) -> bytes:
     return token
 
 
-def reduce_class(cls: type, existing: object = None) -> Recipe:
+def reduce_class(cls: type, existing: object = None, statement: Statement | None = None) -> Recipe:
     """Return a class's recipe. If `existing` loads as a class of the same name, that is used."""
     namespace = dict(layout.class_dict(cls))
     qualified = layout.class_field(cls, "__qualname__")
@@ -207,7 +212,9 @@ def reduce_class(cls: type, existing: object = None) -> Recipe:
     is_ctypes |= module_name_of(layout.native_base(cls)) == "_ctypes"
     if is_ctypes:
         body.update({name: namespace[name] for name in _CTYPES_BODY if name in namespace})
-    if "__slots__" in namespace:
+    if statement is not None:
+        body.update(statement[0])
+    elif "__slots__" in namespace:
         body["__slots__"] = slots_of(cls)
     carried = [name for name, value in namespace.items() if not is_remade(cls, name, value)]
     carried.sort(key=lambda name: fill_order(name, namespace[name]))
@@ -215,7 +222,8 @@ def reduce_class(cls: type, existing: object = None) -> Recipe:
     steps.append(Call(_finish_class, cls, tuple(namespace), layout.virtual_subclasses(cls)))
     bases = layout.class_field(cls, "__bases__")
     parts = (token_of(cls), type(cls), layout.class_field(cls, "__name__"), bases, body, existing)
-    return Recipe(attempt, (f"the class {qualified}", _make_class, parts), steps, False)
+    keywords = () if statement is None else statement[1:]
+    return Recipe(attempt, (f"the class {qualified}", _make_class, parts + keywords), steps, False)
 
 
 def slots_of(cls: type) -> tuple[str, ...]:
@@ -248,7 +256,13 @@ def fill_order(name: str, value: object) -> int:
 
 
 def _make_class(
-    token: bytes, metaclass: type, name: str, bases: Any, body: dict[str, Any], existing: object
+    token: bytes,
+    metaclass: type,
+    name: str,
+    bases: Any,
+    body: dict[str, Any],
+    existing: object,
+    keywords: dict[str, Any] | None = None,
 ) -> object:
     if (known := class_with(token)) is not None:
         return known
@@ -258,7 +272,7 @@ def _make_class(
     for part in (metaclass, *bases):
         if type(part) is Placeholder:
             return part
-    cls = empty_class(metaclass, name, bases, {**body, _UNFILLED: True})
+    cls = empty_class(metaclass, name, bases, {**body, _UNFILLED: True}, **keywords or {})
     if issubclass(metaclass, abc.ABCMeta):
         layout.start_abstract_class(cls)
     assign_token(cls, token)

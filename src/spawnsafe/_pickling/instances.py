@@ -49,7 +49,7 @@ _EXCEPTION_GROUP: Any = getattr(builtins, "BaseExceptionGroup", ())
 _EXCEPTION_HOOKS = ("__reduce_ex__", "__reduce__", "__setstate__")
 # A group's `message` and `exceptions` go to `__new__`. Pickle drops an AttributeError's `obj` too.
 _NOT_FIELDS = {"message", "exceptions", "obj", "__suppress_context__", "__dict__", "__weakref__"}
-_CHAIN_FIELDS = ("__cause__", "__context__", "__suppress_context__")
+_CHAIN_FIELDS = ("__cause__", "__context__", "__suppress_context__", "__traceback__")
 
 
 def raw_reducer(cls: type) -> Callable[[Any], Any]:

@@ -10,9 +10,11 @@ from __future__ import annotations
 
 import _thread
 import enum
+import gc
 import io
+import itertools
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -21,17 +23,16 @@ from .. import _state
 from .._compat import layout, memory_maps, mp, struct_access
 from .._compat.layout import SCALARS, namespace_of
 from .._inspect import bytecode, graph, names, ownership
-from .._libraries import baseline, paths
+from .._libraries import baseline, makings, paths
 from . import builtin_types, definitions, instances, recipes, references, stand_ins
 from . import files as files  # Importing it registers its reducers.
-from .placeholder import REAL_CLASS, Obstacle, Placeholder, obstacle_of
+from .placeholder import REAL_CLASS, Obstacle, Placeholder, class_name_of, obstacle_of
 from .recipes import REDUCERS, Attachments, Call, Recipe, attempt, find_for_class
 
 Reduce = Callable[[Any], Any]  # Takes an object, and returns the answer for `reducer_override`.
 
 _LOOK_AHEAD = 256  # How many of an object's nearest parts the `Classifier` looks at.
-# After this many raw copies of one class in a row, `local_parts` looks only at direct attributes.
-_COPIES_BEFORE_SHALLOW = 64
+_COLLECTIONS = (dict, list, tuple, set, frozenset, deque)
 # The ids of the types whose instances never become placeholders themselves.
 _ALWAYS_CARRIED = SCALARS | set(
     map(id, (dict, list, tuple, set, frozenset, bytearray, FunctionType, BuiltinFunctionType))
@@ -54,6 +55,7 @@ class Classifier:
         # By class id: a test of whether an instance stays behind, or the answer for all instances.
         self._refusal_checks: dict[int, Callable[[Any], bool] | bool] = {}
         self._paths: dict[int, paths.Path | None] = {}
+        self._never_local: set[int] = set()  # The ids of the types that pass `_is_plain`.
 
     def path_of(self, obj: object) -> paths.Path | None:
         """Return where a fresh import keeps its counterpart of an object, or None."""
@@ -92,24 +94,36 @@ class Classifier:
             return False
         return names.look_up(module, qualified) is obj
 
-    def local_parts(self, obj: object, private_files: set[int], *, shallow: bool) -> list[object]:
+    def local_parts(self, obj: object, private_files: set[int]) -> list[object]:
         """Return some parts of an instance with pickling hooks that may belong to this process.
 
         Such hooks usually reopen files, which gives each worker its own position. So that a copy
         does the same, the files that `obj` reads are added to `private_files`.
         """
+        kinds = _types_near(obj)
+        if kinds is not None and kinds <= self._never_local:
+            return []
         numbers: list[object] = [n for k, n in graph.attributes(obj) if _may_be_local(obj, k, n)]
-        parts = graph.breadth_first(obj, lambda p: shallow or self.is_boundary(p), _LOOK_AHEAD)
-        for _, part in parts:
+        self._never_local.update([] if _handle_attributes(type(obj)) else [id(type(obj))])
+        for _, part in graph.breadth_first(obj, self.is_boundary, _LOOK_AHEAD):
             if id(type(part)) not in SCALARS:
                 if self.stays_behind(part) or names.name_of(type(part))[0] in ("socket", "ssl"):
                     return [part]
+                self._never_local.update([id(type(part))] if self._is_plain(part) else [])
                 if type(part) is io.FileIO and not part.closed and not part.writable():
                     private_files.add(id(part))
                 sees_to_itself = layout.is_native(type(part)) or instances.has_hooks(type(part))
-                if not (shallow or sees_to_itself or self.is_boundary(part)):
+                if not (sees_to_itself or self.is_boundary(part)):
                     numbers += (n for k, n in graph.attributes(part) if _may_be_local(part, k, n))
         return numbers
+
+    def _is_plain(self, part: object) -> bool:
+        """Whether `local_parts` passes over every object of this one's type."""
+        cls = type(part)
+        if id(cls) in _ALWAYS_CARRIED or issubclass(cls, (type, ModuleType)):
+            return True
+        is_carried = cls is not io.FileIO and self._refusal_checks.get(id(cls)) is False
+        return is_carried and not _handle_attributes(cls)
 
     def is_plain_class(self, cls: type) -> bool:
         """Whether a class's instances are always raw copies, and so may go in columns."""
@@ -132,7 +146,7 @@ class Classifier:
             return True
         if kind is FunctionType:
             return self.has_library_name(obj)
-        if sent_parts_of(kind) is not None:
+        if sent_parts_of(kind) is not None or id(obj) in makings.by_id:
             return True
         return self.stays_behind(obj) and not self._sends_python_part(obj)
 
@@ -146,7 +160,7 @@ class Classifier:
             return True
         if id(cls) in _ALWAYS_CARRIED or issubclass(cls, (type, ModuleType)):
             return False
-        if self.goes_by_reference(obj):
+        if self.goes_by_reference(obj) or id(obj) in makings.by_id:
             return False
         if REAL_CLASS in layout.class_dict(cls):
             return stand_ins.lacks_compiled_part(obj)
@@ -181,6 +195,35 @@ def _is_newer_than_module(obj: Any) -> bool:
     if id(obj) in baseline.holders or (issubclass(type(obj), type) and "." in qualified):
         return False
     return id(namespace_of(sys.modules.get(module))) in baseline.module_names
+
+
+def _types_near(obj: object) -> set[int] | None:
+    """Return the ids of the types of an object and its nearest parts, other than libraries' own.
+
+    This is several times quicker than `graph.breadth_first`. It gives None for parts that it cannot
+    sum up: a closure, or a number that may be a pointer.
+    """
+    level, found, budget = [obj], {id(type(obj))}, _LOOK_AHEAD
+    while level and budget > 0:
+        parts, level = gc.get_referents(*level)[:budget], []
+        budget -= len(parts)
+        for part in parts:
+            kind: Any = type(part)
+            if id(kind) in SCALARS:
+                if kind is int and part >= layout.LOWEST_ADDRESS and not part % layout.WORD:
+                    return None
+            elif kind is FunctionType:
+                if part.__closure__:
+                    return None
+            elif not issubclass(kind, (type, ModuleType)) and id(part) not in baseline.holders:
+                found.add(id(kind))
+                base: Any = layout.native_base(kind) if issubclass(kind, _COLLECTIONS) else None
+                if base is None or base.__len__(part) <= _LOOK_AHEAD:
+                    level.append(part)
+                else:  # `get_referents` would list all the items, however many.
+                    items = dict.values(part) if issubclass(base, dict) else base.__iter__(part)
+                    level.append(list(itertools.islice(items, budget)))
+    return found
 
 
 def _may_be_local(holder: object, name: str, value: object) -> bool:
@@ -249,6 +292,12 @@ class SnapshotReducer:
                 return names.load_global, ("sys", self._streams[id(obj)])
             if id(obj) in baseline.holders and (reference := self._by_reference(obj)):
                 return reference
+            if id(obj) in makings.by_id and not ownership.is_definition(obj):
+                from . import reopening
+
+                return reopening.reduce_remade(
+                    obj, makings.by_id[id(obj)], self.attachments
+                ).reduced()
             reduce = self._reducers.get(id(kind))
             if reduce is None:
                 reduce = self._choose_reducer(kind)
@@ -277,7 +326,7 @@ class SnapshotReducer:
     def _leave_behind(self, obj: object, obstacle: Obstacle, stops_start: bool) -> tuple[Any, ...]:
         self.attachments.uncarried.append(recipes.Uncarried(obj, obstacle, stops_start))
         index = len(self.attachments.uncarried) - 1
-        return recipes.ReceivedAttachments.uncarried, (self.attachments, index)
+        return recipes.ReceivedAttachments.uncarried, (self.attachments, index, class_name_of(obj))
 
     def _by_reference(self, obj: Any) -> tuple[Any, ...] | None:
         """Reduce a library's object to its path, or return None if it is to go another way."""
@@ -317,7 +366,7 @@ class SnapshotReducer:
         if cls is BuiltinFunctionType:
             return self._reduce_builtin
         if cls is Placeholder:
-            return lambda obj: (Placeholder, (obstacle_of(obj),))
+            return lambda obj: (Placeholder, (obstacle_of(obj), class_name_of(obj)))
         if issubclass(cls, type):
             return self._reduce_class
         if issubclass(cls, tuple) and layout.module_name_of(cls).startswith("spawnsafe."):
@@ -411,14 +460,10 @@ class SnapshotReducer:
 
     def _copy_or_hooks(self, copy: Reduce, by_hooks: Callable[..., Any], forced: bool) -> Reduce:
         """Return a reducer that uses an instance's hooks if `forced`, or if a copy would not do."""
-        local_parts, copies_in_a_row = self._classifier.local_parts, 0
+        local_parts = self._classifier.local_parts
 
         def reduce(obj: object) -> Any:
-            nonlocal copies_in_a_row
-            shallow = copies_in_a_row > _COPIES_BEFORE_SHALLOW
-            private_files = self.attachments.private_files
-            if local := [obj] if forced else local_parts(obj, private_files, shallow=shallow):
-                copies_in_a_row = 0
+            if local := [obj] if forced else local_parts(obj, self.attachments.private_files):
                 try:
                     reduced = by_hooks(obj, [] if forced else self._unknown_to_hooks(obj))
                     # A number that the hooks would send as it is, is no reason to use them.
@@ -427,7 +472,6 @@ class SnapshotReducer:
                     raise
                 except Exception:  # The class refuses pickling, which fork never asks of it.
                     return copy(obj)
-            copies_in_a_row += 1
             return copy(obj)
 
         return reduce
@@ -491,7 +535,9 @@ class SnapshotReducer:
         self.classes.append(cls)
         # A library made this class on demand. Use the worker's, if its library has made one too.
         existing = Call(attempt, "a class", names.load_global, names.name_of(cls))
-        recipe = definitions.reduce_class(cls, existing if is_named else None)
+        statement_of = find_for_class(recipes.CLASS_STATEMENTS, type(cls))
+        statement = statement_of and statement_of(cls)
+        recipe = definitions.reduce_class(cls, existing if is_named else None, statement)
         if self.with_subclasses:
             recipe = recipe._replace(steps=[*recipe.steps, layout.subclasses(cls)])
         return recipe.reduced()

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
@@ -18,7 +19,7 @@ from .. import _state
 from .._compat import layout
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
-from .._inspect import graph
+from .._inspect import graph, names, ownership
 
 # In the generated class of a stand-in or an unopened reader: a tuple that has the real class first.
 REAL_CLASS = "_spawnsafe_real_class"
@@ -109,20 +110,38 @@ class Obstacle(NamedTuple):
 class Placeholder:
     """Raises `NotCarriedError` on any use. It can be held, printed with `repr` and hashed."""
 
-    __slots__ = ("__weakref__", "_obstacle")
+    __slots__ = ("__weakref__", "_class_name", "_obstacle")
 
-    def __init__(self, obstacle: Obstacle) -> None:
+    def __init__(self, obstacle: Obstacle, class_name: tuple[str, str] | None = None) -> None:
+        object.__setattr__(self, "_class_name", class_name)
         object.__setattr__(self, "_obstacle", obstacle)
         any_made.value = True
 
     def __getattribute__(self, name: str) -> Any:
-        # `isinstance` reads `__class__`, and libraries call it on any global that they come across.
-        return Placeholder if name == "__class__" else _raise_on_use(self)
+        return _class_of_original(self) if name == "__class__" else _raise_on_use(self)
 
     def __repr__(self) -> str:
         return f"<not carried: {obstacle_of(self).cause}>"
 
     __hash__ = object.__hash__
+
+
+def class_name_of(obj: object) -> tuple[str, str] | None:
+    """Return the module and name of an object's class, or for a placeholder of its original's."""
+    if type(obj) is not Placeholder:
+        return names.name_of(layout.class_dict(type(obj)).get(REAL_CLASS, (type(obj),))[0])
+    name: tuple[str, str] | None = object.__getattribute__(obj, "_class_name")
+    return name
+
+
+def _class_of_original(placeholder: Placeholder) -> type:
+    """`isinstance` asks for this. If no module has the class by now, no code can test for it."""
+    if (name := class_name_of(placeholder)) is None:
+        return Placeholder
+    found = names.look_up(*name)
+    unnamed = (cls for cls in vars(types).values() if type(cls) is type)  # Such as a generator's.
+    classes = [found] if issubclass(type(found), type) else unnamed
+    return next((cls for cls in classes if names.name_of(cls) == name), Placeholder)
 
 
 def _raise_on_use(self: Placeholder, /, *_arguments: object, **_keywords: object) -> NoReturn:
@@ -226,8 +245,12 @@ def _message_with_path(obstacle: Obstacle, obj: object) -> str:
     route = graph.routes(named, {id(obj)}, is_placeholder).get(id(obj))
     if route is None:
         return obstacle.message("An inherited object")
-    origin = sites.along(named, route, obstacle.cause)
-    return obstacle.message(graph.format_route(route), origin=origin)
+    sentence, site = sites.along(named, route, obstacle.cause) or (None, "")
+    module = (class_name_of(obj) or ("",))[0]
+    is_compiled = "cannot leave its process" in obstacle.cause and ownership.package_of(module)
+    if is_compiled and (line := sites.with_remade(site)):
+        obstacle = obstacle._replace(remedy=f"To have each worker make its own, write: {line}")
+    return obstacle.message(graph.format_route(route), origin=sentence)
 
 
 def is_loading() -> bool:

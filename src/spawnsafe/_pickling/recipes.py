@@ -79,6 +79,8 @@ CODE_REDUCERS: dict[type | str, TypeReducer] = _state.container({})
 PLAIN_COPY_REDUCERS: set[TypeReducer] = _state.container(set())
 # Tried in turn on each class that does not go by name. Each returns None for a class it leaves be.
 CLASS_REDUCERS: list[Callable[[type], Recipe | None]] = _state.container([])
+# For a compiled metaclass: returns the `definitions.Statement` of one of its classes.
+CLASS_STATEMENTS: dict[type | str, Callable[[Any], Any]] = _state.container({})
 # Tried in turn on each bound method, and on each library function that goes by value.
 CALLABLE_REDUCERS: list[Callable[[Any], Recipe | None]] = _state.container([])
 # Cheap tests of whether a type's reducer would refuse an instance.
@@ -361,5 +363,5 @@ class ReceivedAttachments:
     def is_alone(self, index: int) -> bool:
         return self._placements[index].is_alone
 
-    def uncarried(self, index: int) -> Placeholder:
-        return Placeholder(self._obstacles[index])
+    def uncarried(self, index: int, class_name: tuple[str, str] | None) -> Placeholder:
+        return Placeholder(self._obstacles[index], class_name)

@@ -25,7 +25,8 @@ from .._compat import descriptor_table, layout
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
 from .._inspect import bytecode, graph, names
-from .._libraries.recorded_opens import FileStamp, opening_of
+from .._libraries.makings import Making
+from .._libraries.recorded_opens import FileStamp, Opening, RecordedCall, opening_of
 from . import instances, placeholder, recipes, stand_ins
 from .placeholder import REAL_CLASS, Obstacle
 from .recipes import Attachments, Call, Recipe, Refusal, attempt
@@ -110,7 +111,8 @@ def _forget_user_classes() -> None:
 def reduce_reader(obj: Any, attachments: Attachments) -> Recipe:
     """Reduce a reader, or the unopened object or stand-in that a worker has for one."""
     cls = stand_ins.real_class(obj)
-    if (state := _states.get(id(obj))) is not None and state.opened is None:
+    state = _states.get(id(obj))
+    if state is not None and (state.opened is None or state.reopening.function is _make_again):
         return _recipe(obj, cls, state.base, state.reopening, list(graph.attributes(obj)))
     base = next(filter(_is_registered, layout.class_field(cls, "__mro__")), cls)
     describe = recipes.find_for_class(_READERS, base)
@@ -120,6 +122,18 @@ def reduce_reader(obj: Any, attachments: Attachments) -> Recipe:
     made_by_opening = _attributes_set_by(base).difference(reopening.kept)
     attributes = [pair for pair in graph.attributes(obj) if pair[0] not in made_by_opening]
     return _recipe(obj, cls, base, reopening, attributes)
+
+
+def reduce_remade(obj: object, making: Making, attachments: Attachments) -> Recipe:
+    """Reduce a result of `spawnsafe.remade`. Attributes that the program has added go along."""
+    cls = type(obj)
+    attachments.loads_per_worker |= layout.defining_class(cls, "__hash__") is not object
+    added = [pair for pair in graph.attributes(obj) if pair[0] not in making.attributes]
+    return _recipe(obj, cls, cls, Reopening(_make_again, making[:3]), added)
+
+
+def _make_again(factory: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+    return factory(*map(opened, args), **{name: opened(value) for name, value in kwargs.items()})
 
 
 def _is_registered(cls: type) -> bool:
@@ -222,6 +236,26 @@ def _open_files(descriptors: list[int]) -> Iterator[tuple[tuple[int, int], str]]
             status, link = os.fstat(descriptor), f"/proc/self/fd/{descriptor}"
             path = os.readlink(link).removesuffix(" (deleted)") if os.path.islink(link) else ""
             yield (status.st_dev, status.st_ino), path
+
+
+def recorded(obj: object, what: str) -> Opening:
+    """Return the record of how an object was made, or refuse the object if there is none."""
+    opening = opening_of(obj)
+    if opening is None:
+        raise refuse_unrecorded(what)
+    return opening
+
+
+def repeat_call(obj: object, base: Any, call: RecordedCall) -> Any:
+    return getattr(base, call.name)(obj, *call.args, **call.kwargs)
+
+
+def is_remote(name: str) -> bool:
+    return "://" in name and not name.startswith(("file:", "zip:", "tar:", "gzip:"))
+
+
+def refuse_closed(what: str) -> Refusal:
+    return Refusal(f"It is {what} that has been closed.", "Keep it open, or open it in the worker.")
 
 
 def refuse_writer(what: str) -> Refusal:

@@ -51,7 +51,7 @@ def kept_modules(header: DefinitionsHeader | None) -> dict[str, Any]:
     return {} if _kept.value is None else _kept.value.modules
 
 
-def load(header: DefinitionsHeader, pickled: memoryview, strings: list[str]) -> list[Any]:
+def load(header: DefinitionsHeader, pickled: memoryview, strings: list[object]) -> list[Any]:
     """Return the objects of the pickle. The user's modules must be in `sys.modules`."""
     if _kept.value is not None:
         for cls, token in _kept.value.class_tokens:

@@ -43,22 +43,25 @@ from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
 from .._inspect import graph, ownership, threads
 from .._inspect.ownership import FRAMEWORKS, package_of
-from .._libraries import baseline, recording
+from .._libraries import baseline, makings, recording
 from .._libraries.import_replay import Import
 from .._messages import peers
-from .._pickling import definitions, references, stand_ins
+from .._pickling import definitions, references, set_tables, stand_ins
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.placeholder import Obstacle, Placeholder, error_summary, obstacle_of
 from .._pickling.recipes import Attachments, Call, Uncarried
 from .._transport import bulk, columns
 from .._transport.payloads import Payload, PickleStream
 from . import (
+    compiled_libraries,
     definition_cache,
     descriptors,
     headers,
     late_imports,
     library_state,
     rerun_plan,
+    set_order,
+    shipped_adapters,
     worker_options,
 )
 from .library_patches import LibraryState
@@ -123,6 +126,7 @@ def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool
     """
 
     def take() -> Snapshot:
+        makings.drop_unused()
         _adapters.add_user_readers(worker_options.readers)
         settings = _adapters.capture(worker_options.adapters)  # They include the recursion limit.
         with interpreter.bounded_recursion():
@@ -130,6 +134,8 @@ def capture(process: object, direct: Labelled, *, pooled: bool, fixed_code: bool
 
     peers.sent.update(value.__name__ for _, value in direct if type(value) is types.FunctionType)
     peers.load_deferred.value(None)  # A worker that starts workers first loads its own late root.
+    with signals.deferred():
+        shipped_adapters.load()
     with reading_program(), _others_paused() as count_disturbances:
         snapshot = _undisturbed(take, count_disturbances)
     warn_of_losses(snapshot.losses)
@@ -198,7 +204,7 @@ def prepare_for_loader(parts: list[object]) -> None:
         program, classifier = Program(), Classifier()
         recording.catch_up()
         baseline.suspects()
-        library_state.string_constants()
+        library_state.sentinels()
         definition_cache.expect_snapshots()
         deferral = late_imports.plan_deferral(program, classifier, parts, fixed_code=True)
         definition_cache.cache_for(program, classifier, deferral)
@@ -238,7 +244,7 @@ class _Capture:
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
         self._words = program.named.union(filter(str.isidentifier, program.strings))
         self._interned = list(self._words)
-        constants = library_state.string_constants()
+        constants = library_state.sentinels()
         self._constants = [constants[k] for k in constants.keys() - map(id, self._interned)]
         self._deferral = late_imports.Deferral()
         # The late root names libraries' functions, and would find a patch in an original's place.
@@ -342,6 +348,7 @@ class _Capture:
             class_tokens=list(map(definitions.token_of, reducer.classes)),
             bulk=bulk_block,
             late=late,
+            unvouched=compiled_libraries.first_unvouched(program, self._pruner),
             definitions=None if cache is None else cache.header,
         )
         return self._finish(stream, reducer, header, plan)
@@ -349,7 +356,7 @@ class _Capture:
     def _dump(
         self, stream: PickleStream, reducer: SnapshotReducer, root: object, memo: list[object]
     ) -> None:
-        """Pickle a root, then the step that turns the `id()`s in it into those of the copies."""
+        """Pickle a root, then the steps that translate the `id()`s in it and arrange its sets."""
         stream.dump(root)
         pickled = interpreter.ObjectsByType(stream.pickled)
         self._must_repeat |= self._note_shared_containers(pickled.of(_PLAIN_CONTAINERS))
@@ -365,12 +372,15 @@ class _Capture:
             if not encoder.finish(pickled):
                 self._must_repeat, self._may_use_columns = True, False
         self._numbers.add_pickled(pickled.of, reducer.kinds)
-        step = None
+        steps = []
         if not self._must_repeat:
-            step = references.id_translation_step(pickled, collections.ChainMap(*elsewhere))
+            given = collections.ChainMap(*elsewhere)
+            sets = pickled.of(kind for kind in pickled.kinds if issubclass(kind, set_tables.SETS))
+            steps.append(references.id_translation_step(pickled, given))
+            steps.append(set_tables.step_for(each for each in sets if id(each) not in given))
         del pickled
         stream.pickled.clear()
-        stream.dump(step)
+        stream.dump(steps)
         stream.pickled.clear()
 
     @property
@@ -456,6 +466,7 @@ class _Capture:
         self._report_size(payload.size, lost)
         losses = [loss for module, loss in self._libraries.losses if not self._worker_warns(module)]
         losses += plan.losses
+        losses += set_order.losses(program, self._pruner)
         losses += rerun_plan.losses_in_rebuilt(
             attachments.inexact_copies, roots, program, self._pruner
         )

@@ -15,6 +15,8 @@ import contextlib
 import enum
 import functools
 import gc
+import math
+import operator
 import os
 import sys
 import types
@@ -28,9 +30,9 @@ from .._compat.layout import SCALARS, namespace_of
 from .._inspect import graph, names, ownership
 from .._inspect.fingerprint import Fingerprint
 from .._libraries import baseline
-from .._pickling import definitions, instances, recipes
+from .._pickling import definitions, instances, recipes, set_tables
 from .._pickling.pickler import Classifier, SnapshotReducer
-from .._pickling.recipes import Attachments
+from .._pickling.recipes import Attachments, Call
 from .._transport.payloads import PickleStream
 from . import headers, library_state, worker_options
 from .late_imports import Deferral
@@ -61,16 +63,17 @@ class DefinitionCache:
     def __init__(self, modules: dict[str, Any], objects: list[Any], classifier: Classifier) -> None:
         self.modules = modules
         self.indexes = {id(obj): index for index, obj in enumerate(objects)}
-        known = library_state.string_constants()
+        known = library_state.sentinels()
         texts = [obj for obj in objects if type(obj) is str]
-        constants = [known[id(text)] for text in texts if id(text) in known]
+        constants = [known[key] for key in self.indexes if key in known]
         interned = [text for text in texts if id(text) not in known and text.isidentifier()]
         strings = [*interned, *(constant.value for constant in constants)]
         attachments = Attachments(concurrent=True)
         with contextlib.closing(SnapshotReducer(attachments, classifier)) as reducer:
             memo = headers.memo_entries(modules=modules.values(), containers=(), interned=strings)
             stream = PickleStream(memo, attachments, reducer, deep=False)
-            stream.dump(objects)
+            sets = (obj for obj in objects if issubclass(type(obj), set_tables.SETS))
+            stream.dump(Call(operator.getitem, (objects, set_tables.step_for(sets)), 0))
             stream.forget()
             self.is_usable = not (attachments.count_resources() or attachments.blocks)
             self.is_usable &= not (attachments.uncarried or attachments.loads_per_worker)
@@ -179,6 +182,8 @@ class _Walk:
         kind = type(obj)
         if kind is str or kind is bytes:
             return [] if len(obj) <= _MOST_ITEMS else None
+        if kind is float and not math.isfinite(obj):  # It must keep its identity, as `np.nan` does.
+            return []
         if id(kind) in SCALARS:  # A snapshot translates ids, and the thread's ident.
             is_local = memory_maps.may_be_id(obj) or (kind is int and obj == _thread.get_ident())
             return None if is_local else _BY_NAME

@@ -31,12 +31,12 @@ class ModuleHeader(NamedTuple):
     import_globals: dict[str, Any]  # Those that an import gives it, such as `__file__`.
 
 
-class StringConstant(NamedTuple):
-    """A library's global string that may be compared by identity, as `argparse.SUPPRESS` is."""
+class Constant(NamedTuple):
+    """A library's global that may be compared by identity, like `argparse.SUPPRESS` or `np.nan`."""
 
     module: str
     name: str
-    value: str
+    value: str | float
 
 
 class RemadeValue(NamedTuple):
@@ -72,7 +72,7 @@ class DefinitionsHeader(NamedTuple):
     token: bytes  # Random. While it stays the same, so does the pickle.
     modules: list[str]
     interned: list[str]
-    constants: list[StringConstant]
+    constants: list[Constant]
 
 
 class Definitions(NamedTuple):
@@ -91,12 +91,13 @@ class SnapshotHeader(NamedTuple):
     modules: list[ModuleHeader]
     containers: list[SharedContainer]
     interned: list[str]
-    constants: list[StringConstant]
+    constants: list[Constant]
     reruns: list[Rerun]
     names: dict[str, set[str]]  # For each of the user's modules, the globals that were not pruned.
     class_tokens: list[bytes]
     bulk: int | None  # The index of the attached block that holds marshalled plain data.
     late: LatePart | None
+    unvouched: str | None  # From `compiled_libraries.first_unvouched`, for a DataLoader's workers.
     definitions: DefinitionsHeader | None = None  # Their pickle is the first attached block.
 
 
@@ -125,8 +126,8 @@ def memo_entries(
     *,
     modules: Iterable[object],
     containers: Iterable[object],
-    interned: Iterable[str],
-    constants: Iterable[str] = (),
+    interned: Iterable[object],
+    constants: Iterable[object] = (),
     bulk: Iterable[object] = (),
 ) -> list[object]:
     """Return the objects that are not pickled, since a worker has counterparts of its own.

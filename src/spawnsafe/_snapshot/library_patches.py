@@ -114,10 +114,15 @@ def _take_import_values(values: ImportValues) -> None:
         namespace = namespace_of(sys.modules[name])
         for key, value in values.pop((name, importer)).items():
             here = namespace.get(key, namespace)  # A missing global is no scalar, and is skipped.
-            if id(type(here)) in SCALARS and here != value and not _is_descriptor(here):
+            if id(type(here)) in SCALARS and _differ(here, value) and not _is_descriptor(here):
                 namespace[key] = value
                 if importer not in sys.modules:
                     _early_values.append((namespace, key, here))
+
+
+def _differ(first: object, second: object) -> bool:
+    """Two NaNs do not. The worker's `np.nan` must stay, since other modules hold it too."""
+    return first != second and repr(first) != repr(second)
 
 
 @contextlib.contextmanager

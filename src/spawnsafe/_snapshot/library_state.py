@@ -9,6 +9,7 @@ copy of another library's setting that the program had changed before this impor
 from __future__ import annotations
 
 import marshal
+import math
 import sys
 from collections.abc import Callable, Iterator
 from types import FunctionType
@@ -23,7 +24,7 @@ from .._libraries import baseline, importing, paths, recorded_calls, recording, 
 from .._pickling import references
 from .._pickling.pickler import Classifier
 from . import library_changes, signal_handlers, worker_options
-from .headers import StringConstant
+from .headers import Constant
 from .library_patches import Change, ImportValues, LibraryState, Patch
 from .program import Program
 from .reporting import Loss
@@ -184,7 +185,7 @@ class _Digest(NamedTuple):
     rows: storage.Row  # The digest is valid while the group has these rows of values,
     overrides: dict[str, bool]  # and `worker_options.library_overrides` equals this.
     import_values: bytes
-    constants: dict[int, StringConstant]
+    constants: dict[int, Constant]
 
 
 def marshalled_import_values() -> list[bytes]:
@@ -192,9 +193,9 @@ def marshalled_import_values() -> list[bytes]:
     return [_digest(g).import_values for g in _groups_of_modules() if g.package]
 
 
-def string_constants() -> dict[int, StringConstant]:
-    """Return the libraries' constants by the id of the string. The first name found wins."""
-    constants: dict[int, StringConstant] = {}
+def sentinels() -> dict[int, Constant]:
+    """Return the libraries' constants by the id of the value. The first name found wins."""
+    constants: dict[int, Constant] = {}
     for group in reversed(_groups_of_modules()):
         constants.update(_digest(group).constants)
     return constants
@@ -212,10 +213,10 @@ def _digest(group: baseline.Group) -> _Digest:
         modules = zip(names, group.keys, group.values, strict=True)
         by_module = {name: dict(_import_values(name, *row)) for name, *row in modules}
         constants = {
-            id(value): StringConstant(module, key, value)
+            id(value): Constant(module, key, value)
             for module, values in reversed(by_module.items())
             for key, value in values.items()
-            if type(value) is str and key.isupper() and 1 < len(value) < _LONGEST_CONSTANT
+            if _may_be_sentinel(key, value)
         }
         by_import: ImportValues = {}
         for module, values in by_module.items():
@@ -226,6 +227,12 @@ def _digest(group: baseline.Group) -> _Digest:
         digest = _Digest(rows, overrides.copy(), marshal.dumps(by_import), constants)
         _digests[group.first_number] = digest
     return digest
+
+
+def _may_be_sentinel(name: str, value: object) -> bool:
+    if type(value) is float:
+        return not math.isfinite(value)
+    return type(value) is str and name.isupper() and 1 < len(value) < _LONGEST_CONSTANT
 
 
 def _import_values(module: str, keys: storage.Row, row: storage.Row) -> Iterator[tuple[str, Any]]:

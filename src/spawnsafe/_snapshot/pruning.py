@@ -25,6 +25,7 @@ from .._diagnose.sizes import own_size
 from .._inspect import bytecode, graph, names
 from .._inspect.ownership import functions_in, is_definition, is_user_class, is_user_namespace
 from .._inspect.source_files import source_of
+from .._libraries import makings
 from .._pickling import files, instances
 from .._pickling.pickler import Classifier, sent_parts_of
 from .._pickling.placeholder import Obstacle
@@ -280,7 +281,8 @@ class Pruner:
         kept = [key for key, is_kept in worker_options.overrides.items() if is_kept]
         reach.wanted.update(name for _, name in kept)
         values = [self._program.globals.get(module, {}).get(name) for module, name in kept]
-        reach.add_objects([self._roots, *values])
+        # The collector tracks few compiled objects, so the walk would not come to their makings.
+        reach.add_objects([self._roots, *values, *(m[:3] for m in makings.by_id.values())])
         if not self.fixed_code:
             reach.add_tasks(likely_only=likely_only)
         return reach

@@ -37,7 +37,7 @@ from .._compat.layout import namespace_of
 from .._inspect import bytecode, ownership
 from .._libraries import import_replay
 from .._messages import peers
-from .._pickling import definitions, placeholder
+from .._pickling import definitions, placeholder, set_tables
 from .._transport.payload_reader import PayloadReader
 from . import cached_definitions, headers, library_patches, reporting, worker_options
 
@@ -91,7 +91,7 @@ class Restoration:
                 containers=containers,
                 interned=list(map(sys.intern, header.interned)),
                 constants=list(map(_counterpart_of_constant, header.constants)),
-                bulk=[] if header.bulk is None else marshal.loads(reader.block(header.bulk)),
+                bulk=[] if header.bulk is None else _load_bulk(reader.block(header.bulk)),
                 modules=modules,
             )
             root: headers.SnapshotRoot = self._load_root(memo, cached)
@@ -106,7 +106,7 @@ class Restoration:
 
     def _load_root(self, memo: list[object], cached: list[object]) -> Any:
         root = self._reader.load(memo, cached)
-        self._reader.load()  # The step that translates the `id()`s in the root.
+        self._reader.load()  # The steps that translate the root's `id()`s, and arrange its sets.
         if placeholder.to_replace:
             from .replacing import replace_everywhere
 
@@ -181,6 +181,12 @@ class Restoration:
                 yield patch.module if is_global else patch.name, SimpleNamespace(**assigned)
 
 
+def _load_bulk(contents: memoryview) -> list[object]:
+    entries, sets, tables = marshal.loads(contents)
+    set_tables.arrange(sets, tables)
+    return list(entries)
+
+
 def _losses_in_bindings(results: list[object]) -> Iterator[reporting.Loss]:
     """Yield what has failed among the steps that fill the user's modules and `sys.modules`."""
     for failed in filter(placeholder.has_failed, results if placeholder.failed else ()):
@@ -220,7 +226,7 @@ def _refuse_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object
     return contextlib.nullcontext()
 
 
-def _strings_of(header: headers.DefinitionsHeader) -> list[str]:
+def _strings_of(header: headers.DefinitionsHeader) -> list[object]:
     return [*map(sys.intern, header.interned), *map(_counterpart_of_constant, header.constants)]
 
 
@@ -230,9 +236,12 @@ def _loading() -> Iterator[None]:
         yield
 
 
-def _counterpart_of_constant(constant: headers.StringConstant) -> str:
-    here = namespace_of(sys.modules.get(constant.module)).get(constant.name)
-    return here if type(here) is str and here == constant.value else sys.intern(constant.value)
+def _counterpart_of_constant(constant: headers.Constant) -> object:
+    module, name, value = constant
+    here = namespace_of(sys.modules.get(module)).get(name)
+    if type(here) is type(value) and repr(here) == repr(value):  # NaN equals nothing.
+        return here
+    return sys.intern(value) if type(value) is str else value
 
 
 def _make_empty_module(header: headers.ModuleHeader, kept: ModuleType | None) -> object:

@@ -20,6 +20,7 @@ Adapter = tuple[Callable[[], Any], Callable[[Any], object]]  # Its `capture` and
 _PYTHONS_START = 0.03  # Seconds. No program has imported a library and written a file by then.
 STARTED = _state.Value(time.time())  # A source file edited since may not match the running code.
 is_from_start = _state.Value(False)  # Whether spawnsafe came on before any of the program had run.
+has_other_hash_seed = _state.Value(False)  # Whether workers cannot be given this process's.
 _began: _state.Value[float | None] = _state.Value(None)
 # By (module, global): True after `keep`, and False after `exclude`.
 overrides: dict[tuple[str, str], bool] = _state.container({}, _state.AT_SNAPSHOT_END)

@@ -11,18 +11,22 @@ from __future__ import annotations
 import collections
 import gc
 import marshal
+import math
 import operator
 import sys
 from collections.abc import Callable, Collection, Iterable
-from itertools import compress, repeat
+from itertools import compress, filterfalse, repeat
 from typing import Any
 
+from .._compat import struct_access
 from .._compat.records import NamedTuple
 from .._inspect import graph
+from .._pickling import set_tables
 
 _CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
+_SETS = frozenset(set_tables.SETS)
 _CONTAINER_IDS = frozenset(map(id, _CONTAINERS))
-_WITH_IDENTITY = _CONTAINERS | {str, bytes}  # Pickle does not preserve the identity of numbers.
+_WITH_IDENTITY = _CONTAINERS | {str, bytes}  # And infinities and NaNs, but no other numbers.
 _PLAIN = _WITH_IDENTITY | {int, float, bool, complex, type(None)}
 _PLAIN_IDS = frozenset(map(id, (*_PLAIN, collections.OrderedDict)))
 _MOST_SCANNED = 2_000_000  # Parts. `is_all_plain` meets a shared one again for each reference.
@@ -33,7 +37,10 @@ _SLICE = 2000  # Items scanned at a time, so that they stay in the processor's c
 
 
 class Bulk(NamedTuple):
-    """The memo entries, and the bytes from which `marshal.loads` makes a list of their copies."""
+    """The memo entries, and the bytes from which `marshal.loads` makes a list of their copies.
+
+    After that list come the sets at any depth, and their tables, for `set_tables.arrange`.
+    """
 
     memo_entries: list[object]
     contents: bytes
@@ -57,9 +64,11 @@ def gather(
     del large
     entries = list({id(part): part for part in (*plain, *scan.referred_to_from_outside())}.values())
     is_worth_it = 0 < len(entries) < scan.size // 4  # Each entry costs a place in pickle's memo.
+    sets = set_tables.with_an_order(scan.sets() if is_worth_it else ())
     del scan  # Its references would make marshal keep track of those objects.
     try:
-        return Bulk(entries, marshal.dumps(entries)) if is_worth_it else None
+        contents = (entries, sets, list(map(set_tables.table_of, sets)))
+        return Bulk(entries, marshal.dumps(contents)) if is_worth_it else None
     except ValueError:  # Another thread has just added an object that marshal refuses.
         return None
 
@@ -110,6 +119,7 @@ class _Scan:
     def __init__(self, taken: Collection[int]) -> None:
         self.size = 0  # The number of parts.
         self._taken = taken
+        self._set_ids: list[int] = []  # References would make the sets look shared.
         self._shared: dict[int, Any] = {}  # The parts that have several references, by id.
         self._references: collections.Counter[int] = collections.Counter()
 
@@ -119,14 +129,16 @@ class _Scan:
             return False
         shared = {id(root): root}
         references: collections.Counter[int] = collections.Counter()
-        size = 0
+        size, set_ids = 0, [id(root)] if type(root) in _SETS else []
         parts, has_others = _parts_of([root])
         for start in range(0, len(parts), _SLICE):
             level, flags = parts[start : start + _SLICE], has_others[start : start + _SLICE]
             for _ in range(_DEEPEST):
-                if not _are_plain(level):
+                if (kinds := _plain_types(level)) is None:
                     return False
                 size += len(level)
+                if kinds & _SETS:
+                    set_ids += map(id, compress(level, map(_SETS.__contains__, map(type, level))))
                 if any(flags):
                     level = self._count_shared(level, flags, shared, references)
                 level, flags = _parts_of(level)
@@ -139,6 +151,7 @@ class _Scan:
             if type(part) is not str or not part.isidentifier():  # marshal keeps a name interned.
                 return False
         self.size += size
+        self._set_ids += set_ids
         self._shared.update(shared)
         self._references.update(references)
         return True
@@ -152,12 +165,19 @@ class _Scan:
     ) -> list[Any]:
         """Count the parts that have several references; return the level less those met before."""
         several = list(compress(level, has_others))
-        several = list(compress(several, map(_WITH_IDENTITY.__contains__, map(type, several))))
+        floats = compress(several, map(operator.is_, map(type, several), repeat(float)))
+        several = [
+            *compress(several, map(_WITH_IDENTITY.__contains__, map(type, several))),
+            *filterfalse(math.isfinite, floats),
+        ]
         references.update(map(id, several))
         by_id = dict(zip(map(id, several), several, strict=True))
         new = {k: v for k, v in by_id.items() if k not in shared and k not in self._shared}
         shared.update(new)
         return [*compress(level, map(operator.not_, has_others)), *new.values()]
+
+    def sets(self) -> Iterable[Any]:
+        return map(struct_access.object_at, self._set_ids)
 
     def referred_to_from_outside(self) -> list[Any]:
         """Return the parts that have more references than the collections account for."""
@@ -167,11 +187,13 @@ class _Scan:
         return list(compress(self._shared.values(), map(operator.ge, outside, repeat(UNSHARED))))
 
 
-def _are_plain(level: list[Any]) -> bool:
+def _plain_types(level: list[Any]) -> set[type] | None:
+    """Return the types of some objects, or None unless all are plain."""
     try:
-        return _PLAIN.issuperset(map(type, level))
+        kinds = set(map(type, level))
     except TypeError:  # A metaclass has made its class unhashable.
-        return False
+        return None
+    return kinds if kinds <= _PLAIN else None
 
 
 def is_all_plain(root: object) -> bool:

@@ -81,6 +81,10 @@ def load_alone(pickled: memoryview, memo_entries: Sequence[object]) -> Any:
     return unpickler.load()
 
 
+def unpack_float(packed: bytes) -> object:
+    return memoryview(packed).cast("d")[0]
+
+
 def _map(descriptor: int, size: int, read_only: bool) -> memoryview:
     """Map a file privately. A `size` of 0 maps all of it, and a `descriptor` of -1 new memory."""
     access = mmap.ACCESS_READ if read_only else mmap.ACCESS_COPY

@@ -13,7 +13,7 @@ from .._compat import anonymous_files, mp, struct_access
 from .._libraries import baseline
 from .._pickling.recipes import Attachments, Block, Call, Handle, Placement
 from . import columns, shared_memory
-from .payload_reader import PayloadHeader
+from .payload_reader import PayloadHeader, unpack_float
 from .shared_memory import Segment, Span
 
 _ALIGNMENT = 64  # A block's address modulo this is the same in a worker, as SIMD code may need.
@@ -169,9 +169,7 @@ class PickleStream:
             from .._pickling.deep import DeepPickler as base
         entries = [attachments, *memo_entries]
         # `persistent_id` is the cheapest way to see every object. None means "pickle it as usual".
-        hook: Callable[[Any], object] = self.pickled.append
-        if cached or encoder:
-            hook = _Substitutes(self.pickled, entries, cached or {}, encoder).hook()
+        hook = _Substitutes(self.pickled, entries, {} if deep else cached or {}, encoder).hook()
         body = {"reducer_override": staticmethod(reducer), "persistent_id": staticmethod(hook)}
         pickler_class = type("Pickler", (base,), body)
         self._pickler = pickler_class(self, _PROTOCOL, buffer_callback=self._out_of_band)
@@ -217,6 +215,9 @@ class _Substitutes:
         self._pickled = pickled
         self._encoder = encoder
         self._by_id: dict[int, object] = dict(cached)
+        # Pickle never looks for a float in its memo.
+        self._by_id.update((id(e), ~n) for n, e in enumerate(memo_entries) if type(e) is float)
+        self._nans: list[float] = []  # Those in `_by_id`, so that their ids stay theirs.
         self._given = set(map(id, memo_entries))
         self._met = {*self._given, *cached}  # And the ids of `pickled[: self._counted]`.
         self._counted = 0
@@ -231,12 +232,21 @@ class _Substitutes:
             kind = type(obj)
             if kind is str or kind is tuple or kind is Call:  # Most objects are, so be quick.
                 return find(id(obj))
+            if kind is float:
+                return find(id(obj)) if obj == obj else self._nan(obj)
             if places and id(obj) in places:
                 return Call(operator.getitem, *places[id(obj)])
             is_long = (kind is list or kind is dict or kind is OrderedDict) and len(obj) >= shortest
             return self._by_columns(obj) if is_long else find(id(obj))
 
         return persistent_id
+
+    def _nan(self, number: float) -> object:
+        """A container finds a NaN only by its identity, so each is made once."""
+        if id(number) not in self._by_id:
+            self._by_id[id(number)] = Call(unpack_float, struct.pack("d", number))
+            self._nans.append(number)
+        return self._by_id[id(number)]
 
     def _by_columns(self, obj: Any) -> object:
         key = id(obj)

@@ -7,7 +7,7 @@ from importlib import metadata
 from PyInstaller.config import CONF
 from PyInstaller.utils.hooks import collect_submodules
 
-from spawnsafe._adapters import LIBRARIES
+from spawnsafe._adapters import packages
 from spawnsafe._compat.frozen import LIBRARY_LIST
 
 _FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
@@ -33,4 +33,4 @@ with open(_LIBRARY_LIST, "w", encoding="utf-8") as file:
 datas = [(_LIBRARY_LIST, ".")]
 hiddenimports = [*_our_modules(), *collect_submodules("multiprocessing"), "pickletools"]
 # Our own imports must not pull into the bundle a library that the program does not use.
-excludedimports = sorted(LIBRARIES - sys.stdlib_module_names | {"psutil", "rich", "tomli"})
+excludedimports = sorted(packages() - sys.stdlib_module_names | {"psutil", "rich", "tomli"})

@@ -1,0 +1,7 @@
+"""asgiref: its executors stay behind."""
+
+from __future__ import annotations
+
+from ..._libraries.paths import deny
+
+deny("They describe the parent's event loops.", "asgiref.sync", "AsyncToSync.loop_thread_executors")

@@ -1,0 +1,7 @@
+"""executing, with which IPython formats a traceback."""
+
+from __future__ import annotations
+
+from ..._libraries.paths import deny
+
+deny("A shell keeps parsed source here. It is made again on demand.", "executing")

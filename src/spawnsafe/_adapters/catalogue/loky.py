@@ -1,0 +1,12 @@
+"""loky: its executor stays behind."""
+
+from __future__ import annotations
+
+from ..._libraries.paths import deny
+
+deny(
+    "They describe the parent's executor and its threads.",
+    "loky",
+    "reusable_executor._executor",
+    "process_executor._threads_wakeups",
+)

@@ -1,0 +1,168 @@
+"""Gives the sets that a worker has loaded the hash tables that they have in the parent.
+
+A set's order is that of its table, and depends on all that was ever added and removed. Pickle and
+marshal only add the members to a new set. So the parent sends each set's `Table` too, and `arrange`
+moves every member to its slot there. That is possible if the members have the parent's hashes,
+which rules out those that are hashed by `id`, and strings if the hash seeds differ.
+
+This relies on `PySetObject`: after the header come `fill`, `used`, `mask`, `table`, `hash`,
+`finger` and `smalltable`. A slot is two words: a key and its hash. A removal leaves a *dummy*.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+from collections.abc import Iterable, Sequence
+from itertools import compress, count
+from types import CodeType
+from typing import Any
+
+from .._compat import struct_access
+from .._compat.layout import WORD
+from .._inspect import bytecode
+from .recipes import Call
+
+# The bytes of the slots; the slot at which `pop` goes on; and the members whose hash is not unique.
+Table = tuple[bytes, int, tuple[Any, ...]]
+SETS = (set, frozenset)
+
+_FILL, _USED, _MASK, _TABLE, _HASH, _FINGER, _SMALL_TABLE = range(7)  # In words, after the header.
+_SMALL_SLOTS = 8
+_DUMMY_HASH = 2 ** (8 * WORD) - 1  # It is -1, which no object has.
+
+
+def _fields(members: object) -> memoryview:
+    return struct_access.words_from(id(members) + object.__basicsize__, _SMALL_TABLE)
+
+
+def _slots(fields: memoryview) -> memoryview:
+    return struct_access.words_from(fields[_TABLE], 2 * (fields[_MASK] + 1))
+
+
+@functools.cache
+def _dummy() -> int:
+    """Return the address of the dummy key, or 0 if sets are not laid out as described."""
+    sample = {1, 2}
+    sample.remove(1)
+    fields = _fields(sample)
+    small_table = id(sample) + object.__basicsize__ + _SMALL_TABLE * WORD
+    if fields[:_HASH].tolist() != [2, 1, _SMALL_SLOTS - 1, small_table]:
+        return 0
+    dummy, *rest = _slots(fields)[2:6]
+    return dummy if rest == [_DUMMY_HASH, id(2), 2] else 0
+
+
+def with_an_order(sets: Iterable[Any]) -> list[Any]:
+    """Return, once each, those of some sets that have or have had more than one member."""
+    distinct = list({id(members): members for members in sets}.values())
+    if not distinct or not _dummy():
+        return []
+    fills = struct_access.words_at(distinct, object.__basicsize__)
+    return list(compress(distinct, map((1).__lt__, fills)))
+
+
+def table_of(members: Any) -> Table:
+    fields = _fields(members)
+    slots = _slots(fields)
+    # Besides the members' hashes, there are 0 for the free slots, and the dummies' hash.
+    if len(set(slots[1::2])) < fields[_USED] + 1 + (fields[_FILL] > fields[_USED]):
+        return slots.tobytes(), fields[_FINGER], tuple(_tied(members, _hashes(slots)))
+    return slots.tobytes(), fields[_FINGER], ()
+
+
+def _hashes(slots: memoryview) -> list[int]:
+    """Return the members' hashes, in their order."""
+    return list(filter(_DUMMY_HASH.__ne__, compress(slots[1::2], slots[::2])))
+
+
+def _tied(members: Any, hashes: list[int]) -> Iterable[Any]:
+    """Return the members that share their hash with another."""
+    counts = collections.Counter(hashes)
+    base = set if issubclass(type(members), set) else frozenset
+    return compress(base.__iter__(members), map((1).__lt__, map(counts.__getitem__, hashes)))
+
+
+def step_for(sets: Iterable[Any]) -> Call | None:
+    """Return what arranges the copies of some sets as it is loaded, or None if none needs it."""
+    ordered = with_an_order(sets)
+    return Call(arrange, tuple(ordered), tuple(map(table_of, ordered))) if ordered else None
+
+
+def arrange(sets: Sequence[Any], tables: Sequence[Table]) -> None:
+    """In a worker, give each set its table, unless it has other hashes or has failed to load."""
+    for members, (contents, finger, ties) in zip(sets, tables, strict=True):
+        if issubclass(type(members), SETS) and _dummy():
+            fields, wanted = _fields(members), memoryview(contents).cast("P")
+            if ties or _slots(fields)[1::2] != wanted[1::2]:
+                with contextlib.suppress(Exception):  # The `__eq__` of a tied member has raised.
+                    _rearrange(members, bytearray(contents), ties)
+            if finger:
+                _write(members, _FINGER, finger)
+
+
+def _rearrange(members: Any, contents: bytearray, ties: tuple[Any, ...]) -> None:
+    wanted, present = memoryview(contents).cast("P"), _slots(_fields(members))
+    hashes = _hashes(present)
+    if sorted(hashes) != sorted(_hashes(wanted)):
+        return
+    keys = dict(zip(compress(present[1::2], present[::2]), filter(None, present[::2]), strict=True))
+    keys[_DUMMY_HASH] = _dummy()
+    addresses = {member: id(member) for member in _tied(members, hashes)} if ties else {}
+    tied_hashes = {h for h, n in collections.Counter(hashes).items() if n > 1} if ties else ()
+    tied_keys = map(addresses.__getitem__, ties)
+    filled = list(compress(count(0, 2), wanted[::2]))
+    for at in filled:
+        wanted[at] = next(tied_keys) if wanted[at + 1] in tied_hashes else keys[wanted[at + 1]]
+    _replace_table(members, contents, len(filled))
+
+
+def _replace_table(members: object, contents: bytearray, fill: int) -> None:
+    import ctypes
+
+    allocate, free = _allocator()
+    small = id(members) + object.__basicsize__ + _SMALL_TABLE * WORD
+    old, slots = _fields(members)[_TABLE], len(contents) // (2 * WORD)
+    new = small if slots == _SMALL_SLOTS else allocate(len(contents))
+    if new is None:
+        raise MemoryError
+    ctypes.memmove(new, bytes(contents), len(contents))
+    # One write, since the collector could otherwise find a table and a mask that do not agree.
+    fields = (ctypes.c_size_t * _HASH).from_address(id(members) + object.__basicsize__)
+    fields[:] = [fill, fields[_USED], slots - 1, new]
+    if old != small:
+        free(old)
+
+
+def _write(members: object, field: int, value: int) -> None:
+    import ctypes
+
+    ctypes.c_size_t.from_address(id(members) + object.__basicsize__ + field * WORD).value = value
+
+
+@functools.cache
+def _allocator() -> tuple[Any, Any]:
+    import ctypes
+
+    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
+    free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
+    return allocate(("PyMem_Malloc", ctypes.pythonapi)), free(("PyMem_Free", ctypes.pythonapi))
+
+
+def _constants_in(code: CodeType) -> list[frozenset[Any]]:
+    """Return the sets that the compiler has made for literals such as `{8, 0, 16}`."""
+    constants = (value for member in bytecode.family(code) for value in member.co_consts)
+    return [value for value in constants if type(value) is frozenset]
+
+
+def steps_for_code(code: CodeType) -> list[Call]:
+    """Return the steps that arrange the constants in the copy of some code."""
+    constants = _constants_in(code)
+    if not constants or not _dummy():
+        return []
+    return [Call(_arrange_constants, code, list(map(table_of, constants)))]
+
+
+def _arrange_constants(code: CodeType, tables: Sequence[Table]) -> None:
+    arrange(_constants_in(code), tables)
