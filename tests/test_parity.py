@@ -8,7 +8,8 @@ import pytest
 from harness import METHODS, ROOT, linux_only, under
 from parity_cases import CASES, FOLDER, FORK, NO_FORK, needs_of, prepare
 
-LIGHT = [case for case in CASES if "torch" not in needs_of(case)]
+# Those in `compiled` each show one adapter, and take as long to import as torch does.
+LIGHT = [c for c in CASES if "torch" not in needs_of(c) and not c.startswith("compiled/")]
 # Each needs a hash seed, or a recorder of calls, from before the program's first line.
 NEED_RUN = {"core/string_hash_agrees_with_parent", "library_state/lxml_default_parser_at_top_level"}
 NEED_RUN |= {"library_state/pyarrow_extension_type_at_top_level"}

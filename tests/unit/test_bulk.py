@@ -19,7 +19,7 @@ def test_memo_entries_are_the_collection_and_the_parts_that_others_hold():
     held = [rows[7], rows[8]["sizes"], rows[9]["path"]]
     found = gather({"inner": rows})
     assert set(map(id, found.memo_entries)) == set(map(id, [rows, *held]))
-    assert marshal.loads(found.contents) == found.memo_entries
+    assert marshal.loads(found.contents)[0] == found.memo_entries
 
 
 def test_collection_is_left_to_pickle_if_marshal_would_change_it():

@@ -11,6 +11,7 @@ import contextvars
 import gc
 import queue
 import re
+import sys
 import threading
 from typing import Any
 
@@ -20,7 +21,7 @@ from .._inspect import graph
 from .._libraries import baseline
 from .._pickling import recipes
 from .._pickling.instances import make_empty, set_attributes
-from .._pickling.recipes import Call, Recipe, Refusal, attempt, never_carried, reducer
+from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, reducer
 
 _THREAD_POOL = "concurrent.futures.thread.ThreadPoolExecutor"
 # What `Thread.__init__` makes for the process that it runs in.
@@ -165,6 +166,13 @@ def _reduce_thread_pool(executor: Any, _attachments: object) -> Recipe:
     return Recipe(make_empty, (type(executor),))
 
 
+_EVENT_LOOP = "asyncio.base_events.BaseEventLoop"
+_LOOP_FIELDS = (
+    *("_ready", "_scheduled", "_timer_cancelled_count", "_stopping", "_debug"),
+    *("_exception_handler", "_task_factory", "slow_callback_duration"),
+)
+
+
 def _thread_refusal(what: str) -> Refusal:
     return Refusal(
         f"It is {what}, and threads do not continue in another process.", "Start one in the worker."
@@ -177,13 +185,25 @@ def _reduce_loop_policy_local(local: object, _attachments: object) -> Recipe:
     return Recipe(type(local), (), attributes=False)
 
 
-@never_carried("asyncio.base_events.BaseEventLoop")
-def _refuse_event_loop(_loop: object) -> Refusal:
-    return Refusal(
-        "It is an event loop, which belongs to the thread that runs it.",
-        "Call asyncio.run() in the worker.",
-    )
+@reducer(_EVENT_LOOP)
+def _reduce_event_loop(loop: Any, attachments: Attachments) -> Recipe:
+    """An idle loop is made anew, with its settings and the callbacks that are waiting."""
+    if _is_in_use(loop):
+        cause = "It is an event loop that is running or closed, or has tasks or connections."
+        raise Refusal(cause, "Call asyncio.run() in the worker.")
+    attachments.loads_per_worker = True  # Each needs a selector of its own.
+    fields = [(name, value) for name, value in vars(loop).items() if name in _LOOP_FIELDS]
+    return Recipe(type(loop), (), [Call(set_attributes, loop, fields)], attributes=False)
 
 
+def _is_in_use(loop: Any) -> bool:
+    asyncio = sys.modules["asyncio"]
+    if type(loop) is not asyncio.SelectorEventLoop or loop.is_running() or loop.is_closed():
+        return True
+    has_readers = len(loop._selector.get_map()) > 1  # One is the loop's own, which wakes it.
+    return bool(has_readers or getattr(loop, "_signal_handlers", None) or asyncio.all_tasks(loop))
+
+
+recipes.REFUSAL_CHECKS[_EVENT_LOOP] = _is_in_use
 recipes.REFUSAL_CHECKS[threading.Thread] = lambda thread: thread.ident is not None
 recipes.REFUSAL_CHECKS[_THREAD_POOL] = lambda executor: bool(executor._threads)

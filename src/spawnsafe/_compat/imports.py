@@ -28,9 +28,12 @@ observers: list[Observer] = _state.container([])  # `spawnsafe check` adds to th
 _callbacks: dict[str, list[Callable[[], object]]] = _state.container({})  # By awaited module.
 _loading: set[str] = _state.container(set())
 _lazy_modules: dict[str, Any] = _state.container({})
+_once_lazy: set[str] = _state.container(set())
 
 
 def _load(spec: ModuleSpec) -> object:
+    if _once_lazy and spec.name.rpartition(".")[0] in _once_lazy and is_loaded(spec.name):
+        return sys.modules[spec.name]  # Asking its lazy package for `__path__` has imported it.
     # The contexts are not shown an import's exception, which `contextlib` would alter. And an
     # `ExitStack` would add 2% to the time that imports take.
     outer, entered = around.value(spec), []
@@ -86,6 +89,7 @@ def in_other_threads() -> set[str]:
 def add_lazy_modules(placeholders: dict[str, Any]) -> None:
     """Fill gaps in `sys.modules` with *lazy modules*: stand-ins for a worker's late imports."""
     _lazy_modules.update((k, v) for k, v in placeholders.items() if k not in sys.modules)
+    _once_lazy.update(_lazy_modules)
     sys.modules.update(_lazy_modules)
 
 

@@ -12,6 +12,7 @@ from itertools import islice, repeat
 from types import CodeType
 
 from .._inspect import bytecode
+from .._inspect.ownership import carried_by_value
 from .._snapshot import worker_options
 from .._snapshot.program import Program
 from .._snapshot.reporting import Loss, warn_of_losses
@@ -32,15 +33,17 @@ def warn_if_they_differ() -> None:
         worker_options.has_other_hash_seed.value = True
         program = Program()
         is_shadowed = any("hash" in namespace for namespace in program.globals.values())
-        if not is_shadowed and program.found_in_code(_callers_of_hash):
+        # Django's own modules travel as the user's do.
+        theirs = {program.globals.get(name, {}).get("__file__") for name in carried_by_value}
+        if not is_shadowed and program.found_in_code(_files_calling_hash).keys() - theirs:
             warn_of_losses([_OTHER_SEED])
 
 
-def _callers_of_hash(code: CodeType) -> list[str]:
+def _files_calling_hash(code: CodeType) -> list[str]:
     """`__hash__` methods do not count, since a worker fills its dicts and sets anew."""
     naming = (member for member in bytecode.family(code) if "hash" in member.co_names)
-    callers = (member.co_name for member in naming if "hash" in bytecode.read_globals(member))
-    return [name for name in callers if name != "__hash__"]
+    callers = (member for member in naming if "hash" in bytecode.read_globals(member))
+    return [member.co_filename for member in callers if member.co_name != "__hash__"]
 
 
 @functools.cache

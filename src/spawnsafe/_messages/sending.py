@@ -20,6 +20,8 @@ from .._compat import mp
 
 # True in a process that prints to a notebook, whose output must arrive before its next message.
 flushes_first = _state.Value(False)
+# Set by `ids`, in a worker that must translate the `id()`s in a pickled message.
+translate: _state.Value[Callable[[Any], Any] | None] = _state.Value(None, _state.AT_SNAPSHOT_END)
 
 
 class _InProgress(_thread._local):
@@ -42,11 +44,12 @@ def guarded_dumps(pickler: type, *, ours: bool) -> Any:
         if flushes_first.value:
             mp.flush_streams()
         try:
-            return stock.__get__(None, cls)(obj, *args, **kwargs)
+            message = stock.__get__(None, cls)(obj, *args, **kwargs)
         except BaseException as error:
             from .send_errors import recover
 
-            return recover(cls, obj, error, role_of(obj, sys._getframe(1)), ours)
+            message = recover(cls, obj, error, role_of(obj, sys._getframe(1)), ours)
+        return message if translate.value is None or not ours else translate.value(message)
 
     return classmethod(dumps)
 

@@ -241,10 +241,10 @@ def _has_any(value: Any, numbers: Container[int]) -> bool:
 
 def _translate(
     containers: list[Any], old: list[str], targets: list[object], idents: list[tuple[Any, str]]
-) -> None:
+) -> dict[int, int]:
     """In a worker, replace the parent's numbers in `containers`, and `idents`: (dict, key) pairs.
 
-    `old` has the parent's ids of the `targets`, and last its thread's ident.
+    `old` has the parent's ids of the `targets`, and last its thread's ident. Returns the new ids.
     """
     new = dict(zip(map(int, old), [*map(id, targets), _thread.get_ident()], strict=True))
     for attributes, name in idents:
@@ -269,3 +269,4 @@ def _translate(
     for obj in containers:
         if issubclass(type(obj), _CONTAINERS):
             attempt_step("a table of ids", translate_in, obj)
+    return dict(zip(map(int, old), map(id, targets), strict=False))

@@ -106,7 +106,11 @@ class Restoration:
 
     def _load_root(self, memo: list[object], cached: list[object]) -> Any:
         root = self._reader.load(memo, cached)
-        self._reader.load()  # The steps that translate the root's `id()`s, and arrange its sets.
+        new_ids, _ = self._reader.load()  # The steps that translate `id()`s, and arrange sets.
+        if type(new_ids) is dict and new_ids:
+            from .._messages import ids
+
+            ids.follow(new_ids, mp.submodule(mp.PACKAGES[0], "reduction").ForkingPickler)
         if placeholder.to_replace:
             from .replacing import replace_everywhere
 
