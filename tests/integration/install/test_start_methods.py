@@ -94,7 +94,8 @@ def test_late_install_finds_earlier_changes_to_libraries(project):
 @posix_only
 def test_workers_agree_on_hashes_under_install(project, method):
     result = project.script(read_program("workers_agree_hashes_under", method=repr(method)))
-    assert result.lines == ["True"]
+    assert (result.status, result.out) == (0, "True\n")
+    assert "not the same in workers as in their parent" in result.err
 
 
 @linux_only
