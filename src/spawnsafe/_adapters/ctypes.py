@@ -10,6 +10,7 @@ import operator
 from typing import Any
 
 from .._compat import layout, mp
+from .._libraries.paths import deny
 from .._pickling import buffers, recipes
 from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, never_carried, reducer
 
@@ -99,3 +100,8 @@ recipes.CLASS_REDUCERS.append(_reduce_class)
 for _cls in _VALUE_TYPES:
     recipes.SIZES[_cls] = lambda value: ctypes.sizeof(value) if value._b_needsfree_ else 0
     recipes.REFUSAL_CHECKS[_cls] = _points_somewhere
+
+
+for _module in ("ctypes", "ctypes._endian"):
+    _functions = ("memmove", "memset", "_cast", "_string_at", "_wstring_at", "_memoryview_at")
+    deny("Each process has these C functions at addresses of its own.", _module, *_functions)

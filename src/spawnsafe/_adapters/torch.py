@@ -551,6 +551,7 @@ for _module in ("torch.cuda", "torch.xpu", "torch.mtia"):
 deny(_DEVICE, "torch.mps", "_default_mps_generator")
 deny(_DEVICE, "torch.nn.parallel._functions", "_streams")
 deny(_DEVICE, "triton.runtime.driver")
+deny("These tables never change. Their order is a set's, and differs.", "torch.masked.maskedtensor")
 _COMPILER = "They belong to what torch.compile has compiled, which a worker compiles again."
 deny(_COMPILER, "torch", "_dynamo", "_inductor", "_functorch", "_subclasses", "_guards")
 deny(_COMPILER, "torch", "fx.experimental", "utils._sympy", "_decomp.decompositions_for_rng")
