@@ -1,7 +1,7 @@
 """The table of adapters that carry a library's settings, and the guide to writing an adapter.
 
 An adapter is a few declarations at the top level of a file, which `_adapters.load` imports. For an
-imaginary library `geo`:
+imaginary library, in `catalogue/geo.py`:
 
     # Settings that are kept in C: `_capture()` runs in the parent, `_restore(state)` in a worker.
     register("geo", _capture, _restore)
