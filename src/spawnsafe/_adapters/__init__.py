@@ -35,10 +35,9 @@ def load() -> None:
     from . import stdlib_settings, stdlib_objects, threading, multiprocessing
 
     for library in filter(sys.modules.__contains__, _files()):
-        file = _files()[library]
-        if file not in sys.modules and library not in _failed_loads and is_imported(library):
+        if library not in _failed_loads and is_imported(library):
             try:
-                importlib.import_module(file)
+                importlib.import_module(_files()[library])
             except Exception as error:
                 _failed_loads[library] = error.with_traceback(None)
 

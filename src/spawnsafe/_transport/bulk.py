@@ -18,7 +18,6 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import compress, filterfalse, repeat
 from typing import Any
 
-from .._compat import struct_access
 from .._compat.records import NamedTuple
 from .._inspect import graph
 from .._pickling import set_tables
@@ -64,7 +63,7 @@ def gather(
     del large
     entries = list({id(part): part for part in (*plain, *scan.referred_to_from_outside())}.values())
     is_worth_it = 0 < len(entries) < scan.size // 4  # Each entry costs a place in pickle's memo.
-    sets = set_tables.with_an_order(scan.sets() if is_worth_it else ())
+    sets = set_tables.with_an_order(scan.sets if is_worth_it else ())
     del scan  # Its references would make marshal keep track of those objects.
     try:
         contents = (entries, sets, list(map(set_tables.table_of, sets)))
@@ -118,8 +117,8 @@ class _Scan:
 
     def __init__(self, taken: Collection[int]) -> None:
         self.size = 0  # The number of parts.
+        self.sets: list[Any] = []
         self._taken = taken
-        self._set_ids: list[int] = []  # References would make the sets look shared.
         self._shared: dict[int, Any] = {}  # The parts that have several references, by id.
         self._references: collections.Counter[int] = collections.Counter()
 
@@ -129,7 +128,7 @@ class _Scan:
             return False
         shared = {id(root): root}
         references: collections.Counter[int] = collections.Counter()
-        size, set_ids = 0, [id(root)] if type(root) in _SETS else []
+        size, sets = 0, [root] if type(root) in _SETS else []
         parts, has_others = _parts_of([root])
         for start in range(0, len(parts), _SLICE):
             level, flags = parts[start : start + _SLICE], has_others[start : start + _SLICE]
@@ -138,7 +137,7 @@ class _Scan:
                     return False
                 size += len(level)
                 if kinds & _SETS:
-                    set_ids += map(id, compress(level, map(_SETS.__contains__, map(type, level))))
+                    sets += compress(level, map(_SETS.__contains__, map(type, level)))
                 if any(flags):
                     level = self._count_shared(level, flags, shared, references)
                 level, flags = _parts_of(level)
@@ -151,7 +150,7 @@ class _Scan:
             if type(part) is not str or not part.isidentifier():  # marshal keeps a name interned.
                 return False
         self.size += size
-        self._set_ids += set_ids
+        self.sets += sets
         self._shared.update(shared)
         self._references.update(references)
         return True
@@ -175,9 +174,6 @@ class _Scan:
         new = {k: v for k, v in by_id.items() if k not in shared and k not in self._shared}
         shared.update(new)
         return [*compress(level, map(operator.not_, has_others)), *new.values()]
-
-    def sets(self) -> Iterable[Any]:
-        return map(struct_access.object_at, self._set_ids)
 
     def referred_to_from_outside(self) -> list[Any]:
         """Return the parts that have more references than the collections account for."""
