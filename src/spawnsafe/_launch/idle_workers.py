@@ -94,6 +94,7 @@ def key_for(start: Start, installation: bootstrap.Installation) -> Key | None:
 
 def _dismiss_used_unless(environment: dict[str, str]) -> None:
     """A library that a worker has imported by itself keeps the variables that it read then."""
+    environment = {name: value for name, value in environment.items() if name != IDLE_VARIABLE}
     with _lock:
         if _environment.value != environment:
             for worker in [worker for worker in _idle if worker.has_run]:

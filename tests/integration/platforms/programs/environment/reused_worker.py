@@ -1,14 +1,13 @@
 """Prints the real environment that a loader's worker finds in each epoch."""
-import ctypes
 import os
+import subprocess
 
 from torch.utils.data import DataLoader
 
 
 def look_and_change(batch):
-    getenv = ctypes.CDLL(None).getenv
-    getenv.restype = ctypes.c_char_p
-    seen = [getenv(b"BY_PARENT"), getenv(b"BY_WORKER")]
+    real = dict(line.partition(b"=")[::2] for line in subprocess.check_output("env").splitlines())
+    seen = [real.get(b"BY_PARENT"), real.get(b"BY_WORKER")]
     os.putenv("BY_WORKER", "left")
     return os.readlink("/proc/self"), seen
 
