@@ -14,6 +14,9 @@ LIGHT = [c for c in CASES if "torch" not in needs_of(c) and not c.startswith("co
 NEED_RUN = {"core/string_hash_agrees_with_parent", "library_state/lxml_default_parser_at_top_level"}
 NEED_RUN |= {"library_state/pyarrow_extension_type_at_top_level"}
 NEED_RUN |= {"second_run/numba_typed_dict_at_module_level"}
+# They are right after a late install, which cannot know that: they name `hash`, or a setter.
+WARN_IF_LATE = {"handles/numbers_that_hooks_replace", "library/odd_standard_objects"}
+WARN_IF_LATE |= {"second_run/lxml_element_classes"}
 # They show whether a module's top level runs again, which an installed library's does.
 COUNT_IMPORTS = {"core/import_side_effects_happen_once", "language/imports_of_every_kind"}
 READ_THEIR_FILES = {"core/module_source_edited_during_run", "core/module_loaded_from_a_file_path"}
@@ -100,7 +103,12 @@ def test_matches_fork_when_installed_late(project, case):
     end = guard.start() if guard and case.startswith(OF_LIBRARIES) else imports[-1].end()
     added = 'import spawnsafe; spawnsafe.install("spawn")\n'
     main.write_text(text[:end] + added + text[end:], encoding="utf-8")
-    check(project.python("main.py", env=customised(project, NO_FORK)), expected)
+    result = project.python("main.py", env=customised(project, NO_FORK))
+    if case in WARN_IF_LATE:
+        assert (result.status, result.out) == (0, expected), result.err
+        assert result.err.count("NotCarriedWarning") == 1
+    else:
+        check(result, expected)
 
 
 def modules_of(case):
