@@ -29,9 +29,8 @@ _WorkerT = TypeVar("_WorkerT", bound="IdleWorker")
 _idle: dict[IdleWorker, float] = _state.container({}, _state.AFTER_FORK)
 _exiting: list[IdleWorker] = _state.container([], _state.AFTER_FORK)  # Dismissed, not yet reaped.
 _lock = _state.Lock()
-_environment: _state.Value[dict[str, str] | None] = _state.Value(
-    None
-)  # Of the last loader's start.
+# The variables at the last start of a loader's worker.
+_environment: _state.Value[dict[str, str] | None] = _state.Value(None)
 # The longest time, in seconds, from the end of a pool's or loader's workers to the next start.
 longest_pause = _state.Value(0.0, _state.AFTER_FORK)
 

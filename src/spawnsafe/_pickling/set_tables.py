@@ -33,8 +33,12 @@ _SMALL_SLOTS = 8
 _DUMMY_HASH = 2 ** (8 * WORD) - 1  # It is -1, which no object has.
 
 
+def _address_of(members: object, field: int) -> int:
+    return id(members) + object.__basicsize__ + field * WORD
+
+
 def _fields(members: object) -> memoryview:
-    return struct_access.words_from(id(members) + object.__basicsize__, _SMALL_TABLE)
+    return struct_access.words_from(_address_of(members, _FILL), _SMALL_TABLE)
 
 
 def _slots(fields: memoryview) -> memoryview:
@@ -47,8 +51,7 @@ def _dummy() -> int:
     sample = {1, 2}
     sample.remove(1)
     fields = _fields(sample)
-    small_table = id(sample) + object.__basicsize__ + _SMALL_TABLE * WORD
-    if fields[:_HASH].tolist() != [2, 1, _SMALL_SLOTS - 1, small_table]:
+    if fields[:_HASH].tolist() != [2, 1, _SMALL_SLOTS - 1, _address_of(sample, _SMALL_TABLE)]:
         return 0
     dummy, *rest = _slots(fields)[2:6]
     return dummy if rest == [_DUMMY_HASH, id(2), 2] else 0
@@ -67,9 +70,9 @@ def table_of(members: Any) -> Table:
     fields = _fields(members)
     slots = _slots(fields)
     # Besides the members' hashes, there are 0 for the free slots, and the dummies' hash.
-    if len(set(slots[1::2])) < fields[_USED] + 1 + (fields[_FILL] > fields[_USED]):
-        return slots.tobytes(), fields[_FINGER], tuple(_tied(members, _hashes(slots)))
-    return slots.tobytes(), fields[_FINGER], ()
+    may_have_ties = len(set(slots[1::2])) < fields[_USED] + 1 + (fields[_FILL] > fields[_USED])
+    ties = tuple(_tied(members, _hashes(slots))) if may_have_ties else ()
+    return slots.tobytes(), fields[_FINGER], ties
 
 
 def _hashes(slots: memoryview) -> list[int]:
@@ -122,14 +125,14 @@ def _replace_table(members: object, contents: bytearray, fill: int) -> None:
     import ctypes
 
     allocate, free = _allocator()
-    small = id(members) + object.__basicsize__ + _SMALL_TABLE * WORD
+    small = _address_of(members, _SMALL_TABLE)
     old, slots = _fields(members)[_TABLE], len(contents) // (2 * WORD)
     new = small if slots == _SMALL_SLOTS else allocate(len(contents))
     if new is None:
         raise MemoryError
     ctypes.memmove(new, bytes(contents), len(contents))
     # One write, since the collector could otherwise find a table and a mask that do not agree.
-    fields = (ctypes.c_size_t * _HASH).from_address(id(members) + object.__basicsize__)
+    fields = (ctypes.c_size_t * _HASH).from_address(_address_of(members, _FILL))
     fields[:] = [fill, fields[_USED], slots - 1, new]
     if old != small:
         free(old)
@@ -138,7 +141,7 @@ def _replace_table(members: object, contents: bytearray, fill: int) -> None:
 def _write(members: object, field: int, value: int) -> None:
     import ctypes
 
-    ctypes.c_size_t.from_address(id(members) + object.__basicsize__ + field * WORD).value = value
+    ctypes.c_size_t.from_address(_address_of(members, field)).value = value
 
 
 @functools.cache
