@@ -110,7 +110,7 @@ def with_spare_numbers(numbering: Numbering) -> Numbering:
 
 @contextlib.contextmanager
 def low_numbers_taken() -> Iterator[None]:
-    """Give what a fork server's libraries open in this block numbers that starts seldom need."""
+    """Give what libraries open in this block numbers that starts seldom need."""
     taken, end = [os.open(os.devnull, os.O_RDONLY)], _end_of_low_numbers()
     try:
         while taken[-1] < end:

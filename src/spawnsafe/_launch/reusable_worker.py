@@ -272,7 +272,7 @@ def _end_threads(batches: Any, reader: Any, done: Any) -> None:
     with reader, contextlib.suppress(OSError, EOFError):  # `_reset` notices a thread that is left.
         batches.close()
         if done.is_set():  # The loader reads no more, and may have been left by `break`.
-            _drain(batches, reader)
+            _discard(list(_drain(batches, reader)))
         else:  # This worker's part of an IterableDataset has run out.
             batches.join_thread()
         for sharer in mp.loaded_submodules("resource_sharer"):
@@ -282,8 +282,8 @@ def _end_threads(batches: Any, reader: Any, done: Any) -> None:
             thread.exit()  # type: ignore[attr-defined]
 
 
-def _drain(batches: Any, reader: Any) -> None:
-    """Discard the batches in a queue, until its feeder thread has written the last and ended."""
+def _drain(batches: Any, reader: Any) -> Iterator[bytes]:
+    """Yield the batches in a queue, until its feeder thread has written the last and ended."""
     deadline = time.monotonic() + _DRAIN_SECONDS
     while time.monotonic() < deadline:
         is_feeding = batches._thread is not None and batches._thread.is_alive()
@@ -296,9 +296,22 @@ def _drain(batches: Any, reader: Any) -> None:
                     return
             finally:
                 batches._rlock.release()
-        if batch is None:
-            if is_feeding:
-                batches._thread.join(0.002)
-        elif sys.modules["torch"].multiprocessing.get_sharing_strategy() == "file_system":
-            with contextlib.suppress(Exception):
-                pickle.loads(batch)  # A tensor that is shared by name is freed only once received.
+        if batch is not None:
+            yield batch
+        elif is_feeding:
+            batches._thread.join(0.002)
+
+
+def _discard(batches: list[bytes]) -> None:
+    """Free the tensors that are shared by name, which happens only once they are received."""
+    if batches and sys.modules["torch"].multiprocessing.get_sharing_strategy() == "file_system":
+        with contextlib.ExitStack() as stack:
+            if sys.platform != "win32":
+                from .posix_numbering import low_numbers_taken
+
+                # torch keeps a socket to the sender's `torch_shm_manager`. It must not get a number
+                # that the queues have just freed, since the next start would need that.
+                stack.enter_context(low_numbers_taken())
+            for batch in batches:
+                with contextlib.suppress(Exception):
+                    pickle.loads(batch)

@@ -80,7 +80,10 @@ def test_break_leaks_no_memory_where_tensors_are_shared_by_name(tmp_path):
     """That is the only way on Windows and macOS."""
     start = read_program("break_leaks_no_memory")
     results = run_epochs(tmp_path, under("spawn"), ["breaks", "leaked"], start)
-    check({"breaks": results["breaks"]}, reused=True)
+    printed, epochs = results["breaks"]
+    assert printed == EXPECTED["breaks"]
+    # A worker declines a start that needs the number of one of torch's sockets, so not all stay.
+    assert len({pid for pids in epochs for pid in pids}) < sum(map(len, epochs))
 
 
 LOADER = read_program("loader")
