@@ -2,7 +2,7 @@
 
 What such a call stores in C cannot be read back. So as a compiled module is imported, `importing`
 has each function with a setter's name wrapped. A snapshot carries the `calls`. State that a
-function with any other name keeps in C goes unseen.
+function with any other name keeps in C is left to `_snapshot.library_settings`.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from .._compat import layout, wrappers
 from .._compat.records import NamedTuple
 from .._inspect.ownership import is_definition, is_process_local, package_of
 
-_REGISTERING = ("register", "unregister")
+REGISTERING = ("register", "unregister")
 _SEEDING = ("seed", "srand")
 _STARTING = ("init",)  # Whole names. With arguments, such a function sets up only those.
 _SETTING = ("set", "enable", "disable", "use", "redirect", "install", "configure")
@@ -107,20 +107,20 @@ def _is_simple(value: object) -> bool:
 
 def _what_is_set(name: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """Return the arguments that select a setting, such as "x" in `set_level("x", 2)`."""
-    if _verb_of(name) in _REGISTERING:
+    if verb_of(name) in REGISTERING:
         return args
     # A leading float is taken for a part of the value, as in `set_range(0.5, 2.0)`.
     return args[:-1] if args[1:] and type(args[0]) is not float else ()
 
 
 @functools.cache
-def _verb_of(name: str) -> str | None:
+def verb_of(name: str) -> str | None:
     """Return the verb that begins a name, or follows a prefix: "set" for `mj_setOption`."""
     if name in _STARTING:
         return name
     after_prefix = name.strip("_").partition("_")[2]  # As in SWIG's `GlobalOptions_setMaxNumDir`.
     words = [*_words_in(name)[:2], *_words_in(after_prefix)[:1]]
-    return next((word for word in words if word in (*_REGISTERING, *_SEEDING, *_SETTING)), None)
+    return next((word for word in words if word in (*REGISTERING, *_SEEDING, *_SETTING)), None)
 
 
 def _words_in(name: str) -> list[str]:
@@ -132,7 +132,7 @@ def _is_setter(name: str, value: object) -> bool:
     is_function = "_func" in type(value).__name__ or "function" in type(value).__name__
     is_function &= callable(value) and not is_definition(value)
     is_function |= type(value) is wrappers.Wrapper
-    return is_function and not name.startswith(("__", "_unpickle")) and _verb_of(name) is not None
+    return is_function and not name.startswith(("__", "_unpickle")) and verb_of(name) is not None
 
 
 def _setters(module: str) -> list[str]:

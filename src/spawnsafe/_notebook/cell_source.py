@@ -11,6 +11,7 @@ import functools
 import linecache
 import marshal
 import sys
+from collections.abc import Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
@@ -72,13 +73,21 @@ def follow_prompt() -> None:
 
 def entered_code() -> list[CodeType]:
     """Return the code of the prompt's lines, the cells or `-c`. The last may still be running."""
+    return [*_entered, *(code for _, code in _cells())]
+
+
+def entered_trees() -> list[ast.Module]:
+    """Return the syntax trees of the cells or `-c`."""
+    return [tree for tree, _ in _cells()]
+
+
+def _cells() -> Iterator[tuple[ast.Module, CodeType]]:
     shell = ipython.shell()
     if shell is not None:
         texts = shell.history_manager.input_hist_parsed
     else:
         texts = [] if lazy_install.is_helper_process() else [lazy_install.given_code()]
-    cells = (_compile_cell(text) for text in texts if type(text) is str and text)
-    return [*_entered, *(code for _, code in filter(None, cells))]
+    return filter(None, (_compile_cell(text) for text in texts if type(text) is str and text))
 
 
 @functools.cache

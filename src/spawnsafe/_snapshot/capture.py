@@ -58,6 +58,7 @@ from . import (
     descriptors,
     headers,
     late_imports,
+    library_settings,
     library_state,
     rerun_plan,
     set_order,
@@ -237,7 +238,7 @@ class _Capture:
         program = self._program = Program()
         classifier = self._classifier = Classifier()
         self._note_shared_containers(program.values.of(_PLAIN_CONTAINERS))
-        libraries = self._libraries = library_state.GatheredLibraryState(program, classifier)
+        libraries = self._libraries = library_state.GatheredLibraryState(classifier)
         roots = [process, *(value for _, value in direct), worker_options.export()]
         self._pruner = Pruner(program, classifier, [roots, libraries.state(), settings], fixed_code)
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
@@ -254,11 +255,20 @@ class _Capture:
                 program, classifier, roots, fixed_code=fixed_code
             )
         self._imports = late_imports.ImportPlan(program, self._deferral.frameworks, may_wait=True)
+        found = library_settings.Settings(program, libraries.state().patches)
+        self._repeated = [each for each in found.repeated if self._may_use(each.package)]
+        libraries.losses += (pair for pair in found.losses if self._may_use(pair[0]))
         self._cache = definition_cache.cache_for(program, classifier, self._deferral)
         self._bindings = _Bindings(
             program, self._pruner, self._cache.indexes if self._cache else ()
         )
         self._may_use_columns = True
+
+    def _may_use(self, package: str) -> bool:
+        """Whether a worker may use a library. A pool's tasks can bring it any."""
+        if not self._pruner.fixed_code:
+            return True
+        return package in compiled_libraries.used_by_workers(self._program, self._pruner)
 
     def _note_shared_containers(self, plain: list[Any]) -> bool:
         """Note the libraries' own among some plain containers; say whether any was new."""
@@ -344,10 +354,11 @@ class _Capture:
             interned=self._interned,
             constants=self._constants,
             reruns=plan.reruns,
+            settings=self._settings_to_repeat(late=False),
             names=self._bindings.carried,
             class_tokens=list(map(definitions.token_of, reducer.classes)),
             bulk=bulk_block,
-            late=late,
+            late=late and late._replace(settings=self._settings_to_repeat(late=True)),
             unvouched=compiled_libraries.first_unvouched(program, self._pruner),
             definitions=None if cache is None else cache.header,
         )
@@ -394,6 +405,10 @@ class _Capture:
         losses = [loss for module, loss in self._libraries.losses if self._worker_warns(module)]
         return headers.LibraryPart(state, settings, losses if late else [])
 
+    def _settings_to_repeat(self, *, late: bool) -> list[headers.Rerun]:
+        chosen = (each for each in self._repeated if self._imports.is_late(each.package) == late)
+        return [rerun_plan.plan_for_settings(self._program, each) for each in chosen]
+
     def _worker_warns(self, module: str) -> bool:
         """Whether only a tool imported a module, so its losses matter only if a worker does too."""
         return self._imports.is_late(module) and not self._imports.is_imported_by_program(module)
@@ -405,7 +420,7 @@ class _Capture:
         triggers.update(self._deferral.frameworks)
         if not triggers and not self._imports.late:
             return None
-        return headers.LatePart(self._imports.late, self._deferral.names, triggers)
+        return headers.LatePart(self._imports.late, self._deferral.names, triggers, [])
 
     def _shared_containers(self) -> tuple[list[object], list[references.SharedContainer]]:
         """Return the libraries' containers that the program holds, and how a worker finds each."""
@@ -460,6 +475,7 @@ class _Capture:
             attachments.read_only.add(header.bulk)
         peers.note_deferral(self._deferral.frameworks, self._deferral.names)
         loads_in_each = attachments.loads_per_worker or attachments.private_files or header.reruns
+        loads_in_each = loads_in_each or header.settings
         is_heavy = header.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
         is_heavy |= attachments.notes.get(columns.COUNT, 0) > _MANY_IN_COLUMNS
         payload = Payload(attachments, stream, header)

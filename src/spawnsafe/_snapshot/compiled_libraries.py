@@ -1,8 +1,7 @@
-"""Finds, in the parent, a compiled library that a DataLoader's workers may leave state in.
+"""Finds, in the parent, the compiled libraries for whose state in C no adapter vouches.
 
 Nothing can undo what an epoch has stored in C, such as a physics engine's connection. So a worker
-is used again only if the compiled libraries that its code names are known to keep no such state,
-or have an adapter that puts it back.
+is used again only if its code names none of those. `library_settings` asks about them too.
 """
 
 from __future__ import annotations
@@ -12,7 +11,7 @@ from importlib.machinery import ExtensionFileLoader
 from types import ModuleType
 
 from .. import _adapters, _state
-from .._compat.layout import namespace_of
+from .._compat.layout import module_name_of, namespace_of
 from .._inspect import bytecode, ownership
 from .program import Program
 from .pruning import Pruner
@@ -23,29 +22,44 @@ _STATELESS = frozenset(
     | {"yaml", "orjson", "ujson", "msgpack", "lz4", "nibabel", "imagecodecs", "psutil"}
 )
 _CALLING_C = ("ctypes", "cffi")
+_FOREIGN_NAMES = frozenset({"ctypes", "CDLL", "c_int", "ffi"})  # Globals of modules that use those.
 _compiled: set[str] = _state.container(set(_CALLING_C))  # Packages with an extension module.
+_foreign: set[str] = _state.container(set())  # Packages that use ctypes or cffi.
 _considered: set[str] = _state.container(set())  # Modules.
 
 
-def first_unvouched(program: Program, pruner: Pruner) -> str | None:
-    if not pruner.fixed_code:
-        return None
+def unvouched(program: Program, *, foreign_too: bool) -> set[str]:
+    """Return those that the program imports, perhaps with those that only use ctypes or cffi."""
     for name in sys.modules.keys() - _considered:
         _considered.add(name)
-        if isinstance(namespace_of(sys.modules.get(name)).get("__loader__"), ExtensionFileLoader):
+        namespace = namespace_of(sys.modules.get(name))
+        if isinstance(namespace.get("__loader__"), ExtensionFileLoader):
             _compiled.add(ownership.package_of(name).lstrip("_"))
-    suspects = _compiled - {"", *_STATELESS} - _adapters.packages().difference(_CALLING_C)
-    suspects &= {name.partition(".")[0] for name in program.libraries}
-    if not suspects:
-        return None
+        # Many libraries use ctypes in a module such as `_winconsole`, only to ask Windows.
+        elif not namespace.keys().isdisjoint(_FOREIGN_NAMES) and "win" not in name.lower():
+            _foreign.add(ownership.package_of(name))
+    vouched = _adapters.packages().difference(_CALLING_C) | {"", *_STATELESS}
+    suspects = (_compiled | _foreign if foreign_too else _compiled) - vouched
+    return suspects & {name.partition(".")[0] for name in program.libraries}
+
+
+def first_unvouched(program: Program, pruner: Pruner) -> str | None:
+    """Return one that a DataLoader's workers may leave state in."""
+    suspects = unvouched(program, foreign_too=False) if pruner.fixed_code else set()
+    return min(suspects and suspects & used_by_workers(program, pruner), default=None)
+
+
+def used_by_workers(program: Program, pruner: Pruner) -> set[str]:
+    """Return the packages that worker code imports, or from which it can get at anything."""
     reach = pruner.likely
     used = {name for code in reach.code for name in bytecode.imports(code)}
     for namespace in program.globals.values():
-        used.update(_home_of(namespace[name]) for name in reach.wanted & namespace.keys())
-    return min(suspects & {name.partition(".")[0] for name in used}, default=None)
+        used.update(home_of(namespace[name]) for name in reach.wanted & namespace.keys())
+    used.update(map(module_name_of, reach.kinds()))
+    return {name.partition(".")[0] for name in used}
 
 
-def _home_of(value: object) -> str:
+def home_of(value: object) -> str:
     if issubclass(type(value), ModuleType):
         return str(namespace_of(value).get("__name__"))
     if type(value) is type(len):

@@ -56,6 +56,7 @@ class Rerun(NamedTuple):
     codes: list[bytes]  # Marshalled.
     lines: list[int]
     values: list[RemadeValue]
+    setting: str | None = None  # If it is run for what it does to a library: the path that it sets.
 
 
 class LatePart(NamedTuple):
@@ -64,6 +65,7 @@ class LatePart(NamedTuple):
     imports: list[Import]
     names: frozenset[str]  # The user's globals in the `LateRoot`.
     triggers: set[str]  # Importing any of these modules loads the late part.
+    settings: list[Rerun]
 
 
 class DefinitionsHeader(NamedTuple):
@@ -93,6 +95,7 @@ class SnapshotHeader(NamedTuple):
     interned: list[str]
     constants: list[Constant]
     reruns: list[Rerun]
+    settings: list[Rerun]  # See `library_settings`.
     names: dict[str, set[str]]  # For each of the user's modules, the globals that were not pruned.
     class_tokens: list[bytes]
     bulk: int | None  # The index of the attached block that holds marshalled plain data.

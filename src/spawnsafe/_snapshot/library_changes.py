@@ -214,7 +214,7 @@ def why_unsafe(difference: Difference) -> str | None:
     if cause := _why_unreadable(difference):
         return cause
     # After `_C.init(); _initialized = True`, a copy of the flag would make a worker skip the call.
-    if any(map(_calls_compiled_code, _flag_writers(difference))):
+    if any(map(calls_compiled_code, _flag_writers(difference))):
         return _FLAG
     # A Cython module's functions cannot be read, so there only the flag's name can tell.
     loader = entry.obj.get("__loader__") if entry.storage is storage.GLOBALS else None
@@ -249,15 +249,8 @@ def _writers(entry: Entry, name: str) -> list[FunctionType]:
     return [f for f in naming if name in bytecode.assigned_attributes(f.__code__)]
 
 
-def reaches_compiled_code(function: object, module: str) -> bool:
-    """Whether a function of a library's module is compiled, or names code that is."""
-    if type(function) is FunctionType:
-        return _calls_compiled_code(function)
-    return _is_compiled(function, package_of(module))
-
-
 @functools.cache
-def _calls_compiled_code(function: FunctionType) -> bool:
+def calls_compiled_code(function: FunctionType) -> bool:
     """Whether a function names compiled code, directly or through its package's other functions."""
     package = package_of(defining_module(function))
     pending, seen = [function], {function}
@@ -345,3 +338,14 @@ def obstacle_in(value: object, classifier: Classifier) -> str | None:
             return f"Pickling it raised {type(error).__name__}: {error}"
     causes = (item.obstacle.cause.replace("It is ", "It holds ", 1) for item in uncarried)
     return _SOCKET if sockets else next(causes, None)
+
+
+def is_excluded(name: str) -> bool:
+    """Whether `exclude` or an adapter leaves out a dotted name. The longest prefix decides."""
+    parts = name.split(".")
+    for prefix in (".".join(parts[:end]) for end in range(len(parts), 0, -1)):
+        if prefix in worker_options.library_overrides:
+            return not worker_options.library_overrides[prefix]
+        if prefix in paths.denied:
+            return paths.is_denied([prefix])
+    return False

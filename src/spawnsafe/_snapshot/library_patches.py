@@ -54,11 +54,17 @@ class LibraryState(NamedTuple):
     patches: list[Patch]
 
 
-def apply_library_state(state: LibraryState, import_values: ImportValues) -> Iterator[Loss]:
-    """Apply import values, calls, patches and fork hooks, in turn. Yield the failures."""
+def apply_library_state(
+    state: LibraryState, import_values: ImportValues, repeating: Iterator[Loss]
+) -> Iterator[Loss]:
+    """Apply import values, settings, calls, patches and fork hooks, in turn. Yield the failures.
+
+    The settings are repeated as `repeating` is run through.
+    """
     # Every target is found first, since one change may alter the path to another.
     targets_by_patch = [_find_targets(patch) for patch in state.patches]
     _take_import_values(import_values)
+    yield from repeating
     for call in state.calls:
         if failure := _why_not_loaded(call) or _failure_of("Repeating the call", call.repeat):
             yield Loss.of_library(f"{call.module}.{call.name}", failure)

@@ -12,24 +12,21 @@ import marshal
 import math
 import sys
 from collections.abc import Callable, Iterator
-from types import FunctionType
 from typing import Any
 
-from .. import _adapters, _state
+from .. import _state
 from .._compat import memory_maps
-from .._compat.layout import SCALARS, namespace_of
+from .._compat.layout import SCALARS
 from .._compat.records import NamedTuple
-from .._inspect import ownership
 from .._libraries import baseline, importing, paths, recorded_calls, recording, storage
 from .._pickling import references
 from .._pickling.pickler import Classifier
 from . import library_changes, signal_handlers, worker_options
 from .headers import Constant
+from .library_changes import is_excluded
 from .library_patches import Change, ImportValues, LibraryState, Patch
-from .program import Program
 from .reporting import Loss
 
-_GETTER_FOR = {"set": "get", "Set": "Get"}
 _TOO_MANY_CALLS = "It was called in too many ways for each to be remembered."
 _LARGEST_IMPORT_VALUE = 300  # Bytes. This and the next keep what every snapshot carries small.
 _LONGEST_CONSTANT = 64  # Characters.
@@ -42,7 +39,7 @@ _digests: dict[int, _Digest] = _state.container(
 class GatheredLibraryState:
     """The patches and calls that travel, and the losses. Also updates `classifier`."""
 
-    def __init__(self, program: Program, classifier: Classifier) -> None:
+    def __init__(self, classifier: Classifier) -> None:
         self.losses: list[tuple[str, Loss]] = []  # With the module of each.
         self.replaces_code = False  # Whether the program has replaced a library's function.
         self._classifier = classifier
@@ -57,9 +54,6 @@ class GatheredLibraryState:
                 self._withhold(changed, causes[changed.name])
         handler_calls, self.withheld_handlers = signal_handlers.split(classifier)
         self._calls = [*self._carried_calls(), *handler_calls]
-        self.losses += _settings_out_of_sight(program)
-        if not worker_options.is_from_start.value:
-            self.losses += _calls_out_of_sight(program)
         self.losses += ((name, Loss.of_fault(name, why)) for name, why in importing.faults.items())
         self._add_stream_wrappers()
 
@@ -91,11 +85,11 @@ class GatheredLibraryState:
 
     def _carried_calls(self) -> Iterator[recorded_calls.RecordedCall]:
         for module, setter in sorted(recorded_calls.unrecorded):
-            if not _is_denied(name := f"{module}.{setter}"):
+            if not is_excluded(name := f"{module}.{setter}"):
                 self.losses.append((module, Loss.of_library(name, _TOO_MANY_CALLS)))
         for call in recorded_calls.calls_to_repeat():
             name = f"{call.module}.{call.name}"
-            if _is_denied(name):
+            if is_excluded(name):
                 continue
             cause = library_changes.obstacle_in(call, self._classifier)
             if cause is None:
@@ -122,61 +116,10 @@ class GatheredLibraryState:
                     self.losses.append(("sys", Loss.of_library(path, cause)))
 
 
-def _settings_out_of_sight(program: Program) -> Iterator[tuple[str, Loss]]:
-    """Yield a loss for each `set_x` that the program names, if it may keep its value in C.
-
-    That is a setter which `recorded_calls` does not see, as when it uses ctypes. Its `get_x` is not
-    called, since that might change something: only an adapter can vouch for a getter.
-    """
-    setters = sorted(name for name in program.named if name[:3] in _GETTER_FOR)
-    adapted = map(ownership.package_of, (*_adapters.imported_libraries(), *worker_options.adapters))
-    skipped = {"", *adapted}
-    for module in program.libraries if setters else ():
-        if ownership.package_of(module) in skipped or ownership.is_process_local(module):
-            continue
-        namespace = namespace_of(sys.modules.get(module))
-        for setter in filter(namespace.__contains__, setters):
-            getter, path = _GETTER_FOR[setter[:3]] + setter[3:], f"{module}.{setter}"
-            if not _needs_no_argument(namespace.get(getter)) or _is_denied(path):
-                continue
-            if library_changes.reaches_compiled_code(namespace[setter], module):
-                adapter = f"spawnsafe.register_adapter({module!r}, {module}.{getter}, {path})"
-                remedy = (
-                    f"If they need it, call {adapter}. If not, call spawnsafe.exclude({path!r})."
-                )
-                outcome = "may have changed a setting that workers do not get."
-                yield module, Loss(path, outcome, "Compiled code keeps that out of sight.", remedy)
-
-
-def _calls_out_of_sight(program: Program) -> Iterator[tuple[str, Loss]]:
-    """Yield a loss for each compiled setter that the program may have called before we were on."""
-    packages = set(map(ownership.package_of, program.libraries))
-    for module, setter in sorted(recorded_calls.setters_watched_late(packages)):
-        if setter.strip("_") in program.named and not _is_denied(path := f"{module}.{setter}"):
-            yield module, Loss.of_early_call(path)
-
-
-def _needs_no_argument(function: Any) -> bool:
-    if type(function) is not FunctionType:
-        return callable(function)
-    return function.__code__.co_argcount == len(function.__defaults__ or ())
-
-
-def _is_denied(name: str) -> bool:
-    """Whether `exclude` or an adapter leaves out a dotted name. The longest prefix decides."""
-    parts = name.split(".")
-    for prefix in (".".join(parts[:end]) for end in range(len(parts), 0, -1)):
-        if prefix in worker_options.library_overrides:
-            return not worker_options.library_overrides[prefix]
-        if prefix in paths.denied:
-            return paths.is_denied([prefix])
-    return False
-
-
 def entries_made_by_hand() -> dict[str, object]:
     """Return the entries of `sys.modules` that no import has made: aliases, mocks and None."""
     entries = importing.entries_not_imported().items()
-    return {name: entry for name, entry in entries if not _is_denied(name)}
+    return {name: entry for name, entry in entries if not is_excluded(name)}
 
 
 class _Digest(NamedTuple):
@@ -241,5 +184,5 @@ def _import_values(module: str, keys: storage.Row, row: storage.Row) -> Iterator
             is_hash = type(value) is int and abs(value) >= 1 << 32  # Perhaps that of an id.
             is_local = is_hash or memory_maps.may_be_id(value)
             is_small = sys.getsizeof(value) < _LARGEST_IMPORT_VALUE
-            if is_small and not is_local and not _is_denied(f"{module}.{key}"):
+            if is_small and not is_local and not is_excluded(f"{module}.{key}"):
                 yield key, value

@@ -69,6 +69,10 @@ class Reach:
         """Whether reachable code may read a global."""
         return name in self.wanted or module in self._whole_modules
 
+    def kinds(self) -> list[type]:
+        """Return the types of the `objects`."""
+        return [type(group[0]) for group in self._kept_alive if group]
+
     def readable_parts(self, root: object, budget: int) -> set[int]:
         """Return the ids of an object's parts, less those behind attributes that nothing reads.
 

@@ -63,14 +63,19 @@ class Loss(NamedTuple):
         )
 
     @classmethod
-    def of_early_call(cls, path: str) -> Loss:
-        """Describe a compiled setter that the program names, and that had no recorder at first."""
+    def of_setting(cls, path: str, place: str) -> Loss:
+        """Describe a statement that acts on a compiled library, and that no worker repeats."""
+        cause = f"It is used at {place}, and compiled code keeps the effect out of sight."
+        return cls.of_repeated_setting(path, cause)
+
+    @classmethod
+    def of_repeated_setting(cls, path: str, cause: str) -> Loss:
         return cls(
             path,
             "may have changed a setting that workers do not get.",
-            "Compiled code keeps that out of sight, and spawnsafe was not on to see the call.",
-            "Use `spawnsafe run`, or call spawnsafe.install() before the import. If workers do not"
-            f" need it, call spawnsafe.exclude({path!r}).",
+            cause,
+            "If they need it, repeat that line in a function given to spawnsafe.register_setup."
+            f" Then, or if they do not, call spawnsafe.exclude({path!r}).",
         )
 
     @classmethod

@@ -13,30 +13,28 @@ could not load. `rerunning` carries out the plan. For example:
 from __future__ import annotations
 
 import ast
-import collections
 import copy
 import functools
 import itertools
 import marshal
-import math
 import mmap
 import sys
 import threading
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from .._compat import interpreter, layout, mp
+from .._compat import interpreter, layout
 from .._compat.records import NamedTuple
 from .._inspect import bytecode, graph
 from .._inspect.names import name_of
 from .._inspect.ownership import is_definition, is_user_object
 from .._inspect.source_files import bound_names, last_word, source_of
-from .._messages import peers
 from .._pickling.pickler import Classifier
 from .._pickling.recipes import InexactCopy, Uncarried
-from . import rerunning, worker_options
+from . import library_settings, rerunning, worker_options
 from .headers import RemadeValue, Rerun, path_of_global
+from .parent_code import DEFINITIONS, executed, nodes_run, root_of
 from .program import Program
 from .pruning import Pruner, Reach, names_in_library_bases
 from .reporting import Loss
@@ -45,7 +43,6 @@ _Root = tuple[graph.Step, Any]  # A global, as the start of a route.
 
 # Bounds on the search for a value: the items of each container, and the steps from a global.
 _MOST_ITEMS, _LONGEST_ROUTE = 200, 16
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _CONTROL = (ast.Break, ast.Continue, ast.Pass)
 _MMAP = "It is an anonymous mmap, and what is written to a new one is shared with nobody."
@@ -151,6 +148,12 @@ def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
     return plan
 
 
+def plan_for_settings(program: Program, chosen: library_settings.Repeated) -> Rerun:
+    """Plan, in the parent, a rerun that is wanted for what it does to a library."""
+    statements = _Statements(program, chosen.module, chosen.subjects, chosen.statements)
+    return Rerun(chosen.module, statements.codes(), statements.lines, [], chosen.path)
+
+
 def losses_in_rebuilt(
     copies: list[InexactCopy], roots: list[tuple[str, object]], program: Program, pruner: Pruner
 ) -> Iterator[Loss]:
@@ -221,10 +224,14 @@ class _Statements:
     """One module's statements, outside the main guard, that concern some globals: the *subjects*.
 
     An input of those statements becomes a subject too, if it is uncarried or has been rebound. So
-    does an uncarried result. `lines` is empty if none of them makes anything.
+    does an uncarried result. `lines` is empty if none of them makes anything. The statements with
+    an id in `settings` are chosen in any case.
     """
 
-    def __init__(self, program: Program, module: str, wanted: set[str]) -> None:
+    def __init__(
+        self, program: Program, module: str, wanted: set[str], settings: Collection[int] = ()
+    ) -> None:
+        self._settings = settings
         self._program, self._namespace = program, program.globals[module]
         self._source, self._wanted = source_of(self._namespace), wanted
         running = program.top_level_at.get(module, sys.maxsize)
@@ -239,15 +246,15 @@ class _Statements:
                 break
             self.subjects |= more
         makers = (getattr(s, "value", s) for s in self._chosen if self._binds_subject(s))
-        makes_something = any(not isinstance(value, ast.Constant) for value in makers)
+        makes_something = settings or any(not isinstance(value, ast.Constant) for value in makers)
         self.lines = [statement.lineno for statement in self._chosen if makes_something]
 
     def _filter(self, body: list[Any], running: int) -> list[Any]:
         """Return what is to be run of a block, or of a list of clauses, before a line."""
         kept = []
         for node in (node for node in body if getattr(node, "lineno", 0) < running):
-            if isinstance(node, _DEFINITIONS) or not _blocks_of(node):
-                if self._concerns_subject(node):
+            if isinstance(node, DEFINITIONS) or not _blocks_of(node):
+                if id(node) in self._settings or self._concerns_subject(node):
                     self._chosen.append(node)
                 kept += [node] if node in self._chosen[-1:] or isinstance(node, _CONTROL) else []
                 continue
@@ -264,8 +271,8 @@ class _Statements:
         names = set(bound_names(node))
         if isinstance(node, _IMPORTS):  # A wanted value is made again where it comes from.
             return not names.isdisjoint(self.subjects - self._wanted)
-        names.update(map(_root_of, getattr(node, "targets", [getattr(node, "target", None)])))
-        for call in (part for part in _executed(node) if isinstance(part, ast.Call)):
+        names.update(map(root_of, getattr(node, "targets", [getattr(node, "target", None)])))
+        for call in (part for part in executed(node) if isinstance(part, ast.Call)):
             callee = self._namespace.get(getattr(call.func, "id", ""))
             function = vars(callee).get("__init__") if _is_class(callee) else callee
             if type(function) is FunctionType and is_user_object(function):
@@ -278,20 +285,20 @@ class _Statements:
         call = getattr(statement, "value", None)
         if isinstance(call, ast.Call) and isinstance(statement, ast.Expr):
             # `configure(subject)` counts, and `other.add(subject)` does not: `other` is carried.
-            callee = self._namespace.get(_root_of(call), ast)
+            callee = self._namespace.get(root_of(call), ast)
             used += [call, *call.args * (is_definition(callee) or isinstance(callee, ModuleType))]
-        return self._binds_subject(statement) or not self.subjects.isdisjoint(map(_root_of, used))
+        return self._binds_subject(statement) or not self.subjects.isdisjoint(map(root_of, used))
 
     def _uncarried_results(self) -> Iterator[str]:
         """Yield the uncarried globals that come from a subject, like `cursor = db.cursor()`."""
         for statement in self._top:
             value = statement.value if isinstance(statement, ast.Assign) else None
-            if isinstance(value, ast.Call) and _root_of(value) in self.subjects:
+            if isinstance(value, ast.Call) and root_of(value) in self.subjects:
                 left, namespace = self._program.left_behind, self._namespace
                 yield from (n for n in bound_names(statement) if id(namespace.get(n)) in left)
 
     def inputs(self) -> set[str]:
-        nodes = (node for statement in self._body for node in _executed(statement))
+        nodes = (node for statement in self._body for node in executed(statement))
         return {node.id for node in nodes if isinstance(node, ast.Name)}
 
     def _is_needed_anew(self, name: str) -> bool:
@@ -336,71 +343,12 @@ class _Statements:
 
     @functools.cached_property
     def _named_elsewhere(self) -> list[tuple[str, str]]:
-        return list(_names_run_by_parent(self._program, set(map(id, self._chosen))))
+        """Each name with its place. Calling a value is not taken to change it."""
+        nodes = nodes_run(self._program, set(map(id, self._chosen)))
+        return [(last_word(n), f"{path}:{n.lineno}") for path, n, _ in nodes if last_word(n)]
 
 
 def _blocks_of(node: object) -> list[str]:
     """Name the fields of a compound statement, or of a clause, that hold statements or clauses."""
     fields = ("body", "orelse", "finalbody", "handlers", "cases")
     return [field for field in fields if type(part := getattr(node, field, None)) is list and part]
-
-
-def _root_of(node: Any) -> str:
-    """Return "a" for `a.b[0].c` or `a.b().c`, and "" if no name comes first."""
-    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return node.id if isinstance(node, ast.Name) else ""
-
-
-def _executed(statement: ast.AST, skipped: Container[int] = ()) -> Iterator[ast.AST]:
-    """Yield a statement's nodes, less the bodies of functions."""
-    pending = [statement]
-    for node in pending:
-        if id(node) not in skipped:
-            yield node
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                pending += (*node.decorator_list, node.args)
-            else:
-                pending += ast.iter_child_nodes(node)
-
-
-def _names_run_by_parent(program: Program, skipped: set[int]) -> Iterator[tuple[str, str]]:
-    """Yield each name, with its file and line, in the code that the parent may have run.
-
-    That code is the top levels so far, the running and the decorated functions, and each definition
-    that such code calls. It is also each that it has passed on by now, as to `map`, unless that is
-    known to have gone to a worker. `skipped` has the ids of nodes to pass over.
-    """
-    definitions: dict[str, list[tuple[str, Any]]] = collections.defaultdict(list)
-    pending: list[tuple[str, ast.AST, float]] = []  # Each with the line up to which it has run.
-    running = {frame.f_code.co_name: frame.f_lineno for frame in program.frames()}
-    given = (*mp.waiting_targets(), *worker_options.setups)
-    for_workers = peers.sent.union(f.__name__ for f in given if type(f) is FunctionType)
-    for module, namespace in program.globals.items():
-        source, line = source_of(namespace), program.top_level_at.get(module, math.inf)
-        pending += ((str(source.path), s, line) for s in source.statements if s.lineno <= line)
-        for node in source.nodes(*_DEFINITIONS):
-            definitions[node.name].append((str(source.path), node))
-            if node.decorator_list and not isinstance(node, ast.ClassDef):
-                running.setdefault(node.name, 0 if node.name in for_workers else sys.maxsize)
-
-    def enter(name: str, until: float) -> None:
-        for path, node in definitions.pop(name, ()):
-            # Naming a class may run its special methods, which no code names.
-            special = (m for m in node.body if getattr(m, "name", "").startswith("__"))
-            functions = special if isinstance(node, ast.ClassDef) else [node]
-            pending.extend(
-                (path, s, until) for f in functions for s in f.body if id(f) not in skipped
-            )
-
-    for name, line in running.items():
-        enter(name, line)
-    for path, statement, until in pending:
-        parts = list(_executed(statement, skipped))
-        callees = {id(part.func) for part in parts if isinstance(part, ast.Call)}
-        for part in (part for part in parts if isinstance(part, ast.Name | ast.Attribute)):
-            word, has_run = last_word(part), part.lineno < until
-            if id(part) not in callees:  # Calling a value is not taken to change it.
-                yield word, f"{path}:{part.lineno}"
-            if id(part) in callees or (has_run and word not in for_workers):
-                enter(word, math.inf if has_run else 0)

@@ -66,6 +66,8 @@ def checksum_of(obj: object) -> object:
 def run(rerun: Rerun, descriptors: Collection[int]) -> Iterator[Loss]:
     """Put a module's values in place, and yield what may differ. The `descriptors` are shared."""
     attempt = _Attempt(rerun, descriptors)
+    if rerun.setting is not None and (cause := attempt.failure or attempt.doubt):
+        yield Loss.of_repeated_setting(rerun.setting, cause)
     for value, new in zip(rerun.values, attempt.new_parts, strict=True):
         name, old = value.route[0][1], _along(rerun.module, value.route)
         path = path_of_global(rerun.module, name)
@@ -90,6 +92,7 @@ class _Attempt:
     def __init__(self, rerun: Rerun, descriptors: Collection[int]) -> None:
         self._codes = list(map(marshal.loads, rerun.codes))
         self._namespace = namespace_of(sys.modules[rerun.module])
+        self._subject = "statement" if rerun.setting else "statement that made it"
         self.failure: str | None = None
         reach, began = RerunReach(self._codes), worker_options.began()
         changed = changed_file_among(reach.texts, began)
@@ -108,7 +111,7 @@ class _Attempt:
             _state.kept_alive.append(self._namespace.copy())  # The values may need other results.
 
     def _refuse(self, action: str) -> None:
-        self.failure = f"The statement that made it was not run again, as it would {action}."
+        self.failure = f"The {self._subject} was not run again, as it would {action}."
 
     def _execute(self, barrier: Barrier) -> None:
         if self._namespace.get("__name__") == "__main__":  # No main guard lets its body run.
@@ -124,9 +127,7 @@ class _Attempt:
                     else:
                         exec(code, self._namespace)
         except (Exception, SystemExit, Refused) as error:
-            self.failure = (
-                f"Running the statement that made it raised {placeholder.error_summary(error)}"
-            )
+            self.failure = f"Running the {self._subject} raised {placeholder.error_summary(error)}"
         self.doubt = self.doubt or barrier.doubt
         if barrier.refusal is not None:
             self._refuse(barrier.refusal)

@@ -125,15 +125,20 @@ class Restoration:
 
     def take_effect(self, descriptors: Collection[int]) -> None:
         """Do steps 4 to 8. The `descriptors` lead to the parent's open files."""
-        self._apply(self._libraries, descriptors)
+        self._apply(self._libraries, self._header.settings, descriptors)
         import_replay.import_late.value = None
-        if self._header.late is not None:
-            _LateLoader(self._header.late, self._header.names, self._load_late_root).install()
+        if (late := self._header.late) is not None:
+            load_root = functools.partial(self._load_late_root, late.settings)
+            _LateLoader(late, self._header.names, load_root).install()
 
-    def _apply(self, part: headers.LibraryPart, descriptors: Collection[int] = ()) -> None:
+    def _apply(
+        self, part: headers.LibraryPart, settings: list[headers.Rerun], descriptors: Collection[int]
+    ) -> None:
         with muted():
             self.losses += part.losses
-            self.losses += library_patches.apply_library_state(part.state, self._import_values)
+            self.losses += library_patches.apply_library_state(
+                part.state, self._import_values, self._run(settings, descriptors)
+            )
             if self.has_values_to_make:
                 self._make_values(descriptors)
         _adapters.restore(part.adapter_settings)
@@ -153,24 +158,29 @@ class Restoration:
             plan = rerun_plan.plan_for_failures(placeholder.failed)
             self._reruns = [*self._reruns, *plan.reruns]
             self.losses += plan.losses
-        for rerun in self._reruns:
-            from . import rerunning
-
-            self.losses += rerunning.run(rerun, descriptors)
-            self._reset_environment()
+        self.losses += self._run(self._reruns, descriptors)
         if self._reruns:
             replacing.retry_failed_loads()
         placeholder.calls.clear()
         self._reruns = []
-        if "random" in sys.modules:
-            sys.modules["random"].seed()  # A rerun may have seeded it, and a fork reseeds it.
 
-    def _load_late_root(self) -> None:
+    def _run(
+        self, reruns: list[headers.Rerun], descriptors: Collection[int]
+    ) -> Iterator[reporting.Loss]:
+        for rerun in reruns:
+            from . import rerunning
+
+            yield from rerunning.run(rerun, descriptors)
+            self._reset_environment()
+            if "random" in sys.modules:
+                sys.modules["random"].seed()  # A rerun may have seeded it, and a fork reseeds it.
+
+    def _load_late_root(self, settings: list[headers.Rerun]) -> None:
         placeholder.failed.clear()
         with _loading():
             root: headers.LateRoot = self._load_root([], [])
         self.losses += _losses_in_bindings(root.bindings)
-        self._apply(root.libraries)
+        self._apply(root.libraries, settings, ())
 
     def named_values(self) -> Iterator[tuple[str, object]]:
         """Yield this worker's globals and patches, each with its name for an error message."""

@@ -1,0 +1,352 @@
+"""Finds, in the parent, the statements that may have set something in a library's compiled code.
+
+A *setting* is a statement that acts on a library itself, and not on an object of the program's:
+
+    spice.furnsh("leapseconds.tls")         # A call whose result is dropped.
+    gmpy2.get_context().precision = 200     # An assignment.
+    context = gmpy2.get_context()           # An *alias*, and an assignment through it.
+    context.precision = 200
+
+Most are carried as a difference or a recorded call. A worker repeats each other one that stock
+spawn would have run, behind the barrier of a rerun. The rest end in a warning.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import sys
+from collections.abc import Iterable, Iterator
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from .._compat import layout, wrappers
+from .._compat.layout import namespace_of
+from .._compat.records import NamedTuple
+from .._inspect import graph
+from .._inspect.ownership import is_definition, is_process_local, is_user_object, package_of
+from .._inspect.source_files import bound_names, last_word, source_of, span, words
+from .._libraries import baseline, recorded_calls
+from . import compiled_libraries, library_changes, worker_options
+from .library_patches import Patch
+from .parent_code import DEFINITIONS, executed, nodes_run, root_of, trees_of
+from .program import Program
+from .reporting import Loss
+
+_CALLED, _INDEXED = "()", "[]"  # Steps of a chain, besides the names of attributes.
+_UNKNOWN = object()
+_MOST_PARTS = 200  # Of a value, among which to look for a compiled object.
+
+
+class Repeated(NamedTuple):
+    """The top-level statements of one module that set up one package."""
+
+    module: str
+    package: str
+    path: str  # Of the first setting, for a warning.
+    statements: set[int]  # Their ids.
+    subjects: set[str]  # Globals that they act on or through, which are made anew and dropped.
+
+
+class _Setting(NamedTuple):
+    statement: Any
+    chain: list[str]  # Such as ["gmpy2", "get_context", "()", "precision"].
+    is_carried: bool
+    is_doubtful: bool  # Whether its result is kept, so that it may well have only computed that.
+
+    @property
+    def path(self) -> str:
+        return ".".join(step for step in self.chain if step.isidentifier())
+
+
+class Settings:
+    """What becomes of the program's settings. `patches` are the differences that are carried."""
+
+    def __init__(self, program: Program, patches: list[Patch]) -> None:
+        self.repeated: list[Repeated] = []
+        self.losses: list[tuple[str, Loss]] = []  # With the package of each.
+        self._program = program
+        self._unvouched = compiled_libraries.unvouched(program, foreign_too=True)
+        self._unrecorded = set(_setters_without_record(program))
+        packages = self._unvouched | {package for package, _ in self._unrecorded}
+        self._packages = {package for package in packages if not is_process_local(package)}
+        changes = (change for patch in patches if packages for change in patch.changes)
+        self._patched = {key for c in changes for key, _ in c.edit.assigned if type(key) is str}
+        found = {m: list(self._settings_in(m)) for m in program.globals} if self._packages else {}
+        lost = {id(s.statement): s for each in found.values() for s in each if not s.is_carried}
+        for package in sorted({setting.chain[0] for setting in lost.values()}):
+            own = {m: [s for s in each if s.chain[0] == package] for m, each in found.items()}
+            self.repeated += self._choose(package, own)
+        skipped = set().union(*(repeated.statements for repeated in self.repeated))
+        for path, node, has_run in nodes_run(program, skipped) if lost.keys() - skipped else ():
+            if has_run and (setting := lost.get(id(node))) and not setting.is_doubtful:
+                loss = Loss.of_setting(setting.path, f"{path}:{node.lineno}")
+                self.losses.append((setting.chain[0], loss))
+
+    def _settings_in(self, module: str) -> Iterator[_Setting]:
+        namespace = self._program.globals[module]
+        for _, statements in trees_of(self._program, module):
+            for statement, target, scope in _candidates(tuple(statements)):
+                chain = self._chain_of(target, namespace, scope)
+                is_ours = chain[1:] and chain[0] in self._packages and self._is_in_force(statement)
+                if is_ours and (found := self._judge(statement, target, chain, namespace, scope)):
+                    yield found
+
+    def _is_in_force(self, statement: ast.stmt) -> bool:
+        """What a `with` has set lasts only while its body runs."""
+        lines = (frame.f_lineno for frame in self._program.frames())
+        return not isinstance(statement, ast.With) or any(line in span(statement) for line in lines)
+
+    def _chain_of(self, node: Any, namespace: dict[str, Any], scope: _Scope) -> list[str]:
+        """Return the steps of an expression from a package, or none if it begins elsewhere."""
+        steps: list[str] = []
+        while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+            if isinstance(node, ast.Call):
+                node, steps = node.func, [_CALLED, *steps]
+            else:
+                node, steps = node.value, [getattr(node, "attr", _INDEXED), *steps]
+        name = getattr(node, "id", "")
+        if (bound := scope.get(name, "")) and type(bound) is str:
+            start = bound.split(".")
+            if not library_changes.is_excluded(bound) and start[0] in self._packages:
+                return start + steps
+        elif bound and _may_be_alias(bound):
+            start = self._chain_of(bound, namespace, {**scope, name: None})
+            return start and start + steps
+        value = namespace.get(name) if bound is not None else None
+        if issubclass(type(value), ModuleType):  # It has come through one of the user's modules.
+            return compiled_libraries.home_of(value).split(".") + steps
+        home = compiled_libraries.home_of(value)  # Or by `import *`.
+        is_same = value is not None and namespace_of(sys.modules.get(home)).get(name) is value
+        return [*home.split("."), name, *steps] if is_same else []
+
+    def _judge(
+        self, statement: Any, target: Any, chain: list[str], namespace: Any, scope: _Scope
+    ) -> _Setting | None:
+        is_call = isinstance(target, ast.Call)
+        steps = chain[:-1] if is_call else chain
+        word, verb = steps[-1], recorded_calls.verb_of(steps[-1]) if is_call else None
+        is_doubtful = is_call and isinstance(statement, ast.Assign) and verb is None
+        setting = _Setting(statement, chain, False, is_doubtful)
+        if library_changes.is_excluded(setting.path):
+            return None
+        if is_call and (chain[0], word) in self._unrecorded:
+            return setting
+        if chain[0] not in self._unvouched:
+            return None
+        if is_doubtful:  # It counts only if it has given a status or a handle, as `connect` may.
+            results = (namespace.get(name, _UNKNOWN) for name in bound_names(statement))
+            if type(next(results, _UNKNOWN)) not in (int, bool, type(None)):
+                return None
+        if is_call and not verb and any(_is_object(a, namespace, scope) for a in target.args):
+            return None
+        first_call = chain.index(_CALLED) if _CALLED in chain else None
+        value = _look_up(steps[:-1] if first_call is None else chain[:first_call])
+        if first_call is None:
+            is_compiled = _sets_in_compiled_code(value, word, chain[0])
+        elif issubclass(type(value), type):  # The statement acts on a new object.
+            return None
+        else:
+            is_compiled = _is_compiled_callable(value, chain[0])
+        if is_compiled and (is_call or word not in self._patched):
+            return setting
+        # A setting that is carried is worth repeating only as a step towards one that is not.
+        is_step = verb not in (None, *recorded_calls.REGISTERING) if is_call else True
+        is_step &= is_call or word in self._patched  # Otherwise it has since been undone.
+        return setting._replace(is_carried=True) if is_step else None
+
+    def _choose(self, package: str, settings: dict[str, list[_Setting]]) -> Iterator[Repeated]:
+        """Choose the top-level statements that are settings, or that call a function with one."""
+        program = self._program
+        by_id = {id(s.statement): s for each in settings.values() for s in each}
+        # Without a main guard, nothing says that the top level is fit to be run again as a whole.
+        functions = _functions_with(program, by_id) if program.is_guarded else {}
+        for module, namespace in program.globals.items():
+            source, line = source_of(namespace), program.top_level_at.get(module, sys.maxsize)
+            top = () if source.was_edited(program.started) else source.unguarded()
+            chosen: list[tuple[ast.stmt, _Setting]] = []
+            subjects: set[str] = set()
+            for node in (node for outer in top for node in executed(outer)):
+                is_simple = isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.AnnAssign)
+                if not is_simple or node.lineno >= line or not _is_in_module_scope(source, node):  # type: ignore[attr-defined]
+                    continue
+                called = [functions[name] for name in _callees(node) if name in functions]
+                setting = by_id.get(id(node)) or (called[0][0] if called else None)
+                if setting and (program.is_guarded or not setting.is_doubtful):
+                    chosen.append((node, setting))  # type: ignore[arg-type]
+                    # A compiled object cannot be put back, so the statement must get a new one.
+                    named = set().union(*(names for _, names in called)) & namespace.keys()
+                    subjects.update(name for name in named if _holds_compiled(namespace[name]))
+                    subjects.update(_aliases_used(node, source.statements))
+            if lost := [setting for _, setting in chosen if not setting.is_carried]:
+                statements = {id(node) for node, _ in chosen}
+                yield Repeated(module, package, lost[0].path, statements, subjects)
+
+
+# By name: the dotted name that an import has bound to it, its only assigned value, or else None.
+_Scope = dict[str, Any]
+
+
+@functools.lru_cache(maxsize=1024)
+def _candidates(statements: tuple[ast.stmt, ...]) -> list[tuple[ast.stmt, ast.expr, _Scope]]:
+    """Return the statements that have a setting's form, each with its call or assigned target."""
+    found = []
+    blocks: list[tuple[Iterable[Any], _Scope]] = [(statements, {})]
+    for body, outer in blocks:
+        nodes = [node for statement in body for node in executed(statement)]
+        scope = outer | _scope_of(nodes)
+        for node in nodes:
+            targets: list[Any] = [item.context_expr for item in getattr(node, "items", ())]
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                arguments = (a.arg for a in ast.walk(node.args) if isinstance(a, ast.arg))
+                blocks.append((node.body, scope | dict.fromkeys(arguments)))
+            elif isinstance(node, ast.With):  # With `as`, it is likely to open something.
+                targets = [item.context_expr for item in node.items if not item.optional_vars]
+            elif isinstance(node, ast.Expr | ast.Assign | ast.AugAssign):
+                assigned = getattr(node, "targets", [getattr(node, "target", None)])
+                targets = [t for t in assigned if isinstance(t, ast.Attribute | ast.Subscript)]
+                targets = targets or [node.value] * isinstance(node.value, ast.Call)
+            found += [(node, target, scope) for target in targets if root_of(target)]
+    return found  # type: ignore[return-value]
+
+
+def _scope_of(nodes: list[ast.AST]) -> _Scope:
+    scope: _Scope = {}
+    values = {id(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
+    for node in nodes:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            scope.setdefault(node.id, values.get(id(node)))
+    for node in nodes:
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            if isinstance(node, ast.ImportFrom):
+                scope[alias.asname or alias.name] = f"{node.module}.{alias.name}"
+            else:
+                name = alias.name if alias.asname else alias.name.partition(".")[0]
+                scope[alias.asname or name] = name
+    return scope
+
+
+def _may_be_alias(value: ast.expr) -> bool:
+    """Whether an expression may give a library's own object: its calls have no arguments."""
+    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
+    return bool(root_of(value)) and not any(call.args or call.keywords for call in calls)
+
+
+def _aliases_used(statement: Any, module: list[ast.stmt]) -> Iterator[str]:
+    for other, target, scope in _candidates(tuple(module)):
+        if other is statement and isinstance(scope.get(root_of(target)), ast.expr):
+            yield root_of(target)
+
+
+def _is_in_module_scope(source: Any, node: ast.AST) -> bool:
+    return not any(isinstance(outer, DEFINITIONS) for outer in source.ancestors(node))
+
+
+def _callees(node: ast.AST) -> set[str]:
+    return {last_word(part.func) for part in ast.walk(node) if isinstance(part, ast.Call)}
+
+
+def _functions_with(
+    program: Program, settings: dict[int, _Setting]
+) -> dict[str, tuple[_Setting, set[str]]]:
+    """Return for each definition that leads to a lost setting: that, and the words on the way."""
+    sources = map(source_of, program.globals.values())
+    bodies = []
+    for node in (node for source in sources for node in source.nodes(*DEFINITIONS)):
+        is_class = isinstance(node, ast.ClassDef)
+        parts = (
+            [m for m in node.body if getattr(m, "name", "") == "__init__"] if is_class else [node]
+        )
+        bodies += [(node.name, part) for part in parts if node.name != "__init__"]
+    found: dict[str, tuple[_Setting, set[str]]] = {}
+    for name, body in bodies:
+        for setting in filter(None, map(settings.get, map(id, ast.walk(body)))):
+            if not setting.is_carried and not setting.is_doubtful:
+                found.setdefault(name, (setting, words(body)))
+    callers = [(name, body, _callees(body)) for name, body in bodies] if found else []
+    for callee in (pending := list(found)):
+        for name, body, callees in callers:
+            if callee in callees and name not in found:
+                found[name] = (found[callee][0], found[callee][1] | words(body))
+                pending.append(name)
+    return found
+
+
+def _setters_without_record(program: Program) -> Iterator[tuple[str, str]]:
+    """Yield the package and the name of each setter that may have been called before we were on."""
+    packages = set(map(package_of, program.libraries))
+    is_late = not worker_options.is_from_start.value
+    for module, setter in recorded_calls.setters_watched_late(packages) if is_late else ():
+        if not library_changes.is_excluded(f"{module}.{setter}"):
+            # SWIG compiles the static method `DM.set_precision` as `DM_set_precision`.
+            names = program.named & {setter.strip("_"), setter.partition("_")[2]}
+            yield from ((package_of(module).lstrip("_"), name) for name in names)
+
+
+def _look_up(steps: list[str]) -> Any:
+    """Follow some attributes from a package, without running any of its code."""
+    import inspect
+
+    value: Any = sys.modules.get(steps[0], _UNKNOWN)
+    for step in steps[1:]:
+        holder, value = value, inspect.getattr_static(value, step, _UNKNOWN)
+        if not issubclass(type(holder), type | ModuleType) and inspect.isdatadescriptor(value):
+            return _UNKNOWN
+    return value
+
+
+def _is_compiled_callable(value: Any, package: str) -> bool:
+    if type(value) in (staticmethod, classmethod, MethodType):
+        value = value.__func__
+    if type(value) is FunctionType:
+        return library_changes.calls_compiled_code(value) and not is_user_object(value)
+    if type(value) is wrappers.Wrapper or is_user_object(value):  # A worker repeats its calls.
+        return False
+    owner = getattr(value, "__objclass__", None) if layout.is_native(type(value)) else None
+    if owner is not None:  # It is a method, perhaps that of a plain list in the library.
+        return bool(package_of(layout.module_name_of(owner)))
+    return value is _UNKNOWN or layout.is_native(type(value))
+
+
+def _sets_in_compiled_code(holder: Any, name: str, package: str) -> bool:
+    """Whether an assignment to an attribute or an item of an object may reach compiled code."""
+    kind = type(holder)
+    for hook in ("__setitem__",) if name == _INDEXED else (name, "__setattr__"):
+        if (owner := layout.defining_class(kind, hook)) is not None:
+            member = layout.class_dict(owner)[hook]
+            if type(member) is property or (hook != name and type(member) is FunctionType):
+                return _is_compiled_callable(getattr(member, "fset", member), package)
+    return holder is _UNKNOWN or _is_of_compiled_class(holder)
+
+
+def _is_of_compiled_class(value: object) -> bool:
+    """Whether a value's state is in a compiled class, other than the standard library's."""
+    base = layout.native_base(type(value))
+    home = layout.module_name_of(base)
+    if home == "builtins":  # SWIG and PyO3 leave their classes without a module.
+        return namespace_of(sys.modules[home]).get(base.__name__) is not base and base not in _CORE
+    return bool(package_of(home))
+
+
+_CORE = frozenset(v for v in vars(sys.modules["types"]).values() if isinstance(v, type))
+
+
+def _holds_compiled(value: object) -> bool:
+    """Whether a value is, or holds, a compiled object that is the program's own."""
+
+    def stop(part: object) -> bool:
+        is_code = is_definition(part) or issubclass(type(part), ModuleType)
+        return is_code or id(part) in baseline.holders
+
+    parts = graph.breadth_first([value], stop, _MOST_PARTS)
+    return any(not stop(part) and _is_of_compiled_class(part) for _, part in parts)
+
+
+def _is_object(argument: ast.expr, namespace: dict[str, Any], scope: _Scope) -> bool:
+    """Guess whether an argument is a compiled object, on which the call then acts."""
+    if isinstance(argument, ast.Call) or type(bound := scope.get(root_of(argument))) is str:
+        return False
+    if root_of(argument) in namespace:
+        return _holds_compiled(namespace[root_of(argument)])
+    maker = scope.get(root_of(bound)) if isinstance(bound, ast.Call) else None  # It is a local.
+    return (type(maker) is str and bool(package_of(maker))) or isinstance(maker, ast.Call)
