@@ -9,7 +9,7 @@ import ctypes
 import operator
 from typing import Any
 
-from .._compat import layout, mp
+from .._compat import layout, memory_maps, mp
 from .._libraries.paths import deny
 from .._pickling import buffers, recipes
 from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, never_carried, reducer
@@ -46,8 +46,14 @@ def _has_pointers(cls: Any) -> bool:
 
 
 def _points_somewhere(value: Any) -> bool:
-    """Whether a value may hold an address. A value of all zeros has only null pointers."""
+    """Whether a value may hold an address. A value of all zeros has only null pointers.
+
+    A library may keep a handle in an integer type, such as `c_size_t`.
+    """
     address, size = ctypes.addressof(value), ctypes.sizeof(value)
+    if issubclass(type(value), ctypes._SimpleCData) and not _has_pointers(type(value)):
+        is_private = bool(value._b_needsfree_)  # A shared `Value` holds the program's own number.
+        return is_private and layout.is_address(value.value) and memory_maps.is_pointer(value.value)
     return _has_pointers(type(value)) and any(ctypes.string_at(address, size))
 
 

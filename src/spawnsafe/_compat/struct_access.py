@@ -349,6 +349,15 @@ def words_at(objects: list[Any], offset: int) -> list[int]:
     return list(map(_memory().__getitem__, shifted))
 
 
+def ready_types_of(objects: list[Any]) -> None:
+    """Call `PyType_Ready` for each of the objects' classes that has no type of its own."""
+    for address in set(map(id, map(type, objects))):
+        if not words_from(address + object.__basicsize__ - WORD, 1)[0]:
+            import ctypes
+
+            ctypes.pythonapi.PyType_Ready(ctypes.c_void_p(address))
+
+
 def addresses_in(objects: list[Any]) -> bytes:
     """Return the addresses of a list's items. Unlike the list, they keep nothing alive."""
     start = _memory()[(id(objects) + _ITEMS_OFFSET) // WORD - 1] // WORD - 1

@@ -28,8 +28,18 @@ from .._compat.layout import SCALARS, module_name_of
 from .._inspect import graph, names, ownership
 from .._inspect.ownership import is_user_class, is_user_module, package_of
 from . import references
-from .placeholder import REAL_CLASS, Placeholder
-from .recipes import REDUCERS, Call, Recipe, Refusal, attempt, attempt_step, find_for_class, reducer
+from .placeholder import REAL_CLASS, Placeholder, obstacle_of
+from .recipes import (
+    REDUCERS,
+    Call,
+    Recipe,
+    Refusal,
+    attempt,
+    attempt_step,
+    find_for_class,
+    record_failure,
+    reducer,
+)
 
 NamedValues = list[tuple[str, Any]]
 
@@ -112,8 +122,6 @@ def _can_load_early(value: Any, depth: int = 3) -> bool:
 
 
 def _make_plain(cls: Any) -> object:
-    if type(cls) is Placeholder:
-        return cls
     try:
         return _object_new(cls)
     except TypeError:  # The class is abstract, for example.
@@ -127,8 +135,8 @@ def _set_dict(obj: object, state: dict[str, Any]) -> None:
 
 def make_empty(cls: Any, *args: Any) -> Any:
     """Make an instance with its native base's `__new__` alone, even if the class is abstract."""
-    if type(cls) is Placeholder:
-        return cls
+    if type(cls) is Placeholder:  # Not that itself, which a rerun may replace with the class.
+        return record_failure(Placeholder(obstacle_of(cls)._replace(path=None)))
     native: Any = layout.native_base(cls)
     abstract = layout.class_dict(cls).get("__abstractmethods__")
     if not abstract:

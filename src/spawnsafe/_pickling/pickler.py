@@ -10,12 +10,13 @@ from __future__ import annotations
 
 import _thread
 import enum
+import functools
 import gc
 import io
 import itertools
 import sys
 from collections import OrderedDict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -32,6 +33,7 @@ from .recipes import REDUCERS, Attachments, Call, Recipe, attempt, find_for_clas
 Reduce = Callable[[Any], Any]  # Takes an object, and returns the answer for `reducer_override`.
 
 _LOOK_AHEAD = 256  # How many of an object's nearest parts the `Classifier` looks at.
+_MOST_BY_OWN_HOOKS = 1000
 _COLLECTIONS = (dict, list, tuple, set, frozenset, deque)
 # The ids of the types whose instances never become placeholders themselves.
 _ALWAYS_CARRIED = SCALARS | set(
@@ -167,6 +169,8 @@ class Classifier:
         check = self._refusal_checks.get(id(cls))
         if check is None:
             check = find_for_class(recipes.REFUSAL_CHECKS, cls) or self._is_unpicklable(obj)
+            if not check and not instances.has_hooks(cls) and _may_own_handle(cls):
+                check = _owns_handle
             self._refusal_checks[id(cls)] = check
         return check if isinstance(check, bool) else bool(check(obj))
 
@@ -239,7 +243,7 @@ def _may_be_local(holder: object, name: str, value: object) -> bool:
 @layout.per_class
 def _handle_attributes(cls: type) -> frozenset[str]:
     """Return the attributes that a class has from `hash` or `os.open`, or gives to C to release."""
-    found: set[str] = set()
+    found = set(_released_attributes(cls))
     for base in layout.class_field(cls, "__mro__"):
         for method in ownership.functions_in(layout.class_dict(base)):
             code = method.__code__
@@ -248,11 +252,43 @@ def _handle_attributes(cls: type) -> frozenset[str]:
             if "hash" in code.co_names and type(cls.__hash__) is FunctionType:
                 hashed = bytecode.read_attributes(cls.__hash__.__code__)
                 found |= bytecode.assigned_attributes(code) & hashed
-            if code.co_name in ("close", "__exit__", "__del__"):
+    return frozenset(found)
+
+
+@layout.per_class
+def _released_attributes(cls: type) -> frozenset[str]:
+    found: set[str] = set()
+    for base in layout.class_field(cls, "__mro__"):
+        for method in map(layout.class_dict(base).get, ("close", "__exit__", "__del__")):
+            if type(method) is FunctionType:
                 used = (names.name_of(type(value))[0] for _, value in graph.named_globals(method))
                 is_foreign = not {"ctypes", "_ctypes", "_cffi_backend", "cffi.api"}.isdisjoint(used)
-                found |= bytecode.read_attributes(code) if is_foreign else set()
+                found |= bytecode.read_attributes(method.__code__) if is_foreign else set()
     return frozenset(found)
+
+
+def _may_own_handle(cls: type) -> bool:
+    """Whether a library's class, with no reducer of ours, gives attributes to C to release."""
+    is_library = ownership.package_of(layout.module_name_of(cls)) and not ownership.is_user_class(
+        cls
+    )
+    return bool(is_library and not find_for_class(REDUCERS, cls) and _released_attributes(cls))
+
+
+def _owns_handle(obj: object) -> bool:
+    """Whether such an attribute is an address, as a bare number or in one of ctypes' integers."""
+    for name, value in graph.attributes(obj):
+        is_ctypes = names.name_of(layout.native_base(type(value))) == ("_ctypes", "_SimpleCData")
+        is_released = name in _released_attributes(type(obj))
+        if is_released and memory_maps.is_pointer(value.value if is_ctypes else value):
+            return True
+    return False
+
+
+def _refusing_handles(copy: Reduce, obj: object) -> Any:
+    if _owns_handle(obj):
+        raise TypeError("it holds an address in C")
+    return copy(obj)
 
 
 def _omits_any(reduced: object, obj: object, parts: list[object]) -> bool:
@@ -272,6 +308,8 @@ class SnapshotReducer:
         self.classes: list[type] = []  # Those sent by value.
         self.codes: list[CodeType] = []  # The code of the user's functions.
         self.kinds: list[type] = []  # The distinct types of the objects reduced so far.
+        self.unvouched: Container[str] = ()  # Packages. The objects of theirs that go by hooks,
+        self.by_own_hooks: dict[int, tuple[Any, object]] = {}  # by id, with what the hooks gave.
         self._classifier = classifier
         self._after_fork = mp.after_fork_hooks()
         self._unregistered = definitions.UnregisteredModules()
@@ -382,11 +420,16 @@ class SnapshotReducer:
         is_user_class = ownership.is_user_class(cls)
         has_user_hooks = is_user_class and instances.has_hooks(cls)
         runs_user_code = has_user_hooks or ownership.is_user_object(registered)
+        is_unvouched = ownership.package_of(layout.module_name_of(cls)) in self.unvouched
 
         def by_hooks(obj: object, missing: Sequence[tuple[str, Any]] = ()) -> Any:
             # Stock spawn would run the user's hooks once in each worker, so we must as well.
             self.attachments.loads_per_worker |= runs_user_code
-            return instances.reduce_by_hooks(obj, registered, missing).reduced()
+            recipe = instances.reduce_by_hooks(obj, registered, missing)
+            if is_unvouched and len(self.by_own_hooks) < _MOST_BY_OWN_HOOKS:
+                given = [recipe.args[1:], *(step.args[1:] for step in recipe.steps)]
+                self.by_own_hooks[id(obj)] = obj, given
+            return recipe.reduced()
 
         if special is not None:
             copy = self._with_attributes(cls, lambda obj: special(obj, self.attachments))
@@ -396,6 +439,8 @@ class SnapshotReducer:
             copy = self._with_attributes(cls, instances.raw_reducer(cls))
         else:
             return self._hooks_or_python_part(by_hooks)
+        if special is None and not instances.has_hooks(cls) and _may_own_handle(cls):
+            copy = functools.partial(_refusing_handles, copy)
         if cls is OrderedDict and registered is None:  # Parsed JSON may have 100,000 of these.
             return lambda obj: copy(obj) if vars(obj) else (cls, (), None, None, iter(obj.items()))
         if registered is None and not instances.has_hooks(cls):

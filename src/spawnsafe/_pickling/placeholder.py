@@ -35,6 +35,7 @@ calls: dict[int, list[tuple[Any, tuple[Any, ...]]]] = _state.container({}, _stat
 to_replace: list[tuple[object, Placeholder]] = _state.container([], _state.AT_SNAPSHOT_END)
 any_made = _state.Value(False)  # Whether this process has ever had a placeholder or a stand-in.
 _loading = _state.Value(False)
+_ONE_FUNCTION = "If further statements set it up, put them all in one function, and pass that."
 _messages: dict[tuple[int, Obstacle], str] = _state.container({}, _state.AT_SNAPSHOT_END)
 _live_notices: weakref.WeakValueDictionary[str, _Notice] = _state.container(
     weakref.WeakValueDictionary()
@@ -249,7 +250,8 @@ def _message_with_path(obstacle: Obstacle, obj: object) -> str:
     module = (class_name_of(obj) or ("",))[0]
     is_compiled = "cannot leave its process" in obstacle.cause and ownership.package_of(module)
     if is_compiled and (line := sites.with_remade(site)):
-        obstacle = obstacle._replace(remedy=f"To have each worker make its own, write: {line}")
+        remedy = f"To have each worker make its own, write: {line}\n  {_ONE_FUNCTION}"
+        obstacle = obstacle._replace(remedy=remedy)
     return obstacle.message(graph.format_route(route), origin=sentence)
 
 

@@ -171,13 +171,13 @@ def attempt(what: str, function: Any, args: tuple[Any, ...]) -> Any:
                 break
         else:
             obstacle = placeholder.load_failure(what, error)
-        substitute = _record_failure(Placeholder(obstacle))
+        substitute = record_failure(Placeholder(obstacle))
         if placeholder.is_loading():
             placeholder.calls[id(substitute)] = [(function, args)]
         return substitute
 
 
-def _record_failure(obj: _T) -> _T:
+def record_failure(obj: _T) -> _T:
     if placeholder.is_loading():  # Only a snapshot's failures are tried again, not a message's.
         placeholder.failed[id(obj)] = obj
     return obj
@@ -199,11 +199,11 @@ def spoil(obj: object, obstacle: Obstacle) -> bool:
     """Make a half-built object raise on any later use, and return whether that could be done."""
     try:
         placeholder.poison(obj, obstacle)
-        _record_failure(obj)
+        record_failure(obj)
     except TypeError:  # An instance of a built-in type cannot be given another class.
         if not placeholder.is_loading():
             return False
-        placeholder.to_replace.append((obj, _record_failure(Placeholder(obstacle))))
+        placeholder.to_replace.append((obj, record_failure(Placeholder(obstacle))))
     return True
 
 

@@ -60,6 +60,7 @@ from . import (
     late_imports,
     library_settings,
     library_state,
+    own_hooks,
     rerun_plan,
     set_order,
     shipped_adapters,
@@ -236,10 +237,15 @@ class _Capture:
         self._pooled = pooled
         self._must_repeat = False
         program = self._program = Program()
+        compiled_libraries.ready_types(program)
         classifier = self._classifier = Classifier()
         self._note_shared_containers(program.values.of(_PLAIN_CONTAINERS))
         libraries = self._libraries = library_state.GatheredLibraryState(classifier)
-        roots = [process, *(value for _, value in direct), worker_options.export()]
+        roots = [
+            process,
+            *(value for _, value in direct),
+            worker_options.export(program.top_level_at),
+        ]
         self._pruner = Pruner(program, classifier, [roots, libraries.state(), settings], fixed_code)
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
@@ -305,6 +311,7 @@ class _Capture:
         attachments.named = self._words
         self._numbers = descriptors.NumberSearch(program, self._classifier)
         reducer.with_subclasses = "__subclasses__" in program.named
+        reducer.unvouched = compiled_libraries.unvouched(program, foreign_too=True)
         self._must_repeat = False
         containers, descriptions = self._shared_containers()
         if (cache := self._cache) is not None:
@@ -322,7 +329,10 @@ class _Capture:
             memo, attachments, reducer, deep=deep, cached=self._cached, encoder=self._encoder
         )
         steps, late_steps = self._bindings.steps(self._deferral.names)
-        options, values = worker_options.export(), library_state.marshalled_import_values()
+        options, values = (
+            worker_options.export(program.top_level_at),
+            library_state.marshalled_import_values(),
+        )
         root = (steps, self._process, options, values, self._library_part(late=False))
         self._dump(stream, reducer, headers.SnapshotRoot(*root), memo)
         can_wait = not self._deferral.is_undone_by(reducer.codes, reducer.kinds)
@@ -339,6 +349,9 @@ class _Capture:
         uncarried, frameworks = attachments.uncarried, self._deferral.frameworks
         program.left_behind.update(id(item.obj) for item in uncarried)
         plan = rerun_plan.plan_for_uncarried(uncarried, program, self._pruner, self._classifier)
+        hooked = own_hooks.ByOwnHooks(reducer.by_own_hooks, program, self._pruner, self._classifier)
+        plan.reruns[:0] = hooked.reruns
+        attachments.inexact_copies += hooked.inexact_copies()
         if late is not None and (not can_wait or (plan.reruns and frameworks)):
             peers.frameworks_needed.update(frameworks)  # Later snapshots will not defer these.
             self._imports = late_imports.ImportPlan(program, frozenset(), may_wait=bool(frameworks))

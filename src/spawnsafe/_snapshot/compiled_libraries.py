@@ -6,11 +6,13 @@ is used again only if its code names none of those. `library_settings` asks abou
 
 from __future__ import annotations
 
+import gc
 import sys
 from importlib.machinery import ExtensionFileLoader
 from types import ModuleType
 
 from .. import _adapters, _state
+from .._compat import struct_access
 from .._compat.layout import module_name_of, namespace_of
 from .._inspect import bytecode, ownership
 from .program import Program
@@ -21,6 +23,7 @@ _STATELESS = frozenset(
     {"torchvision", "torchaudio", "sklearn", "skimage", "tokenizers", "sentencepiece", "regex"}
     | {"yaml", "orjson", "ujson", "msgpack", "lz4", "nibabel", "imagecodecs", "psutil"}
 )
+_MOST_PARTS = 10_000
 _CALLING_C = ("ctypes", "cffi")
 _FOREIGN_NAMES = frozenset({"ctypes", "CDLL", "c_int", "ffi"})  # Globals of modules that use those.
 _compiled: set[str] = _state.container(set(_CALLING_C))  # Packages with an extension module.
@@ -41,6 +44,19 @@ def unvouched(program: Program, *, foreign_too: bool) -> set[str]:
     vouched = _adapters.packages().difference(_CALLING_C) | {"", *_STATELESS}
     suspects = (_compiled | _foreign if foreign_too else _compiled) - vouched
     return suspects & {name.partition(".")[0] for name in program.libraries}
+
+
+def ready_types(program: Program) -> None:
+    """Finish the classes that an old extension has never passed to `PyType_Ready`.
+
+    Such a class lacks even a type of its own, so that `issubclass` would crash on it.
+    """
+    suspects = unvouched(program, foreign_too=False)
+    kinds = (k for k in program.values.kinds if ownership.package_of(module_name_of(k)) in suspects)
+    level = program.values.of(kinds) if suspects else []
+    for _ in range(2):  # A wrapper holds the compiled object itself, or in its `__dict__`.
+        level = gc.get_referents(*level[:_MOST_PARTS])
+        struct_access.ready_types_of(level)
 
 
 def first_unvouched(program: Program, pruner: Pruner) -> str | None:

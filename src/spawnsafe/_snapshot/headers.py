@@ -47,6 +47,7 @@ class RemadeValue(NamedTuple):
     progress: object  # `rerunning.progress_of` the parent's value. The new one must match.
     is_lazy: bool  # Whether worker code makes the value on demand, as in `if client is None`.
     checksum: object  # `rerunning.checksum_of` the parent's value. The worker warns if it differs.
+    has_copy: bool = False  # Whether the worker has it too as its hooks give it (see `own_hooks`).
 
 
 class Rerun(NamedTuple):

@@ -191,13 +191,20 @@ def _is_reset_after_fork(changed: ChangedGlobal) -> bool:
 
 
 def _is_only_c_libraries(changed: ChangedGlobal) -> bool:
-    """Whether all that is new is ctypes' libraries and functions, which are loaded on demand."""
+    """Whether all that is new is libraries, functions or C types, which are loaded on demand."""
+    holders = (paths.links_to(difference.entry.obj) for difference in changed.differences)
+    if all(any(_is_cffi(link.obj) for link, _ in links) for links in holders):
+        return True
     ctypes: Any = sys.modules.get("ctypes")
     edits = [difference.edit for difference in changed.differences]
     if ctypes is None or any(edit.deleted or edit.items is not None for edit in edits):
         return False
     kinds = (type(value) for edit in edits for _, value in edit.assigned)
     return all(issubclass(kind, (ctypes.CDLL, ctypes._CFuncPtr)) for kind in kinds)
+
+
+def _is_cffi(obj: object) -> bool:
+    return layout.module_name_of(type(obj)) in ("_cffi_backend", "cffi.api")
 
 
 def _why_unreadable(difference: Difference) -> str | None:

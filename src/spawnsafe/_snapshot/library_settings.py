@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType
@@ -77,7 +78,8 @@ class Settings:
         for package in sorted({setting.chain[0] for setting in lost.values()}):
             own = {m: [s for s in each if s.chain[0] == package] for m, each in found.items()}
             self.repeated += self._choose(package, own)
-        skipped = set().union(*(repeated.statements for repeated in self.repeated))
+        skipped = program.repeated
+        skipped.update(*(repeated.statements for repeated in self.repeated))
         for path, node, has_run in nodes_run(program, skipped) if lost.keys() - skipped else ():
             if has_run and (setting := lost.get(id(node))) and not setting.is_doubtful:
                 loss = Loss.of_setting(setting.path, f"{path}:{node.lineno}")
@@ -138,7 +140,8 @@ class Settings:
             results = (namespace.get(name, _UNKNOWN) for name in bound_names(statement))
             if type(next(results, _UNKNOWN)) not in (int, bool, type(None)):
                 return None
-        if is_call and not verb and any(_is_object(a, namespace, scope) for a in target.args):
+        is_function = is_call and not verb and _CALLED not in steps
+        if is_function and any(_is_object(a, namespace, scope) for a in target.args):
             return None
         first_call = chain.index(_CALLED) if _CALLED in chain else None
         value = _look_up(steps[:-1] if first_call is None else chain[:first_call])
@@ -147,7 +150,9 @@ class Settings:
         elif issubclass(type(value), type):  # The statement acts on a new object.
             return None
         else:
+            given = graph.named_globals(value) if type(value) is FunctionType else ()
             is_compiled = _is_compiled_callable(value, chain[0])
+            is_compiled |= any(_is_of_compiled_class(part) for _, part in given)
         if is_compiled and (is_call or word not in self._patched):
             return setting
         # A setting that is carried is worth repeating only as a step towards one that is not.
@@ -213,6 +218,7 @@ def _candidates(statements: tuple[ast.stmt, ...]) -> list[tuple[ast.stmt, ast.ex
 def _scope_of(nodes: list[ast.AST]) -> _Scope:
     scope: _Scope = {}
     values = {id(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
+    values |= {id(n.optional_vars): n.context_expr for n in nodes if isinstance(n, ast.withitem)}
     for node in nodes:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             scope.setdefault(node.id, values.get(id(node)))
@@ -343,10 +349,13 @@ def _holds_compiled(value: object) -> bool:
 
 
 def _is_object(argument: ast.expr, namespace: dict[str, Any], scope: _Scope) -> bool:
-    """Guess whether an argument is a compiled object, on which the call then acts."""
+    """Guess whether an argument is a stream or a compiled object, on which the call then acts."""
     if isinstance(argument, ast.Call) or type(bound := scope.get(root_of(argument))) is str:
         return False
     if root_of(argument) in namespace:
-        return _holds_compiled(namespace[root_of(argument)])
+        value = namespace[root_of(argument)]
+        return issubclass(type(value), io.IOBase) or _holds_compiled(value)
+    if isinstance(bound, ast.Call) and last_word(bound.func) in ("BytesIO", "StringIO", "open"):
+        return True
     maker = scope.get(root_of(bound)) if isinstance(bound, ast.Call) else None  # It is a local.
     return (type(maker) is str and bool(package_of(maker))) or isinstance(maker, ast.Call)

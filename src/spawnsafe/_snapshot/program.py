@@ -38,6 +38,7 @@ class Program:
     def __init__(self) -> None:
         self.started = worker_options.STARTED.value
         self.left_behind: set[int] = set()  # The ids of the values that a worker will not have.
+        self.repeated: set[int] = set()  # The ids of the statements of `library_settings`.
         self.names = ownership.user_modules()  # By name. A module may have several names.
         first_names: dict[int, str] = {}
         for name, module in self.names.items():
@@ -55,12 +56,14 @@ class Program:
         frames = self.frames()
         self.running = [frame.f_code for frame in frames]
         # For each module whose top level is still running, the line that it has got to.
-        self.top_level_at = {
+        self.top_level_at = worker_options.top_level_at | {
             name: frame.f_lineno
             for frame in frames
             if frame.f_code.co_name == "<module>"
             for name, module in self.modules.items()
             if frame.f_globals is namespace_of(module)
+            # A worker's own `python -c` runs among the globals that have become the program's.
+            if frame.f_code.co_filename != "<string>" or "__file__" not in frame.f_globals
         }
 
     def _hide_ipython_globals(self, module: str, namespace: dict[str, Any]) -> None:

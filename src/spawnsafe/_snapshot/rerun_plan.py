@@ -1,50 +1,37 @@
-"""Chooses the top-level statements to run again, for a value that only they can make.
+"""Plans to run top-level statements again, for a value that only they can make.
 
 That is the last resort for a value that worker code *names* (mentions) and that cannot be carried.
 The parent (`capture`) plans for what it could not pickle, and a worker (`restore`) for what it
-could not load. `rerunning` carries out the plan. For example:
-
-    CERTS = find_certs()                        # Not run: the snapshot has CERTS.
-    context = ssl.create_default_context()      # Run: it makes the *subject*, `context`.
-    context.load_verify_locations(CERTS)        # Run: it is a call on the subject.
-    print("ready")                              # Not run.
+could not load. `rerunning` carries out the plan.
 """
 
 from __future__ import annotations
 
 import ast
-import copy
-import functools
-import itertools
-import marshal
 import mmap
-import sys
 import threading
-from collections.abc import Collection, Container, Iterator
-from types import FunctionType, ModuleType
+from collections.abc import Container, Iterator
 from typing import Any
 
-from .._compat import interpreter, layout
+from .._compat import layout
 from .._compat.records import NamedTuple
 from .._inspect import bytecode, graph
 from .._inspect.names import name_of
-from .._inspect.ownership import is_definition, is_user_object
-from .._inspect.source_files import bound_names, last_word, source_of
+from .._inspect.ownership import is_user_object
+from .._inspect.source_files import bound_names, source_of
 from .._pickling.pickler import Classifier
 from .._pickling.recipes import InexactCopy, Uncarried
 from . import library_settings, rerunning, worker_options
 from .headers import RemadeValue, Rerun, path_of_global
-from .parent_code import DEFINITIONS, executed, nodes_run, root_of
 from .program import Program
 from .pruning import Pruner, Reach, names_in_library_bases
 from .reporting import Loss
+from .rerun_statements import Statements
 
 _Root = tuple[graph.Step, Any]  # A global, as the start of a route.
 
 # Bounds on the search for a value: the items of each container, and the steps from a global.
 _MOST_ITEMS, _LONGEST_ROUTE = 200, 16
-_IMPORTS = (ast.Import, ast.ImportFrom)
-_CONTROL = (ast.Break, ast.Continue, ast.Pass)
 _MMAP = "It is an anonymous mmap, and what is written to a new one is shared with nobody."
 _LAZY = "It cannot be carried, so worker code makes its own, without what the parent did to it."
 
@@ -69,14 +56,14 @@ class RerunPlan:
     def add(self, module: str, missing: list[_Missing]) -> None:
         """Plan for some values in one module. Unrelated values get a rerun each, to fail alone."""
         names = dict.fromkeys(route[0][1] for route, _, _ in missing)
-        alone = {name: _Statements(self._program, module, {name}) for name in names}
+        alone = {name: Statements(self._program, module, {name}) for name in names}
         groups: list[set[Any]] = []  # Each has names and lines, and shares none with another.
         for each in alone.values():
             joined = {*each.subjects, *each.lines, *(each.inputs() & names.keys())}
             joined.update(*(group for group in groups if group & joined))
             groups = [*(group for group in groups if not group & joined), joined]
         for group in groups:
-            statements = _Statements(self._program, module, group & names.keys())
+            statements = Statements(self._program, module, group & names.keys())
             values = []
             for route, obj, is_lazy in missing:
                 is_made = bool(alone[name := route[0][1]].lines)
@@ -115,7 +102,11 @@ def plan_for_uncarried(
             continue
         reach = pruner.likely
         # Prefer a name that this module makes to one from `from database import connection`.
-        top = (s for s in source_of(namespace).unguarded() if not isinstance(s, _IMPORTS))
+        top = (
+            s
+            for s in source_of(namespace).unguarded()
+            if not isinstance(s, ast.Import | ast.ImportFrom)
+        )
         made = {name for statement in top for name in bound_names(statement)}
         roots = sorted(_reached(roots, module, reach), key=lambda root: root[0][1] not in made)
         missing = [
@@ -136,6 +127,7 @@ def _may_be_remade(item: Uncarried) -> bool:
 def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
     """Plan, in a worker, for the values that were sent and could not be loaded."""
     program = Program()
+    program.left_behind.update(failed)
     plan = RerunPlan(program)
 
     def stop(obj: object) -> bool:
@@ -150,7 +142,7 @@ def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
 
 def plan_for_settings(program: Program, chosen: library_settings.Repeated) -> Rerun:
     """Plan, in the parent, a rerun that is wanted for what it does to a library."""
-    statements = _Statements(program, chosen.module, chosen.subjects, chosen.statements)
+    statements = Statements(program, chosen.module, chosen.subjects, chosen.statements)
     return Rerun(chosen.module, statements.codes(), statements.lines, [], chosen.path)
 
 
@@ -218,137 +210,3 @@ def _is_made_on_demand(route: graph.Route, reach: Reach) -> bool:
         return any(not writers.isdisjoint({c.co_name, *bytecode.names(c)}) for c in readers)
     naming_container = (code for code in reach.code if route[-2][1] in bytecode.names(code))
     return any(map(bytecode.stores_items, naming_container))
-
-
-class _Statements:
-    """One module's statements, outside the main guard, that concern some globals: the *subjects*.
-
-    An input of those statements becomes a subject too, if it is uncarried or has been rebound. So
-    does an uncarried result. `lines` is empty if none of them makes anything. The statements with
-    an id in `settings` are chosen in any case.
-    """
-
-    def __init__(
-        self, program: Program, module: str, wanted: set[str], settings: Collection[int] = ()
-    ) -> None:
-        self._settings = settings
-        self._program, self._namespace = program, program.globals[module]
-        self._source, self._wanted = source_of(self._namespace), wanted
-        running = program.top_level_at.get(module, sys.maxsize)
-        top = () if self._source.was_edited(program.started) else self._source.unguarded()
-        self._top = [statement for statement in top if statement.lineno < running]
-        self.subjects = set(wanted)
-        while True:
-            self._chosen: list[ast.stmt] = []  # Without the `if`, `for` or `with` around them.
-            self._body = self._filter(self._top, running)
-            more = {*filter(self._is_needed_anew, self.inputs()), *self._uncarried_results()}
-            if more <= self.subjects:
-                break
-            self.subjects |= more
-        makers = (getattr(s, "value", s) for s in self._chosen if self._binds_subject(s))
-        makes_something = settings or any(not isinstance(value, ast.Constant) for value in makers)
-        self.lines = [statement.lineno for statement in self._chosen if makes_something]
-
-    def _filter(self, body: list[Any], running: int) -> list[Any]:
-        """Return what is to be run of a block, or of a list of clauses, before a line."""
-        kept = []
-        for node in (node for node in body if getattr(node, "lineno", 0) < running):
-            if isinstance(node, DEFINITIONS) or not _blocks_of(node):
-                if id(node) in self._settings or self._concerns_subject(node):
-                    self._chosen.append(node)
-                kept += [node] if node in self._chosen[-1:] or isinstance(node, _CONTROL) else []
-                continue
-            count, part = len(self._chosen), copy.copy(node)
-            for field in _blocks_of(node):
-                setattr(part, field, self._filter(getattr(node, field), running) or [ast.Pass()])
-            opens = any(map(self._binds_subject, getattr(node, "items", ())))
-            if len(self._chosen) > count or opens or not isinstance(node, ast.stmt):
-                kept.append(part)
-        return kept
-
-    def _binds_subject(self, node: ast.AST) -> bool:
-        """Whether a node, or a function that it calls, binds a subject or a part of one."""
-        names = set(bound_names(node))
-        if isinstance(node, _IMPORTS):  # A wanted value is made again where it comes from.
-            return not names.isdisjoint(self.subjects - self._wanted)
-        names.update(map(root_of, getattr(node, "targets", [getattr(node, "target", None)])))
-        for call in (part for part in executed(node) if isinstance(part, ast.Call)):
-            callee = self._namespace.get(getattr(call.func, "id", ""))
-            function = vars(callee).get("__init__") if _is_class(callee) else callee
-            if type(function) is FunctionType and is_user_object(function):
-                names |= bytecode.rebound(function.__code__)
-        return not isinstance(node, ast.Delete) and not names.isdisjoint(self.subjects)
-
-    def _concerns_subject(self, statement: ast.stmt) -> bool:
-        """Whether a statement binds or calls a subject, or is a definition that one decorates."""
-        used = list(getattr(statement, "decorator_list", ()))
-        call = getattr(statement, "value", None)
-        if isinstance(call, ast.Call) and isinstance(statement, ast.Expr):
-            # `configure(subject)` counts, and `other.add(subject)` does not: `other` is carried.
-            callee = self._namespace.get(root_of(call), ast)
-            used += [call, *call.args * (is_definition(callee) or isinstance(callee, ModuleType))]
-        return self._binds_subject(statement) or not self.subjects.isdisjoint(map(root_of, used))
-
-    def _uncarried_results(self) -> Iterator[str]:
-        """Yield the uncarried globals that come from a subject, like `cursor = db.cursor()`."""
-        for statement in self._top:
-            value = statement.value if isinstance(statement, ast.Assign) else None
-            if isinstance(value, ast.Call) and root_of(value) in self.subjects:
-                left, namespace = self._program.left_behind, self._namespace
-                yield from (n for n in bound_names(statement) if id(namespace.get(n)) in left)
-
-    def inputs(self) -> set[str]:
-        nodes = (node for statement in self._body for node in executed(statement))
-        return {node.id for node in nodes if isinstance(node, ast.Name)}
-
-    def _is_needed_anew(self, name: str) -> bool:
-        """Whether the snapshot lacks the value of a global that the statements first saw."""
-        binders = [statement for statement in self._top if name in bound_names(statement)]
-        value = self._namespace.get(name)
-        if not binders or isinstance(value, ModuleType):
-            return False
-        if name not in self._namespace or id(value) in self._program.left_behind:
-            return True
-        guarded = (s for s in self._source.statements if s not in self._top)
-        later = itertools.chain(
-            map(bound_names, guarded), map(bytecode.rebound, self._program.code)
-        )
-        is_rebound = binders[1:] or _blocks_of(binders[0]) or any(name in names for names in later)
-        return bool(is_rebound) and not is_definition(value)
-
-    def codes(self) -> list[bytes]:
-        """Return the code of each statement. One that is only a call is named `rerunning.CALL`."""
-        codes = []
-        for statement in self._body if self.lines else ():
-            tree = ast.fix_missing_locations(ast.Module([statement], []))
-            with interpreter.no_warnings():
-                code = compile(tree, self._source.path or "", "exec", dont_inherit=True)
-            name = code.co_name if self._binds_subject(statement) else rerunning.CALL
-            codes.append(marshal.dumps(code.replace(co_name=name)))
-        return codes
-
-    def why_outdated(self, subject: str) -> str | None:
-        """Say if other code that the parent ran names the value, an alias, or a mutable input."""
-        watched, value = {subject}, self._namespace[subject]
-        for namespace in self._program.globals.values():
-            watched.update(name for name, other in namespace.items() if other is value)
-        for name in self.inputs():
-            given = self._namespace.get(name)
-            is_instance = is_user_object(given) and not is_definition(given)
-            watched.update([name] if is_instance or type(given) in (dict, list, set) else ())
-        for name, place in self._named_elsewhere:
-            if name in watched:
-                return f"It cannot be carried, and {place} may have changed or replaced {name}."
-        return None
-
-    @functools.cached_property
-    def _named_elsewhere(self) -> list[tuple[str, str]]:
-        """Each name with its place. Calling a value is not taken to change it."""
-        nodes = nodes_run(self._program, set(map(id, self._chosen)))
-        return [(last_word(n), f"{path}:{n.lineno}") for path, n, _ in nodes if last_word(n)]
-
-
-def _blocks_of(node: object) -> list[str]:
-    """Name the fields of a compound statement, or of a clause, that hold statements or clauses."""
-    fields = ("body", "orelse", "finalbody", "handlers", "cases")
-    return [field for field in fields if type(part := getattr(node, field, None)) is list and part]

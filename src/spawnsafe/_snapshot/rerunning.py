@@ -11,6 +11,7 @@ import contextlib
 import functools
 import marshal
 import os
+import pickle
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
@@ -21,6 +22,7 @@ from .. import _adapters, _state
 from .._adapters.registry import CHECKSUMS
 from .._compat import landlock, layout, mp
 from .._compat.layout import namespace_of
+from .._compat.records import NamedTuple
 from .._inspect import graph, names
 from .._inspect.ownership import is_user_object, package_of
 from .._pickling import files, placeholder
@@ -34,7 +36,27 @@ from .rerun_reach import RerunReach
 
 CALL = "<call>"  # The `co_name` of a statement like `context.load(x)`, which makes no value.
 _OTHER_CONTENTS = "It cannot be carried, and the new one holds other numbers than the parent's."
+_EMPTIED = "Its pickling hooks drop a handle."
 _OTHER_STATE = "The statement that made it was run again, and gave something else."
+
+
+class Pickled(NamedTuple):
+    """The checksum of a value of which a worker has a copy. That stays if the new one differs."""
+
+    size: int
+    crc: int
+
+    @classmethod
+    def of(cls, pickled: bytes) -> Pickled:
+        import zlib
+
+        return cls(len(pickled), zlib.crc32(pickled))
+
+    def matches(self, value: object) -> bool:
+        try:
+            return self == Pickled.of(pickle.dumps(value))
+        except Exception:
+            return False
 
 
 def kind_of(obj: object) -> str | None:
@@ -73,7 +95,10 @@ def run(rerun: Rerun, descriptors: Collection[int]) -> Iterator[Loss]:
         path = path_of_global(rerun.module, name)
         if len(old) < len(value.route):
             continue
-        if not attempt.failure and _replace(value, old, new):
+        if type(value.checksum) is Pickled:
+            if not attempt.failure and new and value.checksum.matches(new[-1]):
+                _replace(value, old, new)
+        elif not attempt.failure and _replace(value, old, new):
             doubt = attempt.doubt
             if value.checksum is not None:
                 _adapters.load()
@@ -84,6 +109,8 @@ def run(rerun: Rerun, descriptors: Collection[int]) -> Iterator[Loss]:
             _unset(old[-2] if old[1:] else sys.modules[rerun.module], value.route)
         elif placeholder.is_placeholder(old[-1]):
             placeholder.add_cause(old[-1], attempt.failure or _OTHER_STATE)
+        elif value.has_copy:
+            yield Loss.of_remade(path, f"{_EMPTIED} {attempt.failure or _OTHER_STATE}")
 
 
 class _Attempt:

@@ -35,6 +35,8 @@ setups: list[Hook] = _state.container([], _state.AT_SNAPSHOT_END)  # From `regis
 fork_hooks: list[dict[str, Hook]] = _state.container([], _state.AT_SNAPSHOT_END)
 # From `os.add_dll_directory`.
 dll_folders: list[str] = _state.container([], _state.AT_SNAPSHOT_END)
+# By module, the line at which its top level stood in the parent, if it was still running.
+top_level_at: dict[str, int] = _state.container({}, _state.AT_SNAPSHOT_END)
 
 # Not inherited: the `after_in_child` hooks that libraries registered on import, by package.
 library_fork_hooks: list[tuple[str, dict[str, Hook]]] = _state.container([])
@@ -54,6 +56,7 @@ class WorkerOptions(NamedTuple):
     setups: list[Hook]
     fork_hooks: list[dict[str, Hook]]
     dll_folders: list[str]
+    top_level_at: dict[str, int]
 
 
 def began() -> float:
@@ -68,16 +71,18 @@ def began() -> float:
     return _began.value
 
 
-def export() -> WorkerOptions:
+def export(lines: dict[str, int]) -> WorkerOptions:
     tables = (overrides.copy(), library_overrides.copy(), adapters.copy(), readers.copy())
-    return WorkerOptions(STARTED.value, began(), *tables, setups[:], fork_hooks[:], dll_folders[:])
+    lists = (setups[:], fork_hooks[:], dll_folders[:])
+    return WorkerOptions(STARTED.value, began(), *tables, *lists, lines)
 
 
 def adopt(parent: WorkerOptions) -> None:
     """Replace this process's options with its parent's."""
     STARTED.value, _began.value = parent.started, parent.began
-    for table in (overrides, library_overrides, adapters, readers):
+    for table in (overrides, library_overrides, adapters, readers, top_level_at):
         table.clear()
+    top_level_at.update(parent.top_level_at)
     overrides.update(parent.overrides)
     library_overrides.update(parent.library_overrides)
     adapters.update(parent.adapters)
