@@ -1,12 +1,12 @@
 """Runs programs that configure widely used packages, and compares their workers with fork's.
 
 Each program must print its recorded output with no warning, and `run --verify` must find no
-difference. `known.txt` has the exceptions, each with its reason.
+difference. `known.txt` has the exceptions, each with its reason. It cannot excuse a wrong output
+that came with no message, and an entry that no longer applies is a failure.
 """
 
 import argparse
 import collections
-import fnmatch
 import re
 import shutil
 import subprocess
@@ -18,14 +18,15 @@ from pathlib import Path
 import psutil
 
 HERE = Path(__file__).parent
+SILENT = "SILENTLY WRONG"
 LIMIT = 240  # Seconds for one run.
 
 
 def known(program):
-    """Return the patterns of a program's lines in `known.txt`."""
+    """Return how each of a program's lines in `known.txt` begins."""
     lines = (HERE / "known.txt").read_text(encoding="utf-8").splitlines()
     entries = (line.split(maxsplit=1) for line in lines if line and not line.startswith("#"))
-    return [f"{start}*" for name, start in entries if fnmatch.fnmatchcase(program.stem, name)]
+    return [start for name, start in entries if name == program.stem]
 
 
 def execute(program, *options):
@@ -54,7 +55,9 @@ def problems(program, method, verifies):
     found = re.findall(r"^spawnsafe verify: (.* in a worker\.)$", errors, re.MULTILINE)
     lines = [*found, *re.findall(r"NotCarriedWarning: .*\n.*", errors)]
     if printed != program.with_suffix(".out").read_text(encoding="utf-8"):
-        lines.insert(0, f"WRONG OUTPUT, status {status}: {errors.strip()[-600:]}")
+        said = re.search(r"NotCarried(Error|Warning): .*", errors)
+        verdict = f"WRONG OUTPUT after {said[0]}" if said else SILENT
+        lines.insert(0, f"{verdict}, status {status}: {errors.strip()[-600:]}")
     elif status != 0 and not found:
         lines.insert(0, f"status {status}: {errors.strip()[-600:]}")
     elif verifies and not re.search(r"verify: .* in \d+ worker", errors):
@@ -78,8 +81,11 @@ def main():
     verdicts = collections.Counter()
     with ThreadPoolExecutor(given.jobs) as pool:
         for program, lines in zip(programs, pool.map(judge, programs), strict=True):
-            patterns = known(program)
-            new = [one for one in lines if not any(fnmatch.fnmatchcase(one, p) for p in patterns)]
+            starts = tuple(known(program))
+            new = [one for one in lines if one.startswith(SILENT) or not one.startswith(starts)]
+            if not given.no_verify:
+                stale = (s for s in starts if not any(one.startswith(s) for one in lines))
+                new += (f"stale in known.txt: {start}" for start in stale)
             verdict = "FAILED" if new else "as known" if lines else "clean"
             verdicts[verdict] += 1
             print(program.stem, verdict, *(f"\n    {line}" for line in new), flush=True)

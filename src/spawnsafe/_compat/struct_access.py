@@ -9,6 +9,7 @@ worth of memory. `ctypes` is imported late, since most workers need none of this
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import io
@@ -17,7 +18,7 @@ import operator
 import os
 import struct
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import CellType, FunctionType, GetSetDescriptorType
 from typing import Any
 
@@ -35,6 +36,7 @@ VERSION_OFFSET = object.__basicsize__ + WORD  # PyDictObject.ma_version_tag, aft
 _ITEMS_OFFSET = object.__basicsize__ + WORD  # PyListObject.ob_item, after ob_size.
 _HEADER_WORDS = object.__basicsize__ // WORD  # PyObject, which ends with the type.
 _PYBUF_STRIDES, _PYBUF_READ = 0x18, 0x100
+_WORDS_BEFORE_FLAGS, _IMMUTABLETYPE = 19, 1 << 8  # From `ob_size` to `tp_as_buffer`.
 _MANY_WORDS = 16  # Above this count, reading with numpy repays its overhead.
 _UNKNOWN = "this version of Python lays it out in an unknown way"
 
@@ -347,6 +349,22 @@ def words_at(objects: list[Any], offset: int) -> list[int]:
     places = map(operator.floordiv, map(id, objects), itertools.repeat(WORD))
     shifted = map(operator.add, places, itertools.repeat(offset // WORD - 1))
     return list(map(_memory().__getitem__, shifted))
+
+
+@contextlib.contextmanager
+def made_mutable(cls: type) -> Iterator[None]:
+    """Let a block assign to a compiled class, by clearing its Py_TPFLAGS_IMMUTABLETYPE."""
+    import ctypes
+
+    flags = ctypes.c_ulong.from_address(id(cls) + object.__basicsize__ + _WORDS_BEFORE_FLAGS * WORD)
+    if flags.value != cls.__flags__:
+        raise TypeError("this Python lays out its classes in another way")
+    immutable = flags.value & _IMMUTABLETYPE
+    flags.value &= ~immutable
+    try:
+        yield
+    finally:
+        flags.value |= immutable
 
 
 def ready_types_of(objects: list[Any]) -> None:

@@ -100,7 +100,7 @@ def _globals_where(
 
 
 def set_in_class(cls: type, name: str, wrapper: object) -> None:
-    """Put a wrapper in a class. A special method cannot be put in an immutable one: TypeError."""
+    """Put a wrapper in a class, even in an immutable one."""
     before = layout.class_dict(cls).get(name, _ABSENT)
     _assign(cls, name, wrapper)
     _in_classes.append((cls, name, before))
@@ -109,11 +109,16 @@ def set_in_class(cls: type, name: str, wrapper: object) -> None:
 def _assign(cls: type, name: str, value: object) -> None:
     try:
         delattr(cls, name) if value is _ABSENT else setattr(cls, name, value)
-    except TypeError:  # The class is immutable. Only `setattr` would update a slot in C.
-        if name.startswith("__"):
-            raise
-        layout.proxied_mapping(layout.class_dict(cls))[name] = value
-        layout.forget_lookups(cls)
+    except (TypeError, AttributeError):  # The class is immutable. The latter is SWIG's error.
+        members = layout.proxied_mapping(layout.class_dict(cls))
+        if name.startswith("__") and type(members.get(name)) is not FunctionType:
+            from .struct_access import made_mutable
+
+            with made_mutable(cls):  # Only `setattr` points a slot in C at a method in Python.
+                setattr(cls, name, value)
+        else:
+            members.pop(name) if value is _ABSENT else members.update({name: value})
+            layout.forget_lookups(cls)
 
 
 def like(stock: Any) -> Callable[[Callable[..., Any]], Any]:

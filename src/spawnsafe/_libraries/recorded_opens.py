@@ -91,6 +91,13 @@ class _Watched(NamedTuple):
     notes_start: bool = False
 
 
+_MECAB_SETTERS = (
+    "set_all_morphs",
+    "set_lattice_level",
+    "set_partial",
+    "set_request_type",
+    "set_theta",
+)
 _WATCHED = {
     "soundfile": [_Watched("SoundFile")],
     "rasterio.io": [_Watched("DatasetReader", "name")],
@@ -105,6 +112,8 @@ _WATCHED = {
         _Watched("FreeTypeFont", setters=("set_variation_by_name", "set_variation_by_axes"))
     ],
     "zstandard": [_Watched("ZstdCompressor"), _Watched("ZstdDecompressor")],
+    "fugashi.fugashi": [_Watched("GenericTagger"), _Watched("Tagger")],
+    "MeCab": [_Watched("Tagger", setters=_MECAB_SETTERS)],
     "h5py._hl.files": [_Watched("File")],
 }
 
@@ -223,7 +232,7 @@ def _recording_setter(cls: type, name: str) -> Any:
 def _watch_class(cls: type, watched: _Watched) -> None:
     init = layout.class_dict(cls).get("__init__")
     if getattr(init, "__globals__", None) is not globals():
-        with contextlib.suppress(TypeError, AttributeError):  # This build's class is immutable.
+        with contextlib.suppress(TypeError, AttributeError):  # This build's class is different.
             for name in ("__init__", *watched.opens):
                 wrappers.set_in_class(cls, name, _recording_opener(cls, name, watched))
             for name in watched.setters:

@@ -155,7 +155,7 @@ def unopened(cls: type, how: Reopening) -> Call:
 @layout.per_class
 def _attributes_set_by(base: type) -> frozenset[str]:
     """Name the attributes that a class's Python code assigns. Opening makes those anew."""
-    assigned: set[str] = set()
+    assigned = {"this"} if layout.defining_class(base, "thisown") else set()  # SWIG sets it in C.
     for cls in layout.class_field(base, "__mro__"):
         for member in layout.class_dict(cls).values():
             function = member.fget if type(member) is property else member
@@ -248,6 +248,28 @@ def recorded(obj: object, what: str) -> Opening:
 
 def repeat_call(obj: object, base: Any, call: RecordedCall) -> Any:
     return getattr(base, call.name)(obj, *call.args, **call.kwargs)
+
+
+def made_by_recorded_call(*kinds: str) -> None:
+    """Register classes whose instances keep nothing between uses, and so can be made again."""
+
+    def reduce(obj: object, _attachments: object) -> Recipe:
+        what, bases = names.describe(type(obj)), layout.class_field(type(obj), "__mro__")
+        base, opening = next(b for b in bases if names.full_name(b) in kinds), recorded(obj, what)
+        calls = [opening.call, *opening.later_calls.values()]
+        made = (what, _make_by_calls, (type(obj), base, calls))
+        return Recipe(attempt, made, attributes=base is not type(obj))
+
+    for kind in kinds:
+        recipes.REDUCERS[kind] = reduce
+        recipes.REFUSAL_CHECKS[kind] = lambda obj: not opening_of(obj)
+
+
+def _make_by_calls(cls: type, base: type, calls: list[RecordedCall]) -> object:
+    obj = instances.make_empty(cls)
+    for call in calls:
+        repeat_call(obj, base, call)
+    return obj
 
 
 def is_remote(name: str) -> bool:

@@ -35,6 +35,8 @@ from .program import Program
 from .reporting import Loss
 
 _CALLED, _INDEXED = "()", "[]"  # Steps of a chain, besides the names of attributes.
+# The verbs of functions that put something out, or only check it.
+_OUTPUT = ("save", "write", "dump", "export", "print", "plot", "show", "draw", "check", "assert")
 _UNKNOWN = object()
 _MOST_PARTS = 200  # Of a value, among which to look for a compiled object.
 
@@ -134,7 +136,7 @@ class Settings:
             return None
         if is_call and (chain[0], word) in self._unrecorded:
             return setting
-        if chain[0] not in self._unvouched:
+        if chain[0] not in self._unvouched or (is_call and word.lower().startswith(_OUTPUT)):
             return None
         if is_doubtful:  # It counts only if it has given a status or a handle, as `connect` may.
             results = (namespace.get(name, _UNKNOWN) for name in bound_names(statement))

@@ -189,12 +189,15 @@ class Statements:
 
     @functools.cached_property
     def _named_elsewhere(self) -> list[tuple[str, Any]]:
-        """The names in other code, less the objects of methods that seem only to read."""
+        """The names in other code, less operands, and the objects of methods that seem to read."""
         skipped = {*map(id, self._chosen), *map(id, self._headers), *self._program.repeated}
         nodes = [(path, node) for path, node, _ in nodes_run(self._program, skipped)]
         dropped = {id(node.value) for _, node in nodes if isinstance(node, ast.Expr)}
         calls = (n for _, n in nodes if isinstance(n, ast.Call) and id(n) not in dropped)
         read = {id(call.func.value) for call in calls if _only_reads(call)}  # type: ignore[attr-defined]
+        for _, node in nodes:  # A shift may stand for a stream's `<<`.
+            if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.LShift | ast.RShift):
+                read.update((id(node.left), id(node.right)))
         return [(path, node) for path, node in nodes if last_word(node) and id(node) not in read]
 
 

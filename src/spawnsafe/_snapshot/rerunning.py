@@ -20,7 +20,7 @@ from typing import Any
 
 from .. import _adapters, _state
 from .._adapters.registry import CHECKSUMS
-from .._compat import landlock, layout, mp
+from .._compat import landlock, layout, mp, struct_access
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
 from .._inspect import graph, names
@@ -135,6 +135,7 @@ class _Attempt:
             else:
                 self._refuse(f"let compiled code change {changed}")
             self.new_parts = [_along(rerun.module, value.route) for value in rerun.values]
+            struct_access.ready_types_of([part for parts in self.new_parts for part in parts])
             _state.kept_alive.append(self._namespace.copy())  # The values may need other results.
 
     def _refuse(self, action: str) -> None:
