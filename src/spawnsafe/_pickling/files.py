@@ -49,7 +49,9 @@ def _reduce_raw(raw: io.FileIO, attachments: Attachments) -> Recipe:
     if raw.closed:
         return Recipe(_make_raw, (type(raw), None, raw.mode, None, True))
     number = raw.fileno()
-    is_private = id(raw) in attachments.private_files and is_regular(raw)
+    # Workers may take turns at one position. But if they seek, each would move the others'.
+    is_racing = attachments.concurrent and "seek" in attachments.named and not raw.writable()
+    is_private = (is_racing or id(raw) in attachments.private_files) and is_regular(raw)
     if sys.platform == "win32" and number > 2 and is_regular(raw):
         from . import windows_files
 
