@@ -27,6 +27,10 @@ _ORDERED = (storage.DICT, storage.ORDERED_DICT, storage.LIST, storage.DEQUE, sto
 _TUPLE = token((token("builtins.tuple"), None))  # The kind of an exact tuple.
 
 
+class _OfTool:
+    """Stands in a row for a hook of spawnsafe's that only the fresh import has."""
+
+
 class Aligner:
     """`matched` has the counterpart of each node, or `Unknown`. `nodes` is its inverse, by id."""
 
@@ -158,6 +162,8 @@ class Aligner:
             fresh = self._fresh_row(node, how, theirs, (keys, values), obj)
             if not all(map(storage.are_identical, fresh, (keys, values))):
                 found[how] = fresh
+        if storage.PICKLED_STATE in self.rows_of(node):  # That has the parts, and is set in place.
+            found.pop(storage.PARTS, None)
         return found
 
     def _fresh_row(
@@ -187,6 +193,8 @@ class Aligner:
             item = theirs.items[index]
             if here < end and self._is_same(item, values[here]):
                 fresh_values.append(row[1][here])
+            elif item < 0 and self._flags[~item] & description.OF_TOOL and not keys:
+                fresh_values.append(_OfTool)
             else:
                 fresh_values.append(
                     self._matched[~item] if item < 0 else _CONSTANTS.get(item, Unknown)

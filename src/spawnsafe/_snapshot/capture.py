@@ -261,7 +261,7 @@ class _Capture:
                 program, classifier, roots, fixed_code=fixed_code
             )
         self._imports = late_imports.ImportPlan(program, self._deferral.frameworks, may_wait=True)
-        found = library_settings.Settings(program, libraries.state().patches)
+        found = library_settings.Settings(program, libraries)
         self._repeated = [each for each in found.repeated if self._may_use(each.package)]
         libraries.losses += (pair for pair in found.losses if self._may_use(pair[0]))
         self._cache = definition_cache.cache_for(program, classifier, self._deferral)

@@ -41,7 +41,7 @@ def unvouched(program: Program, *, foreign_too: bool) -> set[str]:
         # Many libraries use ctypes in a module such as `_winconsole`, only to ask Windows.
         elif not namespace.keys().isdisjoint(_FOREIGN_NAMES) and "win" not in name.lower():
             _foreign.add(ownership.package_of(name))
-    vouched = _adapters.packages().difference(_CALLING_C) | {"", *_STATELESS}
+    vouched = _adapters.packages().difference(_CALLING_C) | {"", "spawnsafe", *_STATELESS}
     suspects = (_compiled | _foreign if foreign_too else _compiled) - vouched
     return suspects & {name.partition(".")[0] for name in program.libraries}
 

@@ -9,7 +9,7 @@ hold what is deferred (see `late_imports`). All the pickles share one memo, whic
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._compat.layout import namespace_of
@@ -58,6 +58,7 @@ class Rerun(NamedTuple):
     lines: list[int]
     values: list[RemadeValue]
     setting: str | None = None  # If it is run for what it does to a library: the path that it sets.
+    wider_codes: Sequence[bytes] = ()  # More statements, to run if the `codes` raise an exception.
 
 
 class LatePart(NamedTuple):

@@ -127,7 +127,7 @@ def _split_by_attribute(entry: Entry, edit: Edit) -> Iterator[tuple[paths.Links,
         if (is_denied := paths.denied_items.get(entry.group.package)) is not None:
             old = set(map(id, entry.recorded[1]))
             items = [item for item in items if id(item) in old or not is_denied(item)]
-        recorded = tuple(item for item in entry.recorded[1] if not belongs_to_tool(item))
+        recorded = tuple(filter(_is_librarys, entry.recorded[1]))
         if entry.storage.edit_between((), recorded, (), tuple(items)):
             yield [], Edit([], [], items)
         return
@@ -137,6 +137,11 @@ def _split_by_attribute(entry: Entry, edit: Edit) -> Iterator[tuple[paths.Links,
         yield from (([(entry, key)], Edit([], [key])) for key in edit.deleted)
     elif assigned or edit.deleted:
         yield [], Edit(assigned, edit.deleted)
+
+
+def _is_librarys(item: object) -> bool:
+    """Whether a recorded item is no tool's. A marker stands for one that has been removed."""
+    return item is baseline.Unknown or type(item) is baseline.Replaced or not belongs_to_tool(item)
 
 
 def _needs_no_carrying(entry: Entry, key: Any, value: Any) -> bool:
@@ -270,7 +275,8 @@ def calls_compiled_code(function: FunctionType) -> bool:
         values += map(sys.modules.get, named)
         for module in [value for value in values if issubclass(type(value), ModuleType)]:
             values += (namespace_of(module)[name] for name in named & namespace_of(module).keys())
-        if any(_is_compiled(value, package) for value in values):
+        # By cffi's convention, which others follow, a library's C functions are in `ffi.lib`.
+        if {"ffi", "lib"} <= named or any(_is_compiled(value, package) for value in values):
             return True
         functions = {value for value in values if type(value) is FunctionType} - seen
         seen |= functions

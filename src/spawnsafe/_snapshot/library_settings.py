@@ -29,7 +29,7 @@ from .._inspect.ownership import is_definition, is_process_local, is_user_object
 from .._inspect.source_files import bound_names, last_word, source_of, span, words
 from .._libraries import baseline, recorded_calls
 from . import compiled_libraries, library_changes, worker_options
-from .library_patches import Patch
+from .library_state import GatheredLibraryState
 from .parent_code import DEFINITIONS, executed, nodes_run, root_of, trees_of
 from .program import Program
 from .reporting import Loss
@@ -63,17 +63,19 @@ class _Setting(NamedTuple):
 
 
 class Settings:
-    """What becomes of the program's settings. `patches` are the differences that are carried."""
+    """What becomes of the program's settings, given what `libraries` carries."""
 
-    def __init__(self, program: Program, patches: list[Patch]) -> None:
+    def __init__(self, program: Program, libraries: GatheredLibraryState) -> None:
         self.repeated: list[Repeated] = []
         self.losses: list[tuple[str, Loss]] = []  # With the package of each.
         self._program = program
         self._unvouched = compiled_libraries.unvouched(program, foreign_too=True)
-        self._unrecorded = set(_setters_without_record(program))
+        self._unrecorded = {*_setters_without_record(program), *libraries.withheld_calls}
         packages = self._unvouched | {package for package, _ in self._unrecorded}
         self._packages = {package for package in packages if not is_process_local(package)}
-        changes = (change for patch in patches if packages for change in patch.changes)
+        changes = (
+            change for patch in libraries.state().patches if packages for change in patch.changes
+        )
         self._patched = {key for c in changes for key, _ in c.edit.assigned if type(key) is str}
         found = {m: list(self._settings_in(m)) for m in program.globals} if self._packages else {}
         lost = {id(s.statement): s for each in found.values() for s in each if not s.is_carried}
@@ -82,6 +84,9 @@ class Settings:
             self.repeated += self._choose(package, own)
         skipped = program.repeated
         skipped.update(*(repeated.statements for repeated in self.repeated))
+        for chain in (lost[key].chain for key in lost.keys() & skipped):
+            if entry := libraries.withheld_calls.pop((chain[0], chain[-2]), None):
+                libraries.losses.remove(entry)  # A worker makes that call by the statement.
         for path, node, has_run in nodes_run(program, skipped) if lost.keys() - skipped else ():
             if has_run and (setting := lost.get(id(node))) and not setting.is_doubtful:
                 loss = Loss.of_setting(setting.path, f"{path}:{node.lineno}")

@@ -18,6 +18,7 @@ from .. import _state
 from .._compat import memory_maps
 from .._compat.layout import SCALARS
 from .._compat.records import NamedTuple
+from .._inspect.ownership import package_of
 from .._libraries import baseline, importing, paths, recorded_calls, recording, storage
 from .._pickling import references
 from .._pickling.pickler import Classifier
@@ -42,6 +43,8 @@ class GatheredLibraryState:
     def __init__(self, classifier: Classifier) -> None:
         self.losses: list[tuple[str, Loss]] = []  # With the module of each.
         self.replaces_code = False  # Whether the program has replaced a library's function.
+        # By a package and its setter: the entry in `losses` for a call that cannot be carried.
+        self.withheld_calls: dict[tuple[str, str], tuple[str, Loss]] = {}
         self._classifier = classifier
         changed_globals = library_changes.changed_globals()
         causes = library_changes.withheld_globals(changed_globals, classifier)
@@ -99,6 +102,7 @@ class GatheredLibraryState:
             else:
                 loss = Loss.of_library(name, cause.replace("It", "Its argument", 1))
                 self.losses.append((call.module, loss))
+                self.withheld_calls[package_of(call.module), call.name] = call.module, loss
 
     def _add_stream_wrappers(self) -> None:
         """Carry the wrappers that a library, such as colorama, has put around stdout or stderr."""

@@ -26,6 +26,7 @@ from .pruning import Pruner
 from .rerun_statements import Statements
 
 _MOST_PARTS = 1000
+_FEW_ITEMS = 4  # Pickle wraps what the hooks give in tuples.
 _LONGEST_SETTING = 64  # Characters or bytes. A longer text may be the object's contents.
 _LARGEST_TO_REMAKE = 1 << 20  # Bytes. Hooks that give more have the contents, which are dear.
 _DROPPED = "Its pickling hooks drop a handle, and take nothing from the compiled code behind it."
@@ -109,7 +110,7 @@ def _drops_handle(obj: object, reduced: object, classifier: Classifier) -> bool:
         if type(part) in (str, bytes):
             return len(part) > _LONGEST_SETTING
         if type(part) in (dict, list, tuple):
-            return len(part) > len(own)
+            return len(part) > len(own) + _FEW_ITEMS
         return id(type(part)) not in layout.SCALARS
 
     parts = graph.breadth_first(reduced, is_known, _MOST_PARTS)

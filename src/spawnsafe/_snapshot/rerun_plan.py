@@ -78,7 +78,15 @@ class RerunPlan:
                 if cause is not None and (module, name) not in worker_options.overrides:
                     self.losses.append(Loss.of_remade(path_of_global(module, name), cause))
             if values:
-                self.reruns.append(Rerun(module, statements.codes(), statements.lines, values))
+                self.reruns.append(
+                    Rerun(
+                        module,
+                        statements.codes(),
+                        statements.lines,
+                        values,
+                        wider_codes=statements.wider_codes(),
+                    )
+                )
 
 
 def plan_for_uncarried(

@@ -138,7 +138,17 @@ def _is_shared(obj: Any) -> bool:
         return not (obj.closed or is_private or is_read_only)
     module, name = names.name_of(layout.native_base(kind))
     if module == "_ctypes" and not issubclass(kind, type) and not callable(obj):
-        return not getattr(obj, "_b_needsfree_", True)  # It lies in memory that is not its own.
+        if getattr(obj, "_b_needsfree_", True):
+            return False
+        kept = obj._objects  # It lies in memory that is not its own, which this keeps alive.
+        views = [
+            v for v in (kept.values() if type(kept) is dict else [kept]) if type(v) is memoryview
+        ]
+        return (
+            not views
+            or type(views[0].obj) not in (bytearray, mmap.mmap)
+            or _is_shared(views[0].obj)
+        )
     if module.startswith("torch") and name.endswith(("TensorBase", "StorageBase")):
         return obj.device.type == "cpu" and bool(obj.is_shared())
     modules = map(layout.module_name_of, layout.class_field(kind, "__mro__"))

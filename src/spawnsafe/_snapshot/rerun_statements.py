@@ -11,25 +11,31 @@ from __future__ import annotations
 import ast
 import copy
 import functools
+import io
 import itertools
 import marshal
 import re
 import sys
 from collections.abc import Collection, Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from .. import _adapters
 from .._compat import interpreter, layout
 from .._inspect import bytecode, graph
+from .._inspect.names import name_of
 from .._inspect.ownership import is_definition, is_user_object, package_of
 from .._inspect.source_files import bound_names, last_word, source_of, words
 from .._libraries import baseline
 from . import rerunning
+from .compiled_libraries import home_of
 from .parent_code import DEFINITIONS, executed, nodes_run, root_of
 from .program import Program
 
 _MOST_PARTS = 200  # Of a value, among which to look for one that stays behind.
 _IMPORTS = (ast.Import, ast.ImportFrom)
+_RANDOM = "random"  # As a subject, it stands for the generators of `random` and `numpy.random`.
+_SEEDING = ("seed", "default_rng", "RandomState", "Random", "Generator")
 _CONTROL = (ast.Break, ast.Continue, ast.Pass)
 # The verbs of methods that change their object, or move it on, although they return something.
 _CHANGING = re.compile(
@@ -59,12 +65,16 @@ class Statements:
         top = () if self._source.was_edited(program.started) else self._source.unguarded()
         self._top = [statement for statement in top if statement.lineno < running]
         self.subjects = set(wanted)
+        self._module, self._last_line = module, 0
+        self._names: dict[ast.stmt, set[str]] = {}
         while True:
             self._chosen: list[ast.stmt] = []  # Without the `if`, `for` or `with` around them,
             self._headers: list[ast.AST] = []  # whose expressions are here.
             self._body = self._filter(self._top, running)
             more = {*filter(self._is_needed_anew, self.inputs()), *self._uncarried_results()}
-            if more <= self.subjects:
+            more.update(*map(self._sequences_in, self._chosen))
+            before, self._last_line = self._last_line, max((0, *(s.lineno for s in self._chosen)))
+            if more <= self.subjects and before == self._last_line:
                 break
             self.subjects |= more
         makers = (getattr(s, "value", s) for s in self._chosen if self._binds_subject(s))
@@ -76,7 +86,11 @@ class Statements:
         kept = []
         for node in (node for node in body if getattr(node, "lineno", 0) < running):
             if isinstance(node, DEFINITIONS) or not _blocks_of(node):
-                if id(node) in self._settings or self._concerns_subject(node):
+                if (
+                    id(node) in self._settings
+                    or self._concerns_subject(node)
+                    or self._draws_first(node)
+                ):
                     self._chosen.append(node)
                 kept += [node] if node in self._chosen[-1:] or isinstance(node, _CONTROL) else []
                 continue
@@ -93,14 +107,12 @@ class Statements:
         """Whether a node, or a function that it calls, binds a subject or a part of one."""
         names = set(bound_names(node))
         if isinstance(node, _IMPORTS):  # A wanted value is made again where it comes from.
-            return not names.isdisjoint(self.subjects - self._wanted)
+            return not names.isdisjoint(self.subjects - self._wanted - {_RANDOM})
         targets = getattr(node, "targets", [getattr(node, "target", None)])
         names.update(root_of(part) for one in targets for part in getattr(one, "elts", [one]))
         for call in (part for part in executed(node) if isinstance(part, ast.Call)):
-            callee = self._namespace.get(getattr(call.func, "id", ""))
-            function = vars(callee).get("__init__") if issubclass(type(callee), type) else callee
-            if type(function) is FunctionType and is_user_object(function):
-                names |= bytecode.rebound(function.__code__)
+            if code := _code_run_by(self._namespace.get(getattr(call.func, "id", ""))):
+                names |= bytecode.rebound(code)
         return not isinstance(node, ast.Delete) and not names.isdisjoint(self.subjects)
 
     def _concerns_subject(self, statement: ast.stmt) -> bool:
@@ -113,7 +125,48 @@ class Statements:
             # `configure(subject)` counts, and `other.add(subject)` does not: `other` is carried.
             callee = self._namespace.get(root_of(call), ast)
             used += [call, *call.args * (is_definition(callee) or isinstance(callee, ModuleType))]
-        return self._binds_subject(statement) or not self.subjects.isdisjoint(map(root_of, used))
+        subjects = self.subjects - {_RANDOM}
+        return self._binds_subject(statement) or not subjects.isdisjoint(map(root_of, used))
+
+    def _names_in(self, statement: ast.stmt) -> set[str]:
+        """Return the names in a statement, and in the user's functions that it calls."""
+        if statement not in self._names:
+            nodes = list(executed(statement))
+            named = self._names[statement] = set(map(last_word, nodes))
+            pending = [last_word(node.func) for node in nodes if isinstance(node, ast.Call)]
+            for callee in map(self._namespace.get, pending):
+                if (code := _code_run_by(callee)) is not None:
+                    pending += bytecode.names(code) - named
+                    named |= bytecode.names(code)
+        return self._names[statement]
+
+    def _sequences_in(self, statement: ast.stmt) -> set[str]:
+        """Name the random generators and the iterators that a statement draws from.
+
+        The snapshot has them as the parent has left them, and not as the statement found them.
+        """
+        named = self._names_in(statement)
+        return {n for n in named if n == _RANDOM or _is_sequence(self._namespace.get(n))}
+
+    def _draws_first(self, statement: ast.stmt) -> bool:
+        """Whether a statement draws from a subject, before the last of the others is run."""
+        is_before = statement.lineno < self._last_line and not isinstance(statement, _IMPORTS)
+        return is_before and not self.subjects.isdisjoint(self._sequences_in(statement))
+
+    def wider_codes(self) -> list[bytes]:
+        """Return the `codes` to try if those raise: with all earlier uses of the same libraries."""
+
+        def libraries(node: ast.AST) -> set[str]:
+            named = (self._namespace.get(getattr(part, "id", "")) for part in executed(node))
+            return set(map(package_of, map(home_of, named))) - {"", *_adapters.imported_libraries()}
+
+        used = set().union(*map(libraries, self._chosen)) - self._program.modules.keys()
+        nodes = (node for statement in self._top for node in executed(statement))
+        simple = (n for n in nodes if isinstance(n, ast.Expr | ast.Assign))
+        more = {id(n) for n in simple if n.lineno < self._last_line and libraries(n) & used}
+        if not self._program.is_guarded or more <= set(map(id, self._chosen)):
+            return []
+        return Statements(self._program, self._module, self._wanted, more).codes()
 
     def _uncarried_results(self) -> Iterator[str]:
         """Yield the uncarried globals that come from a subject, like `cursor = db.cursor()`."""
@@ -166,6 +219,13 @@ class Statements:
 
     def why_outdated(self, subject: str) -> str | None:
         """Say if other code that the parent ran names the value, an alias, or a mutable input."""
+        named = set().union(*map(self._names_in, self._chosen))
+        if _RANDOM in named and named.isdisjoint(_SEEDING):
+            return "It cannot be carried, and is made of random numbers that have no seed."
+        makers = (s for s in self._chosen if not isinstance(s, _IMPORTS))
+        drawn = set().union(*map(self._sequences_in, self._chosen)) - {_RANDOM}
+        if moved := drawn.difference(*map(bound_names, makers)):
+            return f"It cannot be carried, and is made from {min(moved)}, which has moved on since."
         watched, value = {subject}, self._namespace[subject]
         for namespace in self._program.globals.values():
             watched.update(name for name, other in namespace.items() if other is value)
@@ -194,11 +254,31 @@ class Statements:
         nodes = [(path, node) for path, node, _ in nodes_run(self._program, skipped)]
         dropped = {id(node.value) for _, node in nodes if isinstance(node, ast.Expr)}
         calls = (n for _, n in nodes if isinstance(n, ast.Call) and id(n) not in dropped)
-        read = {id(call.func.value) for call in calls if _only_reads(call)}  # type: ignore[attr-defined]
+        objects = (call.func.value for call in calls if _only_reads(call))  # type: ignore[attr-defined]
+        # What a dict hands out may be changed, as in `for index in indexes.values()`.
+        read = {id(n) for n in objects if type(self._namespace.get(last_word(n))) is not dict}
         for _, node in nodes:  # A shift may stand for a stream's `<<`.
             if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.LShift | ast.RShift):
                 read.update((id(node.left), id(node.right)))
         return [(path, node) for path, node in nodes if last_word(node) and id(node) not in read]
+
+
+def _code_run_by(callee: object) -> CodeType | None:
+    function = vars(callee).get("__init__") if issubclass(type(callee), type) else callee
+    return (
+        function.__code__ if type(function) is FunctionType and is_user_object(function) else None
+    )
+
+
+def _is_sequence(value: object) -> bool:
+    """Whether a value gives another item at each use. Files are left to the barrier."""
+    cls = type(value)
+    if is_definition(value) or issubclass(cls, io.IOBase) or id(value) in baseline.holders:
+        return False
+    is_random = re.search("Random|Generator|Rng|Faker", name_of(cls)[1]) and not is_user_object(
+        value
+    )
+    return bool(is_random) or layout.defining_class(cls, "__next__") is not None
 
 
 def _is_no_wrapper(obj: object) -> bool:

@@ -88,6 +88,9 @@ def checksum_of(obj: object) -> object:
 def run(rerun: Rerun, descriptors: Collection[int]) -> Iterator[Loss]:
     """Put a module's values in place, and yield what may differ. The `descriptors` are shared."""
     attempt = _Attempt(rerun, descriptors)
+    if attempt.has_raised and rerun.wider_codes:
+        wider = _Attempt(rerun._replace(codes=list(rerun.wider_codes)), descriptors)
+        attempt = attempt if wider.failure else wider
     if rerun.setting is not None and (cause := attempt.failure or attempt.doubt):
         yield Loss.of_repeated_setting(rerun.setting, cause)
     for value, new in zip(rerun.values, attempt.new_parts, strict=True):
@@ -121,6 +124,7 @@ class _Attempt:
         self._namespace = namespace_of(sys.modules[rerun.module])
         self._subject = "statement" if rerun.setting else "statement that made it"
         self.failure: str | None = None
+        self.has_raised = False  # As opposed to having been refused.
         reach, began = RerunReach(self._codes), worker_options.began()
         changed = changed_file_among(reach.texts, began)
         self.doubt = changed and f"Making it may read {changed}, which has changed during this run."
@@ -156,6 +160,7 @@ class _Attempt:
                         exec(code, self._namespace)
         except (Exception, SystemExit, Refused) as error:
             self.failure = f"Running the {self._subject} raised {placeholder.error_summary(error)}"
+        self.has_raised = self.failure is not None and barrier.refusal is None
         self.doubt = self.doubt or barrier.doubt
         if barrier.refusal is not None:
             self._refuse(barrier.refusal)

@@ -45,5 +45,6 @@ deny(BY_ADAPTER, "jax._src.tree_util", "_registry", "_registry_with_keypaths")
 for _kind in ("default", "none_leaf", "dispatch", "tracing"):
     deny(BY_ADAPTER, "jax._src.tree_util", f"{_kind}_registry")
 deny(BY_ADAPTER, "jax._src.config")
+deny("A worker refills this cache.", "jax._src.util", "_multi_weakref_registry")
 deny("A worker refills this cache.", "jax._src.core", "ShapedArray._create")
 deny("It has only JAX's own classes.", "jax._src.interpreters.mlir", "ir_tree_registry")
