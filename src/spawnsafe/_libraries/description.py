@@ -143,6 +143,8 @@ class _Describer:
         how, ids, nodes = group.storage, list(map(id, group.objects)), self._nodes_of(group.objects)
         if how is storage.LOGGERS:
             for node, (name,), values in zip(nodes, group.keys, group.values, strict=True):
+                if not hasattr(values[0], "handlers"):  # A `PlaceHolder`, for "a" above "a.b".
+                    continue
                 self._loggers[name] = (node, *self._nodes_of(list(values)))  # type: ignore[assignment]
             return
         if how is storage.TYPE:  # That step is also one through the instance's class.

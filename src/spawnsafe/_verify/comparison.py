@@ -264,6 +264,8 @@ class Exemptions:
             return True
         if issubclass(type(value), type) and self.has_module(full_name(value)):  # type: ignore[arg-type]
             return True
+        if type(value) is types.FunctionType and value.__name__ == "reduce_connection":
+            return True  # spawnsafe imports `multiprocessing.connection` in the parent alone.
         classes = layout.class_field(type(value), "__mro__")
         is_listed = any(f"{full_name(cls)}.*" in self._paths for cls in classes)
         return is_listed or baseline.belongs_to_tool(value)
