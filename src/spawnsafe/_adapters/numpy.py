@@ -233,6 +233,7 @@ def _estimate_size(arrays: list[Any]) -> SizeEstimate:
 def _capture() -> dict[str, Any]:
     """Read the settings. The generator goes as bytes, so that loading them imports no numpy."""
     state = {"errors": np.geterr(), "callback": np.geterrcall(), "print": np.get_printoptions()}
+    state["buffer"] = np.getbufsize()
     if "numpy.random" in sys.modules:
         generator = getattr(np.random, "get_bit_generator", lambda: None)()  # From numpy 1.24.
         state["random"] = pickle.dumps((generator, np.random.get_state(legacy=False)))
@@ -243,6 +244,7 @@ def _restore(state: dict[str, Any]) -> None:
     np.seterr(**state["errors"])
     np.seterrcall(state["callback"])
     np.set_printoptions(**state["print"])
+    np.setbufsize(state["buffer"])
     if "random" in state:
         generator, stream = pickle.loads(state["random"])
         if generator is not None and not isinstance(generator, np.random.MT19937):

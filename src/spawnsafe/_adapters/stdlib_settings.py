@@ -134,7 +134,7 @@ def _restore_signals(handlers: dict[int, Any]) -> None:
             signal.signal(number, signal.Handlers(handler) if type(handler) is int else handler)
 
 
-def _capture_warnings() -> list[Any]:
+def _capture_warnings() -> tuple[Any, ...]:
     """Give a library's category as "module:name", so that a filter imports nothing in a worker."""
     filters = []
     category: Any
@@ -143,17 +143,17 @@ def _capture_warnings() -> list[Any]:
         if has_name and not is_user_object(category):
             category = ":".join(name_of(category))
         filters.append((action, message, category, module, line))
-    return filters
+    return tuple(filters)  # An empty list would stand for "nothing to do".
 
 
-def _restore_warnings(filters: list[Any]) -> None:
+def _restore_warnings(filters: tuple[Any, ...]) -> None:
     _apply_filters(filters, keeps_others=False)
     modules = {category.split(":")[0] for _, _, category, _, _ in filters if type(category) is str}
     for module in modules - set(sys.modules):
         imports.when_imported(module, lambda: _apply_filters(filters, keeps_others=True))
 
 
-def _apply_filters(filters: list[Any], *, keeps_others: bool) -> None:
+def _apply_filters(filters: tuple[Any, ...], *, keeps_others: bool) -> None:
     """Install those of the parent's filters whose categories this worker has imported so far."""
     usable = []
     for action, message, category, module, line in filters:
@@ -200,6 +200,8 @@ def _restore_csv(state: tuple[int, dict[str, Any]]) -> None:
     csv = sys.modules["csv"]
     size_limit, dialects = state
     csv.field_size_limit(size_limit)
+    for name in set(csv.list_dialects()).difference(dialects):
+        csv.unregister_dialect(name)
     for name, options in dialects.items():
         csv.register_dialect(name, **options)
 
@@ -227,6 +229,16 @@ def _restore_decimal(state: list[tuple[dict[str, Any], list[str], list[str]]]) -
         for condition in list(context.traps):
             context.traps[condition] = condition.__name__ in traps
             context.flags[condition] = condition.__name__ in flags
+
+
+def _capture_held_decimal_context() -> list[object]:
+    """After `context = getcontext()`, the program's copy must be the worker's own context."""
+    present = contextvars.copy_context().run(sys.modules["decimal"].getcontext)
+    return [present] if sys.getrefcount(present) > 3 else []  # This frame, the call, the thread.
+
+
+def _adopt_decimal_context(held: list[object]) -> None:
+    sys.modules["decimal"].setcontext(*held)
 
 
 def _capture_locale() -> tuple[str, Any]:
@@ -266,6 +278,7 @@ def _restore_faulthandler(enabled: bool) -> None:
 
 
 register("csv", _capture_csv, _restore_csv)
+register("decimal", _capture_held_decimal_context, _adopt_decimal_context, make_undo=lambda: list)
 register("decimal", _capture_decimal, _restore_decimal)
 register("faulthandler", lambda: sys.modules["faulthandler"].is_enabled(), _restore_faulthandler)
 register("socket", lambda: sys.modules["socket"].getdefaulttimeout(), _restore_socket)

@@ -21,6 +21,7 @@ from .._inspect import graph
 from .._libraries import baseline
 from .._pickling import recipes
 from .._pickling.instances import make_empty, set_attributes
+from .._pickling.placeholder import is_placeholder
 from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, reducer
 
 _THREAD_POOL = "concurrent.futures.thread.ThreadPoolExecutor"
@@ -119,15 +120,20 @@ def _reduce_token(token: contextvars.Token[Any], _attachments: object) -> Recipe
     """Only `set` can make a token. Flask keeps one in each context that it has pushed."""
     # The variable's value before the token was made, in a list that is empty if it had none.
     earlier = [] if token.old_value is contextvars.Token.MISSING else [token.old_value]
-    return Recipe(attempt, ("a token", _make_token, (token.var, earlier, token.var.get(None))))
+    present = [token.var.get()] if token.var in contextvars.copy_context() else []
+    return Recipe(attempt, ("a token", _make_token, (token.var, earlier, present)))
 
 
-def _make_token(variable: contextvars.ContextVar[Any], earlier: list[Any], value: object) -> object:
+def _make_token(
+    variable: contextvars.ContextVar[Any], earlier: list[Any], present: list[Any]
+) -> object:
     if not earlier and variable in _first_tokens:
         return _first_tokens.pop(variable)
+    if not present or is_placeholder(present[0]):  # The worker's own variable must stay as it is.
+        return contextvars.Context().run(variable.set, None)
     for old in earlier:
         variable.set(old)
-    return variable.set(value)
+    return variable.set(present[0])
 
 
 @reducer(contextvars.Context)

@@ -84,13 +84,15 @@ class Settings:
             self.repeated += self._choose(package, own)
         skipped = program.repeated
         skipped.update(*(repeated.statements for repeated in self.repeated))
-        for chain in (lost[key].chain for key in lost.keys() & skipped):
-            if entry := libraries.withheld_calls.pop((chain[0], chain[-2]), None):
-                libraries.losses.remove(entry)  # A worker makes that call by the statement.
+        dealt_with = [lost[key] for key in lost.keys() & skipped]
         for path, node, has_run in nodes_run(program, skipped) if lost.keys() - skipped else ():
             if has_run and (setting := lost.get(id(node))) and not setting.is_doubtful:
                 loss = Loss.of_setting(setting.path, f"{path}:{node.lineno}")
                 self.losses.append((setting.chain[0], loss))
+                dealt_with.append(setting)
+        for chain in (setting.chain for setting in dealt_with):
+            if entry := libraries.withheld_calls.pop((chain[0], chain[-2]), None):
+                libraries.losses.remove(entry)
 
     def _settings_in(self, module: str) -> Iterator[_Setting]:
         namespace = self._program.globals[module]
