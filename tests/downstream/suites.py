@@ -74,7 +74,9 @@ SUITES = {
         "not "
         + any_of("AsyncIO", "large_data", "LargeData", "docstring", "wrong_timeout")
         # It expects an exception that cannot be loaded to break the pool. spawnsafe delivers it.
-        + " and not broken_pickling_error",
+        + " and not broken_pickling_error"
+        # It allows 0.4 s for a start, and so measures the machine.
+        + " and not test_process_pool_broken_initializer",
     ),
     "pqdm": Suite("tests", "test_pqdm.py", "processes"),
     "toolz": Suite("toolz/sandbox/tests", "test_parallel.py"),

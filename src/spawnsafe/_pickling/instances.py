@@ -309,7 +309,7 @@ def reduce_by_hooks(
     """
     cls: Any = type(obj)
     reduced = registered(obj) if registered else cls.__reduce_ex__(obj, _PROTOCOL)
-    what = names.describe(cls)
+    what, is_beyond_hooks = _facts_for_hooks(cls)
     if isinstance(reduced, str):
         return _reduce_global(obj, reduced, what)
     function, arguments, state, items, pairs, setter = (*reduced, None, None, None, None)[:6]
@@ -321,17 +321,38 @@ def reduce_by_hooks(
         steps.append(Call(attempt_step, what, _add_items, obj, *contents))
     if state is not None:
         steps.append(Call(attempt_step, what, setter or _set_state, obj, state))
-    # A C type's hooks know nothing of the attributes and `__init__` arguments of a Python subclass.
-    owners = _hook_owners(cls, _ALL_HOOKS)
-    extends_c_type = not layout.is_native(cls) and layout.native_base(cls) is not object
-    lacks_own_hooks = not any(map(is_user_class, owners)) and (is_user_class(cls) or not owners)
-    if not registered and extends_c_type and lacks_own_hooks:
+    if not registered and is_beyond_hooks:
         if function is cls:
             function, arguments = _construct_as_base, (cls, *arguments)
         missing = list(graph.attributes(obj))
     if missing:
         steps.append(Call(_add_missing, obj, cls, list(missing)))
     return Recipe(attempt, (what, function, arguments), steps, False)
+
+
+@layout.per_class
+def _facts_for_hooks(cls: type) -> tuple[str, bool]:
+    """Describe a class, and say if it has attributes and an `__init__` that its hooks know not of.
+
+    That is so for a subclass in Python of a type in C.
+    """
+    owners = _hook_owners(cls, _ALL_HOOKS)
+    extends_c_type = not layout.is_native(cls) and layout.native_base(cls) is not object
+    lacks_own_hooks = not any(map(is_user_class, owners)) and (is_user_class(cls) or not owners)
+    return names.describe(cls), extends_c_type and lacks_own_hooks
+
+
+def plain_hooks_reducer(cls: Any, general: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Return a quicker `general`, for a class such as `date` whose hooks give only a call."""
+    (what, is_beyond_hooks), hook = _facts_for_hooks(cls), cls.__reduce_ex__
+
+    def reduce(obj: object) -> Any:
+        reduced = hook(obj, _PROTOCOL)
+        if type(reduced) is tuple and len(reduced) == 2 and type(reduced[1]) is tuple:
+            return attempt, (what, *reduced)
+        return general(obj)
+
+    return general if is_beyond_hooks else reduce
 
 
 def _reduce_global(obj: object, name: str, what: str) -> Recipe:

@@ -34,6 +34,8 @@ Reduce = Callable[[Any], Any]  # Takes an object, and returns the answer for `re
 
 _LOOK_AHEAD = 256  # How many of an object's nearest parts the `Classifier` looks at.
 _MOST_BY_OWN_HOOKS = 1000
+# Modules whose small objects programs hold by the million. Their hooks have no effects.
+_OF_VALUES = ("datetime", "decimal", "fractions", "pathlib", "numpy")
 _COLLECTIONS = (dict, list, tuple, set, frozenset, deque)
 # The ids of the types whose instances never become placeholders themselves.
 _ALWAYS_CARRIED = SCALARS | set(
@@ -267,6 +269,14 @@ def _released_attributes(cls: type) -> frozenset[str]:
     return frozenset(found)
 
 
+def _has_only_hooks(cls: type) -> bool:
+    """Whether a class's instances always go by their hooks, and never as stand-ins or copies."""
+    if layout.is_native(cls):
+        return id(cls) not in instances.STATELESS
+    is_standard = not ownership.package_of(layout.module_name_of(cls))
+    return is_standard and layout.native_base(cls) is object and instances.prefers_hooks(cls)
+
+
 def _may_own_handle(cls: type) -> bool:
     """Whether a library's class, with no reducer of ours, gives attributes to C to release."""
     is_library = ownership.package_of(layout.module_name_of(cls)) and not ownership.is_user_class(
@@ -431,6 +441,9 @@ class SnapshotReducer:
                 self.by_own_hooks[id(obj)] = obj, given
             return recipe.reduced()
 
+        is_value = not is_user_class and layout.module_name_of(cls).partition(".")[0] in _OF_VALUES
+        if is_value and special is None and registered is None and _has_only_hooks(cls):
+            return instances.plain_hooks_reducer(cls, by_hooks)
         if special is not None:
             copy = self._with_attributes(cls, lambda obj: special(obj, self.attachments))
             if special not in recipes.PLAIN_COPY_REDUCERS:

@@ -246,7 +246,9 @@ class _Capture:
             *(value for _, value in direct),
             worker_options.export(program.top_level_at),
         ]
-        self._pruner = Pruner(program, classifier, [roots, libraries.state(), settings], fixed_code)
+        self._pruner = Pruner(
+            program, classifier, [roots, libraries.state(), settings], fixed_code, pooled
+        )
         self._pruner.sent_anyway.update(id(value) for _, value in direct)
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
         self._words = program.named.union(filter(str.isidentifier, program.strings))

@@ -255,7 +255,12 @@ class Pruner:
     """Prunes for a worker that starts with `roots` and, unless `fixed_code`, may be sent tasks."""
 
     def __init__(
-        self, program: Program, classifier: Classifier, roots: object, fixed_code: bool
+        self,
+        program: Program,
+        classifier: Classifier,
+        roots: object,
+        fixed_code: bool,
+        pooled: bool = True,
     ) -> None:
         self._program = program
         self._classifier = classifier
@@ -263,6 +268,7 @@ class Pruner:
         self.sent_anyway: set[int] = set()  # The ids of the worker's target and arguments.
         self.heavy: list[object] = []  # The heavy globals, and channels, that travel.
         self.fixed_code = fixed_code
+        self._is_pooled = pooled
         self._costs: dict[int, str | None] = {}  # By id, as many modules may import one value.
 
     @functools.cached_property
@@ -307,7 +313,8 @@ class Pruner:
             return None
         # A worker that holds a channel open keeps its reader from seeing the end of the file, so a
         # channel travels only if the worker is likely to name it.
-        reach = self.likely if cost == "channel" else self.possible
+        # A `Process`, unlike a pool's worker, is seldom sent a function that is only ever called.
+        reach = self.likely if cost == "channel" or not self._is_pooled else self.possible
         if reach.wants(module, name) or (cost == "heavy" and self._is_made_by_import(module, name)):
             self.heavy.append(value)
             return None
