@@ -14,9 +14,8 @@ LIGHT = [c for c in CASES if "torch" not in needs_of(c) and not c.startswith("co
 NEED_RUN = {"core/string_hash_agrees_with_parent", "library_state/lxml_default_parser_at_top_level"}
 NEED_RUN |= {"library_state/pyarrow_extension_type_at_top_level"}
 NEED_RUN |= {"second_run/numba_typed_dict_at_module_level"}
-# They are right after a late install, which cannot know that: they name `hash`, or a setter.
+# They are right after a late install, which cannot know that: they name `hash`.
 WARN_IF_LATE = {"handles/numbers_that_hooks_replace", "library/odd_standard_objects"}
-WARN_IF_LATE |= {"second_run/lxml_element_classes"}
 # They show whether a module's top level runs again, which an installed library's does.
 COUNT_IMPORTS = {"core/import_side_effects_happen_once", "language/imports_of_every_kind"}
 READ_THEIR_FILES = {"core/module_source_edited_during_run", "core/module_loaded_from_a_file_path"}

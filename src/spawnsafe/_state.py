@@ -125,7 +125,7 @@ kept_alive: list[object] = container([], AT_SNAPSHOT_END)
 
 _periodic: set[Callable[[], bool]] = container(set(), AFTER_FORK)
 _periodic_lock = Lock()
-_timer_is_running = Value(False, AFTER_FORK)
+timer_thread: Value[int | None] = Value(None, AFTER_FORK)  # Its ident, while it runs.
 
 
 def repeat_periodically(callback: Callable[[], bool]) -> None:
@@ -136,12 +136,25 @@ def repeat_periodically(callback: Callable[[], bool]) -> None:
     """
     with _periodic_lock:
         _periodic.add(callback)
-        if not _timer_is_running.value:
+        if timer_thread.value is None:
             try:
-                _thread.start_new_thread(_run_timer, ())
+                timer_thread.value = _start_without_signals(_run_timer)
             except RuntimeError:  # The interpreter is exiting, or is out of threads.
                 return
-            _timer_is_running.value = True
+
+
+def _start_without_signals(function: Callable[[], None]) -> int:
+    """Start a thread that takes none of the signals which the program's threads have blocked."""
+    if sys.platform == "win32":
+        return _thread.start_new_thread(function, ())
+    else:
+        import signal
+
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            return _thread.start_new_thread(function, ())
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _run_timer() -> None:
@@ -156,5 +169,5 @@ def _run_timer() -> None:
         with _periodic_lock:
             _periodic.update(unfinished)
             if not _periodic:
-                _timer_is_running.value = False
+                timer_thread.value = None
                 return

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._compat import layout, memory_maps, mp
 from .._libraries.paths import deny
-from .._pickling import buffers, recipes
+from .._pickling import buffers, instances, recipes
 from .._pickling.recipes import Attachments, Call, Recipe, Refusal, attempt, never_carried, reducer
 
 _POINTER, _FUNCTION = ctypes._Pointer, ctypes._CFuncPtr  # type: ignore[attr-defined,unused-ignore]
@@ -63,12 +63,18 @@ def _reduce_value(value: Any, attachments: Attachments) -> Recipe:
     if type(value) in (ctypes.c_char_p, ctypes.c_wchar_p) and value._b_needsfree_:
         return Recipe(type(value), (value.value,))
     if _points_somewhere(value):
+        if instances.has_hooks(type(value)):  # A subclass knows what its pointers lead to.
+            return instances.reduce_by_hooks(value, None)
         raise _refuse_address(value)
     address, size = ctypes.addressof(value), ctypes.sizeof(value)
     steps = [Call(mp.allow_sending, value)] if mp.heap_block_of(value) else []
     owner = None if value._b_needsfree_ else _memory_owner(value)
     memory = buffers.memory_for(attachments, address, size, value, owner)
     return Recipe(attempt, ("a ctypes value", _make_value, (type(value), memory)), steps)
+
+
+def _stays_behind(value: Any) -> bool:
+    return _points_somewhere(value) and not instances.has_hooks(type(value))
 
 
 def _memory_owner(value: Any) -> object:
@@ -105,7 +111,7 @@ def _refuse_library(library: Any) -> Refusal:
 recipes.CLASS_REDUCERS.append(_reduce_class)
 for _cls in _VALUE_TYPES:
     recipes.SIZES[_cls] = lambda value: ctypes.sizeof(value) if value._b_needsfree_ else 0
-    recipes.REFUSAL_CHECKS[_cls] = _points_somewhere
+    recipes.REFUSAL_CHECKS[_cls] = _stays_behind
 
 
 for _module in ("ctypes", "ctypes._endian"):

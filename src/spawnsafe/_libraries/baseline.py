@@ -497,7 +497,7 @@ def run_together(recorders: list[Recorder]) -> None:
 
 
 def is_only_thread() -> bool:
-    return len(sys._current_frames()) == 1
+    return len(sys._current_frames().keys() - {_state.timer_thread.value}) == 1
 
 
 def take_stamps(new: list[Group]) -> None:

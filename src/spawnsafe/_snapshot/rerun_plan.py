@@ -13,7 +13,7 @@ import threading
 from collections.abc import Container, Iterator
 from typing import Any
 
-from .._compat import layout
+from .._compat import layout, mp
 from .._compat.records import NamedTuple
 from .._inspect import bytecode, graph
 from .._inspect.names import name_of
@@ -139,6 +139,8 @@ def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
     plan = RerunPlan(program)
 
     def stop(obj: object) -> bool:
+        if mp.is_stock(layout.module_name_of(type(obj))):  # A new lock would be shared with nobody.
+            return True
         return id(obj) in failed or (_is_class(obj) and not is_user_object(obj))
 
     for module, namespace in program.globals.items():

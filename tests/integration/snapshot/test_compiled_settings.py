@@ -40,6 +40,12 @@ class Forgetful(Block):
     def __setstate__(self, state):
         self.__init__()
 
+class Record(ctypes.Structure):
+    _fields_ = [("name", ctypes.c_char_p)]
+
+    def __reduce__(self):
+        return Record, (self.name,)
+
 class Numbered:
     def __init__(self):
         self.address = libc.calloc(8, 1)
@@ -146,6 +152,11 @@ def test_value_from_numpys_own_generator_is_right_or_named(project):
     seeded = run(project, top.format("np.random.seed(3)"), look="block.total()")
     assert seeded.out == "True\n"
     assert "no seed" in run(project, top.format(""), look="block.total()").err
+
+
+def test_structure_with_pointers_goes_by_its_own_hooks(project):
+    result = run(project, main="record = kit.Record(b'name')", look="record.name")
+    assert (result.out, result.err) == ("True\n", "")
 
 
 def test_object_that_its_hooks_empty_is_named(project):

@@ -103,7 +103,7 @@ def test_line_that_the_error_gives_is_the_cure(project):
     require("pyarrow")
     made = "sink = pyarrow.MockOutputStream()"
     text = IN_POOL.format(before="import pyarrow", made=made, look="sink.write(b'abc')")
-    line = project.run(text).err.rpartition("its own, write: ")[2].strip()
+    line = project.run(text).err.rpartition("its own, write: ")[2].splitlines()[0]
     assert line == "sink = spawnsafe.remade(pyarrow.MockOutputStream)"
     assert project.run(text.replace(made, line)).lines == ["3"]
 
@@ -127,13 +127,15 @@ def test_library_ships_its_own_adapter(project, fails):
     assert "absent" not in result.err
 
 
-def test_setter_that_was_called_before_the_install_is_named(project):
+def test_setter_that_was_called_before_the_install_is_repeated_or_named(project):
     require("lxml")
-    before = "from lxml import etree; etree.set_default_parser(etree.XMLParser(recover=True))"
-    result = project.script(
-        IN_POOL.format(before=before, made="spawnsafe.install('spawn')", look=1)
-    )
-    assert "lxml.etree.set_default_parser may have changed a setting" in result.err
+    setting = "etree.set_default_parser(etree.XMLParser(remove_comments=True))"
+    imports, install = "from lxml import etree", "spawnsafe.install('spawn')"
+    look = "len(etree.fromstring('<a><!-- b --></a>'))"
+    at_top = IN_POOL.format(before=f"{imports}; {setting}", made=install, look=look)
+    assert project.script(at_top).lines == ["0"]
+    guarded = IN_POOL.format(before=imports, made=f"{setting}; {install}", look=look)
+    assert "lxml.etree.set_default_parser may have changed a setting" in project.script(guarded).err
 
 
 def test_switch_interval_is_short_only_during_a_start(project):
