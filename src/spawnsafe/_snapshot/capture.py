@@ -263,9 +263,7 @@ class _Capture:
                 program, classifier, roots, fixed_code=fixed_code
             )
         self._imports = late_imports.ImportPlan(program, self._deferral.frameworks, may_wait=True)
-        found = library_settings.Settings(program, libraries)
-        self._repeated = [each for each in found.repeated if self._may_use(each.package)]
-        libraries.losses += (pair for pair in found.losses if self._may_use(pair[0]))
+        self._repeated = library_settings.Settings(program, libraries, self._may_use).repeated
         self._cache = definition_cache.cache_for(program, classifier, self._deferral)
         self._bindings = _Bindings(
             program, self._pruner, self._cache.indexes if self._cache else ()

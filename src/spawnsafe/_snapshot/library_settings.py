@@ -14,25 +14,26 @@ spawn would have run, behind the barrier of a rerun. The rest end in a warning.
 from __future__ import annotations
 
 import ast
-import functools
 import io
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._compat import layout, wrappers
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
-from .._inspect import graph
+from .._inspect import bytecode, graph
 from .._inspect.ownership import is_definition, is_process_local, is_user_object, package_of
 from .._inspect.source_files import bound_names, last_word, source_of, span, words
 from .._libraries import baseline, recorded_calls
+from .._pickling.placeholder import error_summary
 from . import compiled_libraries, library_changes, worker_options
 from .library_state import GatheredLibraryState
 from .parent_code import DEFINITIONS, executed, nodes_run, root_of, trees_of
 from .program import Program
 from .reporting import Loss
+from .setting_candidates import Scope, aliases_used, candidates, may_be_alias
 
 _CALLED, _INDEXED = "()", "[]"  # Steps of a chain, besides the names of attributes.
 # The verbs of functions that put something out, or only check it.
@@ -65,19 +66,30 @@ class _Setting(NamedTuple):
 class Settings:
     """What becomes of the program's settings, given what `libraries` carries."""
 
-    def __init__(self, program: Program, libraries: GatheredLibraryState) -> None:
+    def __init__(
+        self, program: Program, libraries: GatheredLibraryState, may_use: Callable[[str], bool]
+    ) -> None:
+        """`may_use` says whether workers may use a package."""
         self.repeated: list[Repeated] = []
-        self.losses: list[tuple[str, Loss]] = []  # With the package of each.
-        self._program = program
+        self._program, self._libraries = program, libraries
         self._unvouched = compiled_libraries.unvouched(program, foreign_too=True)
         self._unrecorded = {*_setters_without_record(program), *libraries.withheld_calls}
         packages = self._unvouched | {package for package, _ in self._unrecorded}
-        self._packages = {package for package in packages if not is_process_local(package)}
-        changes = (
-            change for patch in libraries.state().patches if packages for change in patch.changes
-        )
+        self._packages = {one for one in packages if not is_process_local(one) and may_use(one)}
+        if self._packages:
+            try:
+                self._find()
+            except Exception as error:
+                cause = f"Looking for its settings raised {error_summary(error)} in spawnsafe."
+                for package in self._packages:
+                    libraries.losses.append((package, Loss.of_repeated_setting(package, cause)))
+
+    def _find(self) -> None:
+        """Fill `repeated`, and add to the libraries' losses."""
+        program, libraries = self._program, self._libraries
+        changes = (change for patch in libraries.state().patches for change in patch.changes)
         self._patched = {key for c in changes for key, _ in c.edit.assigned if type(key) is str}
-        found = {m: list(self._settings_in(m)) for m in program.globals} if self._packages else {}
+        found = {m: list(self._settings_in(m)) for m in filter(self._uses_any, program.globals)}
         lost = {id(s.statement): s for each in found.values() for s in each if not s.is_carried}
         for package in sorted({setting.chain[0] for setting in lost.values()}):
             own = {m: [s for s in each if s.chain[0] == package] for m, each in found.items()}
@@ -88,16 +100,26 @@ class Settings:
         for path, node, has_run in nodes_run(program, skipped) if lost.keys() - skipped else ():
             if has_run and (setting := lost.get(id(node))) and not setting.is_doubtful:
                 loss = Loss.of_setting(setting.path, f"{path}:{node.lineno}")
-                self.losses.append((setting.chain[0], loss))
+                libraries.losses.append((setting.chain[0], loss))
                 dealt_with.append(setting)
         for chain in (setting.chain for setting in dealt_with):
             if entry := libraries.withheld_calls.pop((chain[0], chain[-2]), None):
                 libraries.losses.remove(entry)
 
+    def _uses_any(self, module: str) -> bool:
+        """Whether a module has one of the packages. This spares parsing the others."""
+        namespace = self._program.globals[module]
+        code = source_of(namespace).code
+        if module == "__main__" or code is None:  # It may have cells.
+            return True
+        held = (value for value in namespace.values() if type(value) is ModuleType)
+        used = (*bytecode.imports(code), *map(compiled_libraries.home_of, held))
+        return not self._packages.isdisjoint(map(package_of, used))
+
     def _settings_in(self, module: str) -> Iterator[_Setting]:
         namespace = self._program.globals[module]
         for _, statements in trees_of(self._program, module):
-            for statement, target, scope in _candidates(tuple(statements)):
+            for statement, target, scope in candidates(tuple(statements)):
                 chain = self._chain_of(target, namespace, scope)
                 is_ours = chain[1:] and chain[0] in self._packages and self._is_in_force(statement)
                 if is_ours and (found := self._judge(statement, target, chain, namespace, scope)):
@@ -108,7 +130,7 @@ class Settings:
         lines = (frame.f_lineno for frame in self._program.frames())
         return not isinstance(statement, ast.With) or any(line in span(statement) for line in lines)
 
-    def _chain_of(self, node: Any, namespace: dict[str, Any], scope: _Scope) -> list[str]:
+    def _chain_of(self, node: Any, namespace: dict[str, Any], scope: Scope) -> list[str]:
         """Return the steps of an expression from a package, or none if it begins elsewhere."""
         steps: list[str] = []
         while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
@@ -121,7 +143,7 @@ class Settings:
             start = bound.split(".")
             if not library_changes.is_excluded(bound) and start[0] in self._packages:
                 return start + steps
-        elif bound and _may_be_alias(bound):
+        elif bound and may_be_alias(bound):
             start = self._chain_of(bound, namespace, {**scope, name: None})
             return start and start + steps
         value = namespace.get(name) if bound is not None else None
@@ -132,7 +154,7 @@ class Settings:
         return [*home.split("."), name, *steps] if is_same else []
 
     def _judge(
-        self, statement: Any, target: Any, chain: list[str], namespace: Any, scope: _Scope
+        self, statement: Any, target: Any, chain: list[str], namespace: Any, scope: Scope
     ) -> _Setting | None:
         is_call = isinstance(target, ast.Call)
         steps = chain[:-1] if is_call else chain
@@ -181,76 +203,21 @@ class Settings:
             chosen: list[tuple[ast.stmt, _Setting]] = []
             subjects: set[str] = set()
             for node in (node for outer in top for node in executed(outer)):
-                is_simple = isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.AnnAssign)
-                if not is_simple or node.lineno >= line or not _is_in_module_scope(source, node):  # type: ignore[attr-defined]
+                if not isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.AnnAssign):
+                    continue
+                if node.lineno >= line or not _is_in_module_scope(source, node):
                     continue
                 called = [functions[name] for name in _callees(node) if name in functions]
                 setting = by_id.get(id(node)) or (called[0][0] if called else None)
                 if setting and (program.is_guarded or not setting.is_doubtful):
-                    chosen.append((node, setting))  # type: ignore[arg-type]
+                    chosen.append((node, setting))
                     # A compiled object cannot be put back, so the statement must get a new one.
                     named = set().union(*(names for _, names in called)) & namespace.keys()
                     subjects.update(name for name in named if _holds_compiled(namespace[name]))
-                    subjects.update(_aliases_used(node, source.statements))
+                    subjects.update(aliases_used(node, source.statements))
             if lost := [setting for _, setting in chosen if not setting.is_carried]:
                 statements = {id(node) for node, _ in chosen}
                 yield Repeated(module, package, lost[0].path, statements, subjects)
-
-
-# By name: the dotted name that an import has bound to it, its only assigned value, or else None.
-_Scope = dict[str, Any]
-
-
-@functools.lru_cache(maxsize=1024)
-def _candidates(statements: tuple[ast.stmt, ...]) -> list[tuple[ast.stmt, ast.expr, _Scope]]:
-    """Return the statements that have a setting's form, each with its call or assigned target."""
-    found = []
-    blocks: list[tuple[Iterable[Any], _Scope]] = [(statements, {})]
-    for body, outer in blocks:
-        nodes = [node for statement in body for node in executed(statement)]
-        scope = outer | _scope_of(nodes)
-        for node in nodes:
-            targets: list[Any] = [item.context_expr for item in getattr(node, "items", ())]
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                arguments = (a.arg for a in ast.walk(node.args) if isinstance(a, ast.arg))
-                blocks.append((node.body, scope | dict.fromkeys(arguments)))
-            elif isinstance(node, ast.With):  # With `as`, it is likely to open something.
-                targets = [item.context_expr for item in node.items if not item.optional_vars]
-            elif isinstance(node, ast.Expr | ast.Assign | ast.AugAssign):
-                assigned = getattr(node, "targets", [getattr(node, "target", None)])
-                targets = [t for t in assigned if isinstance(t, ast.Attribute | ast.Subscript)]
-                targets = targets or [node.value] * isinstance(node.value, ast.Call)
-            found += [(node, target, scope) for target in targets if root_of(target)]
-    return found  # type: ignore[return-value]
-
-
-def _scope_of(nodes: list[ast.AST]) -> _Scope:
-    scope: _Scope = {}
-    values = {id(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
-    values |= {id(n.optional_vars): n.context_expr for n in nodes if isinstance(n, ast.withitem)}
-    for node in nodes:
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            scope.setdefault(node.id, values.get(id(node)))
-    for node in nodes:
-        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-            if isinstance(node, ast.ImportFrom):
-                scope[alias.asname or alias.name] = f"{node.module}.{alias.name}"
-            else:
-                name = alias.name if alias.asname else alias.name.partition(".")[0]
-                scope[alias.asname or name] = name
-    return scope
-
-
-def _may_be_alias(value: ast.expr) -> bool:
-    """Whether an expression may give a library's own object: its calls have no arguments."""
-    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
-    return bool(root_of(value)) and not any(call.args or call.keywords for call in calls)
-
-
-def _aliases_used(statement: Any, module: list[ast.stmt]) -> Iterator[str]:
-    for other, target, scope in _candidates(tuple(module)):
-        if other is statement and isinstance(scope.get(root_of(target)), ast.expr):
-            yield root_of(target)
 
 
 def _is_in_module_scope(source: Any, node: ast.AST) -> bool:
@@ -357,7 +324,7 @@ def _holds_compiled(value: object) -> bool:
     return any(not stop(part) and _is_of_compiled_class(part) for _, part in parts)
 
 
-def _is_object(argument: ast.expr, namespace: dict[str, Any], scope: _Scope) -> bool:
+def _is_object(argument: ast.expr, namespace: dict[str, Any], scope: Scope) -> bool:
     """Guess whether an argument is a stream or a compiled object, on which the call then acts."""
     if isinstance(argument, ast.Call) or type(bound := scope.get(root_of(argument))) is str:
         return False

@@ -1,9 +1,11 @@
-"""Chooses the top-level statements that make some globals, for `rerun_plan`. For example:
+"""Chooses the top-level statements that make some globals, for `rerun_plan`.
 
-CERTS = find_certs()                        # Not run: the snapshot has CERTS.
-context = ssl.create_default_context()      # Run: it makes the *subject*, `context`.
-context.load_verify_locations(CERTS)        # Run: it is a call on the subject.
-print("ready")                              # Not run.
+The *subject* here is `context`:
+
+    CERTS = find_certs()                        # Not run: the snapshot has CERTS.
+    context = ssl.create_default_context()      # Run: it makes the subject.
+    context.load_verify_locations(CERTS)        # Run: it is a call on the subject.
+    print("ready")                              # Not run.
 """
 
 from __future__ import annotations
@@ -72,7 +74,7 @@ class Statements:
             self._headers: list[ast.AST] = []  # whose expressions are here.
             self._body = self._filter(self._top, running)
             more = {*filter(self._is_needed_anew, self.inputs()), *self._uncarried_results()}
-            more.update(*map(self._sequences_in, self._chosen))
+            more.update(*map(self._sequences_in, self._chosen), *map(self._shuffled, self._chosen))
             before, self._last_line = self._last_line, max((0, *(s.lineno for s in self._chosen)))
             if more <= self.subjects and before == self._last_line:
                 break
@@ -147,6 +149,14 @@ class Statements:
         """
         named = self._names_in(statement)
         return {n for n in named if n == _RANDOM or _is_sequence(self._namespace.get(n))}
+
+    def _shuffled(self, statement: ast.stmt) -> set[str]:
+        """Name what a call such as `rng.shuffle(rows)` may change, which must not happen twice."""
+        call = statement.value if isinstance(statement, ast.Expr) else None
+        if not isinstance(call, ast.Call) or not self._sequences_in(statement):
+            return set()
+        given = {name: self._namespace.get(name) for name in map(root_of, call.args)}
+        return {k for k, v in given.items() if layout.defining_class(type(v), "__setitem__")}
 
     def _draws_first(self, statement: ast.stmt) -> bool:
         """Whether a statement draws from a subject, before the last of the others is run."""

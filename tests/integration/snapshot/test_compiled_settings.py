@@ -138,6 +138,8 @@ def test_right_program_is_quiet(project, top, main):
         "numbers = itertools.count()\nnext(numbers)\nblock = kit.Block(next(numbers))",
         "rng = random.Random(1)\nx = rng.gauss(0, 1)\ndef make():\n"
         "    return kit.Block(int(rng.gauss(0, 1e6)))\nblock = make()",
+        "rng = random.Random(1)\nrows = list(range(99))\nrng.shuffle(rows)\n"
+        "block = kit.Block(rows[0] + int(rng.gauss(0, 1e6)))",
         "block = kit.Forgetful()\nblock.add(5)",
         "block = kit.Numbered()",
     ],
