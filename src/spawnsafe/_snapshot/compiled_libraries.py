@@ -46,6 +46,11 @@ def unvouched(program: Program, *, foreign_too: bool) -> set[str]:
     return suspects & {name.partition(".")[0] for name in program.libraries}
 
 
+def has_extension(package: str) -> bool:
+    """Whether one of the `unvouched` packages has an extension module."""
+    return package in _compiled
+
+
 def ready_types(program: Program) -> None:
     """Finish the classes that an old extension has never passed to `PyType_Ready`.
 

@@ -24,7 +24,13 @@ from .._compat import layout, wrappers
 from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
 from .._inspect import bytecode, graph
-from .._inspect.ownership import is_definition, is_process_local, is_user_object, package_of
+from .._inspect.ownership import (
+    carried_by_value,
+    is_definition,
+    is_process_local,
+    is_user_object,
+    package_of,
+)
 from .._inspect.source_files import bound_names, last_word, source_of, span, words
 from .._libraries import baseline, recorded_calls
 from .._pickling.placeholder import error_summary
@@ -109,6 +115,8 @@ class Settings:
     def _uses_any(self, module: str) -> bool:
         """Whether a module has one of the packages. This spares parsing the others."""
         namespace = self._program.globals[module]
+        if module in carried_by_value:  # It is a library's, and only travels as the user's do.
+            return False
         code = source_of(namespace).code
         if module == "__main__" or code is None:  # It may have cells.
             return True
@@ -287,7 +295,9 @@ def _is_compiled_callable(value: Any, package: str) -> bool:
     owner = getattr(value, "__objclass__", None) if layout.is_native(type(value)) else None
     if owner is not None:  # It is a method, perhaps that of a plain list in the library.
         return bool(package_of(layout.module_name_of(owner)))
-    return value is _UNKNOWN or layout.is_native(type(value))
+    if value is _UNKNOWN:
+        return compiled_libraries.has_extension(package)
+    return layout.is_native(type(value))
 
 
 def _sets_in_compiled_code(holder: Any, name: str, package: str) -> bool:
@@ -298,7 +308,9 @@ def _sets_in_compiled_code(holder: Any, name: str, package: str) -> bool:
             member = layout.class_dict(owner)[hook]
             if type(member) is property or (hook != name and type(member) is FunctionType):
                 return _is_compiled_callable(getattr(member, "fset", member), package)
-    return holder is _UNKNOWN or _is_of_compiled_class(holder)
+    if holder is _UNKNOWN:
+        return compiled_libraries.has_extension(package)
+    return _is_of_compiled_class(holder)
 
 
 def _is_of_compiled_class(value: object) -> bool:

@@ -226,7 +226,7 @@ def _has_changed(path: Any, since: float) -> bool:
     except (OSError, ValueError):
         return False
     is_data = stat.S_ISREG(status.st_mode) and not os.fsdecode(path).endswith((".py", ".pyc"))
-    is_stored = not os.fsdecode(path).startswith(("/proc/", "/sys/"))
+    is_stored = not os.fsdecode(os.path.realpath(path)).startswith(("/proc/", "/sys/"))
     return is_data and is_stored and max(status.st_mtime, status.st_ctime) > since - _CLOCK_TICK
 
 
