@@ -42,6 +42,10 @@ def load() -> None:
                 _failed_loads[library] = error.with_traceback(None)
 
 
+def _never_called() -> None:
+    from . import for_bundlers
+
+
 def packages() -> set[str]:
     """Return the packages that have an adapter."""
     return set(_files())
