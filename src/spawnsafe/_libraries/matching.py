@@ -15,14 +15,16 @@ from __future__ import annotations
 import collections
 import gc
 import sys
+import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, count, repeat
 from operator import add, eq, is_not, not_
 from typing import Any
 
+from .._compat import layout
 from .._compat.layout import namespace_of
-from .._inspect import ownership
+from .._inspect import graph, ownership
 from . import (
     baseline,
     description,
@@ -63,6 +65,13 @@ def fill_baseline(fresh: Description, modules: dict[str, Any]) -> None:
     if is_alone and baseline.is_only_thread():
         baseline.take_stamps(baseline.groups())
     matcher.finish()
+
+
+def _drops_thread(obj: object) -> bool:
+    """Whether an object holds a thread, and so can travel only whole, by its `__getstate__`."""
+    if layout.defining_class(type(obj), "__getstate__") in (None, object):
+        return False
+    return any(issubclass(type(value), threading.Thread) for _, value in graph.attributes(obj))
 
 
 class _Matcher:
@@ -258,6 +267,8 @@ class _Matcher:
             # Compiled code may hold a module's global too, and would not see a replacement.
             return place_of(self._holders[node])[0] not in self._modules
         if any(not how.can_change for how in differences):
+            return True
+        if differences and _drops_thread(self._matched[node]):
             return True
         if (fields := differences.get(storage.FUNCTION)) is not None:
             closure = dict(zip(*fields, strict=True))["__closure__"]
