@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._compat import layout
+from .._diagnose.sizes import own_size
 from .._inspect import graph
 from .._inspect.ownership import is_definition
 from .._inspect.source_files import last_word
@@ -54,13 +55,14 @@ class ByOwnHooks:
             for name, value in namespace.items():
                 is_wanted = id(value) in objects and pruner.likely.wants(module, name)
                 if is_wanted and (module, name) not in worker_options.overrides:
-                    self._plan(module, name, value)
+                    self._plan(module, name, *objects[id(value)])
 
-    def _plan(self, module: str, name: str, value: object) -> None:
-        statements, is_emptied = (
-            Statements(self._program, module, {name}),
-            id(value) in self._emptied,
-        )
+    def _plan(self, module: str, name: str, value: object, reduced: object) -> None:
+        is_emptied = id(value) in self._emptied
+        parts = graph.breadth_first(reduced, is_definition, _MOST_PARTS)
+        if not is_emptied and sum(own_size(part) for _, part in parts) > _LARGEST_TO_REMAKE:
+            return  # This spares pickling it once more.
+        statements = Statements(self._program, module, {name})
         is_container = is_emptied and layout.defining_class(type(value), "__len__") is not None
         if not statements.lines or not (is_container or statements.changes(name)):
             return
@@ -87,9 +89,7 @@ class ByOwnHooks:
         for node in nodes if self._emptied else ():
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
                 used.add(getattr(node.value.func, "attr", ""))
-            elif isinstance(getattr(node, "ctx", None), ast.Store) and not isinstance(
-                node, ast.Name
-            ):
+            elif isinstance(node, ast.Attribute | ast.Subscript) and type(node.ctx) is ast.Store:
                 used.add(last_word(node) or "__setitem__")
         used -= {"close", "__init__"}
         for obj in self._emptied.values():

@@ -133,9 +133,15 @@ def _may_be_remade(item: Uncarried) -> bool:
 
 
 def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
-    """Plan, in a worker, for the values that were sent and could not be loaded."""
+    """Plan, in a worker, for the values that could not be loaded, and that a function names."""
     program = Program()
     program.left_behind.update(failed)
+    functions = (
+        function
+        for code in program.code
+        for function in (bytecode.children(code) if code.co_name == "<module>" else [code])
+    )
+    named = set().union(*map(bytecode.mentions, functions))
     plan = RerunPlan(program)
 
     def stop(obj: object) -> bool:
@@ -145,7 +151,8 @@ def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
 
     for module, namespace in program.globals.items():
         wanted = failed.keys() - plan.remade
-        if routes := graph.routes(_roots(namespace), wanted, stop, _MOST_ITEMS, _LONGEST_ROUTE):
+        roots = [root for root in _roots(namespace) if root[0][1] in named]
+        if routes := graph.routes(roots, wanted, stop, _MOST_ITEMS, _LONGEST_ROUTE):
             plan.add(module, [_Missing(route, failed[key]) for key, route in routes.items()])
     return plan
 
