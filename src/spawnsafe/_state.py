@@ -138,13 +138,13 @@ def repeat_periodically(callback: Callable[[], bool]) -> None:
         _periodic.add(callback)
         if timer_thread.value is None:
             try:
-                timer_thread.value = _start_without_signals(_run_timer)
+                timer_thread.value = start_without_signals(_run_timer)
             except RuntimeError:  # The interpreter is exiting, or is out of threads.
                 return
 
 
-def _start_without_signals(function: Callable[[], None]) -> int:
-    """Start a thread that takes none of the signals which the program's threads have blocked."""
+def start_without_signals(function: Callable[[], None]) -> int:
+    """Start a thread that blocks signals, since a signal sent to it would not wake the main one."""
     if sys.platform == "win32":
         return _thread.start_new_thread(function, ())
     else:

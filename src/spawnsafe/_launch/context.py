@@ -36,17 +36,14 @@ def _start_from_snapshot(method: str, installed: str | None, process: Any) -> An
         from . import comparing, prestarting
 
         if sys.platform == "win32":
-            from .windows import Popen, start_idle
+            from .windows import Popen
         else:
-            from .posix import Popen, start_idle
+            from .posix import Popen
         method = _suitable(method)
-        if not comparing.has_baseline.value:  # A process can import during the comparison.
+        if method == "forkserver" and not comparing.has_baseline.value:  # It imports meanwhile.
             roots = [process, *(value for _, value in pools.target_and_arguments(process))]
-            worker_type = pools.worker_type_of(process)
-            if method == "forkserver":
-                prestarting.fork_server(installation, roots, fixed_code=worker_type == pools.LOADER)
-            elif worker_type in (pools.POOL, pools.EXECUTOR):
-                prestarting.first_of_pool(worker_type, roots, installation, start_idle)
+            is_loader = pools.worker_type_of(process) == pools.LOADER
+            prestarting.fork_server(installation, roots, fixed_code=is_loader)
         comparing.fill_baseline()
     with comparing.starting():
         return Popen(process, method, installation)

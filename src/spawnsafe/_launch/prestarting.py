@@ -2,10 +2,9 @@
 
 Such a process imports libraries and waits (see `prestarted_worker`). It has none of the program's
 state, which comes with the snapshot at the real start. So a wrong guess here only costs time.
-There are three occasions:
+There are two occasions:
 
 - the program makes a DataLoader that has workers (`for_loader`);
-- the first pool starts, and the parent has yet to compare its libraries (`first_of_pool`);
 - a *round*, the workers that share one snapshot, has ended, and the program had paused between
   that round and the one before. It is then likely to pause, and start another (`Round`).
 """
@@ -112,20 +111,6 @@ def for_loader(
             _top_up(key, wanted, installation, ahead, start_idle)
     mp.tracker_descriptors(mp.PACKAGES[0])  # The resource tracker is an interpreter too.
     return True
-
-
-def first_of_pool(
-    worker_type: str,
-    roots: list[object],
-    installation: bootstrap.Installation,
-    start_idle: StartIdle,
-) -> None:
-    """Start the process for a pool's first worker, with the imports that `roots` suggest."""
-    with contextlib.suppress(Exception):  # The real start reports it.
-        if _may_prestart():
-            key = Key.of(worker_type, installation, process_resources.startup_key())
-            ahead = ImportsAhead.of(capture.likely_imports(roots, fixed_code=False))
-            _top_up(key, 1, installation, ahead, start_idle)
 
 
 def fork_server(

@@ -8,6 +8,7 @@ could not load. `rerunning` carries out the plan.
 from __future__ import annotations
 
 import ast
+import marshal
 import mmap
 import threading
 from collections.abc import Container, Iterator
@@ -132,8 +133,8 @@ def _may_be_remade(item: Uncarried) -> bool:
     return not item.stops_start and not issubclass(type(item.obj), threading.Thread)
 
 
-def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
-    """Plan, in a worker, for the values that could not be loaded, and that a function names."""
+def plan_for_failures(failed: dict[int, object], planned: list[Rerun]) -> RerunPlan:
+    """Plan, in a worker, for the values that could not be loaded, and that code will name."""
     program = Program()
     program.left_behind.update(failed)
     functions = (
@@ -141,7 +142,8 @@ def plan_for_failures(failed: dict[int, object]) -> RerunPlan:
         for code in program.code
         for function in (bytecode.children(code) if code.co_name == "<module>" else [code])
     )
-    named = set().union(*map(bytecode.mentions, functions))
+    statements = (marshal.loads(code) for rerun in planned for code in rerun.codes)
+    named = set().union(*map(bytecode.mentions, (*functions, *statements)))
     plan = RerunPlan(program)
 
     def stop(obj: object) -> bool:

@@ -155,7 +155,7 @@ class Restoration:
         if placeholder.failed:
             from . import rerun_plan
 
-            plan = rerun_plan.plan_for_failures(placeholder.failed)
+            plan = rerun_plan.plan_for_failures(placeholder.failed, self._reruns)
             self._reruns = [*plan.reruns, *self._reruns]  # The latter may need those values.
             self.losses += plan.losses
         self.losses += self._run(self._reruns, descriptors)

@@ -139,7 +139,7 @@ def _watch_in_thread(sentinel: int, has_clients: bool) -> None:
             pause.acquire(timeout=0.0005)
 
     with contextlib.suppress(RuntimeError):  # With no thread to spare, the worker runs unwatched.
-        thread = _start_without_signals(watch)
+        thread = _state.start_without_signals(watch)
         _undo.append(end_thread)
 
 
@@ -148,17 +148,3 @@ def _inode(sentinel: int) -> object:
     with contextlib.suppress(OSError):
         return None if sys.platform == "win32" else os.fstat(sentinel).st_ino
     return None
-
-
-def _start_without_signals(function: Callable[[], None]) -> int:
-    """Start a thread that blocks signals, since a signal sent to it would not wake the main one."""
-    if sys.platform == "win32":
-        return _thread.start_new_thread(function, ())
-    else:
-        import signal
-
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
-            return _thread.start_new_thread(function, ())
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -146,8 +146,7 @@ def test_workers_import_at_the_same_time(project):
 
 def test_worker_imports_none_of_what_takes_a_snapshot(project):
     text = read_program("worker_imports_none_what")
-    # A process that is started ahead has the time to import more.
-    modules = set(project.run(text, env={"SPAWNSAFE_REUSE": "0"}).lines)
+    modules = set(project.run(text).lines)
     assert "spawnsafe._launch.worker" in modules
     assert not modules & {"spawnsafe._snapshot.capture", "spawnsafe._pickling.pickler"}
 
