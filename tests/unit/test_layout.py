@@ -29,6 +29,7 @@ LAYERS = [
 ]
 # Saved files name `_stored`. The others import a notebook's module only inside IPython.
 UPWARD = {
+    ("_adapters.for_bundlers", "_notebook.adapter"),
     ("_stored", "_saving.loading"),
     ("_saving.reducers", "_stored"),
     ("_supervision.attach", "_notebook.interrupts"),
