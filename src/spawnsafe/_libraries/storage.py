@@ -450,12 +450,10 @@ def _read_or_empty(read: Callable[[Any], object], obj: object) -> object:
 
 def checksum(obj: Any) -> object:
     """Summarise a buffer. One that shows a file is not read: a worker's shows the same file."""
-    owner = obj
-    while (
-        base := getattr(owner, "obj" if type(owner) is memoryview else "base", None)
-    ) is not None:
-        owner = base
     with memoryview(obj) as view:
+        owner = obj
+        while type(owner) is memoryview or _is_array(owner):  # A dtype's `base` is itself.
+            owner = owner.obj if type(owner) is memoryview else owner.base
         if layout.module_name_of(type(owner)) == "mmap":
             origin = struct_access.mmap_origin(owner)
             if origin.file is not None and origin.access in ("ACCESS_READ", "ACCESS_WRITE"):
@@ -492,7 +490,11 @@ def summarise(state: Any, depth: int = 0) -> object:
 
 
 def is_array_of_objects(obj: Any) -> bool:
-    return full_name(layout.native_base(type(obj))) == "numpy.ndarray" and obj.dtype.kind == "O"
+    return _is_array(obj) and obj.dtype.kind == "O"
+
+
+def _is_array(obj: object) -> bool:
+    return full_name(layout.native_base(type(obj))) == "numpy.ndarray"
 
 
 def _pickled_state(obj: Any) -> object:
