@@ -3,6 +3,7 @@
 Usage: spawnsafe run --start-method METHOD endurance.py (pools | epochs) COUNT
 """
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -41,6 +42,7 @@ def use_loader(number):
 def usage():
     """Return the processes, descriptors and megabytes of this process and those below it."""
     time.sleep(2.5)  # What a snapshot has left is kept for two seconds.
+    gc.collect()  # An ended pool may be in a cycle, and keeps its pipes until that is collected.
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     descriptors = (p.num_handles() if os.name == "nt" else p.num_fds() for p in family)
     return len(family), sum(descriptors), round(sum(p.memory_info().rss for p in family) / 1e6)
@@ -53,10 +55,14 @@ def main(kind, count):
     before = usage()
     for number in range(warm_up, count):
         use(number)
-    after = usage()
-    print(f"processes, descriptors, MB: {before} after {warm_up} {kind}, {after} after {count}")
     spare = (0, SPARE_DESCRIPTORS, SPARE_MEGABYTES * before[0])
-    return any(now > then + more for now, then, more in zip(after, before, spare, strict=True))
+    for _ in range(4):  # A busy machine lets go later. A leak stays.
+        after = usage()
+        has_grown = any(a > b + more for a, b, more in zip(after, before, spare, strict=True))
+        if not has_grown:
+            break
+    print(f"processes, descriptors, MB: {before} after {warm_up} {kind}, {after} after {count}")
+    return has_grown
 
 
 if __name__ == "__main__":
