@@ -1,4 +1,4 @@
-# needs: google.protobuf
+# needs: google, google.protobuf
 from concurrent.futures import ProcessPoolExecutor
 
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
