@@ -32,8 +32,9 @@ def _cache_folder(tmp_path_factory, worker_id):
 
 
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
+def project(tmp_path_factory):
+    # `tmp_path` has the test's name, which leaves too little room for a socket's path beneath it.
+    return Project(tmp_path_factory.mktemp("project"))
 
 
 @pytest.fixture(params=METHODS)
