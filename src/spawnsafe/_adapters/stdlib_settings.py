@@ -233,8 +233,13 @@ def _restore_decimal(state: list[tuple[dict[str, Any], list[str], list[str]]]) -
 
 def _capture_held_decimal_context() -> list[object]:
     """After `context = getcontext()`, the program's copy must be the worker's own context."""
-    present = contextvars.copy_context().run(sys.modules["decimal"].getcontext)
-    return [present] if sys.getrefcount(present) > 3 else []  # This frame, the call, the thread.
+    getcontext = sys.modules["decimal"].getcontext
+
+    def references() -> int:
+        return sys.getrefcount(getcontext())
+
+    is_held = contextvars.copy_context().run(references) > contextvars.Context().run(references)
+    return [contextvars.copy_context().run(getcontext)] if is_held else []
 
 
 def _adopt_decimal_context(held: list[object]) -> None:
