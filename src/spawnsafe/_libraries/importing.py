@@ -191,18 +191,16 @@ def has_own_spec(name: str, module: object) -> bool:
 def entries_not_imported() -> dict[str, object]:
     """Return what has been put in `sys.modules` by hand, other than the user's modules."""
     entries = sys.modules.copy().items()
-    return {
-        k: v for k, v in entries if type(k) is str and not is_as_imported(k, v) and _is_odd(k, v)
-    }
+    return {name: module for name, module in entries if is_made_by_hand(name, module)}
 
 
-def is_made_by_hand(name: str) -> bool:
-    return not is_as_imported(name, sys.modules.get(name)) and _is_odd(name, sys.modules.get(name))
-
-
-def _is_odd(name: str, module: object) -> bool:
-    is_known = is_user_module(name) or is_process_local(name) or has_own_spec(name, module)
-    return not is_known and namespace_of(module).get("__name__") != name
+def is_made_by_hand(name: str, module: object) -> bool:
+    return (
+        type(name) is str
+        and not is_as_imported(name, module)
+        and not (is_user_module(name) or is_process_local(name) or has_own_spec(name, module))
+        and namespace_of(module).get("__name__") != name
+    )
 
 
 @_state.on(_state.AFTER_FORK)

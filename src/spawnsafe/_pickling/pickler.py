@@ -171,7 +171,7 @@ class Classifier:
         check = self._refusal_checks.get(id(cls))
         if check is None:
             check = find_for_class(recipes.REFUSAL_CHECKS, cls) or self._is_unpicklable(obj)
-            if not check and not instances.has_hooks(cls) and _may_own_handle(cls):
+            if not check and _may_own_handle(cls):
                 check = _owns_handle
             self._refusal_checks[id(cls)] = check
         return check if isinstance(check, bool) else bool(check(obj))
@@ -278,11 +278,12 @@ def _has_only_hooks(cls: type) -> bool:
 
 
 def _may_own_handle(cls: type) -> bool:
-    """Whether a library's class, with no reducer of ours, gives attributes to C to release."""
-    is_library = ownership.package_of(layout.module_name_of(cls)) and not ownership.is_user_class(
-        cls
-    )
-    return bool(is_library and not find_for_class(REDUCERS, cls) and _released_attributes(cls))
+    """Whether a library's class, with no hooks or reducer, gives attributes to C to release."""
+    if instances.has_hooks(cls) or not ownership.package_of(layout.module_name_of(cls)):
+        return False
+    if ownership.is_user_class(cls) or find_for_class(REDUCERS, cls):
+        return False
+    return bool(_released_attributes(cls))
 
 
 def _owns_handle(obj: object) -> bool:
@@ -452,7 +453,7 @@ class SnapshotReducer:
             copy = self._with_attributes(cls, instances.raw_reducer(cls))
         else:
             return self._hooks_or_python_part(by_hooks)
-        if special is None and not instances.has_hooks(cls) and _may_own_handle(cls):
+        if _may_own_handle(cls):
             copy = functools.partial(_refusing_handles, copy)
         if cls is OrderedDict and registered is None:  # Parsed JSON may have 100,000 of these.
             return lambda obj: copy(obj) if vars(obj) else (cls, (), None, None, iter(obj.items()))

@@ -82,7 +82,7 @@ def all_imports(program: Program) -> list[Import]:
     seen = {entry.name: entry for entry in recorded}
     unseen = [Import(name, []) for name in program.libraries if name not in seen]
     # An alias or a mock travels with `sys.modules`, and no import would find it.
-    unseen = [entry for entry in unseen if not importing.is_made_by_hand(entry.name)]
+    unseen = [e for e in unseen if not importing.is_made_by_hand(e.name, sys.modules.get(e.name))]
     earlier = [entry for entry in unseen if entry.name not in importing.brought_by]
     later = [entry for entry in unseen if entry.name in importing.brought_by]
     found = []
