@@ -23,7 +23,7 @@ from .._pickling.recipes import Attachments, Call, Recipe, SizeEstimate, attempt
 from .registry import BY_ADAPTER, register
 
 if TYPE_CHECKING:
-    from .._transport.columns import Column, Encoder
+    from .._transport.columns import Column, ColumnMaker
 
 _ARRAY = "a numpy array"
 # An array up to this size that overlaps no other gets memory of its own, so `resize` works on it.
@@ -147,7 +147,7 @@ _DTYPE, _SHAPE, _STRIDES, _BASE, _SIZE, _FLAGS = map(
 )
 
 
-def _encode_arrays(arrays: list[Any], encoder: Encoder) -> Column:
+def _encode_arrays(arrays: list[Any], encoder: ColumnMaker) -> Column:
     def encode(label: tuple[int, int], alike: list[Any]) -> Column | None:
         flags, dtype = label[0], alike[0].dtype
         if dtype.hasobject or not dtype.itemsize or not flags & _WRITEABLE:
@@ -163,7 +163,7 @@ def _encode_arrays(arrays: list[Any], encoder: Encoder) -> Column:
     return encoder.by_label(arrays, list(labels), encode)
 
 
-def _encode_owners(arrays: list[Any], encoder: Encoder) -> Column | None:
+def _encode_owners(arrays: list[Any], encoder: ColumnMaker) -> Column | None:
     """Nothing else uses such an array's memory, since a view would refer to the array."""
     sizes = list(map(_SIZE, arrays))
     if not _FLAGS(arrays[0]) & _C_CONTIGUOUS or not 0 < max(sizes) <= _SMALL_IN_COLUMN:
@@ -180,7 +180,7 @@ def _make_owners(dtype: Any, contents: memoryview, shapes: list[Any], sizes: lis
     return list(map(np.ndarray.copy, map(np.ndarray, shapes, *same, offsets)))
 
 
-def _encode_views(views: list[Any], encoder: Encoder) -> Column | None:
+def _encode_views(views: list[Any], encoder: ColumnMaker) -> Column | None:
     """Send views with their bases, if those are plain arrays of which most is in use."""
     bases = list(map(_BASE, views))
     if set(map(id, map(type, bases))) != {id(np.ndarray)} or not all(map(_SIZE, views)):

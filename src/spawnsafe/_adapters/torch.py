@@ -36,7 +36,7 @@ from .registry import BY_ADAPTER, CHECKSUMS, Undo, nothing_to_undo, register
 from .torch_names import ACCESSORS, missing_names
 
 if TYPE_CHECKING:
-    from .._transport.columns import Column, Encoder
+    from .._transport.columns import Column, ColumnMaker
 
 # --- Tensors, storages, generators and TorchScript modules ---
 
@@ -158,7 +158,7 @@ def _make_tensor(cls: Any, data: Any, requires_grad: bool) -> Any:
     return torch.Tensor._make_subclass(cls, data, requires_grad)
 
 
-def _encode_tensors(tensors: list[Any], encoder: Encoder) -> Column:
+def _encode_tensors(tensors: list[Any], encoder: ColumnMaker) -> Column:
     """Make a column of many small tensors (see `_transport.columns`)."""
 
     def encode(label: tuple[Any, bool] | None, alike: list[Any]) -> Column | None:

@@ -36,7 +36,7 @@ from .._compat import layout
 from .._compat.layout import SCALARS, module_name_of, namespace_of
 from .._inspect import graph, names
 from .._libraries import baseline, storage
-from .._snapshot import rerunning
+from .._snapshot import remade_values
 from . import user_code
 
 ABSENT = "not there"
@@ -312,7 +312,7 @@ def _progress(obj: Any) -> object:
             files = obj.execute("pragma database_list").fetchall()
             options = show([*map(tuple, files), obj.row_factory, obj.text_factory])
             return hash(sqlite.contents_in_memory(obj)), options
-        return hash(repr(rerunning.progress_of(obj)))
+        return hash(repr(remade_values.progress_of(obj)))
     return None
 
 

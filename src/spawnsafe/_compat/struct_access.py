@@ -35,7 +35,7 @@ VERSIONS_COVER_INSTANCES = sys.version_info < (3, 13)
 VERSION_OFFSET = object.__basicsize__ + WORD  # PyDictObject.ma_version_tag, after ma_used.
 _ITEMS_OFFSET = object.__basicsize__ + WORD  # PyListObject.ob_item, after ob_size.
 _HEADER_WORDS = object.__basicsize__ // WORD  # PyObject, which ends with the type.
-_PYBUF_STRIDES, _PYBUF_READ = 0x18, 0x100
+_PYBUF_STRIDES, _PYBUF_READ, _PYBUF_WRITE = 0x18, 0x100, 0x200
 _WORDS_BEFORE_FLAGS, _IMMUTABLETYPE = 19, 1 << 8  # From `ob_size` to `tp_as_buffer`.
 _MANY_WORDS = 16  # Above this count, reading with numpy repays its overhead.
 _UNKNOWN = "this version of Python lays it out in an unknown way"
@@ -70,13 +70,13 @@ def object_at(address: int) -> Any:
     return ctypes.cast(address, ctypes.py_object).value
 
 
-def memory_at(address: int, size: int) -> memoryview:
+def memory_at(address: int, size: int, access: int = _PYBUF_READ) -> memoryview:
     """Return a view of raw memory, whose owner the caller must keep alive."""
     import ctypes
 
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)
     from_memory = prototype(("PyMemoryView_FromMemory", ctypes.pythonapi))
-    view: memoryview = from_memory(address, size, _PYBUF_READ)
+    view: memoryview = from_memory(address, size, access)
     return view
 
 
@@ -328,6 +328,23 @@ def _memory() -> memoryview:
 def words_from(address: int, count: int) -> memoryview:
     """Return a view of some words of memory, whose owner the caller must keep alive."""
     return _memory()[address // WORD - 1 : address // WORD - 1 + count]
+
+
+def copies_of_words(addresses: list[int], counts: Iterable[int]) -> Iterator[bytes]:
+    """Yield what `words_from` would show at each address, with the loop in C."""
+    starts = list(map((-1).__add__, map(operator.floordiv, addresses, itertools.repeat(WORD))))
+    ranges = map(slice, starts, map(operator.add, starts, counts))
+    return map(memoryview.tobytes, map(_memory().__getitem__, ranges))
+
+
+def overwrite(address: int, contents: bytes | bytearray) -> None:
+    """Write to raw memory in one step, during which no other thread runs."""
+    _writable_memory()[address - 1 : address - 1 + len(contents)] = contents
+
+
+@functools.cache
+def _writable_memory() -> memoryview:
+    return memory_at(1, sys.maxsize - 1, _PYBUF_WRITE)
 
 
 def word_reader(objects: Iterable[object], offsets: Iterable[int]) -> Stamper:

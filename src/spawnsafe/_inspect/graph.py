@@ -41,6 +41,8 @@ ROOT, ATTRIBUTE, ITEM, KEY = "{}", ".{}", "[{}]", "[{!r}]"
 CLOSURE, GLOBAL = ".<closure {}>", ".<global {}>"
 _STATE: Step = (".<{}>", "state")  # Stands for steps through what a `__reduce__` has returned.
 CONTAINERS = frozenset(map(id, (dict, list, tuple, set, frozenset, bytearray)))  # Ids of types.
+_PLAIN = SCALARS.union(map(id, (dict, list, tuple, set, frozenset, collections.OrderedDict)))
+_MOST_PLAIN_PARTS = 2_000_000  # `is_all_plain` meets a shared part again for each reference.
 _SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque, set, frozenset)
 _OPAQUE = (types.ModuleType, types.CodeType, types.FrameType)
 _BATCH = 512  # From this many objects on, a loop in C repays the cost of setting it up.
@@ -240,6 +242,16 @@ def is_plain(value: object, budget: int = 2000) -> bool:
         elif id(kind) not in SCALARS:
             return False
         if len(pending) > budget:
+            return False
+    return True
+
+
+def is_all_plain(root: object) -> bool:
+    """Whether a container holds nothing but plain data and `OrderedDict`s, however much."""
+    level, size = [root], 0
+    while level := gc.get_referents(*level):
+        size += len(level) + _BATCH  # A cycle must use up the budget, too.
+        if size > _MOST_PLAIN_PARTS or not _PLAIN.issuperset(map(id, map(type, level))):
             return False
     return True
 

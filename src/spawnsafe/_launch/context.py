@@ -7,12 +7,13 @@ turn. With None, Linux uses real fork instead for each start at which that is sa
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import signal
 import sys
 from typing import Any
 
-from .._compat import interpreter, mp, pools, signals
+from .._compat import interpreter, mp, signals
 from .._inspect.ownership import defining_module
 from .._pickling.recipes import CLASS_REDUCERS, Recipe
 from . import bootstrap
@@ -36,14 +37,13 @@ def _start_from_snapshot(method: str, installed: str | None, process: Any) -> An
         from . import comparing, prestarting
 
         if sys.platform == "win32":
-            from .windows import Popen
+            from .windows import Popen, start_idle
         else:
-            from .posix import Popen
+            from .posix import Popen, start_idle
         method = _suitable(method)
-        if method == "forkserver" and not comparing.has_baseline.value:  # It imports meanwhile.
-            roots = [process, *(value for _, value in pools.target_and_arguments(process))]
-            is_loader = pools.worker_type_of(process) == pools.LOADER
-            prestarting.fork_server(installation, roots, fixed_code=is_loader)
+        if not comparing.has_baseline.value:
+            with contextlib.suppress(OSError):  # The real start reports it.
+                prestarting.for_first_start(process, method, installation, start_idle)
         comparing.fill_baseline()
     with comparing.starting():
         return Popen(process, method, installation)

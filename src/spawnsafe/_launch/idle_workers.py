@@ -39,13 +39,17 @@ class Key(NamedTuple):
     """What a start and an idle worker must have in common."""
 
     is_reusable: bool
+    is_bare: bool  # Whether it is for a `Process` that belongs to no pool or DataLoader.
     has_children: bool
     environment: object  # The start method given to `install()`, and the `startup_key`.
 
     @classmethod
-    def of(cls, worker_type: str, installation: bootstrap.Installation, startup: object) -> Key:
+    def of(
+        cls, worker_type: str | None, installation: bootstrap.Installation, startup: object
+    ) -> Key:
         is_reusable = worker_type == pools.LOADER and not installation.has_children
-        return cls(is_reusable, installation.has_children, (installation.method, startup))
+        environment = (installation.method, startup)
+        return cls(is_reusable, worker_type is None, installation.has_children, environment)
 
 
 class IdleWorker(Protocol):
@@ -83,7 +87,7 @@ def idle_limit() -> float:
 
 def key_for(start: Start, installation: bootstrap.Installation) -> Key | None:
     """Return the key of the idle workers that suit a start, or None if it needs a new process."""
-    if start.worker_type is None or _why_none_suits(start) is not None:
+    if _why_none_suits(start) is not None:
         return None
     key = Key.of(start.worker_type, installation, start.shared.startup_key)
     if key.is_reusable:
@@ -103,8 +107,6 @@ def _dismiss_used_unless(environment: dict[str, str]) -> None:
 
 
 def _why_none_suits(start: Start) -> str | None:
-    if start.worker_type is None:
-        return "it belongs to no pool or DataLoader"
     if not is_allowed():
         _dismiss_all()
         return f"{REUSE_VARIABLE if idle_limit() else IDLE_VARIABLE} is 0"
@@ -133,13 +135,23 @@ def count(key: Key) -> int:
         return sum(worker.key == key for worker in _idle)
 
 
+def dismiss_surplus(key: Key, wanted: int) -> None:
+    """Dismiss workers that have run nothing, until no more than `wanted` have this key."""
+    with _lock:
+        surplus = max(0, count(key) - wanted)
+        for worker in [each for each in _idle if each.key == key and not each.has_run][:surplus]:
+            del _idle[worker]
+            dismiss(worker)
+
+
 def wake(key: Key, send_job: Callable[[_WorkerT], None]) -> _WorkerT | None:
     """Return an idle worker with this key for which `send_job` has succeeded, or None."""
     while True:
         with _lock:
             if not count(key):
                 return None
-            worker = cast("_WorkerT", next(worker for worker in _idle if worker.key == key))
+            suitable = (worker for worker in _idle if worker.key == key)
+            worker = cast("_WorkerT", max(suitable, key=lambda each: each.has_run))  # It is ready.
             del _idle[worker]
         try:
             send_job(worker)

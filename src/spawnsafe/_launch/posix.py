@@ -45,6 +45,7 @@ class IdleWorker:
         self.channel = channel
         self.key = key
         self.has_run = has_run
+        self.kept_open: Channel | None = None  # Until the first job.
 
     def dismiss(self) -> None:
         self.channel.close()
@@ -69,11 +70,17 @@ def start_idle(
 
     ours, theirs = socket.socketpair()
     channel = Channel(ours, close_after_fork=True)
-    with theirs:
-        jobs = Call(posix_processes.JobChannel, theirs.fileno())
-        message = for_spawn_main(installation, PrestartedWorker, jobs, ahead, key.is_reusable)
-        pid = posix_processes.spawn_reading(message, [theirs.fileno()], [signal.SIGINT])
-    return IdleWorker(pid, channel, key, has_run=False)
+    watched, kept_open = socket.socketpair()  # On Linux, closing ends even an import that hangs.
+    parent_end = Channel(kept_open, close_after_fork=True)
+    with theirs, watched:
+        passed = [theirs.fileno(), watched.fileno()]
+        jobs = Call(posix_processes.JobChannel.ahead, *passed)
+        arguments = (jobs, ahead, key.is_reusable, key.is_bare)
+        message = for_spawn_main(installation, PrestartedWorker, *arguments)
+        pid = posix_processes.spawn_reading(message, passed, [signal.SIGINT])
+    worker = IdleWorker(pid, channel, key, has_run=False)
+    worker.kept_open = parent_end
+    return worker
 
 
 @contextlib.contextmanager
@@ -126,7 +133,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         self._reaping = threading.Lock()
         self.is_from_forkserver = False
         self._reusable: IdleWorker | None = None  # Set while a reusable worker runs.
-        self._round: prestarting.Round | None = None
+        self._demand: prestarting.Demand | None = None
         self._signal_sent = 0
         self._is_pooled = pools.worker_type_of(process) is not None
         super().__init__(process)
@@ -186,7 +193,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
             else:
                 message = self._spawn(start, message_fd, exit_fd)
         if key is not None:
-            self._round = prestarting.Round.join(start, key, self._installation, start_idle)
+            self._demand = prestarting.Demand.join(start, key, self._installation, start_idle)
         return message
 
     def _fork(self, start: Start, message_fd: int, exit_fd: int) -> bytes | None:
@@ -211,7 +218,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         if worker is None:
             return None
         self.pid, self.how_started = worker.pid, idle_workers.how_woken(worker)
-        worker.has_run = True
+        worker.has_run, worker.kept_open = True, None
         if key.is_reusable:
             self._reusable = worker
         else:
@@ -263,7 +270,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
                 self._reaping.release()
         if self.returncode is not None:
             self.held = self._reusable = None
-            if (ended := vars(self).pop("_round", None)) is not None:  # One thread gets it.
+            if (ended := vars(self).pop("_demand", None)) is not None:  # One thread gets it.
                 ended.leave()
         return self.returncode
 

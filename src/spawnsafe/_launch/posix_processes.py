@@ -21,6 +21,7 @@ from typing import Any
 
 from .. import _state
 from .._compat import descriptor_table
+from .._supervision import parent_watch
 from . import bootstrap, posix_numbering, process_resources
 from .start_messages import StartMessage
 
@@ -109,6 +110,15 @@ class JobChannel:
         self._channel = Channel(socket.socket(fileno=channel_fd))
         self._exit_fd = exit_fd
         self._numbered: dict[int, descriptor_table.FileIdentity | None] = {}
+        self._watched_fd: int | None = None
+
+    @classmethod
+    def ahead(cls, channel_fd: int, watched_fd: int) -> JobChannel:
+        """Return that of a worker with no job yet, which until then ends with `watched_fd`."""
+        self = cls(channel_fd)
+        self._watched_fd = watched_fd
+        parent_watch.kill_on_close(watched_fd)
+        return self
 
     def begin_job(self, message: StartMessage, handles: list[Any], parent_sentinel: int) -> int:
         numbering = posix_numbering.with_spare_numbers(message.numbering)
@@ -136,6 +146,9 @@ class JobChannel:
     def next_start_message(self, parent_sentinel: int) -> tuple[StartMessage, list[Any], int]:
         process_resources.release_streams(range(3))
         os.close(parent_sentinel)
+        if self._watched_fd is not None:
+            os.close(self._watched_fd)
+            self._watched_fd = None
         self.report_end()
         (blocked, umask, numbering), received = self._channel.receive()
         if not posix_numbering.has_room_for(numbering, [self._channel.fileno(), *received]):
@@ -211,7 +224,7 @@ class StartLimiter:
     """
 
     def __init__(self) -> None:
-        self._cores = len(process_resources.cpu_affinity() or range(os.cpu_count() or 1))
+        self._cores = process_resources.count_cores()
         self._readers: list[io.FileIO] = []
 
     @contextlib.contextmanager

@@ -2,11 +2,12 @@
 
 Such a process imports libraries and waits (see `prestarted_worker`). It has none of the program's
 state, which comes with the snapshot at the real start. So a wrong guess here only costs time.
-There are two occasions:
+There are four occasions:
 
+- the first start is about to compare the libraries with a fresh import (`for_first_start`);
 - the program makes a DataLoader that has workers (`for_loader`);
-- a *round*, the workers that share one snapshot, has ended, and the program had paused between
-  that round and the one before. It is then likely to pause, and start another (`Round`).
+- a worker ends, in a program that has been seen to start others after it (`Demand`);
+- a DataLoader's batch has raised, so that a kept traceback may keep that epoch's workers.
 """
 
 from __future__ import annotations
@@ -14,7 +15,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any
@@ -23,12 +23,13 @@ from .. import _state
 from .._compat import memory_usage, mp, pools, signals
 from .._libraries import module_code
 from .._libraries.import_replay import Import
+from .._pickling import failed_calls
 from .._pickling.recipes import Handle
 from .._snapshot import capture
 from . import bootstrap, idle_workers, process_resources
 from .idle_workers import IdleWorker, Key
 from .start_messages import ImportsAhead
-from .starting import SharedSnapshot, Start
+from .starting import Start
 
 # A platform's function that starts one process, which makes the imports and then waits for a job.
 StartIdle = Callable[[Key, bootstrap.Installation, ImportsAhead], IdleWorker]
@@ -36,52 +37,89 @@ StartIdle = Callable[[Key, bootstrap.Installation, ImportsAhead], IdleWorker]
 _SHORTEST_PAUSE = 0.1  # Seconds. In less, an interpreter would not be up before it is wanted.
 _MOST_BYTES_EACH = 2 << 30  # A worker's libraries take no more than this, or the parent's peak.
 
-_rounds: weakref.WeakKeyDictionary[SharedSnapshot, Round]
-_rounds = _state.container(weakref.WeakKeyDictionary(), _state.AFTER_FORK)
-_last_end: dict[str, float] = _state.container({}, _state.AFTER_FORK)  # By the type of worker.
+# By the type of worker, and whether it may have children.
+_demands: dict[tuple[str | None, bool], Demand] = _state.container({}, _state.AFTER_FORK)
 _lock = _state.Lock()
 
 
-class Round:
-    """Counts the spawned workers that share a snapshot. A `Popen` calls `join` and `leave`."""
+class Demand:
+    """Counts the spawned workers of one type. A `Popen` calls `join` and `leave`."""
 
-    def __init__(
-        self, start: Start, key: Key, installation: bootstrap.Installation, start_idle: StartIdle
-    ) -> None:
-        self._worker_type = str(start.worker_type)
-        self._key, self._installation, self._start_idle = key, installation, start_idle
-        self._imports = start.snapshot.header.imports
-        now = monotonic()  # The snapshot counts as part of the pause: imports can run beside it.
-        self._pause = now - _last_end.get(self._worker_type, now)
-        self._size = self._running = 0
-        idle_workers.longest_pause.value = max(idle_workers.longest_pause.value, self._pause)
+    def __init__(self, worker_type: str | None, start_idle: StartIdle) -> None:
+        self._worker_type, self._start_idle = worker_type, start_idle
+        self._running = self._peak = 0  # The peak is that since none was running.
+        self._last_end: float | None = None  # None once a start has followed it.
+        self._pause: float | None = None  # Seconds from an end to the next start, the last time.
+        self._has_failed = False
+        self._key: Key  # These three are those of the last start.
+        self._installation: bootstrap.Installation
+        self._imports: list[Import]
 
     @classmethod
     def join(
         cls, start: Start, key: Key, installation: bootstrap.Installation, start_idle: StartIdle
-    ) -> Round:
+    ) -> Demand:
         with _lock:
-            if start.shared not in _rounds:
-                _rounds[start.shared] = cls(start, key, installation, start_idle)
-            joined = _rounds[start.shared]
-            joined._size += 1
-            joined._running += 1
-        return joined
+            new = cls(start.worker_type, start_idle)
+            self = _demands.setdefault((start.worker_type, key.has_children), new)
+            self._key, self._installation = key, installation
+            self._imports = start.snapshot.header.imports
+            if self._last_end is not None:  # The snapshot counts: imports can run beside it.
+                self._pause, self._last_end = monotonic() - self._last_end, None
+                idle_workers.longest_pause.value = max(
+                    idle_workers.longest_pause.value, self._pause
+                )
+            self._peak = max(self._peak, self._running + 1) if self._running else 1
+            self._running += 1
+            self._has_failed = False
+        return self
 
     def leave(self) -> None:
         with _lock:
             self._running -= 1
-            if self._running:
-                return
-            _last_end[self._worker_type] = monotonic()
-        is_short = idle_workers.count(self._key) < self._size
-        if self._pause >= _SHORTEST_PAUSE and is_short:
+            self._last_end = monotonic()
+            wanted = self._peak - self._running
+        if self._has_failed and not self._running:
+            idle_workers.dismiss_surplus(self._key, wanted)
+        if self._pause is not None and self._pause >= _SHORTEST_PAUSE:
+            self._start_successors(wanted)
+        elif self._pause is not None and self._peak < process_resources.count_cores():
+            # With no pause, only a spare core can be used: for the start after the next.
+            self._start_successors(wanted + 1)
+
+    def _start_successors(self, count: int) -> None:
+        if idle_workers.count(self._key) < count:
             with signals.deferred(), contextlib.suppress(Exception):  # The real start reports it.
                 if _may_prestart():
                     startup = process_resources.startup_key()
                     key = Key.of(self._worker_type, self._installation, startup)
                     ahead = ImportsAhead.of(self._imports)
-                    _top_up(key, self._size, self._installation, ahead, self._start_idle)
+                    _top_up(key, count, self._installation, ahead, self._start_idle)
+
+
+@_state.on(failed_calls.BATCH_FAILED)
+def _replace_failed_loaders() -> None:
+    demand = _demands.get((pools.LOADER, False))
+    if demand is not None and not demand._has_failed:
+        demand._has_failed = True
+        demand._start_successors(demand._running)
+
+
+def for_first_start(
+    process: Any, method: str, installation: bootstrap.Installation, start_idle: StartIdle
+) -> None:
+    """Start the fork server, or the processes of a pool, for as many as there are cores."""
+    worker_type = pools.worker_type_of(process)
+    roots = [process, *(value for _, value in pools.target_and_arguments(process))]
+    is_loader = worker_type == pools.LOADER
+    if method == "forkserver":
+        fork_server(installation, roots, fixed_code=is_loader)
+    elif _may_prestart():
+        owner = pools.owner_of(pools.shared_queue(process)) if worker_type else None
+        count = min(1 if owner is None else pools.size_of(owner), process_resources.count_cores())
+        key = Key.of(worker_type, installation, process_resources.startup_key())
+        ahead = ImportsAhead.of(capture.likely_imports(roots, fixed_code=is_loader))
+        _top_up(key, count, installation, ahead, start_idle)
 
 
 def for_loader(
@@ -99,9 +137,9 @@ def for_loader(
             return False
     else:
         key = Key.of(pools.LOADER, installation, process_resources.startup_key())
-        with _lock:  # The workers of another loader will be idle by the time this one starts.
-            busy = sum(each._running for each in _rounds.values() if each._key == key)
-        wanted = loader.num_workers - busy
+        # The workers of another loader will be idle by the time this one starts.
+        demand = _demands.get((pools.LOADER, False))
+        wanted = loader.num_workers - (demand._running if demand and demand._key == key else 0)
         if idle_workers.count(key) >= wanted:
             return False
         with (

@@ -74,6 +74,10 @@ def cpu_affinity() -> set[int] | None:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
 
+def count_cores() -> int:
+    return len(cpu_affinity() or range(os.cpu_count() or 1))
+
+
 def native_threads() -> int | None:
     """Return the number of threads, those of C libraries too, or None where it is unknown."""
     try:

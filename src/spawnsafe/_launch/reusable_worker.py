@@ -34,7 +34,7 @@ from .._transport.payload_reader import PayloadReader
 from .process_resources import ResourceUsage
 from .rollback import LibraryRollback, UserCodeUnload, replace_main
 from .start_messages import ImportsAhead, StartMessage
-from .worker import Worker, exit_now, ignoring_ctrl_c, import_ahead
+from .worker import Worker, exit_now, ignoring_ctrl_c, import_ahead, import_common_modules
 
 _threading: Any = threading  # For their private names.
 _process: Any = process
@@ -82,6 +82,7 @@ class ReusableWorker:
             cached_definitions.may_keep.value = True
             imports.watch(importing.observe_import)
             if isinstance(self._first, ImportsAhead):
+                import_common_modules()
                 import_ahead(self._first)
                 self._libraries.update()
                 message, handles, parent_sentinel = self._wait(parent_sentinel)

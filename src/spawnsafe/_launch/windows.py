@@ -62,10 +62,11 @@ def start_idle(key: Key, installation: bootstrap.Installation, ahead: ImportsAhe
     with _new_interpreter({}, pipe_size) as (process, pid, read_handle, to_worker):
         worker = IdleWorker(pid, process, key, has_run=False)
         weakref.finalize(worker, windows.close_handles, process, read_handle).atexit = False
-        windows.end_with_this_process(process)
+        if not key.is_bare:  # A bare `Process` may outlive us. Until then it ends with its pipe.
+            windows.end_with_this_process(process)
         code = None if ahead.code is None else duplicate(ahead.code, process, pid).value
         install, install_args = installation.call(code)
-        arguments = (worker.jobs, ahead, key.is_reusable)
+        arguments = (worker.jobs, ahead, key.is_reusable, key.is_bare)
         send(to_worker, for_spawn_main(Call(install, *install_args), PrestartedWorker, *arguments))
     return worker
 
@@ -153,7 +154,7 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
                     error.strerror = f"{error.strerror}.\n  {advice}"
                 raise
         if key is not None:
-            self._round = prestarting.Round.join(start, key, installation, start_idle)
+            self._demand = prestarting.Demand.join(start, key, installation, start_idle)
 
     def _wake(self, start: Start, key: Key) -> bool:
         def send_job(worker: IdleWorker) -> None:
@@ -201,7 +202,7 @@ class Popen(popen_spawn_win32.Popen, SnapshotHolder):
         code = super().wait(timeout and max(0, timeout - (time.monotonic() - began)))
         if code is not None:
             self.held = None
-            if (ended := vars(self).pop("_round", None)) is not None:  # One thread gets it.
+            if (ended := vars(self).pop("_demand", None)) is not None:  # One thread gets it.
                 ended.leave()
         return code
 

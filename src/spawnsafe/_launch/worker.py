@@ -14,7 +14,6 @@ import itertools
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from time import sleep
 from types import MethodType
@@ -87,6 +86,8 @@ class Worker:
         except SystemExit as end:  # A function from `failure_reporter_for` has ended the worker.
             return int(end.code or 0)
         except Exception:
+            import traceback
+
             traceback.print_exc()
             return 1
         return code
@@ -211,17 +212,15 @@ class Worker:
 
 
 def import_common_modules() -> None:
-    """Import what nearly every worker would import as it loads or runs."""
+    """Import what nearly every worker of a pool or loader would import as it loads or runs."""
     from multiprocessing import pool, queues, resource_tracker, synchronize  # noqa: F401
 
     from .._messages import message_pickler  # noqa: F401
-    from .._pickling import pickler  # noqa: F401
     from .._supervision import worker_loops  # noqa: F401
 
 
-def import_ahead(ahead: ImportsAhead) -> None:
-    """Import the parent's libraries and their adapters, in a process that waits for starts."""
-    import_common_modules()
+def import_ahead(ahead: ImportsAhead, *, with_adapters: bool = True) -> None:
+    """Import the parent's libraries, in a process that waits for starts."""
     with contextlib.ExitStack() as stack:
         if sys.platform == "win32":
             from .._libraries import module_code
@@ -233,7 +232,8 @@ def import_ahead(ahead: ImportsAhead) -> None:
             stack.enter_context(low_numbers_taken())
         ahead.process_environment.apply()
         restore.import_libraries(ahead.imports)  # A worker repeats one that fails, and warns.
-        _adapters.load()
+        if with_adapters:
+            _adapters.load()
         _adapters.warm_up(ahead.warmed_up)
 
 

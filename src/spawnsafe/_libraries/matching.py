@@ -240,8 +240,9 @@ class _Matcher:
         classes = {column(self._fresh.class_tokens)[child] for child, _ in lost.values()}
         callables = list(filter(callable, gc.get_objects())) if lost else []
         has_class = map(classes.__contains__, self._outliner.class_tokens(callables))
-        for obj in compress(callables, has_class):
-            if id(obj) not in self._nodes and (place := lost.get(self._outliner.kind(obj))):
+        others = [obj for obj in compress(callables, has_class) if id(obj) not in self._nodes]
+        for obj, kind in zip(others, self._outliner.kinds(others), strict=True):
+            if place := lost.get(kind):
                 yield place[0], obj, place[1]
 
     def _settle(self) -> dict[int, Differences]:

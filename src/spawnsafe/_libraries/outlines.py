@@ -164,6 +164,11 @@ class Outliner:
     def kind(self, obj: object) -> int:
         return token((self.class_token(obj), _detail_or_none(self.forms([obj])[0].detail, obj)))
 
+    def kinds(self, objects: list[Any]) -> Iterator[int]:
+        """Yield `kind` of each object."""
+        details = map(_detail_or_none, (form.detail for form in self.forms(objects)), objects)
+        return tokens(zip(self.class_tokens(objects), details, strict=True))
+
     def outline(self, form: Form, objects: list[Any], tables: Tables) -> Outlines:
         """Outline objects of one form. `tables` has their rows, for each of its storages."""
         details = (

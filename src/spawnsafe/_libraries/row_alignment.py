@@ -9,6 +9,7 @@ import collections
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from typing import Any
 
 from .._compat import descriptor_table, wrappers
@@ -17,7 +18,7 @@ from .._inspect import ownership
 from . import description, outlines, storage
 from .baseline import Replaced, Unknown
 from .description import DescribedRow, Description, column, is_like_address
-from .outlines import CHILD, Outliner, token
+from .outlines import CHILD, Outliner, token, tokens
 from .storage import Row, Storage
 
 Differences = dict[Storage, tuple[Row, Row]]
@@ -79,6 +80,10 @@ class Aligner:
         return self._align(theirs.items, values)
 
     def _align(self, items: Sequence[int], values: Row) -> dict[int, int]:
+        if values and set(map(id, map(type, values))) == {id(str)}:  # Most keys are, so be quick.
+            places = dict(zip(tokens(values), count()))
+            if len(places) == len(values) and len(set(items)) == len(items):
+                return {n: places[item] for n, item in enumerate(items) if item in places}
         aligned: dict[int, int] = {}
         theirs, ours = list(range(len(items))), list(range(len(values)))
         labellers: list[tuple[Callable[[int], object], Callable[[Any], object]]] = [
@@ -138,7 +143,7 @@ class Aligner:
         """Whether a value here is what an item is in the fresh import."""
         if item < 0 and self._matched[~item] is value:
             return True
-        plain = self._outliner.plain(value)
+        plain = value if type(value) is str else self._outliner.plain(value)
         if plain is not CHILD:
             if item in self._fresh.descriptors and type(value) is int:
                 return descriptor_table.is_open(value)

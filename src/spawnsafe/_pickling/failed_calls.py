@@ -20,9 +20,11 @@ from .._compat import layout
 from .._errors import NotCarriedError
 from . import placeholder
 from .placeholder import REAL_CLASS, Obstacle
+from .recipes import Call
 
 _MOST_PARTS, _MOST_ITEMS, _MOST_CAUSES = 500, 50, 8
 _SIGNS = ("Placeholder", "<not carried", "without its compiled part")
+BATCH_FAILED = _state.Event()  # In the parent, as it loads the error of a DataLoader's batch.
 
 
 def noting_errors(process: Any, *, is_loader: bool) -> None:
@@ -51,12 +53,17 @@ def _noting_batch_errors() -> Iterator[None]:
         if (error := sys.exc_info()[1]) is not None:
             annotate(error)
         stock(self, *args, **kwargs)
+        vars(self)["_spawnsafe"] = Call(_tell_parent)
 
     wrapper.__init__ = init
     try:
         yield
     finally:
         wrapper.__init__ = stock
+
+
+def _tell_parent() -> None:
+    BATCH_FAILED.fire()
 
 
 def annotate(error: BaseException) -> None:

@@ -347,7 +347,10 @@ def plain_hooks_reducer(cls: Any, general: Callable[[Any], Any]) -> Callable[[An
     (what, is_beyond_hooks), hook = _facts_for_hooks(cls), cls.__reduce_ex__
 
     def reduce(obj: object) -> Any:
-        reduced = hook(obj, _PROTOCOL)
+        try:
+            reduced = hook(obj, _PROTOCOL)
+        except Exception:  # `general` knows what to do then.
+            reduced = None
         if type(reduced) is tuple and len(reduced) == 2 and type(reduced[1]) is tuple:
             return attempt, (what, *reduced)
         return general(obj)

@@ -15,12 +15,18 @@ import gc
 import io
 import itertools
 import sys
-from collections import OrderedDict, deque
-from collections.abc import Callable, Container, Sequence
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Container, Iterable, Sequence
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
-from .. import _state
 from .._compat import layout, memory_maps, mp, struct_access
 from .._compat.layout import SCALARS, namespace_of
 from .._inspect import bytecode, graph, names, ownership
@@ -34,17 +40,12 @@ Reduce = Callable[[Any], Any]  # Takes an object, and returns the answer for `re
 
 _LOOK_AHEAD = 256  # How many of an object's nearest parts the `Classifier` looks at.
 _MOST_BY_OWN_HOOKS = 1000
-# Modules whose small objects programs hold by the million. Their hooks have no effects.
-_OF_VALUES = ("datetime", "decimal", "fractions", "pathlib", "numpy")
+_RAW_BASES = frozenset(map(id, (object, tuple, list, dict, defaultdict, SimpleNamespace)))
 _COLLECTIONS = (dict, list, tuple, set, frozenset, deque)
 # The ids of the types whose instances never become placeholders themselves.
 _ALWAYS_CARRIED = SCALARS | set(
     map(id, (dict, list, tuple, set, frozenset, bytearray, FunctionType, BuiltinFunctionType))
 )
-
-# By id, libraries' dicts, lists and sets that the program's data holds, such as `sys.path`. Pickle
-# asks no reducer about these types, so only as memo entries can they go by reference.
-_shared_containers: dict[int, Any] = _state.container({}, baseline.CLEARED)
 
 
 class Classifier:
@@ -53,7 +54,7 @@ class Classifier:
     def __init__(self) -> None:
         self.stale: set[int] = set()  # The ids of libraries' objects whose changes stay behind.
         self.first_classes: dict[int, type] = {}  # By id: the old class, if `__class__` was set.
-        self.shared_containers = _shared_containers
+        self.unvouched: Container[str] = ()  # Compiled packages whose hooks may lose something.
         self.streams = references.standard_streams()
         self.registered = instances.registered_reducers()
         # By class id: a test of whether an instance stays behind, or the answer for all instances.
@@ -77,13 +78,16 @@ class Classifier:
             return self._is_unpicklable(obj)  # A copy of a dtype or a regular expression will do.
         return True
 
-    def note_if_shared(self, obj: object) -> bool:
-        """Add an object to `shared_containers` if it belongs there, and say whether it does."""
+    def library_container(self, obj: Any) -> Call | None:
+        """Return what loads as the worker's counterpart of a library's dict, list or set.
+
+        Pickle asks no reducer about these types, so its `persistent_id` must ask this.
+        """
         kind = type(obj)
-        if (kind is dict or kind is list or kind is set) and self.path_of(obj) is not None:
-            self.shared_containers[id(obj)] = obj
-            return True
-        return False
+        if not (kind is dict or kind is list or kind is set) or not (path := self.path_of(obj)):
+            return None
+        contents = obj.copy() if id(obj) in self.stale and graph.is_plain(obj) else None
+        return Call(references.library_container, path, kind, contents)
 
     def goes_by_reference(self, obj: object) -> bool:
         """Whether an object goes by reference, so that what it holds stays behind."""
@@ -129,10 +133,23 @@ class Classifier:
         is_carried = cls is not io.FileIO and self._refusal_checks.get(id(cls)) is False
         return is_carried and not _handle_attributes(cls)
 
-    def is_plain_class(self, cls: type) -> bool:
-        """Whether a class's instances are always raw copies, and so may go in columns."""
-        is_special = id(cls) in self.registered or references.may_be_tool_sentinel(cls)
-        return not is_special and instances.is_copied_plainly(cls)
+    def is_copied_raw(self, cls: type) -> bool:
+        """Whether an instance goes as a raw copy, unless it has hooks and `local_parts`."""
+        if id(cls) in self.registered or references.may_be_tool_sentinel(cls):
+            return False
+        return _allows_raw_copy(cls)
+
+    def is_sent_as_value(self, cls: type) -> bool:
+        """Whether a library's instances are immutable and always go by their hooks, as dates do."""
+        is_unvouched = ownership.package_of(layout.module_name_of(cls)) in self.unvouched
+        return not is_unvouched and id(cls) not in self.registered and _is_value_with_hooks(cls)
+
+    def copied_among(self, objects: list[Any]) -> Iterable[Any]:
+        """Return those that are no boundary, of instances of a class for which `is_copied_raw`."""
+        elsewhere = (baseline.holders, makings.by_id, self.streams)
+        if any(any(map(ids.__contains__, map(id, objects))) for ids in elsewhere if ids):
+            return itertools.filterfalse(self.is_boundary, objects)
+        return objects
 
     def holds_uncarried(self, obj: object) -> bool:
         """Guess whether an object, or one of its nearest parts, would become a placeholder."""
@@ -261,20 +278,41 @@ def _handle_attributes(cls: type) -> frozenset[str]:
 def _released_attributes(cls: type) -> frozenset[str]:
     found: set[str] = set()
     for base in layout.class_field(cls, "__mro__"):
-        for method in map(layout.class_dict(base).get, ("close", "__exit__", "__del__")):
-            if type(method) is FunctionType:
-                used = (names.name_of(type(value))[0] for _, value in graph.named_globals(method))
-                is_foreign = not {"ctypes", "_ctypes", "_cffi_backend", "cffi.api"}.isdisjoint(used)
-                found |= bytecode.read_attributes(method.__code__) if is_foreign else set()
+        own = {name: layout.class_dict(base).get(name) for name in ("close", "__exit__", "__del__")}
+        for method in ownership.functions_in(own):
+            used = (names.name_of(type(value))[0] for _, value in graph.named_globals(method))
+            is_foreign = not {"ctypes", "_ctypes", "_cffi_backend", "cffi.api"}.isdisjoint(used)
+            found |= bytecode.read_attributes(method.__code__) if is_foreign else set()
     return frozenset(found)
 
 
-def _has_only_hooks(cls: type) -> bool:
-    """Whether a class's instances always go by their hooks, and never as stand-ins or copies."""
-    if layout.is_native(cls):
-        return id(cls) not in instances.STATELESS
-    is_standard = not ownership.package_of(layout.module_name_of(cls))
-    return is_standard and layout.native_base(cls) is object and instances.prefers_hooks(cls)
+@layout.per_class
+def _allows_raw_copy(cls: type) -> bool:
+    if layout.defining_class(cls, "__del__") or REAL_CLASS in layout.class_dict(cls):
+        return False
+    if issubclass(cls, enum.Enum) or layout.module_name_of(cls).startswith("spawnsafe."):
+        return False
+    special, base = find_for_class(REDUCERS, cls), layout.native_base(cls)
+    if id(base) not in _RAW_BASES or (special and special not in recipes.PLAIN_COPY_REDUCERS):
+        return False
+    if cls is base and base not in (defaultdict, SimpleNamespace):
+        return False
+    descriptor = layout.dict_descriptor(cls)
+    is_hidden = descriptor is not None and type(descriptor) is not GetSetDescriptorType
+    if (is_hidden and cls is not SimpleNamespace) or instances.prefers_hooks(cls):
+        return False
+    return not (_handle_attributes(cls) if instances.has_hooks(cls) else _may_own_handle(cls))
+
+
+@layout.per_class
+def _is_value_with_hooks(cls: type) -> bool:
+    if ownership.is_user_class(cls) or find_for_class(REDUCERS, cls) or issubclass(cls, enum.Enum):
+        return False
+    if not baseline.is_value_type(cls) or layout.defining_class(cls, "__call__"):
+        return False
+    if layout.native_base(cls) is object:
+        return not ownership.package_of(layout.module_name_of(cls)) and instances.prefers_hooks(cls)
+    return not layout.all_slots(cls) and REAL_CLASS not in layout.class_dict(cls)
 
 
 def _may_own_handle(cls: type) -> bool:
@@ -319,9 +357,9 @@ class SnapshotReducer:
         self.classes: list[type] = []  # Those sent by value.
         self.codes: list[CodeType] = []  # The code of the user's functions.
         self.kinds: list[type] = []  # The distinct types of the objects reduced so far.
-        self.unvouched: Container[str] = ()  # Packages. The objects of theirs that go by hooks,
-        self.by_own_hooks: dict[int, tuple[Any, object]] = {}  # by id, with what the hooks gave.
-        self._classifier = classifier
+        # By id: the objects of `unvouched` packages that go by hooks, with what the hooks gave.
+        self.by_own_hooks: dict[int, tuple[Any, object]] = {}
+        self.classifier = classifier
         self._after_fork = mp.after_fork_hooks()
         self._unregistered = definitions.UnregisteredModules()
         self._library_globals: dict[str, Call] = {}  # By module name.
@@ -350,6 +388,8 @@ class SnapshotReducer:
             reduce = self._reducers.get(id(kind))
             if reduce is None:
                 reduce = self._choose_reducer(kind)
+                if self.classifier.is_sent_as_value(kind):
+                    reduce = instances.plain_hooks_reducer(kind, reduce)
                 if references.may_be_tool_sentinel(kind):
                     reduce = self._sentinels.by_name_or(reduce)
                 self._reducers[id(kind)] = reduce
@@ -379,22 +419,22 @@ class SnapshotReducer:
 
     def _by_reference(self, obj: Any) -> tuple[Any, ...] | None:
         """Reduce a library's object to its path, or return None if it is to go another way."""
-        if ownership.is_definition(obj) and self._classifier.has_library_name(obj):
+        if ownership.is_definition(obj) and self.classifier.has_library_name(obj):
             return None
-        path = self._classifier.path_of(obj)
+        path = self.classifier.path_of(obj)
         if path is None:
             return None
         if path[3:] and issubclass(type(obj), enum.Flag):  # Made on first use, like `A | B`.
             return attempt, (paths.format_path(path), type(obj), (obj._value_,))
-        kind = names.name_of(self._classifier.first_classes.get(id(obj), type(obj)))[1]
+        kind = names.name_of(self.classifier.first_classes.get(id(obj), type(obj)))[1]
         recipe = Recipe(attempt, (paths.format_path(path), references.library_object, (path, kind)))
-        if id(obj) in self._classifier.stale and self._is_argument_with_state(obj):
+        if id(obj) in self.classifier.stale and self._is_argument_with_state(obj):
             step = Call(instances.set_attributes, obj, self._carried_attributes(obj))
             recipe = recipe._replace(steps=[step])
         return recipe.reduced()
 
     def _carried_attributes(self, obj: object) -> instances.NamedValues:
-        holds_uncarried = self._classifier.holds_uncarried
+        holds_uncarried = self.classifier.holds_uncarried
         return [pair for pair in graph.attributes(obj) if not holds_uncarried(pair[1])]
 
     def _is_argument_with_state(self, obj: object) -> bool:
@@ -427,11 +467,11 @@ class SnapshotReducer:
             return self._reduce_module
         if cls is struct_access.LRU_CACHE:
             return self._cache_reducer(cls)
-        registered = self._classifier.registered.get(id(cls))
+        registered = self.classifier.registered.get(id(cls))
         is_user_class = ownership.is_user_class(cls)
         has_user_hooks = is_user_class and instances.has_hooks(cls)
         runs_user_code = has_user_hooks or ownership.is_user_object(registered)
-        is_unvouched = ownership.package_of(layout.module_name_of(cls)) in self.unvouched
+        is_unvouched = ownership.package_of(layout.module_name_of(cls)) in self.classifier.unvouched
 
         def by_hooks(obj: object, missing: Sequence[tuple[str, Any]] = ()) -> Any:
             # Stock spawn would run the user's hooks once in each worker, so we must as well.
@@ -442,9 +482,6 @@ class SnapshotReducer:
                 self.by_own_hooks[id(obj)] = obj, given
             return recipe.reduced()
 
-        is_value = not is_user_class and layout.module_name_of(cls).partition(".")[0] in _OF_VALUES
-        if is_value and special is None and registered is None and _has_only_hooks(cls):
-            return instances.plain_hooks_reducer(cls, by_hooks)
         if special is not None:
             copy = self._with_attributes(cls, lambda obj: special(obj, self.attachments))
             if special not in recipes.PLAIN_COPY_REDUCERS:
@@ -493,7 +530,7 @@ class SnapshotReducer:
 
     def _cache_reducer(self, cls: type) -> Reduce:
         """Return the reducer of `lru_cache` wrappers. Like functions, they may go by name."""
-        is_named, is_lost = self._classifier.has_library_name, self._classifier.holds_uncarried
+        is_named, is_lost = self.classifier.has_library_name, self.classifier.holds_uncarried
         by_value = self._with_attributes(cls, lambda obj: builtin_types.reduce_cache(obj, is_lost))
         return lambda obj: (
             self._by_name(obj) if hasattr(obj, "__qualname__") and is_named(obj) else by_value(obj)
@@ -519,7 +556,7 @@ class SnapshotReducer:
 
     def _copy_or_hooks(self, copy: Reduce, by_hooks: Callable[..., Any], forced: bool) -> Reduce:
         """Return a reducer that uses an instance's hooks if `forced`, or if a copy would not do."""
-        local_parts = self._classifier.local_parts
+        local_parts = self.classifier.local_parts
 
         def reduce(obj: object) -> Any:
             if local := [obj] if forced else local_parts(obj, self.attachments.private_files):
@@ -540,12 +577,12 @@ class SnapshotReducer:
         if ownership.is_user_object(obj) or instances.has_own_hooks(type(obj)):
             return []
         # If every part can be carried, the hooks omit an attribute on purpose: a cached hash, say.
-        return self._carried_attributes(obj) if self._classifier.holds_uncarried(obj) else []
+        return self._carried_attributes(obj) if self.classifier.holds_uncarried(obj) else []
 
     def _reduce_function(self, function: FunctionType) -> Any:
         namespace = function.__globals__
         is_users = id(namespace) in self._user_globals
-        if not is_users and self._classifier.has_library_name(function):
+        if not is_users and self.classifier.has_library_name(function):
             return self._by_name(function)
         if is_users or ownership.is_user_namespace(namespace):
             self.codes.append(function.__code__)
@@ -580,7 +617,7 @@ class SnapshotReducer:
         return attempt, (f"the function {module}.{name}", names.load_global, (module, name))
 
     def _reduce_class(self, cls: type) -> Any:
-        is_named = self._classifier.has_library_name(cls)
+        is_named = self.classifier.has_library_name(cls)
         if is_named and (layout.is_native(cls) or not _is_newer_than_module(cls)):
             return self._by_name(cls)
         for special in recipes.CLASS_REDUCERS:

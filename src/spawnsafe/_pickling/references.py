@@ -22,7 +22,6 @@ from typing import TYPE_CHECKING, Any
 from .. import _state
 from .._compat import interpreter, layout, struct_access
 from .._compat.layout import is_address, module_name_of
-from .._compat.records import NamedTuple
 from .._inspect import graph, names
 from .._inspect.ownership import is_process_local, is_user_class, package_of
 from .placeholder import Placeholder, load_failure
@@ -39,25 +38,21 @@ _NO_IDENT = -1 << 64  # Matches no number. Sent for an ident too small to tell f
 relayed_streams: set[str] = _state.container(set())
 
 
-class SharedContainer(NamedTuple):
-    """A library's dict, list or set that the program's data holds, such as `sys.path`."""
+def library_container(path: Path, kind: type, contents: Any) -> object:
+    """Return the worker's counterpart of a library's dict, list or set, or else a substitute.
 
-    path: Path
-    kind: type
-    contents: Any  # A copy of the items, if they are plain data and the worker's may differ.
-
-    def counterpart(self) -> object:
-        """Return the worker's container, updated to `contents`, or else a substitute."""
-        try:
-            container: Any = library_object(self.path, self.kind.__name__)
-        except Exception as error:
-            if self.contents is not None:
-                return self.contents
-            return Placeholder(load_failure(f"a {self.kind.__name__} of {self.path[0]}'s", error))
-        if self.contents is not None and container != self.contents:
-            container.clear()
-            (container.extend if self.kind is list else container.update)(self.contents)
-        return container
+    `contents` is a copy of the items, if they are plain data and the worker's may differ.
+    """
+    try:
+        container: Any = library_object(path, kind.__name__)
+    except Exception as error:
+        if contents is not None:
+            return contents
+        return Placeholder(load_failure(f"a {kind.__name__} of {path[0]}'s", error))
+    if contents is not None and container != contents:
+        container.clear()
+        (container.extend if kind is list else container.update)(contents)
+    return container
 
 
 def library_object(path: Path, kind: str) -> object:

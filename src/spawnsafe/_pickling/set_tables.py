@@ -14,13 +14,15 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import struct
 from collections.abc import Iterable, Sequence
-from itertools import compress, count
+from itertools import chain, compress, count, repeat
+from operator import mul, ne
 from types import CodeType
 from typing import Any
 
 from .._compat import struct_access
-from .._compat.layout import WORD
+from .._compat.layout import SCALARS, WORD
 from .._inspect import bytecode
 from .recipes import Call
 
@@ -66,6 +68,32 @@ def with_an_order(sets: Iterable[Any]) -> list[Any]:
     return list(compress(distinct, map((1).__lt__, fills)))
 
 
+def needing_tables(sets: list[Any]) -> list[int]:
+    """Return the indexes of the sets that get another table if their members are added in order."""
+    if not _dummy():
+        return []
+    if len(sets) == 1 or not SCALARS.issuperset(map(id, map(type, chain.from_iterable(sets)))):
+        fills = struct_access.words_at(sets, object.__basicsize__)
+        return list(compress(count(), map((1).__lt__, fills)))  # No `__hash__` of theirs may run.
+    copies = list(map(set, map(iter, sets)))
+    return list(compress(count(), map(ne, _raw_tables(sets), _raw_tables(copies))))
+
+
+def _raw_tables(sets: list[Any]) -> Iterable[tuple[bytes, int]]:
+    """Yield the slots and the finger of each set."""
+    offsets = (object.__basicsize__ + field * WORD for field in (_TABLE, _MASK, _FINGER))
+    addresses, masks, fingers = (struct_access.words_at(sets, offset) for offset in offsets)
+    lengths = map(mul, map((1).__add__, masks), repeat(2))
+    return zip(struct_access.copies_of_words(addresses, lengths), fingers, strict=True)
+
+
+def tables_of(sets: list[Any]) -> list[Table]:
+    """Return the sets' tables. Those with the very same members in each slot share one."""
+    raw = list(_raw_tables(sets))
+    tables = {key: table_of(each) for key, each in dict(zip(raw, sets, strict=True)).items()}
+    return list(map(tables.__getitem__, raw))
+
+
 def table_of(members: Any) -> Table:
     fields = _fields(members)
     slots = _slots(fields)
@@ -95,14 +123,22 @@ def step_for(sets: Iterable[Any]) -> Call | None:
 
 def arrange(sets: Sequence[Any], tables: Sequence[Table]) -> None:
     """In a worker, give each set its table, unless it has other hashes or has failed to load."""
-    for members, (contents, finger, ties) in zip(sets, tables, strict=True):
+    # Many sets may have the very same members, as pydantic's sets of field names do.
+    done: dict[tuple[bytes, int], bytes] = {}  # By the slots before, and the id of the table.
+    for members, table in zip(sets, tables, strict=True):
         if issubclass(type(members), SETS) and _dummy():
-            fields, wanted = _fields(members), memoryview(contents).cast("P")
-            if ties or _slots(fields)[1::2] != wanted[1::2]:
+            (contents, finger, ties), fields = table, _fields(members)
+            slots = _slots(fields)
+            key = (slots.tobytes(), id(table))
+            if key in done:
+                struct_access.overwrite(fields[_TABLE], done[key])
+            elif ties or slots[1::2] != memoryview(contents).cast("P")[1::2]:
                 with contextlib.suppress(Exception):  # The `__eq__` of a tied member has raised.
                     _rearrange(members, bytearray(contents), ties)
+                if len(key[0]) == len(contents) and fields[_FILL] == fields[_USED]:
+                    done[key] = _slots(fields).tobytes()
             if finger:
-                _write(members, _FINGER, finger)
+                struct_access.overwrite(_address_of(members, _FINGER), struct.pack("P", finger))
 
 
 def _rearrange(members: Any, contents: bytearray, ties: tuple[Any, ...]) -> None:
@@ -122,26 +158,18 @@ def _rearrange(members: Any, contents: bytearray, ties: tuple[Any, ...]) -> None
 
 
 def _replace_table(members: object, contents: bytearray, fill: int) -> None:
-    import ctypes
-
     allocate, free = _allocator()
-    small = _address_of(members, _SMALL_TABLE)
-    old, slots = _fields(members)[_TABLE], len(contents) // (2 * WORD)
-    new = small if slots == _SMALL_SLOTS else allocate(len(contents))
-    if new is None:
+    small, fields = _address_of(members, _SMALL_TABLE), _fields(members)
+    old, slots = fields[_TABLE], len(contents) // (2 * WORD)
+    new = old if slots == fields[_MASK] + 1 else small if slots == _SMALL_SLOTS else None
+    if (new := new or allocate(len(contents))) is None:
         raise MemoryError
-    ctypes.memmove(new, bytes(contents), len(contents))
+    header = struct.pack("4P", fill, fields[_USED], slots - 1, new)
+    struct_access.overwrite(new, contents)
     # One write, since the collector could otherwise find a table and a mask that do not agree.
-    fields = (ctypes.c_size_t * _HASH).from_address(_address_of(members, _FILL))
-    fields[:] = [fill, fields[_USED], slots - 1, new]
-    if old != small:
+    struct_access.overwrite(_address_of(members, _FILL), header)
+    if old not in (small, new):
         free(old)
-
-
-def _write(members: object, field: int, value: int) -> None:
-    import ctypes
-
-    ctypes.c_size_t.from_address(_address_of(members, field)).value = value
 
 
 @functools.cache

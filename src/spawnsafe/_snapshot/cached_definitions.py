@@ -58,9 +58,7 @@ def load(header: DefinitionsHeader, pickled: memoryview, strings: list[object]) 
             definitions.assign_token(cls, token)
         return _kept.value.objects
     modules = {name: sys.modules[name] for name in header.modules}
-    objects: list[Any] = load_alone(
-        pickled, memo_entries(modules=modules.values(), containers=(), interned=strings)
-    )
+    objects: list[Any] = load_alone(pickled, memo_entries(modules.values(), strings))
     if may_keep.value and not placeholder.failed:
         kept = _kept.value = _Kept(header.token, modules, objects)
         kept.counts = kept.count_references()

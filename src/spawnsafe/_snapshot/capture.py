@@ -12,10 +12,8 @@ loads only on demand, and *memo entries* are objects that a worker has already (
 Some facts show only in pickling, so stage 2 is repeated if:
 
 - the graph is too deep for the C pickler. The next attempt uses one that does not recurse;
-- it copied a library's plain container, such as `sys.path`. Pickle asks no reducer about such a
-  container, so the next attempt has the container as a memo entry;
-- an object that has gone in a column was met again, or its `id()` was. The next attempt has no
-  columns (see `_transport.columns`);
+- an object that has gone in a column was met again, or its `id()` was. The next attempt has only
+  unshared objects in columns, and the one after that no columns (see `_transport.columns`);
 - the late root cannot wait: the root needs it, it holds a handle, or a rerun may need its
   frameworks. The next attempt has no late frameworks, and the one after that no late part.
 
@@ -27,7 +25,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import itertools
 import operator
 import sys
 import types
@@ -50,7 +47,7 @@ from .._pickling import definitions, references, set_tables, stand_ins
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.placeholder import Obstacle, Placeholder, error_summary, obstacle_of
 from .._pickling.recipes import Attachments, Call, Uncarried
-from .._transport import bulk, columns
+from .._transport import columns
 from .._transport.payloads import Payload, PickleStream
 from . import (
     compiled_libraries,
@@ -86,7 +83,6 @@ _WAYS_TO_WRITE = frozenset(
 )
 _SCALAR_IMPORT_GLOBALS = ("__name__", "__file__", "__package__", "__cached__")
 _IMPORT_GLOBALS = ("__builtins__", "__loader__", "__spec__", "__path__", *_SCALAR_IMPORT_GLOBALS)
-_PLAIN_CONTAINERS = (dict, list, set)
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 
 snapshot_observers: list[Callable[[SnapshotSummary], None]] = _state.container([])
@@ -218,7 +214,7 @@ def pack(obj: object) -> Payload:
         attachments = Attachments(concurrent=True)
         reducer = SnapshotReducer(attachments, Classifier())
         with contextlib.closing(reducer):
-            stream = PickleStream([], attachments, reducer, deep=False)
+            stream = PickleStream([], reducer, deep=False)
             stream.dump(obj)
             stream.forget()
             return Payload(attachments, stream, None)
@@ -239,7 +235,7 @@ class _Capture:
         program = self._program = Program()
         compiled_libraries.ready_types(program)
         classifier = self._classifier = Classifier()
-        self._note_shared_containers(program.values.of(_PLAIN_CONTAINERS))
+        unvouched = classifier.unvouched = compiled_libraries.unvouched(program, foreign_too=True)
         libraries = self._libraries = library_state.GatheredLibraryState(classifier)
         roots = [
             process,
@@ -263,25 +259,20 @@ class _Capture:
                 program, classifier, roots, fixed_code=fixed_code
             )
         self._imports = late_imports.ImportPlan(program, self._deferral.frameworks, may_wait=True)
-        self._repeated = library_settings.Settings(program, libraries, self._may_use).repeated
+        self._repeated = library_settings.Settings(
+            program, libraries, unvouched, self._may_use
+        ).repeated
         self._cache = definition_cache.cache_for(program, classifier, self._deferral)
         self._bindings = _Bindings(
             program, self._pruner, self._cache.indexes if self._cache else ()
         )
-        self._may_use_columns = True
+        self._second_copies = 0  # How many attempts have failed for one (see `columns`).
 
     def _may_use(self, package: str) -> bool:
         """Whether a worker may use a library. A pool's tasks can bring it any."""
         if not self._pruner.fixed_code:
             return True
         return package in compiled_libraries.used_by_workers(self._program, self._pruner)
-
-    def _note_shared_containers(self, plain: list[Any]) -> bool:
-        """Note the libraries' own among some plain containers; say whether any was new."""
-        classifier = self._classifier
-        recorded = itertools.compress(plain, map(baseline.holders.__contains__, map(id, plain)))
-        new = [obj for obj in recorded if id(obj) not in classifier.shared_containers]
-        return any(list(map(classifier.note_if_shared, new)))  # The list makes it note them all.
 
     def run(self) -> Snapshot:
         snapshot, deep = None, False
@@ -299,7 +290,7 @@ class _Capture:
                         " itself.\n"
                         "  Mend that method, or leave the global behind with spawnsafe.exclude()."
                     ) from None
-                deep, self._cache, self._may_use_columns = True, None, False
+                deep, self._cache = True, None
         return snapshot
 
     def _pickle(self, reducer: SnapshotReducer, *, deep: bool) -> Snapshot | None:
@@ -311,23 +302,25 @@ class _Capture:
         attachments.named = self._words
         self._numbers = descriptors.NumberSearch(program, self._classifier)
         reducer.with_subclasses = "__subclasses__" in program.named
-        reducer.unvouched = compiled_libraries.unvouched(program, foreign_too=True)
         self._must_repeat = False
-        containers, descriptions = self._shared_containers()
         if (cache := self._cache) is not None:
             address = struct_access.buffer_address(cache.pickled)
             attachments.protect(attachments.block(address, len(cache.pickled), cache.pickled))
             reducer.classes += cache.classes
             reducer.codes += cache.codes
             reducer.kinds += cache.kinds
-        self._encoder = None
-        if self._may_use_columns:  # The reach's references would make objects look shared.
-            is_plain = self._classifier.is_plain_class
-            self._encoder = columns.Encoder(attachments, is_plain, self._pruner.forget_reach)
-        memo, bulk_block = self._memo_entries(attachments, containers)
-        stream = PickleStream(
-            memo, attachments, reducer, deep=deep, cached=self._cached, encoder=self._encoder
+        self._encoder, self._in_columns = None, 0
+        if not deep and self._second_copies < 2:
+            self._encoder = columns.Encoder(
+                attachments,
+                self._classifier,
+                self._pruner.forget_reach,  # The reach's references would make objects look shared.
+                is_cautious=bool(self._second_copies),
+            )
+        memo = headers.memo_entries(
+            program.modules.values(), [*self._interned, *(each.value for each in self._constants)]
         )
+        stream = PickleStream(memo, reducer, deep=deep, cached=self._cached, encoder=self._encoder)
         steps, late_steps = self._bindings.steps(self._deferral.names)
         options, values = (
             worker_options.export(program.top_level_at),
@@ -363,14 +356,12 @@ class _Capture:
             marks=ownership.mark_packages(),
             by_value=ownership.carried_by_value,
             modules=_module_headers(program),
-            containers=descriptions,
             interned=self._interned,
             constants=self._constants,
             reruns=plan.reruns,
             settings=self._settings_to_repeat(late=False),
             names=self._bindings.carried,
             class_tokens=list(map(definitions.token_of, reducer.classes)),
-            bulk=bulk_block,
             late=late and late._replace(settings=self._settings_to_repeat(late=True)),
             unvouched=compiled_libraries.first_unvouched(program, self._pruner),
             definitions=None if cache is None else cache.header,
@@ -383,18 +374,19 @@ class _Capture:
         """Pickle a root, then the steps that translate the `id()`s in it and arrange its sets."""
         stream.dump(root)
         pickled = interpreter.ObjectsByType(stream.pickled)
-        self._must_repeat |= self._note_shared_containers(pickled.of(_PLAIN_CONTAINERS))
         elsewhere: list[dict[int, Any]] = [
             baseline.holders,
             self._cached,
             dict.fromkeys(map(id, memo)),
         ]
         if (encoder := self._encoder) is not None:
-            elsewhere.append(encoder.places)
-            reducer.kinds += encoder.classes.values()
-            self._numbers.add_pickled(encoder.copied_instances, encoder.classes.values())
-            if not encoder.finish(pickled):
-                self._must_repeat, self._may_use_columns = True, False
+            elsewhere += (encoder.places, encoder.made_whole)
+            reducer.kinds += encoder.kinds()
+            self._numbers.add_pickled(encoder.instances_of, encoder.kinds())
+            self._in_columns = encoder.size
+            if not self._must_repeat and not encoder.finish(pickled):
+                self._must_repeat = True
+                self._second_copies += 1
         self._numbers.add_pickled(pickled.of, reducer.kinds)
         steps = []
         if not self._must_repeat:
@@ -435,41 +427,6 @@ class _Capture:
             return None
         return headers.LatePart(self._imports.late, self._deferral.names, triggers, [])
 
-    def _shared_containers(self) -> tuple[list[object], list[references.SharedContainer]]:
-        """Return the libraries' containers that the program holds, and how a worker finds each."""
-        containers, descriptions = [], []
-        for container in list(self._classifier.shared_containers.values()):
-            if (path := self._classifier.path_of(container)) is not None:
-                is_copied = id(container) in self._classifier.stale and graph.is_plain(container)
-                contents = container.copy() if is_copied else None
-                containers.append(container)
-                descriptions.append(references.SharedContainer(path, type(container), contents))
-        return containers, descriptions
-
-    def _memo_entries(
-        self, attachments: Attachments, containers: list[object]
-    ) -> tuple[list[object], int | None]:
-        """Attach large plain collections as a block. Return the memo entries, and its index."""
-        entries = functools.partial(
-            headers.memo_entries,
-            modules=self._program.modules.values(),
-            containers=containers,
-            interned=self._interned,
-            constants=[constant.value for constant in self._constants],
-        )
-
-        def before_scan() -> set[int]:
-            self._pruner.forget_reach()  # The reach's references would make parts look shared.
-            return set(map(id, entries()))
-
-        roots = [*(value for _, value in self._direct), *self._pruner.heavy]
-        plain = bulk.gather(roots, self._classifier.is_boundary, before_scan)
-        if plain is None:
-            return entries(), None
-        contents = plain.contents
-        attachments.block(struct_access.buffer_address(contents), len(contents), contents)
-        return entries(bulk=plain.memo_entries), len(attachments.blocks) - 1
-
     def _finish(
         self,
         stream: PickleStream,
@@ -484,13 +441,11 @@ class _Capture:
         self._refuse_lost_locks(roots, lost)
         if attachments.read_only and not self._may_map_read_only():
             attachments.read_only.clear()
-        if header.bulk is not None:
-            attachments.read_only.add(header.bulk)
         peers.note_deferral(self._deferral.frameworks, self._deferral.names)
         loads_in_each = attachments.loads_per_worker or attachments.private_files or header.reruns
         loads_in_each = loads_in_each or header.settings
-        is_heavy = header.bulk is not None or sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
-        is_heavy |= attachments.notes.get(columns.COUNT, 0) > _MANY_IN_COLUMNS
+        is_heavy = sum(map(len, stream.chunks)) > _WORTH_LOADING_ONCE
+        is_heavy |= self._in_columns > _MANY_IN_COLUMNS
         payload = Payload(attachments, stream, header)
         self._report_size(payload.size, lost)
         losses = [loss for module, loss in self._libraries.losses if not self._worker_warns(module)]

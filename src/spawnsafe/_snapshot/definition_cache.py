@@ -70,8 +70,8 @@ class DefinitionCache:
         strings = [*interned, *(constant.value for constant in constants)]
         attachments = Attachments(concurrent=True)
         with contextlib.closing(SnapshotReducer(attachments, classifier)) as reducer:
-            memo = headers.memo_entries(modules=modules.values(), containers=(), interned=strings)
-            stream = PickleStream(memo, attachments, reducer, deep=False)
+            memo = headers.memo_entries(modules.values(), strings)
+            stream = PickleStream(memo, reducer, deep=False)
             sets = (obj for obj in objects if issubclass(type(obj), set_tables.SETS))
             stream.dump(Call(operator.getitem, (objects, set_tables.step_for(sets)), 0))
             stream.forget()

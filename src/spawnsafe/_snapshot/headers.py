@@ -18,10 +18,11 @@ from .._compat.records import NamedTuple
 if TYPE_CHECKING:
     from .._inspect.graph import Route
     from .._libraries.import_replay import Import
-    from .._pickling.references import SharedContainer
     from .library_patches import LibraryState
     from .reporting import Loss
     from .worker_options import WorkerOptions
+
+CALL = "<call>"  # In a `Rerun`, the `co_name` of a statement like `context.load(x)`.
 
 
 class ModuleHeader(NamedTuple):
@@ -43,10 +44,12 @@ class RemadeValue(NamedTuple):
     """A value that cannot be carried, and that a worker takes from a rerun (see `rerun_plan`)."""
 
     route: Route  # From the module. The first step names a global.
-    kind: str | None  # `rerunning.kind_of` the parent's value. The new one must match.
-    progress: object  # `rerunning.progress_of` the parent's value. The new one must match.
+    kind: str | None  # `remade_values.kind_of` the parent's value. The new one must match.
+    progress: object  # `remade_values.progress_of` the parent's value. The new one must match.
     is_lazy: bool  # Whether worker code makes the value on demand, as in `if client is None`.
-    checksum: object  # `rerunning.checksum_of` the parent's value. The worker warns if it differs.
+    checksum: (
+        object  # `remade_values.checksum_of` the parent's value. The worker warns if it differs.
+    )
     has_copy: bool = False  # Whether the worker has it too as its hooks give it (see `own_hooks`).
 
 
@@ -93,14 +96,12 @@ class SnapshotHeader(NamedTuple):
     marks: dict[str, bool]  # By package: True if declared to be a library, False if the user's.
     by_value: set[str]  # Libraries' modules that travel as the user's do.
     modules: list[ModuleHeader]
-    containers: list[SharedContainer]
     interned: list[str]
     constants: list[Constant]
     reruns: list[Rerun]
     settings: list[Rerun]  # See `library_settings`.
     names: dict[str, set[str]]  # For each of the user's modules, the globals that were not pruned.
     class_tokens: list[bytes]
-    bulk: int | None  # The index of the attached block that holds marshalled plain data.
     late: LatePart | None
     unvouched: str | None  # From `compiled_libraries.first_unvouched`, for a DataLoader's workers.
     definitions: DefinitionsHeader | None = None  # Their pickle is the first attached block.
@@ -127,21 +128,15 @@ class LateRoot(NamedTuple):
     libraries: LibraryPart
 
 
-def memo_entries(
-    *,
-    modules: Iterable[object],
-    containers: Iterable[object],
-    interned: Iterable[object],
-    constants: Iterable[object] = (),
-    bulk: Iterable[object] = (),
-) -> list[object]:
+def memo_entries(modules: Iterable[object], scalars: Iterable[object]) -> list[object]:
     """Return the objects that are not pickled, since a worker has counterparts of its own.
 
     The pickle refers to each by its position. So the parent calls this with its objects, and the
-    worker with their counterparts, both in the order of the header's lists.
+    worker with their counterparts, both in the order of the header's lists. The `scalars`
+    are the interned names, and then the constants.
     """
     with_globals = (part for module in modules for part in (module, namespace_of(module)))
-    return [*with_globals, sys.modules, *containers, *interned, *constants, *bulk]
+    return [*with_globals, sys.modules, *scalars]
 
 
 def path_of_global(module: str, name: str) -> str:

@@ -32,7 +32,6 @@ from .._libraries.baseline import Entry, belongs_to_tool
 from .._libraries.storage import Edit
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.recipes import Attachments, Call
-from .._transport import bulk
 from . import worker_options
 
 _SOCKET = "It holds an open socket, which a worker must not share with its parent."
@@ -324,16 +323,12 @@ def obstacle_in(value: object, classifier: Classifier) -> str | None:
             return None
         if issubclass(kind, _socket.socket) and obj.fileno() >= 0:
             sockets.append(obj)
-        if (
-            obj is attachments
-            or classifier.note_if_shared(obj)
-            or classifier.goes_by_reference(obj)
-        ):
+        if obj is attachments or classifier.goes_by_reference(obj):
             return 0
         if (
             kind is list or kind is dict or kind is OrderedDict
         ):  # botocore caches megabytes of JSON.
-            return 0 if len(obj) > _FEW_ITEMS and bulk.is_all_plain(obj) else None
+            return 0 if len(obj) > _FEW_ITEMS and graph.is_all_plain(obj) else None
         return 0 if ownership.is_user_object(obj) else None
 
     reducer = SnapshotReducer(attachments, classifier)

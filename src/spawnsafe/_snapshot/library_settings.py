@@ -73,12 +73,17 @@ class Settings:
     """What becomes of the program's settings, given what `libraries` carries."""
 
     def __init__(
-        self, program: Program, libraries: GatheredLibraryState, may_use: Callable[[str], bool]
+        self,
+        program: Program,
+        libraries: GatheredLibraryState,
+        unvouched: set[str],
+        may_use: Callable[[str], bool],
     ) -> None:
         """`may_use` says whether workers may use a package."""
         self.repeated: list[Repeated] = []
         self._program, self._libraries = program, libraries
-        self._unvouched = compiled_libraries.unvouched(program, foreign_too=True)
+        # The program's own adapter for a package has the last word on its settings.
+        self._unvouched = unvouched - set(map(package_of, worker_options.adapters))
         self._unrecorded = {*_setters_without_record(program), *libraries.withheld_calls}
         packages = self._unvouched | {package for package, _ in self._unrecorded}
         self._packages = {one for one in packages if not is_process_local(one) and may_use(one)}

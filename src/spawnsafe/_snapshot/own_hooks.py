@@ -19,7 +19,7 @@ from .._inspect.ownership import is_definition
 from .._inspect.source_files import last_word
 from .._pickling.pickler import Classifier
 from .._pickling.recipes import InexactCopy
-from . import rerunning, worker_options
+from . import remade_values, worker_options
 from .headers import RemadeValue, Rerun
 from .parent_code import nodes_run
 from .program import Program
@@ -76,9 +76,9 @@ class ByOwnHooks:
                 return
             if len(pickled) > _LARGEST_TO_REMAKE:
                 return
-            checksum = rerunning.Pickled.of(pickled)
+            checksum = remade_values.Pickled.of(pickled)
         route = ((graph.ATTRIBUTE, name),)
-        remade = RemadeValue(route, rerunning.kind_of(value), None, False, checksum, True)
+        remade = RemadeValue(route, remade_values.kind_of(value), None, False, checksum, True)
         self.reruns.append(Rerun(module, statements.codes(), statements.lines, [remade]))
         self._emptied.pop(id(value), None)
 

@@ -12,20 +12,22 @@ import contextlib
 import functools
 import gc
 import io
+import itertools
 import mmap
+import operator
 import sys
 from collections import OrderedDict
 from collections.abc import Iterable
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Literal
 
-from .._compat import layout, struct_access
+from .._compat import interpreter, layout, struct_access
 from .._compat.layout import SCALARS, namespace_of
 from .._diagnose.sizes import own_size
 from .._inspect import bytecode, graph, names
 from .._inspect.ownership import functions_in, is_definition, is_user_class, is_user_namespace
 from .._inspect.source_files import source_of
-from .._libraries import makings
+from .._libraries import baseline, makings
 from .._pickling import files, instances
 from .._pickling.pickler import Classifier, sent_parts_of
 from .._pickling.placeholder import Obstacle
@@ -50,10 +52,12 @@ class Reach:
     `TABLE` look alike in `co_names`.
     """
 
-    def __init__(self, program: Program, classifier: Classifier) -> None:
-        self.wanted: set[str] = set()  # The names that reachable code mentions.
-        self.objects: set[int] = set()  # The ids of reachable objects that the collector tracks.
-        self.code: list[CodeType] = []
+    def __init__(self, program: Program, classifier: Classifier, wanted: Iterable[str]) -> None:
+        self._wanted = set(wanted)
+        self._objects: set[int] = set()
+        self._code: list[CodeType] = []
+        # Long collections, whose items are looked at only if an answer may depend on them.
+        self._postponed: list[object] | None = []
         self._whole_modules: set[str] = set()  # Modules that are read by computed names.
         self._program = program
         self._classifier = classifier
@@ -67,11 +71,33 @@ class Reach:
 
     def wants(self, module: str, name: str) -> bool:
         """Whether reachable code may read a global."""
-        return name in self.wanted or module in self._whole_modules
+        if name not in self._wanted and module not in self._whole_modules:
+            self._finish()
+        return name in self._wanted or module in self._whole_modules
+
+    @property
+    def wanted(self) -> set[str]:
+        """The names that reachable code mentions."""
+        return self._finish()._wanted
+
+    @property
+    def objects(self) -> set[int]:
+        """The ids of the reachable objects that the collector tracks."""
+        return self._finish()._objects
+
+    @property
+    def code(self) -> list[CodeType]:
+        return self._finish()._code
+
+    def _finish(self) -> Reach:
+        postponed, self._postponed = self._postponed, None
+        if postponed:
+            self.add_objects(gc.get_referents(*postponed))
+        return self
 
     def kinds(self) -> list[type]:
         """Return the types of the `objects`."""
-        return [type(group[0]) for group in self._kept_alive if group]
+        return [type(group[0]) for group in self._finish()._kept_alive if group]
 
     def readable_parts(self, root: object, budget: int) -> set[int]:
         """Return the ids of an object's parts, less those behind attributes that nothing reads.
@@ -108,15 +134,29 @@ class Reach:
         # The walk is not kept on `self`, since that cycle would outlive `Pruner.forget_reach`. An
         # object that the collector does not track, such as a tuple of strings, leads to no code.
         walk = graph.GraphWalk(self._visitor_for, only=gc.is_tracked)
-        walk.seen = self.objects
+        walk.seen = self._objects
         roots, self._pending = [*self._pending, *objects], []
         walk.visit(roots, lambda _, group: self._kept_alive.append(group))
 
     def _visitor_for(self, cls: type) -> graph.Visitor:
-        return None if id(cls) in graph.CONTAINERS or cls is OrderedDict else self._visit
+        if id(cls) in graph.CONTAINERS or cls is OrderedDict:
+            return None if self._postponed is None else self._visit_containers
+        return self._visit
+
+    def _visit_containers(self, group: list[Any]) -> list[graph.Holding]:
+        is_long = list(map(_FEW_ITEMS.__lt__, map(len, group)))
+        if self._postponed is not None and any(is_long):
+            self._postponed += itertools.compress(group, is_long)
+            group = list(itertools.compress(group, map(operator.not_, is_long)))
+        return [(group, gc.get_referents(*group))]
 
     def _visit(self, group: list[Any]) -> list[graph.Holding]:
-        referents = gc.get_referents(*filter(self._enter, group))
+        kind = type(group[0])
+        if len(group) > 1 and self._classifier.is_copied_raw(kind) and sent_parts_of(kind) is None:
+            entered = self._classifier.copied_among(group)  # `_enter` would say the same, slowly.
+        else:
+            entered = filter(self._enter, group)
+        referents = gc.get_referents(*entered)
         parts, self._pending = self._pending + referents, []
         return [(group, parts)]  # No routes are asked for, so the group can stand as holder.
 
@@ -199,7 +239,7 @@ class Reach:
         return False
 
     def _add_code(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        self.code.append(code)
+        self._code.append(code)
         named = bytecode.names(code)
         if bytecode.may_read_any_global(code):
             self._keep_whole(namespace)
@@ -215,8 +255,8 @@ class Reach:
         self._want(bytecode.mentions(code))
 
     def _want(self, names: Iterable[str]) -> None:
-        for name in set(names) - self.wanted:
-            self.wanted.add(name)
+        for name in set(names) - self._wanted:
+            self._wanted.add(name)
             for value in self._values_by_name.get(name, ()):
                 if type(value) is str:  # A query or a format string may name further globals.
                     self._want(bytecode.identifiers(value))
@@ -287,9 +327,8 @@ class Pruner:
             vars(self).pop(name, None)
 
     def _reach(self, *, likely_only: bool) -> Reach:
-        reach = Reach(self._program, self._classifier)
         kept = [key for key, is_kept in worker_options.overrides.items() if is_kept]
-        reach.wanted.update(name for _, name in kept)
+        reach = Reach(self._program, self._classifier, [name for _, name in kept])
         values = [self._program.globals.get(module, {}).get(name) for module, name in kept]
         # The collector tracks few compiled objects, so the walk would not come to their makings.
         reach.add_objects([self._roots, *values, *(m[:3] for m in makings.by_id.values())])
@@ -315,7 +354,7 @@ class Pruner:
         # channel travels only if the worker is likely to name it.
         # A `Process`, unlike a pool's worker, is seldom sent a function that is only ever called.
         reach = self.likely if cost == "channel" or not self._is_pooled else self.possible
-        if reach.wants(module, name) or (cost == "heavy" and self._is_made_by_import(module, name)):
+        if (cost == "heavy" and self._is_made_by_import(module, name)) or reach.wants(module, name):
             self.heavy.append(value)
             return None
         reason = "large" if cost == "heavy" else "a channel or map, which a worker would hold open"
@@ -343,6 +382,9 @@ def _cost_of_sending(value: Any, classifier: Classifier) -> Literal["heavy", "ch
         if SCALARS.issuperset(map(id, map(type, items))):  # The usual case needs no walk.
             return "heavy" if sum(map(sys.getsizeof, items)) > _HEAVY_BYTES else None
 
+    if _has_many_items(value):
+        return "heavy"
+
     def stop(part: object) -> bool:
         return classifier.is_boundary(part) or _is_queue(part)
 
@@ -357,6 +399,20 @@ def _cost_of_sending(value: Any, classifier: Classifier) -> Literal["heavy", "ch
         if total > _HEAVY_BYTES:
             return "heavy"
     return "heavy" if count >= _HEAVY_PARTS else None
+
+
+def _has_many_items(value: Any) -> bool:
+    """Whether nested containers of the program's have `_HEAVY_PARTS`. The loop is in C."""
+    level, total = [value], 0
+    while level := interpreter.instances_of_types(level, (dict, list, tuple, set, frozenset)):
+        if any(map(baseline.holders.__contains__, map(id, level))):
+            return False
+        if (total := total + sum(map(len, level))) >= _HEAVY_PARTS:
+            return True
+        level = gc.get_referents(*level)
+        if not (SCALARS | graph.CONTAINERS).issuperset(map(id, map(type, level))):
+            return False  # It may lead to a channel.
+    return False
 
 
 @layout.per_class

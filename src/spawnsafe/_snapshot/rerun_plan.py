@@ -22,7 +22,7 @@ from .._inspect.ownership import is_user_object
 from .._inspect.source_files import bound_names, source_of
 from .._pickling.pickler import Classifier
 from .._pickling.recipes import InexactCopy, Uncarried
-from . import library_settings, rerunning, worker_options
+from . import library_settings, remade_values, worker_options
 from .headers import RemadeValue, Rerun, path_of_global
 from .program import Program
 from .pruning import Pruner, Reach, names_in_library_bases
@@ -71,8 +71,8 @@ class RerunPlan:
                 if name not in group or not (is_made or is_lazy):
                     continue
                 self.remade.add(id(obj))
-                kind, progress = rerunning.kind_of(obj), rerunning.progress_of(obj)
-                checksum = rerunning.checksum_of(obj) if is_made else None
+                kind, progress = remade_values.kind_of(obj), remade_values.progress_of(obj)
+                checksum = remade_values.checksum_of(obj) if is_made else None
                 values.append(RemadeValue(route, kind, progress, is_lazy, checksum))
                 cause = _MMAP if type(obj) is mmap.mmap else None if is_made else _LAZY
                 cause = cause or (statements.why_outdated(name) if checksum is None else None)

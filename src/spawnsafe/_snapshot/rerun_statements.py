@@ -29,8 +29,8 @@ from .._inspect.names import name_of
 from .._inspect.ownership import is_definition, is_user_object, package_of
 from .._inspect.source_files import bound_names, last_word, source_of, words
 from .._libraries import baseline
-from . import rerunning
 from .compiled_libraries import home_of
+from .headers import CALL
 from .parent_code import DEFINITIONS, executed, nodes_run, root_of
 from .program import Program
 
@@ -217,13 +217,13 @@ class Statements:
         return bool(is_rebound) and not is_definition(value)
 
     def codes(self) -> list[bytes]:
-        """Return the code of each statement. One that is only a call is named `rerunning.CALL`."""
+        """Return the code of each statement. One that is only a call is named `CALL`."""
         codes = []
         for statement in self._body if self.lines else ():
             tree = ast.fix_missing_locations(ast.Module([statement], []))
             with interpreter.no_warnings():
                 code = compile(tree, self._source.path or "", "exec", dont_inherit=True)
-            name = code.co_name if self._binds_subject(statement) else rerunning.CALL
+            name = code.co_name if self._binds_subject(statement) else CALL
             codes.append(marshal.dumps(code.replace(co_name=name)))
         return codes
 

@@ -11,78 +11,28 @@ import contextlib
 import functools
 import marshal
 import os
-import pickle
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
-from types import GeneratorType
 from typing import Any
 
 from .. import _adapters, _state
-from .._adapters.registry import CHECKSUMS
 from .._compat import landlock, layout, mp, struct_access
 from .._compat.layout import namespace_of
-from .._compat.records import NamedTuple
 from .._inspect import graph, names
 from .._inspect.ownership import is_user_object, package_of
 from .._pickling import files, placeholder
-from .._pickling.recipes import find_for_class
 from . import worker_options
-from .headers import RemadeValue, Rerun, path_of_global
+from .headers import CALL, RemadeValue, Rerun, path_of_global
+from .remade_values import Pickled, checksum_of, kind_of, progress_of
 from .replacing import replace_everywhere
 from .reporting import Loss
 from .rerun_barrier import Barrier, Refused, changed_file_among
 from .rerun_reach import RerunReach
 
-CALL = "<call>"  # The `co_name` of a statement like `context.load(x)`, which makes no value.
 _OTHER_CONTENTS = "It cannot be carried, and the new one holds other numbers than the parent's."
 _EMPTIED = "Its pickling hooks drop a handle."
 _OTHER_STATE = "The statement that made it was run again, and gave something else."
-
-
-class Pickled(NamedTuple):
-    """The checksum of a value of which a worker has a copy. That stays if the new one differs."""
-
-    size: int
-    crc: int
-
-    @classmethod
-    def of(cls, pickled: bytes) -> Pickled:
-        import zlib
-
-        return cls(len(pickled), zlib.crc32(pickled))
-
-    def matches(self, value: object) -> bool:
-        try:
-            return self == Pickled.of(pickle.dumps(value))
-        except Exception:
-            return False
-
-
-def kind_of(obj: object) -> str | None:
-    """Return the name of a value's class, its own if it is a class, or None if loading failed."""
-    if id(obj) in placeholder.failed:
-        return None
-    return names.name_of(obj if issubclass(type(obj), type) else type(obj))[1]
-
-
-def progress_of(obj: Any) -> object:
-    """Return how far a generator has got, the digest of one of hashlib's objects, or None."""
-    if layout.module_name_of(type(obj)).startswith(("_hashlib", "_blake2", "_sha", "_md5")):
-        return obj.digest() if obj.digest_size else obj.digest(32)
-    if type(obj) is not GeneratorType or obj.gi_frame is None:
-        return None
-    values = obj.gi_frame.f_locals.items()
-    return obj.gi_frame.f_lasti, {k: v for k, v in values if graph.is_plain(v)}
-
-
-def checksum_of(obj: object) -> object:
-    """Return a checksum of all of a value's contents, or None if there is no way to take one."""
-    checksum = find_for_class(CHECKSUMS, type(obj))
-    try:
-        return progress_of(obj) if type(progress_of(obj)) is bytes else checksum and checksum(obj)
-    except Exception:
-        return float("nan")  # It equals no checksum.
 
 
 def run(rerun: Rerun, descriptors: Collection[int]) -> Iterator[Loss]:

@@ -37,7 +37,7 @@ from .._compat.layout import namespace_of
 from .._inspect import bytecode, ownership
 from .._libraries import import_replay
 from .._messages import peers
-from .._pickling import definitions, placeholder, set_tables
+from .._pickling import definitions, placeholder
 from .._transport.payload_reader import PayloadReader
 from . import cached_definitions, headers, library_patches, reporting, worker_options
 
@@ -80,20 +80,13 @@ class Restoration:
             import_replay.import_late.value = functools.partial(import_libraries, late.imports)
         with muted():
             reset_environment()
-            containers = [container.counterpart() for container in header.containers]
         kept = cached_definitions.kept_modules(header.definitions)
         with _loading():
             modules = [_make_empty_module(one, kept.get(one.names[0])) for one in header.modules]
             cached: list[object] = []
             if (described := header.definitions) is not None:
                 cached = cached_definitions.load(described, reader.block(0), _strings_of(described))
-            memo = headers.memo_entries(
-                containers=containers,
-                interned=list(map(sys.intern, header.interned)),
-                constants=list(map(_counterpart_of_constant, header.constants)),
-                bulk=[] if header.bulk is None else _load_bulk(reader.block(header.bulk)),
-                modules=modules,
-            )
+            memo = headers.memo_entries(modules, _strings_of(header))
             root: headers.SnapshotRoot = self._load_root(memo, cached)
         worker_options.adopt(root.options)
         self.process = root.process
@@ -195,12 +188,6 @@ class Restoration:
                 yield patch.module if is_global else patch.name, SimpleNamespace(**assigned)
 
 
-def _load_bulk(contents: memoryview) -> list[object]:
-    entries, sets, tables = marshal.loads(contents)
-    set_tables.arrange(sets, tables)
-    return list(entries)
-
-
 def _losses_in_bindings(results: list[object]) -> Iterator[reporting.Loss]:
     """Yield what has failed among the steps that fill the user's modules and `sys.modules`."""
     for failed in filter(placeholder.has_failed, results if placeholder.failed else ()):
@@ -240,7 +227,7 @@ def _refuse_import(spec: ModuleSpec) -> contextlib.AbstractContextManager[object
     return contextlib.nullcontext()
 
 
-def _strings_of(header: headers.DefinitionsHeader) -> list[object]:
+def _strings_of(header: headers.DefinitionsHeader | headers.SnapshotHeader) -> list[object]:
     return [*map(sys.intern, header.interned), *map(_counterpart_of_constant, header.constants)]
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 import pickle
 import struct
-from collections import OrderedDict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from .._compat import anonymous_files, mp, struct_access
 from .._libraries import baseline
+from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.recipes import Attachments, Block, Call, Handle, Placement
 from . import columns, shared_memory
 from .payload_reader import PayloadHeader, unpack_float
@@ -147,14 +147,13 @@ class PickleStream:
 
     Unless it is `deep`, two further kinds of object are not pickled either. `cached` maps the ids
     of objects that the worker has to their indexes in its list of those. `encoder` takes over the
-    long lists and dicts that it can send by columns.
+    long collections that it can send by columns.
     """
 
     def __init__(
         self,
         memo_entries: Sequence[object],
-        attachments: Attachments,
-        reducer: Callable[[Any], Any],
+        reducer: SnapshotReducer,
         *,
         deep: bool,
         cached: Mapping[int, int] | None = None,
@@ -163,13 +162,14 @@ class PickleStream:
         self.chunks: list[bytes] = []
         self.buffers: list[int] = []  # For each of pickle's out-of-band buffers, its block.
         self.pickled: list[Any] = []  # Every object that was met, as often as it was.
-        self._attachments = attachments
+        self._attachments = reducer.attachments
         base: Any = pickle.Pickler
         if deep:
             from .._pickling.deep import DeepPickler as base
-        entries = [attachments, *memo_entries]
+        entries = [reducer.attachments, *memo_entries]
+        known = {} if deep else cached or {}
         # `persistent_id` is the cheapest way to see every object. None means "pickle it as usual".
-        hook = _Substitutes(self.pickled, entries, {} if deep else cached or {}, encoder).hook()
+        hook = _Substitutes(self.pickled, entries, known, reducer.classifier, encoder).hook()
         body = {"reducer_override": staticmethod(reducer), "persistent_id": staticmethod(hook)}
         pickler_class = type("Pickler", (base,), body)
         self._pickler = pickler_class(self, _PROTOCOL, buffer_callback=self._out_of_band)
@@ -210,10 +210,11 @@ class _Substitutes:
         pickled: list[Any],
         memo_entries: list[object],
         cached: Mapping[int, int],
+        classifier: Classifier,
         encoder: columns.Encoder | None,
     ) -> None:
         self._pickled = pickled
-        self._encoder = encoder
+        self._classifier, self._encoder = classifier, encoder
         self._by_id: dict[int, object] = dict(cached)
         # Pickle never looks for a float in its memo.
         self._by_id.update((id(e), ~n) for n, e in enumerate(memo_entries) if type(e) is float)
@@ -221,23 +222,32 @@ class _Substitutes:
         self._given = set(map(id, memo_entries))
         self._met = {*self._given, *cached}  # And the ids of `pickled[: self._counted]`.
         self._counted = 0
-        self._tried: dict[int, object] = {}  # The long collections, by id.
+        self._tried: dict[int, object] = {}  # By id: those that `_collection` has been given.
 
     def hook(self) -> Callable[[Any], object]:
-        note, find, shortest = self._pickled.append, self._by_id.get, columns.SHORTEST
-        places = {} if self._encoder is None else self._encoder.places
+        note, find, of_libraries = self._pickled.append, self._by_id.get, baseline.holders
+        collections, shortest = columns.COLLECTIONS, columns.SHORTEST
+        encoder: Any = self._encoder
+        places = {} if encoder is None else encoder.places
 
         def persistent_id(obj: Any) -> object:
             note(obj)
             kind = type(obj)
-            if kind is str or kind is tuple or kind is Call:  # Most objects are, so be quick.
-                return find(id(obj))
+            if kind is int or kind is Call:  # Many objects are, so be quick.
+                return None
+            key = id(obj)
+            if key in places:
+                return Call(operator.getitem, encoder.table, places[key])
+            if kind is str:
+                return find(key)
             if kind is float:
-                return find(id(obj)) if obj == obj else self._nan(obj)
-            if places and id(obj) in places:
-                return Call(operator.getitem, *places[id(obj)])
-            is_long = (kind is list or kind is dict or kind is OrderedDict) and len(obj) >= shortest
-            return self._by_columns(obj) if is_long else find(id(obj))
+                return find(key) if obj == obj else self._nan(obj)
+            if id(kind) in collections and (key in of_libraries or len(obj) >= shortest):
+                return self._collection(obj)
+            if kind is columns.NewPlaces:
+                encoder.add_places(obj, self._ids_met)
+                return ()
+            return find(key)
 
         return persistent_id
 
@@ -248,18 +258,18 @@ class _Substitutes:
             self._nans.append(number)
         return self._by_id[id(number)]
 
-    def _by_columns(self, obj: Any) -> object:
+    def _collection(self, obj: Any) -> object:
+        """Send a library's own collection by reference, and a long one by columns."""
         key = id(obj)
-        if self._encoder is None or key in self._by_id or key in self._tried or key in self._given:
+        if key in self._by_id or key in self._tried or key in self._given:
             return self._by_id.get(key)
         self._tried[key] = obj
-        if key in baseline.holders:  # A library's own, which goes by reference.
-            return None
-        empty = Call(type(obj))
-        step = self._encoder.fill_step(obj, empty, self._ids_met)
-        if step is not None:
-            self._by_id[key] = empty
-        return step
+        now = None
+        if key in baseline.holders:
+            now = self._by_id[key] = self._classifier.library_container(obj)
+        elif self._encoder is not None and (calls := self._encoder.encode(obj, self._ids_met)):
+            now, self._by_id[key] = calls
+        return now
 
     def _ids_met(self) -> Collection[int]:
         self._met.update(map(id, self._pickled[self._counted :]))
