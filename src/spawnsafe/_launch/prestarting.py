@@ -85,7 +85,7 @@ class Demand:
             self._start_successors(wanted)
         elif self._pause is not None and self._peak < process_resources.count_cores():
             # With no pause, only a spare core can be used: for the start after the next.
-            self._start_successors(wanted + 1)
+            self._start_successors(wanted + (not self._key.is_reusable))
 
     def _start_successors(self, count: int) -> None:
         if idle_workers.count(self._key) < count:

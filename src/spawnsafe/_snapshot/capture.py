@@ -245,7 +245,7 @@ class _Capture:
         self._pruner = Pruner(
             program, classifier, [roots, libraries.state(), settings], fixed_code, pooled
         )
-        self._pruner.sent_anyway.update(id(value) for _, value in direct)
+        self._pruner.sent_anyway.update(map(id, (process, *(value for _, value in direct))))
         # Names must be the worker's interned ones, or every attribute lookup would compare text.
         self._words = program.named.union(filter(str.isidentifier, program.strings))
         self._interned = list(self._words)

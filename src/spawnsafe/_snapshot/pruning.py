@@ -386,7 +386,7 @@ def _cost_of_sending(value: Any, classifier: Classifier) -> Literal["heavy", "ch
         return "heavy"
 
     def stop(part: object) -> bool:
-        return classifier.is_boundary(part) or _is_queue(part)
+        return not gc.get_referents(part) or classifier.is_boundary(part) or _is_queue(part)
 
     total = count = 0
     for _, part in graph.breadth_first([value], stop, _HEAVY_PARTS):

@@ -58,8 +58,8 @@ def split(base: Any, items: Iterable[Any], sizes: list[int]) -> Objects:
     return list(map(base, map(islice, repeat(iter(items)), sizes)))
 
 
-def split_evenly(base: Any, items: Iterable[Any], size: int) -> Objects:
-    rows = zip(*repeat(iter(items), size), strict=True)
+def zip_rows(base: Any, *columns: Iterable[Any]) -> Objects:
+    rows = zip(*columns, strict=True)
     return list(rows if base is tuple else map(base, rows))
 
 

@@ -49,7 +49,7 @@ SHORTEST = 128  # Items. A shorter collection is left to pickle.
 _FILLED = frozenset(map(id, (list, dict, OrderedDict)))
 COLLECTIONS = _FILLED.union(map(id, (tuple, set, frozenset, defaultdict, Counter)))
 _DEEPEST = 12  # Levels of nesting. What lies deeper is pickled as usual.
-_MOST_GROUPS = 64
+_MOST_GROUPS, _WIDEST_ROW = 64, 16
 _FEWEST_SHARED = 16  # Fewer objects of one type are leaves: settings or a model, rather than data.
 _MOST_INLINE = 1 << 16  # Bytes. A larger column is a block, which later snapshots may use again.
 _DEFAULT_FACTORY = vars(defaultdict)["default_factory"]
@@ -416,10 +416,12 @@ class ColumnMaker:
         sizes = list(map(base.__len__, objects))
         if type(objects[0]) is not base:  # A subclass may have another `__iter__`.
             objects = map(base.__iter__, objects)  # type: ignore[assignment]
-        items = self.parts(list(chain.from_iterable(objects)), depth + 1)
-        if 0 < sizes[0] <= _MOST_GROUPS and sizes.count(sizes[0]) == len(sizes):
-            return Call(loading.split_evenly, base, items, sizes[0])
-        return Call(loading.split, base, items, self.plain(sizes))
+        items, width = list(chain.from_iterable(objects)), sizes[0]
+        if not 0 < width <= _WIDEST_ROW or len(sizes) == 1 or sizes.count(width) < len(sizes):
+            return Call(loading.split, base, self.parts(items, depth + 1), self.plain(sizes))
+        by_place = [items[index::width] for index in range(width)]  # Each is mostly of one type.
+        del items
+        return Call(loading.zip_rows, base, *(self.parts(each, depth + 1) for each in by_place))
 
     def _sets(self, sets: list[Any], depth: int) -> Column:
         column = self._sequences(sets, type(sets[0]), depth)
