@@ -12,7 +12,8 @@ PACKAGE = Path(spawnsafe.__file__).parent
 # import only from its own layer and those before it.
 LAYERS = [
     "_version",
-    *("_errors", "_state", "_compat", "_notebook.ipython", "_notebook.cell_source", "_inspect"),
+    *("_errors", "_state", "_compat", "_known_libraries"),
+    *("_notebook.ipython", "_notebook.cell_source", "_inspect"),
     *("_libraries", "_pickling", "_transport", "_adapters", "_diagnose", "_messages", "_saving"),
     *("pickle", "_saving.files", "_snapshot", "_diagnose.explain", "_notebook", "_supervision"),
     *(

@@ -33,13 +33,6 @@ from .._compat.layout import module_name_of, namespace_of
 
 MAIN_NAMES = ("__main__", "__mp_main__")
 
-# Frameworks take seconds to import, so a worker that does not need one imports it late.
-ON_TORCH = frozenset(
-    {"torch", "torchvision", "torchaudio", "torchmetrics", "lightning", "pytorch_lightning"}
-    | {"lightning_fabric", "transformers", "accelerate", "timm", "diffusers", "peft"}
-)
-FRAMEWORKS = ON_TORCH | {"tensorflow", "keras", "jax", "flax"}
-
 # PySide runs these modules from text in its compiled code, under made-up file names.
 _PYSIDE_SUPPORT = frozenset({"shibokensupport", "signature_bootstrap"})
 # VS Code's and PyCharm's debuggers. pydevd, on which both are built, has many top-level modules.

@@ -12,13 +12,13 @@ from types import FrameType
 
 from .._compat import mp
 from .._compat.yielding_lock import other_frames
+from .._known_libraries import SERVICE_MODULES
 from .ownership import is_debugger, is_user_namespace
 
 # A service thread runs only these modules and their submodules, or a debugger.
 _SERVICE_MODULES = (
     *("threading", "selectors", "queue", "socket", "contextlib", "asyncio", *mp.PACKAGES),
-    *("spawnsafe", "tqdm", "torch.utils.data", "execnet"),
-    *("ipykernel", "IPython", "zmq", "tornado", "decorator"),
+    *("spawnsafe", *SERVICE_MODULES),
 )
 _SERVICE_PREFIXES = tuple(f"{module}." for module in _SERVICE_MODULES)
 _RUN_CALLBACKS = {f"{package}.{name}" for package in mp.PACKAGES for name in ("pool", "managers")}

@@ -28,6 +28,7 @@ from .. import _state
 from .._compat import imports
 from .._compat.descriptor_table import open_files
 from .._compat.records import NamedTuple
+from .._known_libraries import UNFORKABLE
 from .._libraries import importing
 from .._snapshot import cached_definitions
 from .._snapshot.headers import Definitions
@@ -38,8 +39,6 @@ from .posix_processes import Channel, report_exit
 from .start_messages import ImportsAhead, Numbering, StartMessage
 from .worker import Worker, import_ahead, import_common_modules
 
-# These start native threads, or open devices, that do not survive a fork.
-_UNFORKABLE = ("jax", "jaxlib", "tensorflow", "grpc", "mpi4py.MPI")
 NUMBER_IN_USE = 0  # In place of a pid: a library in the server holds a number that the start needs.
 _PRELOADED_TIMEOUT_MS = 500  # A pool starts its workers one straight after another.
 
@@ -207,7 +206,7 @@ class ForkServer(_Server):
     def _import(self, ahead: ImportsAhead) -> bool:
         """Import the libraries that are new, or return False if any would make forking unsafe."""
         new = [record for record in ahead.imports if record.name not in self._tried]
-        if any(f"{record.name}.".startswith(f"{name}.") for record in new for name in _UNFORKABLE):
+        if any(f"{record.name}.".startswith(f"{name}.") for record in new for name in UNFORKABLE):
             return False
         if new or self._warmed_up != ahead.warmed_up:
             self._tried.update(record.name for record in new)
@@ -259,7 +258,7 @@ class _PreloadedForkServer(_Server):
 def _is_forkable() -> bool:
     if process_resources.uses_device() or threading.active_count() > 1:
         return False
-    return not any(name in sys.modules for name in _UNFORKABLE)
+    return not any(name in sys.modules for name in UNFORKABLE)
 
 
 def _fork_spoils_devices() -> bool:

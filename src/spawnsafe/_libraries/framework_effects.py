@@ -16,7 +16,8 @@ from collections.abc import Iterable
 
 from .. import _state
 from .._compat.layout import namespace_of
-from .._inspect.ownership import FRAMEWORKS, defining_module, package_of
+from .._inspect.ownership import defining_module, package_of
+from .._known_libraries import FRAMEWORKS
 from . import baseline, storage
 
 Effects = tuple[dict[str, dict[str, str]], dict[str, set[str]]]

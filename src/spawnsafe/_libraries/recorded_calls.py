@@ -19,14 +19,12 @@ from .. import _state
 from .._compat import layout, wrappers
 from .._compat.records import NamedTuple
 from .._inspect.ownership import is_definition, is_process_local, package_of
+from .._known_libraries import NEVER_WRAPPED
 
 REGISTERING = ("register", "unregister")
 _SEEDING = ("seed", "srand")
 _STARTING = ("init",)  # Whole names. With arguments, such a function sets up only those.
 _SETTING = ("set", "enable", "disable", "use", "redirect", "install", "configure")
-# These packages ("" is the standard library) call their setters in inner loops, or would not take a
-# wrapper for the original function object. Adapters read their settings instead.
-_NEVER_WRAPPED = {"", "torch", "numpy"}
 _MOST_CALLS = 10_000
 
 
@@ -140,7 +138,7 @@ def _setters(module: str) -> list[str]:
     namespace = layout.namespace_of(sys.modules.get(module))
     if not isinstance(namespace.get("__loader__"), ExtensionFileLoader):
         return []
-    if package_of(module) in _NEVER_WRAPPED or is_process_local(module):
+    if package_of(module) in NEVER_WRAPPED or is_process_local(module):
         return []
     return [name for name, value in list(namespace.items()) if _is_setter(name, value)]
 

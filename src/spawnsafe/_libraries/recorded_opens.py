@@ -1,7 +1,7 @@
 """Records how the parent opens each reader: the call, and the state of the file at that moment.
 
 Most libraries do not tell a reader's options, nor from which folder a relative name was opened. So
-as a module in `_WATCHED` is imported, `importing` has its constructors wrapped.
+as a module in `WATCHED` is imported, `importing` has its constructors wrapped.
 The adapters read the records, and `_pickling.reopening` acts on them.
 """
 
@@ -18,6 +18,7 @@ from .. import _state
 from .._compat import layout, wrappers
 from .._compat.records import NamedTuple
 from .._inspect.ownership import is_user_module
+from .._known_libraries import FACTORIES, WATCHED, Watched
 
 _SOURCE_KEYWORDS = ("file", "source", "filename", "font", "name", "path")
 _MOST_HDF5_FILES = 4096
@@ -80,42 +81,6 @@ class Opening(NamedTuple):
 class _WeakSource(weakref.ref[Any]):
     """Stands for a file object in a recorded call. Its reader holds it, and it may hold that."""
 
-
-class _Watched(NamedTuple):
-    """A class whose `__init__` is recorded."""
-
-    name: str
-    file_attribute: str | None = None  # Where the file's name is, if not in the first argument.
-    opens: tuple[str, ...] = ()  # Further methods that open a file.
-    setters: tuple[str, ...] = ()  # Methods whose effects cannot be read back.
-    notes_start: bool = False
-
-
-_MECAB_SETTERS = (
-    "set_all_morphs",
-    "set_lattice_level",
-    "set_partial",
-    "set_request_type",
-    "set_theta",
-)
-_WATCHED = {
-    "soundfile": [_Watched("SoundFile")],
-    "rasterio.io": [_Watched("DatasetReader", "name")],
-    "pyarrow.parquet.core": [_Watched("ParquetFile")],
-    "pyarrow.ipc": [
-        _Watched("RecordBatchFileReader"),
-        _Watched("RecordBatchStreamReader", notes_start=True),
-    ],
-    "safetensors": [_Watched("safe_open")],
-    "cv2": [_Watched("VideoCapture", opens=("open",), setters=("set",)), _Watched("BFMatcher")],
-    "PIL.ImageFont": [
-        _Watched("FreeTypeFont", setters=("set_variation_by_name", "set_variation_by_axes"))
-    ],
-    "zstandard": [_Watched("ZstdCompressor"), _Watched("ZstdDecompressor")],
-    "fugashi.fugashi": [_Watched("GenericTagger"), _Watched("Tagger")],
-    "MeCab": [_Watched("Tagger", setters=_MECAB_SETTERS)],
-    "h5py._hl.files": [_Watched("File")],
-}
 
 # By the object's id. If the object cannot be weakly referenced, its entry stays until another
 # object of a watched class has that id, and so the entry has the class too.
@@ -191,7 +156,7 @@ def _files_within(name: str) -> tuple[FileStamp, ...]:
     return tuple(files)
 
 
-def _recording_opener(cls: type, name: str, watched: _Watched) -> Any:
+def _recording_opener(cls: type, name: str, watched: Watched) -> Any:
     stock = getattr(cls, name)
 
     @wrappers.like(stock)
@@ -229,7 +194,7 @@ def _recording_setter(cls: type, name: str) -> Any:
     return setter
 
 
-def _watch_class(cls: type, watched: _Watched) -> None:
+def _watch_class(cls: type, watched: Watched) -> None:
     init = layout.class_dict(cls).get("__init__")
     if getattr(init, "__globals__", None) is not globals():
         with contextlib.suppress(TypeError, AttributeError):  # This build's class is different.
@@ -251,42 +216,38 @@ def _call_factory(name: str, stock: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-# The OpenCV algorithms with an option that has no getter.
-_OPENCV_FACTORIES = ("SIFT", "BRISK", "AKAZE", "KAZE", "SimpleBlobDetector", "BFMatcher")
-
-
-def _watch_opencv_factories(namespace: dict[str, Any]) -> None:
-    functions = (f"{name}_create" for name in _OPENCV_FACTORIES)
-    wrappers.wrap_globals(("cv2", f, functools.partial(_call_factory, f)) for f in functions)
-    for name in filter(namespace.__contains__, _OPENCV_FACTORIES):
+def _watch_factories(module: str, namespace: dict[str, Any]) -> None:
+    functions = (f"{name}_create" for name in FACTORIES[module])
+    wrappers.wrap_globals((module, f, functools.partial(_call_factory, f)) for f in functions)
+    for name in filter(namespace.__contains__, FACTORIES[module]):
         stock, qualified = namespace[name].create, f"{name}.create"
         if type(stock) is not wrappers.Wrapper:
             around = functools.partial(_call_factory, qualified)
-            wrapper = wrappers.Wrapper(("cv2", qualified), stock, around)
+            wrapper = wrappers.Wrapper((module, qualified), stock, around)
             wrappers.set_in_class(namespace[name], "create", wrapper)
 
 
 def is_watched(module: str) -> bool:
-    return module in _WATCHED
+    return module in WATCHED
 
 
 def watch_module(name: str) -> None:
     """Wrap the constructors of a module that has just been loaded, if it has any to watch."""
-    if name in _WATCHED and not is_user_module(name):
+    if name in WATCHED and not is_user_module(name):
         namespace = layout.namespace_of(sys.modules.get(name))
-        for watched in _WATCHED[name]:
+        for watched in WATCHED[name]:
             if issubclass(type(namespace.get(watched.name)), type):
                 _watch_class(namespace[watched.name], watched)
-        if name == "cv2":
-            _watch_opencv_factories(namespace)
+        if name in FACTORIES:
+            _watch_factories(name, namespace)
 
 
 def watch_class(cls: type) -> None:
     """Record which file each new instance of one of the user's reader classes has opened."""
-    _watch_class(cls, _Watched(cls.__name__))
+    _watch_class(cls, Watched(cls.__name__))
 
 
 def watch_loaded_modules() -> None:
     """Do what `watch_module` does, for the modules that were imported before `install()`."""
-    for name in filter(sys.modules.__contains__, _WATCHED):
+    for name in filter(sys.modules.__contains__, WATCHED):
         watch_module(name)

@@ -27,15 +27,14 @@ from .._compat import imports, interpreter, layout
 from .._compat.layout import namespace_of
 from .._compat.yielding_lock import YieldingLock
 from .._inspect import ownership, threads
-from .._inspect.ownership import FRAMEWORKS, is_process_local, is_user_module, package_of
+from .._inspect.ownership import is_process_local, is_user_module, package_of
+from .._known_libraries import ALWAYS_CHECKED, FRAMEWORKS
 from . import baseline, codec_tables, framework_effects, importing, storage
 from .storage import Row
 
 # The budget for finding effects: in all, this many checks for each entry in the baseline. That
 # keeps the checks to about a tenth of the time that imports take.
 _CHECKS_PER_ENTRY = 60
-# numba's first compilation imports dozens of its modules, each of which fills its registries.
-_ALWAYS_CHECKED = FRAMEWORKS | {"numba"}
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _MOST_NESTED = 1000  # Keeps a library's large cache from slowing every later import.
 
@@ -252,7 +251,7 @@ def _packages_to_check(module: str) -> list[str] | None:
         return []
     packages = None if module == package else ["", package]
     total = _checks_made.value + baseline.size(packages)
-    if package not in _ALWAYS_CHECKED and total > _CHECKS_PER_ENTRY * baseline.size():
+    if package not in ALWAYS_CHECKED and total > _CHECKS_PER_ENTRY * baseline.size():
         return []
     _checks_made.value = total
     return packages

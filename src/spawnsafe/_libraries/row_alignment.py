@@ -214,6 +214,8 @@ class Aligner:
         if item < 0:  # The standard library's tables get keys from whatever else is imported.
             package = self._fresh.package_names[column(self._fresh.packages)[node]]
             return storage.AllKeys if package or self._kinds[~item] == _TUPLE else Unknown
+        if type(key) is tuple and key[0] not in ("weak", "module"):  # It is, say, `dict.__repr__`.
+            return storage.AllKeys
         if id(type(key)) not in SCALARS or item in self._fresh.addresses:
             return Unknown
         submodule = (

@@ -105,12 +105,19 @@ def _reduce_cache_for_message(wrapper: Any, _attachments: object) -> Recipe:
     return _cache_recipe(wrapper, struct_access.cache_contents(wrapper)[0], [], 0, 0)
 
 
-def reduce_cache(wrapper: Any, holds_uncarried: Callable[[object], bool]) -> Recipe:
-    """Return the recipe of an `lru_cache` wrapper, with its results and its counts."""
+def reduce_cache(wrapper: Any, is_lost: Callable[[object], bool]) -> tuple[Recipe, list[Any]]:
+    """Return the recipe of an `lru_cache` wrapper, with its counts, and the results left out.
+
+    Those are results such as connections, of which a worker makes its own.
+    """
     function, calls = struct_access.cache_contents(wrapper)
-    if len(calls) <= _MOST_CHECKED:  # Drop results such as connections: the worker makes its own.
-        calls = [call for call in calls if not holds_uncarried(call.result)]
-    return _cache_recipe(wrapper, function, list(map(tuple, calls)), *wrapper.cache_info()[:2])
+    kept, dropped = [], []
+    for call in calls:
+        if len(calls) <= _MOST_CHECKED and is_lost(call.result):
+            dropped.append(call.result)
+        else:
+            kept.append(tuple(call))
+    return _cache_recipe(wrapper, function, kept, *wrapper.cache_info()[:2]), dropped
 
 
 def _cache_recipe(wrapper: Any, function: Any, calls: list[Any], hits: int, misses: int) -> Recipe:

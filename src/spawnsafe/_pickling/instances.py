@@ -25,8 +25,9 @@ from typing import Any
 from .. import _state
 from .._compat import layout, mp
 from .._compat.layout import SCALARS, module_name_of
-from .._inspect import graph, names, ownership
+from .._inspect import graph, names
 from .._inspect.ownership import is_user_class, is_user_module, package_of
+from .._known_libraries import ALWAYS_BY_HOOKS, FRAMEWORKS
 from . import references
 from .placeholder import REAL_CLASS, Placeholder, obstacle_of
 from .recipes import (
@@ -53,8 +54,6 @@ _MOST_EARLY_PARTS = 64  # A value that holds more objects is too large to be an 
 _PROTOCOL = 5
 _CONSTRUCTOR_HOOKS = ("__reduce_ex__", "__reduce__", "__getnewargs_ex__", "__getnewargs__")
 _ALL_HOOKS = (*_CONSTRUCTOR_HOOKS, "__getstate__", "__setstate__")
-# These libraries' objects are too tightly tied to their process for a raw copy.
-_ALWAYS_BY_HOOKS = {"datasets", "pyarrow", "matplotlib", "polars", "numba"}
 _EXCEPTION_GROUP: Any = getattr(builtins, "BaseExceptionGroup", ())
 _EXCEPTION_HOOKS = ("__reduce_ex__", "__reduce__", "__setstate__")
 # A group's `message` and `exceptions` go to `__new__`. Pickle drops an AttributeError's `obj` too.
@@ -292,10 +291,10 @@ def prefers_hooks(cls: type) -> bool:
             # A proxy's class, such as Celery's, may hide its module. The hook's globals do not.
             hook = layout.class_dict(owner)[name]
             module = str(getattr(hook, "__globals__", {}).get("__name__", ""))
-            if package_of(module) in ("", *ownership.FRAMEWORKS) and not is_user_module(module):
+            if package_of(module) in ("", *FRAMEWORKS) and not is_user_module(module):
                 return True
     owns_resources = bool(_hook_owners(cls, ("__del__",)))
-    is_listed = module_name_of(cls).partition(".")[0] in _ALWAYS_BY_HOOKS
+    is_listed = module_name_of(cls).partition(".")[0] in ALWAYS_BY_HOOKS
     return has_hooks(cls) and (owns_resources or is_listed)
 
 

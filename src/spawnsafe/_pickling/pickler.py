@@ -359,6 +359,8 @@ class SnapshotReducer:
         self.kinds: list[type] = []  # The distinct types of the objects reduced so far.
         # By id: the objects of `unvouched` packages that go by hooks, with what the hooks gave.
         self.by_own_hooks: dict[int, tuple[Any, object]] = {}
+        # By id: the `lru_cache` wrappers that go without some of their results, with those.
+        self.emptied_caches: dict[int, tuple[Any, list[Any]]] = {}
         self.classifier = classifier
         self._after_fork = mp.after_fork_hooks()
         self._unregistered = definitions.UnregisteredModules()
@@ -530,8 +532,15 @@ class SnapshotReducer:
 
     def _cache_reducer(self, cls: type) -> Reduce:
         """Return the reducer of `lru_cache` wrappers. Like functions, they may go by name."""
-        is_named, is_lost = self.classifier.has_library_name, self.classifier.holds_uncarried
-        by_value = self._with_attributes(cls, lambda obj: builtin_types.reduce_cache(obj, is_lost))
+        is_named = self.classifier.has_library_name
+
+        def reduce(cache: object) -> Recipe:
+            recipe, dropped = builtin_types.reduce_cache(cache, self.classifier.holds_uncarried)
+            if dropped:
+                self.emptied_caches[id(cache)] = cache, dropped
+            return recipe
+
+        by_value = self._with_attributes(cls, reduce)
         return lambda obj: (
             self._by_name(obj) if hasattr(obj, "__qualname__") and is_named(obj) else by_value(obj)
         )

@@ -17,6 +17,7 @@ from typing import Any
 from .. import _state
 from .._compat import layout, struct_access
 from .._inspect import graph, names, ownership
+from .._known_libraries import FILLING_ON_DEMAND
 from . import placeholder
 from .placeholder import REAL_CLASS, Obstacle
 from .recipes import Call, Recipe, attempt
@@ -36,7 +37,6 @@ _NOT_FORWARDED = frozenset(
 )
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__")
 # PySide's and PyQt's attribute hooks only find signals and methods, which their classes show too.
-_QT_BASES = ("Shiboken", "sip", "PyQt5.sip", "PyQt6.sip")
 
 _classes: dict[tuple[int, int], type] = _state.container({}, _state.AT_SNAPSHOT_END)
 
@@ -325,7 +325,7 @@ def _may_be_compiled(obj: object, name: str, slot: int) -> bool:
     if not lacks_compiled_part(obj):  # A reader has all but a subclass's attributes.
         return slot == _TP_GETATTRO or cls is layout.class_dict(type(obj))[REAL_CLASS][2]
     bases = layout.class_field(cls, "__mro__")
-    if any(layout.module_name_of(base) in _QT_BASES for base in bases):
+    if any(layout.module_name_of(base) in FILLING_ON_DEMAND for base in bases):
         return slot == _TP_GETATTRO and hasattr(cls, name)  # sip fills its classes on demand.
     hooks = ("__getattribute__", "__getattr__") if slot == _TP_GETATTRO else ("__setattr__",)
     return any(_slot_of(base, slot) != _slot_of(object, slot) for base in _with_c_hook(cls, hooks))

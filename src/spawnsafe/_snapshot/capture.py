@@ -39,7 +39,8 @@ from .._compat.layout import SCALARS
 from .._compat.records import NamedTuple
 from .._errors import NotCarriedError
 from .._inspect import graph, ownership, threads
-from .._inspect.ownership import FRAMEWORKS, package_of
+from .._inspect.ownership import package_of
+from .._known_libraries import FRAMEWORKS
 from .._libraries import baseline, makings, recording
 from .._libraries.import_replay import Import
 from .._messages import peers
@@ -342,7 +343,7 @@ class _Capture:
         uncarried, frameworks = attachments.uncarried, self._deferral.frameworks
         program.left_behind.update(id(item.obj) for item in uncarried)
         plan = rerun_plan.plan_for_uncarried(uncarried, program, self._pruner, self._classifier)
-        hooked = own_hooks.ByOwnHooks(reducer.by_own_hooks, program, self._pruner, self._classifier)
+        hooked = own_hooks.ByOwnHooks(reducer, program, self._pruner)
         plan.reruns[:0] = hooked.reruns
         attachments.inexact_copies += hooked.inexact_copies()
         if late is not None and (not can_wait or (plan.reruns and frameworks)):

@@ -15,14 +15,10 @@ from .. import _adapters, _state
 from .._compat import struct_access
 from .._compat.layout import module_name_of, namespace_of
 from .._inspect import bytecode, ownership
+from .._known_libraries import STATELESS
 from .program import Program
 from .pruning import Pruner
 
-# These compute only on what they are given, and so need no adapter.
-_STATELESS = frozenset(
-    {"torchvision", "torchaudio", "sklearn", "skimage", "tokenizers", "sentencepiece", "regex"}
-    | {"yaml", "orjson", "ujson", "msgpack", "lz4", "nibabel", "imagecodecs", "psutil"}
-)
 _MOST_PARTS = 10_000
 _CALLING_C = ("ctypes", "cffi")
 _FOREIGN_NAMES = frozenset({"ctypes", "CDLL", "c_int", "ffi"})  # Globals of modules that use those.
@@ -41,7 +37,7 @@ def unvouched(program: Program, *, foreign_too: bool) -> set[str]:
         # Many libraries use ctypes in a module such as `_winconsole`, only to ask Windows.
         elif not namespace.keys().isdisjoint(_FOREIGN_NAMES) and "win" not in name.lower():
             _foreign.add(ownership.package_of(name))
-    vouched = _adapters.packages().difference(_CALLING_C) | {"", "spawnsafe", *_STATELESS}
+    vouched = _adapters.packages().difference(_CALLING_C) | {"", "spawnsafe", *STATELESS}
     suspects = (_compiled | _foreign if foreign_too else _compiled) - vouched
     return suspects & {name.partition(".")[0] for name in program.libraries}
 

@@ -21,6 +21,7 @@ from .._compat.records import NamedTuple
 from .._inspect import bytecode, graph, ownership
 from .._inspect.ownership import is_user_class, is_user_object, package_of
 from .._inspect.source_files import source_of
+from .._known_libraries import FRAMEWORKS, ON_TORCH
 from .._libraries import framework_effects, import_replay, importing
 from .._libraries.import_replay import Import
 from .._messages import peers
@@ -127,9 +128,7 @@ def plan_deferral(
     program: Program, classifier: Classifier, roots: list[object], *, fixed_code: bool
 ) -> Deferral:
     """Plan for a worker that starts with `roots` and, unless `fixed_code`, may be sent tasks."""
-    imported = ownership.FRAMEWORKS.intersection(
-        name.partition(".")[0] for name in program.libraries
-    )
+    imported = FRAMEWORKS.intersection(name.partition(".")[0] for name in program.libraries)
     imported -= peers.frameworks_needed
     if fixed_code:  # It is a DataLoader's worker, which runs torch's own code.
         imported -= _TORCH_OPERATORS
@@ -141,7 +140,7 @@ def plan_deferral(
         words if fixed_code else words | dependencies.words_of_likely_tasks()
     )
     frameworks = imported - words
-    if not words.isdisjoint(ownership.ON_TORCH):
+    if not words.isdisjoint(ON_TORCH):
         frameworks -= _TORCH_OPERATORS
     if not frameworks or _ANY_GLOBAL in words:
         return Deferral()

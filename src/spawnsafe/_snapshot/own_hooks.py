@@ -3,11 +3,14 @@
 Such hooks may leave out what is in C: an index may arrive empty, or a graph without an edge. Stock
 spawn never uses them for a global, which it makes anew. So a worker does that too, if the top level
 has filled the object, and keeps the copy unless it gets the same by those very hooks.
+
+An `lru_cache` that goes without its uncarried results is *emptied* too, and treated alike.
 """
 
 from __future__ import annotations
 
 import ast
+import functools
 import pickle
 from collections.abc import Iterator
 from typing import Any
@@ -15,9 +18,9 @@ from typing import Any
 from .._compat import layout
 from .._diagnose.sizes import own_size
 from .._inspect import graph
-from .._inspect.ownership import is_definition
+from .._inspect.ownership import is_definition, is_user_object
 from .._inspect.source_files import last_word
-from .._pickling.pickler import Classifier
+from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.recipes import InexactCopy
 from . import remade_values, worker_options
 from .headers import RemadeValue, Rerun
@@ -31,26 +34,26 @@ _FEW_ITEMS = 4  # Pickle wraps what the hooks give in tuples.
 _LONGEST_SETTING = 64  # Characters or bytes. A longer text may be the object's contents.
 _LARGEST_TO_REMAKE = 1 << 20  # Bytes. Hooks that give more have the contents, which are dear.
 _DROPPED = "Its pickling hooks drop a handle, and take nothing from the compiled code behind it."
+_UNCACHED = "A result in its cache cannot be carried, and the parent may have changed that."
 _REMEDY = "Make and fill it in one function, and pass that to spawnsafe.remade."
 
 
 class ByOwnHooks:
-    """Plans for `objects`, which has by id each such object and what its hooks have returned."""
+    """Plans for the objects that a `reducer` has sent by such hooks, and for its emptied caches."""
 
-    def __init__(
-        self,
-        objects: dict[int, tuple[Any, object]],
-        program: Program,
-        pruner: Pruner,
-        classifier: Classifier,
-    ) -> None:
+    def __init__(self, reducer: SnapshotReducer, program: Program, pruner: Pruner) -> None:
         self.reruns: list[Rerun] = []
         self._program = program
+        objects = reducer.by_own_hooks.copy()
+        # By id: each emptied object, and the objects in which the parent's work is lost.
         self._emptied = {
-            key: obj
+            key: (obj, [obj])
             for key, (obj, reduced) in objects.items()
-            if _drops_handle(obj, reduced, classifier)
+            if _drops_handle(obj, reduced, reducer.classifier)
         }
+        for key, (cache, results) in reducer.emptied_caches.items():
+            if is_user_object(getattr(cache, "__wrapped__", None)) and self._may_be_filled(results):
+                objects[key] = self._emptied[key] = cache, results
         for module, namespace in program.globals.items() if objects else ():
             for name, value in namespace.items():
                 is_wanted = id(value) in objects and pruner.likely.wants(module, name)
@@ -84,17 +87,24 @@ class ByOwnHooks:
 
     def inexact_copies(self) -> Iterator[InexactCopy]:
         """Yield the emptied objects that are not made anew, if the parent may have filled them."""
-        nodes = (node for _, node, _ in nodes_run(self._program, ()))
+        for obj, lost in self._emptied.values():
+            if self._may_be_filled(lost):
+                yield InexactCopy(obj, _DROPPED if lost[0] is obj else _UNCACHED, _REMEDY)
+
+    def _may_be_filled(self, objects: list[Any]) -> bool:
+        used = self._used_for_effect
+        return any(layout.defining_class(type(obj), name) for obj in objects for name in used)
+
+    @functools.cached_property
+    def _used_for_effect(self) -> set[str]:
+        """The attributes that the parent assigns, and the methods whose results it drops."""
         used: set[str] = set()
-        for node in nodes if self._emptied else ():
+        for _, node, _ in nodes_run(self._program, ()):
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
                 used.add(getattr(node.value.func, "attr", ""))
             elif isinstance(node, ast.Attribute | ast.Subscript) and type(node.ctx) is ast.Store:
                 used.add(last_word(node) or "__setitem__")
-        used -= {"close", "__init__"}
-        for obj in self._emptied.values():
-            if any(layout.defining_class(type(obj), name) for name in used):
-                yield InexactCopy(obj, _DROPPED, _REMEDY)
+        return used - {"close", "__init__"}
 
 
 def _drops_handle(obj: object, reduced: object, classifier: Classifier) -> bool:

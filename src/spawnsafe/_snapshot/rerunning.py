@@ -31,7 +31,7 @@ from .rerun_barrier import Barrier, Refused, changed_file_among
 from .rerun_reach import RerunReach
 
 _OTHER_CONTENTS = "It cannot be carried, and the new one holds other numbers than the parent's."
-_EMPTIED = "Its pickling hooks drop a handle."
+_EMPTIED = "A copy of it would lack what compiled code holds."
 _OTHER_STATE = "The statement that made it was run again, and gave something else."
 
 

@@ -11,7 +11,8 @@ import signal
 
 from .._adapters.stdlib_settings import library_signal_handlers
 from .._inspect import graph
-from .._inspect.ownership import FRAMEWORKS, defining_module, package_of
+from .._inspect.ownership import defining_module, package_of
+from .._known_libraries import FRAMEWORKS
 from .._libraries import baseline
 from .._libraries.recorded_calls import RecordedCall
 from .._pickling.pickler import Classifier

@@ -1,8 +1,10 @@
 """Processes that are started ahead of need get the state of the real start, and never linger."""
 
+import time
+
 import psutil
 import pytest
-from harness import ends, posix_only, programs_beside, require
+from harness import ends, linux_only, posix_only, programs_beside, require
 
 read_program = programs_beside(__file__)
 COMMON = read_program("common")
@@ -62,3 +64,33 @@ def test_loaders_share_the_processes_that_their_construction_starts(project, met
 def test_loader_that_is_not_iterated_loses_its_processes(project, method):
     require("torch")
     assert project.run(COMMON + read_program("unclaimed"), method).lines == ["True True [0, 1]"]
+
+
+def test_bare_processes_in_a_loop_find_new_processes_waiting(project):
+    lines = project.run(COMMON + read_program("bare")).lines
+    assert lines == ["False True 0 0", "False True 1 0", "True True 2 0", "True True 3 0"]
+
+
+@pytest.mark.slow
+def test_epoch_after_a_kept_error_finds_its_process_waiting(project):
+    require("torch")
+    assert project.run(COMMON + read_program("after_error")).lines == ["2 True"]
+
+
+@linux_only
+def test_one_whose_import_hangs_ends_with_the_program(project):
+    library = """
+        import os, time
+        work = int
+        if os.environ["PARENT"] != str(os.getpid()):
+            with open("importing", "a") as file:
+                print(os.getpid(), file=file)
+            time.sleep(600)
+    """
+    project.write("site-packages/slow.py", library)
+    listed = project.write("importing", "")
+    with project.started(COMMON + read_program("hanging_import")) as process:
+        while len(listed.read_text().split()) < 3:  # The fresh imports hang too.
+            time.sleep(0.05)
+        psutil.Process(process.pid).kill()
+        assert all(map(ends, map(int, listed.read_text().split())))

@@ -7,7 +7,7 @@ pytestmark = posix_only
 
 # Its state is in C: the seed of libc's generator, and a block of memory behind a handle.
 KIT = """
-import ctypes
+import ctypes, functools
 
 libc = ctypes.CDLL(None)
 libc.calloc.restype = ctypes.c_void_p
@@ -55,6 +55,12 @@ class Numbered:
 
     def close(self):
         libc.free(ctypes.c_void_p(self.address))
+
+def logged(method):
+    return functools.wraps(method)(lambda self: method(self))
+
+class Decorated:
+    __init__, total, close = Numbered.__init__, Numbered.total, logged(Numbered.close)
 """
 PROGRAM = """
 import itertools, multiprocessing, random, sys
@@ -122,6 +128,7 @@ def test_setting_under_the_guard_is_named_with_its_line(project, top, main):
     [
         ("def never_called():\n    kit.tune(7)", "pass"),
         ("", "kit.save('result')"),
+        ("", "import spawnsafe; spawnsafe.register_adapter('kit', int, id); kit.tune(7)"),
         ("", "import spawnsafe; spawnsafe.exclude('kit.tune'); kit.tune(7)"),
         ("block = kit.Block(3)", "print(end='' * block.total())"),
     ],
@@ -142,6 +149,7 @@ def test_right_program_is_quiet(project, top, main):
         "block = kit.Block(rows[0] + int(rng.gauss(0, 1e6)))",
         "block = kit.Forgetful()\nblock.add(5)",
         "block = kit.Numbered()",
+        "block = kit.Decorated()",
     ],
 )
 def test_value_of_the_top_level_has_its_contents(project, top):
@@ -165,3 +173,13 @@ def test_object_that_its_hooks_empty_is_named(project):
     result = run(project, main="block = kit.Forgetful(); block.add(5)", look="block.total()")
     assert "block is made again in each worker" in result.err
     assert "hooks drop a handle" in result.err
+
+
+def test_cached_result_that_the_parent_has_changed_is_made_again_or_named(project):
+    cached = "import functools\n@functools.cache\ndef block(name):\n    return kit.Block()\n"
+    at_top = run(project, cached + "block('a').add(5)", look="block('a').total()")
+    assert (at_top.out, at_top.err) == ("True\n", "")
+    in_main = run(project, cached, "block('a').add(5)", look="block('a').total()")
+    assert "A result in its cache cannot be carried" in in_main.err
+    only_read = run(project, cached, "first = block('a').total()", look="block('a').total()")
+    assert (only_read.out, only_read.err) == ("True\n", "")
