@@ -135,10 +135,6 @@ def follow_imports() -> None:
     imports.watch(importing.observe_import)
     record = functools.partial(recorders.record_torch_libraries, importing.is_importing)
     imports.when_imported("torch", record)
-    if sys.platform == "win32":
-        from .._libraries import module_code
-
-        module_code.record()
 
 
 def _switch_on(

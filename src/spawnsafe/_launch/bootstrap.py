@@ -14,7 +14,7 @@ from .._compat.dependencies import PACKAGE_ROOT as PACKAGE_ROOT
 
 TYPE_CHECKING = False  # Importing `typing` would slow every `spawnsafe run`.
 if TYPE_CHECKING:
-    from typing import Any
+    pass
 
 # macOS has fork, but its system libraries do not survive one. Tests assign this to imitate macOS.
 FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
@@ -109,21 +109,11 @@ class Installation:
         self._arguments = (method, hash_seed.value, has_children, run_options.value)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return self.call()
-
-    def call(self, code_handle: int | None = None) -> tuple[Any, tuple[Any, ...]]:
-        """Return the function and its arguments. A Windows handle may give a `module_code` file."""
-        using_code = (
-            "import msvcrt\n"
-            "from spawnsafe._libraries import module_code\n"
-            f"module_code.begin_using(msvcrt.open_osfhandle({code_handle}, 0))\n"
-        )
         source = (
             "import sys\n"
             f"sys.path.insert(0, {PACKAGE_ROOT!r})\n"  # It may have another release of ours.
             "import spawnsafe\n"
             "del sys.path[0]\n"
-            f"{'' if code_handle is None else using_code}"
             "from spawnsafe._install import install_in_worker\n"
             f"install_in_worker(*{self._arguments!r})\n"
         )

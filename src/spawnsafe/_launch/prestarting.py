@@ -15,16 +15,14 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
 from .. import _state
 from .._compat import memory_usage, mp, pools, signals
-from .._libraries import module_code
 from .._libraries.import_replay import Import
 from .._pickling import failed_calls
-from .._pickling.recipes import Handle
 from .._snapshot import capture
 from . import bootstrap, idle_workers, process_resources
 from .idle_workers import IdleWorker, Key
@@ -142,10 +140,8 @@ def for_loader(
         wanted = loader.num_workers - (demand._running if demand and demand._key == key else 0)
         if idle_workers.count(key) >= wanted:
             return False
-        with (
-            signals.deferred(),
-            _with_code(capture.likely_imports(parts, fixed_code=True)) as ahead,
-        ):
+        with signals.deferred():
+            ahead = ImportsAhead.of(capture.likely_imports(parts, fixed_code=True))
             _top_up(key, wanted, installation, ahead, start_idle)
     mp.tracker_descriptors(mp.PACKAGES[0])  # The resource tracker is an interpreter too.
     return True
@@ -166,14 +162,6 @@ def fork_server(
             ahead = ImportsAhead.of(capture.likely_imports(roots, fixed_code=fixed_code))
             forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
         return True
-
-
-@contextlib.contextmanager
-def _with_code(imports: list[Import]) -> Iterator[ImportsAhead]:
-    """Yield some imports along with their modules' code, where that has been recorded."""
-    file = module_code.write(name for item in imports for name in (item.name, *item.brought))
-    with file or contextlib.nullcontext():
-        yield ImportsAhead.of(imports)._replace(code=Handle("fd", file.fileno()) if file else None)
 
 
 def _may_prestart() -> bool:

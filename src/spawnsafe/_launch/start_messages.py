@@ -15,7 +15,6 @@ from .. import _adapters
 from .._compat import c_environment
 from .._compat.records import NamedTuple
 from .._libraries.import_replay import Import, set_environment
-from .._pickling.recipes import Handle
 from .._snapshot import worker_options
 from .._transport.payload_reader import PayloadHeader
 from . import bootstrap
@@ -73,7 +72,6 @@ class ImportsAhead(NamedTuple):
     process_environment: ProcessEnvironment
     imports: list[Import]
     warmed_up: list[str]  # From `_adapters.warmed_up`.
-    code: Handle | None = None  # The parent's file from `module_code.write`, for `start_idle`.
 
     @classmethod
     def of(cls, imports: list[Import]) -> ImportsAhead:

@@ -263,7 +263,7 @@ def _signal_mask() -> set[int]:
 
 
 def for_spawn_main(
-    installation: bootstrap.Installation | Call, entry: Callable[..., Any], *args: Any
+    installation: bootstrap.Installation, entry: Callable[..., Any], *args: Any
 ) -> bytes:
     """Return the two pickles that make stock `spawn_main` run `entry(*args)._bootstrap`."""
     # `spawn.prepare` ignores these keys: the values act as they are unpickled. Garbage collection

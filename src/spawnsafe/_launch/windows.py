@@ -64,10 +64,8 @@ def start_idle(key: Key, installation: bootstrap.Installation, ahead: ImportsAhe
         weakref.finalize(worker, windows.close_handles, process, read_handle).atexit = False
         if not key.is_bare:  # A bare `Process` may outlive us. Until then it ends with its pipe.
             windows.end_with_this_process(process)
-        code = None if ahead.code is None else duplicate(ahead.code, process, pid).value
-        install, install_args = installation.call(code)
         arguments = (worker.jobs, ahead, key.is_reusable, key.is_bare)
-        send(to_worker, for_spawn_main(Call(install, *install_args), PrestartedWorker, *arguments))
+        send(to_worker, for_spawn_main(installation, PrestartedWorker, *arguments))
     return worker
 
 

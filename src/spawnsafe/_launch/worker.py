@@ -222,11 +222,7 @@ def import_common_modules() -> None:
 def import_ahead(ahead: ImportsAhead, *, with_adapters: bool = True) -> None:
     """Import the parent's libraries, in a process that waits for starts."""
     with contextlib.ExitStack() as stack:
-        if sys.platform == "win32":
-            from .._libraries import module_code
-
-            stack.callback(module_code.stop_using)
-        else:
+        if sys.platform != "win32":
             from .posix_numbering import low_numbers_taken
 
             stack.enter_context(low_numbers_taken())

@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
-from harness import environment, programs_beside, require, under, windows_only
+from harness import environment, programs_beside, under, windows_only
 
 read_program = programs_beside(__file__)
 
@@ -33,21 +33,6 @@ def test_pool_with_more_workers_than_one_wait_can_take(project):
 @windows_only
 def test_named_memory_stays_shared_whatever_the_alphabet_of_its_name(project):
     assert project.run(read_program("named_memory")).lines == ["[7, 7, 7]"]
-
-
-def test_modules_come_from_the_parents_file_of_code_until_its_use_ends(project):
-    for value, name in enumerate(["pack/__init__", "pack/part", "single", "other"], 1):
-        project.write(f"library/{name}.py", f"VALUE = {value}")
-    assert project.script(read_program("module_code")).lines == ["edited since"]
-
-
-@windows_only
-@pytest.mark.slow
-def test_loaders_worker_gets_its_libraries_code_from_the_parent(project):
-    require("torch")
-    library = project.write("site-packages/single.py", "def value(): return 'imported'")
-    text, env = read_program("loader_with_edited_library"), {"PYTHONPATH": str(library.parent)}
-    assert project.run(text, env=env).lines == ["imported"]
 
 
 def test_worker_starts_while_the_parent_reads_a_piped_stdin_and_then_shares_it(project):
