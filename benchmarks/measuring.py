@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import subprocess
 import sys
@@ -19,6 +18,7 @@ PEERS = {
     "fork": [],
     "spawnsafe": [*_RUN, "spawn"],
     "spawnsafe forkserver": [*_RUN, "forkserver"],
+    "spawnsafe default": _RUN[:-1],  # On Linux, real fork wherever that is safe.
     "spawn": [],
     "tuned forkserver": [],
     "loky": [],
@@ -33,12 +33,12 @@ class Failed(Exception):
 def run(workload, peer, scale, *, watch_memory=False):
     """Return the workload's figures, or with `watch_memory` only its peak in megabytes."""
     command = [sys.executable, *PEERS[peer], str(WORKLOADS / f"{workload}.py")]
-    environment = {**os.environ, "BENCHMARK_PEER": peer, "BENCHMARK_SCALE": str(scale)}
+    command += [peer, str(scale)]  # Variables would make the cache of fresh imports miss.
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
         shared_before, peak = _shared() if watch_memory else 0, 0
         start = time.perf_counter()
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        with subprocess.Popen(command, cwd=folder, env=environment, **streams) as process:
+        with subprocess.Popen(command, cwd=folder, **streams) as process:
             try:
                 while process.poll() is None and time.perf_counter() - start < _LIMIT:
                     if watch_memory:

@@ -3,11 +3,11 @@
 import contextlib
 import json
 import multiprocessing
-import os
+import sys
 import time
 
-NAME = os.environ.get("BENCHMARK_PEER", "spawnsafe")
-SCALE = float(os.environ.get("BENCHMARK_SCALE", "1"))
+# A worker of stock spawn gets its parent's arguments too.
+NAME, SCALE = (sys.argv[1], float(sys.argv[2])) if sys.argv[2:] else ("spawnsafe", 1.0)
 
 
 def context(*libraries):

@@ -16,13 +16,35 @@ def test_closure_pool(project, method):
     assert line == "3 lines: [('spawn', 3), ('fork', 2), ('pool', 1)]"
 
 
-def test_readmes_program_fails_under_stock_spawn_and_works_under_run(project):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    text = readme.split("```python\n")[1].split("```")[0]
-    assert text in (EXAMPLES / "local_function.py").read_text(encoding="utf-8")
-    project.write("main.py", text)
+def test_local_function_fails_under_stock_spawn_and_works_under_run(project):
+    project.write("main.py", (EXAMPLES / "local_function.py").read_text(encoding="utf-8"))
     assert "local object" in stock(project, "spawn").err
     assert project.python(*under("spawn"), "main.py").lines == ["hello, world"]
+
+
+def first_program_of(page, example):
+    text = (ROOT / page).read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+    assert text in (EXAMPLES / example).read_text(encoding="utf-8")
+    return text
+
+
+@pytest.mark.slow
+def test_readmes_program_fails_under_stock_spawn_and_works_under_run(project):
+    require("torch")
+    project.write("main.py", first_program_of("README.md", "lambda_loader.py"))
+    assert "Can't pickle <function <lambda>" in stock(project, "spawn").err
+    assert project.python(*under("spawn"), "main.py").lines == ["[30, 120]"]
+
+
+@pytest.mark.slow
+def test_tutorials_second_epoch_has_the_parents_change(project):
+    require("torch")
+    first_program_of("docs/tutorial.md", "two_epochs.py")
+    *epochs, _ = project.python(*under("spawn"), EXAMPLES / "two_epochs.py").lines
+    assert [line.partition(",")[0] for line in epochs] == [
+        "epoch 1: mean {1.0}",
+        "epoch 2: mean {2.0}",
+    ]
 
 
 @pytest.mark.slow
