@@ -145,7 +145,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
         start = Start(process_obj)
         if start.bare:  # A number in the program's data may happen to be that of a pipe of ours.
             start.bare -= {*parent_watch.parent_ends(), *posix_processes.parent_channels()}
-        self.held = (start.shared, start.keep_alive)
+        self.held, self.bare = (start.shared, start.keep_alive), start.bare
         with contextlib.ExitStack() as worker_ends, contextlib.ExitStack() as parent_ends:
             self.sentinel, exit_fd = os.pipe()
             parent_ends.callback(os.close, self.sentinel)

@@ -114,7 +114,8 @@ def for_first_start(
         fork_server(installation, roots, fixed_code=is_loader)
     elif _may_prestart():
         owner = pools.owner_of(pools.shared_queue(process)) if worker_type else None
-        count = min(1 if owner is None else pools.size_of(owner), process_resources.count_cores())
+        is_alone = owner is None or (worker_type == pools.EXECUTOR and pools.STARTS_ON_DEMAND)
+        count = 1 if is_alone else min(pools.size_of(owner), process_resources.count_cores())
         key = Key.of(worker_type, installation, process_resources.startup_key())
         ahead = ImportsAhead.of(capture.likely_imports(roots, fixed_code=is_loader))
         _top_up(key, count, installation, ahead, start_idle)

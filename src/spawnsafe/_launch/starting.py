@@ -19,7 +19,7 @@ import signal
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from .. import _state
@@ -201,6 +201,7 @@ class SnapshotHolder:
     """A base of both `Popen`s, which keep the snapshot's handles open until the worker ends."""
 
     held: tuple[SharedSnapshot, list[Any]] | None = None  # With `Start.keep_alive`.
+    bare: Collection[int] = ()  # `Start.bare`.
     how_started = ""  # In words, for `run --verbose`.
     why_not_forked: str | None = None  # The same, where real fork was considered.
 
@@ -215,7 +216,7 @@ class SnapshotHolder:
         shared = self.held[0]
         snapshot, reporter = shared.snapshot, shared.failure_reporter
         queue_handles = _borrowed_handles(reporter) if reporter else set()
-        numbered = {Handle("fd", number) for number in snapshot.numbered | snapshot.bare}
+        numbered = {Handle("fd", number) for number in (*snapshot.numbered, *self.bare)}
         has_handles = (_borrowed_handles(snapshot.payload) | numbered) - queue_handles
         runs_code = snapshot.header.reruns or worker_options.setups or worker_options.fork_hooks
         if has_handles or runs_code or not snapshot.shareable:

@@ -136,7 +136,7 @@ def _create(read_handle: int, notebook_pipes: dict[int, int], seed: str) -> tupl
 class Popen(popen_spawn_win32.Popen, SnapshotHolder):
     def __init__(self, process: Any, _method: str, installation: bootstrap.Installation) -> None:
         start = Start(process)
-        self.held = (start.shared, start.keep_alive)
+        self.held, self.bare = (start.shared, start.keep_alive), start.bare
         self._reusable: IdleWorker | None = None  # Set while a reusable worker runs.
         self._reaping = threading.Lock()
         self._terminated = False

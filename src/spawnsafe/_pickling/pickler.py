@@ -153,7 +153,14 @@ class Classifier:
 
     def holds_uncarried(self, obj: object) -> bool:
         """Guess whether an object, or one of its nearest parts, would become a placeholder."""
-        parts = graph.breadth_first([obj], self.is_boundary, _LOOK_AHEAD)
+
+        def is_leaf(part: object) -> bool:
+            # The check of a compiled type answers for its parts, such as a connection's statements.
+            base = layout.native_base(type(part))
+            has_check = find_for_class(recipes.REFUSAL_CHECKS, base) is not None
+            return has_check or self.is_boundary(part)
+
+        parts = graph.breadth_first([obj], is_leaf, _LOOK_AHEAD)
         return any(self.stays_behind(part) for _, part in parts)
 
     def is_boundary(self, obj: object) -> bool:

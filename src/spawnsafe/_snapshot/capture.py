@@ -75,7 +75,7 @@ Labelled = Sequence[tuple[str, object]]  # Values, each with its name for an err
 _ATTEMPTS = 8  # Tries at taking a snapshot that no other thread disturbs.
 _MOST_ARGUMENT_PARTS = 1_000_000  # Bounds the walk that tells arguments from globals.
 _WORTH_LOADING_ONCE = 256 * 1024  # Bytes. A smaller pickle loads as fast as one more fork takes.
-_MANY_IN_COLUMNS = 20_000  # Objects, which take about as long to load.
+_MANY_IN_COLUMNS = 4000  # Objects and scalars. Workers then share their memory too.
 _VERY_HEAVY = 500_000_000  # Bytes of payload, from which a heavy global gets a notice.
 # Names by which code can write to a read-only numpy array.
 _WAYS_TO_WRITE = frozenset(

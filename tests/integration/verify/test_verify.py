@@ -139,7 +139,7 @@ def test_verbose_accounts_for_a_start(project, method):
         r"withheld, or in doubt: solver.rows\n",
         r"pruned or excluded: unused\n",
         r"run again: __main__ line 4\n",
-        r"worker \d+ started as a (new interpreter, since no idle|fork of the fork server)",
+        r"worker \d+ started (in a process that was started ahead|as a fork of the fork server)",
         r"worker \d+ is ready, after [\d.]+ s importing, [\d.]+ s loading",
     ):
         assert re.search(expected, result.err), result.err
