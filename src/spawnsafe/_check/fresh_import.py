@@ -367,8 +367,12 @@ def _effects_by_line(path: str) -> dict[int, int]:
             if last_word(call.func) in _FOLDER_MAKERS and _fails_if_folder_exists(call, source):
                 kind = MAKES_FOLDER
             files = [ast.unparse(word.value) for word in call.keywords if word.arg == "file"]
-            is_in_lambda = isinstance(source.function_around(call), ast.Lambda)
-            if kind is not None and files in ([], ["sys.stdout"]) and not is_in_lambda:
+            # The line of a lambda or a one-line def also runs when the function is only defined.
+            function = source.function_around(call)
+            may_only_define = isinstance(function, ast.Lambda) or (
+                function is not None and function.lineno == call.lineno
+            )
+            if kind is not None and files in ([], ["sys.stdout"]) and not may_only_define:
                 kinds[call.lineno] = kind
     return kinds
 

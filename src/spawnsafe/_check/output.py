@@ -42,7 +42,8 @@ class Outcome(NamedTuple):
         text += f" ({self.silenced} silenced)" if self.silenced else ""
         if not self.workers:
             return f"{text if count else 'Nothing was checked'}. {NO_WORKER}"
-        return f"{text}, in {self.workers} worker{'s' * (self.workers > 1)}."
+        scope = "" if count else " Other options or input may lead to code that this run skipped."
+        return f"{text}, in {self.workers} worker{'s' * (self.workers > 1)}.{scope}"
 
 
 def _relative(path: str, folder: str | None = None) -> str:

@@ -12,14 +12,21 @@ import io
 import os
 from collections.abc import Iterator
 
-from .._inspect.source_files import source_at
+from .._inspect.source_files import last_word, source_at
 from . import source_changes, worker_setup
 from .edits import Edit, EditedFile
-from .findings import Finding
+from .findings import Code, Finding, StateFix
 
 
 def make_patch(findings: list[Finding]) -> tuple[bytes, list[Finding]]:
     """Return a unified diff, with paths from the current folder, and the findings that it mends."""
+    # A request for fork is what keeps the program working, so it goes only after all other faults.
+    others = [finding for finding in findings if finding.code != Code.FORK_BY_NAME]
+    patch, mended = _patch_for(findings)
+    return (patch, mended) if all(other in mended for other in others) else _patch_for(others)
+
+
+def _patch_for(findings: list[Finding]) -> tuple[bytes, list[Finding]]:
     files: dict[str, EditedFile] = {}
     mended: dict[str, list[Finding]] = collections.defaultdict(list)
     sites = (worker_setup.starts_of(f) if f.rewrite.fix else [f.site] for f in findings)
@@ -70,6 +77,9 @@ def _set_up_workers(file: EditedFile) -> Iterator[Edit]:
     names: dict[str, str] = {}  # By the class's text.
     for call, fixes in sorted(file.fixes.items(), key=lambda pair: pair[0].lineno):
         text, kind = worker_setup.class_text(fixes), fixes[0].kind
+        if extension := list(_extend_setup(file, call, fixes)):
+            yield from extension
+            continue
         if text not in names:
             names[text] = worker_setup.free_name(file.source) + f"{len(names) + 1}" * bool(names)
             yield file.define_before(call, worker_setup.class_text(fixes, names[text]), 3)
@@ -82,3 +92,28 @@ def _set_up_workers(file: EditedFile) -> Iterator[Edit]:
             has_comma = not arguments or "," in file.text[max(map(file.extent, arguments))[1] : end]
             added = f"{worker_setup.keyword_of(kind)}={names[text]}()"
             yield Edit(end, end, 0, added if has_comma else f", {added}")
+
+
+def _extend_setup(file: EditedFile, call: ast.Call, fixes: list[StateFix]) -> Iterator[Edit]:
+    """Yield the edits that add to the `WorkerSetup` which a call has, if no other call has it."""
+    name = last_word(getattr(worker_setup.own_function(fixes[0].kind, call), "func", call))
+    classes = [node for node in file.source.nodes(ast.ClassDef) if node.name == name]
+    uses = [node for node in file.source.nodes(ast.Name) if node.id == name]
+    if not name.startswith(worker_setup.CLASS_NAME) or len(classes) != 1 or len(uses) != 1:
+        return
+    methods = {node.name: node for node in classes[0].body if isinstance(node, ast.FunctionDef)}
+    if not {"__getstate__", "__setstate__"} <= methods.keys():
+        return
+    returning, last = methods["__getstate__"].body[-1], methods["__setstate__"].body[-1]
+    states = [node for node in ast.walk(returning) if isinstance(node, ast.Tuple)]
+    if not states or ast.unparse(states[0].elts[0]) != "self.function":
+        return
+    imports, values, setting = worker_setup.class_parts(fixes, len(states[0].elts))
+    present = set(map(ast.unparse, methods["__setstate__"].body))
+    setting = [line for line in setting if not (line.startswith("global ") and line in present)]
+    before_return, after_last = file.offset(returning.lineno), file.whole_lines(last, last)[1]
+    for at, node, lines in ((before_return, returning, imports), (after_last, last, setting)):
+        indent = file.lines[node.lineno - 1][: node.col_offset]
+        yield Edit(at, at, 0, "".join(f"{indent}{line}\n" for line in lines))
+    end = file.extent(states[0].elts[-1])[1]
+    yield Edit(end, end, 0, values)

@@ -114,6 +114,9 @@ class PickleWalk:
                 by_obstacle.setdefault(why, []).append(obj)
         for error in filter(_cannot_be_loaded, self.instances(BaseException)):
             by_obstacle.setdefault(_UNLOADABLE, []).append(error)
+        for cls, group in self.groups.values():
+            if why := _why_attributes_fail_to_load(cls):
+                by_obstacle.setdefault(why, []).append(group[0])
         pairs = [(obj, why) for why, group in by_obstacle.items() for obj in group[:_MOST_REPORTED]]
         routes = self._walk.routes_to(self._roots, [obj for obj, _ in pairs])
         result = [
@@ -155,6 +158,24 @@ def _cannot_be_loaded(error: BaseException) -> bool:
     except TypeError:
         return True
     return False
+
+
+def _why_attributes_fail_to_load(cls: type) -> Obstacle | None:
+    """Ask an empty instance for `__setstate__`, as pickle will, if its `__getattr__` answers."""
+    if not user_code.defines(cls) or layout.defining_class(cls, "__getattr__") is None:
+        return None
+    is_plain = layout.native_base(cls) in (object, dict, list) and not instances.has_hooks(cls)
+    if not is_plain or layout.defining_class(cls, "__del__") or inspect.isabstract(cls):
+        return None
+    try:
+        getattr(instances.make_empty(cls), "__setstate__", None)
+    except Exception as error:
+        return Obstacle(
+            f"It can be pickled, but loading it raises {type(error).__name__}: pickle asks"
+            " __getattr__ for __setstate__ before the object has any attributes.",
+            'Begin __getattr__ with: if name.startswith("__"): raise AttributeError(name)',
+        )
+    return None
 
 
 def _why_not_importable(obj: Any) -> Obstacle | None:

@@ -11,7 +11,7 @@ import keyword
 import re
 import sys
 from collections.abc import Sequence
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from .._compat import mp, pools
@@ -19,7 +19,7 @@ from .._compat.interpreter import no_warnings
 from .._diagnose.dry_runs import StockDryRun
 from .._diagnose.explain import depth_obstacles
 from .._inspect import function_source, graph, names
-from .._inspect.source_files import Function, last_word, parse, source_at, span, words
+from .._inspect.source_files import Function, first_line, last_word, parse, source_at, span, words
 from .._pickling.recipes import Attachments
 from .._snapshot.headers import path_of_global
 from . import fingerprints, fresh_import, user_code
@@ -55,8 +55,18 @@ def for_function(function: FunctionType, path: str) -> Rewrite:
     use = f"functools.partial({', '.join([name, *bound])})" if bound else name
     if bound:
         text += " A partial keeps the values that the variables have when it is made."
+    if decorators := _decorators_of(code):
+        text = text.replace("inner def", "inner def and its decorators")
+        for decorator in reversed(decorators):
+            use = ast.unparse(ast.Call(decorator, [ast.Name(use)], []))
     define = "import functools\n\n\n" * bool(bound) + _as_def(node, name, captured)
     return Rewrite(text, define, use if is_lambda else f"{code.co_name} = {use}")
+
+
+def _decorators_of(code: CodeType) -> list[ast.expr]:
+    definitions = source_at(code.co_filename).nodes(ast.FunctionDef, ast.AsyncFunctionDef)
+    own = (node for node in definitions if first_line(node) == code.co_firstlineno)
+    return next((node.decorator_list for node in own if node.name == code.co_name), [])
 
 
 def _word_for(path: str) -> str:

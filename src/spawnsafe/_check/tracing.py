@@ -23,6 +23,7 @@ from typing import Any
 from .. import _state
 from .._compat import imports, interpreter, layout, pools
 from .._compat.layout import namespace_of
+from .._inspect import bytecode
 from .._libraries import paths
 from . import findings, fingerprints, fresh_import, settings, statements, user_code, variables
 from .findings import Code, Finding, Rewrite, WatchedPlace, WatchedSetting, Watches
@@ -474,7 +475,8 @@ class Tracer:
         is_initializer = any(id(f.f_code) in self._initializers for f in user_code.callers(frame))
         code, is_near = frame.f_code, False
         # A line may also hold a lambda or a comprehension, whose variables are in other code.
-        known = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
+        used_globals = bytecode.read_globals(code) | bytecode.rebound(code)
+        known = (used_globals, code.co_varnames, code.co_freevars, code.co_cellvars)
         for use in line.uses:
             if any(use.root in names for names in known):
                 path = variables.follow(use, frame)

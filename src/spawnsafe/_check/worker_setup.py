@@ -41,16 +41,25 @@ _TEMPLATE = '''class {name}:
 {setting}'''
 
 
+def class_parts(fixes: list[StateFix], first_index: int) -> tuple[list[str], str, list[str]]:
+    """Return the imports of `__getstate__`, its values as ", a, b", and `__setstate__`'s lines.
+
+    The first of the values is to have `first_index` in the state.
+    """
+    fixes = list({fix[1:]: fix for fix in fixes}.values())
+    setting = list(dict.fromkeys(line for fix in fixes for line in fix.declarations))
+    imports = [line for line in setting if line.startswith("import ")]
+    index = first_index
+    for fix in fixes:
+        setting += fix.statement.replace("{value}", f"state[{index}]").split("\n")
+        index += bool(fix.value)
+    return imports, "".join(f", {fix.value}" for fix in fixes if fix.value), setting
+
+
 def class_text(fixes: list[StateFix], name: str = CLASS_NAME) -> str:
     """Return the source of the class that makes some fixes."""
-    fixes = list({fix[1:]: fix for fix in fixes}.values())
-    firsts = list(dict.fromkeys(line for fix in fixes for line in fix.declarations))
-    imports = [line for line in firsts if line.startswith("import ")]
-    values = "".join(f", {fix.value}" for fix in fixes if fix.value) or ","
-    setting, index = [*firsts, "self.function = state[0]"], 0
-    for fix in fixes:
-        index += bool(fix.value)
-        setting += fix.statement.replace("{value}", f"state[{index}]").split("\n")
+    imports, values, setting = class_parts(fixes, 1)
+    values, setting = values or ",", ["self.function = state[0]", *setting]
     getting = [*imports, f"return (self.function{values})"]
     if fixes[0].kind == pools.EXECUTOR:
         getting[-1:] = [

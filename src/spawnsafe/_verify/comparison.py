@@ -25,11 +25,12 @@ import weakref
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from .._check import fingerprints
 from .._compat import layout, struct_access
 from .._compat.layout import SCALARS, module_name_of, namespace_of
 from .._compat.records import NamedTuple
 from .._inspect.names import full_name
-from .._inspect.ownership import defining_module, is_process_local
+from .._inspect.ownership import defining_module, is_process_local, is_user_namespace
 from .._libraries import baseline
 from .._pickling.placeholder import REAL_CLASS, is_placeholder
 from .._pickling.stand_ins import lacks_compiled_part
@@ -38,6 +39,8 @@ _Parts = Iterator[tuple[str, Any]]  # Steps, and the objects that they lead to.
 
 ABSENT, NOT_CARRIED = "nothing", "a placeholder, which raises when it is used"
 _LONGEST_SHOWN = 60
+_ORDER = ".<order>"  # The step to the order in which a set yields its members.
+_CHECKSUM = re.compile(r", 'checksum \w+'")  # In the label of an array.
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}")
 _SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque)
 # These are not entered: their contents describe the process, or the way in which they were made.
@@ -61,6 +64,8 @@ class Node(NamedTuple):
     label: str
     parts: dict[str, str | int | None]  # By step: a label, a node's index, or None if exempt.
     is_as_imported: bool  # It is a library's, and as its import left it.
+    is_opaque: bool = False  # It has a library's compiled base, whose state the label lacks.
+    is_shared: bool = False  # It is an array in shared memory.
 
 
 class Difference(NamedTuple):
@@ -96,6 +101,18 @@ def label(obj: Any) -> str:
     with contextlib.suppress(Exception):  # Compiled code may refuse in any way.
         state = _compiled_state(obj, layout.native_base(kind))
     return f"a {full_name(kind)}" + ("" if state is None else f" ({_ADDRESS.sub('', str(state))})")
+
+
+def _is_shared_array(obj: object) -> bool:
+    try:
+        return fingerprints.is_array(obj) and fingerprints.is_shared(obj)
+    except RuntimeError:  # A sparse tensor, say, has no storage to ask.
+        return False
+
+
+def _label_for(obj: Any, is_shared: bool) -> str:
+    """Leave out the contents of shared memory, to which any process may write at any time."""
+    return _CHECKSUM.sub("", label(obj)) if is_shared else label(obj)
 
 
 def _scalar_label(value: Any) -> str:
@@ -197,6 +214,8 @@ def _items(obj: Any, base: Any) -> _Parts:
     elif issubclass(base, (set, frozenset)):
         members = list(base.__iter__(obj))
         yield from _by_label(".<member {}>", [(label(member), True) for member in members])
+        if members[1:] and all(type(member) in (str, int, bytes) for member in members):
+            yield _ORDER, _checksum(repr(members).encode())
     elif issubclass(base, _SEQUENCES):
         yield from ((f"[{at}]", item) for at, item in enumerate(list(base.__iter__(obj))))
     elif base is _thread._local:
@@ -214,6 +233,8 @@ def _items(obj: Any, base: Any) -> _Parts:
             yield f".{name}", vars(base)[name].__get__(obj)
     elif base is types.MappingProxyType:
         yield "", layout.proxied_mapping(obj)
+    elif id(base) in SCALARS:
+        return  # Its label has the value. From 3.13 its referents are its attributes.
     elif module_name_of(base) in ("builtins", "functools") and base is not object:
         held = (part for part in gc.get_referents(obj) if part is not type(obj))
         yield from ((f".<part {n}>", part) for n, part in enumerate(held) if type(part) is not dict)
@@ -313,8 +334,39 @@ def record_graph(
                 recorded[step] = indexes[id(part)] = len(objects)
                 objects.append(part)
         key = id(namespace_of(obj) if is_module else obj)
-        nodes.append(Node(label(obj), recorded, key in baseline.holders and key not in changed))
+        is_as_imported = key in baseline.holders and key not in changed
+        is_shared = _is_shared_array(obj)
+        text = _label_for(obj, is_shared)
+        nodes.append(Node(text, recorded, is_as_imported, _is_opaque(obj, text), is_shared))
     return {name: index for index, name in enumerate(roots)}, nodes
+
+
+def unseen_parts(roots: dict[str, int], nodes: list[Node]) -> dict[str, str]:
+    """Return, by label, a path to each kind of the program's objects that `is_opaque`."""
+    pending = collections.deque(
+        (name, index)
+        for name, index in roots.items()
+        if name.startswith("<") or is_user_namespace(namespace_of(sys.modules.get(name)))
+    )
+    seen, found = {index for _, index in pending}, dict[str, str]()
+    while pending:
+        path, index = pending.popleft()
+        for step, part in nodes[index].parts.items():
+            if isinstance(part, int) and part not in seen and step != ".__class__":
+                seen.add(part)
+                node = nodes[part]
+                if node.is_opaque:
+                    found.setdefault(node.label, _joined(path, step))
+                if not node.is_as_imported and not node.label.startswith("the "):  # A definition.
+                    pending.append((_joined(path, step), part))
+    return found
+
+
+def _is_opaque(obj: object, its_label: str) -> bool:
+    if not its_label.startswith("a ") or its_label.endswith(")"):  # The label has its state.
+        return False
+    package = module_name_of(layout.native_base(type(obj))).partition(".")[0]
+    return package not in sys.stdlib_module_names and not callable(obj)
 
 
 def differences(
@@ -336,7 +388,7 @@ def differences(
         for step, expected in node.parts.items():
             part = our_parts.get(step, missing)
             is_cached = step.startswith(".<result") and (part is missing or is_scalar(part))
-            if expected is None or (is_cached and node.is_as_imported):
+            if expected is None or ((is_cached or step == _ORDER) and node.is_as_imported):
                 continue
             if isinstance(expected, int) and expected in matched and matched[expected][1] is part:
                 continue
@@ -349,7 +401,7 @@ def differences(
             elif REAL_CLASS in layout.class_dict(type(part)):  # To look at a reader would open it.
                 if lacks_compiled_part(part):
                     yield Difference(part_path, child.label, NOT_CARRIED)
-            elif (our_label := label(part)) != child.label:
+            elif (our_label := _label_for(part, child.is_shared)) != child.label:
                 if not exemptions.has_value(part):
                     is_from_import = node.is_as_imported or child.is_as_imported
                     yield Difference(part_path, child.label, our_label, is_from_import)
@@ -365,6 +417,9 @@ def _is_unexpected(owner: Any, step: str, value: object, exemptions: Exemptions)
     """Whether a part that the parent lacks counts. Loading adds cache entries, ABCs and modules."""
     if step.startswith((".<result", ".<registered")) or namespace_of(value):
         return False
+    holder = layout.defining_class(type(owner), step[1:]) if is_scalar(value) else None
+    if holder is not None and label(layout.class_dict(holder)[step[1:]]) == label(value):
+        return False  # A `__setstate__` has given the instance what it had from its class.
     return not exemptions.has_step(owner, step) and not exemptions.has_value(value)
 
 

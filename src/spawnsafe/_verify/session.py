@@ -1,7 +1,8 @@
 """Runs the comparison at each start, through files in a folder that `run --verify` provides.
 
 The parent writes its graph there as it takes a snapshot. Each worker appends a line of JSON to a
-`RESULTS` file, just before its target runs: the count of objects, and the differences.
+`RESULTS` file, just before its target runs: the count of objects, the differences, and what could
+not be compared.
 """
 
 from __future__ import annotations
@@ -80,8 +81,9 @@ class _Verifier:
         with interpreter.no_warnings(), interpreter.collector_paused(), layout.caching_per_class():
             extra_roots = _extra_roots(process, names)
             found = list(comparison.differences(roots, nodes, extra_roots, _exemptions()))
+            unseen = comparison.unseen_parts(roots, nodes)
         with io.FileIO(f"{self._file}-{os.getpid()}{RESULTS}", "a") as file:
-            file.write(json.dumps([len(nodes), found]).encode() + b"\n")
+            file.write(json.dumps([len(nodes), found, unseen]).encode() + b"\n")
 
 
 def _exemptions() -> comparison.Exemptions:

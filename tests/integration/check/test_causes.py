@@ -74,6 +74,12 @@ CONFIG = "CONFIG = {'rate': 1, 'name': 'a'}"
 SETUP = ", initializer=setup, initargs=(CONFIG,)"
 # The top level, what runs under the guard, the task, and the pool's arguments.
 RIGHT = {
+    "a parameter and an attribute named like a global": (
+        "import io",
+        "close = 1",
+        "io.StringIO().close()\nreturn (lambda close: close * 2)(1)",
+    ),
+    "a print in a def of one line": ("def show(): print(1)", "", "return 1"),
     "a global that no worker reads": ("A, B = 1, 2", "A = 5", "return B"),
     "a key that no worker reads": (CONFIG, "CONFIG['rate'] = 2", "return CONFIG['name']"),
     "a key by way of an alias": (CONFIG, "CONFIG['rate'] = 2", "c = CONFIG\nreturn c.get('name')"),
@@ -372,6 +378,30 @@ def test_a_packages_main_needs_no_guard_but_cannot_be_imported(project):
 
 
 @linux_only
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_an_argument_that_is_pickled_and_then_fails_to_load(project, is_guarded):
+    text = f"""
+    import multiprocessing
+    class Wrapper:
+        def __init__(self): self.inner = "text"
+        def __getattr__(self, name):
+            if {is_guarded} and name.startswith("__"): raise AttributeError(name)
+            return getattr(self.inner, name)
+    if __name__ == "__main__":
+        process = multiprocessing.Process(target=id, args=(Wrapper(),))
+        process.start(); process.join(); print(process.exitcode)
+    """
+    assert summary(check(project, text=text)) == ([] if is_guarded else ["SS105 args[0]"])
+    assert stock(project, "spawn").out == ("0\n" if is_guarded else "1\n")
+
+
+@pytest.mark.slow
+def test_numbas_compiling_is_blamed_on_no_statement(project):
+    require("numba")
+    top = "import gc, numba\n@numba.njit\ndef double(x): return 2 * x"
+    assert check(project, text=with_pool(top, "double(1)\ngc.collect()", "return double(2)")) == []
+
+
 def test_a_bare_fork(project):
     text = "import os\nif not os.fork(): os._exit(0)\nos.wait()"
     assert summary(check(project, text=text)) == ["SS302 os.fork"]

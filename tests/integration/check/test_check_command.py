@@ -18,7 +18,8 @@ def test_a_clean_program_runs_once_with_its_arguments(project):
     top = "import sys\ndef note(): open('log', 'a').write('ran\\n')"
     project.write("main.py", with_pool(top, "note(); print(sys.argv[1:])", "note()"))
     lines = project.python(*CHECK, "main.py", "--format", "x").lines
-    assert lines == ["['--format', 'x']", "None", "spawnsafe check: No findings, in 1 worker."]
+    assert lines[:-1] == ["['--format', 'x']", "None"]
+    assert lines[-1].startswith("spawnsafe check: No findings, in 1 worker. Other options")
     assert (project.folder / "log").read_text().split() == ["ran", "ran"]
 
 

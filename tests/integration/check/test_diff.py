@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from checking import CHECK, check, stock, with_pool
-from harness import environment, execute, programs_beside
+from harness import environment, execute, linux_only, programs_beside
 from parity_cases import prepare
 
 TWO_GLOBALS = programs_beside(__file__)("two_globals")
@@ -110,3 +110,30 @@ def test_a_lambda_whose_variable_changes_later_is_left_alone(project):
     """
     project.write("main.py", text)
     assert apply_patch(project) == b""
+
+
+@linux_only
+@pytest.mark.parametrize(("argument", "is_dropped"), [("lambda: 1", True), ("sys.stdin", False)])
+def test_a_request_for_fork_goes_only_with_all_other_faults(project, argument, is_dropped):
+    text = f"""
+    import multiprocessing, sys
+    if __name__ == "__main__":
+        argument = {argument}
+        process = multiprocessing.get_context("fork").Process(target=id, args=(argument,))
+        process.start(); process.join(); print(process.exitcode)
+    """
+    project.write("main.py", text)
+    apply_patch(project)
+    assert ('"fork"' not in (project.folder / "main.py").read_text()) == is_dropped
+    assert stock(project, "spawn").lines == ["0"]
+
+
+def test_a_second_patch_extends_the_class_of_the_first(project):
+    guarded = "A = 1\nB = len(open('b').read())\ncalendar.setfirstweekday(B)"
+    task = "return A, B, calendar.firstweekday()"
+    project.write("main.py", with_pool("import calendar\nA = B = 0", guarded, task))
+    for contents in ("", "bb"):
+        (project.folder / "b").write_text(contents)
+        apply_patch(project)
+    assert (project.folder / "main.py").read_text().count("class WorkerSetup") == 1
+    assert stock(project, "spawn").lines == ["(1, 2, 2)"]

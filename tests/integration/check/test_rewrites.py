@@ -12,6 +12,7 @@ read_program = programs_beside(__file__)
 PROGRAMS = {
     "lambda": read_program("lambda"),
     "closure": read_program("closure"),
+    "decorated": read_program("decorated"),
     "namedtuple": read_program("namedtuple"),
     "namedtuple in a class": read_program("namedtuple_class"),
     "global": read_program("global"),
@@ -32,8 +33,9 @@ def applied(text, finding):
         nodes = (node for node in ast.walk(ast.parse(text)) if isinstance(node, kinds))
         old = next(node for node in nodes if node.lineno == finding["line"])
         start, end = lines[old.lineno - 1], lines[old.end_lineno - 1]
+        first = min(node.lineno for node in (old, *getattr(old, "decorator_list", ())))
         new = start[: old.col_offset] + rewrite["use"] + end[old.end_col_offset :]
-        text = "".join([*lines[: old.lineno - 1], new, *lines[old.end_lineno :]])
+        text = "".join([*lines[: first - 1], new, *lines[old.end_lineno :]])
     return text.replace(START, f"{START}{rewrite['define'] or ''}\n")
 
 

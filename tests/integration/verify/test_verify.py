@@ -67,6 +67,21 @@ def test_process_subclass_and_shared_array_have_no_differences(project):
     assert "no differences in 1 worker" in result.err
 
 
+@pytest.mark.slow
+def test_shared_memory_may_change_and_compiled_objects_are_named(project):
+    require("torch", "numpy", "pandas")
+    project.write("main.py", read_program("shared_memory_and_compiled_objects"))
+    result = project.python(*under("spawn"), "--verify", "main.py")
+    assert (result.status, result.out) == (0, "[1.0] [1.0]\n"), result.err
+    assert re.search(r"was not compared: .*stream \(a torch._C.Generator\)", result.err)
+
+
+def test_order_of_a_set_is_compared(run):
+    result = run(read_program("set_that_a_hook_reorders"), "--verify")
+    assert result.status == 1
+    assert "labels.seen.<order> is" in result.err
+
+
 def test_withheld_change_is_a_difference(run, method):
     result = run("solver.begin()", "--verify", method=method)
     assert result.status == 1
