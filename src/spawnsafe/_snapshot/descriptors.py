@@ -82,7 +82,9 @@ class NumberSearch:
                 yield from list(frame.f_locals.values())
         for namespace in self._program.globals.values():
             yield from (value for name, value in namespace.items() if not name.startswith("__"))
-        yield from os.environ.values()
+        for name, text in os.environ.items():  # A shell's `SHLVL=3` is no descriptor.
+            if name in self._program.strings or not text.isdigit():
+                yield text
         for member in (member for outer in code for member in bytecode.family(outer)):
             if _handles_descriptors_itself(member):
                 yield from bytecode.integers(member)  # As in `os.write(9, data)`.

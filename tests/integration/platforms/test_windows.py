@@ -16,7 +16,8 @@ read_program = programs_beside(__file__)
 )
 def test_executor_starts_workers_as_needed_with_the_state_of_its_first_submit(project):
     results = [(f"ForkProcess-{number}", "first", "first") for number in (1, 2, 3)]
-    assert project.run(read_program("executor_on_demand")).lines == [
+    # The 3 is also the number of one of the executor's pipes, which must not matter.
+    assert project.run(read_program("executor_on_demand"), env={"SHLVL": "3"}).lines == [
         "1 Process-5",
         *["printed"] * 3,
         str(results),
