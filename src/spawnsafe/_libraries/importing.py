@@ -150,6 +150,9 @@ def _note_modules(importer: str, new: dict[str, Any]) -> None:
     if importer in requested:
         requested[importer].brought.extend(itertools.filterfalse(is_user_module, new))
     for name, module in new.items():
+        spec = namespace_of(module).get("__spec__")
+        if name != importer and getattr(spec, "_initializing", False):
+            continue  # Another thread is running it, and its further globals are no replacements.
         ids = list(map(id, namespace_of(module).copy().values()))
         ids_at_import[name] = struct.pack(f"{len(ids)}P", *ids)
 
