@@ -12,6 +12,7 @@ import marshal
 import math
 import sys
 from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType
 from typing import Any
 
 from .. import _state
@@ -70,8 +71,11 @@ class GatheredLibraryState:
     def _change(self, difference: library_changes.Difference) -> Change:
         entry, edit = difference
         if entry.storage in storage.NAMESPACES:
-            keys = entry.recorded[0]
-            self.replaces_code |= any(callable(new) and key in keys for key, new in edit.assigned)
+            keys, values = entry.recorded
+            self.replaces_code |= any(
+                callable(new) and key in keys and not _is_unwrapped(values[keys.index(key)], new)
+                for key, new in edit.assigned
+            )
         if entry.storage is storage.INSTANCE_CLASS:
             self._classifier.first_classes[id(entry.obj)] = entry.recorded[1][0]
         assigned = [(k, references.with_worker_thread_ident(v, k)) for k, v in edit.assigned]
@@ -118,6 +122,14 @@ class GatheredLibraryState:
                 streams[id(wrapper)] = reference
                 if cause is not None and path not in worker_options.library_overrides:
                     self.losses.append(("sys", Loss.of_library(path, cause)))
+
+
+def _is_unwrapped(old: object, new: object) -> bool:
+    """Whether a global differs only because the fresh import has a wrapper of ours in it.
+
+    That process wraps `os.stat`, for one, so a library's `from os import stat` gets the wrapper.
+    """
+    return old is baseline.Unknown and type(new) is BuiltinFunctionType
 
 
 def entries_made_by_hand() -> dict[str, object]:
