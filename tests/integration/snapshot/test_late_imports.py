@@ -178,15 +178,6 @@ def test_a_method_that_a_library_generates_is_no_patch_of_the_programs(project):
     assert "carried of stats" not in shown
 
 
-def test_library_that_holds_a_function_which_the_fresh_import_wraps_is_not_patched(project):
-    project.write("site-packages/accelerate.py", "")
+def test_library_that_holds_a_function_which_the_fresh_import_wraps_is_not_patched(project, run):
     project.write("site-packages/progress.py", "from os import stat")
-    text = """
-    import multiprocessing, sys
-    sys.path.append("site-packages")
-    import accelerate, progress
-    def has(name): return name[::-1] in sys.modules
-    with multiprocessing.Pool(1) as pool:
-        print(pool.map(has, ["etarelecca", "ssergorp"]))
-    """
-    assert project.run(text).lines == ["[False, True]"]
+    assert run(HAS, end=f"import progress{END}") == ["False"]
