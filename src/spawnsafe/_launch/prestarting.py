@@ -93,6 +93,8 @@ class Demand:
                     key = Key.of(self._worker_type, self._installation, startup)
                     ahead = ImportsAhead.of(self._imports)
                     _top_up(key, count, self._installation, ahead, self._start_idle)
+                    # A pool's workers are reaped by two threads, which may both have got here.
+                    idle_workers.dismiss_surplus(key, max(count, self._peak))
 
 
 @_state.on(failed_calls.BATCH_FAILED)
