@@ -35,7 +35,8 @@ SERVICE_MODULES = (
     *("tqdm", "torch.utils.data", "execnet"),
     *("ipykernel", "IPython", "zmq", "tornado", "decorator"),
 )
-# The modules of the base classes that fill their subclasses' dicts on demand.
+# The modules of the base classes that fill their subclasses' dicts on demand. PySide's and PyQt's
+# attribute hooks only find signals and methods, which their classes show too.
 FILLING_ON_DEMAND = ("Shiboken", "sip", "PyQt5.sip", "PyQt6.sip")
 
 

@@ -23,7 +23,9 @@ def make_patch(findings: list[Finding]) -> tuple[bytes, list[Finding]]:
     # A request for fork is what keeps the program working, so it goes only after all other faults.
     others = [finding for finding in findings if finding.code != Code.FORK_BY_NAME]
     patch, mended = _patch_for(findings)
-    return (patch, mended) if all(other in mended for other in others) else _patch_for(others)
+    if others != findings and not all(other in mended for other in others):
+        return _patch_for(others)
+    return patch, mended
 
 
 def _patch_for(findings: list[Finding]) -> tuple[bytes, list[Finding]]:

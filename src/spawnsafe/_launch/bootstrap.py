@@ -12,10 +12,6 @@ import sys
 from .. import _state
 from .._compat.dependencies import PACKAGE_ROOT as PACKAGE_ROOT
 
-TYPE_CHECKING = False  # Importing `typing` would slow every `spawnsafe run`.
-if TYPE_CHECKING:
-    pass
-
 # macOS has fork, but its system libraries do not survive one. Tests assign this to imitate macOS.
 FORK_IS_SAFE = sys.platform not in ("win32", "darwin")
 METHODS = ("spawn", "forkserver")  # Those that start a worker from a snapshot.

@@ -36,7 +36,6 @@ _NOT_FORWARDED = frozenset(
     )
 )
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__")
-# PySide's and PyQt's attribute hooks only find signals and methods, which their classes show too.
 
 _classes: dict[tuple[int, int], type] = _state.container({}, _state.AT_SNAPSHOT_END)
 

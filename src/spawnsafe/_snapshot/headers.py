@@ -47,9 +47,8 @@ class RemadeValue(NamedTuple):
     kind: str | None  # `remade_values.kind_of` the parent's value. The new one must match.
     progress: object  # `remade_values.progress_of` the parent's value. The new one must match.
     is_lazy: bool  # Whether worker code makes the value on demand, as in `if client is None`.
-    checksum: (
-        object  # `remade_values.checksum_of` the parent's value. The worker warns if it differs.
-    )
+    # `remade_values.checksum_of` the parent's value. The worker warns if it differs.
+    checksum: object
     has_copy: bool = False  # Whether the worker has it too as its hooks give it (see `own_hooks`).
 
 

@@ -377,7 +377,6 @@ def test_a_packages_main_needs_no_guard_but_cannot_be_imported(project):
     assert summary(check(project, "-m", "tool")) == ["SS106 func"]
 
 
-@linux_only
 @pytest.mark.parametrize("is_guarded", [False, True])
 def test_an_argument_that_is_pickled_and_then_fails_to_load(project, is_guarded):
     text = f"""
@@ -402,6 +401,7 @@ def test_numbas_compiling_is_blamed_on_no_statement(project):
     assert check(project, text=with_pool(top, "double(1)\ngc.collect()", "return double(2)")) == []
 
 
+@linux_only
 def test_a_bare_fork(project):
     text = "import os\nif not os.fork(): os._exit(0)\nos.wait()"
     assert summary(check(project, text=text)) == ["SS302 os.fork"]

@@ -18,8 +18,11 @@ def test_a_clean_program_runs_once_with_its_arguments(project):
     top = "import sys\ndef note(): open('log', 'a').write('ran\\n')"
     project.write("main.py", with_pool(top, "note(); print(sys.argv[1:])", "note()"))
     lines = project.python(*CHECK, "main.py", "--format", "x").lines
-    assert lines[:-1] == ["['--format', 'x']", "None"]
-    assert lines[-1].startswith("spawnsafe check: No findings, in 1 worker. Other options")
+    summary = (
+        "spawnsafe check: No findings, in 1 worker."
+        " Other options or input may lead to code that this run skipped."
+    )
+    assert lines == ["['--format', 'x']", "None", summary]
     assert (project.folder / "log").read_text().split() == ["ran", "ran"]
 
 
