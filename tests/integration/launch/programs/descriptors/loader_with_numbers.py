@@ -1,3 +1,4 @@
+import contextlib
 import logging
 import os
 
@@ -25,5 +26,8 @@ if __name__ == "__main__":
         os.close(number)
         print(text)
         pids.add(pid)
-    held = [os.path.realpath(f"/proc/{pid}/fd/{n}") for n in os.listdir(f"/proc/{pid}/fd")]
+    held = []
+    for entry in os.scandir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):  # The worker is still running.
+            held.append(os.readlink(entry))
     print(len(pids), [path for path in held if "epoch" in os.path.basename(path)])
