@@ -146,12 +146,14 @@ def warm_up() -> None:
 
 
 def _capture() -> int:
-    return int(next(sys.modules["numba.core.bytecode"].FunctionIdentity._unique_ids))
+    """Return which run of `_NUMBERS_APART` numbers is in use. To call `next` would use one up."""
+    counter = sys.modules["numba.core.bytecode"].FunctionIdentity._unique_ids
+    return int(repr(counter).removeprefix("count(").removesuffix(")")) // _NUMBERS_APART
 
 
-def _restore(number: int) -> None:
+def _restore(run: int) -> None:
     identity = sys.modules["numba.core.bytecode"].FunctionIdentity
-    start = max(next(identity._unique_ids), number + _NUMBERS_APART)
+    start = max(next(identity._unique_ids), (run + 1) * _NUMBERS_APART)
     identity._unique_ids = itertools.count(start)
 
 

@@ -39,7 +39,6 @@ _SETTER = re.compile(
 _MOST_RUNS, _IDLE_RUN = 50, 25
 # `settings` knows better when a worker depends on what these libraries' adapters carry.
 _IN_SETTINGS = {setting.library for setting in settings.ALL} - {"sys", "torch"}
-_IN_SETTINGS |= {"numba"}  # Its adapter carries only a counter, which numbers compiled functions.
 
 
 class Action(NamedTuple):

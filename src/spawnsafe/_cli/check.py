@@ -47,7 +47,10 @@ def check(
     if needs_workers and not workers:
         problems.append("--require-workers was given, and no worker was checked.")
     shown = worker_setup.merged([finding for finding in found if not silencer.is_silenced(finding)])
-    _show(form, Outcome(shown, len(found) - len(shown), workers, problems))
+    try:
+        _show(form, Outcome(shown, len(found) - len(shown), workers, problems))
+    except BrokenPipeError:  # The reader has gone, as `head` does. Python's exit would flush again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return FOUND if shown else NOT_CHECKED if problems else CLEAN
 
 

@@ -64,8 +64,11 @@ def with_an_order(sets: Iterable[Any]) -> list[Any]:
     distinct = list({id(members): members for members in sets}.values())
     if not distinct or not _dummy():
         return []
-    fills = struct_access.words_at(distinct, object.__basicsize__)
-    return list(compress(distinct, map((1).__lt__, fills)))
+    return list(compress(distinct, _have_had_several(distinct)))
+
+
+def _have_had_several(sets: list[Any]) -> Iterable[bool]:
+    return map((1).__lt__, struct_access.words_at(sets, object.__basicsize__))
 
 
 def needing_tables(sets: list[Any]) -> list[int]:
@@ -73,8 +76,7 @@ def needing_tables(sets: list[Any]) -> list[int]:
     if not _dummy():
         return []
     if len(sets) == 1 or not SCALARS.issuperset(map(id, map(type, chain.from_iterable(sets)))):
-        fills = struct_access.words_at(sets, object.__basicsize__)
-        return list(compress(count(), map((1).__lt__, fills)))  # No `__hash__` of theirs may run.
+        return list(compress(count(), _have_had_several(sets)))  # No `__hash__` of theirs may run.
     copies = list(map(set, map(iter, sets)))
     return list(compress(count(), map(ne, _raw_tables(sets), _raw_tables(copies))))
 

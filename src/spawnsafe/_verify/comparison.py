@@ -45,7 +45,7 @@ _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}")
 _SEQUENCES: tuple[Any, ...] = (list, tuple, collections.deque)
 # These are not entered: their contents describe the process, or the way in which they were made.
 _OPAQUE: tuple[Any, ...] = (
-    *(types.ModuleType, types.FrameType, types.TracebackType, types.GeneratorType),
+    *(types.ModuleType, types.CodeType, types.FrameType, types.TracebackType, types.GeneratorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, types.ClassMethodDescriptorType, io.IOBase, BaseException),
     *(_thread.LockType, _thread.RLock, *weakref.ProxyTypes, weakref.ref, contextvars.Context),
@@ -83,7 +83,7 @@ def is_scalar(value: object) -> bool:
 def label(obj: Any) -> str:
     """Return what an object is, apart from the other objects that it holds."""
     kind = type(obj)
-    if is_scalar(obj):
+    if id(kind) in SCALARS:
         return _scalar_label(obj)
     if issubclass(kind, type):
         return f"the class {full_name(obj)}"
@@ -98,9 +98,23 @@ def label(obj: Any) -> str:
     if kind is weakref.ref or kind is weakref.KeyedRef:
         return f"a weak reference to {label(obj())}"
     state = None
-    with contextlib.suppress(Exception):  # Compiled code may refuse in any way.
-        state = _compiled_state(obj, layout.native_base(kind))
-    return f"a {full_name(kind)}" + ("" if state is None else f" ({_ADDRESS.sub('', str(state))})")
+    if _may_have_compiled_state(kind):
+        with contextlib.suppress(Exception):  # Compiled code may refuse in any way.
+            state = _compiled_state(obj, layout.native_base(kind))
+    text = _label_of_instances(kind)
+    return text if state is None else f"{text} ({_ADDRESS.sub('', str(state))})"
+
+
+@layout.per_class
+def _label_of_instances(cls: type) -> str:
+    return f"a {full_name(cls)}"
+
+
+@layout.per_class
+def _may_have_compiled_state(cls: type) -> bool:
+    base = layout.native_base(cls)
+    is_read_by_parts = base is object or issubclass(base, (dict, set, frozenset, *_SEQUENCES))
+    return base in (io.BytesIO, io.StringIO) or not (is_read_by_parts or issubclass(base, _OPAQUE))
 
 
 def _is_shared_array(obj: object) -> bool:
@@ -141,8 +155,6 @@ def _compiled_state(obj: Any, base: Any) -> object:
     name = full_name(base)
     if base in (io.BytesIO, io.StringIO):
         return obj.getvalue() and _scalar_label(obj.getvalue())
-    if base is object or issubclass(base, (*_OPAQUE, dict, set, frozenset, *_SEQUENCES)):
-        return None
     if id(base) in SCALARS:
         return _scalar_label(base(*base.__getnewargs__(obj)))
     if name == "_random.Random":
@@ -176,7 +188,7 @@ def parts(obj: Any) -> _Parts:
         yield from _function_parts(obj)
     elif kind is types.BuiltinFunctionType:
         yield ".__self__", obj.__self__
-    elif not issubclass(kind, _OPAQUE) and kind is not types.CodeType:
+    elif _is_entered(kind):
         yield ".__class__", kind
         yield from _items(obj, layout.native_base(kind))
         descriptor = layout.dict_descriptor(kind)
@@ -185,6 +197,11 @@ def parts(obj: Any) -> _Parts:
         for slot in layout.all_slots(kind):
             with contextlib.suppress(AttributeError):
                 yield f".{slot.__name__}", slot.__get__(obj)
+
+
+@layout.per_class
+def _is_entered(cls: type) -> bool:
+    return not issubclass(cls, _OPAQUE)
 
 
 def globals_of(module: object) -> _Parts:
@@ -200,12 +217,18 @@ def _attributes(table: Any) -> _Parts:
 
 
 def _function_parts(function: types.FunctionType) -> _Parts:
-    for name in ("__code__", "__defaults__", "__kwdefaults__"):
-        yield f".{name}", getattr(function, name)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):
-            yield f".<closure {name}>", cell.cell_contents
-    yield from _attributes(function.__dict__)
+    """Functions are a third of all objects, so they have as few parts as can be."""
+    yield ".__code__", f"{function.__code__.co_name} at line {function.__code__.co_firstlineno}"
+    if function.__defaults__ is not None:
+        yield ".__defaults__", function.__defaults__
+    if function.__kwdefaults__ is not None:
+        yield ".__kwdefaults__", function.__kwdefaults__
+    if function.__closure__:
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__, strict=True):
+            with contextlib.suppress(ValueError):
+                yield f".<closure {name}>", cell.cell_contents
+    if function.__dict__:
+        yield from _attributes(function.__dict__)
 
 
 def _items(obj: Any, base: Any) -> _Parts:
@@ -262,7 +285,9 @@ class Exemptions:
         self._objects = {id(obj) for obj in map(_look_up, paths) if not is_scalar(obj)}
         self._objects.update((id(sys.modules), id(sys.stdout), id(sys.stderr), id(sys.stdin)))
         self._objects.discard(id(()))  # There is only one empty tuple.
-        self._last_steps = {f".{path.rpartition('.')[2]}" for path in paths}
+        self.last_steps = {f".{path.rpartition('.')[2]}" for path in paths}
+        self._has_instances_of = layout.per_class(self._lists_class)
+        self._is_of_tool = functools.cache(is_process_local)
 
     def has_module(self, name: str) -> bool:
         words = name.split(".")
@@ -271,7 +296,7 @@ class Exemptions:
 
     def has_step(self, owner: object, step: str) -> bool:
         """Whether an attribute is exempt, whatever its value."""
-        if step not in self._last_steps:
+        if step not in self.last_steps:
             return False
         if namespace_of(owner):
             names = [str(namespace_of(owner).get("__name__"))]
@@ -281,15 +306,18 @@ class Exemptions:
         return any(f"{name}{step}" in self._paths for name in ("*", *names))
 
     def has_value(self, value: object) -> bool:
-        if id(value) in self._objects or full_name(type(value)).startswith(_PER_PROCESS_CLASSES):
+        if id(value) in self._objects or self._has_instances_of(type(value)):
             return True
         if issubclass(type(value), type) and self.has_module(full_name(value)):  # type: ignore[arg-type]
             return True
         if type(value) is types.FunctionType and value.__name__ == "reduce_connection":
             return True  # spawnsafe imports `multiprocessing.connection` in the parent alone.
-        classes = layout.class_field(type(value), "__mro__")
-        is_listed = any(f"{full_name(cls)}.*" in self._paths for cls in classes)
-        return is_listed or baseline.belongs_to_tool(value)
+        return self._is_of_tool(defining_module(value)) and baseline.belongs_to_tool(value)
+
+    def _lists_class(self, cls: type) -> bool:
+        bases = layout.class_field(cls, "__mro__")
+        is_listed = any(f"{full_name(base)}.*" in self._paths for base in bases)
+        return is_listed or full_name(cls).startswith(_PER_PROCESS_CLASSES)
 
 
 def _look_up(path: str) -> object:
@@ -322,9 +350,11 @@ def record_graph(
         is_module = index < len(modules)
         recorded: dict[str, str | int | None] = {}
         for step, part in globals_of(obj) if is_module else parts(obj):
-            if exemptions.has_step(obj, step):
+            if step in exemptions.last_steps and exemptions.has_step(obj, step):
                 recorded[step] = None
-            elif is_scalar(part) or namespace_of(part):
+            elif id(type(part)) in SCALARS:
+                recorded[step] = _scalar_label(part)
+            elif issubclass(type(part), types.ModuleType):
                 recorded[step] = label(part)
             elif id(part) in indexes:
                 recorded[step] = indexes[id(part)]
@@ -335,8 +365,9 @@ def record_graph(
                 objects.append(part)
         key = id(namespace_of(obj) if is_module else obj)
         is_as_imported = key in baseline.holders and key not in changed
-        is_shared = _is_shared_array(obj)
-        text = _label_for(obj, is_shared)
+        text = label(obj)
+        is_shared = text.endswith(")") and _is_shared_array(obj)  # An array's label has its state.
+        text = _CHECKSUM.sub("", text) if is_shared else text
         nodes.append(Node(text, recorded, is_as_imported, _is_opaque(obj, text), is_shared))
     return {name: index for index, name in enumerate(roots)}, nodes
 
@@ -365,8 +396,13 @@ def unseen_parts(roots: dict[str, int], nodes: list[Node]) -> dict[str, str]:
 def _is_opaque(obj: object, its_label: str) -> bool:
     if not its_label.startswith("a ") or its_label.endswith(")"):  # The label has its state.
         return False
-    package = module_name_of(layout.native_base(type(obj))).partition(".")[0]
-    return package not in sys.stdlib_module_names and not callable(obj)
+    return not callable(obj) and _has_base_in_library(type(obj))
+
+
+@layout.per_class
+def _has_base_in_library(cls: type) -> bool:
+    package = module_name_of(layout.native_base(cls)).partition(".")[0]
+    return package not in sys.stdlib_module_names
 
 
 def differences(
@@ -382,15 +418,18 @@ def differences(
         node = nodes[index]
         is_module = roots.get(path) == index and path not in extra_roots
         our_parts = dict(globals_of(obj) if is_module else parts(obj))
-        for step, part in our_parts.items():
-            if step not in node.parts and _is_unexpected(obj, step, part, exemptions):
+        for step in itertools.filterfalse(node.parts.__contains__, our_parts):
+            if _is_unexpected(obj, step, part := our_parts[step], exemptions):
                 yield Difference(_joined(path, step), ABSENT, label(part), node.is_as_imported)
         for step, expected in node.parts.items():
             part = our_parts.get(step, missing)
+            if isinstance(expected, int):
+                if expected in matched and matched[expected][1] is part:
+                    continue
+            elif id(type(part)) in SCALARS and _scalar_label(part) == expected:
+                continue
             is_cached = step.startswith(".<result") and (part is missing or is_scalar(part))
             if expected is None or ((is_cached or step == _ORDER) and node.is_as_imported):
-                continue
-            if isinstance(expected, int) and expected in matched and matched[expected][1] is part:
                 continue
             child = nodes[expected] if isinstance(expected, int) else Node(expected, {}, False)
             part_path = _joined(path, step)

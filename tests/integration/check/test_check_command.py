@@ -32,6 +32,19 @@ def test_an_effect_at_import_is_found_and_not_repeated(project):
     assert (project.folder / "log").read_text() == "ran"
 
 
+@posix_only
+def test_a_reader_that_has_gone_gives_no_traceback(project):
+    project.write("main.py", with_pool("A = 1", "A = 2", "return A").replace("print(", "str("))
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        command = [sys.executable, *CHECK, "main.py"]
+        done = subprocess.run(
+            command, cwd=project.folder, env=environment(), stdout=pipe, stderr=subprocess.PIPE
+        )
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
 def test_text(project):
     project.write("main.py", CHANGED)
     result = project.python(*CHECK, "main.py")
