@@ -28,6 +28,7 @@ TABLE = {
     "deep": ("x = [[[[[[[[{}]]]]]]]]", "lib.x[0][0][0][0][0][0][0][0][1] = 2", "lib.x", CARRIED),
     "dict_order": ("x = {'a': 1, 'b': 2}", "lib.x['a'] = lib.x.pop('a')", "[*lib.x]", CARRIED),
     "set": ("x = {1}", "lib.x.add(2)", "sorted(lib.x)", CARRIED),
+    "set_order": ("x = {*range(99)}", "lib.x -= {*range(99)} - {9, 16}", "[*lib.x]", CARRIED),
     "deque": ("from collections import deque\nx = deque()", "lib.x.append(1)", "lib.x", CARRIED),
     "attribute": (BOX, "lib.box.x = 1", "vars(lib.box)", CARRIED),
     "class_attribute": (BOX, "lib.Box.x = 1", "hasattr(lib.box, 'x')", CARRIED),

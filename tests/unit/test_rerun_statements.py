@@ -16,7 +16,7 @@ PROGRAMS = {
     "an_input_that_is_rebound": (
         "salt = b'a'  # again\ndigest = hashlib.md5(salt)  # again\nsalt = b'b'  # again"
     ),
-    "part_of_a_loop": f"{MAKE}for n in (b'a', b'b'):\n    str(n)\n    digest.update(n)  # again",
+    "part_of_a_loop": f"{MAKE}for n in (b'a', b'b'):\n    str(1)\n    digest.update(n)  # again",
     "a_function_that_binds_it": (
         "def make():\n    global digest\n    digest = hashlib.md5()\nmake()  # again"
     ),

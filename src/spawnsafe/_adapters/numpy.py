@@ -258,4 +258,5 @@ recipes.SIZES[np.ndarray] = lambda a: 0 if isinstance(a, np.memmap) else _field(
 recipes.SIZE_ESTIMATORS[np.ndarray] = _estimate_size
 register("numpy", _capture, _restore)
 deny(BY_ADAPTER, "numpy._core._multiarray_umath", "_extobj_contextvar")
+deny(BY_ADAPTER, "numpy._core.printoptions", "format_options")
 deny(BY_ADAPTER, "numpy.random.mtrand", "_rand")

@@ -35,6 +35,7 @@ GUARDED_LOOP = 4  # When a guard wraps a worker's loop, the stock loop is passed
 # Parameters of torch's `_worker_loop`. The labels are what `DataLoader` calls the user's arguments.
 LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE = "index_queue", "data_queue", "done_event"
 _LOADER_LABELS = {"dataset": "dataset", "collate_fn": "collate_fn", "init_fn": "worker_init_fn"}
+_DATASET_HOLDER = "dataset_holder"  # From torch 2.16, each worker gets a new list with the dataset.
 _LOADER_PARAMETERS = (LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE, *_LOADER_LABELS)
 _TIED = "_spawnsafe_tied"  # The attribute that `tie_to_parent` sets.
 # The method of `Pool`, and those of the executor, that start workers.
@@ -67,21 +68,30 @@ def worker_type_of(process: object) -> str | None:
     return _worker_types.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
 
 
-def loader_position(process: object, parameter: str) -> int:
-    """Return where a parameter of `_worker_loop` is among the arguments of a loader's worker."""
+def _loader_parameters(process: object) -> list[str]:
+    """Return the names of the parameters for which a loader's worker is given arguments."""
     target, arguments, _ = mp.call_of(process)
     while hasattr(target, "__wrapped__"):  # A profiler has wrapped it.
         target = target.__wrapped__
-    given = target.__code__.co_varnames[: min(target.__code__.co_argcount, len(arguments))]
-    if missing := [name for name in _LOADER_PARAMETERS if name not in given]:
+    given = list(target.__code__.co_varnames[: min(target.__code__.co_argcount, len(arguments))])
+    known = [*given, "dataset"] if _DATASET_HOLDER in given else given
+    if missing := [name for name in _LOADER_PARAMETERS if name not in known]:
         function = f"{target.__module__}.{target.__name__}"
         raise requirements.unsupported_torch([f"{function}({name})" for name in missing])
-    return int(given.index(parameter))
+    return given
 
 
 def loader_argument(process: object, parameter: str) -> Any:
     """Return what a loader's worker is given for a parameter of `_worker_loop`."""
-    return mp.call_of(process).args[loader_position(process, parameter)]
+    given = dict(zip(_loader_parameters(process), mp.call_of(process).args, strict=False))
+    return given[parameter] if parameter in given else given[_DATASET_HOLDER][0]
+
+
+def is_same_holder(process: object, position: int, earlier: Any) -> bool:
+    """Whether an argument is a loader's list with the dataset that an `earlier` worker's has."""
+    parameters = _loader_parameters(process) if worker_type_of(process) == LOADER else []
+    is_holder = parameters[position : position + 1] == [_DATASET_HOLDER]
+    return is_holder and earlier[0] is loader_argument(process, "dataset")
 
 
 def is_starting_loader() -> bool:
@@ -104,7 +114,8 @@ def shared_queue(process: object) -> Any:
 
 def task_queue_position(process: object) -> int:
     """Return which argument of a stock worker is the queue from which it takes its tasks."""
-    return loader_position(process, LOADER_INDEXES) if worker_type_of(process) == LOADER else 0
+    is_loader = worker_type_of(process) == LOADER
+    return _loader_parameters(process).index(LOADER_INDEXES) if is_loader else 0
 
 
 def is_guarded(process: object) -> bool:

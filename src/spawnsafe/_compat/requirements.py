@@ -14,7 +14,7 @@ from types import CodeType, FunctionType, ModuleType
 from .. import _state
 from .._errors import NotCarriedWarning
 
-_PYTHONS, _TORCHES = "CPython 3.10 to 3.15", "torch 2.1 to 2.13"
+_PYTHONS, _TORCHES = "CPython 3.10 to 3.15", "torch 2.1 to 2.16"
 # `BaseProcess._bootstrap` calls one of these. See `mp.bootstrap`.
 _BEFORE_RUN = "_after_fork" if sys.version_info >= (3, 10, 6) else "_run_after_forkers"
 _STARTING_ALL = "_launch_processes _spawn_process _safe_to_dynamically_spawn_children"

@@ -166,9 +166,10 @@ def _import_twice(request: Request) -> list[Any]:
         from .posix import helper_process
     installation = bootstrap.Installation("spawn", has_children=True)
     with contextlib.ExitStack() as stack:
+        seeds = (bootstrap.hash_seed.value, bootstrap.new_hash_seed())
         connections = [
-            stack.enter_context(helper_process(installation, seed, FreshImport, request))
-            for seed in (bootstrap.hash_seed.value, bootstrap.new_hash_seed())
+            stack.enter_context(helper_process(installation, seed, FreshImport, each))
+            for seed, each in zip(seeds, (request, request._replace(is_second=True)), strict=True)
         ]
         return list(map(_answer_from, connections))
 

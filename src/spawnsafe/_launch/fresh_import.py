@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import marshal
+import mmap
 import os
 import signal
 import sys
@@ -40,6 +41,7 @@ class Request(NamedTuple):
     marks: dict[str, bool]  # From `ownership.mark_packages`.
     imports: list[Import]  # Those that a worker repeats.
     others: list[Import]  # The parent's other modules. What they do to the first is not recorded.
+    is_second: bool = False  # Whether its addresses are to differ from another fresh import's.
 
 
 class FreshImport:
@@ -77,6 +79,7 @@ class FreshImport:
             null = os.open(os.devnull, os.O_RDONLY)
             while os.dup(null) < _LOWEST_DESCRIPTOR - 1:
                 pass
+        self._padding = _take_memory() if self._request.is_second else None
         recording.catch_up()
         self._note_inputs()
         recording.begin()
@@ -136,6 +139,16 @@ class _Variables(dict[Any, Any]):
         elif importing.is_importing():
             self._read.add(os.fsdecode(name))
         return super().__getitem__(name)
+
+
+def _take_memory() -> list[object]:
+    """Return blocks of many sizes, which move what is allocated or loaded after them.
+
+    Addresses show as noise only if they differ between two fresh imports. They need not differ
+    under Wine, gdb or `setarch -R`, which give each process the same layout.
+    """
+    small = (bytes(size) for size in range(2, 2048, 8) for _ in range(33))
+    return [*small, *(object() for _ in range(1001)), mmap.mmap(-1, 3 << 20)]
 
 
 def _remove_temporary_folders() -> None:

@@ -104,7 +104,7 @@ def _changed_arguments(
     """Return the arguments that differ from `first`, or None if any needs a new snapshot."""
     changed = {}
     for position, (old, new) in enumerate(zip(first, arguments, strict=True)):
-        if new is not old:
+        if new is not old and not pools.is_same_holder(process, position, old):
             # Only a number or string, such as a worker's id, or a loader's queue may differ.
             if id(type(new)) not in SCALARS and position != pools.task_queue_position(process):
                 return None

@@ -17,7 +17,7 @@ from .._compat.layout import SCALARS, namespace_of
 from .._compat.records import NamedTuple
 from .._inspect import graph
 from .._inspect.ownership import is_user_object, package_of
-from .._pickling import placeholder
+from .._pickling import placeholder, set_tables
 from . import worker_options
 from .reporting import Loss
 
@@ -39,6 +39,7 @@ class Change(NamedTuple):
     path: Path
     storage: str
     edit: Edit
+    table: set_tables.Table | None = None  # That of a set, which decides its order.
 
 
 class Patch(NamedTuple):
@@ -183,3 +184,5 @@ def _write_changes(targets: list[tuple[Change, object]]) -> None:
             hooks = filter(baseline.belongs_to_tool, how.contents(target)[1])
             edit = edit._replace(items=[*hooks, *edit.items])
         how.write(target, edit)
+        if change.table is not None:
+            set_tables.arrange([target], [change.table])

@@ -21,7 +21,7 @@ from .._compat.layout import SCALARS
 from .._compat.records import NamedTuple
 from .._inspect.ownership import package_of
 from .._libraries import baseline, importing, paths, recorded_calls, recording, storage
-from .._pickling import references
+from .._pickling import references, set_tables
 from .._pickling.pickler import Classifier
 from . import library_changes, signal_handlers, worker_options
 from .headers import Constant
@@ -81,7 +81,9 @@ class GatheredLibraryState:
         assigned = [(k, references.with_worker_thread_ident(v, k)) for k, v in edit.assigned]
         edit = edit._replace(assigned=assigned)
         path: Any = paths.path_of(entry.obj)  # A global with no path has been withheld.
-        return Change(path, entry.storage.name, edit)
+        has_order = entry.storage is storage.SET and set_tables.with_an_order([entry.obj])
+        table = set_tables.table_of(entry.obj) if has_order else None
+        return Change(path, entry.storage.name, edit, table)
 
     def _withhold(self, changed: library_changes.ChangedGlobal, cause: str) -> None:
         if not library_changes.is_harmless(changed):

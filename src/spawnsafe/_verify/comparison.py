@@ -14,6 +14,7 @@ import binascii
 import collections
 import contextlib
 import contextvars
+import enum
 import functools
 import gc
 import io
@@ -237,7 +238,8 @@ def _items(obj: Any, base: Any) -> _Parts:
     elif issubclass(base, (set, frozenset)):
         members = list(base.__iter__(obj))
         yield from _by_label(".<member {}>", [(label(member), True) for member in members])
-        if members[1:] and all(type(member) in (str, int, bytes) for member in members):
+        is_plain = all(type(one) in (str, int, bytes) for one in members)
+        if members[1:] and is_plain and not any(map(layout.is_address, members)):
             yield _ORDER, _checksum(repr(members).encode())
     elif issubclass(base, _SEQUENCES):
         yield from ((f"[{at}]", item) for at, item in enumerate(list(base.__iter__(obj))))
@@ -456,6 +458,10 @@ def _is_unexpected(owner: Any, step: str, value: object, exemptions: Exemptions)
     """Whether a part that the parent lacks counts. Loading adds cache entries, ABCs and modules."""
     if step.startswith((".<result", ".<registered")) or namespace_of(value):
         return False
+    if issubclass(type(value), enum.Flag) and step.startswith("["):
+        return False  # An enum keeps each combination of flags that has been made.
+    if issubclass(type(value), type) and "__getattr__" in namespace_of(owner):
+        return False  # The module makes it on demand, as `concurrent.futures` does its executors.
     holder = layout.defining_class(type(owner), step[1:]) if is_scalar(value) else None
     if holder is not None and label(layout.class_dict(holder)[step[1:]]) == label(value):
         return False  # A `__setstate__` has given the instance what it had from its class.
