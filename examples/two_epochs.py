@@ -18,11 +18,6 @@ class Images(Dataset):
         return self.transform(self.pixels[index])
 
 
-def megabytes(process):
-    """Return the memory that no other process shares."""
-    return process.memory_full_info().uss // 2**20
-
-
 def main():
     brightness = 1
     data = Images(torch.ones(64, 3, 32, 32), lambda image: image * brightness)
@@ -32,7 +27,7 @@ def main():
         means = {batch.mean().item() for batch in loader}
         print(f"epoch {epoch}: mean {means}, {time.perf_counter() - began:.1f} s")
     program = psutil.Process()
-    print("MB:", megabytes(program), [megabytes(child) for child in program.children()])
+    print("MB:", [each.memory_info().rss // 2**20 for each in (program, *program.children())])
 
 
 if __name__ == "__main__":

@@ -3,6 +3,10 @@
 An adapter is a few declarations at the top level of a file, which `_adapters.load` imports. For an
 imaginary library, in `catalogue/geo.py`:
 
+    from ..._libraries.paths import deny
+    from ..._pickling.recipes import Recipe, Refusal, never_carried, reducer
+    from ..registry import register
+
     # Settings that are kept in C: `_capture()` runs in the parent, `_restore(state)` in a worker.
     register("geo", _capture, _restore)
 
@@ -17,7 +21,8 @@ imaginary library, in `catalogue/geo.py`:
     # Changes to a library's globals are copied to workers by default. `deny` exempts these.
     deny("They describe the parent's threads.", "geo.pool", "_threads", "Pool._counter")
 
-`reducer` and `never_carried` are in `_pickling.recipes`, and `deny` is in `_libraries.paths`.
+Few reducers need `attachments`, which takes the buffers and descriptors that go beside a pickle.
+`catalogue/soundfile.py` is a model for a reader.
 """
 
 from __future__ import annotations

@@ -1,9 +1,11 @@
 """The first start compares the libraries with a fresh import, however spawnsafe has come on."""
 
+import shutil
+import sys
 import zlib
 
 import pytest
-from harness import posix_only, programs_beside
+from harness import execute, posix_only, programs_beside, require, under
 
 read_program = programs_beside(__file__)
 
@@ -67,6 +69,17 @@ def test_each_way_in_carries_the_same_changes(run, way):
 @pytest.mark.parametrize("way", CONTEXTS)
 def test_what_belongs_to_one_process_is_not_taken_for_a_change(run, way):
     assert run("", "kit.is_whole()", way).lines == [str([True] * 4)] * 2
+
+
+@pytest.mark.skipif(not shutil.which("setarch"), reason="needs setarch")
+def test_addresses_are_noise_where_each_process_has_the_same_layout(project):
+    require("numpy")
+    if execute(["setarch", "-R", "true"], project.folder).status:
+        pytest.skip("this system does not let a process turn off address randomisation")
+    project.write("main.py", "import multiprocessing, numpy\nmultiprocessing.Pool(1).apply(int)")
+    command = ["setarch", "-R", sys.executable, *under("spawn"), "main.py"]
+    env = {"SPAWNSAFE_CACHE": str(project.folder / "cache")}
+    assert execute(command, project.folder, env=env).lines == []
 
 
 def test_library_that_is_imported_between_two_starts_with_no_hook(run, project):
