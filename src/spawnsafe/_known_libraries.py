@@ -28,6 +28,8 @@ STATELESS = frozenset(
     {"torchvision", "torchaudio", "sklearn", "skimage", "tokenizers", "sentencepiece", "regex"}
     | {"yaml", "orjson", "ujson", "msgpack", "lz4", "nibabel", "imagecodecs", "psutil"}
 )
+# As they are imported, these go through all environment variables for those with a prefix.
+VARIABLE_PREFIXES = {"tqdm": "TQDM_", "fsspec": "FSSPEC_"}
 # These start native threads, or open devices, that do not survive a fork.
 UNFORKABLE = ("jax", "jaxlib", "tensorflow", "grpc", "mpi4py.MPI")
 # A thread that runs only these, and the standard library's waiting, changes none of the program.

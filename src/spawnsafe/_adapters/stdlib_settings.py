@@ -343,6 +343,7 @@ deny("A worker asks the system again, and gets the same answer.", "platform", "_
 deny("These are the parent's child processes.", "subprocess", "_active")
 deny("A forked worker runs no finaliser at its exit.", "weakref", "finalize")
 
+deny("Its patterns are made from sets, so each import words them in its own way.", "tokenize")
 deny("Cython's modules share their types here, as they are imported.", "_cython")
 
 _CACHE = "It is a cache, which a worker fills again with equal values."

@@ -23,7 +23,7 @@ from .._compat.records import NamedTuple
 from .._libraries.description import Description
 from .._libraries.outlines import token
 
-ALL_NAMES = "="  # In place of a variable's name, if the imports have listed or copied them all.
+LISTED = "="  # With a prefix after it, which may be empty, it stands for all variables so named.
 # Variables that describe a terminal or a job, and so change from run to run, and the path, whose
 # effect shows in the key. They count only if an import has asked for them by name.
 _OF_SESSION = re.compile(
@@ -45,9 +45,12 @@ class Inputs(NamedTuple):
     def stamp(self, environments: Environments) -> int:
         names = sorted(self.variables)
         values = [[each.get(name) for name in names] for each in environments]
-        listed = environments if ALL_NAMES in self.variables else ()
+        prefixes = tuple(name[1:] for name in names if name.startswith(LISTED))
         listings = [
-            sorted(i for i in each.items() if not _OF_SESSION.search(i[0])) for each in listed
+            sorted(
+                i for i in e.items() if i[0].startswith(prefixes) and not _OF_SESSION.search(i[0])
+            )
+            for e in environments
         ]
         return token((values, listings, list(map(file_stamp, sorted(self.files)))))
 

@@ -20,12 +20,13 @@ from typing import Any, NoReturn
 from .._compat import imports, interpreter, layout, monkeypatch, wrappers
 from .._compat.records import NamedTuple
 from .._inspect import ownership
+from .._known_libraries import VARIABLE_PREFIXES
 from .._libraries import baseline, description, importing, recording
 from .._libraries.import_replay import Import
 from .._pickling.placeholder import error_summary
 from .._snapshot.restore import import_libraries, muted
 from .._supervision import parent_watch
-from .description_cache import ALL_NAMES, Inputs
+from .description_cache import LISTED, Inputs
 from .start_messages import ProcessEnvironment
 from .worker import exit_now
 
@@ -33,6 +34,9 @@ from .worker import exit_now
 _LOWEST_DESCRIPTOR = 179
 # Its import initialises MPI, and a further process that does so can end the whole job.
 _MPI = "mpi4py.MPI"
+# The parent imports these in order to start a worker. What they add to `_ast` and `copyreg` is no
+# change of the program's, and a worker that was sent it would have to import them too.
+_IMPORTED_BY_START = ("ast", "re", "typing")
 _WRITING = os.O_WRONLY | os.O_RDWR
 
 
@@ -79,6 +83,8 @@ class FreshImport:
             null = os.open(os.devnull, os.O_RDONLY)
             while os.dup(null) < _LOWEST_DESCRIPTOR - 1:
                 pass
+        for name in _IMPORTED_BY_START:
+            __import__(name)
         self._padding = _take_memory() if self._request.is_second else None
         recording.catch_up()
         self._note_inputs()
@@ -129,7 +135,7 @@ class _Variables(dict[Any, Any]):
 
     def __iter__(self) -> Iterator[Any]:
         if importing.is_importing():
-            self._read.add(ALL_NAMES)
+            self._read.add(LISTED + VARIABLE_PREFIXES.get(_package_being_imported(), ""))
             self._listed = list(reversed(self))
         return super().__iter__()
 
@@ -139,6 +145,14 @@ class _Variables(dict[Any, Any]):
         elif importing.is_importing():
             self._read.add(os.fsdecode(name))
         return super().__getitem__(name)
+
+
+def _package_being_imported() -> str:
+    """Return the package of the innermost module whose top level is running."""
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _take_memory() -> list[object]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, repeat, starmap
+from operator import setitem
 from typing import Any
 
 from .._compat import interpreter, layout
@@ -68,8 +69,12 @@ def arranged(sets: Objects, indexes: list[int], tables: list[set_tables.Table]) 
     return sets
 
 
-def make_rows(base: Any, keys: Sequence[Any], *columns: Iterable[Any]) -> Objects:
-    return list(map(base, map(zip, repeat(keys), zip(*columns, strict=True))))
+def make_rows(base: Any, keys: Sequence[Any], *columns: Sequence[Any]) -> Objects:
+    """To copy an empty row and assign to it takes half the time of making each row from pairs."""
+    rows = list(map(base.copy, repeat(base.fromkeys(keys), len(columns[0]))))
+    for key, values in zip(keys, columns, strict=True):
+        run(map(setitem, rows, repeat(key), values))
+    return rows
 
 
 def make_dicts(base: Any, keys: Iterable[Any], values: Iterable[Any], sizes: list[int]) -> Objects:
@@ -115,6 +120,7 @@ def update_dict(obj: object, attributes: dict[Any, Any]) -> None:
 
 def set_attributes(made: Objects, names: Sequence[str], *columns: Iterable[Any]) -> Objects:
     """This makes no dict for each instance, and so takes far less time and memory."""
-    for name, values in zip(names, columns, strict=True):
-        set_each(made, object.__setattr__, repeat(name), values)
+    is_plain = layout.defining_class(type(made[0]), "__setattr__") is object
+    for name, values in zip(names, columns, strict=True):  # `setattr` is the quicker of the two.
+        set_each(made, setattr if is_plain else object.__setattr__, repeat(name), values)
     return made

@@ -103,6 +103,24 @@ def test_second_run_makes_no_fresh_import_and_the_cache_has_no_secret(run, proje
     assert len(list((project.folder / "site-packages").glob("scratch*"))) == 2
 
 
+@pytest.mark.parametrize(
+    ("listing", "variable", "is_kept"),
+    [
+        ("import tqdm", "RUN_NAME", True),
+        ("import tqdm", "TQDM_NCOLS", False),
+        ("dict(os.environ)", "RUN_NAME", False),
+    ],
+)
+def test_which_variables_count_for_an_import_that_lists_them(
+    run, project, listing, variable, is_kept
+):
+    require("tqdm")
+    project.write("site-packages/kit.py", f"{read_program('kit')}\n{listing}")
+    for value in ("80", "90"):
+        assert run(**{variable: value}).lines
+    assert count_imports(project) == (6 if is_kept else 8)
+
+
 @pytest.mark.parametrize("cause", ["variable", "file", "damage"])
 def test_outdated_cache_does_not_hide_a_change_back_to_what_it_has(run, project, cause):
     assert run().lines
