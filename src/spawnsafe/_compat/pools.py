@@ -40,6 +40,7 @@ _LOADER_PARAMETERS = (LOADER_INDEXES, LOADER_RESULTS, LOADER_DONE, *_LOADER_LABE
 _TIED = "_spawnsafe_tied"  # The attribute that `tie_to_parent` sets.
 # The method of `Pool`, and those of the executor, that start workers.
 _STARTERS = {"_repopulate_pool", "_spawn_process", "_adjust_process_count"}
+_TASK_QUEUES = ("_inqueue", "_call_queue")  # The attributes of a pool, and of an executor.
 _INTEGER_OPCODES = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1"}
 # Before 3.13, `connection.wait` on Windows takes at most 63 handles (cpython#89240).
 MOST_WAITED = 63 if sys.platform == "win32" and sys.version_info < (3, 13) else sys.maxsize
@@ -155,11 +156,17 @@ def target_and_arguments(process: object) -> list[tuple[str, object]]:
 
 def owner_of(queue: object) -> Any:
     """Return the pool or executor that is starting a worker for a queue, or None."""
-    frame: FrameType | None = sys._getframe()  # Only the stack leads from a queue to its owner.
+    owner = starting_owner()
+    return owner if any(getattr(owner, name, None) is queue for name in _TASK_QUEUES) else None
+
+
+def starting_owner() -> Any:
+    """Return the pool or executor for which this thread is starting a worker, or None."""
+    frame: FrameType | None = sys._getframe()  # Only the stack leads from a worker to its owner.
     while frame is not None:
         if frame.f_code.co_name in _STARTERS:
             owner = frame.f_locals.get("self")
-            if any(getattr(owner, name, None) is queue for name in ("_inqueue", "_call_queue")):
+            if any(hasattr(owner, name) for name in _TASK_QUEUES):
                 return owner
         frame = frame.f_back
     return None

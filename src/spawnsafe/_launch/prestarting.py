@@ -115,7 +115,7 @@ def for_first_start(
     if method == "forkserver":
         fork_server(installation, roots, fixed_code=is_loader)
     elif _may_prestart():
-        owner = pools.owner_of(pools.shared_queue(process)) if worker_type else None
+        owner = pools.starting_owner() if worker_type and not is_loader else None
         is_alone = owner is None or (worker_type == pools.EXECUTOR and pools.STARTS_ON_DEMAND)
         count = 1 if is_alone else min(pools.size_of(owner), process_resources.count_cores())
         key = Key.of(worker_type, installation, process_resources.startup_key())

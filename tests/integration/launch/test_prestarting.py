@@ -4,7 +4,9 @@ import time
 
 import psutil
 import pytest
-from harness import ends, linux_only, posix_only, programs_beside, require
+from harness import ends, linux_only, posix_only, programs_beside, require, under
+
+from spawnsafe._launch.process_resources import count_cores
 
 read_program = programs_beside(__file__)
 COMMON = read_program("common")
@@ -18,6 +20,13 @@ def test_third_pool_finds_its_processes_waiting(project, kind, size):
         f"{size} True 2 2 False",
         f"{size} True 3 3 True",
     ]
+
+
+@pytest.mark.skipif(count_cores() < 2, reason="needs two cores")
+def test_each_worker_of_the_first_pool_imports_during_the_comparison(project):
+    project.write("main.py", "import multiprocessing\nmultiprocessing.Pool(2).apply(int)")
+    result = project.python(*under("spawn"), "--verbose", "main.py")
+    assert result.err.count("started in a process that was started ahead") == 2, result.err
 
 
 def test_reuse_setting_turns_it_off(project):
