@@ -222,7 +222,7 @@ def _can_be_sent(expression: str, declarations: list[str], namespace: dict[str, 
     try:
         exec("\n".join(line for line in declarations if line.startswith("import ")), scope)
         value = eval(expression, scope)
-    except Exception:
+    except Exception:  # A patch with this expression would fail in the same way.
         return False
     dry_run, seen = StockDryRun(), []
     with no_warnings(), mp.spawning(Attachments(concurrent=True)):

@@ -276,7 +276,7 @@ class StockDryRun(DryRun):
 
 
 def _check_name(obj: object, module: str, qualified: str) -> None:
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception):  # Whatever the lookup raises, pickle does not find it.
         if "<" not in qualified and names.load_global(module, qualified) is obj:
             return
     if obj is not NotImplemented and obj is not ...:

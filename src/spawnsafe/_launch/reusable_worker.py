@@ -314,5 +314,5 @@ def _discard(batches: list[bytes]) -> None:
                 # that the queues have just freed, since the next start would need that.
                 stack.enter_context(low_numbers_taken())
             for batch in batches:
-                with contextlib.suppress(Exception):
+                with contextlib.suppress(Exception):  # Its sender has ended, and freed it.
                     pickle.loads(batch)

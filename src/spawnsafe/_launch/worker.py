@@ -20,7 +20,7 @@ from types import MethodType
 from typing import Any, NoReturn
 
 from .. import _adapters
-from .._compat import mp, pools
+from .._compat import memory_usage, mp, pools
 from .._errors import NotCarriedError
 from .._inspect import graph
 from .._pickling import failed_calls, files, placeholder
@@ -182,8 +182,6 @@ class Worker:
             _close(descriptor)
 
     def _report_failed_load(self, cause: Exception) -> NoReturn:
-        from .._compat import memory_usage
-
         remedy = "Mend that, or leave the global concerned behind with spawnsafe.exclude()."
         error = NotCarriedError(
             "A worker could not load its parent's state.\n"

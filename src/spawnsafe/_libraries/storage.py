@@ -602,10 +602,10 @@ def writable_descriptors(base: type) -> dict[str, Any]:
 def _scalar_attributes(obj: object) -> dict[str, object]:
     attributes = {}
     for name, descriptor in writable_descriptors(layout.native_base(type(obj))).items():
-        with contextlib.suppress(Exception), no_warnings():
-            value = descriptor.__get__(obj)
-            if id(type(value)) in SCALARS:
-                attributes[name] = value
+        with no_warnings():
+            value = _read_or_empty(descriptor.__get__, obj)
+        if id(type(value)) in SCALARS:
+            attributes[name] = value
     return attributes
 
 

@@ -59,7 +59,7 @@ class RemoteException:
     def _dump(self, value: object) -> bytes | None:
         try:
             return bytes(self._pickler.dumps(value))
-        except (Exception, SystemExit):
+        except (Exception, SystemExit):  # `_from_pieces` names what is missing.
             return None
 
     def _pack(self, error: BaseException) -> _Packed:
@@ -102,7 +102,7 @@ def _load_chain(
 
 
 def _unpack(packed: _Packed, loads: Callable[[bytes], Any]) -> BaseException:
-    with contextlib.suppress(Exception, SystemExit):
+    with contextlib.suppress(Exception, SystemExit):  # Its pieces may still load.
         error = loads(packed.whole or b"")
         if isinstance(error, BaseException):
             return error
@@ -120,7 +120,7 @@ def _from_pieces(packed: _Packed, loads: Callable[[bytes], Any]) -> BaseExceptio
     def value_of(piece: _Piece, name: str | None = None) -> Any:
         if piece.is_plain:
             return piece.plain
-        with contextlib.suppress(Exception, SystemExit):
+        with contextlib.suppress(Exception, SystemExit):  # The lines below say that it is missing.
             return loads(piece.pickled or b"")
         if name is None:  # `str(error)` prints the arguments and fields, so these must not raise.
             return f"<{piece.plain}, not carried>"

@@ -18,6 +18,7 @@ from typing import Any
 from .. import _state
 from .._compat import layout
 from .._errors import NotCarriedError
+from .._inspect import graph
 from . import placeholder
 from .placeholder import REAL_CLASS, Obstacle
 from .recipes import Call
@@ -170,8 +171,6 @@ def _span_reader(code: CodeType) -> Callable[[Any], tuple[Any, Any]]:
 
 def _named_values(frame: FrameType, names: tuple[str, ...]) -> Iterator[object]:
     """Yield the named variables, then their named attributes and their items, and so on."""
-    from .._inspect import graph
-
     scopes = (frame.f_locals, frame.f_globals)
     pending = [next(s[n] for s in scopes if n in s) for n in names if any(n in s for s in scopes)]
     for count, value in enumerate(pending):

@@ -119,7 +119,7 @@ def _annotations_of(obj: Any) -> dict[str, Any]:
         import annotationlib
 
         for form in (annotationlib.Format.VALUE, annotationlib.Format.STRING):
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(Exception):  # An annotation may be any expression.
                 return dict(annotationlib.get_annotations(obj, format=form))
         return {}
     else:

@@ -21,7 +21,7 @@ from .._compat.layout import namespace_of
 from .._inspect import bytecode, ownership
 from .._inspect.ownership import is_definition, is_user_module, is_user_namespace, is_user_object
 from .._inspect.source_files import running_frames, source_of
-from .._notebook import cell_source
+from .._notebook import cell_source, ipython
 from .._pickling.placeholder import Obstacle
 from . import worker_options
 
@@ -68,8 +68,6 @@ class Program:
 
     def _hide_ipython_globals(self, module: str, namespace: dict[str, Any]) -> None:
         """Blank out IPython's own globals, such as `Out`, so that nothing is reached by them."""
-        from .._notebook import ipython
-
         live = namespace.copy()
         for name in live:
             obstacle = ipython.obstacle_for_global(live, name)

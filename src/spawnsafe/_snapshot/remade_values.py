@@ -29,7 +29,7 @@ class Pickled(NamedTuple):
     def matches(self, value: object) -> bool:
         try:
             return self == Pickled.of(pickle.dumps(value))
-        except Exception:
+        except Exception:  # The value that was recorded could be pickled.
             return False
 
 

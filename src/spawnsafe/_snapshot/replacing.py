@@ -20,6 +20,7 @@ def retry_failed_loads() -> None:
     """Try once more what has failed to load: its hooks may have needed what came later."""
     made: dict[int, object] = {}  # By the id of the placeholder.
     for key, calls in list(placeholder.calls.items()):
+        # If it fails again, its placeholder stays, and tells of the first failure.
         with contextlib.suppress(Exception, SystemExit), placeholder.loading():
             for function, args in calls:  # The first makes the object, and the rest fill it.
                 result = function(*(made.get(id(part), part) for part in args))

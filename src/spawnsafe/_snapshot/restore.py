@@ -32,7 +32,7 @@ from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 from .. import _adapters, _state
-from .._compat import imports, interpreter, layout, mp
+from .._compat import imports, interpreter, layout, memory_usage, mp
 from .._compat.layout import namespace_of
 from .._inspect import bytecode, ownership
 from .._libraries import import_replay
@@ -56,8 +56,6 @@ def import_libraries(
     if any(name not in sys.modules for item in imports for name in (item.name, *item.brought)):
         with muted(), interpreter.collector_paused():
             for name, error in import_replay.replay_imports(imports):
-                from .._compat import memory_usage
-
                 if needs_memory and memory_usage.is_page_file_error(error):
                     raise error
                 failures[name] = error
