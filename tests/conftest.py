@@ -19,6 +19,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker(way)
         elif way == "stock_spawn":
             item.add_marker("variation")
+        # The default tier starts workers in one way. The parity programs choose for themselves.
+        if way not in (None, "spawn") and item.path.name != "test_parity.py":
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

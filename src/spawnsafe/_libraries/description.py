@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import collections
 import marshal
+import re
 import struct
 import sys
 import weakref
@@ -28,6 +29,7 @@ from .storage import Row, Storage
 
 NO_NODE = 0  # Nodes are numbered from 1.
 _LARGE = 1 << 32  # From here on, a number that is noise is taken for an address or a hash.
+_ADDRESS_IN_REPR = re.compile(" at 0x[0-9a-fA-F]+")
 # The flags of a node.
 OF_TOOL = 1  # It is spawnsafe's, or another tool's.
 BY_VALUE = 2  # It cannot change and compares by value, so an equal object will do as well.
@@ -60,6 +62,7 @@ class Description(NamedTuple):
     descriptors: set[int]  # The tokens of the numbers of the files that the imports have opened.
     addresses: set[int]  # The tokens of what may be an address or a hash.
     pointers: set[int]  # Those of them that are an address for certain.
+    reprs: dict[int, int]  # By the token of each string that shows an address, its `repr_token`.
 
     def rows_of(self, node: int) -> dict[Storage, DescribedRow]:
         start, end = column(self.rows_starts)[node : node + 2]
@@ -112,6 +115,11 @@ def is_like_address(value: Any) -> bool:
     return abs(value) >= _LARGE or memory_maps.may_be_id(value) or memory_maps.may_be_id(value << 4)
 
 
+def repr_token(text: str) -> int:
+    """Return a token for a text such as "<function f at 0x7f3a>", whatever its addresses are."""
+    return token(_ADDRESS_IN_REPR.sub(" at 0x", text))
+
+
 def entry_token(module: object) -> int:
     """Return what tells the entries that may be in `sys.modules` under one name apart."""
     return token((type(module).__name__, str(namespace_of(module).get("__name__"))))
@@ -135,6 +143,7 @@ class _Describer:
         roots = (key for key, number in baseline.holders.items() if number == baseline.NO_HOLDER)
         self._outliner = outlines.Outliner(baseline.module_names, roots)
         self._numbers: set[int] = set()
+        self._reprs: set[str] = set()
         # By node: its class token, kind, shape, flags, children and marshalled rows.
         self._described: dict[int, tuple[Any, ...]] = {NO_NODE: (0, 0, 0, 0, [], b"")}
         self._unordered: set[int] = set()
@@ -199,6 +208,7 @@ class _Describer:
             set(tokens(opened)),
             set(tokens(like_addresses)),
             set(tokens(n for n in like_addresses if n >= _LARGE and memory_maps.is_pointer(n))),
+            {token(text): repr_token(text) for text in self._reprs},
         )
         return Description(*fields)
 
@@ -217,6 +227,7 @@ class _Describer:
         children = iter(self._nodes_of(found.children(repeat(True, len(nodes)))))
         everything = list(chain.from_iterable(found.plain_parts))
         self._numbers.update(part for part in everything if type(part) is int)
+        self._reprs.update(part for part in everything if type(part) is str and " at 0x" in part)
         self._unordered.update(nodes if form.is_unordered else ())
         packed, start = _packed(tokens(everything)), 0
         indexes = list(map(_STORAGES.index, form.storages))

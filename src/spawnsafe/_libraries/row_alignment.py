@@ -147,6 +147,8 @@ class Aligner:
         if plain is not CHILD:
             if item in self._fresh.descriptors and type(value) is int:
                 return descriptor_table.is_open(value)
+            if item in self._fresh.reprs and type(value) is str:
+                return self._fresh.reprs[item] == description.repr_token(value)
             return token(plain) == item or (
                 item in self._fresh.addresses and is_like_address(value)
             )

@@ -43,6 +43,8 @@ _SET_UP = re.compile("initiali[sz]ed|inited|registered|loaded|started", re.IGNOR
 
 # The numbers of the entries that an adapter was found to deny, so that it need not be asked again.
 _denied_entries: set[int] = _state.container(set(), baseline.CLEARED)
+# By the number of an instance's entry, the attributes that were. numba changes a thousand types so.
+_denied_attributes: dict[int, set[object]] = _state.container({}, baseline.CLEARED)
 
 
 class Difference(NamedTuple):
@@ -64,8 +66,7 @@ def changed_globals() -> list[ChangedGlobal]:
     by_name: dict[str, ChangedGlobal] = {}
     overrides = _overrides()
     has_keeps = any(overrides.values())
-    suspects = (e for e in baseline.suspects() if has_keeps or e.number not in _denied_entries)
-    for entry in list(suspects):
+    for entry in [e for e in baseline.suspects() if has_keeps or not _is_known_as_denied(e)]:
         links = paths.links_to(entry.obj)
         module = paths.module_of(entry.obj, links)
         if module is None:
@@ -85,7 +86,18 @@ def changed_globals() -> list[ChangedGlobal]:
                 name = _name_of_global(module, to_part)
                 first = ChangedGlobal(name, module, [], bool(travels))
                 by_name.setdefault(name, first).differences.append(Difference(entry, part))
+            elif last_link and not (is_namespace or overrides):
+                _denied_attributes.setdefault(entry.number, set()).add(last_link[0][1])
     return list(by_name.values())
+
+
+def _is_known_as_denied(entry: Entry) -> bool:
+    """Whether an earlier snapshot has found that all which differs in an entry is denied."""
+    if entry.number not in _denied_attributes:
+        return entry.number in _denied_entries
+    edit = entry.edit()
+    changed = [*(key for key, _ in edit.assigned), *edit.deleted] if edit else []
+    return _denied_attributes[entry.number].issuperset(changed)
 
 
 def _is_monkeypatch(entry: Entry, edit: Edit) -> bool:

@@ -39,6 +39,7 @@ CHANGES = {
     "next(iter(kit.members)).name = 'new'": "[member.name for member in kit.members]",
     "kit.marker = kit.SECOND": "kit.marker is kit.SECOND, kit.marker is kit.FIRST",
     "del kit.table['a', 1]": "kit.table",
+    "kit.names['double'] = repr(kit.multiplier)": "kit.names['double']",
     "del kit.sys": "hasattr(kit, 'sys')",
 }
 
@@ -68,7 +69,7 @@ def test_each_way_in_carries_the_same_changes(run, way):
 
 @pytest.mark.parametrize("way", CONTEXTS)
 def test_what_belongs_to_one_process_is_not_taken_for_a_change(run, way):
-    assert run("", "kit.is_whole()", way).lines == [str([True] * 4)] * 2
+    assert run("", "kit.is_whole()", way).lines == [str([True] * 5)] * 2
 
 
 @pytest.mark.skipif(not shutil.which("setarch"), reason="needs setarch")
@@ -87,6 +88,13 @@ def test_library_that_is_imported_between_two_starts_with_no_hook(run, project):
     change = "import spawnsafe; spawnsafe.get_context('spawn').Pool(1).terminate()\n"
     change += "import other; other.options['level'] = 2"
     assert run(change, "other.options", "get_context").lines == ["{'level': 2}"] * 2
+
+
+def test_attribute_that_changes_after_a_denied_one_is_carried(run):
+    change = "from spawnsafe._libraries.paths import deny; deny('a cache', 'kit', 'Backend.memo')\n"
+    change += "kit.current.memo = 1; multiprocessing.Pool(1).terminate(); kit.current.name = 'new'"
+    lines = run(change, "kit.current.name, hasattr(kit.current, 'memo')").lines
+    assert lines == ["('new', True)", "('new', False)"]
 
 
 def test_second_run_makes_no_fresh_import_and_the_cache_has_no_secret(run, project):

@@ -33,6 +33,7 @@ marker = FIRST
 memory = ctypes.create_string_buffer(b"text")
 own = {"address": ctypes.addressof(memory), "file": os.open(__file__, os.O_RDONLY)}
 own["hash"] = hash("text")
+names = {"scale": f"Function({scale!r})", "double": repr(double)}
 by_id = {id(current): "fast"}
 folder = tempfile.TemporaryDirectory(dir=os.path.dirname(__file__), prefix="scratch")
 
@@ -42,5 +43,6 @@ def is_whole():
         ctypes.string_at(own["address"]) == b"text",
         os.path.samestat(os.fstat(own["file"]), os.stat(__file__)),
         own["hash"] == hash("text"),
+        names["scale"] == f"Function({scale!r})",
         by_id == {id(backends["fast"]): "fast"},
     ]
