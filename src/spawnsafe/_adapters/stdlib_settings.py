@@ -343,7 +343,10 @@ deny("A worker asks the system again, and gets the same answer.", "platform", "_
 deny("These are the parent's child processes.", "subprocess", "_active")
 deny("A forked worker runs no finaliser at its exit.", "weakref", "finalize")
 
-deny("Its patterns are made from sets, so each import words them in its own way.", "tokenize")
+_FROM_SETS = "They are made from a set, so each import words or orders them in its own way."
+deny(_FROM_SETS, "tokenize", "StringPrefix", "String", "Triple", "ContStr", "PseudoExtras")
+deny(_FROM_SETS, "tokenize", "PlainToken", "Token", "PseudoToken", "_prefix", "t", "u")
+deny(_FROM_SETS, "tokenize", "endpats", "single_quoted", "triple_quoted")
 deny("Cython's modules share their types here, as they are imported.", "_cython")
 
 _CACHE = "It is a cache, which a worker fills again with equal values."

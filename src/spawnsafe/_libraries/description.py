@@ -62,7 +62,7 @@ class Description(NamedTuple):
     descriptors: set[int]  # The tokens of the numbers of the files that the imports have opened.
     addresses: set[int]  # The tokens of what may be an address or a hash.
     pointers: set[int]  # Those of them that are an address for certain.
-    reprs: dict[int, int]  # By the token of each string that shows an address, its `repr_token`.
+    reprs: dict[int, int]  # By the token of a text that may show an address, its `repr_token`.
 
     def rows_of(self, node: int) -> dict[Storage, DescribedRow]:
         start, end = column(self.rows_starts)[node : node + 2]
@@ -271,6 +271,7 @@ def with_noise(first: Description, second: Description) -> Description:
         kinds=_packed(kind if kind in known_kinds else class_token for kind, class_token in pairs),
         flags=_packed(map(int.__or__, column(first.flags), noisy)),
         addresses=first.addresses - second.addresses | first.pointers,
+        reprs={key: first.reprs[key] for key in first.reprs.keys() - second.reprs.keys()},
     )
 
 

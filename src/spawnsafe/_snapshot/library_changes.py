@@ -43,7 +43,7 @@ _SET_UP = re.compile("initiali[sz]ed|inited|registered|loaded|started", re.IGNOR
 
 # The numbers of the entries that an adapter was found to deny, so that it need not be asked again.
 _denied_entries: set[int] = _state.container(set(), baseline.CLEARED)
-# By the number of an instance's entry, the attributes that were. numba changes a thousand types so.
+# The same for single attributes, by the number of their instance's entry. numba's types have 1,000.
 _denied_attributes: dict[int, set[object]] = _state.container({}, baseline.CLEARED)
 
 

@@ -40,6 +40,8 @@ CHANGES = {
     "kit.marker = kit.SECOND": "kit.marker is kit.SECOND, kit.marker is kit.FIRST",
     "del kit.table['a', 1]": "kit.table",
     "kit.names['double'] = repr(kit.multiplier)": "kit.names['double']",
+    "kit.options['note'] = 'the header is at 0x2000'": "kit.options['note']",
+    "import tokenize; tokenize.tabsize = 3": "sys.modules['tokenize'].tabsize",
     "del kit.sys": "hasattr(kit, 'sys')",
 }
 

@@ -24,6 +24,7 @@ order = (backends["fast"], backends["exact"])
 pattern, double, partial = re.compile("a"), multiplier(2), functools.partial(pow, 2)
 options = {"limit": 1 << 33, "old": True, "mode": os.environ.get("KIT_MODE", "plain")}
 options["has_file"] = os.path.exists("kit.cfg")
+options["note"] = "the header is at 0x1000"
 table = {("a", 1): 1, ("b", 2): 2}
 members = {Backend("member")}
 FIRST, SECOND = object(), object()
