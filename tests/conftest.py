@@ -1,10 +1,15 @@
 """Fixtures for all tests."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("checking", "harness")
 
 from harness import METHODS, WAYS, Project  # noqa: E402
+
+# A shell's background job ignores Ctrl-C, and so would each program that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
