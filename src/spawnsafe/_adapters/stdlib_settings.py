@@ -18,15 +18,16 @@ import sys
 import threading
 import time
 import warnings
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._compat import imports, interpreter, signals
+from .._compat.layout import namespace_of
 from .._inspect.names import look_up, name_of
 from .._inspect.ownership import is_user_object
 from .._libraries.paths import deny
 from .._pickling.references import is_redirection, relayed_streams
-from .registry import BY_ADAPTER, Undo, register
+from .registry import BY_ADAPTER, Undo, is_imported, nothing_to_undo, register
 
 # --- The interpreter: limits, path hooks, streams, signals and warnings ---
 
@@ -166,7 +167,37 @@ def _apply_filters(filters: tuple[Any, ...], *, keeps_others: bool) -> None:
     active.extend([*others, *usable])
 
 
+def _capture_thread_name() -> str:
+    """The thread that forks becomes the child's main thread, and keeps its name."""
+    return threading.current_thread().name
+
+
+def _restore_thread_name(name: str) -> None:
+    threading.current_thread().name = name
+
+
+def _capture_module_classes() -> list[tuple[str, type]]:
+    """Return the libraries' modules whose `__class__` the program has set to one of its own."""
+    unusual = (item for item in sys.modules.copy().items() if type(item[1]) is not ModuleType)
+    return [
+        (name, type(module))
+        for name, module in unusual
+        if is_user_object(type(module)) and namespace_of(module).get("__spec__") is not None
+        if is_imported(name)
+    ]
+
+
+def _restore_module_classes(classes: list[tuple[str, type]]) -> None:
+    def assign(name: str, cls: type) -> None:
+        sys.modules[name].__class__ = cls
+
+    for name, cls in classes:
+        imports.when_imported(name, functools.partial(assign, name, cls))
+
+
 # An adapter for "sys" runs for every worker.
+register("sys", _capture_thread_name, _restore_thread_name)
+register("sys", _capture_module_classes, _restore_module_classes, make_undo=nothing_to_undo)
 register("sys", _capture_limits, _restore_limits)
 register("sys", _capture_path_hooks, _forget_finders, make_undo=lambda: _forget_finders)
 register("sys", _capture_streams, _restore_streams, make_undo=_make_undo_for_streams)
@@ -177,7 +208,7 @@ deny(BY_ADAPTER, "warnings", "filters", "onceregistry", "_onceregistry")
 deny(BY_ADAPTER, "_py_warnings", "filters", "onceregistry", "_filters_version")
 deny(BY_ADAPTER, "_warnings")
 
-# --- csv, decimal, faulthandler, socket, locale and tempfile ---
+# --- csv, decimal, faulthandler, linecache, socket, locale and tempfile ---
 
 _DIALECT = (
     "delimiter quotechar escapechar doublequote skipinitialspace lineterminator quoting strict"
@@ -246,6 +277,30 @@ def _adopt_decimal_context(held: list[object]) -> None:
     sys.modules["decimal"].setcontext(*held)
 
 
+def _capture_lines() -> list[tuple[str, Any]]:
+    """Return linecache's entries that a worker could not read again. A lazy one has no lines."""
+    entries = sys.modules["linecache"].cache.copy().items()
+    return [(name, entry) for name, entry in entries if len(entry) == 4 and not _is_on_disk(*entry)]
+
+
+def _is_on_disk(size: int, modified: float | None, _lines: list[str], path: str) -> bool:
+    try:
+        status = sys.modules[os.name].stat(path)  # The program may have mocked `os.stat`.
+    except (OSError, ValueError):
+        return False
+    return modified is None or (size, modified) == (status.st_size, status.st_mtime)
+
+
+def _restore_lines(entries: list[tuple[str, Any]]) -> None:
+    sys.modules["linecache"].cache.update(entries)
+
+
+def _make_undo_for_lines() -> Undo:
+    """A worker that is used again must not keep a rewritten file's old lines."""
+    clear: Undo = sys.modules["linecache"].cache.clear
+    return clear
+
+
 def _capture_locale() -> tuple[str, Any]:
     import locale
 
@@ -286,11 +341,13 @@ register("csv", _capture_csv, _restore_csv)
 register("decimal", _capture_held_decimal_context, _adopt_decimal_context, make_undo=lambda: list)
 register("decimal", _capture_decimal, _restore_decimal)
 register("faulthandler", lambda: sys.modules["faulthandler"].is_enabled(), _restore_faulthandler)
+register("linecache", _capture_lines, _restore_lines, make_undo=_make_undo_for_lines)
 register("socket", lambda: sys.modules["socket"].getdefaulttimeout(), _restore_socket)
 register("sys", _capture_locale, _restore_locale)
 register("tempfile", lambda: sys.modules["tempfile"].tempdir, _restore_tempfile)
 deny(BY_ADAPTER, "_csv", "_dialects")
 deny(BY_ADAPTER, "decimal", "DefaultContext")
+deny(BY_ADAPTER, "linecache")
 deny(BY_ADAPTER, "time", "tzname", "timezone", "altzone", "daylight")
 
 # --- What describes the running process, and so stays behind ---
@@ -350,15 +407,12 @@ deny(_FROM_SETS, "tokenize", "endpats", "single_quoted", "triple_quoted")
 deny("Cython's modules share their types here, as they are imported.", "_cython")
 
 _CACHE = "It is a cache, which a worker fills again with equal values."
-for _name in ("linecache", "_strptime", "fnmatch", "importlib.metadata", "_ctypes"):
+for _name in ("_strptime", "fnmatch", "importlib.metadata", "_ctypes"):
     deny(_CACHE, _name)
-# Nothing is carried. But a worker that is used again must not keep a rewritten file's old lines.
-register("linecache", list, len, make_undo=lambda: sys.modules["linecache"].cache.clear)
 deny(_CACHE, "sys", "path_importer_cache", "_cached_windows_version")
 deny(_CACHE, "re", "_cache", "_cache2", "_compile_repl", "_compile_template")
 deny(_CACHE, "encodings", "_cache")
 deny(_CACHE, "inspect", "modulesbyfile", "_filesbymodname", "_shadowed_dict_from_weakref_mro_tuple")
-deny(_CACHE, "sysconfig", "_CONFIG_VARS", "_CONFIG_VARS_INITIALIZED")
 deny(_CACHE, "ctypes", "_c_functype_cache", "_win_functype_cache", "_pointer_type_cache")
 deny(_CACHE, "ctypes", "pythonapi", "cdll", "pydll", "windll", "oledll")
 deny(_CACHE, "unittest", "signals._results", "util")

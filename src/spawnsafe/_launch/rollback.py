@@ -114,7 +114,7 @@ class LibraryRollback:
     def _can_restore(self, difference: Difference) -> bool:
         """Whether the old state is known. Of a `CopiedState` the baseline has only a summary."""
         entry = difference.entry
-        is_summary = type(entry.storage) is storage.CopiedState
+        is_summary = isinstance(entry.storage, storage.CopiedState)
         return not is_summary or entry.number in self._states or entry.storage is storage.CACHE
 
 

@@ -109,9 +109,9 @@ def storages_of(instance: object) -> list[Storage]:
     if cls is types.FunctionType:
         return [storage.FUNCTION_ATTRIBUTES, storage.FUNCTION]
     if issubclass(cls, abc.ABCMeta):
-        return [storage.CLASS, storage.VIRTUAL_SUBCLASSES]
+        return [storage.CLASS, storage.CLASS_FIELDS, storage.VIRTUAL_SUBCLASSES]
     if issubclass(cls, type):
-        return [storage.CLASS]
+        return [storage.CLASS, storage.CLASS_FIELDS]
     module = layout.module_name_of(cls)
     if module in _OPAQUE_MODULES or full_name(cls) in _OPAQUE_CLASSES:
         return []

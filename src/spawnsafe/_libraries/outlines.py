@@ -39,6 +39,7 @@ from .storage import Row, Storage
 Tables = list[tuple[list[Row], list[Row]]]  # For each storage, some objects' keys and values.
 CHILD = ...  # What `Outliner.plain` gives for a child.
 _VERSION = 2  # The last of marshal's formats whose bytes do not depend on reference counts.
+_QUALIFIED_NAME = vars(type)["__qualname__"]
 # All that an instance of one of these holds is in its rows.
 _WITHOUT_DETAIL = (dict, list, set, tuple, frozenset, bytearray, memoryview, types.MappingProxyType)
 
@@ -205,7 +206,7 @@ def comparable(obj: Any, how: Storage, keys: Row, values: Row) -> tuple[Row, Row
         values = (storage.summarise(obj),)
     if how is storage.TENSOR:
         return keys, (_checksum_of_tensor(obj),)
-    return (keys, (repr(values),)) if type(how) is storage.CopiedState else (keys, values)
+    return (keys, (repr(values),)) if isinstance(how, storage.CopiedState) else (keys, values)
 
 
 def _detail_or_none(detail: Callable[[Any], object] | None, obj: object) -> object:
@@ -291,7 +292,9 @@ def _detail_of_wrapper(wrapper: object) -> str | None:
 
 
 def _detail_of_class(cls: type) -> object:
-    return full_name(cls), len(layout.class_field(cls, "__mro__"))
+    """A subclass that has taken its base's name is of another kind. A change of bases is not."""
+    names = list(map(_QUALIFIED_NAME.__get__, layout.class_field(cls, "__mro__")))
+    return full_name(cls), names.count(names[0])
 
 
 def _detail_of_array(array: Any) -> object:

@@ -33,7 +33,7 @@ from .._compat.interpreter import no_warnings
 from .._compat.layout import SCALARS
 from .._compat.layout import identity as identity
 from .._compat.records import NamedTuple
-from .._inspect.names import full_name
+from .._inspect.names import full_name, name_of
 
 Row = tuple[Any, ...]  # The keys, or the values, of one object.
 
@@ -441,6 +441,31 @@ class CopiedState(Storage):
         self._restore(obj, state)
 
 
+class _ClassFields(CopiedState):
+    """A class's name and bases, which are not in its dict, as in `User.__bases__ += (Mixin,)`."""
+
+    def __init__(self) -> None:
+        super().__init__("name and bases", self._summary, self._fields, self._set_fields)
+        self._name, self._bases = (vars(type)[field] for field in ("__name__", "__bases__"))
+
+    def stamper(self, objects: list[Any]) -> struct_access.Stamper:
+        return lambda: [list(map(field.__get__, objects)) for field in (self._name, self._bases)]
+
+    def _summary(self, cls: type) -> object:
+        """A base is known by its package: libraries often move a class to a public module."""
+        bases = map(name_of, self._bases.__get__(cls))
+        return self._name.__get__(cls), [(module.partition(".")[0], name) for module, name in bases]
+
+    def _fields(self, cls: type) -> object:
+        return self._name.__get__(cls), self._bases.__get__(cls)
+
+    def _set_fields(self, cls: type, fields: tuple[str, Row]) -> None:
+        name, bases = fields
+        self._name.__set__(cls, name)
+        if not are_identical(self._bases.__get__(cls), bases):
+            self._bases.__set__(cls, bases)
+
+
 def _read_or_empty(read: Callable[[Any], object], obj: object) -> object:
     try:
         return read(obj)
@@ -611,6 +636,7 @@ def _scalar_attributes(obj: object) -> dict[str, object]:
 
 GLOBALS = Table("globals", lambda namespace: namespace)  # Its objects are modules' dicts.
 CLASS = _ClassAttributes("class", lambda cls: layout.proxied_mapping(layout.class_dict(cls)))
+CLASS_FIELDS = _ClassFields()
 NAMESPACES = (GLOBALS, CLASS)
 DICT, ORDERED_DICT = DictItems(dict), DictItems(collections.OrderedDict)
 LIST, DEQUE, SET = Items(list), Items(collections.deque), Items(set, NO_STEP)
