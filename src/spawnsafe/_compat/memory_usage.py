@@ -54,6 +54,15 @@ def available_bytes() -> int:
     return available
 
 
+def return_free_memory() -> None:
+    """Have glibc give back what has been freed below the top of its heap, which it would keep."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with contextlib.suppress(AttributeError, OSError):  # Only glibc has this function.
+            ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
+
+
 def _number_in(path: str, label: bytes) -> int:
     with io.FileIO(path) as file:
         text = file.readall()

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _adapters, _state
-from .._compat import interpreter, signals
+from .._compat import interpreter, memory_usage, signals
 from .._compat.layout import namespace_of
 from .._inspect import ownership
 from .._libraries import baseline, description, importing, matching, outlines, recording, storage
@@ -54,6 +54,7 @@ def fill_baseline() -> None:
                 baseline.CLEARED.fire()
                 _follow()
                 _failure.value = reporting.Loss.of_comparison(error)
+            memory_usage.return_free_memory()  # With torch, the comparison has freed 30 MB.
     if _failure.value is not None:  # At each start, so that the filter "error" stops them all.
         reporting.warn_of_losses([_failure.value])
 

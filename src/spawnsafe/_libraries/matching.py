@@ -310,6 +310,7 @@ class _Matcher:
         rows = list(self._holders)
         for node in self._found_in:
             rows[node] = self._holder_of(node)
+        self._nodes.clear()  # `holders` is as large, and can have its memory.
         is_matched = list(map(is_not, self._matched, repeat(Unknown)))
         entries = map(self._entries.get, compress(rows, is_matched), repeat(baseline.NO_HOLDER))
         left_out = baseline.holders.copy()
