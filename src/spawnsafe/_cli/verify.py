@@ -33,7 +33,7 @@ def verify(python: str, method: str | None, program: list[str], task: str | None
         # Each complete line is from one worker: see `_verify.session`.
         texts = (path.read_bytes() for path in sorted(Path(folder).glob(f"*{RESULTS}")))
         results = [json.loads(line) for text in texts for line in text.split(b"\n")[:-1]]
-    differences = {row[0]: Difference(*row) for _, rows, _ in results for row in rows}.values()
+    differences = {row[0]: Difference(*row) for _, rows, *_ in results for row in rows}.values()
     silent = [d for d in differences if d.in_worker != NOT_CARRIED and not d.is_from_import]
     lines = [
         f"{d.path} is {d.in_parent} in the parent, and {d.in_worker} in a worker." for d in silent
@@ -42,10 +42,12 @@ def verify(python: str, method: str | None, program: list[str], task: str | None
         lines.append(f"these stayed behind, and raise if a worker uses them: {', '.join(paths)}")
     if holders := dict.fromkeys(d.path.partition("[")[0] for d in differences if d.is_from_import):
         lines.append(f"each process's import gives these other values: {', '.join(holders)}")
-    unseen = {label: path for *_, by_label in results for label, path in by_label.items()}
+    unseen = {label: path for _, _, by_label, _ in results for label, path in by_label.items()}
     left_out = {d.path for d in differences}
     if shown := [f"{path} ({label})" for label, path in unseen.items() if path not in left_out]:
         lines.append(f"what these keep in compiled code was not compared: {', '.join(shown)}")
+    if setters := sorted({name for *_, names in results for name in names}):
+        lines.append(f"what these calls have set was not compared: {', '.join(setters)}")
     _print([*lines, _summary([count for count, *_ in results], len(silent))])
     status = 128 - status if status < 0 else status  # A shell gives 128 + N for a signal N.
     return status or (1 if silent else 0)

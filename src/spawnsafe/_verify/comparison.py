@@ -444,7 +444,9 @@ def differences(
                     yield Difference(part_path, child.label, NOT_CARRIED)
             elif (our_label := _label_for(part, child.is_shared)) != child.label:
                 if not exemptions.has_value(part):
-                    is_from_import = node.is_as_imported or child.is_as_imported
+                    # The program may have put one of a library's objects in another's place.
+                    is_alike = our_label.partition(" (")[0] == child.label.partition(" (")[0]
+                    is_from_import = node.is_as_imported or (child.is_as_imported and is_alike)
                     yield Difference(part_path, child.label, our_label, is_from_import)
             elif isinstance(expected, int) and expected not in matched:
                 matched[expected] = (part_path, part)

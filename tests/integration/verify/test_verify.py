@@ -96,6 +96,31 @@ def test_difference_is_found_of_which_the_snapshot_knows_nothing(run):
     assert "held.counts['word'] is 5 in the parent, and nothing in a worker." in result.err
 
 
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ("logging.Formatter.converter = time.gmtime", "converter is the compiled function gmtime"),
+        ("codecs.register_error('dash', repr)", "['dash'] is the compiled function repr"),
+        ("gc.set_threshold(5000)", "collector's thresholds"),
+        ("threading.stack_size(1 << 24)", "threads' stack size"),
+    ],
+)
+def test_change_is_reported_only_if_it_is_lost(project, change, said):
+    project.write("main.py", read_program("change_that_may_be_lost").replace("CHANGE", change))
+    carried = project.python(*under("spawn"), "--verify", "main.py")
+    assert (carried.status, said in carried.err) == (0, False), carried.err
+    lost = project.python(*under("spawn"), "--verify", "main.py", "lose")
+    assert (lost.status, said in lost.err) == (1, True), lost.err
+
+
+@pytest.mark.slow
+def test_setter_whose_effect_cannot_be_read_is_named(run):
+    require("lxml")
+    result = run("from lxml import etree; etree.set_default_parser(etree.XMLParser())", "--verify")
+    assert result.status == 0
+    assert "have set was not compared: lxml.etree.set_default_parser" in result.err
+
+
 def test_item_that_only_the_parents_import_has_added_is_carried(project):
     project.write("site-packages/solver.py", read_program("longer_list_in_parent"))
     project.write("main.py", PROGRAM.format(""))
