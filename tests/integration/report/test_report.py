@@ -17,7 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 if __name__ == "__main__":
 """
 LIMITS = {
-    "The workers are the limit": "with multiprocessing.Pool(1) as p: p.map(time.sleep, [.2] * 12)",
+    "The workers are the limit": "with multiprocessing.Pool(1) as p: p.map(time.sleep, [.5] * 12)",
     "The consumer is the limit": (
         "with ProcessPoolExecutor(2) as e: [time.sleep(.2) for _ in e.map(abs, range(15))]"
     ),
