@@ -173,7 +173,8 @@ def _capture_thread_name() -> str:
 
 
 def _restore_thread_name(name: str) -> None:
-    threading.current_thread().name = name
+    if threading.current_thread().name != name:  # From Python 3.14, this renames it for `ps` too.
+        threading.current_thread().name = name
 
 
 def _capture_module_classes() -> list[tuple[str, type]]:
