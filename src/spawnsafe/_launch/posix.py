@@ -112,15 +112,17 @@ def _hiding_sigchld() -> Iterator[None]:
     try:
         yield
     finally:
-        if signal.SIGCHLD in signal.sigpending() - mask and not _has_unreaped_child():
-            signal.sigwait([signal.SIGCHLD])
+        # `sigwait` would hang if another thread took the signal first. macOS has nothing else.
+        take_signal = vars(signal).get("sigtimedwait")
+        if take_signal and signal.SIGCHLD not in mask and not _has_unreaped_child():
+            take_signal([signal.SIGCHLD], 0)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _has_unreaped_child() -> bool:
-    waitid = vars(os).get("waitid")  # macOS has none before Python 3.13.
+    waitid = vars(os)["waitid"]  # To mypy, macOS has none.
     with contextlib.suppress(ChildProcessError):
-        return not waitid or waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+        return waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
     return False
 
 

@@ -5,7 +5,7 @@ import sys
 import zlib
 
 import pytest
-from harness import execute, posix_only, programs_beside, require, under
+from harness import execute, linux_only, programs_beside, require, under
 
 read_program = programs_beside(__file__)
 
@@ -159,7 +159,12 @@ def test_fresh_import_that_dies_gives_a_warning_and_the_worker_starts(run, proje
     assert "cannot be compared with a fresh import" in result.err
 
 
-@posix_only
+@linux_only
+def test_thread_that_takes_a_fresh_imports_signal_causes_no_hang(project):
+    assert project.run(read_program("thread_takes_sigchld")).lines == ["taken", "done"]
+
+
+@linux_only
 def test_program_gets_no_signal_for_the_fresh_imports(run):
     change = "import signal; ends = []; signal.signal(signal.SIGCHLD, lambda *_: ends.append(1))"
     assert run(change, "ends").lines == ["[]"] * 2
