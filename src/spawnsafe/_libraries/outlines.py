@@ -292,9 +292,9 @@ def _detail_of_wrapper(wrapper: object) -> str | None:
 
 
 def _detail_of_class(cls: type) -> object:
-    """A subclass that has taken its base's name is of another kind. A change of bases is not."""
+    """Return what no assignment to `__bases__` changes, and tells a class from its namesakes."""
     names = list(map(_QUALIFIED_NAME.__get__, layout.class_field(cls, "__mro__")))
-    return full_name(cls), names.count(names[0])
+    return full_name(cls), names.count(names[0]), layout.class_field(cls, "__basicsize__")
 
 
 def _detail_of_array(array: Any) -> object:
