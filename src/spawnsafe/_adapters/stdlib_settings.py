@@ -22,7 +22,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._compat import imports, interpreter, signals
-from .._compat.layout import namespace_of
+from .._compat.layout import namespace_of, set_class
 from .._inspect.names import look_up, name_of
 from .._inspect.ownership import is_user_object
 from .._libraries.paths import deny
@@ -47,10 +47,16 @@ def _is_user_callback(callback: Any) -> bool:
     return is_user_object(callback)
 
 
+def thread_stack_size() -> int:
+    """Return the stack size of new threads. To read it resets it, so it is set again."""
+    size = threading.stack_size()
+    threading.stack_size(size)
+    return size
+
+
 def _capture_limits() -> tuple[Any, ...]:
     values = [getattr(sys, getter, lambda: None)() for getter, _ in _SYS_ACCESSORS]
-    stack_size = threading.stack_size()  # With no argument, this also resets the size.
-    threading.stack_size(stack_size)
+    stack_size = thread_stack_size()
     collecting = interpreter.collector_is_enabled()
     interval = interpreter.switch_interval()
     return values, stack_size, interval, collecting, gc.get_threshold(), sys.dont_write_bytecode
@@ -190,7 +196,7 @@ def _capture_module_classes() -> list[tuple[str, type]]:
 
 def _restore_module_classes(classes: list[tuple[str, type]]) -> None:
     def assign(name: str, cls: type) -> None:
-        sys.modules[name].__class__ = cls
+        set_class(sys.modules[name], cls)
 
     for name, cls in classes:
         imports.when_imported(name, functools.partial(assign, name, cls))

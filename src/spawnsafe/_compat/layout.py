@@ -199,6 +199,11 @@ def proxied_mapping(proxy: Mapping[Any, Any]) -> Any:
     return gc.get_referents(proxy)[0]
 
 
+def set_class(obj: object, cls: type) -> None:
+    """Assign an object's `__class__` without running its `__setattr__`."""
+    class_dict(object)["__class__"].__set__(obj, cls)
+
+
 def set_class_attribute(cls: type, name: str, value: object) -> None:
     """Put a value in a class's dict without asking a metaclass written in Python."""
     metaclass = type(cls)

@@ -354,7 +354,7 @@ class _InstanceClass(Storage):
         return struct_access.word_reader(objects, [object.__basicsize__ - layout.WORD])
 
     def write(self, obj: Any, edit: Edit) -> None:
-        layout.class_dict(object)["__class__"].__set__(obj, edit.assigned[0][1])
+        layout.set_class(obj, edit.assigned[0][1])
 
 
 class _ContextValue(Storage):

@@ -217,7 +217,7 @@ def poison(obj: object, obstacle: Obstacle) -> None:
     body: dict[str, Any] = {name: use for name in uses if hasattr(cls, name)}
     body.update(__getattribute__=use, __hash__=object.__hash__, __repr__=object.__repr__)
     poisoned = layout.empty_class(type(cls), cls.__name__, (cls,), {**body, "__slots__": ()})
-    layout.class_dict(object)["__class__"].__set__(obj, poisoned)
+    layout.set_class(obj, poisoned)
 
 
 class _UsedWhileLoading(Exception):

@@ -481,4 +481,4 @@ def _restore_class(obj: object, cls: type) -> None:
 
 
 def _set_class(obj: object, cls: type) -> None:
-    layout.class_dict(object)["__class__"].__set__(obj, cls)
+    layout.set_class(obj, cls)

@@ -15,11 +15,11 @@ import itertools
 import json
 import marshal
 import os
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _adapters, _install
+from .._adapters import stdlib_settings
 from .._check import settings
 from .._compat import interpreter, layout, monkeypatch, pools
 from .._libraries import codec_tables, paths
@@ -101,8 +101,7 @@ def _extra_roots(process: object, names: set[str]) -> dict[str, object]:
     """Return the worker's arguments, and these of the settings that libraries keep behind calls."""
     wanted = (each for each in settings.ALL if each.name in names and each.is_loaded())
     values = {each.name: repr(each.value()) for each in wanted}
-    threading.stack_size(stack_size := threading.stack_size())  # To read the size resets it.
-    values["the threads' stack size"] = repr(stack_size)
+    values["the threads' stack size"] = repr(stdlib_settings.thread_stack_size())
     values["the collector's thresholds"] = repr(gc.get_threshold())
     return {
         "<settings>": values,
