@@ -293,10 +293,10 @@ class ColumnMaker:
         return contents if len(contents) < _MOST_INLINE else pickle.PickleBuffer(contents)
 
     def plain(self, values: list[Any]) -> Column:
-        """Return the column of some numbers, strings, or tuples of those."""
+        """Return the column of some numbers, strings, tuples of those, or lists of strings."""
         self._size += len(values)
         # Version 2 keeps no memo, and version 4 keeps a string interned.
-        version = 4 if type(values[0]) is str else 2
+        version = 4 if type(values[0]) in (str, list) else 2
         return Call(marshal.loads, self.data(marshal.dumps(values, version)))
 
     def make(self, count: int, function: Callable[..., Any], *args: object) -> Column:
@@ -341,9 +341,9 @@ class ColumnMaker:
         return self.by_label(objects, list(map(bool, places)), encode)
 
     def _may_share(self, cls: type) -> bool:
-        """An adapter's encoder counts on there being no view of an array, which would share it."""
+        """An array may not: its encoder counts on there being no view, which would share it."""
         is_known = id(cls) in COLLECTIONS or self._classifier.is_sent_as_value(cls)
-        return id(cls) not in recipes.COLUMN_ENCODERS and (is_known or self._is_copied(cls))
+        return is_known or self._is_copied(cls)
 
     def _place(self, new: list[Any], depth: int) -> None:
         cls = type(new[0])
