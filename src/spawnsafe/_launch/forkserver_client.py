@@ -15,14 +15,13 @@ import io
 import os
 import pickle
 import signal
-import socket
 from time import monotonic
 
 from .. import _state
 from .._pickling.recipes import Handle
 from . import bootstrap, posix_processes, process_resources
 from .forkserver_main import ForkServer, Request
-from .posix_processes import Channel
+from .posix_processes import Channel, new_channel
 from .start_messages import ImportsAhead, StartMessage
 from .starting import Start, for_spawn_main, handled_signals, send, umask
 
@@ -44,10 +43,8 @@ class _ForkServerHandle:
         self.imports_sent: set[str] = set()
         self.definitions_token: bytes | None = None  # Of those that it was last sent.
         self._has_refused = False
-        ours, theirs = socket.socketpair()
-        self._channel = Channel(ours, close_after_fork=True)
-        watched_by_server, kept_open = socket.socketpair()  # On Linux, closing kills the server.
-        self._kept_open = Channel(kept_open, close_after_fork=True)
+        self._channel, theirs = new_channel()
+        self._kept_open, watched_by_server = new_channel()  # On Linux, closing kills the server.
         with theirs, watched_by_server:
             passed = [theirs.fileno(), watched_by_server.fileno()]
             message = for_spawn_main(installation, ForkServer, ahead, *passed)
@@ -167,8 +164,7 @@ def _start_preloaded_server(
     server: _ForkServerHandle, request: Request, message: StartMessage, handles: list[Handle]
 ) -> Channel | None:
     """Return the channel to a process that has loaded the snapshot, or None if it cannot fork."""
-    ours, theirs = socket.socketpair()
-    channel = Channel(ours, close_after_fork=True)
+    channel, theirs = new_channel()
     with contextlib.ExitStack() as stack:
         stack.enter_context(theirs)
         message_fd, to_preloaded = os.pipe()

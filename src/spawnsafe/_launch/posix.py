@@ -16,7 +16,6 @@ import contextlib
 import os
 import pickle
 import signal
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -29,7 +28,7 @@ from .._pickling.placeholder import print_notice
 from .._pickling.recipes import Call
 from .._supervision import parent_watch
 from . import bootstrap, forkserver_client, idle_workers, posix_processes, prestarting
-from .posix_processes import Channel, spawn_interpreter
+from .posix_processes import Channel, new_channel, spawn_interpreter
 from .start_messages import ImportsAhead
 from .starting import SnapshotHolder, Start, for_spawn_main, handled_signals, send, umask
 from .worker import Worker
@@ -68,10 +67,8 @@ def start_idle(
     """Implements `prestarting.StartIdle`."""
     from .prestarted_worker import PrestartedWorker
 
-    ours, theirs = socket.socketpair()
-    channel = Channel(ours, close_after_fork=True)
-    watched, kept_open = socket.socketpair()  # On Linux, closing ends even an import that hangs.
-    parent_end = Channel(kept_open, close_after_fork=True)
+    channel, theirs = new_channel()
+    kept_open, watched = new_channel()  # On Linux, closing ends even an import that hangs.
     with theirs, watched:
         passed = [theirs.fileno(), watched.fileno()]
         jobs = Call(posix_processes.JobChannel.ahead, *passed)
@@ -79,7 +76,7 @@ def start_idle(
         message = for_spawn_main(installation, PrestartedWorker, *arguments)
         pid = posix_processes.spawn_reading(message, passed, [signal.SIGINT])
     worker = IdleWorker(pid, channel, key, has_run=False)
-    worker.kept_open = parent_end
+    worker.kept_open = kept_open
     return worker
 
 
@@ -247,8 +244,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
 
         message, handles = start.message()
         descriptors = [handle.value for handle in handles]
-        ours, theirs = socket.socketpair()
-        channel = Channel(ours, close_after_fork=True)
+        channel, theirs = new_channel()
         with theirs:
             passed = [exit_fd, theirs.fileno(), *descriptors]
             self.pid = spawn_interpreter(message_fd, passed, handled_signals())

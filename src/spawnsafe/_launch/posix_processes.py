@@ -38,9 +38,7 @@ _closed_after_fork: weakref.WeakSet[Channel] = _state.container(weakref.WeakSet(
 class Channel:
     """One end of a socket pair that carries pickles and descriptors."""
 
-    def __init__(self, end: socket.socket, *, close_after_fork: bool = False) -> None:
-        if close_after_fork:  # A forked child's copy would keep the other end from seeing EOF.
-            _closed_after_fork.add(self)
+    def __init__(self, end: socket.socket) -> None:
         end.settimeout(None)
         end.set_inheritable(False)
         self._end = end
@@ -77,6 +75,14 @@ class Channel:
 
     def __del__(self) -> None:
         self.close()
+
+
+def new_channel() -> tuple[Channel, socket.socket]:
+    """Return the parent's `Channel` to a new process, and the end that is to be passed to that."""
+    ours, theirs = socket.socketpair()
+    channel = Channel(ours)
+    _closed_after_fork.add(channel)  # A forked child's copy would keep `theirs` from seeing EOF.
+    return channel, theirs
 
 
 def parent_channels() -> list[int]:
