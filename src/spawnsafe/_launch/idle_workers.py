@@ -101,7 +101,6 @@ def _dismiss_used_unless(environment: dict[str, str]) -> None:
     with _lock:
         if _environment.value != environment:
             for worker in [worker for worker in _idle if worker.has_run]:
-                del _idle[worker]
                 dismiss(worker)
         _environment.value = environment
 
@@ -130,7 +129,6 @@ def count(key: Key) -> int:
     """Return how many idle workers have a key. Dismiss those whose environment is outdated."""
     with _lock:
         for worker in [worker for worker in _idle if worker.key.environment != key.environment]:
-            del _idle[worker]
             dismiss(worker)
         return sum(worker.key == key for worker in _idle)
 
@@ -140,7 +138,6 @@ def dismiss_surplus(key: Key, wanted: int) -> None:
     with _lock:
         surplus = max(0, count(key) - wanted)
         for worker in [each for each in _idle if each.key == key and not each.has_run][:surplus]:
-            del _idle[worker]
             dismiss(worker)
 
 
@@ -174,9 +171,10 @@ def keep(worker: IdleWorker) -> None:
 
 
 def dismiss(worker: IdleWorker) -> None:
-    """Make a worker exit, and have it reaped later."""
-    worker.dismiss()
+    """Make a worker exit, whether it is listed as idle or not, and have it reaped later."""
     with _lock:
+        _idle.pop(worker, None)
+        worker.dismiss()
         _exiting.append(worker)
     _state.repeat_periodically(_expire)
 
@@ -199,7 +197,6 @@ def _expire() -> bool:
     is_short = bool(_idle) and memory_usage.available_bytes() < LEAST_FREE_BYTES
     with _lock:
         for worker in [w for w, deadline in _idle.items() if is_short or deadline <= monotonic()]:
-            del _idle[worker]
             dismiss(worker)
         _exiting[:] = [worker for worker in _exiting if not worker.is_gone()]
         return bool(_idle or _exiting)
