@@ -39,12 +39,12 @@ _failure: _state.Value[reporting.Loss | None] = _state.Value(None)
 _lock = _state.Lock()
 
 
+@signals.deferred()
 def fill_baseline() -> None:
     """Make sure that the baseline has every library as a fresh import leaves it."""
-    with signals.deferred():
-        peers.load_deferred.value(None)  # If we are a worker, load the rest of our own snapshot.
-        _adapters.load()
-    with signals.deferred(), _lock:
+    peers.load_deferred.value(None)  # If we are a worker, load the rest of our own snapshot.
+    _adapters.load()
+    with _lock:
         for _ in range(_ATTEMPTS):
             if _is_final.value or (has_baseline.value and not _has_unseen_library()):
                 break

@@ -8,6 +8,8 @@ There are four occasions:
 - the program makes a DataLoader that has workers (`for_loader`);
 - a worker ends, in a program that has been seen to start others after it (`Demand`);
 - a DataLoader's batch has raised, so that a kept traceback may keep that epoch's workers.
+
+`for_first_start` and `for_loader` are called inside `signals.deferred()`.
 """
 
 from __future__ import annotations
@@ -143,9 +145,8 @@ def for_loader(
         wanted = loader.num_workers - (demand._running if demand and demand._key == key else 0)
         if idle_workers.count(key) >= wanted:
             return False
-        with signals.deferred():
-            ahead = ImportsAhead.of(capture.likely_imports(parts, fixed_code=True))
-            _top_up(key, wanted, installation, ahead, start_idle)
+        ahead = ImportsAhead.of(capture.likely_imports(parts, fixed_code=True))
+        _top_up(key, wanted, installation, ahead, start_idle)
     mp.tracker_descriptors(mp.PACKAGES[0])  # The resource tracker is an interpreter too.
     return True
 
@@ -161,9 +162,8 @@ def fork_server(
 
         if forkserver_client.is_running() or not (_may_prestart() and _affordable(1)):
             return False
-        with signals.deferred():
-            ahead = ImportsAhead.of(capture.likely_imports(roots, fixed_code=fixed_code))
-            forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
+        ahead = ImportsAhead.of(capture.likely_imports(roots, fixed_code=fixed_code))
+        forkserver_client.prestart(installation, ahead, idle_workers.idle_limit())
         return True
 
 

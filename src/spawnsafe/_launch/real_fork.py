@@ -26,7 +26,7 @@ from types import FrameType
 
 from .. import _state
 from .._adapters import fork_safe_threads
-from .._compat import descriptor_table, mp, signals
+from .._compat import descriptor_table, mp
 from .._compat.yielding_lock import other_frames
 from .._inspect.threads import stack_from
 
@@ -40,6 +40,7 @@ def why_unsafe(*, watches_children: bool) -> str | None:
     """Return what stands against a fork, as a clause, or None if nothing does.
 
     `watches_children` says that the program would notice the exit of a child that is not its own.
+    Call this inside `signals.deferred()`, since it may fork and reap such a child.
     """
     try:
         return next(_reasons(watches_children), None)
@@ -134,10 +135,9 @@ def _stop_threads_as_for_a_fork() -> None:
     """
     import ctypes
 
-    with signals.deferred():
-        pid = ctypes.PyDLL(None).fork()
-        if pid == 0:
-            os._exit(0)
-        with contextlib.suppress(ChildProcessError):  # The program ignores SIGCHLD.
-            if pid > 0:
-                os.waitpid(pid, 0)
+    pid = ctypes.PyDLL(None).fork()
+    if pid == 0:
+        os._exit(0)
+    with contextlib.suppress(ChildProcessError):  # The program ignores SIGCHLD.
+        if pid > 0:
+            os.waitpid(pid, 0)
