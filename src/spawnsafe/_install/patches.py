@@ -39,27 +39,23 @@ def patch_package(package: str, method: str | None) -> None:
     default, concrete = context._default_context, context._concrete_contexts
     mechanism = method or bootstrap.default_method()
     stock_default = default._default_context
+    prefers_real_fork = method is None and bootstrap.FORK_IS_SAFE
     if "fork" not in concrete:  # Windows.
-        fork_context = context_class(package, mechanism, method, "fork")
+        fork_context = context_class(package, mechanism, method)
         replace(concrete, "fork", fork_context())
         replace(context, "ForkContext", fork_context)
         replace(context, "ForkProcess", fork_context.Process)  # type: ignore[attr-defined]
         # Modules hold this method already bound, so its code is what must change.
         replace(type(default).get_all_start_methods, "__code__", _get_all_start_methods.__code__)
-        chosen = concrete["fork"]
-    elif method == "fork":
+    elif method == "fork" or prefers_real_fork:
         patch_on_import("popen_fork", _patch_real_fork)
-        chosen = concrete["fork"]
-    elif method is not None or not bootstrap.FORK_IS_SAFE:
-        # The classes are changed, since libraries hold instances from before the install.
+    else:  # The classes are changed, since libraries hold instances from before the install.
         launcher = functools.partial(start, mechanism, method)
         replace(context.ForkProcess, "_Popen", staticmethod(launcher))
         replace(context.ForkContext, "_name", StartMethodName("fork"))
-        chosen = concrete["fork"]
-    else:  # "fork" stays real. From 3.14 the default is not fork, and so chooses at each start.
-        patch_on_import("popen_fork", _patch_real_fork)
-        forks = stock_default is concrete["fork"]
-        chosen = stock_default if forks else context_class(package, mechanism, None, "fork")()
+    chosen = concrete["fork"]
+    if prefers_real_fork and stock_default is not chosen:  # As from 3.14: choose at each start.
+        chosen = context_class(package, mechanism, None)()
     _change_default(default, stock_default, chosen)
     if not bootstrap.FORK_IS_SAFE:
         _patch_get_context(context.BaseContext)

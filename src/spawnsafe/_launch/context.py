@@ -133,9 +133,9 @@ def process_class(package: str, method: str, installed: str | None) -> type:
     return type("ForkProcess", (mp.submodule(package, "process").BaseProcess,), body)
 
 
-def context_class(package: str, method: str, installed: str | None, name: str) -> type:
-    """Return a context class whose `get_start_method()` returns `name`."""
-    body = {"_name": StartMethodName(name), "Process": process_class(package, method, installed)}
+def context_class(package: str, method: str, installed: str | None) -> type:
+    """Return a context class whose `get_start_method()` returns "fork"."""
+    body = {"_name": StartMethodName("fork"), "Process": process_class(package, method, installed)}
     return type("ForkContext", (mp.submodule(package, "context").BaseContext,), body)
 
 
