@@ -39,7 +39,6 @@ def install(start_method: str | None = None) -> None:
     if requirements.is_compiled_by_nuitka():
         requirements.warn_of_nuitka(start_method)
         return
-    requirements.check_python()
     lazy_install.call_back_now()  # An enabled environment may name a method.
     if not _installed.value or start_method not in (None, _method.value):
         _switch_on(start_method, bootstrap.run_options.value)
@@ -71,7 +70,6 @@ def _undo_patches() -> None:
 
 def install_at_startup(start_method: str | None, chosen_seed: str | None) -> None:
     """Install for `spawnsafe run`, before any of the program's code has run."""
-    requirements.check_python()
     # Hide a hash seed that `run` chose from `os.environ`, but let subprocesses inherit it.
     chose_seed = chosen_seed is not None and os.environ.get("PYTHONHASHSEED") == chosen_seed
     if chose_seed:
@@ -95,7 +93,6 @@ def _hint_at_saving() -> None:
 
 def install_during_import(start_method: str | None) -> None:
     """Install for an enabled environment, where a library may be halfway through its import."""
-    requirements.check_python()
     _switch_on(start_method, None)
     if bootstrap.takes_snapshots(start_method):
         _join_import()
@@ -140,6 +137,7 @@ def follow_imports() -> None:
 def _switch_on(
     start_method: str | None, run_options: bootstrap.RunOptions | None, *, has_children: bool = True
 ) -> None:
+    requirements.check_python()
     _undo_patches()  # Start from stock, since an earlier install may have had another method.
     _installed.value, _method.value = True, start_method
     imports.watch()  # For the callbacks of `when_imported`.
