@@ -365,15 +365,14 @@ class _TaskPipe:
         self._ends = ends
         self._words = words
         self._count = 0
-        self.is_closed = self._is_emptying = False
+        self.is_closed = False
         self._sending = threading.RLock()  # A pool can be finalised in the thread that sends.
         self._emptying = threading.RLock()
 
     def send(self, task_id: TaskId | None, message: Any) -> None:
         """Send a task or, with no id, the message that ends a worker."""
-        if self._is_emptying:
-            with self._emptying:  # Let `_empty` have `_sending` first.
-                pass
+        with self._emptying:  # Let `_empty` have `_sending` first.
+            pass
         with self._sending:
             self._count += 1
             self.unanswered[task_id or (None, self._count)] = (self._count, len(message))
@@ -425,7 +424,6 @@ class _TaskPipe:
         """Return all that has been sent and not read. The caller must release `_sending`."""
         reader, pieces = self._ends.reader, []
         with self._emptying:  # The sender may finish its message, but must not begin another.
-            self._is_emptying = True
             has_lock = False
             while not has_lock:
                 has_lock = self._sending.acquire(timeout=_SENDER_WAIT)
@@ -434,7 +432,6 @@ class _TaskPipe:
                         pieces.append(reader.recv_bytes())
                     else:
                         pieces.append(os.read(reader.fileno(), 1 << 16))
-            self._is_emptying = False
         return b"".join(pieces)
 
 
