@@ -12,10 +12,9 @@ import functools
 import io
 import linecache
 import os
-import sys
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 from .. import _state
@@ -317,13 +316,3 @@ def span(node: ast.AST) -> range:
 def first_line(node: ast.stmt | ast.expr) -> int:
     """Return the line at which a node's code begins, which may be that of a decorator."""
     return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-
-
-def running_frames() -> Iterator[FrameType]:
-    """Yield the frames of every thread."""
-    tops = list(sys._current_frames().values())
-    while tops:  # Popping leaves no reference to our own frame: a cycle would keep callers' locals.
-        frame: FrameType | None = tops.pop(0)
-        while frame is not None:
-            yield frame
-            frame = frame.f_back

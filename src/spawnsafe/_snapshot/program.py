@@ -18,9 +18,9 @@ from .. import _state
 from .._compat import layout
 from .._compat.interpreter import ObjectsByType
 from .._compat.layout import namespace_of
-from .._inspect import bytecode, ownership
+from .._inspect import bytecode, ownership, threads
 from .._inspect.ownership import is_definition, is_user_module, is_user_namespace, is_user_object
-from .._inspect.source_files import running_frames, source_of
+from .._inspect.source_files import source_of
 from .._notebook import cell_source, ipython
 from .._pickling.placeholder import Obstacle
 from . import worker_options
@@ -78,7 +78,8 @@ class Program:
     @staticmethod
     def frames() -> list[FrameType]:
         """Return the frames in which the user's code is running."""
-        return [frame for frame in running_frames() if is_user_namespace(frame.f_globals)]
+        stacks = map(threads.stack_from, sys._current_frames().values())
+        return [frame for stack in stacks for frame in stack if is_user_namespace(frame.f_globals)]
 
     def definitions(self) -> Iterator[tuple[str, str, Any]]:
         """Yield the module, name and value of each global that is a user function or class."""
