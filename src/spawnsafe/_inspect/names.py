@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -34,15 +35,13 @@ def describe(cls: type) -> str:
 
 def look_up(module: str, qualified: str) -> Any:
     """Return what a name leads to in a module that is already imported, or None."""
-    found: Any = sys.modules.get(module)
+    found = sys.modules.get(module)
     if found is None or "<" in qualified:
         return None
     try:
-        for name in qualified.split("."):
-            found = getattr(found, name)
+        return attrgetter(qualified)(found)
     except Exception:  # A module's __getattr__ may raise anything.
         return None
-    return found
 
 
 def module_holding(obj: object, name: str) -> str:
@@ -53,10 +52,7 @@ def module_holding(obj: object, name: str) -> str:
 
 def load_global(module: str, qualified: str) -> Any:
     """Return what a name leads to, importing its module."""
-    found: Any = importlib.import_module(module)
-    for name in qualified.split("."):
-        found = getattr(found, name)
-    return found
+    return attrgetter(qualified)(importlib.import_module(module))
 
 
 def load_submodule(package: str, name: str) -> Any:
