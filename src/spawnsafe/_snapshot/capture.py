@@ -68,7 +68,6 @@ from .library_patches import LibraryState
 from .program import Program
 from .pruning import Pruner
 from .reporting import OTHER_THREADS, Loss, warn_of_losses
-from .restore import add_to_sys_modules
 
 Labelled = Sequence[tuple[str, object]]  # Values, each with its name for an error message.
 
@@ -613,7 +612,7 @@ class _Bindings:
             self._last.append(Call(definitions.put_in_order, namespace, (*program.globals[name],)))
             if type(module) is not types.ModuleType:
                 self._last.append(Call(setattr, module, "__class__", type(module)))
-        self._sys_modules = Call(add_to_sys_modules, library_state.entries_made_by_hand())
+        self._sys_modules = Call(dict.update, sys.modules, library_state.entries_made_by_hand())
 
     def steps(self, late_names: frozenset[str]) -> tuple[list[Call], list[Call]]:
         """Return the steps for the root, and those for the late root."""

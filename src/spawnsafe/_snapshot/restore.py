@@ -261,11 +261,6 @@ def _make_empty_module(header: headers.ModuleHeader, kept: ModuleType | None) ->
     return module
 
 
-def add_to_sys_modules(entries: dict[str, Any]) -> None:
-    """Put in `sys.modules` what the program has put there by hand: aliases, mocks and None."""
-    sys.modules.update(entries)
-
-
 class _LazyModule:
     """Stands in `sys.modules` for a late import. Any use of it calls `load` for the real module."""
 
