@@ -24,7 +24,7 @@ from collections.abc import Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
 from itertools import compress, repeat
 from operator import is_not
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .. import _state
@@ -115,7 +115,7 @@ def carry_django_modules(modules: dict[str, object]) -> None:
         return
     for name, module in modules.items():
         namespace = namespace_of(module)
-        homes = {name, *map(_module_of_global, list(namespace.values()))}
+        homes = {name, *map(home_of, list(namespace.values()))}
         uses_django = any(
             home.partition(".")[0] == "django" or home in carried_by_value for home in homes
         )
@@ -139,14 +139,6 @@ def _django_settings() -> object | None:
     settings = namespace_of(sys.modules.get("django.conf")).get("settings")
     wrapped: object = object() if settings is None else vars(settings).get("_wrapped", object())
     return None if type(wrapped) is object else wrapped
-
-
-def _module_of_global(value: Any) -> str:
-    if type(value) is FunctionType:
-        return str(value.__globals__.get("__name__"))
-    if issubclass(type(value), ModuleType):
-        return str(namespace_of(value).get("__name__"))
-    return module_name_of(value if issubclass(type(value), type) else type(value))
 
 
 def is_user_module(name: object) -> bool:
@@ -324,6 +316,15 @@ def defining_module(obj: Any) -> str:
     if type(obj) is FunctionType:
         return str(obj.__globals__.get("__name__"))
     return module_name_of(obj if issubclass(type(obj), type) else type(obj))
+
+
+def home_of(value: object) -> str:
+    """Name the module that a value is, or else the one that it comes from."""
+    if issubclass(type(value), ModuleType):
+        return str(namespace_of(value).get("__name__"))
+    if type(value) is BuiltinFunctionType:
+        return str(value.__module__)
+    return defining_module(value)
 
 
 def functions_in(namespace: Any) -> Iterator[FunctionType]:

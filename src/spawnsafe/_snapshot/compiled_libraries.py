@@ -9,7 +9,6 @@ from __future__ import annotations
 import gc
 import sys
 from importlib.machinery import ExtensionFileLoader
-from types import ModuleType
 
 from .. import _adapters, _state
 from .._compat import struct_access
@@ -71,14 +70,6 @@ def used_by_workers(program: Program, pruner: Pruner) -> set[str]:
     reach = pruner.likely
     used = {name for code in reach.code for name in bytecode.imports(code)}
     for namespace in program.globals.values():
-        used.update(home_of(namespace[name]) for name in reach.wanted & namespace.keys())
+        used.update(ownership.home_of(namespace[name]) for name in reach.wanted & namespace.keys())
     used.update(map(module_name_of, reach.kinds()))
     return {name.partition(".")[0] for name in used}
-
-
-def home_of(value: object) -> str:
-    if issubclass(type(value), ModuleType):
-        return str(namespace_of(value).get("__name__"))
-    if type(value) is type(len):
-        return str(value.__module__)
-    return ownership.defining_module(value)

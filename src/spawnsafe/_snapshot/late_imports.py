@@ -222,7 +222,7 @@ class _Dependencies:
         if kind is FunctionType or kind is BuiltinFunctionType:
             return [str(obj.__module__).partition(".")[0]]
         if issubclass(kind, ModuleType):
-            return [str(namespace_of(obj).get("__name__")).partition(".")[0]]
+            return [ownership.home_of(obj).partition(".")[0]]
         if issubclass(kind, type):
             hints = layout.class_dict(obj).get("__annotations__") if is_user_class(obj) else None
             return [*_packages_of_bases(obj), *_words_in_hints(hints)]

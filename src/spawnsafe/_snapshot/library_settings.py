@@ -26,6 +26,7 @@ from .._compat.records import NamedTuple
 from .._inspect import bytecode, graph
 from .._inspect.ownership import (
     carried_by_value,
+    home_of,
     is_definition,
     is_process_local,
     is_user_object,
@@ -126,7 +127,7 @@ class Settings:
         if module == "__main__" or code is None:  # It may have cells.
             return True
         held = (value for value in namespace.values() if type(value) is ModuleType)
-        used = (*bytecode.imports(code), *map(compiled_libraries.home_of, held))
+        used = (*bytecode.imports(code), *map(home_of, held))
         return not self._packages.isdisjoint(map(package_of, used))
 
     def _settings_in(self, module: str) -> Iterator[_Setting]:
@@ -161,8 +162,8 @@ class Settings:
             return start and start + steps
         value = namespace.get(name) if bound is not None else None
         if issubclass(type(value), ModuleType):  # It has come through one of the user's modules.
-            return compiled_libraries.home_of(value).split(".") + steps
-        home = compiled_libraries.home_of(value)  # Or by `import *`.
+            return home_of(value).split(".") + steps
+        home = home_of(value)  # Or by `import *`.
         is_same = value is not None and namespace_of(sys.modules.get(home)).get(name) is value
         return [*home.split("."), name, *steps] if is_same else []
 

@@ -26,10 +26,9 @@ from .. import _adapters
 from .._compat import interpreter, layout
 from .._inspect import bytecode, graph
 from .._inspect.names import name_of
-from .._inspect.ownership import is_definition, is_user_object, package_of
+from .._inspect.ownership import home_of, is_definition, is_user_object, package_of
 from .._inspect.source_files import bound_names, last_word, source_of, words
 from .._libraries import baseline
-from .compiled_libraries import home_of
 from .headers import CALL
 from .parent_code import DEFINITIONS, executed, nodes_run, root_of
 from .program import Program
