@@ -186,11 +186,8 @@ class Statements:
 
     def _is_uncarried(self, name: str) -> bool:
         """Whether a global stays behind, or is a library's wrapper of something that does."""
-        value, left = self._namespace.get(name), self._program.left_behind
-        if id(value) in left:
-            return True
-        parts = graph.breadth_first([value], _is_no_wrapper, _MOST_PARTS)
-        return any(id(part) in left for _, part in parts)
+        parts = graph.breadth_first([self._namespace.get(name)], _is_no_wrapper, _MOST_PARTS)
+        return any(id(part) in self._program.left_behind for _, part in parts)
 
     def changes(self, name: str) -> bool:
         """Whether one of the statements acts on a global once that is made."""
