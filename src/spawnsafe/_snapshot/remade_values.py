@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import pickle
 from types import GeneratorType
 from typing import Any
@@ -22,9 +23,7 @@ class Pickled(NamedTuple):
 
     @classmethod
     def of(cls, pickled: bytes) -> Pickled:
-        import zlib
-
-        return cls(len(pickled), zlib.crc32(pickled))
+        return cls(len(pickled), binascii.crc32(pickled))
 
     def matches(self, value: object) -> bool:
         try:

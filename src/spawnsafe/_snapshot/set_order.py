@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import itertools
 from collections.abc import Iterator
@@ -51,8 +52,6 @@ def _why_reordered(members: Any) -> str | None:
 @functools.lru_cache(maxsize=1024)
 def _put_in_order(code: CodeType) -> frozenset[str]:
     """Return the globals that some code passes to a function such as `list`, as in `list(jobs)`."""
-    import dis
-
     found = set()
     for member in bytecode.family(code):
         steps = () if _ORDER_TAKERS.isdisjoint(member.co_names) else dis.get_instructions(member)
