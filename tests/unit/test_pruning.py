@@ -3,6 +3,7 @@
 import pytest
 
 from spawnsafe._pickling.pickler import Classifier
+from spawnsafe._snapshot import worker_options
 from spawnsafe._snapshot.program import Program
 from spawnsafe._snapshot.pruning import Pruner
 
@@ -48,3 +49,8 @@ def test_an_end_of_a_socket_stays_behind_unless_it_is_named(load_module):
     module = load_module("import socket\nours, theirs = socket.socketpair()\ndef work(): theirs")
     with module.ours, module.theirs:
         assert pruned(module, fixed_code=True) == {"ours"}
+
+
+def test_a_kept_global_leads_on_as_any_other_does(load_module, monkeypatch):
+    monkeypatch.setitem(worker_options.overrides, ("job", "QUERY"), True)
+    assert pruned(load_module(TOP + REACHING["through_a_string"]), fixed_code=True) == set()

@@ -53,7 +53,7 @@ class Reach:
     """
 
     def __init__(self, program: Program, classifier: Classifier, wanted: Iterable[str]) -> None:
-        self._wanted = set(wanted)
+        self._wanted: set[str] = set()
         self._objects: set[int] = set()
         self._code: list[CodeType] = []
         # Long collections, whose items are looked at only if an answer may depend on them.
@@ -68,6 +68,7 @@ class Reach:
         for namespace in program.globals.values():
             for name, value in namespace.items():
                 self._values_by_name.setdefault(name, []).append(value)
+        self._want(wanted)
 
     def wants(self, module: str, name: str) -> bool:
         """Whether reachable code may read a global."""
