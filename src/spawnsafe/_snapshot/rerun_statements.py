@@ -95,6 +95,9 @@ class Statements:
                     self._chosen.append(node)
                 kept += [node] if node in self._chosen[-1:] or isinstance(node, _CONTROL) else []
                 continue
+            if getattr(node, "handlers", None) and node.handlers[0].lineno >= running:
+                kept += self._filter(node.body, running)  # The parent is still in this `try`.
+                continue
             count, part = len(self._chosen), copy.copy(node)
             for field in _blocks_of(node):
                 setattr(part, field, self._filter(getattr(node, field), running) or [ast.Pass()])

@@ -177,3 +177,16 @@ def test_value_that_another_is_made_from_stays_one_object(project):
             multiprocessing.Process(target=lambda: print(next(source) is base)).start()
     """
     assert project.run(text).out == "True\n"
+
+
+def test_value_that_is_made_in_a_try_which_is_still_running(project):
+    text = """
+        import hashlib, multiprocessing
+        try:
+            digest = hashlib.sha256(b"a")
+            with multiprocessing.Pool(1) as pool:
+                print(pool.apply(lambda: digest.hexdigest()[:4]))
+        except KeyboardInterrupt:
+            pass
+    """
+    assert project.run(text).lines == ["ca97"]
