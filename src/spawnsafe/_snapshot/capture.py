@@ -34,6 +34,7 @@ from time import perf_counter
 from typing import Any
 
 from .. import _adapters, _state
+from .._adapters.registry import CapturedSettings
 from .._compat import interpreter, layout, signals, struct_access, thread_pause
 from .._compat.layout import SCALARS
 from .._compat.records import NamedTuple
@@ -224,7 +225,12 @@ class _Capture:
     """The three stages of one snapshot."""
 
     def __init__(
-        self, process: object, direct: Labelled, settings: list[Any], pooled: bool, fixed_code: bool
+        self,
+        process: object,
+        direct: Labelled,
+        settings: list[CapturedSettings],
+        pooled: bool,
+        fixed_code: bool,
     ) -> None:
         self._began = perf_counter()
         self._process = process
@@ -627,7 +633,7 @@ class _Bindings:
         return [*now, *self._last], [*late, *last_again]
 
 
-def _needs_no_other_object(value: Any) -> bool:
+def _needs_no_other_object(value: object) -> bool:
     if type(value) is not types.FunctionType or not ownership.is_user_object(value):
         return id(type(value)) in SCALARS
     return not (value.__closure__ or value.__defaults__ or value.__kwdefaults__ or value.__dict__)

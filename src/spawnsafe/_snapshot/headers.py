@@ -16,6 +16,7 @@ from .._compat.layout import namespace_of
 from .._compat.records import NamedTuple
 
 if TYPE_CHECKING:
+    from .._adapters.registry import CapturedSettings
     from .._inspect.graph import Route
     from .._libraries.import_replay import Import
     from .library_patches import LibraryState
@@ -110,12 +111,12 @@ class LibraryPart(NamedTuple):
     """What a worker gives its libraries once a root is loaded."""
 
     state: LibraryState
-    adapter_settings: list[Any]  # From `_adapters.capture`.
+    adapter_settings: list[CapturedSettings]
     losses: list[Loss]  # The losses that the worker, and not the parent, warns of.
 
 
 class SnapshotRoot(NamedTuple):
-    bindings: list[Any]  # `Call`s that fill the user's modules as they are unpickled.
+    bindings: Sequence[object]  # `Call`s that fill the user's modules as they are unpickled.
     process: Any
     options: WorkerOptions
     import_values: list[bytes]  # From `library_state.marshalled_import_values`.
@@ -123,7 +124,7 @@ class SnapshotRoot(NamedTuple):
 
 
 class LateRoot(NamedTuple):
-    bindings: list[Any]
+    bindings: Sequence[object]
     libraries: LibraryPart
 
 

@@ -157,7 +157,7 @@ def _can_load_late(program: Program) -> bool:
     return "__subclasses__" not in program.named
 
 
-def _words_in_hints(hints: Any) -> Iterator[str]:
+def _words_in_hints(hints: object) -> Iterator[str]:
     """Yield the names in annotations that are strings, which a library may evaluate."""
     for hint in hints.values() if type(hints) is dict else ():
         yield from bytecode.identifiers(hint) if type(hint) is str else ()

@@ -155,7 +155,7 @@ def _is_librarys(item: object) -> bool:
     return item is baseline.Unknown or type(item) is baseline.Replaced or not belongs_to_tool(item)
 
 
-def _needs_no_carrying(entry: Entry, key: Any, value: Any) -> bool:
+def _needs_no_carrying(entry: Entry, key: object, value: object) -> bool:
     """Whether a value is a tool's hook, a denied wrapper, or a submodule that its import binds."""
     if type(value) is FunctionType and value.__globals__.get("__name__") in paths.denied_wrappers:
         original = dict(zip(*entry.recorded, strict=False)).get(key, value)

@@ -32,7 +32,7 @@ from .._inspect.ownership import (
     is_user_object,
     package_of,
 )
-from .._inspect.source_files import bound_names, last_word, source_of, span, words
+from .._inspect.source_files import Source, bound_names, last_word, source_of, span, words
 from .._libraries import baseline, recorded_calls
 from .._pickling.placeholder import error_summary
 from . import compiled_libraries, library_changes, worker_options
@@ -60,7 +60,7 @@ class Repeated(NamedTuple):
 
 
 class _Setting(NamedTuple):
-    statement: Any
+    statement: ast.stmt
     chain: list[str]  # Such as ["gmpy2", "get_context", "()", "precision"].
     is_carried: bool
     is_doubtful: bool  # Whether its result is kept, so that it may well have only computed that.
@@ -144,7 +144,7 @@ class Settings:
         lines = (frame.f_lineno for frame in self._program.frames())
         return not isinstance(statement, ast.With) or any(line in span(statement) for line in lines)
 
-    def _chain_of(self, node: Any, namespace: dict[str, Any], scope: Scope) -> list[str]:
+    def _chain_of(self, node: ast.expr, namespace: dict[str, Any], scope: Scope) -> list[str]:
         """Return the steps of an expression from a package, or none if it begins elsewhere."""
         steps: list[str] = []
         while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
@@ -168,7 +168,12 @@ class Settings:
         return [*home.split("."), name, *steps] if is_same else []
 
     def _judge(
-        self, statement: Any, target: Any, chain: list[str], namespace: Any, scope: Scope
+        self,
+        statement: ast.stmt,
+        target: Any,
+        chain: list[str],
+        namespace: dict[str, Any],
+        scope: Scope,
     ) -> _Setting | None:
         is_call = isinstance(target, ast.Call)
         steps = chain[:-1] if is_call else chain
@@ -234,7 +239,7 @@ class Settings:
                 yield Repeated(module, package, lost[0].path, statements, subjects)
 
 
-def _is_in_module_scope(source: Any, node: ast.AST) -> bool:
+def _is_in_module_scope(source: Source, node: ast.AST) -> bool:
     return not any(isinstance(outer, DEFINITIONS) for outer in source.ancestors(node))
 
 
@@ -306,7 +311,7 @@ def _is_compiled_callable(value: Any, package: str) -> bool:
     return layout.is_native(type(value))
 
 
-def _sets_in_compiled_code(holder: Any, name: str, package: str) -> bool:
+def _sets_in_compiled_code(holder: object, name: str, package: str) -> bool:
     """Whether an assignment to an attribute or an item of an object may reach compiled code."""
     kind = type(holder)
     for hook in ("__setitem__",) if name == _INDEXED else (name, "__setattr__"):

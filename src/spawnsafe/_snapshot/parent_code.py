@@ -21,7 +21,7 @@ DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 A_CELL = "<cell>"  # In place of a path.
 
 
-def root_of(node: Any) -> str:
+def root_of(node: object) -> str:
     """Return "a" for `a.b[0].c` or `a.b().c`, and "" if no name comes first."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value

@@ -282,7 +282,7 @@ def names_in_library_bases(cls: type) -> frozenset[str]:
     return frozenset().union(*map(bytecode.mentions, inherited))
 
 
-def _pickled_edges(obj: Any, _budget: int) -> Iterable[graph.Edge]:
+def _pickled_edges(obj: object, _budget: int) -> Iterable[graph.Edge]:
     """Return what pickle would send of an object. Only the user's pickling hooks are called."""
     if is_user_class(type(obj)) and instances.has_hooks(type(obj)):
         with contextlib.suppress(Exception):  # If pickle refuses it, the snapshot copies it whole.
@@ -427,7 +427,7 @@ def _is_queue(obj: object) -> bool:
     return not _ancestry(type(obj)).isdisjoint(_QUEUES)
 
 
-def _is_channel(obj: Any) -> bool:
+def _is_channel(obj: object) -> bool:
     if type(obj) is io.FileIO:
         return not obj.closed and obj.fileno() > 2 and not files.is_regular(obj)
     if sys.platform == "win32" and type(obj) is mmap.mmap and not obj.closed:

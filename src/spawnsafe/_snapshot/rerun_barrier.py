@@ -131,14 +131,14 @@ class Barrier:
         paths = [path for path in paths if isinstance(path, (str, bytes, os.PathLike))]
         return all(path == os.devnull or self._is_in_scratch(path) for path in paths)
 
-    def _follow_thread(self, thread: Any) -> None:
+    def _follow_thread(self, thread: object) -> None:
         """Let a library's thread start, with this barrier for as long as it lives."""
         if not isinstance(thread, threading.Thread) or is_user_object(thread):
             self._refuse("start a thread")
         if is_user_object(getattr(thread, "_target", None)):
             self._refuse("start a thread")
 
-        def profile(frame: FrameType, event: str, callee: Any) -> None:
+        def profile(frame: FrameType, event: str, callee: object) -> None:
             if event == "call" and is_user_namespace(frame.f_globals):
                 self._refuse("start a thread")
             self._profile(frame, event, callee)
@@ -151,7 +151,7 @@ class Barrier:
 
         vars(thread)["run"] = run
 
-    def _profile(self, frame: FrameType, event: str, callee: Any) -> None:
+    def _profile(self, frame: FrameType, event: str, callee: object) -> None:
         if self._new_databases:
             from .._adapters import sqlite
 

@@ -156,7 +156,7 @@ def _is_shared(obj: Any) -> bool:
     return is_channel or issubclass(kind, _socket.socket)
 
 
-def _contents(obj: Any) -> tuple[list[Any] | None, dict[Any, Any]]:
+def _contents(obj: object) -> tuple[list[Any] | None, dict[Any, Any]]:
     """Return a container's items, and the values of an object's fields."""
     base: Any = layout.native_base(type(obj))
     items = None

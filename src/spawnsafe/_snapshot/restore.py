@@ -26,7 +26,7 @@ import io
 import marshal
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from importlib.machinery import ModuleSpec
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
@@ -186,7 +186,7 @@ class Restoration:
                 yield patch.module if is_global else patch.name, SimpleNamespace(**assigned)
 
 
-def _losses_in_bindings(results: list[object]) -> Iterator[reporting.Loss]:
+def _losses_in_bindings(results: Iterable[object]) -> Iterator[reporting.Loss]:
     """Yield what has failed among the steps that fill the user's modules and `sys.modules`."""
     for failed in filter(placeholder.has_failed, results if placeholder.failed else ()):
         yield reporting.Loss.of_failed_load("A part of one of the program's modules", failed)

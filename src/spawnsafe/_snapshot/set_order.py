@@ -8,9 +8,8 @@ from __future__ import annotations
 import dis
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType
-from typing import Any
 
 from .._compat import layout
 from .._inspect import bytecode
@@ -39,7 +38,7 @@ def losses(program: Program, pruner: Pruner) -> Iterator[Loss]:
                 yield Loss(path, outcome, causes[id(namespace[name])], remedy)
 
 
-def _why_reordered(members: Any) -> str | None:
+def _why_reordered(members: Iterable[object]) -> str | None:
     some = list(itertools.islice(members, _MOST_MEMBERS))
     for part in itertools.chain(some, *(each for each in some if type(each) is tuple)):
         if layout.defining_class(type(part), "__hash__") is object and part is not None:

@@ -59,7 +59,7 @@ def may_be_alias(value: ast.expr) -> bool:
     return bool(root_of(value)) and not any(call.args or call.keywords for call in calls)
 
 
-def aliases_used(statement: Any, module: list[ast.stmt]) -> Iterator[str]:
+def aliases_used(statement: ast.stmt, module: list[ast.stmt]) -> Iterator[str]:
     for other, target, scope in candidates(tuple(module)):
         if other is statement and isinstance(scope.get(root_of(target)), ast.expr):
             yield root_of(target)
