@@ -224,8 +224,6 @@ def is_library_file(name: str, path: str) -> bool:
         return True
     if frozen.IS_BUNDLE:
         return frozen.is_library(top)
-    if f"{os.sep}site-packages{os.sep}" in path and ".." not in path:  # The usual case, quickly.
-        return True
     path = os.path.normcase(_absolute(path))
     if _SITE_FOLDERS.intersection(path.split(os.sep)) or _is_under(path, _STDLIB_FOLDER):
         return True
