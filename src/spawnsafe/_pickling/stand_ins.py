@@ -18,7 +18,7 @@ from .. import _state
 from .._compat import layout, struct_access
 from .._inspect import graph, names, ownership
 from .._known_libraries import FILLING_ON_DEMAND
-from . import placeholder
+from . import instances, placeholder
 from .placeholder import REAL_CLASS, Obstacle
 from .recipes import Call, Recipe, attempt
 
@@ -76,11 +76,11 @@ def _is_users_subclass(cls: type) -> bool:
     return ownership.is_user_class(cls) and not layout.is_native(cls)
 
 
-def reduce_without_compiled_part(obj: object, attributes: list[tuple[str, Any]]) -> Recipe:
+def reduce_without_compiled_part(obj: object, attributes: instances.NamedValues) -> Recipe:
     """Return the recipe of a stand-in whose compiled part raises."""
     cls = real_class(obj)
     arguments = (cls, special_methods(cls), _raise_for_part, object)
-    steps = [Call(set_attributes, obj, attributes)]
+    steps = [Call(instances.set_attributes, obj, attributes)]
     return Recipe(attempt, (names.describe(cls), make, arguments), steps)
 
 
@@ -109,11 +109,6 @@ def _raise_for_part(obj: object, name: str) -> Any:
 def lacks_compiled_part(obj: object) -> bool:
     """Whether an object is a stand-in whose compiled part raises."""
     return bool(layout.class_dict(type(obj)).get(REAL_CLASS, ())[1:2] == (_raise_for_part,))
-
-
-def set_attributes(obj: object, pairs: list[tuple[str, Any]]) -> None:
-    if not placeholder.is_placeholder(obj):
-        _dict_of(obj).update(pairs)
 
 
 def make(cls: type, specials: tuple[str, ...], part: Part, base: type) -> object:
