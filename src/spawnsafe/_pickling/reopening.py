@@ -16,6 +16,7 @@ import contextlib
 import functools
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, TypeVar
@@ -323,8 +324,6 @@ def _prepare(obj: object, base: type, how: Reopening, attributes: list[Any]) -> 
     _states[id(obj)] = _State(base, how, is_instance=is_instance)
     instances.set_attributes(obj, attributes)
     if not is_instance:
-        import weakref
-
         weakref.finalize(obj, _states.pop, id(obj), None).atexit = False
 
 
@@ -360,17 +359,14 @@ def _opening_first(cls: type, name: str) -> Callable[..., Any]:
 def _get_attribute(obj: object, cls: Any, name: str) -> Any:
     if name == "__class__":
         return cls
+    state = _states.get(id(obj))
     # SQLAlchemy's pool, for one, cleans up after the error. That must not raise a second one.
-    if name in ("close", "rollback") and getattr(_states.get(id(obj)), "has_failed", False):
+    if name in ("close", "rollback") and state and state.has_failed:
         return lambda: None
     descriptor = layout.dict_descriptor(cls)
-    if descriptor is None or name not in descriptor.__get__(obj) or _is_being_opened(obj):
+    if descriptor is None or name not in descriptor.__get__(obj) or (state and state.is_opening):
         opened(obj)
     return cls.__getattribute__(obj, name)
-
-
-def _is_being_opened(obj: object) -> bool:
-    return getattr(_states.get(id(obj)), "is_opening", False)
 
 
 def _compiled_part(obj: object, _name: str) -> Any:
@@ -466,19 +462,14 @@ def _take_over(obj: object, made: object) -> None:
             layout.dict_descriptor(cls).__set__(made, descriptor.__get__(obj))
     if layout.defining_class(cls, "__del__") is not None:  # It would close what `obj` now uses.
         body = {"__slots__": (), "__del__": lambda _: None}
-        _set_class(made, layout.empty_class(type(cls), cls.__name__, (cls,), body))
-    if "weakref" in sys.modules and type(obj).__weakrefoffset__:
-        weakref = sys.modules["weakref"]
-        if weakref.getweakrefcount(made):  # So might a `weakref.finalize`, if `made` were freed.
-            weakref.finalize(obj, id, made).atexit = False
+        layout.set_class(made, layout.empty_class(type(cls), cls.__name__, (cls,), body))
+    # So might a `weakref.finalize`, if `made` were freed.
+    if type(obj).__weakrefoffset__ and weakref.getweakrefcount(made):
+        weakref.finalize(obj, id, made).atexit = False
 
 
 def _restore_class(obj: object, cls: type) -> None:
     try:
-        _set_class(obj, cls)
+        layout.set_class(obj, cls)
     except TypeError:  # CPython refuses a compiled class.
-        _set_class(obj, _subclass(cls, None))
-
-
-def _set_class(obj: object, cls: type) -> None:
-    layout.set_class(obj, cls)
+        layout.set_class(obj, _subclass(cls, None))
