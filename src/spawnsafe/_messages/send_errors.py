@@ -32,8 +32,6 @@ def recover(pickler: Any, obj: object, error: BaseException, role: str | None, o
 
     `sending` defines the roles. `ours` is false for the `multiprocess` package's dill pickler.
     """
-    if not isinstance(error, (Exception, SystemExit)):
-        raise error
     if isinstance(error, RecursionError) and ours:
         try:
             return _dump_deep(pickler, obj)

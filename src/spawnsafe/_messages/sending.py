@@ -45,7 +45,7 @@ def guarded_dumps(pickler: type, *, ours: bool) -> Any:
             mp.flush_streams()
         try:
             message = stock.__get__(None, cls)(obj, *args, **kwargs)
-        except BaseException as error:
+        except (Exception, SystemExit) as error:
             from .send_errors import recover
 
             message = recover(cls, obj, error, role_of(obj, sys._getframe(1)), ours)
