@@ -5,7 +5,6 @@ This runs in the sender. `sending` imports it at the first failure, so most prog
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import io
 import sys
@@ -45,7 +44,7 @@ def recover(pickler: Any, obj: object, error: BaseException, role: str | None, o
         return _dump_failure_for_queue(pickler, error, diagnosis)
     if isinstance(error, SystemExit) and role in ("task", "queue"):
         error = _exit_as_error(error)
-    _annotate(error, diagnosis)
+    placeholder.add_note(error, diagnosis)
     raise error
 
 
@@ -56,7 +55,7 @@ def recover_start(process: Any, error: Exception) -> Any:
             return _dump_deep(mp.submodule(mp.PACKAGES[0], "reduction").ForkingPickler, process)
         with mp.spawning(Attachments(concurrent=False)):
             parts = pools.target_and_arguments(process) if hasattr(process, "_target") else []
-            _annotate(error, _diagnose([*parts, ("process", process)]))
+            placeholder.add_note(error, _diagnose([*parts, ("process", process)]))
         raise error
     except BaseException:
         mp.abandon_start()
@@ -82,17 +81,6 @@ def _exit_as_error(error: SystemExit) -> Exception:
     )
     replacement.__cause__ = error
     return replacement
-
-
-def _annotate(error: BaseException, text: str) -> None:
-    """Add a note to an error, leaving its type and message, which the program may test."""
-    if not text:
-        return
-    with contextlib.suppress(Exception):  # Its class may refuse attributes.
-        if text not in getattr(error, "__notes__", ()):
-            vars(error).setdefault("__notes__", []).append(text)
-        if sys.version_info < (3, 11) and error.__cause__ is None:  # 3.10 prints no notes.
-            error.__cause__ = NotCarriedError(text)
 
 
 def _diagnose(roots: LabelledValues) -> str:

@@ -25,6 +25,7 @@ from .recipes import Call
 
 _MOST_PARTS, _MOST_ITEMS, _MOST_CAUSES = 500, 50, 8
 _SIGNS = ("Placeholder", "<not carried", "without its compiled part")
+_HEADING = "The failed call was given something that is not here.\nNotCarriedError: "
 BATCH_FAILED = _state.Event()  # In the parent, as it loads the error of a DataLoader's batch.
 
 
@@ -77,17 +78,9 @@ def annotate(error: BaseException) -> None:
             if cause is None or isinstance(cause, NotCarriedError):
                 return
             if (text := _explanation(cause)) is not None:
-                _add_note(error, text)
+                placeholder.add_note(error, text, _HEADING)
                 return
             cause = cause.__cause__ or cause.__context__
-
-
-def _add_note(error: BaseException, text: str) -> None:
-    note = f"The failed call was given something that is not here.\nNotCarriedError: {text}"
-    if note not in getattr(error, "__notes__", ()):
-        vars(error).setdefault("__notes__", []).append(note)
-    if sys.version_info < (3, 11) and error.__cause__ is None:  # 3.10 prints no notes.
-        error.__cause__ = NotCarriedError(text)
 
 
 def _explanation(error: BaseException) -> str | None:

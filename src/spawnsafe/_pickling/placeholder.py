@@ -203,6 +203,17 @@ def error_summary(error: BaseException) -> str:
         return name
 
 
+def add_note(error: BaseException, text: str, heading: str = "") -> None:
+    """Add a note to an error, leaving its type and message, which the program may test."""
+    if not text:
+        return
+    with contextlib.suppress(Exception):  # Its class may refuse attributes.
+        if heading + text not in getattr(error, "__notes__", ()):
+            vars(error).setdefault("__notes__", []).append(heading + text)
+        if sys.version_info < (3, 11) and error.__cause__ is None:  # 3.10 prints no notes.
+            error.__cause__ = NotCarriedError(text)
+
+
 def poison(obj: object, obstacle: Obstacle) -> None:
     """Make a half-built instance raise like a placeholder, by moving it to a new subclass.
 
