@@ -11,7 +11,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import CodeType, FrameType, MethodType, TracebackType
 from typing import Any
 
@@ -131,11 +131,10 @@ def _names_at(code: CodeType, offset: int) -> tuple[str, ...]:
     failed = next((i for i in reversed(instructions) if i.offset <= offset), None)
     if failed is None or failed.opname in ("RAISE_VARARGS", "RERAISE"):
         return ()
-    span = _span_reader(code)
-    start, end = span(failed)
+    start, end = _span(code, failed)
     names: list[str] = []
     for instruction in instructions:
-        first, last = span(instruction)
+        first, last = _span(code, instruction)
         if instruction.opname.startswith("LOAD_") and start <= first and last <= end:
             loaded = instruction.argval  # A tuple for `LOAD_FAST_LOAD_FAST`.
             names += [n for n in (loaded if type(loaded) is tuple else [loaded]) if type(n) is str]
@@ -145,21 +144,13 @@ def _names_at(code: CodeType, offset: int) -> tuple[str, ...]:
 _state.on(_state.AT_SNAPSHOT_END)(_names_at.cache_clear)
 
 
-def _span_reader(code: CodeType) -> Callable[[Any], tuple[Any, Any]]:
-    """Return a function that gives where an instruction's source begins and ends."""
-
-    def span(instruction: Any) -> tuple[Any, Any]:
-        at = getattr(instruction, "positions", None)
-        if at is not None:
-            return (at.lineno or 0, at.col_offset or 0), (
-                at.end_lineno or 0,
-                at.end_col_offset or 0,
-            )
-        lines = (n for start, end, n in code.co_lines() if start <= instruction.offset < end)
-        line = next(lines, None) or 0
-        return line, line
-
-    return span
+def _span(code: CodeType, instruction: Any) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Return the line and column at which an instruction's source begins, and at which it ends."""
+    if (at := getattr(instruction, "positions", None)) is not None:
+        return (at.lineno or 0, at.col_offset or 0), (at.end_lineno or 0, at.end_col_offset or 0)
+    lines = (n for start, end, n in code.co_lines() if start <= instruction.offset < end)
+    line = next(lines, None) or 0
+    return (line, 0), (line, 0)
 
 
 def _named_values(frame: FrameType, names: tuple[str, ...]) -> Iterator[object]:
