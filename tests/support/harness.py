@@ -155,9 +155,10 @@ class Project:
         self.write("main.py", WAYS[way][1] + textwrap.dedent(text))
         return self.python(*WAYS[way][0], "main.py", *arguments, **options)
 
-    def started_by(self, way, text, **options):
-        """Start such a script."""
-        return self._started(WAYS[way][0], WAYS[way][1] + textwrap.dedent(text), **options)
+    def started_by(self, way, text, *flags, **options):
+        """Start such a script. The flags are for `spawnsafe run`."""
+        prefix, first_line = WAYS[way]
+        return self._started([*prefix, *flags], first_line + textwrap.dedent(text), **options)
 
     def started(self, text, method="spawn"):
         """Start a script under `spawnsafe run`, with its output in a pipe."""

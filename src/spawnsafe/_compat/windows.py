@@ -103,15 +103,20 @@ def _main_frame() -> FrameType | None:
     return sys._current_frames().get(threading.main_thread().ident or 0)
 
 
+def _is_in_condition_wait(frame: FrameType) -> bool:
+    """The code is known by its names, since a report puts a wrapper at `Condition.wait`."""
+    is_wait = frame.f_globals is vars(threading) and frame.f_code.co_name == "wait"
+    return is_wait and "waiter" in frame.f_code.co_varnames
+
+
 def _end_wait() -> bool:
     """Interrupt the main thread if it is in `Condition.wait`, and return whether it was.
 
     Only under the default SIGINT handler: unless a handler raises, the wait would just end early.
     """
     frame = _main_frame()
-    is_waiting = frame is not None and frame.f_code is threading.Condition.wait.__code__
     raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if frame is None or not (is_waiting and raises):
+    if frame is None or not (_is_in_condition_wait(frame) and raises):
         return False
     _thread.interrupt_main()
     with contextlib.suppress(KeyError, RuntimeError):  # The wait has not begun, or has just ended.

@@ -135,10 +135,11 @@ def test_workers_go_on_when_the_forkserver_is_killed(project):
     ],
     ids=["pool", "executor"],
 )
-def test_ctrl_c_ends_a_wait_on_windows(project, wait):
+@pytest.mark.parametrize("flags", [[], ["--trace", "trace.json"]], ids=["plain", "timed"])
+def test_ctrl_c_ends_a_wait_on_windows(project, wait, flags):
     """The event is raised as the console raises it, in a new thread, but for this process alone."""
     text = read_program("ctrl_c_ends_wait", head=HEAD, wait=wait)
-    with project.started_by("spawn", text, stderr=subprocess.PIPE) as process:
+    with project.started_by("spawn", text, *flags, stderr=subprocess.PIPE) as process:
         workers = family(process, 1)[0]
         (project.folder / "go").touch()
         err = process.communicate(timeout=60)[1]
