@@ -69,8 +69,7 @@ def _execute(form: str, command: list[str], environment: dict[str, str]) -> int:
     child = subprocess.Popen(command, env=environment, stdout=out, stderr=err)
     copier = threading.Thread(target=_copy_quoted, args=(child.stdout,), daemon=True)
     copier.start()
-    with child_process.passing_signals(child):
-        status = child.wait()
+    status = child_process.wait(child)
     copier.join(_DRAIN_TIMEOUT)
     return status
 

@@ -22,11 +22,8 @@ def verify(python: str, method: str | None, program: list[str], task: str | None
         try:
             method = method or bootstrap.default_method()
             command, environment = run.prepare(python, method, program, tasks)
-            with (
-                subprocess.Popen(command, env=environment) as child,
-                child_process.passing_signals(child),
-            ):
-                status = child.wait()
+            with subprocess.Popen(command, env=environment) as child:
+                status = child_process.wait(child)
         except OSError as error:
             _print([f"cannot run {program[0]}: {error.strerror}"])
             return 2
