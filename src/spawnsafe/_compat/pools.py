@@ -256,14 +256,14 @@ def leading_numbers(message: bytes, count: int) -> tuple[int, ...]:
 
 
 def call_in_task(task: Any) -> tuple[Any, Any, Any, Any]:
-    """Return a task's function, arguments and keywords, and the items that it is mapped over."""
+    """Return a task's function, arguments and keywords, and an iterable of its mapped items."""
     if type(task) is tuple:
         function, args, kwargs = task[2:]
         if getattr(function, "__name__", None) in ("mapstar", "starmapstar"):  # From `Pool.map`.
             return args[0][0], (), {}, args[0][1]
         return function, args, kwargs, ()
     if getattr(getattr(task.fn, "func", None), "__name__", None) == "_process_chunk":  # From `map`.
-        return task.fn.args[0], (), {}, [item for call in task.args[0] for item in call]
+        return task.fn.args[0], (), {}, itertools.chain.from_iterable(task.args[0])
     return task.fn, task.args, task.kwargs, ()
 
 

@@ -75,12 +75,10 @@ def name_in(slot: memoryview, index: int) -> str:
 
 def _function_name(task: Any) -> str:
     """Name the user's function in a pool's or executor's task. A loader's task has none."""
-    function = task[2] if type(task) is tuple and len(task) == 5 else getattr(task, "fn", None)
-    if getattr(function, "__name__", "") in ("mapstar", "starmapstar"):
-        function = task[3][0][0]
+    is_call = len(task) == 5 if type(task) is tuple else hasattr(task, "fn")
+    function = pools.call_in_task(task)[0] if is_call else None
     while type(function) is functools.partial:
-        is_chunked = getattr(function.func, "__name__", "") == "_process_chunk"
-        function = function.args[0] if is_chunked else function.func
+        function = function.func
     return "" if function is None else str(getattr(function, "__name__", type(function).__name__))
 
 

@@ -84,6 +84,18 @@ def test_a_trace_has_each_task_and_prints_nothing(project, way):
     assert "Pool at main.py:4" in [event["args"]["name"] for event in events if "args" in event]
 
 
+def test_a_trace_names_each_task_by_its_function(project):
+    text = """\
+    from functools import partial
+    with multiprocessing.Pool(1) as p: p.apply(int); p.map(abs, [1]); p.starmap(max, [(1, 2)])
+    with ProcessPoolExecutor(1) as e: e.submit(str); list(e.map(partial(min, 1), [2]))
+"""
+    report(project, POOLS + text, "--trace", "t.json")
+    events = json.loads((project.folder / "t.json").read_text())["traceEvents"]
+    names = [event["name"] for event in events if event.get("cat") == "task"]
+    assert names == ["int", "abs", "max", "str", "min"]
+
+
 @pytest.mark.parametrize("path", ["missing/t.json", ".", "main.py"])
 def test_a_trace_that_cannot_be_written_is_refused_before_the_run(project, path):
     project.write("main.py", "print('ran')")
