@@ -104,7 +104,6 @@ class PoolStats:
         self.groups: list[_TimerGroup] = []
         self._ended: list[WorkerStats] = []
         site.pools.append(self)
-        site.active_pools.append(self)
 
     def start_worker(self, start: _Function, process: Any) -> Any:
         """Return `start(process)`, which is a `Popen`, with a timer in the new worker."""
@@ -166,7 +165,7 @@ class SiteStats:
     def __init__(self, kind: str, label: str, size: int, max_spans: int) -> None:
         self.kind, self.label, self.size, self.max_spans = kind, label, size, max_spans
         self.pools: list[PoolStats] = []
-        self.active_pools: list[PoolStats] = []  # Those that may still have workers.
+        self.active_pools: list[PoolStats] = []  # Those that still have a timer.
         self.manifest: Manifest | None = None  # Of the first snapshot.
         self.memory: Memory | None = None  # The most that was seen in a worker.
         self.epochs = self.batches = self.elapsed = self.stopping = 0  # For loaders only.
@@ -182,9 +181,8 @@ class SiteStats:
 
     def release_timers(self) -> None:
         for pool in self.active_pools[:]:
-            had_groups = bool(pool.groups)
             pool.release_timers()
-            if had_groups and not pool.groups and pool in self.active_pools:
+            if not pool.groups and pool in self.active_pools:
                 self.active_pools.remove(pool)
 
     def note_manifest(self, manifest: Manifest) -> None:
