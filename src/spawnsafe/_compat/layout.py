@@ -38,6 +38,14 @@ _cache: _state.Value[dict[tuple[object, int], tuple[Any, type]] | None] = _state
 _subclass_hooks_lock = _state.Lock()
 
 
+@functools.cache
+def c_api(name: str, result: Any, *arguments: Any) -> Any:
+    """Return a function of CPython's, given its types in ctypes. Calling it keeps the GIL."""
+    import ctypes
+
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
 def namespace_of(module: object) -> dict[str, Any]:
     """Return a module's dict without loading a lazy module, or an empty dict for a non-module."""
     return _module_dict(module) if issubclass(type(module), ModuleType) else {}
@@ -184,8 +192,7 @@ class _GenericDict:
 def _generic_get_dict() -> Any:
     import ctypes
 
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
-    return prototype(("PyObject_GenericGetDict", ctypes.pythonapi))
+    return c_api("PyObject_GenericGetDict", ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
 
 
 def thread_local_dict(local: Any) -> dict[str, Any]:
@@ -222,7 +229,7 @@ def forget_lookups(cls: type) -> None:
     """Drop the interpreter's cached lookups for a class whose dict was written directly."""
     import ctypes
 
-    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(cls)
+    c_api("PyType_Modified", None, ctypes.py_object)(cls)
 
 
 def delete_class_attribute(cls: type, name: str) -> None:

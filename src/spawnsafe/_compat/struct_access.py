@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CellType, FunctionType, GetSetDescriptorType
 from typing import Any
 
-from .layout import LOWEST_ADDRESS, WORD
+from .layout import LOWEST_ADDRESS, WORD, c_api
 from .records import NamedTuple
 
 # Returns a *stamp*: some words from the memory of certain objects. Equal stamps prove that those
@@ -51,15 +51,13 @@ def _words(obj: object) -> list[int]:
 
 def buffer_address(buffer: Any) -> int:
     """Return the address of a buffer's first item."""
-    import ctypes
+    from ctypes import c_int, c_void_p, py_object
 
-    view = (ctypes.c_void_p * 12)()  # Room for a Py_buffer, which begins with the address.
-    acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p, ctypes.c_int)
-    release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
-    get_buffer = acquire(("PyObject_GetBuffer", ctypes.pythonapi))
-    get_buffer(ctypes.py_object(buffer), view, _PYBUF_STRIDES)
+    view = (c_void_p * 12)()  # Room for a Py_buffer, which begins with the address.
+    get_buffer = c_api("PyObject_GetBuffer", c_int, py_object, c_void_p, c_int)
+    get_buffer(py_object(buffer), view, _PYBUF_STRIDES)
     address: int = view[0] or 0
-    release(("PyBuffer_Release", ctypes.pythonapi))(view)
+    c_api("PyBuffer_Release", None, c_void_p)(view)
     return address
 
 
@@ -72,10 +70,9 @@ def object_at(address: int) -> Any:
 
 def memory_at(address: int, size: int, access: int = _PYBUF_READ) -> memoryview:
     """Return a view of raw memory, whose owner the caller must keep alive."""
-    import ctypes
+    from ctypes import c_int, c_ssize_t, c_void_p, py_object
 
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)
-    from_memory = prototype(("PyMemoryView_FromMemory", ctypes.pythonapi))
+    from_memory = c_api("PyMemoryView_FromMemory", py_object, c_void_p, c_ssize_t, c_int)
     view: memoryview = from_memory(address, size, access)
     return view
 

@@ -17,21 +17,17 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType
 from typing import Any
 
+from .layout import c_api
+
 Hook = Callable[[CodeType, int], None]
 
-
-def _api(name: str, result: Any, *arguments: Any) -> Any:
-    """Return a function of CPython's. Calling it keeps the GIL."""
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
-
-
 _POINTER = ctypes.c_void_p
-_own_state = _api("PyThreadState_Get", _POINTER)
+_own_state = c_api("PyThreadState_Get", _POINTER)
 
 if sys.version_info >= (3, 12):
     _TOOL_IDS = (4, 3, 5, 2, 1, 0)  # Python sets the last four aside for particular tools.
-    _suspend_events = _api("PyThreadState_EnterTracing", None, _POINTER)
-    _resume_events = _api("PyThreadState_LeaveTracing", None, _POINTER)
+    _suspend_events = c_api("PyThreadState_EnterTracing", None, _POINTER)
+    _resume_events = c_api("PyThreadState_LeaveTracing", None, _POINTER)
 
     @contextlib.contextmanager
     def calling_at_each_line(function: Hook) -> Iterator[None]:
@@ -62,13 +58,13 @@ else:
     _HOOKS = struct.Struct("4P")  # c_profilefunc, c_tracefunc, c_profileobj, c_traceobj.
     _PROFILE, _TRACE, _OBJECT_AFTER = 0, 1, 2
     _HOOKS_AT, _IS_HOOKED, _PYBUF_WRITE = _CFRAME_AT + 8, 255, 0x200
-    _view = _api(
+    _view = c_api(
         "PyMemoryView_FromMemory", ctypes.py_object, _POINTER, ctypes.c_ssize_t, ctypes.c_int
     )
-    _first_state = _api("PyInterpreterState_ThreadHead", _POINTER, _POINTER)
-    _next_state = _api("PyThreadState_Next", _POINTER, _POINTER)
-    _interpreter = _api("PyInterpreterState_Get", _POINTER)
-    _add_reference = _api("Py_IncRef", None, ctypes.py_object)
+    _first_state = c_api("PyInterpreterState_ThreadHead", _POINTER, _POINTER)
+    _next_state = c_api("PyThreadState_Next", _POINTER, _POINTER)
+    _interpreter = c_api("PyInterpreterState_Get", _POINTER)
+    _add_reference = c_api("Py_IncRef", None, ctypes.py_object)
     _Key = tuple[int, bytes]  # A thread's state, and its hooks.
 
     class _HookObject:
