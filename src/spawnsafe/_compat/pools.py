@@ -26,7 +26,6 @@ from time import monotonic
 from types import FrameType, SimpleNamespace
 from typing import Any
 
-from .. import _state
 from . import mp, requirements
 
 POOL, EXECUTOR, LOADER = "pool", "executor", "loader"
@@ -47,7 +46,7 @@ MOST_WAITED = 63 if sys.platform == "win32" and sys.version_info < (3, 13) else 
 _WAIT_SECONDS = 0.02  # For how long `wait_for_any` watches only some of its handles.
 # Windows charges each process to the page file, so there an executor starts workers as needed.
 STARTS_ON_DEMAND = sys.platform == "win32"
-_STOCK_TARGETS = {
+_WORKER_TYPES = {  # By target. `register_guarded_target` adds ours, as they are imported.
     ("multiprocessing.pool", "worker"): POOL,
     ("multiprocess.pool", "worker"): POOL,
     ("torch.multiprocessing.pool", "clean_worker"): POOL,
@@ -55,18 +54,17 @@ _STOCK_TARGETS = {
     ("torch.utils.data._utils.worker", "_worker_loop"): LOADER,
     ("torchdata.stateful_dataloader.worker", "_worker_loop"): LOADER,
 }
-_worker_types = _state.container(dict(_STOCK_TARGETS))
 
 
 def register_guarded_target(target: Callable[..., object], worker_type: str) -> None:
     """Have `worker_type_of` know a function that we run in place of a standard worker loop."""
-    _worker_types[target.__module__, target.__name__] = worker_type
+    _WORKER_TYPES[target.__module__, target.__name__] = worker_type
 
 
 def worker_type_of(process: object) -> str | None:
     """Return POOL, EXECUTOR or LOADER, or None for any other process."""
     target = mp.call_of(process).target
-    return _worker_types.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
+    return _WORKER_TYPES.get((getattr(target, "__module__", ""), getattr(target, "__name__", "")))
 
 
 def _loader_parameters(process: object) -> list[str]:
