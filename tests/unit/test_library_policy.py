@@ -31,6 +31,12 @@ TABLE = {
     "set_order": ("x = {*range(99)}", "lib.x -= {*range(99)} - {9, 16}", "[*lib.x]", CARRIED),
     "deque": ("from collections import deque\nx = deque()", "lib.x.append(1)", "lib.x", CARRIED),
     "attribute": (BOX, "lib.box.x = 1", "vars(lib.box)", CARRIED),
+    "slot_declared_again": (
+        "class A: __slots__ = 'x'\nclass B(A): __slots__ = 'x'\nb = B()\nb.x = 1",
+        "lib.b.x = 2",
+        "lib.b.x",
+        CARRIED,
+    ),
     "class_attribute": (BOX, "lib.Box.x = 1", "hasattr(lib.box, 'x')", CARRIED),
     "class_of_instance": (
         f"{BOX}class Other: pass",

@@ -137,6 +137,11 @@ def all_slots(cls: type) -> list[MemberDescriptorType]:
     return [slot for base in class_field(cls, "__mro__") for slot in own_slots(base)]
 
 
+def slots_by_name(cls: type) -> dict[str, MemberDescriptorType]:
+    """Return the slot that each name leads to. A subclass may declare a base's slot again."""
+    return {slot.__name__: slot for slot in reversed(all_slots(cls))}
+
+
 def is_native(cls: type) -> bool:
     """Whether the class is written in C, and so may hold state that Python cannot see."""
     flags = class_field(cls, "__flags__")

@@ -208,9 +208,8 @@ class DryRun(abc.ABC):
             if descriptor is not None and descriptor.__get__(obj) is not own_dict:
                 descriptor.__set__(obj, own_dict)
             values = dict(attributes)
-            for slot in layout.all_slots(type(obj)):
+            for name, slot in layout.slots_by_name(type(obj)).items():
                 with contextlib.suppress(AttributeError):
-                    name = slot.__name__
                     slot.__set__(obj, values[name]) if name in values else slot.__delete__(obj)
 
 

@@ -285,7 +285,7 @@ class _Slots(Storage):
         return keys, values
 
     def write(self, obj: Any, edit: Edit) -> None:
-        slots = {slot.__name__: slot for slot in layout.all_slots(type(obj))}
+        slots = layout.slots_by_name(type(obj))
         for name, value in edit.assigned:
             _assign(slots[name], obj, value)
 

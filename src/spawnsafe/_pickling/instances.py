@@ -161,7 +161,7 @@ def set_attributes(obj: object, pairs: NamedValues) -> None:
     cls = type(obj)
     if cls is Placeholder or not pairs:
         return
-    slots = {slot.__name__: slot for slot in layout.all_slots(cls)}
+    slots = layout.slots_by_name(cls)
     for name, value in pairs:
         if name in slots:
             slots[name].__set__(obj, value)

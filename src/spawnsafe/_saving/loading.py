@@ -126,7 +126,7 @@ def _finish_class(cls: type, order: tuple[str, ...], virtual: list[type], datacl
 def _make_dataclass(cls: Any, options: dict[str, bool], fields: dict[str, Any]) -> None:
     """Have this Python generate a dataclass's methods. `fields` has (kind, options) by name."""
     before, annotations = dict(layout.class_dict(cls)), dict(getattr(cls, "__annotations__", {}))
-    slots = {slot.__name__ for slot in layout.all_slots(cls)}
+    slots = layout.slots_by_name(cls)
     for name, (kind, given) in fields.items():
         given = dict(given)
         # `__init__` would leave such a default to a class attribute, whose place the slot takes.
