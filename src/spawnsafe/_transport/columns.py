@@ -210,7 +210,8 @@ class ColumnMaker:
         others = (*self._steps, made, NewPlaces(self._places, may_be_copied=False))
         whole = Call(loading.last, *texts, *others, later)
         encoder.own_tuples.add(id(whole.args))
-        return whole, later
+        # The items' class may lead back to `obj`. If that is made whole, it needs the steps too.
+        return whole, whole if is_made_whole else later
 
     def _check(self) -> None:
         """Raise unless the columns load as what pickle would have given."""
@@ -479,8 +480,9 @@ class ColumnMaker:
             return None
         items = self._sequences(objects, tuple, depth) if base is tuple else None
         made = empty or Call(loading.new_instances, cls, len(objects), items)
-        if base is list:
-            made = Call(loading.set_each, made, list.extend, self._sequences(objects, list, depth))
+        if base is list:  # In a cycle, pickle makes a call twice, so `extend` would not do.
+            contents = self._sequences(objects, list, depth)
+            made = Call(loading.set_each, made, list.__init__, contents)
         elif issubclass(base, dict):
             made = Call(loading.set_each, made, dict.update, self._dicts(objects, dict, depth))
         self._names.append([slot.__name__ for slot in slots])
