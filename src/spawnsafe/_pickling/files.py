@@ -79,8 +79,20 @@ def _make_raw(
         from . import windows_files
 
         windows_files.restore_append_flag(descriptor)
-    io.FileIO.__init__(raw, descriptor, mode, closefd=owns)
+    with contextlib.ExitStack() as stack:
+        if "a" in mode and "+" in mode:  # `__init__` seeks to the end, for the parent too.
+            _lead_to_null(descriptor, stack)
+        io.FileIO.__init__(raw, descriptor, mode, closefd=owns)
     return raw
+
+
+def _lead_to_null(number: int, stack: contextlib.ExitStack) -> None:
+    """Have a descriptor lead to the null device until `stack` is closed."""
+    original = os.dup(number)
+    stack.callback(os.close, original)
+    stack.callback(os.dup2, original, number, os.get_inheritable(number))
+    with io.FileIO(os.devnull, "w") as null:
+        os.dup2(null.fileno(), number)
 
 
 def _give_own_position(shared: int, mode: str, name: Any, position: int) -> None:
@@ -218,12 +230,9 @@ def flush_all() -> None:
 @contextlib.contextmanager
 def writes_dropped(descriptors: Collection[int]) -> Iterator[None]:
     """Have some descriptors lead to the null device during a block. Reading them fails."""
-    with contextlib.ExitStack() as stack, io.FileIO(os.devnull, "w") as null:
-        for number in filter(descriptor_table.is_open, descriptors):
-            original = os.dup(number)
-            stack.callback(os.close, original)
-            stack.callback(os.dup2, original, number, os.get_inheritable(number))
-            os.dup2(null.fileno(), number)
+    with contextlib.ExitStack() as stack:
+        for number in list(filter(descriptor_table.is_open, descriptors)):
+            _lead_to_null(number, stack)
         stack.callback(flush_all)
         yield
 
