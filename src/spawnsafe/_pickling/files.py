@@ -6,6 +6,7 @@ As under fork, the worker shares the parent's file position. But a file that is 
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import gc
 import io
@@ -174,8 +175,10 @@ def _text_position(file: io.TextIOWrapper) -> int:
         pending = struct_access.undelivered_text(file)
     buffer: Any = file.buffer
     end = buffer.tell()
-    if not pending:
-        return int(end)
+    if not pending:  # The decoder may hold the first bytes of a character.
+        kinds = (codecs.IncrementalDecoder, io.IncrementalNewlineDecoder)
+        decoders = (part for part in gc.get_referents(file) if isinstance(part, kinds))
+        return int(end) - sum(len(decoder.getstate()[0]) for decoder in decoders)
     # Find where the pending text begins, allowing for translated newlines. A character has at most
     # 4 bytes, and the decoder may hold up to 3 of the next.
     start = max(0, end - 4 * len(pending) - 8)
