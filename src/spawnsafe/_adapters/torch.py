@@ -69,7 +69,7 @@ def _reduce_tensor(tensor: Any, attachments: Attachments) -> Recipe:
             recipe = instances.reduce_by_hooks(plain, None)
             data = Call(recipe.function, *recipe.args)
         steps = []
-        if tensor.requires_grad and tensor.is_leaf:
+        if tensor.is_leaf and (tensor.requires_grad or tensor.grad is not None):
             hooks = [getattr(tensor, name) for name in _HOOK_ATTRIBUTES]
             steps.append(Call(attempt_step, _TENSOR, _fill_autograd, tensor, tensor.grad, hooks))
         elif tensor.requires_grad:
@@ -190,6 +190,7 @@ def _column_label(tensor: Any, alone: object) -> tuple[Any, bool] | None:
         or tensor.is_nested
         or tensor.is_conj()
         or tensor.is_neg()
+        or tensor.grad is not None
         or vars(tensor)
     ):
         return None
