@@ -222,17 +222,29 @@ def _uri_of(file: str, options: str) -> str:
 def _statements_for(connection: Any, schema: str) -> Iterator[_Statement]:
     """Yield the SQL that rebuilds the "temp" schema, or an attached database in memory."""
     prefix = _quoted(schema)
-    listing = f"select type, name, sql from {prefix}.sqlite_master where name not like 'sqlite_%'"
-    for kind, name, sql in sorted(_query(connection, listing), key=lambda row: row[0] != "table"):
-        # The schema's name goes after "CREATE TABLE ".
-        head, word, rest = sql.partition(f"{kind.upper()} ")
-        yield _Statement(f"{head}{word}{prefix}.{rest}")
+    listing = (
+        f"select type, name, sql from {prefix}.sqlite_master"
+        " where name not like 'sqlite_%' or name = 'sqlite_sequence'"
+        " order by type != 'table', name = 'sqlite_sequence', rowid"
+    )
+    for kind, name, sql in _query(connection, listing):
         table = f"{prefix}.{_quoted(name)}"
-        if kind == "table":  # `+` hides a column's type from converters.
-            columns = _query(connection, f"pragma {prefix}.table_info({_quoted(name)})")
-            values = ", ".join(f"+{_quoted(column[1])}" for column in columns)
-            rows = _query(connection, f"select {values} from {table}")
-            yield _Statement(f"insert into {table} values ({', '.join('?' * len(columns))})", rows)
+        if name == "sqlite_sequence":  # SQLite makes it, for the counters of AUTOINCREMENT.
+            if not _query(connection, f"select 1 from {table}"):  # Those tables may be gone.
+                continue
+            yield _Statement(f"delete from {table}")
+        else:  # The schema's name goes after "CREATE TABLE ".
+            head, word, rest = sql.partition(f"{kind.upper()} ")
+            yield _Statement(f"{head}{word}{prefix}.{rest}")
+        if kind == "table":
+            info = _query(connection, f"pragma {prefix}.table_info({_quoted(name)})")
+            is_without_rowid = "ROWID" in sql.rpartition(")")[2].upper()
+            columns = [] if is_without_rowid else ["_rowid_"]
+            columns += (_quoted(column[1]) for column in info)
+            # `+` hides a column's type from converters.
+            rows = _query(connection, f"select +{', +'.join(columns)} from {table}")
+            marks = ", ".join("?" * len(columns))
+            yield _Statement(f"insert into {table} ({', '.join(columns)}) values ({marks})", rows)
 
 
 def _pragmas(connection: Any) -> Iterator[str]:

@@ -145,17 +145,30 @@ def newline_mode(file: io.TextIOWrapper) -> str | None:
 
 
 def undelivered_text(file: io.TextIOWrapper) -> str:
-    """Return the text that a file being iterated over has decoded and not yet handed out."""
+    """Return the text that a file has decoded and not yet handed out."""
     # In textio.c, `decoded_chars` is the string before `errors` among the referents, and the field
     # after it is `decoded_chars_used`.
     words = _words(file)
     texts = [item for item in gc.get_referents(file) if type(item) is str]
-    decoded = texts[texts.index(file.errors or "strict") - 1]
+    decoded, errors = texts[-2:]
     place = len(words) - 1 - words[::-1].index(id(decoded))
+    if place < words.index(id(errors)):  # That is an earlier field, so `decoded_chars` is null.
+        return ""
     used = words[place + 1]
     if not 0 <= used <= len(decoded):
         raise ValueError(_UNKNOWN)
     return decoded[used:]
+
+
+def undelivered_bytes(file: io.BufferedReader) -> bytes:
+    """Return what a file has read ahead. `peek` would wait for any thread that is reading it."""
+    # The fields of `buffered` in bufferedio.c: raw, six flags, abs_pos, buffer, pos, raw_pos and
+    # read_end, which is -1 if the buffer is empty.
+    memory = memory_at(id(file), io.BufferedReader.__basicsize__)
+    raw, *_, buffer, start, _, end = struct.unpack_from("P4iciqP3q", memory, object.__basicsize__)
+    if raw != id(file.raw) or not -1 <= end <= io.BufferedReader.__sizeof__(file):
+        raise ValueError(_UNKNOWN)
+    return bytes(memory_at(buffer + start, end - start)) if 0 <= start < end else b""
 
 
 class CachedCall(NamedTuple):

@@ -8,7 +8,7 @@ import sys
 import types
 import typing
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._compat import layout, struct_access, wrappers
@@ -17,6 +17,7 @@ from .instances import make_empty
 from .placeholder import Placeholder
 from .recipes import REFUSAL_CHECKS, Call, Recipe, Refusal, attempt, never_carried, reducer
 
+LIST_ITERATORS: tuple[type, ...] = (type(iter([])), type(reversed([])))
 _MOST_REPLAYED = 100_000  # Restoring an `lru_cache`'s hits and misses takes a call for each.
 _MOST_CHECKED = 64  # A larger cache's results are not searched for uncarried objects.
 _CO_VARARGS, _CO_VARKEYWORDS = 0x04, 0x08  # As in `inspect`, which is slow to import.
@@ -85,6 +86,20 @@ def _reduce_dict_view(view: Any, _attachments: object) -> Recipe:
 
 def _make_dict_view(mapping: Any, kind: str) -> object:
     return getattr(layout.native_base(type(mapping)), kind.partition("_")[2])(mapping)
+
+
+def position_steps(iterators: Iterable[Any]) -> list[Call]:
+    """Return the steps that advance some `LIST_ITERATORS` again, once all lists are filled.
+
+    In a cycle, pickle may load an iterator while its list is still empty, and then it stays at 0.
+    """
+    reduced = ((iterator, iterator.__reduce__()) for iterator in iterators)
+    return [Call(_set_position, iterator, each[2]) for iterator, each in reduced if each[2:]]
+
+
+def _set_position(iterator: Any, position: int) -> None:
+    if type(iterator) is not Placeholder:
+        iterator.__setstate__(position)
 
 
 @reducer(functools.partial)

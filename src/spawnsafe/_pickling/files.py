@@ -2,6 +2,7 @@
 
 As under fork, the worker shares the parent's file position. But a file that is listed in
 `Attachments.private_files`, say because its buffer has read ahead, is opened again for its own.
+What has been read ahead from a pipe or a socket cannot be read again, and so is copied.
 """
 
 from __future__ import annotations
@@ -43,6 +44,11 @@ def _reads_at_a_position(file: Any) -> bool:
     if file.closed or not file.readable():
         return False
     return file.seekable() if (raw := raw_file(file)) is None else is_regular(raw)
+
+
+def _reads_a_stream(file: object) -> bool:
+    """Whether a file that does not read at a position may have read ahead."""
+    return isinstance(file, io.BufferedReader) and not file.closed
 
 
 @reducer(io.FileIO)
@@ -146,6 +152,8 @@ def _reduce_buffered(file: Any, attachments: Attachments) -> Recipe:
             attachments.private_files.add(id(raw))
         if read_ahead:
             steps.append(Call(attempt_step, _FILE, _seek, file, file.tell()))
+    elif _reads_a_stream(file) and (ahead := struct_access.undelivered_bytes(file)):
+        steps.append(Call(attempt_step, _FILE, _unread, file, ahead))
     return Recipe(attempt, (_FILE, _wrap, (type(file), file.raw, {})), steps)
 
 
@@ -159,12 +167,32 @@ def _reduce_text(file: io.TextIOWrapper, attachments: Attachments) -> Recipe:
         "write_through": file.write_through,
     }
     steps = []
+    buffer: Any = file.buffer
     if _reads_at_a_position(file):
+        before = buffer.tell()
         position = _text_position(file)
-        if position != file.buffer.tell():  # type: ignore[attr-defined]
+        if isinstance(buffer, io.BytesIO) and buffer.tell() != before:
+            # Text has been flushed to it just now, and it may have been pickled already.
+            steps.append(Call(_write_at, buffer, before, buffer.getvalue()[before : buffer.tell()]))
+        if position != buffer.tell():
             attachments.private_files.add(id(raw_file(file)))
             steps.append(Call(attempt_step, _FILE, _seek, file, position))
-    return Recipe(attempt, (_FILE, _wrap, (type(file), file.buffer, options)), steps)
+    elif _reads_a_stream(buffer):
+        ahead = struct_access.undelivered_text(file).encode(file.encoding, "surrogateescape")
+        if ahead := ahead + _held_by_decoder(file):
+            steps.append(Call(attempt_step, _FILE, _unread, buffer, ahead))
+    return Recipe(attempt, (_FILE, _wrap, (type(file), buffer, options)), steps)
+
+
+def _held_by_decoder(file: io.TextIOWrapper) -> bytes:
+    """Return the first bytes of a character, or a "\\r" that a "\\n" may yet follow."""
+    for part in gc.get_referents(file):
+        if isinstance(part, io.IncrementalNewlineDecoder):
+            held, flags = part.getstate()
+            return b"\r" * (flags & 1) + held
+        if isinstance(part, codecs.IncrementalDecoder):
+            return part.getstate()[0]
+    return b""
 
 
 def _text_position(file: io.TextIOWrapper) -> int:
@@ -175,10 +203,8 @@ def _text_position(file: io.TextIOWrapper) -> int:
         pending = struct_access.undelivered_text(file)
     buffer: Any = file.buffer
     end = buffer.tell()
-    if not pending:  # The decoder may hold the first bytes of a character.
-        kinds = (codecs.IncrementalDecoder, io.IncrementalNewlineDecoder)
-        decoders = (part for part in gc.get_referents(file) if isinstance(part, kinds))
-        return int(end) - sum(len(decoder.getstate()[0]) for decoder in decoders)
+    if not pending:
+        return int(end) - len(_held_by_decoder(file))
     # Find where the pending text begins, allowing for translated newlines. A character has at most
     # 4 bytes, and the decoder may hold up to 3 of the next.
     start = max(0, end - 4 * len(pending) - 8)
@@ -220,6 +246,23 @@ def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> Any:
 
 def _seek(file: Any, position: int) -> None:
     file.seek(position)
+
+
+def _write_at(buffer: io.BytesIO, position: int, contents: bytes) -> None:
+    io.BytesIO.seek(buffer, position)
+    io.BytesIO.write(buffer, contents)
+
+
+def _unread(file: Any, ahead: bytes) -> None:
+    """Put some bytes in front of those in a reader's buffer, by having its raw file give them."""
+    ahead += struct_access.undelivered_bytes(file)
+    raw = file.raw
+    vars(raw).update(readinto=io.BytesIO(ahead).readinto, tell=int)
+    try:
+        io.BufferedReader.__init__(file, raw, max(len(ahead), io.DEFAULT_BUFFER_SIZE))
+        io.BufferedReader.peek(file)
+    finally:
+        del vars(raw)["readinto"], vars(raw)["tell"]
 
 
 def flush_all() -> None:

@@ -45,7 +45,7 @@ from .._known_libraries import FRAMEWORKS
 from .._libraries import baseline, makings, recording
 from .._libraries.import_replay import Import
 from .._messages import peers
-from .._pickling import definitions, references, set_tables, stand_ins
+from .._pickling import builtin_types, definitions, references, set_tables, stand_ins
 from .._pickling.pickler import Classifier, SnapshotReducer
 from .._pickling.placeholder import Obstacle, Placeholder, error_summary, obstacle_of
 from .._pickling.recipes import Attachments, Call, Uncarried
@@ -377,7 +377,7 @@ class _Capture:
     def _dump(
         self, stream: PickleStream, reducer: SnapshotReducer, root: object, memo: list[object]
     ) -> None:
-        """Pickle a root, then the steps that translate the `id()`s in it and arrange its sets."""
+        """Pickle a root, then the steps that mend the `id()`s, sets and iterators in it."""
         stream.dump(root)
         pickled = interpreter.ObjectsByType(stream.pickled)
         elsewhere: list[dict[int, Any]] = [
@@ -400,6 +400,7 @@ class _Capture:
             sets = pickled.of(kind for kind in pickled.kinds if issubclass(kind, set_tables.SETS))
             steps.append(references.id_translation_step(pickled, given))
             steps.append(set_tables.step_for(each for each in sets if id(each) not in given))
+            steps += builtin_types.position_steps(pickled.of(builtin_types.LIST_ITERATORS))
         del pickled
         stream.pickled.clear()
         stream.dump(steps)

@@ -97,7 +97,7 @@ class Restoration:
 
     def _load_root(self, memo: list[object], cached: list[object]) -> Any:
         root = self._reader.load(memo, cached)
-        new_ids, _ = self._reader.load()  # The steps that translate `id()`s, and arrange sets.
+        new_ids, *_ = self._reader.load()  # The steps that mend `id()`s, sets and iterators.
         if type(new_ids) is dict and new_ids:
             from .._messages import ids
 
