@@ -21,7 +21,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from .. import _state
-from .._compat import descriptor_table
+from .._compat import descriptor_table, mp
 from .._compat.layout import namespace_of
 from .._inspect import threads
 from .._inspect.ownership import (
@@ -158,9 +158,11 @@ class Barrier:
             self._undo.enter_context(sqlite.read_only(self._new_databases.pop(), is_new=True))
             self._new_databases.clear()  # That call makes and closes samples of its own.
         if event == "call" and frame.f_back is not None:
-            self._check_call(
-                frame.f_back, str(frame.f_globals.get("__name__")), frame.f_code.co_name
-            )
+            module, name = str(frame.f_globals.get("__name__")), frame.f_code.co_name
+            is_block = module.endswith(".shared_memory") and mp.is_stock(module)
+            if is_block and name == "__init__" and frame.f_locals.get("name") is not None:
+                self._refuse("open shared memory that the parent may be using")
+            self._check_call(frame.f_back, module, name)
         elif event == "c_call":
             name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
             module = getattr(callee, "__module__", None) or defining_module(owner)

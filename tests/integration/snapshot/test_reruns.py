@@ -53,6 +53,12 @@ REFUSED = {
         "sqlite3.connect('a.db').executescript('pragma query_only = 0; delete from t')",
         *(INSERT, COUNT, "1"),
     ),
+    "shared memory": (
+        "from multiprocessing.shared_memory import SharedMemory;"
+        " block = SharedMemory(create=True, size=1); name = block.name",
+        "other = SharedMemory(name); other.buf[0] = 1",
+        *("block.buf[0] = 2", "block.unlink() or block.buf[0]", "2"),
+    ),
 }
 MADE = {
     "file": (
