@@ -104,8 +104,8 @@ class Barrier:
                 self._refuse("connect to a server")
             self._seen_sockets.add(arguments[0].fileno())
         elif event == "sqlite3.connect":
-            name = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
-            is_in_memory = not name or "memory" in os.fsdecode(arguments[0])
+            name, _, options = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")
+            is_in_memory = name in ("", ":memory:") or "mode=memory" in options
             if sys.getprofile() is None or not (is_in_memory or os.path.exists(name)):
                 self._refuse(f"change {name}")
             self._note_read(name)

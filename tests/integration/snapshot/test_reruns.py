@@ -59,6 +59,11 @@ REFUSED = {
         "other = SharedMemory(name); other.buf[0] = 1",
         *("block.buf[0] = 2", "block.unlink() or block.buf[0]", "2"),
     ),
+    "deleted database": (
+        "out = pathlib.Path('memory.db')",
+        "sqlite3.connect(out).close()",
+        *("out.unlink()", "out.exists()", "False"),
+    ),
 }
 MADE = {
     "file": (
