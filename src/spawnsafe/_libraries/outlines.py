@@ -40,6 +40,7 @@ Tables = list[tuple[list[Row], list[Row]]]  # For each storage, some objects' ke
 CHILD = ...  # What `Outliner.plain` gives for a child.
 _VERSION = 2  # The last of marshal's formats whose bytes do not depend on reference counts.
 _QUALIFIED_NAME = vars(type)["__qualname__"]
+_EXCEPTION_ARGUMENTS = vars(BaseException)["args"]
 # All that an instance of one of these holds is in its rows.
 _WITHOUT_DETAIL = (dict, list, set, tuple, frozenset, bytearray, memoryview, types.MappingProxyType)
 
@@ -282,8 +283,18 @@ def _pickled_arguments(obj: object) -> object:
 
 
 def _detail_of_function(function: Any) -> str:
-    line = function.__code__.co_firstlineno
-    return f"{function.__globals__.get('__name__')} {function.__qualname__} {line}"
+    code = function.__code__
+    place = f"{function.__globals__.get('__name__')} {function.__qualname__} {code.co_firstlineno}"
+    if code.co_name != "<lambda>":
+        return place
+    return f"{place} {code.co_names} {crc32(code.co_code)}"  # One line may have several.
+
+
+def _detail_of_defaultdict(table: Any) -> str:
+    factory = table.default_factory
+    if type(factory) is types.FunctionType:
+        return _detail_of_function(factory)
+    return str(getattr(factory, "__qualname__", ""))
 
 
 def _detail_of_wrapper(wrapper: object) -> str | None:
@@ -314,13 +325,15 @@ _DETAILS_BY_CLASS: list[tuple[type | tuple[type, ...], Callable[[Any], object]]]
     (types.ModuleType, lambda module: _name_in(namespace_of(module))),
     (weakref.ref, _name_of_referent),
     (collections.deque, lambda queue: repr(queue.maxlen)),
-    (collections.defaultdict, lambda d: str(getattr(d.default_factory, "__qualname__", ""))),
+    (collections.defaultdict, _detail_of_defaultdict),
+    (BaseException, lambda error: storage.summarise(_EXCEPTION_ARGUMENTS.__get__(error))),
     (struct_access.LRU_CACHE, lambda c: f"{vars(c).get('__qualname__')} {c.cache_info().maxsize}"),
     (struct.Struct, lambda packer: packer.format),
 ]
 _DETAILS_BY_NAME: dict[str, Callable[[Any], object] | None] = {
     "numpy.ndarray": _detail_of_array,
     "torch._C.TensorBase": lambda tensor: f"{tensor.shape} {tensor.dtype} {tensor.device}",
-    "itertools.count": None,
+    "array.array": lambda array: array.typecode,
+    "itertools.count": lambda counter: _native_repr(counter).partition(",")[2],  # Its step.
     "_random.Random": None,
 }
