@@ -268,7 +268,10 @@ class _ClassAttributes(Table):
         for key in layout.class_dict(obj).keys() & edit.deleted:
             layout.delete_class_attribute(obj, key)
         for key, value in edit.assigned:
-            layout.set_class_attribute(obj, key, value)
+            if key == "__abstractmethods__":  # Only its descriptor sets the flag in the class.
+                vars(type)[key].__set__(obj, value)
+            else:
+                layout.set_class_attribute(obj, key, value)
 
 
 class _Slots(Storage):
