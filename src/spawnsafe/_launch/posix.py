@@ -129,7 +129,7 @@ class Popen(popen_fork.Popen, SnapshotHolder):
     def __init__(self, process: Any, method: str, installation: bootstrap.Installation) -> None:
         self._method = method
         self._installation = installation
-        self._reaping = threading.Lock()
+        self._reaping = threading.RLock()  # A signal's handler may wait inside another wait.
         self.is_from_forkserver = False
         self._reusable: IdleWorker | None = None  # Set while a reusable worker runs.
         self._demand: prestarting.Demand | None = None
@@ -162,7 +162,6 @@ class Popen(popen_fork.Popen, SnapshotHolder):
                 message = self._get_process(start, message_fd, exit_fd)
             parent_ends.pop_all()
         self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel, kept_open))  # type: ignore[attr-defined]
-        self._poller = poller_for(self.sentinel)
         try:
             send(to_worker, message)
         except BaseException:  # With half a message, the worker would only add a traceback.
@@ -262,8 +261,10 @@ class Popen(popen_fork.Popen, SnapshotHolder):
             try:
                 if self.returncode is None:
                     reported = self.is_from_forkserver or self._reusable is not None
-                    self.returncode = self._poll_sentinel(flag) if reported else super().poll(flag)
-                    self._report_withheld_handler()
+                    code = self._poll_sentinel(flag) if reported else super().poll(flag)
+                    if code is not None:
+                        self.returncode = code
+                        self._report_withheld_handler()
             finally:
                 self._reaping.release()
         if self.returncode is not None:
@@ -282,7 +283,10 @@ class Popen(popen_fork.Popen, SnapshotHolder):
 
     def _poll_sentinel(self, flag: int) -> int | None:
         """Return the exit code that was written to the sentinel, or None if the worker runs on."""
-        if not self._poller.poll(0 if flag == os.WNOHANG else None):
+        is_ready = poller_for(self.sentinel).poll(0 if flag == os.WNOHANG else None)
+        if self.returncode is not None:  # A signal's handler has read it meanwhile.
+            return self.returncode
+        if not is_ready:
             # A process that the worker has forked may hold the pipe open after the worker's death.
             return None if self._reusable is None else super().poll(flag)
         code = posix_processes.read_exit(self.sentinel)

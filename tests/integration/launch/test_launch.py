@@ -179,3 +179,8 @@ def test_snapshot_keeps_no_local_variable_alive(project):
 def test_a_program_that_looks_among_its_children_finds_its_worker(project, method):
     result = project.run(read_program("listed_as_children"), method)
     assert result.lines == ["listed: True", "left over: 0"]
+
+
+@posix_only
+def test_signal_handler_joins_the_process_that_is_being_joined(project, method):
+    assert project.run(read_program("handler_joins"), method).lines == ["-15", "-15"]
