@@ -130,14 +130,25 @@ def _reduce_function(pickler: Any, function: Any) -> Any:
     if module is None:
         return state.unregistered.reduce_function(function).reduced()
     bound = Call(_globals_for, module, function.__code__)
+    wanted = sorted(bytecode.read_globals(function.__code__))
+    if _newest_has_function(module, function):  # As under fork, it must see no later global there.
+        wanted = [name for name in wanted if peers.newest_has_name(module, name)]
     deliveries = [
         Call(_deliver, bound, name, _sendable(namespace, name), _stamp(namespace, name))
-        for name in sorted(bytecode.read_globals(function.__code__))
+        for name in wanted
         if name in namespace and not _may_rely_on(module, name, namespace[name])
     ]
     claimed = names.name_of(function)
     existing = Call(_find_existing, *claimed) if names.look_up(*claimed) is function else None
     return definitions.reduce_function(function, bound, deliveries, existing).reduced()
+
+
+def _newest_has_function(module: str, function: FunctionType) -> bool:
+    """Whether the child that started last has a function, as a global or in a global class."""
+    qualified = function.__qualname__
+    is_own_name = function.__name__ == function.__code__.co_name  # A wrapper borrows its name.
+    is_global = is_own_name and "<" not in qualified
+    return is_global and peers.newest_has_name(module, qualified.partition(".")[0])
 
 
 def _sendable(namespace: dict[str, Any], name: str) -> object:

@@ -62,3 +62,7 @@ def test_reducer_registered_for_a_metaclass_is_used(run):
 def test_what_fork_refuses_for_good_reason_is_still_refused(run):
     text = read_program("what_fork_refuses_good")
     assert run(text) == ["TypeError", "RuntimeError", "still works"]
+
+
+def test_older_child_does_not_bring_later_globals_to_a_newer_pool(run):
+    assert run(read_program("global_bound_after_pool")) == ["worker's (1,)"]
