@@ -29,6 +29,7 @@ from .._inspect import graph
 from .._messages import peers
 from .._pickling.recipes import Call, Handle
 from .._snapshot import capture, worker_options
+from .._supervision.attach import WORKER_HOOKS
 from .._transport.payloads import Payload
 from . import bootstrap, process_resources, string_hashes, worker
 from .start_messages import Differences, Numbering, PayloadRef, ProcessEnvironment, StartMessage
@@ -48,6 +49,7 @@ class SharedSnapshot:
     def __init__(self, snapshot: capture.Snapshot, arguments: tuple[Any, ...]) -> None:
         self.snapshot = snapshot
         self.arguments = arguments
+        self.attributes: dict[str, Any] = {}  # Of the first `Process`, if others are to follow.
         self.thread = threading.get_ident()
         self.failure_reporter: Payload | None = None
         self.open_files = {} if sys.platform == "win32" else descriptor_table.open_files()
@@ -72,8 +74,9 @@ def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Difference
     # A pool replaces workers from another thread, and fork gives those the state of that moment.
     if shared is not None and (shared.environment or shared.thread == threading.get_ident()):
         changed = _changed_arguments(process, shared.arguments, arguments)
-        if changed is not None:
-            differences = Differences(mp.identity_of(process), changed)
+        attributes = _changed_attributes(process, shared.attributes)
+        if changed is not None and attributes is not None:
+            differences = Differences(attributes, changed)
             is_plain = graph.is_plain(tuple(differences))
             return shared, differences if is_plain else capture.pack(differences)
     if not worker_options.is_from_start.value:
@@ -88,7 +91,7 @@ def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Difference
     if key is not None:
         shared.failure_reporter = capture.pack(worker.failure_reporter_for(process))
         if snapshot.shareable and _starts_with_siblings(worker_type, arguments):
-            _by_queue[key] = shared
+            _by_queue[key], shared.attributes = shared, vars(process).copy()
     return shared, None
 
 
@@ -109,6 +112,21 @@ def _changed_arguments(
             if id(type(new)) not in SCALARS and position != pools.task_queue_position(process):
                 return None
             changed[position] = new
+    return changed
+
+
+def _changed_attributes(process: object, first: dict[str, Any]) -> dict[str, Any] | None:
+    """Do the same for attributes, which a pool's own class of process may give each worker."""
+    changed, arguments = mp.identity_of(process), mp.call_of(process).args
+    for name, new in vars(process).items():
+        old = first.get(name)
+        if id(type(new)) in SCALARS:
+            changed[name] = new
+        elif type(new) is dict and type(old) is dict:
+            if list(new) != list(old) or any(new[key] is not old[key] for key in new):
+                return None
+        elif new is not old and new is not arguments and name not in (*changed, WORKER_HOOKS):
+            return None
     return changed
 
 

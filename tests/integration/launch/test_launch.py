@@ -184,3 +184,8 @@ def test_a_program_that_looks_among_its_children_finds_its_worker(project, metho
 @posix_only
 def test_signal_handler_joins_the_process_that_is_being_joined(project, method):
     assert project.run(read_program("handler_joins"), method).lines == ["-15", "-15"]
+
+
+def test_each_worker_of_a_pool_keeps_its_own_attributes(project, method):
+    result = project.run(read_program("pools_own_process_class"), method)
+    assert result.lines == ["[0, 1]", "[[2], [3]]"]
