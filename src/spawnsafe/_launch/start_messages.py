@@ -51,6 +51,10 @@ class ProcessEnvironment(NamedTuple):
         if self.folder is not None:
             os.chdir(self.folder)
         sys.path[:] = self.path
+        # Since this process last looked, a folder may have been made, or "." may mean another.
+        for entry, finder in sys.path_importer_cache.copy().items():
+            if finder is None or not os.path.isabs(entry):
+                sys.path_importer_cache.pop(entry, None)
         sys.argv[:] = self.argv
         for folder in self.dll_folders:
             if sys.platform == "win32" and os.path.isdir(folder):

@@ -189,3 +189,8 @@ def test_signal_handler_joins_the_process_that_is_being_joined(project, method):
 def test_each_worker_of_a_pool_keeps_its_own_attributes(project, method):
     result = project.run(read_program("pools_own_process_class"), method)
     assert result.lines == ["[0, 1]", "[[2], [3]]"]
+
+
+def test_worker_imports_from_a_folder_that_was_made_after_an_earlier_start(project, method):
+    result = project.run(read_program("folder_made_later"), method)
+    assert result.lines == ["os", "in_plugins", "in_work"]
