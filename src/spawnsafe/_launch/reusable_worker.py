@@ -175,6 +175,7 @@ class _Epoch(Worker):
         self._frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
         # The libraries are imported and no user code is loaded: record this state, to return to.
         self.unvouched = snapshot.header.unvouched
+        self._thread_attributes = set(vars(threading.current_thread()))
         self._resources.accept_files(self._handles)
         self._libraries.update()
         replace_main()  # After `gc.freeze()`, the old `__main__` would never be collected.
@@ -197,6 +198,9 @@ class _Epoch(Worker):
         for frame in self._frames:
             with contextlib.suppress(RuntimeError):  # The frame is still running.
                 frame.clear()
+        on_thread = vars(threading.current_thread())  # Programs keep a connection there, say.
+        for name in on_thread.keys() - self._thread_attributes:
+            del on_thread[name]
         for holder in (*self._readers, self):  # `gc.freeze()` may hide their cycles.
             vars(holder).clear()
 

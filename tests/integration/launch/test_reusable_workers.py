@@ -134,3 +134,7 @@ def test_epoch_waits_for_the_reset_only_if_the_worker_has_a_file_open(project):
     library = project.write("site-packages/slow.py", read_program("slow_library"))
     env = {"PYTHONPATH": str(library.parent)}
     assert project.run(read_program("slow_reset"), env=env).lines == ["unlocked", "1"]
+
+
+def test_what_an_epoch_keeps_on_its_thread_is_dropped(project):
+    assert project.run(read_program("thread_attribute")).lines == ["0", "1"]
