@@ -29,7 +29,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable, Container, Iterator, Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader, SourcelessFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader, SourcelessFileLoader
 from time import perf_counter
 from typing import Any
 
@@ -566,7 +566,7 @@ def _import_globals(namespace: dict[str, Any]) -> dict[str, Any]:
     fields = {name: namespace[name] for name in present if id(type(namespace[name])) in SCALARS}
     loader, spec = namespace.get("__loader__"), namespace.get("__spec__")
     is_stock = layout.module_name_of(type(loader)) in ("zipimport", "builtins")
-    is_stock |= type(loader) in (SourceFileLoader, SourcelessFileLoader)
+    is_stock |= type(loader) in (SourceFileLoader, SourcelessFileLoader) or _is_namespace(loader)
     if not is_stock:  # pytest's loader holds the whole session.
         file = fields.get("__file__")
         loader = SourceFileLoader(fields.get("__name__", ""), file) if file else None
@@ -578,6 +578,14 @@ def _import_globals(namespace: dict[str, Any]) -> dict[str, Any]:
         copy.submodule_search_locations = fields.get("__path__")
         copy.has_location = spec.has_location
     return fields
+
+
+def _is_namespace(loader: object) -> bool:
+    """Whether a loader is a plain namespace package's, which `importlib.resources` needs."""
+    if type(loader).__name__ not in ("NamespaceLoader", "_NamespaceLoader"):  # The latter in 3.10.
+        return False
+    find = getattr(getattr(loader, "_path", None), "_path_finder", None)
+    return getattr(find, "__self__", None) is PathFinder
 
 
 class _Bindings:
