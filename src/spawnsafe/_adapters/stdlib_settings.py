@@ -59,17 +59,19 @@ def _capture_limits() -> tuple[Any, ...]:
     stack_size = thread_stack_size()
     collecting = interpreter.collector_is_enabled()
     interval = interpreter.switch_interval()
-    return values, stack_size, interval, collecting, gc.get_threshold(), sys.dont_write_bytecode
+    collector = (collecting, gc.get_threshold(), gc.get_debug())
+    return values, stack_size, interval, collector, sys.dont_write_bytecode
 
 
 def _restore_limits(state: tuple[Any, ...]) -> None:
-    values, stack_size, interval, collecting, thresholds, sys.dont_write_bytecode = state
+    values, stack_size, interval, (collecting, thresholds, debug), sys.dont_write_bytecode = state
     for (_, setter), value in zip(_SYS_ACCESSORS, values, strict=True):
         if value is not None:
             getattr(sys, setter)(value)
     threading.stack_size(stack_size)
     sys.setswitchinterval(interval)
     gc.set_threshold(*thresholds)
+    gc.set_debug(debug)
     (gc.enable if collecting else gc.disable)()
 
 
@@ -215,7 +217,7 @@ deny(BY_ADAPTER, "warnings", "filters", "onceregistry", "_onceregistry")
 deny(BY_ADAPTER, "_py_warnings", "filters", "onceregistry", "_filters_version")
 deny(BY_ADAPTER, "_warnings")
 
-# --- csv, decimal, faulthandler, linecache, socket, locale and tempfile ---
+# --- csv, decimal, faulthandler, linecache, socket, locale, tempfile and tracemalloc ---
 
 _DIALECT = (
     "delimiter quotechar escapechar doublequote skipinitialspace lineterminator quoting strict"
@@ -342,6 +344,21 @@ def _restore_tempfile(folder: str | None) -> None:
 def _restore_faulthandler(enabled: bool) -> None:
     if enabled and sys.__stderr__ is not None:
         sys.modules["faulthandler"].enable(sys.__stderr__)
+    else:
+        sys.modules["faulthandler"].disable()
+
+
+def _capture_tracemalloc() -> int:
+    """Return how many frames are kept of each allocation, or 0 if none is traced."""
+    tracemalloc = sys.modules["tracemalloc"]
+    return int(tracemalloc.get_traceback_limit()) if tracemalloc.is_tracing() else 0
+
+
+def _restore_tracemalloc(frames: int) -> None:
+    if frames:
+        sys.modules["tracemalloc"].start(frames)
+    else:
+        sys.modules["tracemalloc"].stop()
 
 
 register("csv", _capture_csv, _restore_csv)
@@ -352,6 +369,7 @@ register("linecache", _capture_lines, _restore_lines, make_undo=_make_undo_for_l
 register("socket", lambda: sys.modules["socket"].getdefaulttimeout(), _restore_socket)
 register("sys", _capture_locale, _restore_locale)
 register("tempfile", lambda: sys.modules["tempfile"].tempdir, _restore_tempfile)
+register("tracemalloc", _capture_tracemalloc, _restore_tracemalloc)
 deny(BY_ADAPTER, "_csv", "_dialects")
 deny(BY_ADAPTER, "decimal", "DefaultContext")
 deny(BY_ADAPTER, "linecache")

@@ -24,6 +24,11 @@ def is_open(number: int) -> bool:
     return identity_of(number) is not None
 
 
+def is_pipe(number: int) -> bool:
+    identity = identity_of(number)
+    return identity is not None and stat.S_ISFIFO(identity[0])
+
+
 def open_files() -> dict[int, FileIdentity]:
     """Return the file behind each descriptor but the standard three."""
     numbers: range | list[int] = range(_MOST_SCANNED)

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import imports, layout
+from . import descriptor_table, imports, layout
 from .records import NamedTuple
 
 PACKAGES = ("multiprocessing", "multiprocess")
@@ -265,11 +265,16 @@ def tracker_descriptors(package: str) -> dict[str, int]:
     """Return each package's descriptor for its resource tracker. Starts `package`'s tracker."""
     if sys.platform == "win32":
         return {}
-    submodule(package, "resource_tracker").ensure_running()
+    own = submodule(package, "resource_tracker")
     trackers = {
         module.__package__: module._resource_tracker
         for module in loaded_submodules("resource_tracker")
     }
+    for tracker in trackers.values():
+        # After the program's `os.closerange`, the number may be that of one of its files.
+        if tracker._fd is not None and not descriptor_table.is_pipe(tracker._fd):
+            tracker._fd = tracker._pid = None
+    own.ensure_running()
     return {name: tracker._fd for name, tracker in trackers.items() if tracker._fd is not None}
 
 

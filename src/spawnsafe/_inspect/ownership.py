@@ -170,7 +170,7 @@ def is_user_namespace(namespace: dict[str, Any]) -> bool:
     if spec is not None:
         loader = module_name_of(type(getattr(spec, "loader", None)))
         return loader != name and is_user_module(loader)
-    return name not in sys.stdlib_module_names and not name.startswith(_RUNTIME_PREFIXES)
+    return not name.startswith(_RUNTIME_PREFIXES)  # Even "fcntl" is a stub if it has no spec.
 
 
 def _is_former_main(namespace: dict[str, Any], location: str) -> bool:

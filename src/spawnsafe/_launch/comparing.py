@@ -101,6 +101,21 @@ def _libraries_among(modules: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _stubs_among(modules: dict[str, Any], fresh: Description) -> set[str]:
+    """Return those that the program has made by hand, to stand in for what a library needs.
+
+    A compiled library's own submodules have no spec either, but a fresh import has those.
+    """
+    made = {
+        name
+        for name, module in modules.items()
+        if name not in fresh.entries
+        and namespace_of(module).get("__name__") == name
+        and namespace_of(module).get("__spec__") is None
+    }
+    return made and made & Program().strings
+
+
 def _is_lazy(module: object) -> bool:
     """Whether `LazyLoader` has made a module, and has not yet run it."""
     return type(module).__module__ == "importlib.util"
@@ -119,6 +134,7 @@ def _compare() -> None:
     request = Request(ProcessEnvironment.current(), ownership.mark_packages(), repeated, others)
     fresh = _description_for(request, files)
     with capture.reading_program(), baseline.lock, interpreter.no_warnings():
+        ownership.carried_by_value.update(_stubs_among(unseen, fresh))
         matching.fill_baseline(fresh, modules)
         _failure.value = None
         _follow()

@@ -14,7 +14,7 @@ import signal
 import socket
 import struct
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing import spawn as stock
 from multiprocessing import util
 from typing import Any
@@ -42,11 +42,21 @@ class Channel:
         end.settimeout(None)
         end.set_inheritable(False)
         self._end = end
+        self._identity = descriptor_table.identity_of(end.fileno())
         self.fileno = end.fileno
-        self.close = end.close
         self.detach = end.detach
 
+    def _forget_if_closed(self) -> None:
+        """After the program's `os.closerange`, the number may be that of one of its files."""
+        if descriptor_table.identity_of(self.fileno()) != self._identity:
+            self.detach()
+
+    def close(self) -> None:
+        self._forget_if_closed()
+        self._end.close()
+
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
+        self._forget_if_closed()
         body = pickle.dumps(message)
         self._end.sendall(_HEADER.pack(len(body), len(descriptors)) + body, _NO_SIGNAL)
         for start in range(0, len(descriptors), _AT_A_TIME):
@@ -73,8 +83,11 @@ class Channel:
             data += more
         return data
 
-    def __del__(self) -> None:
-        self.close()
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():  # Modules' globals may be gone, and the exit closes it.
+            self.detach()
+        else:
+            self.close()
 
 
 def new_channel() -> tuple[Channel, socket.socket]:

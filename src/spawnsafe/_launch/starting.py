@@ -96,6 +96,8 @@ def _snapshot_for(process: object) -> tuple[SharedSnapshot, Payload | Difference
 
 
 def _starts_with_siblings(worker_type: str | None, arguments: tuple[Any, ...]) -> bool:
+    if any(hooks.keys() - {"after_in_child"} for hooks in worker_options.fork_hooks):
+        return False  # Such a hook runs in the parent for each worker, and may change its state.
     if worker_type == pools.EXECUTOR:  # Given `max_tasks_per_child`, it starts workers on demand.
         return type(arguments[-1]) is not int and pools.forks_workers_together()
     return not mp.is_pool_supervisor(threading.current_thread())

@@ -47,7 +47,7 @@ class Loss(NamedTuple):
     def of_import(cls, module: str, error: BaseException) -> Loss:
         return cls(
             module,
-            "cannot be imported in a worker, which so lacks whatever that import does.",
+            "cannot be imported in a new process, so a worker may lack it, or changes to it.",
             f"Importing it raised {placeholder.error_summary(error)}",
             "Mend that, or import it only after the workers have started.",
         )

@@ -76,3 +76,7 @@ def test_worker_that_is_used_again_gets_each_epochs_numbers_and_keeps_none(proje
     require("torch")
     lines = project.run(read_program("loader_with_numbers")).lines
     assert lines == ["epoch 0", "epoch 1", "epoch 2", "1 []"]
+
+
+def test_files_that_get_the_numbers_of_our_closed_descriptors_are_left_alone(project, method):
+    assert project.run(read_program("all_closed"), method).lines == ["0", "0", "0", "{'ours'}"]

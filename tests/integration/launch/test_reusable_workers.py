@@ -138,3 +138,7 @@ def test_epoch_waits_for_the_reset_only_if_the_worker_has_a_file_open(project):
 
 def test_what_an_epoch_keeps_on_its_thread_is_dropped(project):
     assert project.run(read_program("thread_attribute")).lines == ["0", "1"]
+
+
+def test_diagnostics_that_an_epoch_switches_on_are_off_in_the_next(project):
+    assert project.run(read_program("diagnostics")).lines == ["(False, False, 0)"] * 2
