@@ -1,5 +1,6 @@
 """Fixtures for all tests."""
 
+import collections
 import signal
 
 import pytest
@@ -8,13 +9,16 @@ pytest.register_assert_rewrite("checking", "harness")
 
 from harness import METHODS, WAYS, Project  # noqa: E402
 
+MOST_QUICK_CASES = 2  # Of one integration test. Each starts interpreters, so the others are slow.
+
 # A shell's background job ignores Ctrl-C, and so would each program that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
 def pytest_collection_modifyitems(items):
-    """Add the markers that follow from a test's folder, and from its `method` or `way`."""
+    """Add the markers that follow from a test's folder, its `method` or `way`, and its rank."""
+    quick_cases = collections.Counter()  # By test function.
     for item in items:
         if item.path.parent.name == "unit":
             item.add_marker("unit")
@@ -27,6 +31,11 @@ def pytest_collection_modifyitems(items):
         # The default tier starts workers in one way. The parity programs choose for themselves.
         if way not in (None, "spawn") and item.path.name != "test_parity.py":
             item.add_marker("slow")
+        is_quick = not any(map(item.get_closest_marker, ("slow", "variation")))
+        if is_quick and "integration" in item.path.parts:
+            quick_cases[item.function] += 1
+            if quick_cases[item.function] > MOST_QUICK_CASES:
+                item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

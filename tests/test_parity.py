@@ -48,11 +48,13 @@ def project(project):
 def cases_and_methods():
     """Yield each case with one start method, and those that are quick with the other one too.
 
-    A checksum of the name picks the first method, so that a new case changes no other's.
+    A checksum of the name picks the first method, and the half of the quick cases that the default
+    tier has, so that a new case changes no other's.
     """
     for case in CASES:
-        first = METHODS[zlib.crc32(case.encode()) % len(METHODS)]
-        is_quick = set(needs_of(case)) <= {"posix", "numpy"}
+        checksum = zlib.crc32(case.encode())
+        first = METHODS[checksum % len(METHODS)]
+        is_quick = set(needs_of(case)) <= {"posix", "numpy"} and checksum & 2
         for method in METHODS:
             if method == first or case in VARIED or "tensors" in case:
                 marks = [] if method == first and is_quick else [pytest.mark.slow]

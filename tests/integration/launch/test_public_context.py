@@ -46,6 +46,7 @@ def test_pool_in_a_test_module(context, monkeypatch):
     assert (type(row), row) == (Row, (1, "robot"))
 
 
+@pytest.mark.slow
 def test_executor_takes_lambdas_and_reports_what_it_cannot_send(context):
     factor = 3
     with ProcessPoolExecutor(2, mp_context=context) as executor:

@@ -10,7 +10,10 @@ CHANGES = {
     "global": ("kit.value = bad", "kit.value"),
     "new global": ("kit.added = [bad]", "kit.added"),
     "compiled function": ("kit.builtin = kit.made_later()", "kit.builtin"),
-    "module": ("kit.value = sys.modules['kit.gone'] = types.ModuleType('kit.gone')", "kit.value"),
+    "module": (
+        "name = f'{kit.__name__}.gone'; kit.value = sys.modules[name] = types.ModuleType(name)",
+        "kit.value",
+    ),
     "dict value": ("kit.table['a'] = bad", "kit.table"),
     "dict key": ("kit.keyed[kit.UnhashableAbroad()] = 1", "kit.keyed"),
     "nested key": ("kit.value = {kit.UnhashableAbroad(): 1}", "kit.value"),

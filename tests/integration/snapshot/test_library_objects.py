@@ -16,6 +16,7 @@ def test_import_that_copies_a_table_which_the_program_has_replaced(project, meth
 @pytest.mark.parametrize(
     "change", ["pass", "del frame['b']", "frame['a'] = [0, 0]", "frame['c'] = 7"]
 )
+@pytest.mark.slow
 def test_change_to_a_librarys_data_frame_is_carried(project, change):
     require("pandas")
     project.write("site-packages/tables.py", read_program("tables"))

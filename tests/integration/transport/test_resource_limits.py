@@ -60,6 +60,7 @@ def assert_advice(result):
 
 
 @pytest.mark.parametrize("start", STARTS)
+@pytest.mark.slow
 def test_full_page_file_in_a_workers_import(project, start):
     if start == "loader":
         pytest.importorskip("torch")
