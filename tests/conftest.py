@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("checking", "harness")
 
 from harness import METHODS, WAYS, Project  # noqa: E402
 
+OTHER_TIERS = ("slow", "variation", "packaging", "exhaustive")
 MOST_QUICK_CASES = 2  # Of one integration test. Each starts interpreters, so the others are slow.
 
 # A shell's background job ignores Ctrl-C, and so would each program that a test interrupts.
@@ -31,7 +32,7 @@ def pytest_collection_modifyitems(items):
         # The default tier starts workers in one way. The parity programs choose for themselves.
         if way not in (None, "spawn") and item.path.name != "test_parity.py":
             item.add_marker("slow")
-        is_quick = not any(map(item.get_closest_marker, ("slow", "variation")))
+        is_quick = not any(map(item.get_closest_marker, OTHER_TIERS))
         if is_quick and "integration" in item.path.parts:
             quick_cases[item.function] += 1
             if quick_cases[item.function] > MOST_QUICK_CASES:
