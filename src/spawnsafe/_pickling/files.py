@@ -232,7 +232,7 @@ def _wrap(cls: Any, inner: Any, options: dict[str, Any]) -> Any:
     file = make_empty(cls)
     base = next(base for base in cls.__mro__ if base.__module__ == "_io")
     bottom = raw_file(inner)  # The `fileno` of an `UnopenedFile` itself would open that.
-    if bottom is None or not stat.S_ISFIFO(os.fstat(io.FileIO.fileno(bottom)).st_mode):
+    if bottom is None or not descriptor_table.is_pipe(io.FileIO.fileno(bottom)):
         base.__init__(file, inner, **options)
         return file
     method = "seekable" if options else "tell"  # The layer calls it, and it seeks in the pipe.

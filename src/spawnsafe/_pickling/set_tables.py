@@ -22,7 +22,7 @@ from types import CodeType
 from typing import Any
 
 from .._compat import struct_access
-from .._compat.layout import SCALARS, WORD
+from .._compat.layout import SCALARS, WORD, c_api
 from .._inspect import bytecode
 from .recipes import Call
 
@@ -178,9 +178,8 @@ def _replace_table(members: object, contents: bytearray, fill: int) -> None:
 def _allocator() -> tuple[Any, Any]:
     import ctypes
 
-    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
-    free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
-    return allocate(("PyMem_Malloc", ctypes.pythonapi)), free(("PyMem_Free", ctypes.pythonapi))
+    allocate = c_api("PyMem_Malloc", ctypes.c_void_p, ctypes.c_size_t)
+    return allocate, c_api("PyMem_Free", None, ctypes.c_void_p)
 
 
 def _constants_in(code: CodeType) -> list[frozenset[Any]]:

@@ -336,6 +336,6 @@ def _slot_of(cls: type, slot: int) -> int:
     """Return the address of a type's C function. Many types name `object`'s own as theirs."""
     import ctypes
 
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
-    address: int = prototype(("PyType_GetSlot", ctypes.pythonapi))(ctypes.py_object(cls), slot)
+    get_slot = layout.c_api("PyType_GetSlot", ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
+    address: int = get_slot(ctypes.py_object(cls), slot)
     return address
